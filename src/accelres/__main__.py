@@ -1,0 +1,3 @@
+from accelres.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Reading code without running it: scan and verify."""

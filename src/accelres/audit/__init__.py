@@ -1,0 +1,1 @@
+"""Judging files and environments: check and doctor."""

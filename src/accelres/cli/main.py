@@ -1,0 +1,89 @@
+"""Find the command, run it, and turn whatever goes wrong into a message and an exit code."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from accelres import __version__
+from accelres.cli import output
+from accelres.model.errors import AccelresError, HostError
+
+# A command's module is imported only when it runs. It has `configure(parser)` and `run(arguments)`,
+# or `run_raw(words)` if the words belong to another program.
+COMMANDS = {
+    "lock": "resolve the requirements for the hardware and write the lock",
+    "detect": "show the target and the torch builds that fit it",
+    "why": "explain a package's locked version and what holds it",
+    "scan": "show the torch range that code needs",
+    "install": "install exactly the lock, then guard torch",
+    "pip": "run pip with torch protected",
+    "uv": "run uv pip with torch protected",
+    "guard": "make plain pip and uv refuse to replace torch",
+    "check": "validate requirements and locks, offline",
+    "doctor": "audit an environment, a freeze, a traceback or an install log",
+    "verify": "read the locked wheels and show whether they import together",
+    "export": "write the decision into pyproject.toml for uv",
+    "db": "inspect the knowledge",
+}
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        code = _dispatch(words)
+        sys.stdout.flush()
+        return code
+    except AccelresError as error:
+        return output.failure(error, as_json=_wants_json(words))
+    except KeyboardInterrupt:
+        output.note("interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except Exception as error:
+        if os.environ.get("ACCELRES_DEBUG"):
+            raise
+        return output.failure(_unexpected(error), as_json=_wants_json(words))
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] not in COMMANDS:
+        return _overview(words)
+    name, *rest = words
+    command = importlib.import_module(f"accelres.cli.{name}")
+    if hasattr(command, "run_raw"):
+        return int(command.run_raw(rest))
+    parser = argparse.ArgumentParser(prog=f"accelres {name}", description=COMMANDS[name], allow_abbrev=False)
+    command.configure(parser)
+    return int(command.run(parser.parse_intermixed_args(rest)))
+
+
+def _overview(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="accelres", description="Lock a PyTorch stack for the hardware it will run on, and keep it that way."
+    )
+    parser.add_argument("-V", "--version", action="version", version=f"accelres {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    parser.parse_args(words)
+    parser.print_help(sys.stderr)
+    return 2
+
+
+def _wants_json(words: list[str]) -> bool:
+    return "--format=json" in words or ("--format", "json") in zip(words, words[1:], strict=False)  # noqa: RUF007
+
+
+def _unexpected(error: Exception) -> AccelresError:
+    if isinstance(error, OSError):
+        return HostError(str(error), "check the path, its permissions and free space")
+    hint = "this is a bug in accelres; run again with ACCELRES_DEBUG=1 and report the traceback"
+    return AccelresError(f"internal fault: {type(error).__name__}: {error}", hint)

@@ -1,0 +1,88 @@
+"""All that reaches the terminal: results on stdout, the rest on stderr, never as markup."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from accelres.model.errors import AccelresError
+from accelres.model.finding import Finding
+from accelres.model.progress import SILENT, Progress
+from accelres.support.untrusted import printable, without_credentials
+
+JSON_VERSION = 1
+_STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "hint": "36", "bold": "1", "good": "32"}
+
+
+def styled(text: str, style: str, stream: TextIO) -> str:
+    """Safe text, coloured if a person is reading. `style` is a severity, `hint`, `bold` or `good`."""
+    coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\x1b[{_STYLES[style]}m{printable(text)}\x1b[0m" if coloured else printable(text)
+
+
+def result(text: str = "") -> None:
+    _write(printable(text), sys.stdout)
+
+
+def result_rows(rows: Iterable[tuple[str, str]]) -> None:
+    """Labelled lines with their values aligned."""
+    rows = list(rows)
+    width = max((len(label) for label, _ in rows), default=0) + 2
+    for label, value in rows:
+        text = printable(value).replace("\n", "\n" + " " * (width + 2))
+        _write(f"  {styled(label.ljust(width), 'bold', sys.stdout)}{text}", sys.stdout)
+
+
+def result_json(document: dict[str, object]) -> None:
+    text = json.dumps({"version": JSON_VERSION, **document}, indent=2)
+    _write(without_credentials(text), sys.stdout)
+
+
+def note(text: str) -> None:
+    _write(printable(text), sys.stderr)
+
+
+def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
+    """`file:line: severity rule cause`, then the fix. They are the result of `check`, `doctor` and `verify`."""
+    stream = sys.stdout if as_result else sys.stderr
+    for finding in found:
+        place = f"{printable(str(finding.place))}: " if finding.place else ""
+        head = f"{styled(finding.severity, finding.severity, stream)} {styled(finding.rule, 'bold', stream)}"
+        _write(f"{place}{head} {_indented(finding.cause)}", stream)
+        if finding.fix:
+            _write(f"  {styled('fix:', 'hint', stream)} {_indented(finding.fix)}", stream)
+
+
+def failure(error: AccelresError, *, as_json: bool = False) -> int:
+    _write(f"{styled('error:', 'error', sys.stderr)} {_indented(str(error))}", sys.stderr)
+    for hint in (error.hint or "").splitlines():
+        _write(f"{styled('hint:', 'hint', sys.stderr)} {printable(hint)}", sys.stderr)
+    if as_json:
+        described = {"code": error.exit_code, "message": error.message, "place": error.place, "hint": error.hint}
+        result_json({"error": described})
+    return error.exit_code
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """Live progress on a terminal, nothing in a pipe. Print results after the block."""
+    if not sys.stderr.isatty():
+        yield SILENT
+        return
+    from accelres.cli.live import LiveProgress
+
+    with LiveProgress() as live:
+        yield live
+
+
+def _indented(text: str) -> str:
+    return printable(text).replace("\n", "\n  ")
+
+
+def _write(line: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    print(line.encode(encoding, "replace").decode(encoding), file=stream)

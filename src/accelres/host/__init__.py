@@ -1,0 +1,1 @@
+"""Reading this machine: its accelerators and Python environments."""

@@ -1,0 +1,1 @@
+"""Changing environments, and guarding them afterwards."""

@@ -1,0 +1,1 @@
+"""What published metadata omits, loaded from index_data."""

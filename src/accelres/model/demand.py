@@ -1,0 +1,96 @@
+"""What the user asked for, whichever kind of file said it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from accelres.model.finding import Finding, Place
+from accelres.model.release import Dependency, Direct
+
+
+class Demand(NamedTuple):
+    """One requirement, constraint or override."""
+
+    name: str
+    """Normalised; empty for a path or URL whose name is known only once it is read."""
+    specifier: str
+    place: Place
+    extras: tuple[str, ...] = ()
+    marker: str | None = None
+    direct: Direct | None = None
+    hashes: tuple[str, ...] = ()
+    """Allowed SHA-256 digests, in hex."""
+
+    @property
+    def dependency(self) -> Dependency:
+        return Dependency(self.name, self.specifier, self.extras, self.direct)
+
+    def __str__(self) -> str:
+        return self.direct.location if self.direct and not self.name else str(self.dependency)
+
+
+class BackendHint(NamedTuple):
+    """A torch backend that the input asks for: by a PyTorch index URL, a `+cu121` label or a wheel's name."""
+
+    backend: str
+    """A backend, or `cu12` where only the CUDA major is given."""
+    place: Place
+    channel: str = "stable"
+    marker: str | None = None
+    cxx11_abi: bool | None = None
+
+
+class DeclaredMetadata(NamedTuple):
+    """Requirements that stand in for those of a release, so that it need not be built."""
+
+    name: str
+    specifier: str
+    requires_dist: tuple[str, ...]
+    extras: tuple[str, ...] = ()
+    requires_python: str = ""
+
+
+class Inputs(NamedTuple):
+    """Everything read from the sources. Markers are not evaluated yet, and URLs keep `${VAR}` unexpanded."""
+
+    requirements: tuple[Demand, ...] = ()
+    constraints: tuple[Demand, ...] = ()
+    overrides: tuple[Demand, ...] = ()
+    exclusions: tuple[str, ...] = ()
+    """Packages to leave out, whoever requires them."""
+    backend_hints: tuple[BackendHint, ...] = ()
+    index_url: str | None = None
+    """Never a PyTorch index: those become `backend_hints`."""
+    extra_index_urls: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    no_index: bool = False
+    package_indexes: Mapping[str, str] = MappingProxyType({})
+    """Packages bound to one index."""
+    pre: bool = False
+    only_binary: tuple[str, ...] = ()
+    no_binary: tuple[str, ...] = ()
+    """Names, or `:all:`."""
+    exclude_newer: str | None = None
+    requires_python: str = ""
+    python_version: str | None = None
+    """A Python that the source names outright, as `environment.yml` does."""
+    declared_metadata: tuple[DeclaredMetadata, ...] = ()
+    projects: tuple[str, ...] = ()
+    """Folders (or scripts) of the sources that are projects, whose code bounds torch."""
+    files: tuple[str, ...] = ()
+    """Every file that was read, includes too."""
+    findings: tuple[Finding, ...] = ()
+    """Settings that were read but are not honoured."""
+
+
+class TorchBound(NamedTuple):
+    """A range of torch or torchvision that a feature or a line of code needs."""
+
+    package: str
+    specifier: str
+    what: str
+    """`feature device-mesh`, or the name used: `torch.nn.RMSNorm`."""
+    place: Place
+    rule: str = "torch-api"

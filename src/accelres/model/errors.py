@@ -1,0 +1,55 @@
+"""Every expected failure, each with the exit code that it ends in."""
+
+from __future__ import annotations
+
+
+class AccelresError(Exception):
+    """A failure with a cause (`message`), a next step (`hint`) and, if known, a `file:line` (`place`)."""
+
+    exit_code = 3
+
+    def __init__(self, message: str, hint: str | None = None, place: object = None) -> None:
+        self.message = message
+        self.hint = hint
+        self.place = None if place is None else str(place)
+        super().__init__(f"{self.place}: {message}" if self.place else message)
+
+
+class RefusalError(AccelresError):
+    """The request is understood, but carrying it out would break a promise."""
+
+    exit_code = 1
+
+
+class ConflictError(RefusalError):
+    """It is proved that no set of versions meets every demand."""
+
+
+class InputError(AccelresError):
+    """A file or an option is wrong."""
+
+    exit_code = 2
+
+
+class HostError(AccelresError):
+    """This machine is in the way: a broken driver, a full disk, a missing tool."""
+
+
+class NetworkError(AccelresError):
+    """An index gave no usable answer. Never a reason to try an older version."""
+
+
+class UnreachableError(NetworkError):
+    """An index cannot be reached at all, or a proxy answers in its place."""
+
+
+class BadMetadataError(NetworkError):
+    """A file arrived whole, but its metadata cannot be read."""
+
+
+class NeedsBuildError(AccelresError):
+    """An sdist reveals its requirements only by running its code."""
+
+
+class GaveUpError(AccelresError):
+    """The search ran out of budget; a solution may still exist."""

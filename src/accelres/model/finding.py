@@ -1,0 +1,36 @@
+"""Something worth telling the user, in the one shape that every command reports."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Place(NamedTuple):
+    """A file as the user would name it (or an option, such as `--feature fsdp2`) and a 1-based line."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Finding(NamedTuple):
+    rule: str
+    severity: Severity
+    cause: str
+    fix: str | None = None
+    place: Place | None = None
+
+    def to_json(self) -> dict[str, object]:
+        file, line = self.place or (None, None)
+        return {
+            "rule": self.rule,
+            "severity": self.severity,
+            "file": file,
+            "line": line,
+            "cause": self.cause,
+            "fix": self.fix,
+        }

@@ -1,0 +1,66 @@
+"""The result of a resolution, independent of the file format that holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from accelres.model.build import Build
+from accelres.model.release import Direct, DistFile
+from accelres.model.target import Target
+
+
+class LockedPackage(NamedTuple):
+    name: str
+    version: str
+    files: tuple[DistFile, ...] = ()
+    """Best first. From a `requirements.lock`, only the hashes are known."""
+    via: tuple[str, ...] = ()
+    """The packages that need it, and the sources (`-r requirements.in`) that name it."""
+    extras: tuple[str, ...] = ()
+    direct: Direct | None = None
+    """Named by the user, or a wheel on the PyTorch index that has no label."""
+    find_links: str | None = None
+    """For torch's family: its page on the PyTorch index."""
+    provided: bool = False
+    """Expected from the environment, and never installed by the lock."""
+    compiled: bool = False
+    """Built against torch at install time."""
+
+
+class LearnedRule(NamedTuple):
+    """A break that `lock --verify` found: `package` within `versions` needs `provider` within `needs`."""
+
+    package: str
+    versions: str
+    provider: str
+    needs: str
+    reason: str
+
+
+class Lock(NamedTuple):
+    target: Target
+    build: Build | None
+    """Of this, only version, backend and origin are saved."""
+    packages: tuple[LockedPackage, ...]
+    """Sorted by name."""
+    options: Mapping[str, Any] = MappingProxyType({})
+    """The settings that shaped the answer, by option name; `sources` are relative to the lock."""
+    inputs_digest: str = ""
+    rules: tuple[str, ...] = ()
+    learned: tuple[LearnedRule, ...] = ()
+    index_url: str | None = None
+    """Only if a flag or a project file gave one."""
+    extra_index_urls: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    no_index: bool = False
+    hashed: bool = True
+    from_catalogue: bool = False
+    """Written while the PyTorch index was unreachable."""
+    no_deps: bool = False
+    """Departs from published metadata, so a plain installer needs `--no-deps`."""
+
+    @property
+    def pins(self) -> dict[str, str]:
+        return {package.name: package.version for package in self.packages}

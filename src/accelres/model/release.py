@@ -1,0 +1,108 @@
+"""What an index, a URL or an environment says about a package. Names are normalised throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+
+class DistFile(NamedTuple):
+    filename: str
+    url: str
+    """Absolute, without credentials or fragment; empty when read from a lock that holds only hashes."""
+    sha256: str | None = None
+    size: int | None = None
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.filename.endswith(".whl")
+
+
+class Direct(NamedTuple):
+    """A package named by where it is."""
+
+    kind: Literal["directory", "archive", "git"]
+    location: str
+    """A URL, or a POSIX path relative to the working directory (`./app`). `${VAR}` stays unexpanded."""
+    editable: bool = False
+    revision: str | None = None
+    """For git: what the user wrote, and in a lock the full commit."""
+    subdirectory: str | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.location
+
+
+class Dependency(NamedTuple):
+    """A requirement whose marker holds on the target."""
+
+    name: str
+    specifier: str = ""
+    extras: tuple[str, ...] = ()
+    direct: Direct | None = None
+
+    def __str__(self) -> str:
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        return f"{self.name}{extras}{f' @ {self.direct.location}' if self.direct else self.specifier}"
+
+
+class Metadata(NamedTuple):
+    """Core metadata with markers evaluated for the target."""
+
+    name: str
+    version: str
+    dependencies: tuple[Dependency, ...]
+    extras: Mapping[str, tuple[Dependency, ...]]
+    """Every extra that is provided, with what it adds."""
+    requires_python: str = ""
+
+
+class DirectRelease(NamedTuple):
+    direct: Direct
+    """Pinned: a git revision is a full commit."""
+    metadata: Metadata
+    file: DistFile | None = None
+
+
+HAS_WHEEL = 1
+"""A wheel installs on the target."""
+NEAR_WHEEL = 2
+"""No wheel installs, but one exists for this system and processor, for another Python or a newer libc."""
+PRERELEASE = 4
+YANKED = 8
+
+
+class Listing(NamedTuple):
+    """The releases of one project that have a file for the target: parallel columns, newest first.
+
+    Columns, with files decoded on demand, because a solve reads thousands of versions and chooses one.
+    """
+
+    versions: Sequence[str]
+    """Normalised, local labels included."""
+    flags: Sequence[int]
+    dates: Sequence[str]
+    """`YYYY-MM-DD` of the first upload, or empty."""
+    files: Callable[[int], tuple[DistFile, ...]]
+    """For a position: the wheels that install on the target, best first, then the sdist."""
+    unusable: Callable[[], Mapping[str, str]]
+    """Versions left out, each with a reason that completes "foo 1.0 ...": `needs Python >=3.12`."""
+    location: str = ""
+    """The index or find-links page that answered; empty when no index has the project."""
+
+
+NO_RELEASES = Listing((), (), (), lambda position: (), dict)
+
+
+class Installed(NamedTuple):
+    """A distribution in an environment."""
+
+    name: str
+    version: str
+    requires_dist: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    installer: str = ""
+    direct: Direct | None = None
+    path: str = ""
+    """Its `.dist-info` or `.egg-info`."""

@@ -1,0 +1,58 @@
+"""Every option that commands share, after flags, environment, pyproject.toml and the lock are merged."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+PYTORCH_INDEX = "https://download.pytorch.org/whl"
+
+
+class Settings(NamedTuple):
+    """A field is named after its option: `--torch-backend`, `ACCELRES_TORCH_BACKEND`, `torch-backend`."""
+
+    sources: tuple[str, ...] = ()
+
+    gpu: tuple[str, ...] = ()
+    driver: str | None = None
+    cuda_compat: str | None = None
+    rocm: str | None = None
+    cuda_toolkit: str | None = None
+    python: str | None = None
+    python_version: str | None = None
+    python_platform: str | None = None
+    profile: tuple[str, ...] = ()
+
+    torch_backend: str = "auto"
+    torch_channel: str = "stable"
+    torch_index_url: str = PYTORCH_INDEX
+    keep_torch: bool = False
+    allow_torch_change: bool = False
+
+    feature: tuple[str, ...] = ()
+    scan: tuple[str, ...] = ()
+    no_scan: bool = False
+    rules: tuple[str, ...] = ()
+    ignore_rule: tuple[str, ...] = ()
+    no_rules: bool = False
+    verify: bool = False
+
+    index_url: str | None = None
+    extra_index_url: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    exclude_newer: str | None = None
+    pre: bool = False
+    offline: bool = False
+    cache_dir: str | None = None
+    build: tuple[str, ...] = ()
+    only_binary: tuple[str, ...] = ()
+
+    output_file: str | None = None
+    constraint: tuple[str, ...] = ()
+    override: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+    group: tuple[str, ...] = ()
+    upgrade: bool = False
+    upgrade_package: tuple[str, ...] = ()
+    no_hashes: bool = False
+    require_hashes: bool = False

@@ -1,0 +1,93 @@
+"""The machine that a lock is for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from accelres.model.platform import Platform
+
+Vendor = Literal["nvidia", "amd", "intel", "apple"]
+
+
+class Gpu(NamedTuple):
+    vendor: Vendor
+    arch: str | None = None
+    """`sm_90` or `gfx90a`; None for Intel and Apple."""
+    name: str | None = None
+
+    def __str__(self) -> str:
+        if self.name and self.arch:
+            return f"{self.name} ({self.arch})"
+        return self.name or self.arch or f"{self.vendor.title()} GPU"
+
+
+class Target(NamedTuple):
+    """GPUs are distinct and of one vendor. A version that is None is unknown, and a current one is assumed."""
+
+    python: str
+    """`3.12`, `3.12.4`, or `3.13t` for a free-threaded build."""
+    platform: Platform
+    gpus: tuple[Gpu, ...] = ()
+    driver: str | None = None
+    """NVIDIA's driver."""
+    cuda_compat: str | None = None
+    """The CUDA version of a forward-compatibility package."""
+    rocm: str | None = None
+    cuda_toolkit: str | None = None
+    jetpack: str | None = None
+
+    @property
+    def vendor(self) -> Vendor | None:
+        return self.gpus[0].vendor if self.gpus else None
+
+    @property
+    def python_release(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in self.python.rstrip("t").split("."))
+
+    @property
+    def python_full_version(self) -> str:
+        return ".".join(map(str, (*self.python_release, 0)[:3]))
+
+    @property
+    def hardware(self) -> str:
+        """The accelerators in words: `A100 (sm_80), driver 570.86.15`."""
+        labels = ("driver", "cuda-compat", "ROCm", "CUDA toolkit", "JetPack")
+        values = (self.driver, self.cuda_compat, self.rocm, self.cuda_toolkit, self.jetpack)
+        details = [f"{label} {value}" for label, value in zip(labels, values, strict=True) if value]
+        return ", ".join([" + ".join(map(str, self.gpus)) or "no GPU", *details])
+
+    def markers(self) -> dict[str, str]:
+        """Every PEP 508 variable, so that none is filled in from the host."""
+        os_name, sys_platform, system = {
+            "macos": ("posix", "darwin", "Darwin"),
+            "windows": ("nt", "win32", "Windows"),
+        }.get(self.platform.system, ("posix", "linux", "Linux"))
+        return {
+            "implementation_name": "cpython",
+            "implementation_version": self.python_full_version,
+            "os_name": os_name,
+            "platform_machine": self.platform.native_machine,
+            "platform_python_implementation": "CPython",
+            "platform_release": "",
+            "platform_system": system,
+            "platform_version": "",
+            "python_full_version": self.python_full_version,
+            "python_version": ".".join(map(str, self.python_release[:2])),
+            "sys_platform": sys_platform,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form kept in locks, profiles and JSON output."""
+        fields = self._asdict() | {
+            "platform": str(self.platform),
+            "gpus": [{key: value for key, value in gpu._asdict().items() if value} for gpu in self.gpus],
+        }
+        return {key.replace("_", "-"): value for key, value in fields.items() if value is not None}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Target:
+        fields = {key.replace("-", "_"): value for key, value in data.items()}
+        fields["platform"] = Platform.parse(fields["platform"])
+        fields["gpus"] = tuple(Gpu(**gpu) for gpu in fields.get("gpus", ()))
+        return cls(**fields)

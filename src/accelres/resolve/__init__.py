@@ -1,0 +1,1 @@
+"""Choosing versions and the torch build. No I/O of its own."""

@@ -1,0 +1,23 @@
+"""Text from an index or a file, made safe to show and to store."""
+
+from __future__ import annotations
+
+import re
+
+# A `${VAR}` reference is not itself a secret, and installers expand it from a lock.
+_USERINFO = re.compile(r"(?<=://)(?!git@|(?:[\w.-]*:)?\$\{\w+\}(?::\$\{\w+\})?@)[^/\s]*@")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def without_credentials(text: str) -> str:
+    """The text with user and password taken out of every URL in it."""
+    return _USERINFO.sub("", text) if "@" in text else text
+
+
+def printable(text: str) -> str:
+    """The text without credentials, and with anything that could steer a terminal escaped."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], without_credentials(text))
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
