@@ -1,0 +1,1 @@
+"""What the tests share: loopback indexes, tiny wheels and an isolated project."""
