@@ -1,0 +1,129 @@
+"""Markers, core metadata and `${VAR}` references, turned into what they mean for one target."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from accelres.inputs.syntax import clean_specifier, normalise, split_requirement
+from accelres.model.errors import InputError
+from accelres.model.platform import Platform
+from accelres.model.release import Dependency, Metadata
+from accelres.model.target import Target
+
+if TYPE_CHECKING:
+    from packaging.markers import Marker
+
+_TRAILING_EXTRA = re.compile(r"""(?:^|\sand\s+)extra\s*==\s*(["'])([\w.-]+)\1$""")
+_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
+_VARIABLE = re.compile(r"\$\{([A-Za-z0-9_]+)\}")
+_ANY_TARGET = Target("3.12", Platform("linux", "x86_64"))
+
+
+def applies(marker: str | None, target: Target) -> bool:
+    """ValueError if the marker is malformed; those in `Inputs` have been checked."""
+    return not marker or _holds(marker, "", target.python, target.platform)
+
+
+def check_marker(marker: str) -> None:
+    """ValueError unless the marker can be evaluated."""
+    applies(marker, _ANY_TARGET)
+
+
+def evaluate_metadata(
+    name: str, version: str, requires_dist: Iterable[str], extras: Iterable[str], requires_python: str, target: Target
+) -> Metadata:
+    """Extras that refer to the package's own extras come back spelled out. ValueError names a malformed line."""
+    name = normalise(name)
+    sections: dict[str, list[Dependency]] = {"": [], **{normalise(extra.strip()): [] for extra in extras}}
+    refers_to_itself = False
+    for line in requires_dist:
+        dependency, wanted_by = _evaluate_line(line, target.python, target.platform)
+        refers_to_itself |= dependency.name == name
+        for extra in wanted_by:
+            sections.setdefault(extra, []).append(dependency)
+    if refers_to_itself:
+        sections = {extra: _spelled_out(name, version, extra, sections) for extra in sections}
+    distinct = {extra: tuple(dict.fromkeys(dependencies)) for extra, dependencies in sections.items()}
+    return Metadata(name, version, distinct.pop(""), distinct, clean_specifier(requires_python or "", True))
+
+
+def expand_variables(text: str) -> str:
+    """The text with each `${VAR}` replaced from the environment."""
+
+    def value(reference: re.Match[str]) -> str:
+        if reference[1] not in os.environ:
+            raise InputError(f"{text} needs the environment variable {reference[1]}", f"set {reference[1]}")
+        return os.environ[reference[1]]
+
+    return _VARIABLE.sub(value, text) if "${" in text else text
+
+
+@lru_cache(maxsize=32768)
+def _evaluate_line(line: str, python: str, platform: Platform) -> tuple[Dependency, tuple[str, ...]]:
+    """The dependency, and the extras that bring it in: `""` for the package itself."""
+    try:
+        name, extras, specifier, url, marker = split_requirement(line, True)
+        wanted_by = _wanted_by(marker, python, platform) if marker else ("",)
+        if url:
+            from accelres.inputs.locations import locate
+
+            return Dependency(name, "", extras, locate(url).direct), wanted_by
+    except ValueError as error:
+        raise ValueError(f"invalid requirement {line[:200]!r}: {error}") from None
+    return Dependency(name, specifier, extras), wanted_by
+
+
+@lru_cache(maxsize=8192)
+def _wanted_by(marker: str, python: str, platform: Platform) -> tuple[str, ...]:
+    if "extra" not in marker:
+        return ("",) if _holds(marker, "", python, platform) else ()
+    if trailing := _TRAILING_EXTRA.search(marker):
+        condition = marker[: trailing.start()]
+        if "extra" not in condition and not re.search(r"\bor\b", condition):
+            return (normalise(trailing[2]),) if not condition or _holds(condition, "", python, platform) else ()
+    if _holds(marker, "", python, platform):
+        return ("",)
+    named = dict.fromkeys(normalise(double or single) for double, single in _QUOTED.findall(marker))
+    return tuple(extra for extra in named if _holds(marker, extra, python, platform))
+
+
+@lru_cache(maxsize=8192)
+def _holds(marker: str, extra: str, python: str, platform: Platform) -> bool:
+    try:
+        return _parse_marker(marker).evaluate({**Target(python, platform).markers(), "extra": extra})
+    except (ValueError, KeyError, SyntaxError, RecursionError) as error:
+        reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error).partition("\n")[0]
+        raise ValueError(f"its marker is malformed ({reason})") from None
+
+
+@lru_cache(maxsize=4096)
+def _parse_marker(marker: str) -> Marker:
+    from packaging.markers import Marker
+
+    return Marker(marker)
+
+
+def _spelled_out(name: str, version: str, extra: str, sections: Mapping[str, list[Dependency]]) -> list[Dependency]:
+    found = []
+    pending, seen = [extra], {extra}
+    for section in pending:
+        for dependency in sections.get(section, ()):
+            if dependency.name != name:
+                found.append(dependency)
+                continue
+            pending += [other for other in dependency.extras if other not in seen]
+            seen.update(dependency.extras)
+            if dependency.specifier and not _contains(dependency.specifier, version):
+                found.append(Dependency(name, dependency.specifier))
+    return found
+
+
+@lru_cache(maxsize=256)
+def _contains(specifier: str, version: str) -> bool:
+    from packaging.specifiers import SpecifierSet
+
+    return SpecifierSet(specifier).contains(version, prereleases=True)
