@@ -1,0 +1,40 @@
+"""Whether a version lies in a rule's range."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+
+@cache
+def matches(specifier: str, version: str) -> bool:
+    """A pre-release counts as the release it leads to, unless the specifier itself names a pre-release.
+
+    So a vendor's `2.4.0a0+git1234` meets `>=2.4`, while `!=1.4.0a0` still admits 1.4.0a1.
+    """
+    if not specifier:
+        return True
+    parsed = parse_version(version)
+    if parsed is None:
+        return False
+    allowed, names_prerelease = _parse_specifier(specifier)
+    if parsed.is_prerelease and not names_prerelease:
+        parsed = Version(parsed.base_version)
+    return allowed.contains(parsed, prereleases=True)
+
+
+@cache
+def parse_version(version: str) -> Version | None:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return None
+
+
+@cache
+def _parse_specifier(specifier: str) -> tuple[SpecifierSet, bool]:
+    allowed = SpecifierSet(specifier)
+    named = (parse_version(clause.version) for clause in allowed)
+    return allowed, any(version is not None and version.is_prerelease for version in named)

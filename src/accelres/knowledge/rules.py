@@ -1,0 +1,114 @@
+"""The kinds of rule. Package names are normalised throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+from accelres.knowledge.matching import matches
+from accelres.model.build import family_of
+from accelres.model.target import Target
+
+Level = Literal["error", "warning"]
+
+
+class Signature(NamedTuple):
+    """How a rule's fault reads in a traceback or a log."""
+
+    rule: str
+    pattern: str
+    also: tuple[str, ...] = ()
+    """Further patterns, each of which must appear somewhere in the text."""
+    general: bool = False
+    """Gives way to any other signature that matches the same line."""
+
+
+class Bound(NamedTuple):
+    """If every `when` package is present and matches, `package`, if present, must match `needs`."""
+
+    id: str
+    when: Mapping[str, str]
+    package: str
+    needs: str
+    reason: str
+    severity: Level = "error"
+    backends: tuple[str, ...] = ()
+    """Backends (`cu126`) or families (`rocm`); empty for all."""
+    platforms: tuple[str, ...] = ()
+    """Systems (`windows`) or platform keys (`linux_aarch64`); empty for all."""
+    python: str = ""
+    feature: str | None = None
+    """Enforced only with this feature; without it, a warning that names it."""
+    signature: Signature | None = None
+    evidence: tuple[str, ...] = ()
+    fix: str | None = None
+    """Replaces the advice that the ranges give."""
+
+    def holds_on(self, target: Target) -> bool:
+        platform = target.platform
+        if self.platforms and platform.system not in self.platforms and platform.key not in self.platforms:
+            return False
+        return matches(self.python, target.python_full_version)
+
+    def holds_for(self, backend: str | None) -> bool:
+        return covers(self.backends, backend)
+
+
+class Feature(NamedTuple):
+    id: str
+    torch: str
+    """Empty if the feature only switches rules on."""
+    reason: str
+
+
+class ExtraBound(NamedTuple):
+    """What `package[extra]` asks of `beside` holds whenever both are present."""
+
+    id: str
+    package: str
+    extra: str
+    beside: str
+    reason: str = ""
+
+
+class Overlap(NamedTuple):
+    """Packages that install the same files, so that the last one installed wins."""
+
+    id: str
+    packages: tuple[str, ...]
+    reason: str
+    fix: str
+    severity: Level = "warning"
+
+
+class Compiled(NamedTuple):
+    """A package that compiles against the installed torch."""
+
+    id: str
+    package: str
+    reason: str
+    arch_variables: tuple[str, ...] = ()
+    """The package's own variables that name GPU architectures, beside torch's."""
+    needs_toolkit: bool = True
+    """Whether it compiles CUDA code, so that the toolkit's major version must be torch's."""
+    build_requires: tuple[str, ...] = ()
+    """What its `setup.py` imports, beside torch."""
+
+
+class Advisory(NamedTuple):
+    """A fault that no bound can prevent: shown, never enforced."""
+
+    id: str
+    reason: str
+    fix: str
+    when: Mapping[str, str] = MappingProxyType({})
+    """The stacks that get a note; if empty, it only answers pasted errors."""
+    backends: tuple[str, ...] = ()
+    feature: str | None = None
+    signature: Signature | None = None
+
+
+def covers(backends: tuple[str, ...], backend: str | None) -> bool:
+    """Whether a rule limited to `backends` applies. An unknown backend is covered only by an unlimited rule."""
+    return not backends or (backend is not None and (backend in backends or family_of(backend) in backends))

@@ -1,0 +1,41 @@
+"""Bounds in words, the same for every command."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from accelres.knowledge.rules import Bound
+
+_OPPOSITE = {"<": ">=", "<=": ">", "==": ">", ">": "<=", ">=": "<"}
+
+
+def ranges(when: Mapping[str, str]) -> str:
+    return " with ".join(f"{name}{specifier}" for name, specifier in when.items())
+
+
+def statement(bound: Bound) -> str:
+    """`torch<2.3 needs numpy<2`, with the bound's limits."""
+    needed = f"{bound.package}{bound.needs}"
+    text = f"{ranges(bound.when)} needs {needed}" if bound.when else f"only {needed} is allowed"
+    limits = [*bound.backends, *bound.platforms, *([f"Python{bound.python}"] if bound.python else [])]
+    return f"{text} on {', '.join(limits)}" if limits else text
+
+
+def remedy(steps: Sequence[Bound]) -> str:
+    """The ways out of a rule's broken steps, which run from the loosest to the strictest."""
+    loosest, strictest = steps[0], steps[-1]
+    if strictest.fix:
+        return strictest.fix
+    too_new = strictest.needs.startswith(">")
+    others = (_way_out(name, specifier, too_new) for name, specifier in loosest.when.items())
+    return ", or ".join([f"use {strictest.package}{strictest.needs}", *filter(None, others)])
+
+
+def _way_out(name: str, specifier: str, too_new: bool) -> str | None:
+    """The releases beyond the range: older ones if the package asks for too much, else newer ones."""
+    edges = dict(re.findall(r"(<=|>=|==|<|>)([\w.]+)(?=,|$)", specifier))
+    if too_new and "==" in edges:
+        return f"{name}<{edges['==']}"
+    operators = (">=", ">") if too_new else ("<", "<=", "==")
+    return next((f"{name}{_OPPOSITE[sign]}{edges[sign]}" for sign in operators if sign in edges), None)
