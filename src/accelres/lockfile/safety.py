@@ -1,0 +1,88 @@
+"""What may enter a lock. Text from an index stays text, and nothing names this machine or holds a secret."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from accelres.model.errors import BadMetadataError
+from accelres.model.lock import LockedPackage
+from accelres.support.untrusted import one_line, without_credentials
+
+NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
+VERSION = (
+    r"(?:[0-9]+!)?[0-9]+(?:\.[0-9]+)*(?:[-_.]?(?:a|b|c|rc|alpha|beta|pre|preview)[-_.]?[0-9]*)?"
+    r"(?:-[0-9]+|[-_.]?(?:post|rev|r)[-_.]?[0-9]*)?(?:[-_.]?dev[-_.]?[0-9]*)?(?:\+[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)*)?"
+)
+_NAME = re.compile(NAME)
+_VERSION = re.compile(VERSION)
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+_UNSAFE_IN_URL = re.compile(r"[^A-Za-z0-9._~%:/?@!$&()*+,=\[\]{}-]+")
+
+
+def check_package(package: LockedPackage) -> None:
+    """Refuse a name, version or hash that an installer could read as anything else."""
+    checks = [
+        ("name", _NAME, package.name),
+        ("version", _VERSION, package.version),
+        *(("extra", _NAME, extra) for extra in package.extras),
+        *(("SHA-256 digest", _SHA256, file.sha256) for file in package.files if file.sha256),
+    ]
+    for what, pattern, text in checks:
+        if not pattern.fullmatch(text):
+            raise BadMetadataError(
+                f"{text!r} is not a valid {what}, so {package.name!r} cannot be locked",
+                "the index or the package's metadata is damaged; try another version or index",
+            )
+
+
+def normalized(name: str) -> str:
+    return name.lower() if name.isalnum() else re.sub(r"[-_.]+", "-", name).lower()
+
+
+def comment(text: str) -> str:
+    return text if text.isprintable() and "@" not in text else one_line(text.encode(errors="replace").decode())
+
+
+def safe_url(url: str) -> str:
+    """One word without credentials, fragment or anything that ends a requirement."""
+    return _UNSAFE_IN_URL.sub(lambda match: quote(match[0], safe="", errors="replace"), without_credentials(url))
+
+
+def local_path(location: str) -> str | None:
+    """The path that a location names, if it is on this machine. One with a `${VAR}` URL is left to the installer."""
+    if "://" not in location:
+        return location
+    if location.startswith("file://") and "${" not in location:
+        path = unquote(urlsplit(location).path)
+        return path[1:] if re.match(r"/[A-Za-z]:", path) else path
+    return None
+
+
+def relative(path: str | Path, start: Path) -> str:
+    """A POSIX path from `start` that begins with a dot, so that it cannot be read as a name or an option."""
+    if str(path).startswith("${"):
+        return str(path)
+    try:
+        text = Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:  # On another Windows drive.
+        return Path(path).as_posix()
+    return text if text.partition("/")[0] in (".", "..") else f"./{text}"
+
+
+def saved_location(location: str, folder: Path) -> str:
+    """A URL or path as a lock in `folder` holds it."""
+    path = local_path(location)
+    return safe_url(location) if path is None else relative(path, folder)
+
+
+def loaded_location(location: str, folder: Path) -> str:
+    """The reverse of `saved_location`."""
+    return location if "://" in location or location.startswith("${") else relative(folder / location, Path())
+
+
+def filename_of(location: str) -> str:
+    name = location.partition("?")[0].rpartition("/")[2] if "://" in location else location.rpartition("/")[2]
+    return unquote(name) if "://" in location else name
