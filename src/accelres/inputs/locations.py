@@ -29,10 +29,10 @@ def is_url(text: str) -> bool:
     return _SCHEME.match(text) is not None or text.startswith(("${", "git+"))
 
 
-def relative_path(path: str | Path) -> str:
+def relative_path(path: str | Path, start: Path = Path()) -> str:
     """`./app`, `../lib` or `.`: the form in which a lock can hold a path."""
     try:
-        relative = Path(os.path.relpath(path)).as_posix()
+        relative = Path(os.path.relpath(path, start)).as_posix()
     except ValueError:  # On another Windows drive.
         return Path(path).as_posix()
     return relative if relative.partition("/")[0] in (".", "..") else f"./{relative}"

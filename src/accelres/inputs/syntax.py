@@ -89,7 +89,7 @@ def _validated(text: str) -> str:
                 Version(specifier.version.removesuffix(".*"))
         except ValueError:
             raise ValueError(f"{clause!r} is not a version range") from None
-        clauses.append(str(specifier))
+        clauses.append(str(specifier).lower())
     return ",".join(clauses)
 
 

@@ -1,0 +1,146 @@
+"""A project or a PEP 723 script as a source: its requirements, with the chosen extras and groups."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from accelres.inputs.collecting import Collector
+from accelres.inputs.declared import Declared, NotDeclaredError, project_file, spelled_out
+from accelres.inputs.lines import Line
+from accelres.inputs.locations import relative_path
+from accelres.inputs.mistakes import suggestion
+from accelres.inputs.poetry import apply_poetry_sources, poetry_group_lines, poetry_groups
+from accelres.inputs.project import PROJECT_FILES, has_file, read_project
+from accelres.inputs.requirements import RequirementsReader
+from accelres.inputs.syntax import normalise
+from accelres.inputs.toml_nodes import Node
+from accelres.inputs.uv_settings import apply_uv_settings, reject_conflicting_choices
+from accelres.inputs.uv_sources import UvSources
+from accelres.model.demand import Demand
+from accelres.model.errors import InputError
+from accelres.model.finding import Place
+from accelres.model.release import Direct
+
+_OTHER_TOOLS = (("pdm", "source"), ("pdm", "resolution"), ("pixi", "pypi-dependencies"), ("rye", "sources"))
+
+
+class ProjectSource:
+    def __init__(self, document: Node, folder: Path, declared: Declared | None = None) -> None:
+        self._document = document
+        self._folder = folder
+        self._uv = document.get("tool", "uv")
+        self._poetry = document.get("tool", "poetry")
+        self._standard_groups = {
+            normalise(name): node for name, node in document.get("dependency-groups").table().items()
+        }
+        self.declared = declared or read_project(folder, document)
+
+    @property
+    def groups(self) -> list[str]:
+        legacy = ["dev"] if self._uv.get("dev-dependencies").exists else []
+        return list(dict.fromkeys([*self._standard_groups, *legacy, *poetry_groups(self._poetry)]))
+
+    def add_to(self, collector: Collector, extras: Collection[str], groups: Collection[str]) -> None:
+        """Extras and groups that this project lacks are passed over: they may be another source's."""
+        reject_conflicting_choices(self._uv, extras, groups)
+        group_lines, all_groups = self._group_lines(groups)
+        found = self._demands(group_lines, extras)
+        sources = UvSources(self._uv, collector, {*extras, *(extra for _, extra in found)}, all_groups)
+        for demand, _ in found:
+            sources.add(demand)
+        apply_uv_settings(self._uv, collector, sources)
+        sources.finish()
+        apply_poetry_sources(self._poetry, [demand for demand, _ in found], collector)
+        for keys in _OTHER_TOOLS:
+            if (table := self._document.get("tool", *keys)).exists:
+                collector.report(table.place, f"`{table.name}` is not applied", "say the same in [tool.uv]")
+        sections = [self.declared.dependencies or (), *((self.declared.extras or {}).get(x, ()) for x in extras)]
+        lines = [line for section in sections for line in section]
+        collector.files += [line.place.file for line in lines]
+        RequirementsReader(collector).read_lines([x for x in lines if x.text.startswith("-")], (self._folder,))
+        collector.requires_python.append(self.declared.python_range)
+
+    def _demands(self, group_lines: Sequence[Line], extras: Collection[str]) -> list[tuple[Demand, str]]:
+        declared = self.declared
+        try:
+            if declared.dependencies is None:
+                raise NotDeclaredError
+            return list(spelled_out([*declared.dependencies, *group_lines], declared, self._folder, extras))
+        except NotDeclaredError:
+            others = [demand for demand, _ in spelled_out(group_lines, Declared(), self._folder)]
+        own = {extra for demand in others if demand.name == declared.name for extra in demand.extras}
+        own |= {extra for extra in extras if declared.extras is None or extra in declared.extras}
+        file = "setup.py" if has_file(self._folder, "setup.py") else Path(self._document.file).name
+        whole = Direct("directory", relative_path(self._folder))
+        project = Demand("", "", Place(project_file(self._folder, file)), tuple(sorted(own)), direct=whole)
+        return [(project, ""), *((demand, "") for demand in others if not demand.name or demand.name != declared.name)]
+
+    def _group_lines(self, groups: Collection[str]) -> tuple[list[Line], set[str]]:
+        """The lines of the groups and of those that they include, and the names of all of these."""
+        lines: list[Line] = []
+        pending, seen = list(groups), set(groups)
+        from_poetry = poetry_groups(self._poetry)
+        for group in pending:
+            if group == "dev":
+                lines += self._uv.get("dev-dependencies").lines()
+            if group in from_poetry:
+                lines += poetry_group_lines(from_poetry[group])
+            for entry in self._standard_groups[group].entries() if group in self._standard_groups else ():
+                if not isinstance(entry.value, dict):
+                    lines.append(Line(entry.text(), entry.place))
+                elif (included := self._included_group(entry)) not in seen:
+                    pending.append(included)
+                    seen.add(included)
+        return lines, seen
+
+    def _included_group(self, entry: Node) -> str:
+        name = normalise(entry.get("include-group").text())
+        if name not in self._standard_groups and name not in self.groups:
+            fix = suggestion(name, self.groups, 'write {include-group = "NAME"} with a declared group')
+            raise entry.error(f"includes the group {name!r}, which is not declared", fix)
+        return name
+
+
+def open_project(path: Path, collector: Collector) -> ProjectSource:
+    """`path` is a project's folder or one of its files."""
+    is_folder = any(has_file(path, name) for name in PROJECT_FILES)
+    folder = path if is_folder else path.parent
+    toml = (
+        path.as_posix() if path.suffix.lower() == ".toml" and not is_folder else project_file(folder, "pyproject.toml")
+    )
+    named = "" if is_folder else collector.read(path.as_posix())
+    collector.files += [project_file(folder, name) for name in PROJECT_FILES if has_file(folder, name)]
+    if toml != path.as_posix():
+        named = collector.read(toml) if has_file(folder, "pyproject.toml") else ""
+    collector.projects.append(relative_path(folder))
+    return ProjectSource(Node.parse(named, toml), folder)
+
+
+def open_script(path: Path, collector: Collector) -> ProjectSource:
+    file = path.as_posix()
+    document = Node.parse(_inline_metadata(collector.read(file), file), file)
+    python = document.get("requires-python")
+    declared = Declared("", None, Line(python.text(), python.place), document.get("dependencies").lines())
+    collector.projects.append(relative_path(path))
+    return ProjectSource(document, path.parent, declared)
+
+
+def _inline_metadata(text: str, file: str) -> str:
+    """The TOML of the `script` block, on the lines that it has in the script."""
+    lines = [line.rstrip() for line in text.split("\n")]
+    if "# /// script" not in lines:
+        fix = "declare its dependencies in one (`uv add --script` writes it), or lock a requirements file"
+        raise InputError("the script has no `# /// script` block", fix, Place(file))
+    start = lines.index("# /// script") + 1
+    end = None
+    for number in range(start, len(lines)):
+        if not re.match(r"#( |$)", lines[number]) or (end and lines[number].startswith("# /// ")):
+            break
+        if lines[number] == "# ///":
+            end = number
+    if end is None:
+        fix = "start each of its lines with `# `, and end it with `# ///`"
+        raise InputError("the `# /// script` block is not closed", fix, Place(file, start))
+    return "\n" * start + "\n".join(line[2:] for line in lines[start:end])

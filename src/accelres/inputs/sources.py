@@ -1,0 +1,147 @@
+"""Read every source that a command names, whatever its kind."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from accelres.inputs.collecting import Collector, Role
+from accelres.inputs.mistakes import suggestion
+from accelres.inputs.project import has_file, is_project, read_pyproject
+from accelres.inputs.requirements import RequirementsReader
+from accelres.inputs.syntax import split_extras
+from accelres.model.demand import Demand, Inputs
+from accelres.model.errors import InputError
+from accelres.support.text import read_text
+
+if TYPE_CHECKING:
+    from accelres.inputs.pyproject import ProjectSource
+
+STDIN = "<stdin>"
+
+_LAST_RESORTS = ("setup.py", "environment.yml", "environment.yaml", "setup.cfg", "pyproject.toml")
+
+
+def default_sources() -> tuple[str, ...]:
+    here = Path()
+    document = read_pyproject(here)
+    project = document.get("project")
+    if (
+        project.get("dependencies").value
+        or "dependencies" in project.get("dynamic").texts()
+        or document.get("tool", "poetry", "dependencies").table().keys() - {"python"}
+    ):
+        return ("pyproject.toml",)
+    for name in ("requirements.in", "requirements.txt", *_LAST_RESORTS):
+        if has_file(here, name) and (
+            name != "pyproject.toml" or project.exists or document.get("dependency-groups").exists
+        ):
+            return (name,)
+    raise InputError(
+        "there is no requirements.in, requirements.txt or pyproject.toml with dependencies here",
+        "name the file to read, or `-` for standard input",
+    )
+
+
+def read_inputs(
+    sources: Sequence[str],
+    *,
+    constraints: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
+) -> Inputs:
+    """Uses no network and builds nothing. `constraints` and `overrides` are requirements files."""
+    collector = Collector()
+    reader = RequirementsReader(collector)
+    wanted_extras, wanted_groups = split_extras(",".join(extras)), split_extras(",".join(groups))
+    projects = []
+    for source in dict.fromkeys(sources):
+        if project := _open_project(source, collector):
+            project.add_to(collector, wanted_extras, wanted_groups)
+            projects.append(project)
+        elif source.lower().endswith((".yml", ".yaml")):
+            from accelres.inputs.conda import read_environment
+
+            read_environment(source, collector)
+        else:
+            _read_requirements(reader, source, "requirement")
+    for file in constraints:
+        _read_requirements(reader, file, "constraint")
+    for file in overrides:
+        _read_requirements(reader, file, "override")
+    if all(project.declared.extras is not None for project in projects):
+        _reject_unknown("extra", wanted_extras, [name for each in projects for name in each.declared.extras or ()])
+    _reject_unknown("group", wanted_groups, [name for project in projects for name in project.groups])
+    _report_sources_of_dependencies(collector)
+    return collector.finish()
+
+
+def declared_choices(source: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The extras and the groups that can be chosen from a source without building it."""
+    project = _open_project(source, Collector())
+    return (tuple(project.declared.extras or ()), tuple(project.groups)) if project else ((), ())
+
+
+def is_unread_project(demand: Demand, inputs: Inputs) -> bool:
+    """Whether the demand stands for a source that must be built to learn its requirements."""
+    return demand.direct is not None and demand.place.line is None and demand.direct.location in inputs.projects
+
+
+def _open_project(source: str, collector: Collector) -> ProjectSource | None:
+    path = Path(source)
+    name = path.name.lower()
+    if name in ("uv.lock", "poetry.lock", "pipfile", "pipfile.lock") or (
+        name.startswith("pylock.") and name.endswith(".toml")
+    ):
+        raise InputError(
+            f"{source} is not a kind of file that can be locked", "name a pyproject.toml or a requirements file"
+        )
+    is_folder = os.path.isdir(source)  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+    if is_folder and not is_project(path):
+        raise InputError(f"{source} has no pyproject.toml, setup.py or setup.cfg", "name a requirements file in it")
+    if not is_folder and not name.endswith((".toml", ".py", "setup.cfg")):
+        return None
+    from accelres.inputs.pyproject import open_project, open_script
+
+    is_script = not is_folder and name.endswith(".py") and name != "setup.py"
+    return open_script(path, collector) if is_script else open_project(path, collector)
+
+
+def _read_requirements(reader: RequirementsReader, file: str, role: Role) -> None:
+    if file == "-":
+        reader.read_text(_standard_input(), STDIN, role)
+    else:
+        reader.read_file(file, role)
+
+
+@cache
+def _standard_input() -> str:
+    """Kept, since the sources are read once for each profile."""
+    return read_text("-")
+
+
+def _reject_unknown(kind: str, wanted: Iterable[str], declared: Collection[str]) -> None:
+    for name in wanted:
+        if name not in declared:
+            listed = (
+                f"choose from {', '.join(sorted({*declared})[:30])}"
+                if declared
+                else "name a pyproject.toml that has it"
+            )
+            raise InputError(f"no source declares the {kind} `{name}`", suggestion(name, declared, listed))
+
+
+def _report_sources_of_dependencies(collector: Collector) -> None:
+    """uv applies the `[tool.uv.sources]` of a folder that is merely required; pip and accelres do not."""
+    for demand in collector.demands["requirement"]:
+        direct = demand.direct
+        if not (direct and direct.kind == "directory" and direct.location not in collector.projects):
+            continue
+        sources = read_pyproject(Path(direct.location)).get("tool", "uv", "sources")
+        if sources.exists:
+            cause = f"`tool.uv.sources` of the required project {direct.location} is not applied"
+            collector.report(sources.place, cause, f"name {sources.file} as a source too")

@@ -1,0 +1,163 @@
+"""TOML values that know their line, and say so when they have the wrong type."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from accelres.inputs.lines import Line
+from accelres.model.errors import InputError
+from accelres.model.finding import Place
+from accelres.support.text import parse_toml
+
+KeyPath = tuple[str | int, ...]
+Kind = TypeVar("Kind")
+
+_TOKEN = re.compile(
+    r'"""(?:[^"\\]|\\.|"(?!""))*"{3,5}'
+    r"|'''.*?'{3,5}"
+    r'|"(?:[^"\\]|\\.)*"'
+    r"|'[^']*'|#[^\n]*|[\n\[\]{},=.]|[^\s\[\]{},=.#\"']+",
+    re.DOTALL,
+)
+_KIND_NAMES: dict[type, str] = {dict: "a table", list: "a list", str: "a string", bool: "true or false"}
+
+
+class Node(NamedTuple):
+    """A missing key gives a node whose value is None, so lookups can be chained."""
+
+    value: Any
+    path: KeyPath
+    file: str
+    line_of: Mapping[KeyPath, int]
+
+    @classmethod
+    def parse(cls, text: str, file: str) -> Node:
+        return cls(parse_toml(text, file), (), file, _key_lines(text))
+
+    @property
+    def exists(self) -> bool:
+        return self.value is not None
+
+    @property
+    def place(self) -> Place:
+        known = (self.line_of.get(self.path[:length]) for length in range(len(self.path), 0, -1))
+        return Place(self.file, next(filter(None, known), None))
+
+    @property
+    def name(self) -> str:
+        return ".".join(key for key in self.path if isinstance(key, str))
+
+    def get(self, *keys: str) -> Node:
+        node = self
+        for key in keys:
+            node = node._replace(value=node._typed(dict, {}).get(key), path=(*node.path, key))
+        return node
+
+    def table(self) -> dict[str, Node]:
+        return {key: self.get(key) for key in self._typed(dict, {})}
+
+    def entries(self) -> list[Node]:
+        values = self._typed(list, [])
+        return [self._replace(value=value, path=(*self.path, index)) for index, value in enumerate(values)]
+
+    def one_or_more(self) -> list[Node]:
+        return self.entries() if isinstance(self.value, list) or not self.exists else [self]
+
+    def text(self) -> str:
+        return self._typed(str, "")
+
+    def flag(self) -> bool:
+        return self._typed(bool, False)
+
+    def texts(self) -> list[str]:
+        return [entry.text() for entry in self.entries()]
+
+    def lines(self) -> list[Line]:
+        return [Line(entry.text(), entry.place) for entry in self.entries()]
+
+    def error(self, problem: str, hint: str) -> InputError:
+        return InputError(f"`{self.name}` {problem}", hint, self.place)
+
+    def _typed(self, kind: type[Kind], default: Kind) -> Kind:
+        if self.value is None:
+            return default
+        if isinstance(self.value, kind):
+            return self.value
+        found = _KIND_NAMES.get(type(self.value), f"the value {self.value}")
+        raise self.error(f"has {found} where {_KIND_NAMES[kind]} is expected", f"write {_KIND_NAMES[kind]}")
+
+
+def _tokens(text: str) -> Iterator[tuple[str, int]]:
+    line = 1
+    for match in _TOKEN.finditer(text):
+        if not match[0].startswith("#"):
+            yield match[0], line
+            line += match[0].count("\n")
+
+
+def _key_lines(text: str) -> dict[KeyPath, int]:
+    """The line of every key and list entry of valid TOML. Neither tomllib nor tomlkit keeps positions."""
+    lines: dict[KeyPath, int] = {}
+    lengths: dict[KeyPath, int] = {}
+    table: KeyPath = ()
+    key: KeyPath = ()
+    containers: list[tuple[str, KeyPath]] = []
+    expecting = "key"
+    tokens = _tokens(text)
+    for token, line in tokens:
+        inside = containers[-1] if containers else ("", table)
+        if token == "\n":
+            expecting = expecting if containers else "key"
+        elif token == ",":
+            expecting = "key" if inside[0] == "{" else "value"
+        elif token in ("]", "}"):
+            containers, expecting = containers[:-1], "end"
+        elif expecting == "key" and token == "[":
+            table = _header(tokens, lengths)
+            _record(lines, table, line)
+            expecting = "end"
+        elif expecting == "key":
+            key = (*inside[1], *_dotted_key(token, tokens, "="))
+            _record(lines, key, line)
+            expecting = "value"
+        elif expecting == "value":
+            if inside[0] == "[":
+                key = _next_entry(inside[1], lengths)
+                lines[key] = line
+            if token in ("[", "{"):
+                containers.append((token, key))
+            expecting = {"[": "value", "{": "key"}.get(token, "end")
+    return lines
+
+
+def _header(tokens: Iterator[tuple[str, int]], lengths: dict[KeyPath, int]) -> KeyPath:
+    first = next(tokens)[0]
+    is_array = first == "["
+    *parents, last = _dotted_key(next(tokens)[0] if is_array else first, tokens, "]")
+    path: KeyPath = ()
+    for parent in parents:
+        path = (*path, parent)
+        if path in lengths:
+            path = (*path, lengths[path] - 1)
+    return _next_entry((*path, last), lengths) if is_array else (*path, last)
+
+
+def _dotted_key(token: str, tokens: Iterator[tuple[str, int]], end: str) -> list[str]:
+    parts = []
+    while token != end:
+        if token != ".":
+            parts.append(token[1:-1] if token[0] in "\"'" else token)
+        token = next(tokens)[0]
+    return parts
+
+
+def _next_entry(array: KeyPath, lengths: dict[KeyPath, int]) -> KeyPath:
+    lengths[array] = lengths.get(array, 0) + 1
+    return (*array, lengths[array] - 1)
+
+
+def _record(lines: dict[KeyPath, int], path: KeyPath, line: int) -> None:
+    for length in range(1, len(path) + 1):
+        lines.setdefault(path[:length], line)

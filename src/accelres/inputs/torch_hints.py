@@ -1,0 +1,119 @@
+"""What index URLs, local labels and wheel names say about the torch build that a file was written for."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from accelres.inputs.locations import file_name, wheel_release
+from accelres.model.build import is_backend
+from accelres.model.demand import Demand
+
+_OFFICIAL_HOST = re.compile(r"https?://(?:[^/@]*@)?download(?:-r2)?\.pytorch\.org(?::\d+)?(?=/|$)")
+_INDEX_LAYOUT = re.compile(
+    r"(?P<root>.*?/(?:whl|pytorch-wheels))(?:/(?P<channel>test|nightly))?"
+    r"(?:/(?P<backend>cpu|xpu|cu\d{2,3}|rocm\d+(?:\.\d+){1,2}))?(?:/(?P<page>[\w.-]+))?"
+)
+_FLAT_PAGE = re.compile(r"torch_(stable|test|nightly)\.html")
+# These publish their own wheels in folders named like PyTorch's, and mirror nothing.
+_LOOKALIKE = re.compile(r"\.github\.io/|flashinfer|sglang|sgl-project|vllm|llama|gptq|paddle")
+
+_TORCH = re.compile(r"(?:torch[-_]?|(?<![a-z])pt)(\d{1,2}\.\d{1,2}|[12]\d{1,3}(?!\d))(?:\.\d+)?(\.?andhigher)?")
+_BACKEND = re.compile(r"(?<![a-z])(?:cu(?:da)?(\d\d\.\d|\d{2,3})(?!\d)|(rocm\d+(?:\.\d+){1,2})|(cpu|xpu)(?![a-z]))")
+
+
+class TorchIndex(NamedTuple):
+    root: str
+    channel: str
+    backend: str | None
+
+    @property
+    def is_mirror(self) -> bool:
+        return not _OFFICIAL_HOST.match(self.root.lower())
+
+
+class BuiltFor(NamedTuple):
+    torch: str = ""
+    """A specifier; empty when no torch is named."""
+    backend: str | None = None
+    cxx11_abi: bool | None = None
+
+
+def torch_index(url: str) -> TorchIndex | None:
+    """The PyTorch index, or the mirror of it, that an index or find-links URL points into."""
+    url = url.removesuffix("index.html").rstrip("/")
+    official = _OFFICIAL_HOST.match(url.lower())
+    layout = _INDEX_LAYOUT.fullmatch(url.lower()) if "://" in url else None
+    if not layout:
+        return TorchIndex(f"{official[0]}/whl", "stable", None) if official else None
+    page = layout["page"] or ""
+    flat = _FLAT_PAGE.fullmatch(page)
+    if page and not flat and not in_torch_family(page) and (layout["backend"] or not official):
+        return None
+    if not official and (_LOOKALIKE.search(layout["root"]) or not (layout["backend"] or flat)):
+        return None
+    channel = layout["channel"] or (flat[1] if flat else "stable")
+    return TorchIndex(url[: layout.end("root")], channel, layout["backend"])
+
+
+def in_torch_family(name: str) -> bool:
+    from accelres.knowledge.catalogue import catalogue
+
+    return name == "torch" or catalogue().in_family(name)
+
+
+def cuda_backend(version: str) -> str:
+    """`cu121` for 12.1 or 121; only the major, `cu12`, for a CUDA that torch was never built with."""
+    from accelres.knowledge.catalogue import catalogue
+
+    backend = "cu" + "".join(version.split(".")[:2])
+    return backend if backend in catalogue().backends else backend[:4]
+
+
+def exact_version(demand: Demand) -> str:
+    """The one version that the demand admits, by `==` or by naming a wheel; empty if there is none."""
+    if demand.direct:
+        release = wheel_release(file_name(demand.direct.location))
+        return release[1].lower() if release else ""
+    pin = re.search(r"(?:^|,)===?([^,*]+)(?:,|$)", demand.specifier)
+    return pin[1] if pin else ""
+
+
+def built_for(demand: Demand) -> BuiltFor:
+    """What the local label of the demand's version tells, as in `+cu121` or `+cu12torch2.8cxx11abiTRUE`."""
+    label = exact_version(demand).partition("+")[2]
+    if not label:
+        return BuiltFor()
+    if is_backend(label):
+        # A library that does not load torch, such as llama.cpp's, may use another CUDA than torch does.
+        return BuiltFor(backend=label) if in_torch_family(demand.name) else BuiltFor()
+    abi = re.search(r"cxx11\.?abi(true|false)", label)
+    if not abi or (demand.direct and "linux" not in file_name(demand.direct.location)):
+        return _named_in(label)
+    return _named_in(label)._replace(cxx11_abi=abi[1] == "true")
+
+
+def page_built_for(url: str) -> BuiltFor:
+    """What a page of extensions tells, as in `/whl/torch-2.4.0+cu121.html` or `/dist/cu118/torch2.1/`."""
+    path = unquote(url.partition("://")[2].partition("/")[2]).lower()
+    return _named_in(path) if re.search(r"(?<![a-z])torch[-_]?\d+\.\d", path) else BuiltFor()
+
+
+def _named_in(text: str) -> BuiltFor:
+    torch = _TORCH.search(text)
+    if not torch:
+        return BuiltFor()
+    series = torch[1] if "." in torch[1] else _dotted(torch[1], has_patch=torch[0].startswith("torch"))
+    # Extensions load under every patch release of the torch that they were built with.
+    specifier = f">={series}" if torch[2] else f"=={series}.*"
+    backend = _BACKEND.search(text)
+    if not backend:
+        return BuiltFor(specifier)
+    return BuiltFor(specifier, cuda_backend(backend[1]) if backend[1] else backend[2] or backend[3])
+
+
+def _dotted(digits: str, *, has_patch: bool) -> str:
+    """PyG writes torch 2.1 as `pt21` and 1.13 as `pt113`; NATTEN writes 2.4.0 as `torch240`."""
+    minor = digits[1:-1] if has_patch and len(digits) > 2 else digits[1:]
+    return f"{digits[0]}.{minor}"

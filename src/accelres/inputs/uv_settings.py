@@ -1,0 +1,131 @@
+"""The settings of `[tool.uv]`: each is honoured, known not to affect the result, or reported."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from accelres.inputs.collecting import Collector, IndexKind, Role
+from accelres.inputs.declared import checked_range
+from accelres.inputs.lines import Line, parse_line
+from accelres.inputs.syntax import normalise
+from accelres.inputs.toml_nodes import Node
+from accelres.inputs.uv_sources import UvSources
+from accelres.model.build import is_backend
+from accelres.model.demand import BackendHint, DeclaredMetadata
+
+_DEMAND_LISTS: dict[str, Role] = {"constraint-dependencies": "constraint", "override-dependencies": "override"}
+_INDEX_LISTS: dict[str, IndexKind] = {"index-url": "default", "extra-index-url": "extra", "find-links": "flat"}
+_READ_ELSEWHERE = {"sources", "index", "workspace", "dev-dependencies", "conflicts"}
+# About the tool itself, about installing, or about locking for several platforms at once.
+_WITHOUT_EFFECT = re.compile(
+    r"(no-)?(cache|concurrent|publish|python-(preference|downloads|install)|emit|compile|link|native|system|preview)\b.*"
+    r"|package|managed|required-version|(required-)?environments|fork-strategy|build-backend|add-bounds|offline"
+    r"|trusted-publishing|check-url|keyring-provider|reinstall.*|generate-hashes|universal|dependency-groups"
+)
+_FOR_BUILDS = re.compile(r"no-build-isolation.*|extra-build-.*|build-constraint-dependencies|config-settings.*")
+_AS_ACCELRES_BEHAVES = {
+    "resolution": ("highest",),
+    "index-strategy": ("first-index",),
+    "prerelease": ("if-necessary-or-explicit", "if-necessary", "explicit"),
+    "torch-backend": ("auto",),
+}
+_ADVICE = {
+    "resolution": "the newest versions that fit are taken",
+    "index-strategy": "a package comes from the first index that has it",
+    "exclude-newer": "give a date, such as 2025-06-30",
+    "exclude-newer-package": "cap those packages with constraints",
+    "python-version": "pass --python-version",
+    "python-platform": "pass --python-platform",
+}
+
+
+def apply_uv_settings(uv: Node, collector: Collector, sources: UvSources) -> None:
+    for key, node in uv.table().items():
+        if key == "pip":
+            apply_uv_settings(node, collector, sources)
+        elif _honour(key, node, collector, sources) or key in _READ_ELSEWHERE or _WITHOUT_EFFECT.fullmatch(key):
+            continue
+        elif _FOR_BUILDS.fullmatch(key):
+            collector.report(node.place, f"`{node.name}` is about building, and is not kept in the lock", None, "note")
+        elif key == "default-groups":
+            collector.report(node.place, f"`{node.name}` is not applied", "choose groups with --group", "note")
+        elif node.value is not False and node.value not in _AS_ACCELRES_BEHAVES.get(key, ()):
+            collector.report(node.place, f"`{node.name}` is not applied", _ADVICE.get(key))
+
+
+def reject_conflicting_choices(uv: Node, extras: Collection[str], groups: Collection[str]) -> None:
+    for conflict in uv.get("conflicts").entries():
+        chosen = [
+            f"--{kind} {name}"
+            for item in conflict.entries()
+            for kind, selected in (("extra", extras), ("group", groups))
+            if (name := normalise(item.get(kind).text())) in selected and not item.get("package").exists
+        ]
+        if len(chosen) > 1:
+            raise conflict.error(f"forbids {' together with '.join(chosen)}", "choose one of them")
+
+
+def _honour(key: str, node: Node, collector: Collector, sources: UvSources) -> bool:
+    folder = Path(node.file).parent
+    if key in _DEMAND_LISTS or key == "exclude-dependencies":
+        for entry in node.entries():
+            if isinstance(entry.value, dict):
+                collector.report(entry.place, f"an entry of `{node.name}` for one dependant is not applied")
+            elif key in _DEMAND_LISTS:
+                _add_demand(entry, _DEMAND_LISTS[key], collector, sources)
+            else:
+                collector.exclusions.append(normalise(entry.text()))
+    elif key in _INDEX_LISTS:
+        for entry in node.one_or_more():
+            collector.add_index(entry.text(), _INDEX_LISTS[key], entry.place, folder)
+    elif key == "dependency-metadata":
+        collector.declared_metadata += map(_declared_metadata, node.entries())
+    elif key in ("no-build", "no-build-package", "only-binary"):
+        collector.only_binary += _packages(node)
+    elif key in ("no-binary", "no-binary-package"):
+        collector.no_binary += _packages(node)
+    elif key == "no-index":
+        collector.no_index |= node.flag()
+    elif key == "prerelease" and node.text() == "allow":
+        collector.pre = True
+    elif key == "torch-backend" and is_backend(node.text()):
+        collector.hints.append(BackendHint(node.text(), node.place))
+    elif key == "exclude-newer" and re.match(r"\d{4}-\d\d-\d\d", str(node.value)):
+        collector.exclude_newer = str(node.value).replace(" ", "T")
+    else:
+        return False
+    return True
+
+
+def _add_demand(entry: Node, role: Role, collector: Collector, sources: UvSources) -> None:
+    demand = parse_line(Line(entry.text(), entry.place), (Path(entry.file).parent,))
+    if not demand.name:
+        raise entry.error("has an entry that names no package", f"write NAME @ {demand}")
+    if role == "override":
+        sources.add(demand, role)
+    else:
+        collector.add(demand, role)
+
+
+def _packages(node: Node) -> list[str]:
+    if isinstance(node.value, bool):
+        return [":all:"] if node.value else []
+    return [normalise(name) for name in node.texts() if name != ":none:"]
+
+
+def _declared_metadata(entry: Node) -> DeclaredMetadata:
+    name, version, python = entry.get("name").text(), entry.get("version"), entry.get("requires-python")
+    if not name:
+        raise entry.error("has an entry without a `name`", "add one")
+    lines = entry.get("requires-dist").lines()
+    for line in lines:
+        parse_line(line, (Path(entry.file).parent,))
+    return DeclaredMetadata(
+        normalise(name),
+        checked_range(Line(f"=={version.text()}", version.place)) if version.exists else "",
+        tuple(line.text for line in lines),
+        tuple(entry.get("provides-extra").texts() or entry.get("provides-extras").texts()),
+        checked_range(Line(python.text(), python.place)),
+    )

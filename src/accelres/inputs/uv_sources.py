@@ -1,0 +1,184 @@
+"""`[tool.uv.sources]` and `[[tool.uv.index]]`: where a project's requirements come from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+
+from accelres.inputs.collecting import Collector, IndexKind, Role
+from accelres.inputs.declared import all_of
+from accelres.inputs.evaluate import check_marker
+from accelres.inputs.locations import locate, relative_path
+from accelres.inputs.mistakes import suggestion
+from accelres.inputs.project import has_file, read_pyproject
+from accelres.inputs.syntax import normalise
+from accelres.inputs.toml_nodes import Node
+from accelres.inputs.torch_hints import torch_index
+from accelres.model.demand import Demand
+from accelres.model.release import Direct
+
+_EXTRA_TEST = re.compile(r"""\bextra\s*([=!])=\s*["']([^"']*)["']""")
+
+
+class UvSources:
+    """A workspace member inherits the sources and indexes of the workspace's root."""
+
+    def __init__(self, uv: Node, collector: Collector, extras: Collection[str], groups: Collection[str]) -> None:
+        self._collector = collector
+        self._extras, self._groups = extras, groups
+        self._workspace = _workspace_of(uv)
+        tables = [uv] if self._workspace in (None, uv) else [uv, self._workspace or uv]
+        self._sources = {
+            normalise(name): node for table in reversed(tables) for name, node in table.get("sources").table().items()
+        }
+        self._indexes = [index for table in tables for index in table.get("index").entries()]
+        if tables[-1].file != uv.file:
+            collector.files.append(tables[-1].file)
+
+    def add(self, demand: Demand, role: Role = "requirement") -> None:
+        """Add the demand, and what its sources make of it."""
+        demand = demand._replace(marker=self._without_extras(demand.marker))
+        sources = self._chosen(demand.name) if not demand.direct else []
+        needs_plain = True
+        for source in sources:
+            marker = self._marker(source)
+            narrowed = demand._replace(marker=all_of(demand.marker, marker))
+            if source.get("index").exists:
+                self._bind(narrowed, source)
+            elif direct := self._located(narrowed, source):
+                self._collector.add(direct, role)
+                needs_plain = needs_plain and bool(marker)
+        if needs_plain:
+            self._collector.add(demand, role)
+
+    def finish(self) -> None:
+        """Add the indexes that any package may come from, and the workspace members that other members need."""
+        has_backend = any(
+            hint.place.file == index.file for hint in self._collector.hints for index in self._indexes[:1]
+        )
+        for index in self._indexes:
+            url = index.get("url")
+            if not url.text():
+                raise index.error("has no `url`", "add one")
+            is_torchs = torch_index(url.text()) is not None
+            if index.get("explicit").flag() or (is_torchs and has_backend):
+                continue
+            has_backend |= is_torchs
+            kind: IndexKind = "default" if index.get("default").flag() else "extra"
+            self._collector.add_index(url.text(), "flat" if _is_flat(index) else kind, url.place, _folder(index))
+        required = {demand.name for demand in self._collector.demands["requirement"]}
+        if required & self._members.keys():
+            for name in sorted(self._sources.keys() - required):
+                self._add_for_members(Demand(name, "", self._sources[name].place))
+
+    def _add_for_members(self, demand: Demand) -> None:
+        if self._chosen(demand.name):
+            self.add(demand, "constraint")
+
+    def _chosen(self, name: str) -> list[Node]:
+        return [
+            source
+            for source in (self._sources[name].one_or_more() if name in self._sources else ())
+            if normalise(source.get("extra").text()) in ("", *self._extras)
+            and normalise(source.get("group").text()) in ("", *self._groups)
+        ]
+
+    def _marker(self, source: Node) -> str | None:
+        marker = self._without_extras(source.get("marker").text())
+        try:
+            check_marker(marker or "")
+        except ValueError as error:
+            raise source.error(f"is not usable: {error}", "correct the marker") from None
+        return marker
+
+    def _without_extras(self, marker: str | None) -> str | None:
+        """The extras are chosen by now, so each test of one becomes a test that always holds, or never."""
+
+        def constant(test: re.Match[str]) -> str:
+            return "os_name != ''" if (normalise(test[2]) in self._extras) == (test[1] == "=") else "os_name == ''"
+
+        return _EXTRA_TEST.sub(constant, marker) if marker else None
+
+    def _bind(self, demand: Demand, source: Node) -> None:
+        name = source.get("index").text()
+        indexes = {index.get("name").text(): index for index in reversed(self._indexes)}
+        if name not in indexes:
+            fix = suggestion(name, indexes, "declare it in a [[tool.uv.index]] table")
+            raise source.error(f"names the index {name!r}, which is not declared", fix)
+        url = indexes[name].get("url").text()
+        if _is_flat(indexes[name]) and not torch_index(url):
+            self._collector.add_index(url, "flat", source.place, _folder(indexes[name]))
+            return
+        self._collector.bind(demand, url, source.place, _folder(indexes[name]))
+        if source.get("marker").exists and not torch_index(url):
+            cause = f"{demand.name} is taken from the index {name!r} whether or not the source's marker holds"
+            self._collector.report(source.place, cause, severity="note")
+
+    def _located(self, demand: Demand, source: Node) -> Demand | None:
+        demand = demand._replace(specifier="", place=source.place)
+        if source.get("workspace").value:
+            if demand.name not in self._members:
+                raise source.error("names no member of the workspace", "add its folder to tool.uv.workspace.members")
+            editable = source.get("editable").value is not False
+            return demand._replace(direct=Direct("directory", relative_path(self._members[demand.name]), editable))
+        git = source.get("git").text()
+        location = f"git+{git.removeprefix('git+')}" if git else source.get("url").text() or source.get("path").text()
+        if not location:
+            raise source.error("names no source", "give one of index, git, url, path or workspace")
+        if subdirectory := source.get("subdirectory").text():
+            location += f"{'&' if '#' in location else '#'}subdirectory={subdirectory}"
+        try:
+            found = locate(location, editable=source.get("editable").flag(), base=_folder(source))
+        except ValueError as error:
+            raise source.error(f"is not usable: {error}", "correct it") from None
+        revision = source.get("rev").text() or source.get("tag").text() or source.get("branch").text()
+        direct = found.direct._replace(revision=revision) if git and revision else found.direct
+        return demand._replace(direct=direct, hashes=found.hashes)
+
+    @cached_property
+    def _members(self) -> dict[str, Path]:
+        if not self._workspace:
+            return {}
+        folders = _member_folders(self._workspace)
+        return {normalise(read_pyproject(folder).get("project", "name").text()): folder for folder in folders}
+
+
+def _folder(node: Node) -> Path:
+    return Path(node.file).parent
+
+
+def _is_flat(index: Node) -> bool:
+    return index.get("format").text() == "flat"
+
+
+def _workspace_of(uv: Node) -> Node | None:
+    """The `[tool.uv]` of the workspace's root. Folders above are searched only if a source refers to a workspace."""
+    if uv.get("workspace").exists:
+        return uv
+    sources = (source for node in uv.get("sources").table().values() for source in node.one_or_more())
+    if not any(source.get("workspace").value for source in sources):
+        return None
+    for parent in _folder(uv).resolve().parents:
+        root = read_pyproject(Path(relative_path(parent))).get("tool", "uv")
+        if root.get("workspace").exists:
+            return root
+    return None
+
+
+def _member_folders(uv: Node) -> list[Path]:
+    root = _folder(uv)
+
+    def matching(key: str) -> set[Path]:
+        patterns = uv.get("workspace", key)
+        try:
+            return {path for pattern in patterns.texts() if pattern.strip("./") for path in root.glob(pattern)}
+        except (ValueError, NotImplementedError, OSError):
+            raise patterns.error("has a pattern that is not usable", "write relative ones, like packages/*") from None
+
+    return [
+        folder
+        for folder in sorted({root} | matching("members") - matching("exclude"))
+        if has_file(folder, "pyproject.toml")
+    ]
