@@ -1,0 +1,142 @@
+"""What is installed in an environment, read from its files. Nothing is imported."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.utils import canonicalize_name
+
+from accelres.host.interpreter import Interpreter
+from accelres.host.readers.torch import backend_of, read_version_file
+from accelres.model.build import Build, is_backend
+from accelres.model.release import Direct, Installed
+from accelres.support.text import decode
+
+_METADATA_FOLDERS = (".dist-info", ".egg-info")
+
+
+def installed_packages(interpreter: Interpreter) -> dict[str, Installed]:
+    """By normalised name. Of two copies, the one that imports find first."""
+    found: dict[str, Installed] = {}
+    for package in every_distribution(interpreter):
+        found.setdefault(package.name, package)
+    return found
+
+
+def every_distribution(interpreter: Interpreter, prefix: str = "") -> Iterator[Installed]:
+    """Shadowed copies too, in import order; only those whose folder name starts with `prefix`."""
+    for folder in _search_path(interpreter):
+        for name in _names_in(folder):
+            wanted = name.endswith(_METADATA_FOLDERS) and name.lower().startswith(prefix)
+            if wanted and (package := _read_distribution(folder / name)):
+                yield package
+
+
+def installed_torch(interpreter: Interpreter) -> Build | None:
+    torch = next((found for found in every_distribution(interpreter, "torch") if found.name == "torch"), None)
+    if torch is None:
+        return None
+    folders = (Path(torch.path).parent, *_search_path(interpreter))
+    source = next(filter(None, (_text(folder / "torch" / "version.py") for folder in folders)), "")
+    reading = read_version_file(source)
+    if is_backend(torch.version.partition("+")[2]) or not reading.torch:
+        reading = reading._replace(torch=torch.version)
+    if not source:
+        reading = reading._replace(torch_cuda=_cuda_required_by(torch))
+    return Build(torch.version, backend_of(reading), "environment")
+
+
+def is_vendor_build(build: Build, installed: Mapping[str, Installed]) -> bool:
+    """Whether no index could put this torch back: an image's, conda's, a distribution's or one built from source."""
+    release, _, label = build.version.partition("+")
+    if (label and not is_backend(label)) or re.search(r"a\d+$", release):
+        return True
+    torch = installed.get("torch")
+    if torch is None:
+        return False
+    from_source = torch.direct is not None and torch.direct.kind != "archive"
+    by_other_means = torch.installer not in ("", "pip", "uv") and not torch.installer.lower().startswith("poetry")
+    unofficial_rocm = build.family == "rocm" and not label
+    return from_source or by_other_means or unofficial_rocm or torch.path.endswith(".egg-info")
+
+
+def _cuda_required_by(torch: Installed) -> str | None:
+    pins = "\n".join(torch.requires_dist)
+    match = re.search(r"(?m)^(?:nvidia-cuda-runtime|cuda-toolkit)[^=\n]*==(\d+\.\d+)", pins)
+    return match[1] if match else None
+
+
+def _search_path(interpreter: Interpreter) -> list[Path]:
+    """PYTHONPATH, which cluster modules set, then each site folder followed by what its `.pth` files add."""
+    folders = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    for site in interpreter.import_order or interpreter.site_packages:
+        folders.append(site)
+        for name in _names_in(site):
+            if name.endswith(".pth"):
+                lines = (line.strip() for line in _text(site / name).splitlines())
+                folders += (site / line for line in lines if line and not line.startswith(("#", "import")))
+    return list({os.path.realpath(folder): folder for folder in folders}.values())
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))  # noqa: PTH208 - a Path for each of several hundred entries is slow
+    except (OSError, ValueError):
+        return []
+
+
+def _text(path: Path) -> str:
+    """Empty if unreadable: one damaged package must not hide the others."""
+    try:
+        return decode(path.read_bytes())
+    except OSError:
+        return ""
+
+
+def _read_distribution(path: Path) -> Installed | None:
+    text = _text(path / "METADATA") or _text(path / "PKG-INFO") or _text(path)
+    fields: dict[str, list[str]] = {}
+    for key, value in re.findall(r"(?m)^([\w-]+): *(.*)", text.partition("\n\n")[0]):
+        fields.setdefault(key.lower(), []).append(value.strip())
+    if "name" not in fields or "version" not in fields:
+        return None
+    return Installed(
+        name=canonicalize_name(fields["name"][0]),
+        version=fields["version"][0],
+        requires_dist=tuple(fields.get("requires-dist") or _egg_requirements(_text(path / "requires.txt"))),
+        extras=tuple(fields.get("provides-extra", ())),
+        installer=_text(path / "INSTALLER").strip(),
+        direct=_read_direct(_text(path / "direct_url.json")),
+        path=str(path),
+    )
+
+
+def _egg_requirements(text: str) -> Iterator[str]:
+    """`requires.txt` groups lines under `[extra:marker]` headings."""
+    markers: list[str] = []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            markers = [part for part in (marker and f"({marker})", extra and f'extra == "{extra}"') if part]
+        else:
+            yield f"{line} ; {' and '.join(markers)}" if markers else line
+
+
+def _read_direct(text: str) -> Direct | None:
+    try:
+        record = json.loads(text)
+        url, subdirectory = record["url"], record.get("subdirectory")
+        if url.startswith("file://"):
+            url = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(url.removeprefix("file://")))
+        if "vcs_info" in record:
+            return Direct("git", record["url"], revision=record["vcs_info"].get("commit_id"), subdirectory=subdirectory)
+        if "dir_info" in record:
+            return Direct("directory", url, bool(record["dir_info"].get("editable")), subdirectory=subdirectory)
+        return Direct("archive", url, subdirectory=subdirectory)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None

@@ -1,0 +1,81 @@
+"""The files, commands and variables that probes look at, and what a probe hands back."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from accelres.model.errors import HostError
+from accelres.model.finding import Finding
+from accelres.model.target import Gpu
+
+NAME_IT = "or name the target yourself: --gpu NAME (--gpu none for the CPU), or --profile FILE"
+
+
+class Detection(NamedTuple):
+    gpus: tuple[Gpu, ...] = ()
+    driver: str | None = None
+    cuda_compat: str | None = None
+    rocm: str | None = None
+    cuda_toolkit: str | None = None
+    jetpack: str | None = None
+    source: str = ""
+    """The probe that answered."""
+    findings: tuple[Finding, ...] = ()
+
+
+class Answer(NamedTuple):
+    status: int
+    text: str
+    """Both streams, since tools differ in where they complain."""
+
+
+class Machine(NamedTuple):
+    root: Path = Path("/")
+    system: str = sys.platform
+    variables: Mapping[str, str] = os.environ
+    time_limit: float = 20
+    """Seconds. A cold nvidia-smi on a node with eight GPUs takes several."""
+
+    def path(self, name: str) -> Path:
+        return self.root / name.lstrip("/")
+
+    def read(self, name: str | Path) -> str:
+        try:
+            return (self.path(name) if isinstance(name, str) else name).read_text("utf-8", errors="replace")
+        except OSError:
+            return ""
+
+    def glob(self, pattern: str) -> list[Path]:
+        try:
+            return sorted(self.root.glob(pattern.lstrip("/")))
+        except OSError:
+            return []
+
+    def find(self, command: str, *folders: str) -> str | None:
+        """On PATH, else in one of the usual folders."""
+        import shutil
+
+        places = [self.variables.get("PATH", ""), *(str(self.path(folder)) for folder in folders if folder)]
+        return shutil.which(command, path=os.pathsep.join(filter(None, places)))
+
+    def run(self, *command: str) -> Answer:
+        import subprocess
+
+        try:
+            child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=self.variables
+            )
+        except OSError as error:
+            return Answer(127, f"cannot start: {error.strerror}")
+        try:
+            output, _ = child.communicate(timeout=self.time_limit)
+        except subprocess.TimeoutExpired:
+            # A process stuck inside a driver survives the kill, so it is not waited for.
+            child.kill()
+            message = f"{Path(command[0]).name} gave no answer in {self.time_limit:g} s; the GPU driver may be stuck"
+            raise HostError(message, f"check the driver, {NAME_IT}") from None
+        return Answer(child.returncode, output.decode("utf-8", "replace"))

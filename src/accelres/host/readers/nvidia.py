@@ -1,0 +1,98 @@
+"""nvidia-smi in its several forms, the kernel module's version, nvcc and a Jetson's release file."""
+
+from __future__ import annotations
+
+import re
+
+from accelres.host.reading import VERSION, Reading, every, first
+from accelres.knowledge.gpus import jetpack_of
+
+DRIVER = r"\d{3,4}(?:\.\d+){1,2}"
+FAILURES = {
+    "unsupported-field": "is not a valid field to query",
+    "driver-library-mismatch": "Driver/library version mismatch",
+    "driver-unreachable": "couldn't communicate with the NVIDIA driver",
+    "no-devices": "No devices were found",
+    "nvml-failed": "Failed to initialize NVML",
+    "device-lost": "Unable to determine the device handle",
+}
+_CAPABILITY = r"\d{1,2}\.\d"
+# |   0  NVIDIA A100-SXM4-80GB          On  |   00000000:07:00.0 Off |
+_BANNER_ROW = r"^\| +\d+ +([A-Za-z][^|\n]*?) (?:On|Off|N/A|WDDM|TCC|MCDM|ERR!) *\|"
+
+
+def read_smi(text: str) -> Reading:
+    """The banner, `--version`, `-q` or `-L`. The number after `NVIDIA-SMI` is the program's own and is not read."""
+    names = (
+        every(_BANNER_ROW, text)
+        or every(r"^GPU \d+: ([^\n(]+(?:\(nvgpu\) )?)\(UUID", text)
+        or (every(r"^Product Name *: (.+)", text) if "NVSMI LOG" in text else ())
+    )
+    if not names and not re.search(r"NVIDIA-SMI (\d|version)|NVSMI LOG", text):
+        return Reading(error=next((error for error, words in FAILURES.items() if words in text), None))
+    return Reading(
+        vendor="nvidia",
+        names=names,
+        driver=first(rf"(?i)(?:Driver|KMD) Version *: *({DRIVER})", text),
+        driver_cuda=first(rf"(?i)CUDA (?:UMD )?Version *: *({VERSION})", text),
+        mig=bool(re.search(r"MIG devices:| Enabled \|", text)) or None,
+        jetson="(nvgpu)" in text or None,
+        os="windows" if re.search(r" (WDDM|TCC|MCDM) *\|", text) else None,
+    )
+
+
+def read_smi_query(text: str) -> Reading:
+    """`--query-gpu=... --format=csv`: columns by their header, or by their shape under `noheader`."""
+    rows = [[cell.strip() for cell in line.split(",")] for line in text.splitlines() if line]
+    start = next((at for at, row in enumerate(rows) if {"name", "gpu_name", "compute_cap"} & set(row)), None)
+    if start is None:
+        records = [record for row in rows if len(row) > 1 and (record := _by_shape(row))]
+    else:
+        header = [column.removeprefix("gpu_") for column in rows[start]]
+        records = []
+        for row in rows[start + 1 :]:
+            if len(row) != len(header):
+                break
+            records.append(dict(zip(header, row, strict=True)))
+    capabilities = tuple(first(rf"^({_CAPABILITY})$", record.get("compute_cap", "")) or "" for record in records)
+    names = tuple(record["name"] for record in records if "name" in record)
+    if not any(capabilities) and not any(re.search(r"\d|nvgpu|TITAN|Thor", name) for name in names):
+        return Reading()
+    return Reading(
+        vendor="nvidia",
+        names=names,
+        compute_caps=capabilities if any(capabilities) else (),
+        driver=first(rf"^({DRIVER})$", records[0].get("driver_version") or records[0].get("kmd_version", "")),
+    )
+
+
+def _by_shape(row: list[str]) -> dict[str, str]:
+    shapes = {
+        "name": r"(NVIDIA|Tesla|Quadro|GeForce) [\w ()-]{2,60}",
+        "driver_version": DRIVER,
+        "compute_cap": _CAPABILITY,
+    }
+    record = {column: cell for column, shape in shapes.items() for cell in row if re.fullmatch(shape, cell)}
+    return record if len(record) > 1 else {}
+
+
+def read_kernel_module(text: str) -> Reading:
+    """`/proc/driver/nvidia/version`."""
+    line = first(r"^NVRM version:(.*)", text)
+    if line is None:
+        return Reading()
+    return Reading(vendor="nvidia", driver=first(rf" ({DRIVER})\b", line), open_module="Open Kernel" in line)
+
+
+def read_nvcc(text: str) -> Reading:
+    match = re.search(rf"Cuda compilation tools, release ({VERSION}), V({VERSION})", text)
+    return Reading(toolkit_cuda=match[1], toolkit_cuda_full=match[2]) if match else Reading()
+
+
+def read_tegra_release(text: str) -> Reading:
+    """`# R36 (release), REVISION: 4.3, ...`."""
+    match = re.search(rf"# R(\d+) \(release\), REVISION: ({VERSION})", text)
+    if match is None:
+        return Reading()
+    l4t = f"{match[1]}.{match[2]}"
+    return Reading(vendor="nvidia", jetson=True, l4t=l4t, jetpack=jetpack_of(l4t))

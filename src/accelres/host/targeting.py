@@ -1,0 +1,214 @@
+"""Decide what a command is for: options, then a profile, then the lock's record, then this machine."""
+
+from __future__ import annotations
+
+import os
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from accelres.host.interpreter import Interpreter, find_python, read_interpreter
+from accelres.host.profile import QUERY, VERSION_FIELDS, Profile, read_profile
+from accelres.host.values import VENDOR_NAMES, checked_version, one_fleet
+from accelres.knowledge.gpus import gpu_named, needs_arm
+from accelres.model.errors import InputError
+from accelres.model.finding import Finding
+from accelres.model.platform import Platform
+from accelres.model.settings import Settings
+from accelres.model.target import Gpu, Target
+
+# The vendors that each option can describe. A CUDA toolkit beside an AMD GPU matters: some builds trip over it.
+_OPTION_VENDORS = {
+    "driver": ("nvidia",),
+    "cuda_compat": ("nvidia",),
+    "rocm": ("amd",),
+    "cuda_toolkit": ("nvidia", "amd", "intel"),
+}
+_SITE_VARIABLES = (
+    *("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "CUDA_VERSION", "CUDA_HOME", "CUDA_PATH"),
+    *("TORCH_CUDA_ARCH_LIST", "ROCM_PATH", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "PYTORCH_ROCM_ARCH"),
+    *("SLURM_JOB_ID", "SLURM_CONF", "PBS_JOBID", "LSF_ENVDIR"),
+)
+_SITE_COMMANDS = {
+    "nvcc": "a CUDA toolkit",
+    "hipcc": "a ROCm toolkit",
+    **dict.fromkeys(("sbatch", "qsub", "bsub"), "a batch scheduler"),
+}
+
+
+class ChosenTarget(NamedTuple):
+    target: Target
+    findings: tuple[Finding, ...] = ()
+    detected: bool = False
+    """Whether the hardware is this machine's."""
+    source: str = ""
+    """Where the hardware came from: `--gpu`, a file, `the lock`, or the probe that answered."""
+
+
+def choose_target(settings: Settings, *, profile: str | None = None, recorded: Target | None = None) -> ChosenTarget:
+    return _Choice(settings, profile, recorded).make()
+
+
+def looks_like_gpu_site() -> str | None:
+    """A sign that this machine prepares work for GPUs, worded as a clause: `a CUDA toolkit is installed (nvcc)`."""
+    import shutil
+
+    for variable in _SITE_VARIABLES:
+        if os.environ.get(variable, "").lower() not in ("", "-1", "void", "none"):
+            return f"{variable} is set"
+    for command, what in _SITE_COMMANDS.items():
+        if shutil.which(command):
+            return f"{what} is installed ({command})"
+    toolkit = next((folder for folder in ("/usr/local/cuda", "/opt/rocm") if Path(folder).is_dir()), None)
+    return f"a GPU toolkit is installed ({toolkit})" if toolkit else None
+
+
+def named_gpus(names: tuple[str, ...]) -> tuple[Gpu, ...] | None:
+    """What `--gpu` says: nothing for `auto` or no name, an empty fleet for `none`."""
+    words = [word.strip() for name in names for word in name.split(",")]
+    special = {word.lower().replace("cpu", "none") for word in words} & {"auto", "none"}
+    if special and len({word.lower() for word in words}) > 1:
+        message = f"{min(special)!r} cannot be combined with another GPU"
+        raise InputError(message, "for one lock each, repeat --profile instead", "--gpu")
+    if not words or "auto" in special:
+        return None
+    return () if special else one_fleet(map(gpu_named, words), "--gpu")
+
+
+class _Choice:
+    def __init__(self, settings: Settings, file: str | None, recorded: Target | None) -> None:
+        self.settings = settings
+        self.file = file
+        self.recorded = recorded
+        self.profile = read_profile(file) if file else Profile()
+        self.findings: list[Finding] = []
+        self.detected = False
+
+    def make(self) -> ChosenTarget:
+        options = {
+            field: checked_version(field, value, _option(field))
+            for field in _OPTION_VENDORS
+            if (value := getattr(self.settings, field)) is not None
+        }
+        hardware, source = self._hardware()
+        gpus = hardware.gpus or ()
+        versions: dict[str, Any] = {field: getattr(hardware, field) if gpus else None for field in VERSION_FIELDS}
+        versions |= self._applicable(options, gpus)
+        if not gpus and (self.detected or (hardware.pasted and not self.settings.gpu)):
+            self._warn_of_no_gpu()
+        platform = self._platform(gpus)
+        if platform.system == "macos" and platform.machine != "aarch64" and self.detected:
+            gpus = ()
+        target = Target(self._python(), platform, gpus, **versions)
+        return ChosenTarget(target, tuple(self.findings), self.detected, source)
+
+    def _hardware(self) -> tuple[Profile, str]:
+        named = named_gpus(self.settings.gpu)
+        if named is not None:
+            vendors = {gpu.vendor for gpu in (*named, *(self.profile.gpus or ()))}
+            return (self.profile if len(vendors) == 1 else Profile())._replace(gpus=named), "--gpu"
+        if self.file and not self.settings.gpu:
+            self._require_architectures()
+            return self.profile, self.file
+        if self.recorded and not self.settings.gpu:
+            return _hardware_of(self.recorded), "the lock"
+        from accelres.host.detection import detect
+
+        found = detect()
+        self.detected = True
+        self.findings += found.findings
+        return _hardware_of(found._replace(gpus=one_fleet(found.gpus, None))), found.source
+
+    def _require_architectures(self) -> None:
+        hint = f"add --gpu NAME, or paste the output of rocminfo or of: {QUERY}"
+        if self.profile.gpus is None:
+            raise InputError("it does not say which GPU the machine has", hint, self.file)
+        for gpu in self.profile.gpus:
+            if gpu.vendor in ("nvidia", "amd") and not gpu.arch:
+                name = repr(gpu.name) if gpu.name else "its GPU"
+                raise InputError(f"it does not give the architecture of {name}", hint, self.file)
+
+    def _applicable(self, options: dict[str, str], gpus: tuple[Gpu, ...]) -> dict[str, str]:
+        for field in options:
+            vendors = _OPTION_VENDORS[field]
+            if gpus and gpus[0].vendor in vendors:
+                continue
+            meant = f"{_option(field)} describes an {VENDOR_NAMES[vendors[0]]} machine"
+            if gpus:
+                raise InputError(f"{meant}, but the GPU is {gpus[0]}", f"drop {_option(field)}, or change --gpu")
+            if self.detected:
+                raise InputError(f"{meant}, but no GPU was seen here", "name the GPU too, with --gpu")
+            self.findings.append(Finding("target-option", "warning", f"{meant}; with no GPU it is ignored"))
+        return options if gpus else {}
+
+    def _warn_of_no_gpu(self) -> None:
+        backend = self.settings.torch_backend
+        if backend == "cpu":
+            return
+        outcome = "the target is the CPU" if backend in ("auto", "pypi") else f"{backend} is not checked against one"
+        cause = f"no GPU was seen {'on this machine' if self.detected else f'in {self.file}'}, so {outcome}"
+        if self.detected and (sign := looks_like_gpu_site()):
+            cause += f"; yet {sign}, as on a login node or in an image build"
+        fix = "name the GPU that this will run on (--gpu h100), or confirm the CPU with --gpu none"
+        self.findings.append(Finding("no-gpu", "warning", cause, fix))
+
+    @cached_property
+    def _active(self) -> Interpreter:
+        return read_interpreter(find_python(self.settings.python) or Path(sys.executable))
+
+    def _python(self) -> str:
+        if self.settings.python_version is not None:
+            return checked_version("python", self.settings.python_version, "--python-version")
+        stated = self.profile.python or (self.recorded and self.recorded.python)
+        if stated and not self.settings.python:
+            return stated
+        return checked_version("python", self._active.python, self._active.executable)
+
+    def _platform(self, gpus: tuple[Gpu, ...]) -> Platform:
+        if self.settings.python_platform is not None:
+            return self._stated(Platform.parse(self.settings.python_platform), gpus)
+        if self.detected:
+            here, before = self._active.platform, self.recorded and self.recorded.platform
+            return before if before and before.key == here.key else here
+        if self.profile.platform and not self.settings.gpu:
+            return self._stated(self.profile.platform, gpus)
+        if self.recorded and not self.file and not self.settings.gpu:
+            return self.recorded.platform
+        default = self.profile.platform or (self.recorded.platform if self.recorded else self._active.platform)
+        implied = _platform_for(gpus, default)
+        if implied != default:
+            cause = f"{gpus[0]} does not run on {default}, so the platform is taken to be {implied}"
+            self.findings.append(Finding("platform-implied", "note", cause, "name another with --python-platform"))
+        return implied
+
+    def _stated(self, platform: Platform, gpus: tuple[Gpu, ...]) -> Platform:
+        usual = _platform_for(gpus, platform)
+        if usual == platform:
+            return platform
+        message, hint = f"{gpus[0]} does not run on {platform}", f"use --python-platform {usual}, or change --gpu"
+        if "macos" in (usual.system, platform.system):
+            raise InputError(message, hint)
+        self.findings.append(Finding("platform-unusual", "warning", message, hint))
+        return platform
+
+
+def _platform_for(gpus: tuple[Gpu, ...], default: Platform) -> Platform:
+    """`default` if these GPUs are found there, else where they are."""
+    if not gpus:
+        return default
+    if gpus[0].vendor == "apple":
+        wanted = Platform("macos", "aarch64")
+    elif all(map(needs_arm, gpus)):
+        wanted = Platform("linux", "aarch64")
+    else:
+        return Platform("linux", "x86_64") if default.system == "macos" else default
+    return default if default.key == wanted.key else wanted
+
+
+def _hardware_of(described: Any) -> Profile:
+    return Profile(described.gpus, **{field: getattr(described, field) for field in VERSION_FIELDS})
+
+
+def _option(field: str) -> str:
+    return "--" + field.replace("_", "-")

@@ -1,0 +1,49 @@
+"""Check the parts of a target that people type."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from accelres.model.errors import InputError
+from accelres.model.target import Gpu
+
+OLDEST_PYTHON = (3, 8)
+_CUDA = r"(?:9|1\d)\.\d(?:\.\d+)?"
+# Field: (its shape, what it is, an example).
+_SHAPES = {
+    "driver": (r"[1-9]\d{2,3}(?:\.\d{1,3}){0,2}", "an NVIDIA driver version", "570.86.15"),
+    "cuda_compat": (_CUDA, "a CUDA version", "12.8"),
+    "cuda_toolkit": (_CUDA, "a CUDA version", "12.8"),
+    "rocm": (r"(?:[3-9]|1\d)(?:\.\d{1,2}){1,2}", "a ROCm version", "6.4.1"),
+    "jetpack": (r"\d(?:\.\d){0,2}", "a JetPack version", "6.2"),
+    "python": (r"3\.\d{1,2}(?:\.\d{1,2})?t?", "a Python version", "3.12"),
+}
+VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel", "apple": "Apple"}
+
+
+def checked_version(field: str, value: object, place: object) -> str:
+    """`value` as the version in a Target's `field`."""
+    shape, meaning, example = _SHAPES[field]
+    if not isinstance(value, str):
+        raise InputError(f"{value!r} is not text", f'put it in quotes, as in "{example}"', place)
+    text = value.strip()
+    if not re.fullmatch(shape, text, re.ASCII):
+        hint = f"write it like {example}"
+        if field == "driver" and re.fullmatch(_CUDA, text):
+            hint += f"; {text} is a CUDA version, and nvidia-smi prints the driver's to the left of it"
+        raise InputError(f"{value!r} is not {meaning}", hint, place)
+    if field == "python" and (3, int(text.rstrip("t").split(".")[1])) < OLDEST_PYTHON:
+        raise InputError(f"Python {text} is too old to be a target", "use Python 3.8 or newer", place)
+    return text
+
+
+def one_fleet(gpus: Iterable[Gpu], place: object) -> tuple[Gpu, ...]:
+    """Distinct, and in an order that does not depend on how they were listed."""
+    fleet = sorted(set(gpus), key=lambda gpu: (len(gpu.arch or ""), gpu.arch or "", gpu.name or ""))
+    vendors = sorted({VENDOR_NAMES[gpu.vendor] for gpu in fleet})
+    if len(vendors) > 1:
+        message = f"no torch build runs on both {' and '.join(vendors)} GPUs"
+        raise InputError(message, "make a profile for each vendor and repeat --profile, for one lock each", place)
+    named = {gpu.arch for gpu in fleet if gpu.name}
+    return tuple(gpu for gpu in fleet if gpu.name or gpu.arch not in named)
