@@ -1,0 +1,217 @@
+"""Which torch builds exist, on PyPI and on the PyTorch index, and what each was compiled for."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from packaging.version import Version
+
+from accelres.knowledge.build_data import load, numbers
+from accelres.knowledge.companion_table import companions
+from accelres.model.build import Build, Origin, family_of, runtime_of
+from accelres.model.platform import Platform
+from accelres.model.target import Target
+
+Record = dict[str, Any]
+
+# Before this, the CUDA wheels for aarch64 had requirements of their own, which were not sourced.
+_AARCH64_SHARES_REQUIREMENTS = (2, 9)
+
+
+class Release(NamedTuple):
+    date: str
+    requires_python: str
+
+
+class Catalogue:
+    """Versions may carry a label or a nightly's suffix; only final releases are catalogued."""
+
+    @cached_property
+    def _pypi(self) -> dict[str, Record]:
+        return {record["version"]: record for record in load("pypi.json")["records"]}
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, str], Record]:
+        return {(record["version"], record["backend"]): record for record in load("index.json")["records"]}
+
+    @cached_property
+    def releases(self) -> dict[str, Release]:
+        """Oldest first."""
+        return {version: Release(record["date"], record["requires_python"]) for version, record in self._pypi.items()}
+
+    @cached_property
+    def backends(self) -> tuple[str, ...]:
+        """By family, oldest first."""
+        return tuple(sorted({backend for _, backend in self._index}, key=lambda b: (family_of(b), runtime_of(b))))
+
+    def index_backends(self, version: str, platform: Platform | None) -> tuple[str, ...]:
+        """The backends known for a release, on one platform or on any."""
+        records = (self._index.get((_public(version), backend)) for backend in self.backends)
+        return tuple(r["backend"] for r in records if r and (platform is None or platform.key in r["wheels"]))
+
+    def versions_of(self, backend: str) -> tuple[str, ...]:
+        """The releases known for a backend, oldest first."""
+        return tuple(version for version in self.releases if (version, backend) in self._index)
+
+    def is_complete(self, version: str) -> bool:
+        """Whether a whole index page was seen for this release, so that what is not listed does not exist."""
+        return bool(self._index.get((_public(version), "cpu"), {}).get("complete"))
+
+    def pypi_build(self, version: str, platform: Platform) -> Build:
+        known = [release for release, record in self._pypi.items() if platform.key in record["wheels"]]
+        if not known:
+            return Build(version, "cpu", "pypi")
+        nearest = _nearest(version, known)
+        wheel = self._pypi[nearest]["wheels"][platform.key]
+        return _build(version, wheel["backend"], "pypi", wheel, None if nearest == _public(version) else nearest)
+
+    def index_build(self, version: str, backend: str, platform: Platform) -> Build:
+        """The build as it is installed: `2.5.1+cu121`, or without a label where the wheel has none."""
+        release = _public(version)
+        labelled = "+" in version or self.is_labelled("torch", release, backend, platform)
+        name = f"{release}+{backend}" if labelled else release
+        own = self._index_wheel(release, backend, platform)
+        if own is not None and (own.get("archs") or _archs_of_backend(backend) is not None):
+            return _build(name, backend, "index", own, None)
+        stand_in = self._stand_in(release, backend, platform)
+        if stand_in is None:
+            return _build(name, backend, "index", own or {}, None)
+        wheel = self._index[stand_in]["wheels"].get(platform.key) or {}
+        return _build(name, backend, "index", wheel | (own or {}), "+".join(stand_in))
+
+    def index_requirements(self, version: str, backend: str, platform: Platform) -> tuple[str, ...] | None:
+        """What the build requires on account of its backend; None if that is not known in full."""
+        release = _public(version)
+        if self._index_wheel(release, backend, platform) is None:
+            return None
+        if backend == "cpu":
+            return ()
+        if platform.system == "windows":
+            return () if family_of(backend) == "cuda" else None
+        if platform.machine != "x86_64" and numbers(release) < _AARCH64_SHARES_REQUIREMENTS:
+            return None
+        requires = self._index[release, backend].get("requires")
+        return None if requires is None else tuple(self._pypi[release]["requires"] if requires == "pypi" else requires)
+
+    def has_wheel(self, version: str, backend: str, target: Target) -> bool:
+        """Whether the index has this build for the target's Python and platform. glibc is a matter for `fit`."""
+        release = _public(version)
+        wheel = self._index_wheel(release, backend, target.platform)
+        if wheel is None:
+            return False
+        if not self.is_complete(release):
+            on_pypi = self._pypi[release]["wheels"]
+            like = on_pypi.get(target.platform.key, on_pypi["linux_x86_64"])
+            wheel = like | wheel | {"python": f"{like['python']} {wheel.get('python', '')}"}
+        return _installs(wheel, target)
+
+    def has_pypi_wheel(self, version: str, target: Target) -> bool:
+        wheel = self._pypi.get(_public(version), {}).get("wheels", {}).get(target.platform.key)
+        return wheel is not None and _installs(wheel, target)
+
+    def builds(self, version: str, target: Target) -> list[Build]:
+        """Every build of a release with a wheel for the target's Python and platform, PyPI's first."""
+        found = [self.pypi_build(version, target.platform)] if self.has_pypi_wheel(version, target) else []
+        backends = (b for b in self.index_backends(version, target.platform) if self.has_wheel(version, b, target))
+        return found + [self.index_build(version, backend, target.platform) for backend in backends]
+
+    def is_labelled(self, name: str, version: str, backend: str, platform: Platform) -> bool:
+        """Whether the wheel on the PyTorch index has `+backend` in its version."""
+        family = load("family.toml")
+        if platform.system == "macos" or name not in family["members"]:
+            return False
+        if name in family["labelled_until"]:
+            last = family["labelled_until"][name].get(backend)
+            return last is not None and Version(_public(version)) <= Version(last)
+        last = family["unlabelled_until"].get(platform.key, {}).get(name)
+        return last is None or numbers(version) > numbers(last)
+
+    def family_versions(self, name: str, torch_version: str, backend: str | None = None) -> tuple[str, ...]:
+        """The releases of a member that go with a torch, oldest first; with `backend`, those built for it."""
+        versions = companions().built_for(name, torch_version)
+        seen = load("family.toml")["seen"].get(name)
+        if seen is None or backend is None:
+            return versions
+        return tuple(version for version in versions if backend in seen.get(version, "").split())
+
+    def release_date(self, name: str, version: str) -> str | None:
+        """`YYYY-MM-DD`: when PyPI got the release, or the date in a nightly's version."""
+        if nightly := re.search(r"\.dev(\d{4})(\d\d)(\d\d)\b", version):
+            return "-".join(nightly.groups())
+        if name != "torch":
+            return companions().date(name, _public(version))
+        release = self.releases.get(_public(version))
+        return release.date if release else None
+
+    def in_family(self, name: str) -> bool:
+        return name in load("family.toml")["members"] or self.index_only(name)
+
+    def index_only(self, name: str) -> bool:
+        family = load("family.toml")
+        return name in family["tritons"] or re.fullmatch(family["index_only"], name) is not None
+
+    def is_triton(self, name: str) -> bool:
+        return name == "triton" or name in load("family.toml")["tritons"]
+
+    def is_accelerator_requirement(self, name: str) -> bool:
+        return self.index_only(name) or re.fullmatch(load("family.toml")["accelerator_libraries"], name) is not None
+
+    def _index_wheel(self, release: str, backend: str, platform: Platform) -> Record | None:
+        wheel: Record | None = self._index.get((release, backend), {}).get("wheels", {}).get(platform.key)
+        return wheel
+
+    def _stand_in(self, release: str, backend: str, platform: Platform) -> tuple[str, str] | None:
+        """The nearest release of this backend whose facts are known, else that of the nearest backend."""
+        runtime = runtime_of(backend)
+        relatives = [other for other in self.backends if family_of(other) == family_of(backend)]
+        older = [other for other in reversed(relatives) if runtime_of(other) <= runtime]
+        newer = [other for other in relatives if runtime_of(other) > runtime]
+        same_major_first = sorted(older + newer, key=lambda other: runtime_of(other)[:1] != runtime[:1])
+        for other in same_major_first:
+            known = [
+                version
+                for version in self.versions_of(other)
+                if (wheel := self._index_wheel(version, other, platform)) is not None
+                and (wheel.get("archs") or _archs_of_backend(other) is not None)
+            ]
+            if known:
+                return _nearest(release, known), other
+        return None
+
+
+@cache
+def catalogue() -> Catalogue:
+    return Catalogue()
+
+
+def _public(version: str) -> str:
+    return version.partition("+")[0]
+
+
+def _nearest(version: str, known: list[str]) -> str:
+    """The newest known release that is not later, else the oldest. A nightly counts as the release it leads to."""
+    wanted = (*numbers(version), 0, 0)[:3]
+    return next((release for release in reversed(known) if numbers(release) <= wanted), known[0])
+
+
+def _archs_of_backend(backend: str) -> str | None:
+    """The targets, where the backend alone decides them; None where each build has its own list."""
+    if family_of(backend) in ("cpu", "xpu"):
+        return ""
+    sdk = load("drivers.toml")["rocm"]["sdk"]
+    return sdk["devices"] if family_of(backend) == "rocm" and runtime_of(backend) >= numbers(sdk["since"]) else None
+
+
+def _build(version: str, backend: str, origin: Origin, wheel: Record, assumed_from: str | None) -> Build:
+    archs = _archs_of_backend(backend) or wheel.get("archs", "")
+    return Build(
+        version, backend, origin, tuple(archs.split()), wheel.get("cxx11_abi"), wheel.get("glibc"), assumed_from
+    )
+
+
+def _installs(wheel: Record, target: Target) -> bool:
+    python = ".".join(map(str, target.python_release[:2])) + ("t" if target.python.endswith("t") else "")
+    new_enough = "macos" not in wheel or numbers(wheel["macos"]) <= target.platform.effective_version
+    return new_enough and python in wheel.get("python", "").split()

@@ -1,0 +1,144 @@
+"""What each release of a compiled companion on PyPI was built for, as mined by scripts/mine_companions.py."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+from typing import Any, Literal, NamedTuple
+
+from accelres.knowledge.build_data import Numbers, builds_dir, dotted, load, numbers
+from accelres.knowledge.matching import matches, parse_version
+from accelres.model.build import Family
+from accelres.model.platform import Platform
+
+Match = Literal["any", "major", "minor"]
+Record = dict[str, Any]
+
+REFERENCE_PLATFORM = "linux_x86_64"
+
+
+class Companion(NamedTuple):
+    """Equal for releases that were built alike."""
+
+    torch: str = ""
+    """The torch range that it works with; empty for any."""
+    pin: str | None = None
+    """The torch requirement that it declares."""
+    family: Family | None = None
+    """The one kind of torch that it works beside; None if it is pure Python, optional or indifferent."""
+    cuda: Numbers | None = None
+    """The toolkit that compiled it: (12, 8), or (12,) where the minor is unknown."""
+    match: Match = "any"
+    """How much of `cuda` torch's CUDA must share."""
+    cxx11_abi: bool | None = None
+    """None where no C++ string crosses between it and torch."""
+    libraries: tuple[str, ...] = ()
+    """For a wheel that holds one library per backend and loads torch's: `cu126`, `rocm6.4`, `xpu`."""
+
+    @property
+    def backend(self) -> str | None:
+        """The torch backend that it was compiled with, if it is tied to one."""
+        if self.family == "cuda":
+            return f"cu{self.cuda[0]}{self.cuda[1]}" if self.cuda and len(self.cuda) > 1 else None
+        return self.family
+
+    def wheel_record(self) -> Record:
+        """The facts that can differ between platforms, as the table keeps them."""
+        facts = {
+            "family": self.family,
+            "cuda": dotted(self.cuda) if self.cuda else None,
+            "match": None if self.match == "any" else self.match,
+            "cxx11_abi": self.cxx11_abi,
+            "libraries": " ".join(self.libraries) or None,
+        }
+        return {key: value for key, value in facts.items() if value is not None}
+
+    @classmethod
+    def from_records(cls, release: Record, wheel: Record) -> Companion:
+        facts = release | wheel
+        return cls(
+            facts.get("torch", facts.get("pin", "")),
+            facts.get("pin"),
+            facts.get("family"),
+            numbers(facts.get("cuda", "")) or None,
+            facts.get("match", "any"),
+            facts.get("cxx11_abi"),
+            tuple(facts.get("libraries", "").split()),
+        )
+
+
+class Companions:
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(sorted(path.stem for path in (builds_dir() / "companions").glob("*.json")))
+
+    def versions(self, name: str) -> tuple[str, ...]:
+        """Oldest first, yanked releases included."""
+        return tuple(self._releases(name))
+
+    def date(self, name: str, version: str) -> str | None:
+        date: str | None = self._release(name, version).get("date")
+        return date
+
+    def is_yanked(self, name: str, version: str) -> bool:
+        return bool(self._release(name, version).get("yanked"))
+
+    def is_pure_python(self, name: str, version: str) -> bool:
+        return bool(self._release(name, version).get("pure"))
+
+    def built_for(self, name: str, torch_version: str) -> tuple[str, ...]:
+        """The compiled releases that were made for a torch and are not yanked, oldest first."""
+        return tuple(
+            version
+            for version, release in self._releases(name).items()
+            if not (release.get("yanked") or release.get("pure"))
+            and (torch := release.get("torch", release.get("pin")))
+            and matches(torch, torch_version)
+        )
+
+    def lookup(self, name: str, version: str, platform: Platform | None) -> Companion | None:
+        """PyPI's wheel of a release; with no platform, only its torch range. None if the table cannot say."""
+        release = self._release(name, version)
+        if not release:
+            return self._older(name, version, platform)
+        if platform is None:
+            return Companion.from_records(release, {})
+        wheels = release["wheels"]
+        if platform.key not in wheels and _table(name).get("cuda_only") and not release.get("pure"):
+            # What is left here is the sdist, which needs CUDA just the same but takes on torch's version of it.
+            return Companion.from_records(release, {"family": "cuda"})
+        return Companion.from_records(release, wheels.get(platform.key, {}))
+
+    def _releases(self, name: str) -> dict[str, Record]:
+        return _by_version(name) if name in self.names else {}
+
+    def _release(self, name: str, version: str) -> Record:
+        releases = self._releases(name)
+        public = version.partition("+")[0]
+        if public in releases or not releases:
+            return releases.get(public, {})
+        parsed = parse_version(public)
+        return next((release for known, release in releases.items() if parse_version(known) == parsed), {})
+
+    def _older(self, name: str, version: str, platform: Platform | None) -> Companion | None:
+        """Releases from before the table get a cap, since their loose metadata would admit any torch."""
+        oldest = next(iter(self._releases(name)), None)
+        if oldest is None or "older" not in _table(name):
+            return None
+        parsed, first = parse_version(version), parse_version(oldest)
+        if not parsed or not first or parsed >= first or numbers(version) == numbers(oldest):
+            return None
+        return Companion(_table(name)["older"], family="cuda" if platform and _table(name).get("cuda_only") else None)
+
+
+@cache
+def companions() -> Companions:
+    return Companions()
+
+
+def _table(name: str) -> Record:
+    return load(f"companions/{name}.json")
+
+
+@cache
+def _by_version(name: str) -> dict[str, Record]:
+    return {record["version"]: record for record in _table(name)["records"]}

@@ -1,0 +1,128 @@
+"""Which CUDA and ROCm versions a target's driver can run."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Literal
+
+from accelres.knowledge.build_data import Numbers, dotted, load, numbers
+from accelres.model.build import family_of, runtime_of
+from accelres.model.platform import Platform
+from accelres.model.target import Target
+
+Support = Literal["native", "minor", "no"]
+
+_BRANCH_STEP = 5
+
+
+def cuda_facts(topic: str) -> Any:
+    return load("drivers.toml")["cuda"][topic]
+
+
+def rocm_facts(topic: str) -> Any:
+    return load("drivers.toml")["rocm"][topic]
+
+
+def driver_supports(cuda: Numbers, target: Target) -> Support:
+    """`minor` is minor-version compatibility: kernels run, but PTX cannot be compiled."""
+    cuda = (*cuda, 0)[:2]
+    answers = [_by_driver(cuda, target)]
+    if target.cuda_compat and compat_obstacle(target) is None:
+        answers.append(_by_version(cuda, numbers(target.cuda_compat)))
+    return "native" if "native" in answers else "minor" if "minor" in answers else "no"
+
+
+def compat_obstacle(target: Target) -> str | None:
+    """Why the target's forward-compatibility package does not count, if so."""
+    facts = cuda_facts("compat")
+    if target.platform.system == "windows":
+        return "cuda-compat is for Linux only"
+    if any(re.search(facts["consumer_gpus"], gpu.name or "") for gpu in target.gpus):
+        return "cuda-compat does not work on consumer GPUs"
+    oldest = facts["oldest_driver"].get(dotted(numbers(target.cuda_compat or "")[:1]))
+    if oldest and target.driver and not target.jetpack and not _at_least(target.driver, oldest):
+        return f"cuda-compat {target.cuda_compat} needs driver {oldest}"
+    return None
+
+
+def driver_need(cuda: Numbers, target: Target) -> str:
+    """What it would take to run this CUDA major, completing "needs ..."."""
+    if target.jetpack:
+        return f"a JetPack with CUDA {cuda[0]}"
+    minimum = cuda_facts("minimum")[_numbering(target)].get(str(cuda[0]))
+    need = f"driver {minimum} or newer" if minimum else f"a driver for CUDA {cuda[0]}"
+    obstacle = compat_obstacle(target) if target.cuda_compat else None
+    return f"{need} ({obstacle})" if obstacle else need
+
+
+def minimum_driver(backend: str, platform: Platform) -> str | None:
+    """The oldest NVIDIA driver on which a backend starts."""
+    if family_of(backend) != "cuda":
+        return None
+    table: dict[str, str] = cuda_facts("minimum")["windows" if platform.system == "windows" else "linux"]
+    return table.get(str(runtime_of(backend)[0]))
+
+
+def native_driver(cuda: Numbers, target: Target) -> str | None:
+    """The oldest driver that supports a CUDA version in full, numbered like the target's."""
+    tables = cuda_facts("native")
+    on_linux: str | None = tables["linux"].get(dotted(cuda[:2]))
+    if on_linux is None or _numbering(target) == "linux":
+        return on_linux
+    return str(tables["windows"].get(dotted(cuda[:2]), numbers(on_linux)[0]))
+
+
+def rocm_range(target: Target) -> tuple[Numbers, Numbers] | None:
+    """The oldest and newest ROCm that the driver runs (the newest is empty if open); None if any will do."""
+    if not target.rocm:
+        return None
+    oldest, newest = _row_for(numbers(target.rocm)[:2], rocm_facts("driver")["runs"])
+    return numbers(oldest), numbers(newest)
+
+
+def _by_driver(cuda: Numbers, target: Target) -> Support:
+    if target.jetpack:
+        return _by_version(cuda, numbers(_row_for((*numbers(target.jetpack), 0), cuda_facts("jetpack")["cuda"])))
+    if not target.driver:
+        return "native"
+    minimums = cuda_facts("minimum")[_numbering(target)]
+    minimum = minimums.get(str(cuda[0]))
+    if _is_native(cuda, target.driver, target):
+        return "native"
+    return "minor" if minimum and _at_least(target.driver, minimum) else "no"
+
+
+def _is_native(cuda: Numbers, driver: str, target: Target) -> bool:
+    if native := native_driver(cuda, target):
+        return _at_least(driver, native)
+    table = cuda_facts("native")["linux"]
+    earlier = [version for version in table if numbers(version) < cuda]
+    if earlier:
+        # A toolkit that is not listed came with a later driver branch than the one before it.
+        return numbers(driver)[0] >= numbers(table[earlier[-1]])[0] + _BRANCH_STEP
+    oldest = next(iter(table))
+    return cuda[0] < numbers(oldest)[0] or _at_least(driver, table[oldest])
+
+
+def _by_version(cuda: Numbers, supported: Numbers) -> Support:
+    if cuda <= (*supported, 0)[:2]:
+        return "native"
+    return "minor" if cuda[:1] == supported[:1] else "no"
+
+
+def _numbering(target: Target) -> str:
+    """WSL shows the Windows driver, whose numbers have two parts and mostly fall between Linux's branches."""
+    parts = numbers(target.driver or "")
+    from_windows = len(parts) == 2 and parts[0] % _BRANCH_STEP != 0
+    return "windows" if from_windows or target.platform.system == "windows" else "linux"
+
+
+def _at_least(driver: str, needed: str) -> bool:
+    """A bare branch, `570`, stands for its newest driver."""
+    have = numbers(driver)
+    return have >= numbers(needed)[: len(have)]
+
+
+def _row_for(version: Numbers, table: dict[str, Any]) -> Any:
+    """The row of the newest key that is not later, else the first."""
+    return table[next((key for key in reversed(table) if numbers(key) <= version), next(iter(table)))]
