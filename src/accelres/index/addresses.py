@@ -1,0 +1,124 @@
+"""Keeps the secrets of the user's URLs apart from the URLs that are shown, cached and locked."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from accelres.model.errors import InputError
+from accelres.support.untrusted import without_credentials
+
+Login = tuple[str, str]
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_AUTHORITY = re.compile(r"(?i)(https?://)(?:([^/]*)@)?([^/?#]*)")
+
+
+def is_remote(url: str) -> bool:
+    return url[:8].lower().startswith(("http://", "https://"))
+
+
+def local_path(url: str) -> Path:
+    """The path for a `file:` URL, or for what is already a path."""
+    if not url.startswith("file:"):
+        return Path(url).expanduser()
+    parts = urlsplit(url)
+    path = unquote(parts.path)
+    if parts.netloc not in ("", "localhost"):
+        return Path(f"//{parts.netloc}{path}")
+    return Path(path[1:] if os.name == "nt" and re.match(r"/[A-Za-z]:", path) else path)
+
+
+def origin_of(url: str) -> str:
+    """Scheme, host and port: the unit that credentials and connections belong to."""
+    match = _AUTHORITY.match(url)
+    if not match:
+        return ""
+    scheme = match[1].lower()
+    return scheme + match[3].lower().removesuffix(":443" if scheme == "https://" else ":80")
+
+
+class Addresses:
+    """Only URLs that the user wrote are expanded, so a link on a page cannot read the environment."""
+
+    def __init__(self) -> None:
+        self._logins: dict[str, dict[str, Login]] = {}
+        self._expansions: dict[str, str] = {}
+
+    def admit(self, written: str) -> str:
+        """Remember the secrets in a URL or path that the user wrote, and return a URL without them."""
+        expanded = _expand(written)
+        match = _AUTHORITY.match(expanded)
+        if not match:
+            if "://" in expanded and not expanded.startswith("file:"):
+                raise InputError(f"cannot use {without_credentials(written)}", "use an http, https or file URL")
+            return local_path(expanded).absolute().as_uri()
+        base, rest = match[1] + match[3], expanded[match.end() :]
+        if not re.fullmatch(r"(?:[^\s:\[\]]+|\[[\w:.%]+\])(?::\d{1,5})?", match[3]):
+            raise InputError("an index or file URL has no valid host", "percent-encode any / or @ in its password")
+        logins = self._logins.setdefault(origin_of(base), {})
+        if match[2]:
+            user, _, password = match[2].partition(":")
+            logins[base + rest] = (unquote(user), unquote(password))
+        as_written = _AUTHORITY.match(written)
+        path = written[as_written.end() :] if as_written else ""
+        variables = list(_VARIABLE.finditer(path))
+        if not variables:
+            return base + rest
+        # A variable in the path may be a token, so it stays a variable in everything that is shown.
+        prefix = path[: variables[-1].end()]
+        self._expansions[base + prefix] = base + _expand(prefix)
+        return base + path
+
+    def reveal(self, url: str) -> str:
+        """The URL to request."""
+        for shown, real in tuple(self._expansions.items()):
+            if url.startswith(shown):
+                return real + url[len(shown) :]
+        return url
+
+    def conceal(self, url: str) -> str:
+        """The URL to show."""
+        for shown, real in tuple(self._expansions.items()):
+            if url.startswith(real):
+                return shown + url[len(real) :]
+        return without_credentials(url)
+
+    def login(self, url: str) -> Login | None:
+        """Credentials that were given for this URL's origin (the closest path wins), else those of netrc."""
+        origin = origin_of(url)
+        if logins := self._logins.get(origin):
+            return logins[max(tuple(logins), key=lambda given: len(os.path.commonprefix([given, url])))]  # noqa: RUF071
+        # netrc's `default` entry is for hosts that the user named, not for wherever a redirect leads.
+        fallback = self._netrc.get("default") if origin in self._logins else None
+        return self._netrc.get(urlsplit(url).hostname or "", fallback)
+
+    @cached_property
+    def _netrc(self) -> dict[str, Login]:
+        import netrc
+
+        named = os.environ.get("NETRC")
+        for path in [Path(named)] if named else [Path.home() / ".netrc", Path.home() / "_netrc"]:
+            try:
+                hosts = netrc.netrc(path).hosts
+            except OSError:
+                continue
+            except (netrc.NetrcParseError, ValueError):
+                # The parser's own message may quote a password.
+                raise InputError(
+                    "not a valid netrc file", "write `machine HOST login USER password WORD`", path
+                ) from None
+            return {host.lower(): (user, password or "") for host, (user, _, password) in hosts.items()}
+        return {}
+
+
+def _expand(text: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise InputError(f"{without_credentials(text)} needs the variable {match[1]}", f"set {match[1]}")
+        return os.environ[match[1]]
+
+    return _VARIABLE.sub(value, text)

@@ -1,0 +1,181 @@
+"""The indexes that the user's own uv or pip would use."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from accelres.index.cache import Cache
+from accelres.model.errors import HostError, InputError
+from accelres.model.finding import Place
+from accelres.support.locations import default_cache_dir
+from accelres.support.text import parse_toml, read_text
+from accelres.support.uv import uv_binary
+
+
+class Ambient(NamedTuple):
+    index_url: str
+    extra_index_urls: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+
+
+def ambient_indexes(cache_dir: Path | None = None) -> Ambient:
+    """The default index is the first that is named: environment before files, and uv's before pip's."""
+    layers = [_uv_environment(), _pip_environment(), *_uv_files(), _pip_files()]
+    index_url = next((layer.index_url for layer in layers if layer.index_url), None)
+    return Ambient(
+        index_url or uv_default_index(Cache(cache_dir or os.environ.get("ACCELRES_CACHE_DIR") or default_cache_dir())),
+        tuple(dict.fromkeys(url for layer in layers for url in layer.extra_index_urls)),
+        tuple(dict.fromkeys(url for layer in layers for url in layer.find_links)),
+        tuple(dict.fromkeys(path for layer in layers for path in layer.constraints)),
+    )
+
+
+def uv_default_index(cache: Cache) -> str:
+    """What uv uses when nothing is configured. Cached, since asking takes a process."""
+    known = cache.get("uv", "default-index")
+    if isinstance(known, str):
+        return known
+    import subprocess
+
+    command = [uv_binary(), "pip", "compile", "-", "--emit-index-url", "--offline", "--no-config", "--no-cache"]
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("UV_")}
+    try:
+        done = subprocess.run(
+            [*command, "--python", sys.executable], input=b"", capture_output=True, env=environment, timeout=60
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise HostError(f"cannot ask uv for its default index: {error}", "name one with --index-url") from None
+    match = re.search(r"(?m)^--index-url (\S+)", done.stdout.decode(errors="replace"))
+    if not match:
+        raise HostError("uv did not name its default index", "name one with --index-url")
+    cache.put("uv", "default-index", match[1])
+    return match[1]
+
+
+def _words(*variables: str) -> tuple[str, ...]:
+    return tuple(word for variable in variables for word in os.environ.get(variable, "").split())
+
+
+def _uv_environment() -> Ambient:
+    def url(word: str) -> str:
+        named = re.fullmatch(r"([\w.-]+)=(.+)", word)
+        return _with_uv_login(named[2], named[1]) if named else word
+
+    return Ambient(
+        next(map(url, _words("UV_DEFAULT_INDEX", "UV_INDEX_URL")), ""),
+        tuple(map(url, _words("UV_INDEX", "UV_EXTRA_INDEX_URL"))),
+        tuple(filter(None, map(str.strip, os.environ.get("UV_FIND_LINKS", "").split(",")))),
+        _words("UV_CONSTRAINT"),
+    )
+
+
+def _pip_environment() -> Ambient:
+    index_url = os.environ.get("PIP_INDEX_URL", "").strip()
+    return Ambient(index_url, _words("PIP_EXTRA_INDEX_URL"), _words("PIP_FIND_LINKS"), _words("PIP_CONSTRAINT"))
+
+
+def _with_uv_login(url: str, name: object) -> str:
+    prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', str(name).upper())}"
+    login = [quote(os.environ.get(f"{prefix}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD")]
+    return url.replace("://", f"://{':'.join(login)}@", 1) if any(login) and "@" not in url else url
+
+
+def _uv_files() -> Iterator[Ambient]:
+    """Nearest first."""
+    if named := os.environ.get("UV_CONFIG_FILE"):
+        paths = [Path(named)]
+    elif os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
+        return
+    else:
+        user, system = _configuration_folders()
+        paths = [*_uv_project_file(), user / "uv" / "uv.toml", *(folder / "uv" / "uv.toml" for folder in system)]
+    for path in filter(_is_file, paths):
+        table = parse_toml(read_text(path), str(path))
+        try:
+            table = table.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else table
+            layers = [_uv_table(table.get("pip", {}), path.parent), _uv_table(table, path.parent)]
+        except (AttributeError, KeyError, TypeError):
+            raise InputError("uv's index settings have the wrong form", "run `uv pip list` for details", path) from None
+        yield from layers
+
+
+def _uv_project_file() -> list[Path]:
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if _is_file(folder / "uv.toml"):
+            return [folder / "uv.toml"]
+        project = folder / "pyproject.toml"
+        if _is_file(project) and "[tool.uv" in read_text(project):
+            return [project]
+    return []
+
+
+def _uv_table(table: dict[str, Any], folder: Path) -> Ambient:
+    def located(url: str) -> str:
+        return url if not url or "://" in url or url.startswith("${") else str(folder / url)
+
+    default, extra, flat = table.get("index-url", ""), [], list(table.get("find-links", ()))
+    for index in table.get("index", ()):
+        url = _with_uv_login(index["url"], index.get("name"))
+        if index.get("default"):
+            default = url
+        elif not index.get("explicit"):
+            (flat if index.get("format") == "flat" else extra).append(url)
+    extra += table.get("extra-index-url", ())
+    return Ambient(located(default), tuple(map(located, extra)), tuple(map(located, flat)))
+
+
+def _pip_files() -> Ambient:
+    named = os.environ.get("PIP_CONFIG_FILE")
+    if named == os.devnull:
+        return Ambient("")
+    file = "pip.ini" if sys.platform == "win32" else "pip.conf"
+    user, system = _configuration_folders()
+    paths = [*(folder / "pip" / file for folder in system), Path("/etc") / file]
+    if not (named and _is_file(Path(named))):
+        paths += [
+            Path.home() / ".pip" / file,
+            Path.home() / "Library/Application Support/pip" / file,
+            user / "pip" / file,
+        ]
+    paths.append(Path(os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix) / file)
+    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
+    for path in filter(_is_file, [*paths, *([Path(named)] if named else [])]):
+        _read_pip_file(path, sections)
+    values = sections["global"] | sections["install"]
+    lists = (tuple(values.get(key, "").split()) for key in ("extra-index-url", "find-links", "constraint"))
+    return Ambient(values.get("index-url", "").strip(), *lists)
+
+
+def _read_pip_file(path: Path, sections: dict[str, dict[str, str]]) -> None:
+    import configparser
+
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read_string(read_text(path))
+    except configparser.Error as error:
+        # The parser's own message quotes the line, which may hold a password.
+        line = getattr(error, "lineno", None) or getattr(error, "errors", [(None,)])[0][0]
+        hint = "write `[global]`, then one `name = value` a line"
+        raise InputError("not a valid pip configuration", hint, Place(str(path), line)) from None
+    for name, values in sections.items():
+        if parser.has_section(name):
+            values.update((key.replace("_", "-").removeprefix("--"), value) for key, value in parser.items(name))
+
+
+def _configuration_folders() -> tuple[Path, list[Path]]:
+    """The user's, and the system's."""
+    if sys.platform == "win32":
+        return Path(os.environ.get("APPDATA") or Path.home()), [Path(os.environ.get("PROGRAMDATA") or "C:/ProgramData")]
+    system = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"), [*map(Path, system), Path("/etc")]
+
+
+def _is_file(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file()

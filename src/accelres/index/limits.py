@@ -1,0 +1,15 @@
+"""How much accelres accepts from an index. Each is well above real use, and stated in docs/indexes.md."""
+
+MIB = 2**20
+
+PAGE_BYTES = 128 * MIB
+METADATA_BYTES = 16 * MIB
+DOWNLOAD_BYTES = 16384 * MIB
+DIRECTORY_BYTES = 128 * MIB
+MEMBERS = 500_000
+IN_MEMORY_BYTES = 1024 * MIB
+UNPACKED_BYTES = 16384 * MIB
+WHOLE_TORCH_BYTES = 32 * MIB
+REDIRECTS = 10
+RETRY_AFTER_SECONDS = 60
+SLOWEST_BYTES_PER_SECOND = 4096
