@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from accelres.inputs.syntax import is_name, normalise, split_extras
 from accelres.model.release import Direct
@@ -77,6 +77,15 @@ def locate(text: str, *, editable: bool = False, base: Path = Path()) -> Located
         name = release[0]
     hashes = (fields["sha256"].lower(),) if re.fullmatch(r"[0-9a-fA-F]{64}", fields.get("sha256", "")) else ()
     return Located(direct._replace(editable=editable), name, extras, hashes)
+
+
+def requirement_url(direct: Direct) -> str:
+    """The URL that `locate` reads back, from any working directory."""
+    is_path = direct.is_local and "${" not in direct.location
+    url = Path(direct.location).resolve().as_uri() if is_path else direct.location
+    revision = f"@{quote(direct.revision, safe='/${}')}" if direct.revision else ""
+    subdirectory = f"#subdirectory={quote(direct.subdirectory)}" if direct.subdirectory else ""
+    return f"{'git+' if direct.kind == 'git' else ''}{url}{revision}{subdirectory}"
 
 
 def _direct(location: str, base: Path) -> Direct:

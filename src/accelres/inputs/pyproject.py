@@ -50,8 +50,9 @@ class ProjectSource:
         sources = UvSources(self._uv, collector, {*extras, *(extra for _, extra in found)}, all_groups)
         for demand, _ in found:
             sources.add(demand)
+        sources.constrain_the_rest(has_unread_requirements=any(not demand.name for demand, _ in found))
         apply_uv_settings(self._uv, collector, sources)
-        sources.finish()
+        sources.add_indexes()
         apply_poetry_sources(self._poetry, [demand for demand, _ in found], collector)
         for keys in _OTHER_TOOLS:
             if (table := self._document.get("tool", *keys)).exists:

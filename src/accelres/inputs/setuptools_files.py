@@ -47,7 +47,7 @@ def read_setup_cfg(folder: Path) -> Declared:
         return found
 
     section = "options.extras_require"
-    extras = {key: requirements(section, key) for key in (parser[section] if section in parser else ())}
+    extras = {key: requirements(section, key) for key in (parser[section] if parser.has_section(section) else ())}
     version = option("metadata", "version")
     return Declared(
         name=option("metadata", "name"),

@@ -53,8 +53,15 @@ class UvSources:
         if needs_plain:
             self._collector.add(demand, role)
 
-    def finish(self) -> None:
-        """Add the indexes that any package may come from, and the workspace members that other members need."""
+    def constrain_the_rest(self, *, has_unread_requirements: bool) -> None:
+        """Sources also hold for what a workspace member, or a build of the project, turns out to require."""
+        required = {demand.name for demand in self._collector.demands["requirement"]}
+        if has_unread_requirements or required & self._members.keys():
+            for name in filter(self._chosen, sorted(self._sources.keys() - required)):
+                self.add(Demand(name, "", self._sources[name].place), "constraint")
+
+    def add_indexes(self) -> None:
+        """Add those that any package may come from. Of PyTorch's, uv would use only the first."""
         has_backend = any(
             hint.place.file == index.file for hint in self._collector.hints for index in self._indexes[:1]
         )
@@ -68,14 +75,6 @@ class UvSources:
             has_backend |= is_torchs
             kind: IndexKind = "default" if index.get("default").flag() else "extra"
             self._collector.add_index(url.text(), "flat" if _is_flat(index) else kind, url.place, _folder(index))
-        required = {demand.name for demand in self._collector.demands["requirement"]}
-        if required & self._members.keys():
-            for name in sorted(self._sources.keys() - required):
-                self._add_for_members(Demand(name, "", self._sources[name].place))
-
-    def _add_for_members(self, demand: Demand) -> None:
-        if self._chosen(demand.name):
-            self.add(demand, "constraint")
 
     def _chosen(self, name: str) -> list[Node]:
         return [
