@@ -6,6 +6,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from accelres.host.reading import Reading
 from accelres.host.values import VENDOR_NAMES, checked_version, one_fleet
 from accelres.knowledge.gpus import gpu_named
 from accelres.model.errors import InputError
@@ -67,7 +68,7 @@ def profile_from_output(text: str, file: str) -> Profile:
     if reading.error and not reading.vendor:
         message = f"this is nvidia-smi failing ({reading.error}), which describes no machine"
         raise InputError(message, "paste its output from a working node, or name the GPU with --gpu", file)
-    if not any(reading):
+    if reading == Reading():
         hint = "give a file from `accelres detect -o FILE`, or the output of nvidia-smi, rocminfo or collect_env"
         raise InputError("this is neither a saved profile nor the output of a hardware tool", hint, file)
     gpus = without_spare_graphics(reading.gpus())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.host.interpreter import Interpreter, find_python, read_interpreter
+from accelres.host.probes.machine import Detection
 from accelres.host.profile import QUERY, VERSION_FIELDS, Profile, read_profile
 from accelres.host.values import VENDOR_NAMES, checked_version, one_fleet
 from accelres.knowledge.gpus import gpu_named, needs_arm
@@ -67,8 +68,9 @@ def looks_like_gpu_site() -> str | None:
 def named_gpus(names: tuple[str, ...]) -> tuple[Gpu, ...] | None:
     """What `--gpu` says: nothing for `auto` or no name, an empty fleet for `none`."""
     words = [word.strip() for name in names for word in name.split(",")]
-    special = {word.lower().replace("cpu", "none") for word in words} & {"auto", "none"}
-    if special and len({word.lower() for word in words}) > 1:
+    distinct = {word.lower().replace("cpu", "none") for word in words}
+    special = distinct & {"auto", "none"}
+    if special and len(distinct) > 1:
         message = f"{min(special)!r} cannot be combined with another GPU"
         raise InputError(message, "for one lock each, repeat --profile instead", "--gpu")
     if not words or "auto" in special:
@@ -97,10 +99,7 @@ class _Choice:
         versions |= self._applicable(options, gpus)
         if not gpus and (self.detected or (hardware.pasted and not self.settings.gpu)):
             self._warn_of_no_gpu()
-        platform = self._platform(gpus)
-        if platform.system == "macos" and platform.machine != "aarch64" and self.detected:
-            gpus = ()
-        target = Target(self._python(), platform, gpus, **versions)
+        target = Target(self._python(), self._platform(gpus), gpus, **versions)
         return ChosenTarget(target, tuple(self.findings), self.detected, source)
 
     def _hardware(self) -> tuple[Profile, str]:
@@ -113,11 +112,19 @@ class _Choice:
             return self.profile, self.file
         if self.recorded and not self.settings.gpu:
             return _hardware_of(self.recorded), "the lock"
+        return self._detect()
+
+    def _detect(self) -> tuple[Profile, str]:
         from accelres.host.detection import detect
 
         found = detect()
         self.detected = True
         self.findings += found.findings
+        platform = self._platform(())
+        if found.gpus and (found.gpus[0].vendor == "apple") != (platform.key == "macos_arm64"):
+            cause = f"passed over this machine's {found.gpus[0]}, which a Python for {platform} cannot use"
+            self.findings.append(Finding("gpu-unused", "note", cause))
+            return Profile(()), found.source
         return _hardware_of(found._replace(gpus=one_fleet(found.gpus, None))), found.source
 
     def _require_architectures(self) -> None:
@@ -176,9 +183,12 @@ class _Choice:
         if self.recorded and not self.file and not self.settings.gpu:
             return self.recorded.platform
         default = self.profile.platform or (self.recorded.platform if self.recorded else self._active.platform)
-        implied = _platform_for(gpus, default)
+        # Only Linux drivers are numbered in three parts.
+        from_linux = default.system == "windows" and (self.profile.driver or "").count(".") == 2
+        implied = _platform_for(gpus, Platform("linux", "x86_64") if from_linux else default)
         if implied != default:
-            cause = f"{gpus[0]} does not run on {default}, so the platform is taken to be {implied}"
+            subject = f"driver {self.profile.driver}" if from_linux else gpus[0]
+            cause = f"{subject} does not run on {default}, so the platform is taken to be {implied}"
             self.findings.append(Finding("platform-implied", "note", cause, "name another with --python-platform"))
         return implied
 
@@ -206,7 +216,7 @@ def _platform_for(gpus: tuple[Gpu, ...], default: Platform) -> Platform:
     return default if default.key == wanted.key else wanted
 
 
-def _hardware_of(described: Any) -> Profile:
+def _hardware_of(described: Target | Detection) -> Profile:
     return Profile(described.gpus, **{field: getattr(described, field) for field in VERSION_FIELDS})
 
 

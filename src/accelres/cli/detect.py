@@ -1,0 +1,96 @@
+"""`accelres detect`: the target, and the torch builds that fit it."""
+
+from __future__ import annotations
+
+import argparse
+from itertools import groupby
+from pathlib import Path
+
+from accelres.cli import output
+from accelres.cli.options import add_format, add_options, flags
+from accelres.host.profile import render_profile
+from accelres.host.targeting import ChosenTarget
+from accelres.knowledge.fit import fit, fitting_builds, minimum_driver
+from accelres.model.build import Build
+from accelres.model.target import Target
+from accelres.support.atomic import write_atomically
+from accelres.workflows.detecting import describe_target
+
+_RELEASES_SHOWN = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output-file", dest="save", metavar="FILE", help="save the target, for --profile FILE")
+    parser.add_argument("--all", action="store_true", help="list every torch release that fits, not only the newest")
+    add_options(parser, "target")
+    add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    chosen = describe_target(flags(arguments))
+    target = chosen.target
+    builds = fitting_builds(target)
+    if arguments.save:
+        write_atomically(Path(arguments.save), render_profile(target).encode())
+    if arguments.format == "json":
+        output.result_json(_document(chosen, builds))
+    else:
+        _show_target(chosen, builds)
+        _show_builds(builds, target, None if arguments.all else _RELEASES_SHOWN)
+    output.findings(chosen.findings)
+    if arguments.save:
+        output.note(f"saved {arguments.save}; lock for it anywhere with: accelres lock --profile {arguments.save}")
+    return 0
+
+
+def _document(chosen: ChosenTarget, builds: list[Build]) -> dict[str, object]:
+    return {
+        "target": chosen.target.to_dict(),
+        "detected": chosen.detected,
+        "source": chosen.source or None,
+        "builds": [
+            {
+                "version": build.version,
+                "backend": build.backend,
+                "origin": build.origin,
+                "warnings": [warning.rule for warning in fit(build, chosen.target).warnings],
+            }
+            for build in builds
+        ],
+        "findings": [finding.to_json() for finding in chosen.findings],
+    }
+
+
+def _show_target(chosen: ChosenTarget, builds: list[Build]) -> None:
+    target, platform = chosen.target, chosen.target.platform
+    rows = [("Hardware", target.hardware), ("From", chosen.source or "no probe found a GPU")]
+    rows += [("Python", target.python), ("Platform", str(platform))]
+    assumed = []
+    if target.vendor == "nvidia" and not (target.driver or target.jetpack):
+        minimum = builds and minimum_driver(builds[0].backend, platform)
+        assumed.append("a current driver" + (f" ({builds[0].backend} needs {minimum} or newer)" if minimum else ""))
+    if not platform.version and platform.effective_version:
+        library = {"linux": "glibc", "musl": "musl", "macos": "macOS"}[platform.system]
+        assumed.append(f"{library} {'.'.join(map(str, platform.effective_version))}")
+    output.result("Target")
+    output.result_rows(rows + ([("Assumed", "; ".join(assumed))] if assumed else []))
+
+
+def _show_builds(builds: list[Build], target: Target, limit: int | None) -> None:
+    if not builds:
+        output.result("No published torch build fits this target.")
+        return
+    releases = [(release, list(group)) for release, group in groupby(builds, lambda build: build.release)]
+    shown = releases[:limit]
+    caveats = {build: fit(build, target).warnings for _, group in shown for build in group}
+
+    def label(build: Build) -> str:
+        return build.backend + (" (PyPI)" if build.origin == "pypi" else "") + ("*" if caveats[build] else "")
+
+    output.result("Torch builds that fit, preferred first")
+    output.result_rows((release, ", ".join(map(label, group))) for release, group in shown)
+    if len(releases) > len(shown):
+        output.result(f"  and {len(releases) - len(shown)} older, back to {releases[-1][0]} (--all lists them)")
+    examples = {warning.rule: warning for warnings in reversed(caveats.values()) for warning in warnings}
+    for warning in examples.values():
+        output.result(f"  * with a caveat, such as: {warning.cause}")
