@@ -46,7 +46,8 @@ class Addresses:
 
     def __init__(self) -> None:
         self._logins: dict[str, dict[str, Login]] = {}
-        self._expansions: dict[str, str] = {}
+        self._prefixes: dict[str, str] = {}
+        self._queries: dict[tuple[str, str], str] = {}
 
     def admit(self, written: str) -> str:
         """Remember the secrets in a URL or path that the user wrote, and return a URL without them."""
@@ -64,27 +65,26 @@ class Addresses:
             user, _, password = match[2].partition(":")
             logins[base + rest] = (unquote(user), unquote(password))
         as_written = _AUTHORITY.match(written)
-        path = written[as_written.end() :] if as_written else ""
-        variables = list(_VARIABLE.finditer(path))
-        if not variables:
+        if not as_written:
             return base + rest
-        # A variable in the path may be a token, so it stays a variable in everything that is shown.
-        prefix = path[: variables[-1].end()]
-        self._expansions[base + prefix] = base + _expand(prefix)
-        return base + path
+        # A variable in the path or the query may be a token, so it stays a variable in everything that is shown.
+        path, mark, query = written[as_written.end() :].partition("?")
+        if variables := list(_VARIABLE.finditer(path)):
+            prefix = path[: variables[-1].end()]
+            self._prefixes[base + prefix] = base + _expand(prefix)
+        if _VARIABLE.search(query):
+            self._queries[origin_of(base), query] = _expand(query)
+        return base + path + mark + query
 
     def reveal(self, url: str) -> str:
         """The URL to request."""
-        for shown, real in tuple(self._expansions.items()):
-            if url.startswith(shown):
-                return real + url[len(shown) :]
-        return url
+        return _swap(url, self._prefixes.copy(), self._queries) if "${" in url else url
 
     def conceal(self, url: str) -> str:
         """The URL to show."""
-        for shown, real in tuple(self._expansions.items()):
-            if url.startswith(real):
-                return shown + url[len(real) :]
+        if self._prefixes or self._queries:
+            prefixes = {real: shown for shown, real in self._prefixes.copy().items()}
+            url = _swap(url, prefixes, {(key[0], real): key[1] for key, real in self._queries.copy().items()})
         return without_credentials(url)
 
     def login(self, url: str) -> Login | None:
@@ -113,6 +113,12 @@ class Addresses:
                 ) from None
             return {host.lower(): (user, password or "") for host, (user, _, password) in hosts.items()}
         return {}
+
+
+def _swap(url: str, prefixes: dict[str, str], queries: dict[tuple[str, str], str]) -> str:
+    path, mark, query = url.partition("?")
+    prefix = max(filter(path.startswith, prefixes), key=len, default="")
+    return prefixes.get(prefix, "") + path[len(prefix) :] + mark + queries.get((origin_of(url), query), query)
 
 
 def _expand(text: str) -> str:

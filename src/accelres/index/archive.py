@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -36,6 +37,10 @@ class Archive(ABC):
     def size(self, member: str) -> int:
         """Unpacked."""
 
+    def crc(self, member: str) -> int:
+        """CRC-32 of the contents, which a zip file states without being read."""
+        return zlib.crc32(self.read(member))
+
     @abstractmethod
     def stream(self, member: str) -> Iterator[bytes]: ...
 
@@ -58,7 +63,7 @@ class ZipArchive(Archive):
         super().__init__(location)
         self._source = source
         with reading(location):
-            self._directory = zips.read_directory(source)
+            self._directory = zips.locate_directory(source)
 
     def names(self) -> list[str]:
         return [name for name in self._members if not name.endswith("/")]
@@ -66,36 +71,44 @@ class ZipArchive(Archive):
     def size(self, member: str) -> int:
         return self._members[member].size
 
+    def crc(self, member: str) -> int:
+        return self._members[member].crc
+
     def stream(self, member: str) -> Iterator[bytes]:
         with reading(self.location):
-            yield from zips.contents(self._source, self._members[member], limits.UNPACKED_BYTES)
+            yield from zips.contents(self._source, self._members[member], limits.WHEEL_BYTES)
 
     def wheel_metadata(self, name: str) -> bytes:
         """METADATA of the project's own `.dist-info`, not that of something it bundles."""
+        start, end = self._directory
         with reading(self.location):
-            found = zips.members_ending(self._directory, ".dist-info/METADATA")
-            top = [member for member in found if member.name.count("/") == 1]
-            own = [member for member in top if normalize(member.name).startswith(f"{name}-")] or top
-            if len(own) != 1:
-                raise ValueError(f"it has {len(own) or 'no'} .dist-info/METADATA files")
-            return b"".join(zips.contents(self._source, own[0], limits.METADATA_BYTES))
+            # `.dist-info` is usually listed last, in the part of the directory that has been fetched already.
+            for first in (max(start, end - zips.END_SEARCH_BYTES // 2), start):
+                found = zips.members_ending(self._source.read(first, end), ".dist-info/METADATA")
+                top = [member for member in found if member.name.count("/") == 1]
+                own = [member for member in top if normalize(member.name).startswith(f"{name}-")]
+                if own:
+                    break
+            if len(own or top) != 1:
+                raise ValueError(f"it has {len(own or top) or 'no'} .dist-info/METADATA files")
+            return b"".join(zips.contents(self._source, (own or top)[0], limits.METADATA_BYTES))
 
     @cached_property
     def _members(self) -> dict[str, zips.Member]:
         with reading(self.location):
-            found = zips.members(self._directory)
-            if sum(member.size for member in found.values()) > 2 * limits.UNPACKED_BYTES:
-                raise ValueError(f"it unpacks to more than {2 * limits.UNPACKED_BYTES // limits.MIB} MiB")
+            found = zips.members(self._source.read(*self._directory))
+            if sum(member.size for member in found.values()) > limits.WHEEL_BYTES:
+                raise ValueError(f"it unpacks to more than {limits.WHEEL_BYTES // limits.MIB} MiB")
             return found
 
     def _read_many(self, members: list[str]) -> dict[str, bytes]:
         runs: list[list[zips.Member]] = []
         for member in sorted((self._members[name] for name in members), key=lambda member: member.start):
-            if runs and member.start - runs[-1][-1].end < _GAP_WORTH_READING:
-                if member.end - runs[-1][0].start < _LONGEST_RUN:
-                    runs[-1].append(member)
-                    continue
-            runs.append([member])
+            is_near = runs and member.start - runs[-1][-1].end < _GAP_WORTH_READING
+            if is_near and member.end - runs[-1][0].start < _LONGEST_RUN:
+                runs[-1].append(member)
+            else:
+                runs.append([member])
         if len(runs) > 1 and isinstance(self._source, RemoteBytes):
             from concurrent.futures import ThreadPoolExecutor
 

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import marshal
-import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from accelres.index.addresses import is_remote, local_path
-from accelres.index.cache import Cache, pack
+from accelres.index.cache import Cache
 from accelres.index.config import Cutoff, IndexConfig
 from accelres.index.downloads import Downloads, identity
-from accelres.index.links import is_safe_filename, normalize, row_of, version_in
-from accelres.index.listings import SETTLED_SECONDS, Answer, Listings, Query, malformed_links
+from accelres.index.links import is_safe_filename, normalize
+from accelres.index.listings import Answer, IndexFile, Listings, Query
 from accelres.index.network import Network
 from accelres.index.once import Once
 from accelres.index.pages import FOUND, Pages
-from accelres.index.stored_metadata import from_plain, to_plain
-from accelres.model.errors import AccelresError, NeedsBuildError, NetworkError, UnreachableError
+from accelres.index.stored_metadata import MetadataStore
+from accelres.model.errors import AccelresError, NetworkError, UnreachableError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
 from accelres.model.release import NO_RELEASES, Dependency, DistFile, Listing, Metadata
@@ -27,17 +26,11 @@ from accelres.support.locations import default_cache_dir
 
 if TYPE_CHECKING:
     from accelres.index.archive import Archive
+    from accelres.index.core_metadata import CoreMetadata
     from accelres.index.metadata_sources import MetadataSources
     from accelres.index.prefetch import Prefetcher
 
 __all__ = ["IndexConfig", "IndexFile", "PackageIndex"]
-
-
-class IndexFile(NamedTuple):
-    file: DistFile
-    version: str
-    upload_time: str
-    yanked: bool
 
 
 class PackageIndex:
@@ -54,9 +47,8 @@ class PackageIndex:
         self._indexes = [self.admit(url) for url in (*config.extra_index_urls, config.index_url) if url]
         self._bound = {name: [self.admit(url)] for name, url in config.package_indexes.items()}
         self._find_links = [self.admit(url) for url in config.find_links]
-        self._marker_key = f"{target.python} {target.platform.key}"
         self._projects: Once[Listing] = Once()
-        self._metadata: Once[Metadata] = Once()
+        self._metadata = MetadataStore(config, target, self.cache, self._network, self._pages, self._fetch_metadata)
         self._sources: Once[MetadataSources] = Once()
         self._prefetcher: Once[Prefetcher] = Once()
         self._postponed: list[Dependency] = []
@@ -97,28 +89,13 @@ class PackageIndex:
 
     def all_files(self, name: str) -> list[IndexFile]:
         """Every wheel and sdist on the first index that has the project, for any platform and of any date."""
-        from accelres.index.selection import parse_version
-
         for query in self._queries(normalize(name)):
-            page = self._pages.get(query.url)
-            if page.status != FOUND:
-                continue
-            with malformed_links(query.url):
-                return [
-                    IndexFile(
-                        self._listings.file_of(page.url, row_of(link)),
-                        str(version),
-                        link.get("upload-time") or "",
-                        bool(link.get("yanked")),
-                    )
-                    for link in page.links
-                    if is_safe_filename(link["filename"])
-                    and (version := parse_version(version_in(link["filename"], query.name) or ""))
-                ]
+            if files := self._pages.read(query.url, partial(self._listings.every_file, query.name)):
+                return files
         return []
 
     def metadata(self, name: str, version: str, file: DistFile) -> Metadata:
-        return self._metadata.get(file, lambda: self._read_metadata(name, version, file))
+        return self._metadata.get(name, version, file)
 
     def sha256(self, file: DistFile) -> str:
         return self._downloads.sha256(file)
@@ -149,9 +126,6 @@ class PackageIndex:
 
         return open_archive(file, self._network, self._downloads)
 
-    def may_build(self, name: str) -> bool:
-        return name in self.config.build or ":all:" in self.config.build
-
     def prefetch(self, dependencies: Iterable[Dependency]) -> None:
         """Never blocks or raises. Threads start only once something is missing from the cache."""
         if self.config.offline:
@@ -162,9 +136,7 @@ class PackageIndex:
             self._start_prefetching()
 
     def prefetch_metadata(self, name: str, version: str, file: DistFile) -> None:
-        if self.config.offline or file in self._metadata.done or not is_remote(file.url):
-            return
-        if not Path(self.cache.location("metadata", self._metadata_key(name, file))).exists():
+        if not self.config.offline and not self._metadata.is_at_hand(name, file):
             self._start_prefetching().read(name, version, file)
 
     def _start_prefetching(self) -> Prefetcher:
@@ -224,60 +196,13 @@ class PackageIndex:
         url = self.torch_page(name, backend)
         return self._listings.of_project(Query(url, url, name, backend=backend))
 
-    def _metadata_key(self, name: str, file: DistFile) -> str:
-        return f"{identity(file, self._network)} {not file.is_wheel and self.may_build(name)}"
-
-    def _read_metadata(self, name: str, version: str, file: DistFile) -> Metadata:
-        """The cache holds the published fields, and beside them their evaluation for each target met so far."""
-        if declared := self._declared(name, version, file):
-            return self._evaluate(name, version, file, declared)
-        key = self._metadata_key(name, file)
-        entry: Any = self.cache.get("metadata", key)
-        if not entry or not (file.sha256 or self._pages.is_fresh(entry[0], SETTLED_SECONDS)):
-            entry = time.time(), pack(self._fetch_fields(name, version, file)), {}
-        _, packed, evaluated = entry
-        if self._marker_key in evaluated:
-            return from_plain(evaluated[self._marker_key])
-        fields = marshal.loads(packed)
-        if fields is None:
-            self.cache.put("metadata", key, entry)
-            message = (
-                f"{name} {version} has no wheel for this target, and only building {file.filename} shows what it needs"
-            )
-            raise NeedsBuildError(message, f"add --build {name} to run its build code in isolation")
-        metadata = self._evaluate(name, version, file, fields)
-        evaluated[self._marker_key] = to_plain(metadata)
-        self.cache.put("metadata", key, entry)
-        return metadata
-
-    def _declared(self, name: str, version: str, file: DistFile) -> tuple[Any, ...] | None:
-        for_sdists = () if file.is_wheel or self.may_build(name) else self.config.declared_metadata
-        for declared in (*self.config.replaced_metadata, *for_sdists):
-            if declared.name == name:
-                from packaging.specifiers import SpecifierSet
-
-                if SpecifierSet(declared.specifier).contains(version, prereleases=True):
-                    return declared.requires_dist, declared.extras, declared.requires_python
-        return None
-
-    def _fetch_fields(self, name: str, version: str, file: DistFile) -> tuple[Any, ...] | None:
+    def _fetch_metadata(self, name: str, version: str, file: DistFile) -> CoreMetadata | None:
         from accelres.index.metadata_sources import MetadataSources
 
-        if self._postponed:
+        if self._postponed and is_remote(file.url):
             self._start_prefetching()
-        sources = self._sources.get(
-            "", lambda: MetadataSources(self._network, self._downloads, self._listings.sidecars)
-        )
+        sidecars = self._listings.sidecars
+        sources = self._sources.get("", lambda: MetadataSources(self._network, self._downloads, sidecars))
         if file.is_wheel:
-            found = sources.of_wheel(name, version, file)
-            return found.requires_dist, found.extras, found.requires_python
-        stated = sources.of_sdist(name, version, file, may_build=self.may_build(name))
-        return stated and (stated.requires_dist, stated.extras, stated.requires_python)
-
-    def _evaluate(self, name: str, version: str, file: DistFile, fields: tuple[Any, ...]) -> Metadata:
-        from accelres.index.archive import reading
-        from accelres.inputs.evaluate import evaluate_metadata
-
-        requires_dist, extras, requires_python = fields
-        with reading(file.url):
-            return evaluate_metadata(name, version, requires_dist, extras, requires_python, self.target)
+            return sources.of_wheel(name, version, file)
+        return sources.of_sdist(name, version, file, self.config, self.target)

@@ -44,6 +44,9 @@ class IndexConfig(NamedTuple):
         folder = Path(cache_dir) if cache_dir else None
         return cls(ambient_indexes(folder).index_url, cache_dir=folder)
 
+    def may_build(self, name: str) -> bool:
+        return name in self.build or ":all:" in self.build
+
     def formats(self, name: str) -> tuple[bool, bool]:
         """Whether wheels, and whether sdists, may be used. A package's own name outranks `:all:`."""
         for key in (name, ":all:"):

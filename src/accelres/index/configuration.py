@@ -120,7 +120,8 @@ def _uv_table(table: dict[str, Any], folder: Path) -> Ambient:
     def located(url: str) -> str:
         return url if not url or "://" in url or url.startswith("${") else str(folder / url)
 
-    default, extra, flat = table.get("index-url", ""), [], list(table.get("find-links", ()))
+    default, flat = table.get("index-url", ""), list(table.get("find-links", ()))
+    extra: list[str] = []
     for index in table.get("index", ()):
         url = _with_uv_login(index["url"], index.get("name"))
         if index.get("default"):

@@ -25,7 +25,7 @@ from accelres.support.untrusted import one_line
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
 
-    from accelres.index.transport import Reply
+    from accelres.index.replies import Reply
 
 _BAR_FROM_BYTES = 2**20
 
@@ -123,17 +123,14 @@ class Downloads:
         if sink:
             sink.seek(0)
             sink.truncate()
+        watch_end = file.is_wheel and not reply.is_delimited
         hasher, size, ending = hashlib.sha256(), 0, b""
         for chunk in self._with_bar(file, reply):
-            if not size and chunk.lstrip()[:5].lower() in (b"<!doc", b"<html"):
-                raise NetworkError(f"{file.url} sent a web page instead of the file", "check the URL and credentials")
             hasher.update(chunk)
-            size, ending = size + len(chunk), ending[-(2**16) :] + chunk if reply.length is None else b""
+            size, ending = size + len(chunk), ending[-(2**16) :] + chunk if watch_end else b""
             if sink:
                 sink.write(chunk)
-        # Without a stated length, a lost connection looks like the end of the file.
-        lacks_end = reply.length is None and file.is_wheel and b"PK\x05\x06" not in ending
-        if not size or lacks_end or (not file.sha256 and size < (file.size or 0)):
+        if not size or (watch_end and b"PK\x05\x06" not in ending) or (not file.sha256 and size < (file.size or 0)):
             raise DamagedReplyError("the file is cut short")
         digest = hasher.hexdigest()
         check_digest(file, digest)

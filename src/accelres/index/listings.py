@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import marshal
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accelres.index.addresses import Addresses, is_remote
 from accelres.index.cache import Cache
 from accelres.index.config import Cutoff
-from accelres.index.links import Link, absolute_url, normalize, valid_sha256
+from accelres.index.links import Link, absolute_url, is_safe_filename, normalize, row_of, valid_sha256, version_in
 from accelres.index.once import Once
-from accelres.index.pages import ABSENT, FORBIDDEN, FOUND, FRESH_SECONDS, Page, Pages
+from accelres.index.pages import ABSENT, FORBIDDEN, FOUND, FRESH_SECONDS, Page, Pages, checked
 from accelres.model.errors import NetworkError
 from accelres.model.release import HAS_WHEEL, NEAR_WHEEL, YANKED, DistFile, Listing
 from accelres.model.target import Target
@@ -34,6 +34,13 @@ class Query(NamedTuple):
     sdists: bool = True
     backend: str = ""
     """Set for a page of the PyTorch index."""
+
+
+class IndexFile(NamedTuple):
+    file: DistFile
+    version: str
+    upload_time: str
+    yanked: bool
 
 
 class Answer(NamedTuple):
@@ -66,13 +73,31 @@ class Listings:
         return answer and self._answers.done.setdefault(query, answer)
 
     def of_flat_page(self, query: Query) -> Answer | None:
-        page, by_first_word = self._flat.get(query.url, lambda: self._read_flat(query.url))
-        links = by_first_word.get(query.name.partition("-")[0])
-        if not links:
+        page, by_first_word = self._flat.get(query.url, lambda: self._pages.read(query.url, _by_first_word))
+        if page.status == ABSENT:
+            raise NetworkError(f"the find-links location {query.url} does not exist", "correct it or remove it")
+        own = page._replace(links=by_first_word.get(query.name.partition("-")[0], []))
+        if not own.links:
             return None
-        page = page._replace(links=links)
-        answer = self._answer(query, self._select(query, page), lambda: page)
+        entry = checked(partial(self._select, query), own)
+        answer = self._answer(query, entry, lambda: checked(partial(self._reasons, query), own))
         return answer if answer.listing.versions or answer.listing.unusable() else None
+
+    def every_file(self, name: str, page: Page) -> list[IndexFile]:
+        from accelres.index.selection import parse_version
+
+        found = []
+        for link in page.links:
+            version = parse_version(version_in(link["filename"], name) or "")
+            if version and is_safe_filename(link["filename"]):
+                file = self._file_of(page.url, row_of(link))
+                found.append(IndexFile(file, str(version), link.get("upload-time") or "", bool(link.get("yanked"))))
+        return found
+
+    def forget_absence(self, query: Query) -> None:
+        """Have the next run ask again."""
+        if is_remote(query.url):
+            self._cache.put("listings", self._key(query), None)
 
     def merge(self, listings: Sequence[Listing]) -> Listing:
         """One listing from several. Of two files with one name, that of the earlier listing is kept."""
@@ -102,7 +127,7 @@ class Listings:
         dates = [max(listing.dates[at] for listing, at in row) for row in rows]
         return Listing(list(map(str, versions)), list(map(flags, rows)), dates, files, unusable, listings[-1].location)
 
-    def file_of(self, page_url: str, row: Sequence[Any]) -> DistFile:
+    def _file_of(self, page_url: str, row: Sequence[Any]) -> DistFile:
         filename, reference, sha256, size, sidecar = row
         url = absolute_url(self._addresses.reveal(page_url), reference) if isinstance(reference, str) else None
         if url is None:
@@ -131,68 +156,51 @@ class Listings:
         settled = query.cutoff and fetched > query.cutoff.timestamp and status == FOUND and not undated
         if not self._pages.is_fresh(fetched, SETTLED_SECONDS if settled else FRESH_SECONDS):
             return None
-        return self._answer(query, entry, lambda: self._page(query, float("inf")))
+        return self._answer(query, entry, partial(self._explain, query))
 
     def _fetch(self, query: Query) -> Answer:
-        page = self._page(query, FRESH_SECONDS)
-        entry = self._select(query, page)
-        if is_remote(query.url) and page.status != FORBIDDEN:
+        entry = self._pages.read(query.url, partial(self._select, query), optional=bool(query.backend))
+        answer = self._answer(query, entry, partial(self._explain, query))
+        if is_remote(query.url) and answer.status != FORBIDDEN:
             self._cache.put("listings", self._key(query), entry)
-        # The page is read again if it is needed again: kept, pages would be most of a run's memory.
-        return self._answer(query, entry, lambda: self._page(query, float("inf")))
+        return answer
 
-    def forget_absence(self, query: Query) -> None:
-        """Have the next run ask again."""
-        self._cache.put("listings", self._key(query), None)
-
-    def _page(self, query: Query, lifetime: float) -> Page:
-        page = self._pages.get(query.url, optional=bool(query.backend), lifetime=lifetime)
-        if not query.backend:
-            return page
-        from accelres.index.torch_pages import files_of_backend
-
-        with malformed_links(query.url):
-            return page._replace(links=files_of_backend(page, query.name, query.backend))
+    def _explain(self, query: Query) -> dict[str, str]:
+        """Reads the page again: kept, pages would be most of a run's memory."""
+        reasons = partial(self._reasons, query)
+        return self._pages.read(query.url, reasons, optional=bool(query.backend), lifetime=float("inf"))
 
     def _select(self, query: Query, page: Page) -> tuple[Any, ...]:
-        with malformed_links(query.url):
-            return page.url, page.status, page.fetched, *self._selector.select(page.links, _wanted(query))
+        return page.url, page.status, page.fetched, *self._selector.select(_links(query, page), _wanted(query))
 
-    def _answer(self, query: Query, entry: tuple[Any, ...], page: Callable[[], Page]) -> Answer:
+    def _reasons(self, query: Query, page: Page) -> dict[str, str]:
+        return self._selector.reasons(_links(query, page), _wanted(query))
+
+    def _answer(self, query: Query, entry: tuple[Any, ...], explain: Callable[[], dict[str, str]]) -> Answer:
         page_url, status, _, versions, flags, dates, packed, undated = entry
         decoded: dict[int, tuple[DistFile, ...]] = {}
         reasons: Once[dict[str, str]] = Once()
 
         def files(position: int) -> tuple[DistFile, ...]:
             if position not in decoded:
-                decoded[position] = _distinct([self.file_of(page_url, row) for row in marshal.loads(packed[position])])
+                decoded[position] = _distinct([self._file_of(page_url, row) for row in marshal.loads(packed[position])])
             return decoded[position]
-
-        def explain() -> dict[str, str]:
-            with malformed_links(query.url):
-                return self._selector.reasons(page().links, _wanted(query))
 
         listing = Listing(versions, flags, dates, files, lambda: reasons.get("", explain), query.location)
         return Answer(listing, status, undated)
 
-    def _read_flat(self, url: str) -> tuple[Page, dict[str, list[Link]]]:
-        page = self._pages.get(url)
-        if page.status == ABSENT:
-            raise NetworkError(f"the find-links location {url} does not exist", "correct it or remove it")
-        by_first_word: dict[str, list[Link]] = {}
-        with malformed_links(url):
-            for link in page.links:
-                by_first_word.setdefault(normalize(link["filename"]).partition("-")[0], []).append(link)
-        return page, by_first_word
+
+def _by_first_word(page: Page) -> tuple[Page, dict[str, list[Link]]]:
+    groups: dict[str, list[Link]] = {}
+    for link in page.links:
+        groups.setdefault(normalize(link["filename"].partition("-")[0]).partition("-")[0], []).append(link)
+    return page, groups
 
 
-@contextmanager
-def malformed_links(url: str) -> Iterator[None]:
-    """Checking the type of every value on a page would cost more than reading it."""
-    try:
-        yield
-    except (TypeError, KeyError, AttributeError, IndexError, ValueError):
-        raise NetworkError(f"{url} has a malformed entry in its list of files", "tell the index's owner") from None
+def _links(query: Query, page: Page) -> list[Link]:
+    from accelres.index.torch_pages import files_of_backend
+
+    return files_of_backend(page, query.name, query.backend) if query.backend else page.links
 
 
 def _wanted(query: Query) -> Wanted:

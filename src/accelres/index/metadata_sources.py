@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING
 from accelres.index import limits
 from accelres.index.addresses import is_remote, origin_of
 from accelres.index.archive import open_zip, reading
+from accelres.index.config import IndexConfig
 from accelres.index.core_metadata import CoreMetadata, check_identity, parse_core_metadata
 from accelres.index.downloads import Downloads
 from accelres.index.network import Network
 from accelres.model.errors import NetworkError
 from accelres.model.release import DistFile
+from accelres.model.target import Target
 
 if TYPE_CHECKING:
-    from accelres.index.transport import Reply
+    from accelres.index.replies import Reply
 
 _MISSES_TOLERATED = 2
 
@@ -43,16 +45,18 @@ class MetadataSources:
         with reading(file.url):
             return check_identity(parse_core_metadata(data), name, version)
 
-    def of_sdist(self, name: str, version: str, file: DistFile, *, may_build: bool) -> CoreMetadata | None:
+    def of_sdist(
+        self, name: str, version: str, file: DistFile, config: IndexConfig, target: Target
+    ) -> CoreMetadata | None:
         """None if it takes a build that was not allowed."""
         from accelres.index.sdists import read_sdist
 
         found = read_sdist(name, file, self._network, self._downloads)
         with reading(file.url):
-            if may_build and not (found and found.is_static):
+            if config.may_build(name) and not (found and found.is_static):
                 from accelres.index.building import build_metadata
 
-                found = parse_core_metadata(build_metadata(self._downloads.path(file)))
+                found = parse_core_metadata(build_metadata(self._downloads.path(file), config, python=target.python))
             return found and check_identity(found, name, version)
 
     def _of_sidecar(self, name: str, version: str, file: DistFile, announced: str | bool | None) -> CoreMetadata | None:
@@ -68,8 +72,7 @@ class MetadataSources:
 
 
 def _whole_body(reply: Reply) -> bytes:
-    # Without a length or chunks, a lost connection would pass for a shorter list of requirements.
-    if reply.status == 200 and (reply.length is not None or "transfer-encoding" in reply.headers):
-        return reply.read(limits.METADATA_BYTES, inflate=True)
+    if reply.status == 200 and reply.is_delimited:
+        return reply.read(limits.METADATA_BYTES, as_file=False)
     reply.discard()
     return b""

@@ -10,7 +10,8 @@ from accelres.index.once import Once
 from accelres.model.errors import UnreachableError
 
 if TYPE_CHECKING:
-    from accelres.index.transport import Reply, Transport
+    from accelres.index.replies import Reply
+    from accelres.index.transport import Transport
 
 T = TypeVar("T")
 

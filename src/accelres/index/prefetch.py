@@ -85,7 +85,7 @@ class Prefetcher:
 
     def _is_cheap(self, name: str, file: DistFile) -> bool:
         """A guess never starts a build or a long download."""
-        return file.is_wheel or (not self._index.may_build(name) and (file.size or 0) < _LARGEST_SDIST_BYTES)
+        return file.is_wheel or (not self._index.config.may_build(name) and (file.size or 0) < _LARGEST_SDIST_BYTES)
 
 
 def _best_match(listing: Listing, specifier: str) -> int | None:

@@ -14,10 +14,10 @@ from accelres.model.errors import NetworkError
 from accelres.model.release import DistFile
 
 if TYPE_CHECKING:
-    from accelres.index.transport import Reply
+    from accelres.index.replies import Reply
 
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18})")
-_LONGEST_TAIL = 2**19
+_LONGEST_TAIL = 2**18
 
 
 class NoRangesError(Exception):
@@ -73,7 +73,7 @@ class RemoteBytes:
     def _first_request(self) -> tuple[int, bytes]:
         url, size = self._file.url, self._file.size
         # The directory and RECORD, which follow METADATA, grow with the wheel.
-        length = min(END_SEARCH_BYTES + (size or 2**21) // 16, _LONGEST_TAIL)
+        length = min(2 * END_SEARCH_BYTES + (size or 2**21) // 16, _LONGEST_TAIL)
         found = self._network.request(url, lambda reply: _tail(reply, length), {"Range": f"bytes=-{length}"})
         if found:
             return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from accelres.index import limits, tars
 from accelres.index.addresses import is_remote
@@ -19,7 +19,7 @@ from accelres.model.release import DistFile
 from accelres.support.text import parse_toml
 
 if TYPE_CHECKING:
-    from accelres.index.transport import Reply
+    from accelres.index.replies import Reply
 
 _Member = tuple[str, int, Callable[[], Iterable[bytes]]]
 _SMALL_BYTES = 2**18
@@ -44,7 +44,7 @@ def read_sdist(name: str, file: DistFile, network: Network, downloads: Downloads
             return _search(name, _tar_members(stream))
 
 
-def _tar_members(stream: IO[bytes]) -> Iterator[_Member]:
+def _tar_members(stream: io.BufferedReader) -> Iterator[_Member]:
     return ((path, size, partial(tars.pieces, opener)) for path, size, opener in tars.entries(stream))
 
 

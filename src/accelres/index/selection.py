@@ -18,6 +18,8 @@ from accelres.model.release import HAS_WHEEL, NEAR_WHEEL, PRERELEASE, YANKED
 from accelres.model.target import Target
 from accelres.support.untrusted import one_line
 
+_Ranked = list[tuple[int, Link]]
+
 _SDIST_RANK = 1_000_000
 _BUILD_TAG = re.compile(r"(\d{1,18})(.*)")
 
@@ -49,45 +51,32 @@ class Selector:
         """The hot loop of a cold run: most files leave on their tags, before any version is parsed."""
         name, cutoff, wheels, sdists = wanted
         ranks, python = self._ranks, self._python
-        spelled: dict[str, list[tuple[int, Link]]] = {}
+        spelled: dict[str, _Ranked] = {}
         near: set[str] = set()
         undated = False
         for link in links:
             filename = link["filename"]
-            if filename.endswith(".whl"):
-                parts = filename.split("-", 2)
-                ending = parts[-1]
-                rank = ranks[ending.partition("-")[2] if ending[0].isdigit() else ending]
-                if rank < NEAR or not wheels or (rank == NEAR and parts[1] in near):
-                    continue
-            elif sdists:
-                rank = _SDIST_RANK + (not filename.endswith(".tar.gz"))
-            else:
+            parts = filename.split("-", 2)
+            rank = ranks[parts[-1]] if filename[-4:] == ".whl" else _SDIST_RANK + (filename[-7:] != ".tar.gz")
+            if rank < NEAR or (rank == NEAR and parts[1] in near) or not (wheels if rank < _SDIST_RANK else sdists):
                 continue
             uploaded = link.get("upload-time")
             if cutoff and uploaded and uploaded >= cutoff:
                 continue
             if rank == NEAR:
                 near.add(parts[1])
-            elif _admits(link.get("requires-python"), python) and (text := version_in(filename, name)):
+            elif _admits(link.get("requires-python"), python) and is_safe_filename(filename):
+                text = version_in(filename, name) or ""
                 spelled.setdefault(text, []).append((rank, link))
                 undated = undated or not uploaded
-        releases: dict[Version, list[tuple[int, Link]]] = {}
-        nearly: set[Version] = set()
-        for text, found in spelled.items():
-            safe = [pair for pair in found if is_safe_filename(pair[1]["filename"])]
-            if safe and (version := parse_version(text)):
-                releases.setdefault(version, []).extend(safe)
-                if text in near:
-                    nearly.add(version)
-        rows = [_release(version, releases[version], nearly) for version in sorted(releases, reverse=True)]
+        rows = [_release(*release) for release in _by_version(spelled, near)]
         versions, flags, dates, files = zip(*rows, strict=True) if rows else ((), (), (), ())
         return Columns(versions, bytes(flags), dates, files, undated)
 
     def rank(self, filename: str) -> int:
         if not filename.endswith(".whl"):
             return _SDIST_RANK
-        return self._ranks["-".join(filename.split("-")[-3:])]
+        return self._ranks[filename.split("-", 2)[-1]]
 
     def reasons(self, links: Iterable[Link], wanted: Wanted) -> dict[str, str]:
         """For each version that `select` leaves out, why its most promising file is of no use."""
@@ -120,14 +109,29 @@ def parse_version(text: str) -> Version | None:
         return None
 
 
-def _release(version: Version, found: list[tuple[int, Link]], nearly: set[Version]) -> tuple[str, int, str, bytes]:
-    date = min((link.get("upload-time") or "") for _, link in found)[:10]
+def _by_version(spelled: dict[str, _Ranked], near: set[str]) -> list[tuple[Version, _Ranked, bool]]:
+    """Newest first, with `1.0` and `1.0.0` as one."""
+    parsed = [(version, text) for text in spelled if (version := parse_version(text))]
+    parsed.sort(key=itemgetter(0))
+    releases: list[tuple[Version, _Ranked, bool]] = []
+    for version, text in parsed:
+        found, has_near = spelled[text], text in near
+        if releases and releases[-1][0] == version:
+            version, earlier, had_near = releases.pop()
+            found, has_near = earlier + found, has_near or had_near
+        releases.append((version, found, has_near))
+    return releases[::-1]
+
+
+def _release(version: Version, found: _Ranked, has_near: bool) -> tuple[str, int, str, bytes]:
+    date = min([link.get("upload-time") or "" for _, link in found])[:10]
     standing = [pair for pair in found if not pair[1].get("yanked")]
     usable = standing or found
-    if len(usable) > 1:
+    usable.sort(key=itemgetter(0))
+    if len(usable) > 1 and usable[0][0] == usable[1][0]:
         usable.sort(key=_by_build_tag, reverse=True)
         usable.sort(key=itemgetter(0))
-    flags = HAS_WHEEL if usable[0][0] < _SDIST_RANK else NEAR_WHEEL if version in nearly else 0
+    flags = HAS_WHEEL if usable[0][0] < _SDIST_RANK else NEAR_WHEEL if has_near else 0
     flags |= (PRERELEASE if version.is_prerelease else 0) | (0 if standing else YANKED)
     rows = [row_of(link) for _, link in usable]
     return str(version), flags, date if date.replace("-", "").isdecimal() else "", pack(rows)

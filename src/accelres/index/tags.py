@@ -17,7 +17,7 @@ _LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 class TagRanks(dict[str, int]):
-    """Maps the end of a wheel's name, `cp312-abi3-win_amd64.whl`, to its rank (0 is best), NEAR or FOREIGN."""
+    """Maps what follows a wheel's version, `cp312-abi3-win_amd64.whl`, to its rank (0 is best), NEAR or FOREIGN."""
 
     def __init__(self, target: Target) -> None:
         python = target.python_release[:2]
@@ -33,7 +33,9 @@ class TagRanks(dict[str, int]):
         self._platform = target.platform
 
     def __missing__(self, ending: str) -> int:
-        parts = [part.split(".")[:16] for part in ending.lower().removesuffix(".whl").split("-")]
+        parts = [part.split(".")[:16] for part in ending.lower().removesuffix(".whl").split("-")[-3:]]
+        if len(parts) < 3:
+            return FOREIGN
         ranks = [self._ranks[tag] for tag in product(*parts) if tag in self._ranks]
         self[ending] = min(ranks) if ranks else NEAR if any(map(self._is_near, parts[-1])) else FOREIGN
         return self[ending]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import io
 import lzma
 import tarfile
@@ -13,6 +14,8 @@ from typing import IO
 
 from accelres.index import limits
 from accelres.index.archive import Archive, reading
+
+_DAMAGE = (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError, RecursionError)
 
 Entry = tuple[str, int, Callable[[], IO[bytes]]]
 """A regular file's name and size, and how to open it before the next entry is taken."""
@@ -46,22 +49,31 @@ class _BoundedHeader(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
 
 
-def entries(stream: IO[bytes]) -> Iterator[Entry]:
+def entries(stream: io.BufferedReader) -> Iterator[Entry]:
     """Regular files only: links and devices are passed over. ValueError if damaged or beyond a limit."""
     total = 0
     try:
-        with tarfile.open(fileobj=stream, mode="r|*", tarinfo=_BoundedHeader) as archive:
+        with tarfile.open(fileobj=_unpacked(stream), mode="r|", bufsize=2**16, tarinfo=_BoundedHeader) as archive:
             for count, member in enumerate(archive):
-                total += member.size
-                if count >= limits.MEMBERS or total > limits.UNPACKED_BYTES:
-                    raise ValueError(f"it has over {limits.MEMBERS} members or {limits.UNPACKED_BYTES >> 20} MiB")
+                total += abs(member.size)
+                if count >= limits.MEMBERS or total > limits.SDIST_BYTES:
+                    raise ValueError(f"it has over {limits.MEMBERS} members or {limits.SDIST_BYTES >> 20} MiB")
                 if member.isreg():
                     yield member.name.removeprefix("./"), member.size, _opener(archive, member)
-    except DAMAGE as error:
+    except _DAMAGE as error:
         raise ValueError(f"it is not a whole tar file ({error})") from None
 
 
-DAMAGE = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, RecursionError)
+def _unpacked(stream: io.BufferedReader) -> io.BufferedIOBase:
+    """Unlike tarfile's own stream, these never inflate more than is asked for."""
+    start = stream.peek(6)
+    if start.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=stream)
+    if start.startswith(b"BZh"):
+        import bz2
+
+        return bz2.BZ2File(stream)
+    return lzma.LZMAFile(stream) if start.startswith(b"\xfd7zXZ") else stream
 
 
 def _opener(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Callable[[], IO[bytes]]:
@@ -73,7 +85,7 @@ def pieces(opener: Callable[[], IO[bytes]]) -> Iterator[bytes]:
         file = opener()
         while piece := file.read(limits.MIB):
             yield piece
-    except DAMAGE as error:
+    except _DAMAGE as error:
         raise ValueError(f"it is not a whole tar file ({error})") from None
 
 

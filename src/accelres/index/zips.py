@@ -2,6 +2,7 @@
 
 `zipfile` builds an object for every member before it yields one, and cannot say which bytes it will need next.
 Finding METADATA among the 12,000 members of a torch wheel needs neither.
+Damage, or a size beyond a limit, is a ValueError.
 """
 
 from __future__ import annotations
@@ -48,8 +49,8 @@ class Member(NamedTuple):
         return self.start + _LOCAL.size + len(self.name.encode()) + _EXTRA_ALLOWANCE + self.packed
 
 
-def read_directory(source: Source) -> bytes:
-    """ValueError, here and below, if the file is damaged or beyond a limit."""
+def locate_directory(source: Source) -> tuple[int, int]:
+    """Where the list of members starts and ends."""
     tail_start = max(0, source.size - END_SEARCH_BYTES)
     tail = source.read(tail_start, source.size)
     at = tail.rfind(b"PK\x05\x06", 0, max(0, len(tail) - _END.size + 4))
@@ -63,7 +64,7 @@ def read_directory(source: Source) -> bytes:
         raise ValueError(f"its list of members is larger than {limits.DIRECTORY_BYTES // limits.MIB} MiB")
     if start + length > source.size:
         raise ValueError("its list of members is cut short")
-    return source.read(start, start + length)
+    return start, start + length
 
 
 def members(directory: bytes) -> dict[str, Member]:
