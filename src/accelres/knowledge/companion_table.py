@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +14,7 @@ from accelres.model.platform import Platform
 Match = Literal["any", "major", "minor"]
 Record = dict[str, Any]
 
-REFERENCE_PLATFORM = "linux_x86_64"
+_PRERELEASE = re.compile(r"\d(a|b|rc|\.dev)\d")
 
 
 class Companion(NamedTuple):
@@ -86,11 +87,11 @@ class Companions:
         return bool(self._release(name, version).get("pure"))
 
     def built_for(self, name: str, torch_version: str) -> tuple[str, ...]:
-        """The compiled releases that were made for a torch and are not yanked, oldest first."""
+        """The final, compiled releases that were made for a torch and are not yanked, oldest first."""
         return tuple(
             version
             for version, release in self._releases(name).items()
-            if not (release.get("yanked") or release.get("pure"))
+            if not (release.get("yanked") or release.get("pure") or _PRERELEASE.search(version))
             and (torch := release.get("torch", release.get("pin")))
             and matches(torch, torch_version)
         )

@@ -33,6 +33,8 @@ def mismatch(name: str, companion: Companion, build: Build) -> str | None:
     if companion.family and companion.family != build.family:
         own, other = FAMILY_NAMES[companion.family], FAMILY_NAMES[build.family]
         return f"is built for {own} only, and does not work with torch for {other}"
+    if build.origin == "pypi" and build.assumed_from:
+        return None  # Its CUDA version and ABI are a neighbour's, and prove nothing.
     if companion.libraries and (reason := _library_mismatch(companion, build)):
         return reason
     if companion.family == "cuda" and companion.cuda and companion.match != "any":
@@ -92,6 +94,8 @@ def _library_mismatch(companion: Companion, build: Build) -> str | None:
     if not own:
         kinds = " and ".join(dict.fromkeys(FAMILY_NAMES[family_of(backend)] for backend in companion.libraries))
         return f"has libraries for {kinds} only, none for {FAMILY_NAMES[build.family]}"
+    if build.family == "rocm" and runtime_of(build.backend)[0] > max(own)[0]:
+        return None  # Libraries are named for HIP's version, which parted from ROCm's after 7.
     shared = {"any": 0, "major": 1, "minor": 2}[companion.match]
     needed = runtime_of(build.backend)[:shared]
     if all(runtime[:shared] != needed for runtime in own):

@@ -1,0 +1,1 @@
+"""What the scripts that refresh index_data/builds share."""
