@@ -85,7 +85,7 @@ class _Reader:
     ) -> None:
         self._direct, self._name = direct, name
         self._index, self._target, self._cache = index, target, cache
-        self._may_build = may_build or index.may_build(name)
+        self._may_build = may_build or index.config.may_build(name)
         self._substitutes = index.config.replaced_metadata
         self.label = without_credentials(direct.location)
 

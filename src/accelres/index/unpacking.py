@@ -25,8 +25,8 @@ def _members(path: Path) -> Iterator[tuple[str, Iterable[bytes]]]:
             yield from ((name, tars.pieces(opener)) for name, _, opener in tars.entries(file))
         return
     archive = open_local(path)
-    if sum(map(archive.size, archive.names())) > limits.UNPACKED_BYTES:
-        raise ValueError(f"it unpacks to more than {limits.UNPACKED_BYTES >> 30} GiB")
+    if sum(map(archive.size, archive.names())) > limits.SDIST_BYTES:
+        raise ValueError(f"it unpacks to more than {limits.SDIST_BYTES >> 30} GiB")
     yield from ((name, archive.stream(name)) for name in archive.names())
 
 

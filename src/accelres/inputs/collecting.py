@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from accelres.inputs.evaluate import expand_variables
+from accelres.inputs.backend_hints import BackendHints
 from accelres.inputs.locations import is_url, path_of, relative_path
 from accelres.inputs.torch_hints import (
     BuiltFor,
-    TorchIndex,
     built_for,
     exact_version,
     in_torch_family,
     page_built_for,
     torch_index,
 )
-from accelres.model.build import is_backend
 from accelres.model.demand import BackendHint, DeclaredMetadata, Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place, Severity
 from accelres.support.text import read_text
+from accelres.support.untrusted import without_credentials
 
 Role = Literal["requirement", "constraint", "override"]
 IndexKind = Literal["default", "extra", "flat"]
@@ -34,7 +32,7 @@ class Collector:
     def __init__(self) -> None:
         self.demands: dict[Role, list[Demand]] = {"requirement": [], "constraint": [], "override": []}
         self.exclusions: list[str] = []
-        self.hints: list[BackendHint] = []
+        self.hints = BackendHints()
         self.no_index = False
         self.pre = False
         self.only_binary: list[str] = []
@@ -48,8 +46,6 @@ class Collector:
         self._findings: list[Finding] = []
         self._indexes: dict[IndexKind, list[tuple[str, Place]]] = {"default": [], "extra": [], "flat": []}
         self._package_indexes: dict[str, str] = {}
-        self._torch_indexes: dict[str, TorchIndex] = {}
-        self._extension_hints: list[BackendHint] = []
 
     def read(self, file: str, named_at: Place | None = None) -> str:
         text = read_text(file, named_at)
@@ -58,7 +54,9 @@ class Collector:
 
     def report(self, place: Place, cause: str, fix: str | None = None, severity: Severity = "warning") -> None:
         """Say that a setting was read and is not honoured."""
-        self._findings.append(Finding("input-ignored", severity, cause, fix, place))
+        self._findings.append(
+            Finding("input-ignored", severity, without_credentials(cause), fix and without_credentials(fix), place)
+        )
 
     def add(self, demand: Demand, role: Role = "requirement") -> None:
         self.demands[role].append(demand)
@@ -67,7 +65,7 @@ class Collector:
             self._add_extension(built, demand.place, demand.marker)
         elif built.backend:
             is_nightly = re.search(r"\.dev\d{8}\+", exact_version(demand))
-            self.hints.append(
+            self.hints.stated.append(
                 BackendHint(built.backend, demand.place, "nightly" if is_nightly else "stable", demand.marker)
             )
 
@@ -75,23 +73,22 @@ class Collector:
         """An index or a find-links page; a path is relative to `base`."""
         if not self.add_torch_index(url, place):
             self._indexes[kind].append((_index_location(url, place, base), place))
-            self._add_extension(page_built_for(_expanded_if_set(url)), place, None)
+            self._add_extension(page_built_for(url), place, None)
 
     def add_torch_index(self, url: str, place: Place, marker: str | None = None) -> bool:
         """Take the URL as the wanted backend, if it is a PyTorch index."""
-        index = torch_index(_expanded_if_set(url))
+        index = torch_index(url)
         if not index:
             return False
         if index.backend:
-            self.hints.append(BackendHint(index.backend, place, index.channel, marker))
-            self._torch_indexes[index.backend] = index
+            self.hints.add_index(index, BackendHint(index.backend, place, index.channel, marker))
         elif index.channel != "stable":
             self.report(place, f"{url} names no backend and is not used", f"pass --torch-channel {index.channel}")
         elif not re.search(r"/whl(/torch\w*(\.html)?)?/*$", url):
             self.report(place, f"{url} is no backend's index and is not used", "pass --torch-backend")
         if index.is_mirror:
             cause = f"{url} is read as a mirror of the PyTorch index: it names a backend, and is not searched"
-            self.report(place, cause, f"to fetch torch from it, pass --torch-index-url {index.root}", "note")
+            self.report(place, cause, f"to fetch torch from it, pass --torch-index-url {index.root or 'ROOT'}", "note")
         return True
 
     def bind(self, demand: Demand, url: str, place: Place, base: Path = Path()) -> None:
@@ -103,7 +100,7 @@ class Collector:
         bound = self._package_indexes.setdefault(demand.name, location)
         if bound != location:
             self.report(place, f"{demand.name} is taken from {bound} and not from {url}", "keep one index for it")
-        self._add_extension(page_built_for(_expanded_if_set(url)), place, demand.marker)
+        self._add_extension(page_built_for(url), place, demand.marker)
 
     def finish(self) -> Inputs:
         urls = {kind: tuple(dict.fromkeys(url for url, _ in found)) for kind, found in self._indexes.items()}
@@ -111,15 +108,16 @@ class Collector:
         for url, place in self._indexes["default"]:
             if url != index_url:
                 self.report(place, f"the index {url} is replaced by {index_url}", "make it an --extra-index-url")
+        pages = map(self.hints.page_supplying, self.demands["requirement"])
         return Inputs(
             requirements=tuple(dict.fromkeys(self.demands["requirement"])),
             constraints=tuple(dict.fromkeys(self.demands["constraint"])),
             overrides=tuple(dict.fromkeys(self.demands["override"])),
             exclusions=tuple(dict.fromkeys(self.exclusions)),
-            backend_hints=self._reconciled_hints(),
+            backend_hints=self.hints.reconciled(),
             index_url=index_url,
             extra_index_urls=urls["extra"],
-            find_links=tuple(dict.fromkeys((*urls["flat"], *self._pages_of_labelled_packages()))),
+            find_links=tuple(dict.fromkeys((*urls["flat"], *filter(None, pages)))),
             no_index=self.no_index,
             package_indexes=self._package_indexes,
             pre=self.pre,
@@ -144,40 +142,7 @@ class Collector:
             self.report(place, cause, "if it fails to import, take the cxx11abiTRUE wheel")
             abi = None
         if built.backend:
-            self._extension_hints.append(BackendHint(built.backend, place, marker=marker, cxx11_abi=abi))
-
-    def _reconciled_hints(self) -> tuple[BackendHint, ...]:
-        """A label takes the channel of its index, and an extension gives way within its CUDA major."""
-        minors: dict[str, set[str]] = {}
-        for hint in (*self.hints, *self._extension_hints):
-            if re.fullmatch(r"cu\d{3}", hint.backend):
-                minors.setdefault(hint.backend[:4], set()).add(hint.backend)
-        relaxed = [
-            hint._replace(backend=hint.backend[:4]) if len(minors.get(hint.backend[:4], ())) > 1 else hint
-            for hint in self._extension_hints
-        ]
-        return tuple(dict.fromkeys(map(self._on_channel_of_index, (*self.hints, *relaxed))))
-
-    def _on_channel_of_index(self, hint: BackendHint) -> BackendHint:
-        index = self._torch_indexes.get(hint.backend)
-        return hint._replace(channel=index.channel) if index and hint.channel == "stable" else hint
-
-    def _pages_of_labelled_packages(self) -> list[str]:
-        """`torchao==0.9.0+cu126` is not of torch's family, yet only the PyTorch index in the file can supply it."""
-        pages = []
-        for demand in self.demands["requirement"] if self._torch_indexes else ():
-            label = exact_version(demand).partition("+")[2]
-            index = self._torch_indexes.get(label) if is_backend(label) and not demand.direct else None
-            if index and not in_torch_family(demand.name):
-                channel = "" if index.channel == "stable" else f"/{index.channel}"
-                pages.append(f"{index.root}{channel}/{label}/{demand.name}/")
-        return pages
-
-
-def _expanded_if_set(url: str) -> str:
-    with suppress(InputError):
-        return expand_variables(url)
-    return url
+            self.hints.of_extensions.append(BackendHint(built.backend, place, marker=marker, cxx11_abi=abi))
 
 
 def _index_location(url: str, place: Place, base: Path) -> str:

@@ -105,20 +105,25 @@ def _take(spec: _Spec, specs: dict[str, _Spec], collector: Collector) -> bool:
     """Turn the conda package into what it means for the lock, if it means anything."""
     cuda = re.match(r"\d\d(\.\d)?", spec.version)
     if spec.name == "python":
-        collector.requires_python.append(_specifier(spec, collector))
         if exact := re.fullmatch(r"(3\.\d{1,2}(?:\.\d{1,3})?)(?:\.?\*)?", spec.version):
             collector.python_version = exact[1]
+        else:
+            collector.requires_python.append(_specifier(spec, collector))
+    elif spec.name == "numpy" and spec.version:
+        # Compiled conda packages were built for this NumPy, and pip must not replace it.
+        collector.add(Demand("numpy", _specifier(spec, collector), spec.place), "constraint")
+        return False
     elif spec.name in _PYPI_NAMES:
         collector.add(Demand(_PYPI_NAMES[spec.name], _specifier(spec, collector), spec.place))
         built = re.search(r"cu(?:da)?(\d\d\.?\d)", spec.build)
         if spec.name == "pytorch-cpu" or "cpu" in spec.build:
-            collector.hints.append(BackendHint("cpu", spec.place))
+            collector.hints.stated.append(BackendHint("cpu", spec.place))
         elif built and "pytorch-cuda" not in specs:
-            collector.hints.append(BackendHint(cuda_backend(built[1]), spec.place))
+            collector.hints.stated.append(BackendHint(cuda_backend(built[1]), spec.place))
     elif spec.name == "cpuonly":
-        collector.hints.append(BackendHint("cpu", spec.place))
+        collector.hints.stated.append(BackendHint("cpu", spec.place))
     elif cuda and spec.name == _deciding_cuda(specs):
-        collector.hints.append(BackendHint(cuda_backend(cuda[0]), spec.place))
+        collector.hints.stated.append(BackendHint(cuda_backend(cuda[0]), spec.place))
     else:
         return spec.name == "pip"
     return True

@@ -90,7 +90,7 @@ def _is_location(text: str) -> bool:
         location.startswith(".")
         or "/" in location
         or "\\" in location
-        or location.lower().startswith("file:")
+        or location.lower().startswith(("file:", "git+"))
         or _TRAILING_EXTRAS.sub("", location).lower().endswith(ARCHIVE_SUFFIXES)
     )
 

@@ -39,6 +39,7 @@ _MISTAKES = (
     ),
     (r"[\"'\u201c\u2018](.*?)[\"'\u201d\u2019],?|(.*),", "has quotes or a comma around it", "write \\1\\2"),
     (rf"{_HEAD} ?= ?{_VERSION}(?:=\S+)?", "has a single `=`, as conda writes it", "write \\1==\\2"),
+    (r"_[\w.-]+[= ].*|@explicit", "is a line of `conda list`", "lock the output of `conda env export` instead"),
     (rf"{_HEAD} ?=([<>~!]) ?{_VERSION}", "has its operator the wrong way round", "write \\1\\2=\\3"),
     (rf"{_HEAD} ?\u2265 ?{_VERSION}", "has a typographic operator", "write \\1>=\\2"),
     (rf"{_HEAD} ?[\^~] ?{_VERSION}", "uses Poetry's notation", "write \\1>=\\2, with an upper limit if you want one"),
@@ -47,7 +48,7 @@ _MISTAKES = (
     (rf"{_HEAD} ?== ?(?:latest|\*)?", "gives no version", "write \\1, or \\1==VERSION"),
     (rf"{_HEAD} {_VERSION}(?: [^<>=]*)?", "has no operator, like a line of `pip list`", "write \\1==\\2"),
     (rf"{_HEAD} ?([<>]=?[\d.]+) ?([<>!]=?[\d.]+)", "has no comma between its limits", "write \\1\\2,\\3"),
-    (r"([^#]*)#(.*)", "has a comment with no space before it", "write \\1  #\\2"),
+    (r"([^#/:]*)#(.*)", "has a comment with no space before it", "write \\1  #\\2"),
     (rf"{_HEAD}(?:[<>=!~]=[\w.+*]+)?,? [A-Za-z][^;]*", "has more than one package", "give each a line of its own"),
 )
 _WRONG_NAMES = {

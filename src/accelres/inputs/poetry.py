@@ -58,10 +58,10 @@ def apply_poetry_sources(poetry: Node, demands: Sequence[Demand], collector: Col
             if source in sources and name in wanted and (url := sources[source].get("url").text()):
                 collector.bind(wanted[name]._replace(marker=_marker(entry)), url, entry.place, folder)
             used.add(source)
-    for name, source in sources.items():
-        url = source.get("url").text()
-        if url and source.get("priority").text() != "explicit" and not (name in used and torch_index(url)):
-            collector.add_index(url, "extra", source.get("url").place, folder)
+    for name, index in sources.items():
+        url = index.get("url").text()
+        if url and index.get("priority").text() != "explicit" and not (name in used and torch_index(url)):
+            collector.add_index(url, "extra", index.get("url").place, folder)
 
 
 def _entries(table: Node) -> list[tuple[str, Node]]:

@@ -38,12 +38,15 @@ def read_setup_cfg(folder: Path) -> Declared:
         row = starts.get((section, key.replace("-", "_")), 0)
         if value.startswith("file:"):
             return listed_in_files(folder, [name.strip() for name in value[5:].split(",")], Place(file, row + 1))
-        if "\n" not in value:
+        is_listed = "\n" in value
+        if not is_listed:
             value = re.sub(r";(?!\s*[(\"']|\s*(?:python|sys|platform|os|implementation)_)", "\n", value)
+        later_rows = ((number + 1, rows[number].strip()) for number in range(row + 1, len(rows)))
         found = []
-        for entry, _ in logical_lines(value, file):
-            row = next((later for later in range(row, min(row + 200, len(rows))) if _holds(rows[later], entry)), row)
-            found.append(Line(entry, Place(file, row + 1)))
+        for entry, place in logical_lines(value, file):
+            is_on_own_row = is_listed and place.line != 1
+            number = next((at for at, content in later_rows if content.startswith(entry)), 0) if is_on_own_row else 0
+            found.append(Line(entry, Place(file, number or row + 1)))
         return found
 
     section = "options.extras_require"
@@ -58,10 +61,6 @@ def read_setup_cfg(folder: Path) -> Declared:
         dependencies=requirements("options", "install_requires"),
         extras=extras,
     )
-
-
-def _holds(row: str, entry: str) -> bool:
-    return not row.lstrip().startswith("#") and bool(re.search(rf"(?:^|[\s=;]){re.escape(entry)}(?:$|[\s;])", row))
 
 
 def _option_lines(text: str) -> dict[tuple[str, str], int]:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accelres.inputs.collecting import Collector, Role
+from accelres.inputs.lines import Line
 from accelres.inputs.mistakes import suggestion
 from accelres.inputs.project import has_file, is_project, read_pyproject
 from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.syntax import split_extras
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
+from accelres.model.finding import Place
 from accelres.support.text import read_text
 
 if TYPE_CHECKING:
@@ -54,7 +57,7 @@ def read_inputs(
     extras: Sequence[str] = (),
     groups: Sequence[str] = (),
 ) -> Inputs:
-    """Uses no network and builds nothing. `constraints` and `overrides` are requirements files."""
+    """Uses no network and builds nothing. `constraints` and `overrides` are files, or ranges like `numpy<2`."""
     collector = Collector()
     reader = RequirementsReader(collector)
     wanted_extras, wanted_groups = split_extras(",".join(extras)), split_extras(",".join(groups))
@@ -114,6 +117,8 @@ def _open_project(source: str, collector: Collector) -> ProjectSource | None:
 def _read_requirements(reader: RequirementsReader, file: str, role: Role) -> None:
     if file == "-":
         reader.read_text(_standard_input(), STDIN, role)
+    elif role != "requirement" and re.search(r"[<>]|[=!~]=", file) and not has_file(Path(), file):
+        reader.read_lines([Line(file, Place(f"--{role}"))], (Path(),), role)
     else:
         reader.read_file(file, role)
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, wheel_release
 from accelres.model.build import is_backend
 from accelres.model.demand import Demand
+from accelres.model.errors import InputError
 
 _OFFICIAL_HOST = re.compile(r"https?://(?:[^/@]*@)?download(?:-r2)?\.pytorch\.org(?::\d+)?(?=/|$)")
 _INDEX_LAYOUT = re.compile(
@@ -42,6 +45,21 @@ class BuiltFor(NamedTuple):
 
 def torch_index(url: str) -> TorchIndex | None:
     """The PyTorch index, or the mirror of it, that an index or find-links URL points into."""
+    index = _torch_index(_expanded_if_set(url))
+    if not index or "${" not in url or not index.is_mirror:
+        return index
+    # A variable may hold a secret, so the root is kept as it was written, or not at all.
+    written = _INDEX_LAYOUT.match(url)
+    return index._replace(root=written["root"] if written else "")
+
+
+def _expanded_if_set(url: str) -> str:
+    with suppress(InputError):
+        return expand_variables(url)
+    return url
+
+
+def _torch_index(url: str) -> TorchIndex | None:
     url = url.removesuffix("index.html").rstrip("/")
     official = _OFFICIAL_HOST.match(url.lower())
     layout = _INDEX_LAYOUT.fullmatch(url.lower()) if "://" in url else None
@@ -96,7 +114,7 @@ def built_for(demand: Demand) -> BuiltFor:
 
 def page_built_for(url: str) -> BuiltFor:
     """What a page of extensions tells, as in `/whl/torch-2.4.0+cu121.html` or `/dist/cu118/torch2.1/`."""
-    path = unquote(url.partition("://")[2].partition("/")[2]).lower()
+    path = unquote(_expanded_if_set(url).partition("://")[2].partition("/")[2]).lower()
     return _named_in(path) if re.search(r"(?<![a-z])torch[-_]?\d+\.\d", path) else BuiltFor()
 
 

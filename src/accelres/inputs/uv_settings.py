@@ -91,7 +91,7 @@ def _honour(key: str, node: Node, collector: Collector, sources: UvSources) -> b
     elif key == "prerelease" and node.text() == "allow":
         collector.pre = True
     elif key == "torch-backend" and is_backend(node.text()):
-        collector.hints.append(BackendHint(node.text(), node.place))
+        collector.hints.stated.append(BackendHint(node.text(), node.place))
     elif key == "exclude-newer" and re.match(r"\d{4}-\d\d-\d\d", str(node.value)):
         collector.exclude_newer = str(node.value).replace(" ", "T")
     else:

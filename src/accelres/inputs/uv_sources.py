@@ -28,8 +28,9 @@ class UvSources:
     def __init__(self, uv: Node, collector: Collector, extras: Collection[str], groups: Collection[str]) -> None:
         self._collector = collector
         self._extras, self._groups = extras, groups
+        self._has_bound_torch = False
         self._workspace = _workspace_of(uv)
-        tables = [uv] if self._workspace in (None, uv) else [uv, self._workspace or uv]
+        tables = [uv, self._workspace] if self._workspace and self._workspace.file != uv.file else [uv]
         self._sources = {
             normalise(name): node for table in reversed(tables) for name, node in table.get("sources").table().items()
         }
@@ -62,9 +63,7 @@ class UvSources:
 
     def add_indexes(self) -> None:
         """Add those that any package may come from. Of PyTorch's, uv would use only the first."""
-        has_backend = any(
-            hint.place.file == index.file for hint in self._collector.hints for index in self._indexes[:1]
-        )
+        has_backend = self._has_bound_torch
         for index in self._indexes:
             url = index.get("url")
             if not url.text():
@@ -110,6 +109,7 @@ class UvSources:
         if _is_flat(indexes[name]) and not torch_index(url):
             self._collector.add_index(url, "flat", source.place, _folder(indexes[name]))
             return
+        self._has_bound_torch |= torch_index(url) is not None
         self._collector.bind(demand, url, source.place, _folder(indexes[name]))
         if source.get("marker").exists and not torch_index(url):
             cause = f"{demand.name} is taken from the index {name!r} whether or not the source's marker holds"
