@@ -122,9 +122,8 @@ def _swap(url: str, prefixes: dict[str, str], queries: dict[tuple[str, str], str
 
 
 def _expand(text: str) -> str:
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise InputError(f"{without_credentials(text)} needs the variable {match[1]}", f"set {match[1]}")
-        return os.environ[match[1]]
+    if "${" not in text:
+        return text
+    from accelres.inputs.evaluate import expand_variables
 
-    return _VARIABLE.sub(value, text)
+    return expand_variables(text)

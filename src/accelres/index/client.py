@@ -73,10 +73,13 @@ class PackageIndex:
     def torch_page(self, name: str, backend: str) -> str:
         root, channel = self.config.torch_index_url.rstrip("/"), self.config.torch_channel
         if "{backend}" not in root:
-            root += "/{backend}"
-        if channel != "stable" and "{channel}" not in root and f"/{channel}/" not in root:
-            root = root.replace("{backend}", "{channel}/{backend}")
-        root = root.replace("{channel}/", "" if channel == "stable" else f"{channel}/")
+            named = channel == "stable" or root.endswith((f"/{channel}", "/{channel}"))
+            root += "/{backend}" if named else "/{channel}/{backend}"
+        elif channel != "stable" and "{channel}" not in root and f"/{channel}/" not in root:
+            root = root.replace("/{backend}", "/{channel}/{backend}")
+        if channel == "stable":
+            root = root.replace("/{channel}/", "/")
+        root = root.replace("{channel}", channel)
         return f"{self.admit(root.replace('{backend}', backend))}/{name}/"
 
     def torch_listing(self, name: str, backend: str) -> Listing:

@@ -7,12 +7,35 @@ import ssl
 import sys
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 
 from accelres.index.once import Once
 from accelres.model.errors import HostError
+
+_SHORT_RECORD_BYTES = 4096
+
+
+class _BatchingSocket(ssl.SSLSocket):
+    """Reads every TLS record that has arrived, not just one: httpx's cost per read far exceeds that of decrypting."""
+
+    def recv(self, buflen: int = 1024, flags: int = 0) -> bytes:
+        records = [super().recv(buflen, flags)]
+        if len(records[0]) < _SHORT_RECORD_BYTES:
+            return records[0]
+        timeout, room = self.gettimeout(), buflen - len(records[0])
+        self.settimeout(0)
+        with suppress(ssl.SSLWantReadError):
+            while room > 0 and records[-1]:
+                records.append(super().recv(room))
+                room -= len(records[-1])
+        self.settimeout(timeout)
+        return b"".join(records)
+
+    def settimeout(self, value: float | None) -> None:
+        if value != self.gettimeout():
+            super().settimeout(value)
 
 
 class Connections:
@@ -73,16 +96,22 @@ def _trusted_certificates() -> ssl.SSLContext:
     file, folder = os.environ[named[0]] if named else None, os.environ.get("SSL_CERT_DIR") or None
     if file or folder:
         try:
-            return ssl.create_default_context(cafile=file, capath=folder)
+            return _context(file, folder)
         except OSError as error:
             variable = named[0] if named else "SSL_CERT_DIR"
             message = f"cannot load certificates from {file or folder}: {error.strerror or error}"
             raise HostError(message, f"point {variable} at PEM certificates, or unset it") from None
     if sys.platform == "linux":
         # truststore would load these same certificates again for every connection.
-        context = ssl.create_default_context()
+        context = _context(None, None)
         if context.cert_store_stats()["x509_ca"]:
             return context
     import truststore
 
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _context(file: str | None, folder: str | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=file, capath=folder)
+    context.sslsocket_class = _BatchingSocket
+    return context
