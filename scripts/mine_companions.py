@@ -17,7 +17,7 @@ from build_mining.common import by_platform, first_upload, parser_for, refresh, 
 from packaging.version import Version
 
 from accelres.index.client import IndexFile, PackageIndex
-from accelres.index.wheel_facts import curated_range, declared, own_binaries, read_companion, read_metadata
+from accelres.index.wheel_facts import curated_range, declared, is_binary, read_companion, read_metadata
 from accelres.knowledge.build_data import builds_dir, load, numbers, render
 from accelres.model.platform import Platform
 
@@ -36,7 +36,7 @@ def read_wheel(index: PackageIndex, name: str, wheel: IndexFile, platform: Platf
         companion, metadata = read_companion(name, archive, platform), read_metadata(archive)
         return {
             "pin": companion.pin,
-            "pure": not own_binaries(name, archive),
+            "pure": not any(map(is_binary, archive.names())),
             "wheel": companion.wheel_record(),
             # Before 0.5.3, sglang kept its server's requirements in an extra.
             "server": {other: declared(metadata, other, extra="srt") for other in ("torch", *pinned) if pinned},

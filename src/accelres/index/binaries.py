@@ -20,11 +20,12 @@ _LIBRARIES_FOR_ABI = 5
 
 _TORCH_SYMBOL = re.compile(rb"_ZNK?(?:3c10|2at|5torch)(?!6stable|10headeronly)\w+")
 _CUDA_IMPORT = re.compile(rb"lib(?:torch|c10)_cuda")
-_CUDA_LIBRARY = re.compile(rb"lib(?:cudart|nvrtc)[-.\w]*?\.so\.(\d\d)")
+_CUDA_LIBRARY = re.compile(rb"lib(?:cudart|nvrtc)[-.\w]*?\.so\.(\d+)")
 _TOOLKIT = re.compile(rb"Cuda compilation tools, release (\d+)\.(\d+)")
 # Before CUDA 13, a kernel image is an ELF file for machine 190 whose version field is the toolkit: 121 for 12.1.
 _CUBIN = re.compile(rb"(?s)\x7fELF\x02\x01\x01\x33\x07.{9}\xbe\x00(.)\x00")
-_ARCH_FLAGS = re.compile(rb"\0((?:sm_\d+[a-z]?|gfx\d[0-9a-f]+)(?:[ ;](?:sm_|compute_|gfx)[0-9a-z]+)+)\0")
+# Nothing marks its start: the compiler lays it directly after other text.
+_ARCH_FLAGS = re.compile(rb"((?:sm_\d+[a-z]?|gfx\d[0-9a-f]+)(?:[ ;](?:sm_|compute_|gfx)[0-9a-z]+)+)\0")
 
 
 class Compiled(NamedTuple):
@@ -57,7 +58,7 @@ def read_torch_library(archive: Archive, member: str, *, has_gpu: bool) -> tuple
     abi = None
     for window in _windows(archive, member, archive.size(member)):
         abi = _cxx11_abi(window) if abi is None else abi
-        if has_gpu and not archs and (b"\0sm_" in window or b"\0gfx" in window):
+        if has_gpu and not archs and (b"sm_" in window or b"gfx" in window):
             flags = _ARCH_FLAGS.search(window)
             archs = _archs(re.split("[ ;]", flags[1].decode())) if flags else ()
         if abi is not None and (archs or not has_gpu):

@@ -23,7 +23,6 @@ Curated = dict[str, Any]
 
 _LINUX = Platform("linux", "x86_64")
 _TORCH_LIBRARIES = ("torch/lib/libtorch_python.so", "torch/lib/torch_python.dll")
-_BINARY = re.compile(r".*\.(so|pyd|dll|dylib)")
 _BACKEND_LIBRARY = re.compile(r"libbitsandbytes_(?:cuda(\d{3})|rocm(1\d|\d)(\d+)|(xpu))")
 _LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 
@@ -59,7 +58,7 @@ def read_companion(name: str, archive: Archive, platform: Platform = _LINUX) -> 
     pin = declared(metadata, "torch", platform)
     override = curated_range(name, metadata.version, pin)
     companion = Companion(override["torch"] if override else pin or "", pin)
-    binaries = own_binaries(name, archive)
+    binaries = _own_binaries(name, archive)
     if not binaries or curated["binding"] == "none":
         return companion
     if curated["binding"] == "libraries":
@@ -78,11 +77,15 @@ def curated_range(name: str, version: str, pin: str | None) -> Curated | None:
     return next((entry for entry in ranges if matches(entry["versions"], version)), None)
 
 
-def own_binaries(name: str, archive: Archive) -> list[str]:
+def is_binary(member: str) -> bool:
+    return member.endswith((".so", ".pyd", ".dll", ".dylib"))
+
+
+def _own_binaries(name: str, archive: Archive) -> list[str]:
     """Its extensions, without the libraries of others that it bundles."""
     folder = f"{_package(name)}/"
     own = (member for member in archive.names() if member.startswith(folder) and "/third_party/" not in member)
-    return [member for member in own if _BINARY.fullmatch(member)]
+    return list(filter(is_binary, own))
 
 
 def read_metadata(archive: Archive) -> CoreMetadata:

@@ -21,6 +21,7 @@ __all__ = [
     "Companions",
     "companion_findings",
     "companions",
+    "is_foreign",
     "label_backend",
     "label_mismatch",
     "mismatch",
@@ -70,7 +71,7 @@ def companion_findings(pins: Mapping[str, str], build: Build | None, target: Tar
     findings: list[Finding] = []
     for name in companions().names:
         version = pins.get(name)
-        if version is None or _is_foreign(name, version):
+        if version is None or is_foreign(name, version):
             continue
         if torch and (finding := _range_finding(name, version, torch, target)):
             findings.append(finding)
@@ -79,7 +80,7 @@ def companion_findings(pins: Mapping[str, str], build: Build | None, target: Tar
     return findings
 
 
-def _is_foreign(name: str, version: str) -> bool:
+def is_foreign(name: str, version: str) -> bool:
     """Built by someone else, or for a torch of the publisher's own, so that the table does not describe it."""
     backend = label_backend(version)
     if backend is None:

@@ -117,7 +117,9 @@ def ptx_warning(rule: str, subject: str, cuda: Numbers, target: Target) -> Findi
 
 
 def _official_archs(build: Build, target: Target) -> tuple[str, ...]:
-    """For a build known only by name. A vendor's own build may hold any kernels, so none are assumed."""
+    """For a build known only by name. A vendor's or a later build may hold any kernels, so none are assumed."""
+    if build.release not in catalogue().releases:
+        return ()
     if build.origin == "index" or build.version.endswith(f"+{build.backend}"):
         return catalogue().index_build(build.version, build.backend, target.platform).archs
     on_pypi = catalogue().pypi_build(build.version, target.platform)
