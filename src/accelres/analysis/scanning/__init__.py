@@ -1,0 +1,1 @@
+"""The steps of `scan`: find the files, read them, and collect the unguarded uses of torch."""
