@@ -1,0 +1,97 @@
+"""The options that commands share. Each fills the `Settings` field of the same name."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from accelres.model.settings import Settings
+
+# field: (metavar, help). A field whose default is a bool is a switch; one whose default is a tuple repeats.
+_GROUPS: dict[str, dict[str, tuple[str | None, str]]] = {
+    "target": {
+        "gpu": ("GPU", "h100, 'RTX 5090', mi250, sm_90, gfx90a, xpu, apple, none or auto; repeat for a mixed fleet"),
+        "driver": ("VERSION", "the NVIDIA driver there (default: a current one)"),
+        "cuda_compat": ("VERSION", "the CUDA version of a forward-compatibility package there"),
+        "rocm": ("VERSION", "the ROCm version there"),
+        "cuda_toolkit": ("VERSION", "the CUDA toolkit that will compile extensions"),
+        "python": ("PATH", "the interpreter or environment to use"),
+        "python_version": ("VERSION", "the target's Python, such as 3.12"),
+        "python_platform": ("PLATFORM", "linux, macos, windows, x86_64-manylinux_2_31 or another of uv's names"),
+        "profile": ("NAME|FILE", "a table in pyproject.toml, a saved profile, or pasted nvidia-smi output"),
+    },
+    "torch": {
+        "torch_backend": ("BACKEND", "auto, pypi, cpu, cu126, rocm6.4, xpu, ..."),
+        "torch_channel": ("CHANNEL", "stable, test or nightly"),
+        "torch_index_url": ("URL", "a mirror of the PyTorch index: its root, or a template with {backend}"),
+        "keep_torch": (None, "resolve around the installed torch"),
+        "allow_torch_change": (None, "consent to lowering or switching torch"),
+    },
+    "knowledge": {
+        "feature": ("NAME", "something the code needs, such as fsdp2 (see `accelres db list`)"),
+        "scan": ("PATH", "code whose use of torch bounds its version"),
+        "no_scan": (None, "read no code"),
+        "rules": ("FILE", "more rules"),
+        "ignore_rule": ("ID", "lift one rule"),
+        "no_rules": (None, "go by published metadata only"),
+        "verify": (None, "read the wheels and resolve around what would not import"),
+    },
+    "index": {
+        "index_url": ("URL", "the default index (default: the one your installer uses)"),
+        "extra_index_url": ("URL", "an index that is asked before the default one"),
+        "find_links": ("URL|DIR", "a flat page or folder of files"),
+        "exclude_newer": ("DATE", "ignore files uploaded after this date or time"),
+        "pre": (None, "allow pre-releases of the listed packages and torch's family"),
+        "offline": (None, "use only the cache"),
+        "cache_dir": ("DIR", "where to cache"),
+        "build": ("NAME", "build this sdist in isolation to learn its requirements"),
+        "only_binary": ("NAME", "take no sdist of this package, or of :all:"),
+    },
+    "lock": {
+        "output_file": ("FILE", "the lock (default: requirements.lock); pylock*.toml selects PEP 751"),
+        "constraint": ("FILE", "bounds that apply if a package is needed"),
+        "override": ("FILE", "requirements that replace what packages declare"),
+        "exclude": ("NAME", "leave this package out, whoever needs it"),
+        "extra": ("NAME", "an extra of the project"),
+        "group": ("NAME", "a dependency group of the project"),
+        "upgrade": (None, "ignore the existing pins"),
+        "upgrade_package": ("NAME", "ignore this package's existing pin"),
+        "no_hashes": (None, "write no hashes"),
+        "require_hashes": (None, "fail rather than write a lock without hashes"),
+    },
+}
+_ALIASES = {
+    "python": ["-p"],
+    "index_url": ["-i", "--default-index"],
+    "find_links": ["-f"],
+    "output_file": ["-o"],
+    "constraint": ["-c", "--constraints"],
+    "override": ["--overrides"],
+    "upgrade": ["-U"],
+    "upgrade_package": ["-P"],
+}
+_FIELDS = {field: described for group in _GROUPS.values() for field, described in group.items()}
+
+
+def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
+    """Each name is a group or a single field."""
+    for name in names:
+        section = parser.add_argument_group(name) if name in _GROUPS else parser
+        for field in _GROUPS.get(name, [name]):
+            metavar, summary = _FIELDS[field]
+            spellings = ["--" + field.replace("_", "-"), *_ALIASES.get(field, ())]
+            if metavar is None:
+                section.add_argument(*spellings, dest=field, action="store_true", default=None, help=summary)
+            else:
+                action = "append" if Settings._field_defaults[field] == () else "store"
+                section.add_argument(*spellings, dest=field, action=action, metavar=metavar, help=summary)
+
+
+def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
+    parser.add_argument("--format", choices=["text", "json", *more], default="text", help="how to print the result")
+
+
+def flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were given on the command line."""
+    given = {field: getattr(arguments, field, None) for field in Settings._fields}
+    return {field: tuple(value) if isinstance(value, list) else value for field, value in given.items() if value}

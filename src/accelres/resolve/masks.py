@@ -1,0 +1,94 @@
+"""Specifiers as bit masks over a list of versions, found by bisection so that few versions are parsed."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+
+from packaging.specifiers import Specifier
+from packaging.version import Version
+
+parse_version = cache(Version)
+
+
+def bit(position: int) -> int:
+    return 2 << position
+
+
+def mask_of(positions: Iterable[int]) -> int:
+    return sum(2 << position for position in positions)
+
+
+def positions(mask: int) -> Iterator[int]:
+    """The candidates in a mask, first (newest) to last."""
+    mask >>= 1
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+def first(mask: int) -> int:
+    mask >>= 1
+    return (mask & -mask).bit_length() - 1
+
+
+class VersionMasks:
+    """Range tests on versions sorted newest first. Pre-releases match like any other version."""
+
+    def __init__(self, versions: Sequence[str]) -> None:
+        self._versions = versions
+        self._known = {"": (2 << len(versions)) - 2}
+
+    def matching(self, specifier: str) -> int:
+        mask = self._known.get(specifier)
+        if mask is None:
+            mask = self._known[""]
+            if "," in specifier:
+                for clause in specifier.split(","):
+                    mask &= self.matching(clause.strip())
+            else:
+                mask &= self._clause(specifier)
+            self._known[specifier] = mask
+        return mask
+
+    def _clause(self, clause: str) -> int:
+        text = clause.lstrip("<>=!~ ")
+        operator = clause[: len(clause) - len(text)].strip()
+        if operator == ">=":
+            return self._at_least(text)
+        if operator == "===":
+            return mask_of(i for i, version in enumerate(self._versions) if version.lower() == text.lower())
+        if operator in ("==", "!="):
+            equal = self._prefixed(text[:-2], 0) if text.endswith(".*") else self._equal(text)
+            return equal if operator == "==" else ~equal
+        if operator == "~=":
+            return self._at_least(text) & self._prefixed(text, 1)
+        # The other three have exceptions around pre-, post- and local versions, all next to the edge.
+        contains = _specifier(clause).contains
+        below = operator != ">"
+        edge = bisect_left(self._versions, True, key=lambda v: contains(parse_version(v), True) == below)
+        return -(2 << edge) if below else (2 << edge) - 2
+
+    def _at_least(self, text: str) -> int:
+        floor = parse_version(text)
+        return (2 << bisect_left(self._versions, True, key=lambda v: parse_version(v) < floor)) - 2
+
+    def _equal(self, text: str) -> int:
+        wanted, mask = parse_version(text), 0
+        for position in range(self._at_least(text).bit_length() - 2, -1, -1):
+            version = self._versions[position]
+            if parse_version(version if wanted.local else version.partition("+")[0]) != wanted:
+                break
+            mask |= bit(position)
+        return mask
+
+    def _prefixed(self, text: str, dropped: int) -> int:
+        version = parse_version(text)
+        *head, last = version.release[: len(version.release) - dropped]
+        low, high = (f"{version.epoch}!{'.'.join(map(str, (*head, end)))}.dev0" for end in (last, last + 1))
+        return self._at_least(low) & ~self._at_least(high)
+
+
+_specifier = cache(Specifier)
