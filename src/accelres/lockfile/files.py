@@ -7,7 +7,6 @@ from pathlib import Path
 
 from accelres.lockfile.header import body_digest, has_header, parse_header, recorded_body_digest
 from accelres.lockfile.requirements_reader import parse_requirements_lock
-from accelres.lockfile.requirements_writer import render_requirements
 from accelres.lockfile.safety import loaded_location
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock, LockedPackage
@@ -81,6 +80,8 @@ def _holds_toml(text: str, file: str) -> bool:
 
 def render_lock(lock: Lock, path: str | Path) -> str:
     if not is_pylock(path):
+        from accelres.lockfile.requirements_writer import render_requirements
+
         return render_requirements(lock, Path(path).parent)
     from accelres.lockfile.pylock_writer import render_pylock
 

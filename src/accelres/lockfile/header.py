@@ -16,6 +16,7 @@ from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 
 FORMAT_VERSION = 1
+COMPILED_NOTE = "compiled against torch"
 RELOCK = "restore the file from version control, or delete it and run `accelres lock`"
 
 _MARK = re.compile(r"(?mi)^[ \t]*#[ \t]*accelres-lock:")

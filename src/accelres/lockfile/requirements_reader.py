@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from accelres.lockfile.header import RELOCK, parse_header
-from accelres.lockfile.requirements_writer import COMPILED_NOTE
+from accelres.lockfile.header import COMPILED_NOTE, RELOCK, parse_header
 from accelres.lockfile.safety import NAME, VERSION, filename_of, loaded_location, normalized
 from accelres.model.errors import InputError
 from accelres.model.finding import Place

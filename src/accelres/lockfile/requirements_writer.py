@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from accelres.lockfile.header import with_header
+from accelres.lockfile.header import COMPILED_NOTE, with_header
 from accelres.lockfile.pinning import can_hold_hashes, needs_exact_pin
 from accelres.lockfile.safety import check_package, comment, local_path, relative, safe_url, saved_location
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import Direct
 
-COMPILED_NOTE = "compiled against torch"
 _PLAIN_PATH = re.compile(r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+")
 
 

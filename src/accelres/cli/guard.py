@@ -1,0 +1,68 @@
+"""`accelres guard`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from accelres.cli import output
+from accelres.cli.options import add_format, add_options, flags
+from accelres.install.environment import Environment
+from accelres.install.guard.record import Guard, pip_config_name
+from accelres.install.guard.status import inspect
+from accelres.install.guard.switching import disarm
+from accelres.model.errors import InputError
+from accelres.workflows.guarding import active_environment, guard_on
+from accelres.workflows.settings import load_settings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=("on", "off", "status"), help="`status` exits 1 if torch got past the guard")
+    parser.add_argument("--project", action="store_true", help="with `on`: also edit this folder's uv settings")
+    add_options(parser, "python", "torch_index_url", "offline", "cache_dir")
+    add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.project and arguments.action == "status":
+        raise InputError("--project belongs to `guard on`", "`status` reports on the project without it")
+    settings = load_settings(flags(arguments))
+    environment = active_environment(settings)
+    prefix = environment.interpreter.prefix
+    guard, restored = None, []
+    if arguments.action == "on":
+        with output.progress() as progress:
+            guard = guard_on(environment, settings, progress, Path() if arguments.project else None)
+    elif arguments.action == "off":
+        restored = disarm(environment.interpreter)
+    else:
+        guard = Guard.load(prefix)
+    findings = inspect(guard, environment) if guard else []
+    if arguments.format == "json":
+        torch = environment.torch
+        output.result_json(
+            {
+                "environment": str(prefix),
+                "on": guard is not None,
+                "holds": guard and {"version": guard.held.version, "backend": guard.held.backend},
+                "installed": torch and {"version": torch.version, "backend": torch.backend},
+                "files": [str(prefix / name) for name in guard.files] if guard else [],
+                "restored": list(map(str, restored)),
+                "findings": [finding.to_json() for finding in findings],
+            }
+        )
+    else:
+        output.result(f"The guard is {'on' if guard else 'off'} in {prefix}")
+        output.result_rows(_coverage(guard, environment) if guard else [("restored", str(path)) for path in restored])
+        output.findings(findings, as_result=arguments.action == "status")
+    return int(any(finding.severity == "error" for finding in findings))
+
+
+def _coverage(guard: Guard, environment: Environment) -> list[tuple[str, str]]:
+    has_scripts = len(guard.files) > len(guard.projects) + 1
+    uv = ["in shells activated from now on"] * has_scripts + [f"in and below {path.parent}" for path in guard.projects]
+    return [
+        ("holds", guard.held.pin),
+        ("pip", f"always, through {environment.interpreter.prefix / pip_config_name()}"),
+        ("uv", ", and ".join(uv) or "not guarded; `accelres guard on --project` guards it in this folder"),
+    ]

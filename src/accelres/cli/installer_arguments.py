@@ -1,0 +1,227 @@
+"""Sorts the words of a `pip install` or `uv pip install` into what accelres decides and what the installer does."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from accelres.cli import output
+from accelres.cli.options import add_options, flags
+from accelres.inputs.collecting import Collector, IndexKind
+from accelres.inputs.requirements import parse_requirement
+from accelres.inputs.sources import declared_choices, read_inputs
+from accelres.inputs.syntax import normalise
+from accelres.install.installers import Tool
+from accelres.model.demand import Inputs
+from accelres.workflows.applying import Manner
+from accelres.workflows.settings import load_settings
+from accelres.workflows.wrapping import COMMAND_LINE, Request
+
+_OWN = (
+    *("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "profile"),
+    *("torch_backend", "torch_channel", "torch_index_url", "allow_torch_change"),
+    *("feature", "scan", "no_scan", "rules", "ignore_rule", "no_rules"),
+    *("exclude_newer", "pre", "offline", "build", "require_hashes"),
+)
+# Any other word that starts with a dash is handed on as a switch.
+_HANDED_ON_WITH_VALUE = (
+    *("-C", "--config-setting", "--config-settings", "--config-settings-package", "--global-option"),
+    *("-b", "--build-constraint", "--build-constraints", "--src", "--report", "--output-format", "--link-mode"),
+    *("--progress-bar", "--root-user-action", "--exists-action", "--color", "--log", "--cache-dir", "--config-file"),
+    *("--keyring-provider", "--proxy", "--retries", "--resume-retries", "--timeout", "--default-timeout"),
+    *("--trusted-host", "--allow-insecure-host", "--cert", "--client-cert", "--refresh-package"),
+    *("--use-feature", "--use-deprecated"),
+)
+# With one of these the packages are not for this environment, so there is no torch to protect.
+_ELSEWHERE = (
+    "-t",
+    "--target",
+    "--prefix",
+    "--root",
+    "--platform",
+    "--python-platform",
+    "--python-version",
+    "--implementation",
+    "--abi",
+)
+_IGNORED_WITH_VALUE = (
+    *("--resolution", "--index-strategy", "--fork-strategy", "--prerelease-package", "--exclude-newer-package"),
+    *(
+        "--all-releases",
+        "--only-final",
+        "--upgrade-group",
+        "--no-sources-package",
+        "--no-editable-package",
+        "--project",
+    ),
+)
+_IGNORED = ("--prefer-binary", "--ignore-requires-python", "--isolated", "--no-sources", "--no-editable")
+TAKES_VALUE = frozenset((*_HANDED_ON_WITH_VALUE, *_IGNORED_WITH_VALUE, "-p", "--python", "--directory"))
+
+
+class _Collect(argparse.Action):
+    """Keeps the option as it was typed, with its value."""
+
+    def __call__(self, parser: object, namespace: object, values: Any, option_string: str | None = None) -> None:
+        words = [option_string, *([values] if isinstance(values, str) else values)]
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), words])
+
+
+def parse(tool: Tool, words: Sequence[str]) -> argparse.Namespace:
+    program = "accelres pip install" if tool == "pip" else "accelres uv pip install"
+    description = f"Install with torch protected. Options that are not listed go to {tool} unchanged."
+    # pip accepts `--extra-index` for `--extra-index-url`; uv does not.
+    parser = argparse.ArgumentParser(program, description=description, allow_abbrev=tool == "pip")
+    parser.add_argument("packages", nargs="*", metavar="PACKAGE")
+
+    def many(*names: str, dest: str, metavar: str) -> None:
+        parser.add_argument(*names, dest=dest, action="append", default=[], metavar=metavar)
+
+    many("-r", "--requirement", "--requirements", "--requirements-from-script", dest="files", metavar="FILE")
+    many("-c", "--constraint", "--constraints", dest="constraint_files", metavar="FILE")
+    many("--override", "--overrides", dest="override_files", metavar="FILE")
+    many("--excludes", dest="exclusion_files", metavar="FILE")
+    many("-e", "--editable", dest="editables", metavar="PATH")
+    many("--extra", dest="extras", metavar="NAME")
+    many("--group", dest="groups", metavar="[FILE:]NAME")
+    many("-i", "--index-url", "--default-index", dest="default_indexes", metavar="URL")
+    many("--extra-index-url", "--index", dest="extra_indexes", metavar="URL")
+    many("-f", "--find-links", dest="flat_indexes", metavar="URL")
+    many("--only-binary", dest="wheels_only", metavar="NAMES")
+    many("--no-binary", dest="sources_only", metavar="NAMES")
+    many("-P", "--upgrade-package", dest="upgrades", metavar="NAME")
+    many("--reinstall-package", dest="reinstalls", metavar="NAME")
+    many("--no-build-isolation-package", dest="unisolated", metavar="NAME")
+    for dest, *names in (
+        ("upgrade_asked", "-U", "--upgrade"),
+        ("reinstall", "--force-reinstall", "--reinstall", "-I", "--ignore-installed"),
+        ("no_deps", "--no-deps", "--no-dependencies"),
+        ("no_index", "--no-index"),
+        ("no_build", "--no-build"),
+        ("no_build_isolation", "--no-build-isolation"),
+        ("all_extras", "--all-extras"),
+        ("dry_run", "--dry-run"),
+        ("exact", "--exact"),
+        ("system", "--system"),
+        ("break_system_packages", "--break-system-packages"),
+        ("no_guard", "--no-guard"),
+    ):
+        parser.add_argument(*names, dest=dest, action="store_true")
+    parser.add_argument("--upgrade-strategy", choices=("only-if-needed", "eager"))
+    parser.add_argument("--prerelease", metavar="allow")
+    parser.add_argument("--uploaded-prior-to", metavar="DATE")
+    parser.add_argument("--directory", metavar="PATH")
+    parser.add_argument("-p", "--python", dest="interpreter", metavar="PYTHON")
+    add_options(parser, *_OWN)
+    for dest, count, group in (
+        ("handed_on", None, _HANDED_ON_WITH_VALUE),
+        ("handed_on", 0, ("-q", "--quiet", "-v", "--verbose", "--user", "--compile")),
+        ("elsewhere", None, _ELSEWHERE),
+        ("ignored", None, _IGNORED_WITH_VALUE),
+        ("ignored", 0, _IGNORED),
+    ):
+        parser.add_argument(*group, dest=dest, nargs=count, action=_Collect, default=[], help=argparse.SUPPRESS)
+    arguments, unknown = parser.parse_known_intermixed_args(words)
+    # After an unknown switch, argparse leaves the packages that follow it unclaimed.
+    arguments.packages += [word for word in unknown if not word.startswith("-")]
+    arguments.handed_on += [[word] for word in unknown if word.startswith("-") and word != "--"]
+    return arguments
+
+
+def names_packages(arguments: argparse.Namespace) -> bool:
+    return bool(arguments.packages or arguments.editables or arguments.files or arguments.groups)
+
+
+def request_of(tool: Tool, arguments: argparse.Namespace) -> Request:
+    handed = {words[0]: words[-1] for words in arguments.handed_on}
+    # accelres does the downloading, so these must reach it too.
+    for option, variables in (("--cert", ["SSL_CERT_FILE"]), ("--proxy", ["http_proxy", "https_proxy"])):
+        if option in handed:
+            os.environ.update(dict.fromkeys(variables, handed[option]))
+    given = flags(arguments)
+    given |= {"python": arguments.interpreter} if arguments.interpreter else {}
+    given |= {"exclude_newer": arguments.uploaded_prior_to} if arguments.uploaded_prior_to else {}
+    given |= {"pre": True} if arguments.prerelease == "allow" else {}
+    upgrades = [parse_requirement(text, COMMAND_LINE) for text in arguments.upgrades]
+    # The project's own sources and lock options say what to lock, not what this command installs.
+    settings = load_settings(given)._replace(
+        sources=(),
+        extra=(),
+        group=(),
+        keep_torch=False,
+        verify=False,
+        upgrade_package=tuple(each.name for each in upgrades),
+    )
+    inputs = _merged(_from_files(arguments), _from_words(arguments))
+    inputs = inputs._replace(constraints=(*inputs.constraints, *(each for each in upgrades if each.specifier)))
+    manner = Manner(
+        tool,
+        tuple(word for words in arguments.handed_on for word in words),
+        dry_run=arguments.dry_run,
+        exact=arguments.exact,
+        reinstall=[":all:"] if arguments.reinstall else list(map(normalise, arguments.reinstalls)),
+        without_isolation=[":all:"] if arguments.no_build_isolation else list(map(normalise, arguments.unisolated)),
+        guard=not arguments.no_guard,
+        system=arguments.system,
+        break_system_packages=arguments.break_system_packages,
+        echo=output.note if handed.keys() & {"-v", "--verbose"} else None,
+    )
+    eager = tool == "uv" or arguments.upgrade_strategy == "eager"
+    return Request(inputs, settings, manner, arguments.upgrade_asked, eager, arguments.no_deps)
+
+
+def _from_files(arguments: argparse.Namespace) -> list[Inputs]:
+    extras = arguments.extras
+    if arguments.all_extras:
+        extras = [extra for file in arguments.files for extra in declared_choices(file)[0]]
+    read = [
+        read_inputs(
+            arguments.files, constraints=arguments.constraint_files, overrides=arguments.override_files, extras=extras
+        )
+    ]
+    for text in arguments.groups:
+        file, _, name = text.rpartition(":")
+        # A group is installed without the project that declares it.
+        project, whole = (read_inputs([file or "pyproject.toml"], groups=groups) for groups in ((), (name,)))
+        own = tuple(demand for demand in whole.requirements if demand not in project.requirements)
+        read.append(whole._replace(requirements=own, projects=()))
+    excluded = read_inputs(arguments.exclusion_files).requirements
+    return [*read, Inputs(exclusions=tuple(demand.name for demand in excluded))]
+
+
+def _from_words(arguments: argparse.Namespace) -> Inputs:
+    collector = Collector()
+    for line in (*arguments.packages, *(f"-e {path}" for path in arguments.editables)):
+        collector.add(parse_requirement(line, COMMAND_LINE))
+    indexes: dict[IndexKind, list[str]] = {
+        "default": arguments.default_indexes,
+        "extra": arguments.extra_indexes,
+        "flat": arguments.flat_indexes,
+    }
+    for kind, urls in indexes.items():
+        for url in urls:
+            # uv lets an index carry a name: `--index name=URL`.
+            collector.add_index(re.sub(r"^[\w.-]+=(?=\w+://)", "", url), kind, COMMAND_LINE)
+    collector.no_index = arguments.no_index
+    collector.only_binary += _names([*arguments.wheels_only, *[":all:"] * arguments.no_build])
+    collector.no_binary += _names(arguments.sources_only)
+    for words in arguments.ignored:
+        collector.report(COMMAND_LINE, f"{' '.join(words)} is not honoured, since accelres chooses the versions")
+    return collector.finish()
+
+
+def _names(values: list[str]) -> list[str]:
+    names = [name.strip() for value in values for name in value.split(",")]
+    return [name if name == ":all:" else normalise(name) for name in names if name not in ("", ":none:")]
+
+
+def _merged(files: list[Inputs], words: Inputs) -> Inputs:
+    """Lists add up; of two single values the command line's wins."""
+    merged: dict[str, Any] = words._asdict()
+    for inputs in files:
+        for field, value in inputs._asdict().items():
+            merged[field] = (*merged[field], *value) if isinstance(value, tuple) else merged[field] or value
+    return Inputs(**merged)

@@ -1,0 +1,181 @@
+"""Find each locked file again, and bring it to this disk with its hash checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import NamedTuple, TypeVar
+
+from packaging.utils import canonicalize_version
+
+from accelres.index.client import PackageIndex
+from accelres.index.git import Repository
+from accelres.index.tags import TagRanks
+from accelres.inputs.evaluate import expand_variables
+from accelres.inputs.locations import file_name, path_of
+from accelres.model.errors import InputError, NetworkError, RefusalError
+from accelres.model.lock import Lock, LockedPackage
+from accelres.model.progress import Progress
+from accelres.model.release import DistFile
+from accelres.model.target import Target
+
+_WORKERS = 8
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Artifact(NamedTuple):
+    package: LockedPackage
+    file: DistFile | None = None
+    """None for a folder or a commit."""
+    path: Path = Path()
+    """Where it lies, once fetched."""
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.file is not None and self.file.is_wheel
+
+
+class Mirrors(NamedTuple):
+    """Which indexes the user named for this install. They outrank the addresses in the lock."""
+
+    default: bool = False
+    torch: bool = False
+
+
+class Fetcher:
+    def __init__(self, lock: Lock, index: PackageIndex, machine: Target, scratch: Path, mirrors: Mirrors) -> None:
+        self._lock = lock
+        self._index = index
+        self._machine = machine
+        self._ranks = TagRanks(machine)
+        self._scratch = scratch
+        self._mirrors = mirrors
+
+    def locate(self, packages: Sequence[LockedPackage], progress: Progress) -> list[Artifact]:
+        return _in_parallel(self._locate, packages, progress, "finding files")
+
+    def fetch(self, artifacts: Sequence[Artifact], progress: Progress) -> list[Artifact]:
+        return _in_parallel(self._fetch, artifacts, progress, "downloading")
+
+    def _locate(self, package: LockedPackage) -> Artifact:
+        direct = package.direct
+        if direct and direct.kind != "archive":
+            return Artifact(package)
+        from_mirror = self._mirrors.torch if package.find_links else self._mirrors.default and not direct
+        if direct and not from_mirror:
+            url = self._index.admit(direct.location)
+            known = package.files[0] if package.files else DistFile("", "")
+            files = [known._replace(filename=file_name(expand_variables(direct.location)), url=url)]
+        elif package.files and package.files[0].url and not from_mirror:
+            files = list(package.files)
+        else:
+            files = self._listed(package)
+        # A lock that has wheels for its target is not meant to be compiled on another machine.
+        wheels = [file for file in files if file.is_wheel]
+        for file in wheels:
+            if self._ranks["-".join(file.filename.split("-")[-3:])] >= 0:
+                return Artifact(package, file)
+        if wheels:
+            machine = self._machine
+            raise RefusalError(
+                f"{wheels[0].filename} does not install on Python {machine.python}, {machine.platform}",
+                f"relock for this machine: accelres lock --python-platform {machine.platform}",
+            )
+        return Artifact(package, files[0])
+
+    def _listed(self, package: LockedPackage) -> list[DistFile]:
+        """The files of the locked version that have a locked hash, best first."""
+        build, index = self._lock.build, self._index
+        on_torch_index = build is not None and package.find_links is not None
+        listing = (
+            index.torch_listing(package.name, build.backend)
+            if build and on_torch_index
+            else index.listing(package.name)
+        )
+        wanted = canonicalize_version(package.version)
+        offered = [
+            file
+            for position, version in enumerate(listing.versions)
+            if version == package.version or (version[:1] == wanted[:1] and canonicalize_version(version) == wanted)
+            for file in listing.files(position)
+        ]
+        where = listing.location or (
+            index.torch_page(package.name, build.backend) if build and on_torch_index else None
+        )
+        if not offered:
+            raise NetworkError(
+                f"{package.name} {package.version} is not on {where or index.config.index_url or 'any index'}",
+                f"name a mirror that has it with {'--torch-index-url' if on_torch_index else '--index-url'}, "
+                f"or relock with --upgrade-package {package.name}",
+            )
+        digests = {file.sha256 for file in package.files if file.sha256}
+        if not digests:
+            return offered
+        for position, file in enumerate(offered):
+            # A file whose hash is not published is hashed only if no better one has matched.
+            if (digest := index.sha256(file)) in digests:
+                later = [other for other in offered[position + 1 :] if other.sha256 in digests]
+                return [file._replace(sha256=digest), *later]
+        raise RefusalError(
+            f"no file of {package.name} {package.version} on {where} has a hash that the lock allows",
+            "the lock was edited, or the index serves other files than it did; find out which before you relock",
+        )
+
+    def _fetch(self, artifact: Artifact) -> Artifact:
+        package, direct = artifact.package, artifact.package.direct
+        if artifact.file:
+            return artifact._replace(path=self._index.path(artifact.file).absolute())
+        assert direct is not None
+        if direct.kind == "git":
+            folder = self._scratch / "git" / package.name
+            folder.mkdir(parents=True)
+            repository = Repository(direct.location, direct.revision, folder)
+            repository.check_out(repository.commit())
+            repository.complete()
+        else:
+            folder = path_of(expand_variables(direct.location)).resolve()
+        folder /= direct.subdirectory or ""
+        if not folder.is_dir():
+            hint = "run this in the folder where the lock was made"
+            raise InputError(f"{direct.location}, which holds {package.name}, has no project folder", hint)
+        return artifact._replace(path=folder)
+
+
+def _in_parallel(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], progress: Progress, label: str
+) -> list[_Result]:
+    """On daemon threads, so that Ctrl-C or one failure does not wait for gigabytes in flight."""
+    futures: list[Future[_Result]] = [Future() for _ in items]
+    waiting: SimpleQueue[int] = SimpleQueue()
+    finished: SimpleQueue[int] = SimpleQueue()
+    for position in range(len(items)):
+        waiting.put(position)
+
+    def serve() -> None:
+        while True:
+            try:
+                position = waiting.get_nowait()
+            except Empty:
+                return
+            if futures[position].set_running_or_notify_cancel():
+                try:
+                    futures[position].set_result(work(items[position]))
+                except Exception as error:
+                    futures[position].set_exception(error)
+                finished.put(position)
+
+    for _ in range(min(_WORKERS, len(items))):
+        Thread(target=serve, daemon=True).start()
+    try:
+        with progress.task(label, len(items)) as advance:
+            for _ in items:
+                futures[finished.get()].result()
+                advance(1)
+    finally:
+        for future in futures:
+            future.cancel()
+    return [future.result() for future in futures]

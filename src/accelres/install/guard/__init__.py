@@ -1,0 +1,1 @@
+"""Settings that make plain pip and uv refuse to replace torch."""

@@ -1,0 +1,99 @@
+"""What a guard holds, and which files it has changed."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from accelres.install.guard.edits import Edit
+from accelres.install.state import FOLDER, damaged, read_record, record_bytes
+from accelres.lockfile.safety import check_package, safe_url
+from accelres.model.errors import BadMetadataError
+from accelres.model.lock import LockedPackage
+
+Entries = Mapping[str, tuple[str, ...]]
+
+
+class Held(NamedTuple):
+    """A torch, and where an isolated build can get that very one."""
+
+    version: str
+    backend: str
+    find_links: str | None = None
+    wheel: str | None = None
+
+    @property
+    def pin(self) -> str:
+        check_package(LockedPackage("torch", self.version))
+        return f"torch{'==' if '+' in self.version else '==='}{self.version}"
+
+    @property
+    def for_pip(self) -> str:
+        """pip would fetch a URL again on every run; a page and a pin leave the installed torch alone."""
+        return f"--find-links {_inert(self.find_links)}\n{self.pin}" if self.find_links else self.pin
+
+    @property
+    def for_uv_builds(self) -> str:
+        return f"torch @ {_inert(self.wheel)}" if self.wheel else self.pin
+
+
+class Touched(NamedTuple):
+    edit: Edit
+    entries: Entries
+    """What was added under each key of a settings file."""
+
+
+class Guard(NamedTuple):
+    held: Held
+    files: Mapping[str, Touched]
+    """By path: relative to the environment for its own files, absolute for a project's."""
+
+    @classmethod
+    def load(cls, prefix: Path) -> Guard | None:
+        path = record_path(prefix)
+        record = read_record(path)
+        if record is None:
+            return None
+        try:
+            held = Held(**{key.replace("-", "_"): value and str(value) for key, value in record["torch"].items()})
+            check_package(LockedPackage("torch", held.version))
+            return cls(held, {name: _touched(data) for name, data in record["files"].items()})
+        except (KeyError, TypeError, ValueError, AttributeError, BadMetadataError):
+            raise damaged(path) from None
+
+    def to_bytes(self) -> bytes:
+        torch = {key.replace("_", "-"): value for key, value in self.held._asdict().items()}
+        files = {name: {**touched.edit._asdict(), "entries": touched.entries} for name, touched in self.files.items()}
+        return record_bytes({"torch": torch, "files": files})
+
+    @property
+    def projects(self) -> list[Path]:
+        return [Path(name) for name in self.files if Path(name).is_absolute()]
+
+
+def record_path(prefix: Path) -> Path:
+    return prefix / FOLDER / "guard.json"
+
+
+def pip_config_name() -> str:
+    return "pip.ini" if sys.platform == "win32" else "pip.conf"
+
+
+def constraint_files(prefix: Path, held: Held | None) -> dict[Path, str]:
+    """Each file with its text, which is only a comment when nothing is held."""
+    lines = ("", "", "") if held is None else (held.for_pip, held.pin, held.for_uv_builds)
+    head = "# Written by accelres to keep torch as it is. `accelres guard off` lifts it."
+    names = ("pip-constraints.txt", "uv-constraints.txt", "uv-build-constraints.txt")
+    return {prefix / FOLDER / name: f"{head}\n{line}\n" for name, line in zip(names, lines, strict=True)}
+
+
+def _touched(data: dict[str, Any]) -> Touched:
+    return Touched(Edit.from_dict(data), {key: tuple(map(str, lines)) for key, lines in data["entries"].items()})
+
+
+def _inert(url: str) -> str:
+    """Installers expand `${VAR}` in these files, and an index chose part of this text."""
+    return re.sub(r"[${}]", lambda match: f"%{ord(match[0]):02X}", safe_url(url))

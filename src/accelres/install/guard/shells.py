@@ -1,0 +1,92 @@
+"""The guard's lines in activation scripts.
+
+uv reads constraints from variables only. pip's variables are extended only when the user has set them, since they
+then outrank its configuration file. Addresses are percent-encoded, so no shell can read one as a command.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from accelres.install.guard.edits import with_final_newline
+
+BEGIN, END = "# >>> accelres guard >>>", "# <<< accelres guard <<<"
+_BLOCK = re.compile(rf"(?ms)^{BEGIN}\n.*?^{END}(?:\n|\Z)")
+_SIGNATURE = "# SIG # Begin signature block"
+
+
+class Shell(NamedTuple):
+    """Templates for one variable. `{old}` holds its earlier value behind a `=`, which tells empty from untouched."""
+
+    deactivate: str
+    """Matches the line that opens the function."""
+    extend: str
+    if_set: str
+    restore: str
+
+
+SH = Shell(
+    r"(?m)^deactivate *\(\) *\{.*\n",
+    """{old}="=${{{name}:-}}"; export {name}="${{{name}:+${name} }}"'{url}'""",
+    'if [ -n "${{{name}:-}}${{PIP_CONFIG_FILE:-}}" ]; then {extend}; fi',
+    'case "${{{old}:-}}" in "=") unset {name} ;; "="*) export {name}="${{{old}#=}}" ;; esac; unset {old}',
+)
+FISH = Shell(
+    r"(?m)^function deactivate\b.*\n",
+    """set -g {old} "=${name}"; set -gx {name} (string trim -- "${name} "'{url}')""",
+    'if test -n "${name}$PIP_CONFIG_FILE"; {extend}; end',
+    'if test "${old}" = "="; set -e {name}; else if set -q {old}; set -gx {name} (string sub -s 2 -- ${old}); end; '
+    "set -e {old}",
+)
+POWERSHELL = Shell(
+    r"(?mi)^function global:deactivate\b.*\{\n",
+    """$env:{old} = "=$env:{name}"; $env:{name} = ("$env:{name} " + '{url}').Trim()""",
+    "if ($env:{name} -or $env:PIP_CONFIG_FILE) {{ {extend} }}",
+    "if ($env:{old}) {{ $env:{name} = $env:{old}.Substring(1); Remove-Item env:{old}; "
+    "if (-not $env:{name}) {{ Remove-Item env:{name} -ErrorAction Ignore }} }}",
+)
+VENV_SCRIPTS = {"activate": SH, "activate.fish": FISH, "activate.ps1": POWERSHELL}
+CONDA_SUFFIXES = {".sh": SH, ".fish": FISH, ".ps1": POWERSHELL}
+
+
+def activation(shell: Shell, variables: Mapping[str, str]) -> str:
+    """Restoring first makes a second activation harmless."""
+    lines = []
+    for name, url in variables.items():
+        if not re.fullmatch(r"file://[\w./%:~-]*", url, re.ASCII):
+            raise ValueError(f"{url!r} is not a percent-encoded file address")
+        extend = shell.extend.format(name=name, old=_old(name), url=url)
+        lines.append(shell.if_set.format(name=name, extend=extend) if name.startswith("PIP_") else extend)
+    return _block([*_restoring(shell, variables), *lines])
+
+
+def deactivation(shell: Shell, variables: Mapping[str, str]) -> str:
+    return _block(_restoring(shell, variables))
+
+
+def add_blocks(text: str, shell: Shell, variables: Mapping[str, str]) -> str:
+    """A script with no `deactivate` that we recognise is left alone, since the variables would outlive it."""
+    opening = re.search(shell.deactivate, text)
+    if not opening:
+        return text
+    rest, mark, signature = text[opening.end() :].partition(_SIGNATURE)
+    head = text[: opening.end()] + deactivation(shell, variables)
+    return head + with_final_newline(rest) + activation(shell, variables) + mark + signature
+
+
+def remove_blocks(text: str) -> str:
+    return _BLOCK.sub("", text)
+
+
+def _restoring(shell: Shell, variables: Mapping[str, str]) -> list[str]:
+    return [shell.restore.format(name=name, old=_old(name)) for name in variables]
+
+
+def _old(name: str) -> str:
+    return f"_ACCELRES_OLD_{name}"
+
+
+def _block(lines: list[str]) -> str:
+    return "".join(f"{line}\n" for line in (BEGIN, *lines, END))

@@ -1,0 +1,66 @@
+"""Whether a guard still holds, and whether torch got past it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from accelres.install.environment import Environment
+from accelres.install.guard import pip_config, shells, uv_project
+from accelres.install.guard.edits import contents
+from accelres.install.guard.record import Guard, constraint_files, pip_config_name
+from accelres.install.guard.switching import pip_keys, uv_entries
+from accelres.model.finding import Finding, Place
+from accelres.support.text import decode
+
+
+def inspect(guard: Guard, environment: Environment) -> list[Finding]:
+    return [*_drift(guard, environment), *_damage(guard, environment), *_gaps(guard, environment)]
+
+
+def _drift(guard: Guard, environment: Environment) -> Iterator[Finding]:
+    held, torch = guard.held, environment.torch
+    if torch and torch.version == held.version and environment.has_backend(held.backend):
+        return
+    now = f"torch {torch} is installed" if torch else "torch is not installed"
+    fix = (
+        "put the locked one back with `accelres install --allow-torch-change`, or accept this with `accelres guard on`"
+    )
+    yield Finding("guard-drift", "error", f"the guard holds torch {held.version} ({held.backend}), but {now}", fix)
+
+
+def _damage(guard: Guard, environment: Environment) -> Iterator[Finding]:
+    prefix = environment.interpreter.prefix
+    files = constraint_files(prefix, guard.held)
+    broken = [path for path, text in files.items() if contents(path) != text.encode()]
+    settings = decode(contents(prefix / pip_config_name()) or b"")
+    if not all(
+        next(iter(files)).as_uri() in (pip_config.own_setting(settings, key) or ()) for key in pip_keys(environment)
+    ):
+        broken.append(prefix / pip_config_name())
+    scripts = [prefix / name for name in guard.files if "activate" in name.lower() and not name.endswith(".toml")]
+    broken += [path for path in scripts if shells.BEGIN not in decode(contents(path) or b"")]
+    for path in broken:
+        yield Finding("guard-damaged", "error", "the guard's setting is missing", "accelres guard on", Place(str(path)))
+
+
+def _gaps(guard: Guard, environment: Environment) -> Iterator[Finding]:
+    """Settings outside the environment that get round the guard."""
+    for path in guard.projects:
+        text = decode(contents(path) or b"")
+        if any(line not in uv_project.listed(text, path, key) for key, line in uv_entries(guard.held).items()):
+            cause = f"the project's uv settings do not hold torch {guard.held.version}"
+            yield Finding("guard-project", "warning", cause, "accelres guard on --project", Place(str(path)))
+    ours = next(iter(constraint_files(environment.interpreter.prefix, guard.held))).as_uri()
+    constraints = os.environ.get("PIP_CONSTRAINT", "").split()
+    variable = (
+        "PIP_CONSTRAINT"
+        if constraints
+        else "PIP_CONFIG_FILE"
+        if os.environ.get("PIP_CONFIG_FILE") == os.devnull
+        else None
+    )
+    if variable and ours not in constraints:
+        by_hand = f'export PIP_CONSTRAINT="$PIP_CONSTRAINT {ours}"'
+        fix = by_hand if environment.interpreter.kind == "system" else f"activate the environment again, or: {by_hand}"
+        yield Finding("guard-overridden", "warning", f"{variable} is set, so pip ignores the guard in this shell", fix)

@@ -1,0 +1,143 @@
+"""Turns the guard on and off."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from accelres.host.interpreter import Interpreter
+from accelres.index.configuration import pip_settings
+from accelres.install.environment import Environment
+from accelres.install.guard import pip_config, shells, uv_project
+from accelres.install.guard.edits import Edit, Rewrite, contents, reverted, rewritten
+from accelres.install.guard.record import Entries, Guard, Held, Touched, constraint_files, pip_config_name, record_path
+from accelres.install.state import is_guard_file, remove_files
+from accelres.knowledge.matching import matches
+from accelres.support.atomic import write_atomically
+from accelres.support.text import decode
+
+VARIABLES = ("UV_CONSTRAINT", "UV_BUILD_CONSTRAINT", "PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT")
+# These refuse `--no-build-isolation` beside a build constraint, and pass `constraint` on to builds anyway.
+_PIPS_WITHOUT_BUILD_CONSTRAINT = ">=25.3,<26.2"
+
+
+class _Patch(NamedTuple):
+    rewrite: Rewrite
+    entries: Entries
+
+
+def arm(environment: Environment, held: Held, project: Path | None = None) -> Guard:
+    """Files outside the environment are touched only for a `project`, which is then brought up to date."""
+    interpreter, prefix = environment.interpreter, environment.interpreter.prefix
+    old = Guard.load(prefix)
+    touched = dict(old.files if old else {})
+    names = [pip_config_name(), *_script_names(interpreter)]
+    if project:
+        names += map(str, dict.fromkeys([uv_project.settings_file(project.resolve()), *(old.projects if old else ())]))
+    changed: dict[Path, bytes] = {}
+    for name in names:
+        path = prefix / name
+        current = contents(path)
+        original = _original(name, current, touched.pop(name, None))
+        if original is None and Path(name).is_absolute() and project and path.parent != project.resolve():
+            continue  # The project has gone.
+        patch = _patch(name, decode(original or b""), environment, held)
+        data = rewritten(original, patch.rewrite)
+        if data != (original or b""):
+            touched[name] = Touched(Edit.between(original, data), patch.entries)
+        if data != (current or b""):
+            changed[path] = data
+    guard = Guard(held, dict(sorted(touched.items())))
+    # What the edits refer to, and what undoes them, is written before they are.
+    own = {path: text.encode() for path, text in constraint_files(prefix, held).items()}
+    for path, data in (own | {record_path(prefix): guard.to_bytes()} | changed).items():
+        if contents(path) != data:
+            write_atomically(path, data)
+    return guard
+
+
+def disarm(interpreter: Interpreter) -> list[Path]:
+    """Returns the files that were restored."""
+    prefix = interpreter.prefix
+    guard = Guard.load(prefix)
+    touched = guard.files if guard else {}
+    restored = []
+    for name in dict.fromkeys([pip_config_name(), *_script_names(interpreter), *touched]):
+        current = contents(prefix / name)
+        original = _original(name, current, touched.get(name))
+        if original != current:
+            restored.append(prefix / name)
+            if original is not None:
+                write_atomically(prefix / name, original)
+            else:
+                remove_files([prefix / name], prefix)
+    # A shell that is still activated names these files, and installers fail on a missing one.
+    named = {word for name in VARIABLES for word in os.environ.get(name, "").split()}
+    for path, empty in constraint_files(prefix, None).items():
+        if path.as_uri() in named:
+            write_atomically(path, empty.encode())
+        else:
+            remove_files([path], prefix)
+    remove_files([record_path(prefix)], prefix)
+    return restored
+
+
+def pip_keys(environment: Environment) -> tuple[str, ...]:
+    pip = environment.packages.get("pip")
+    return pip_config.KEYS[:1] if pip and matches(_PIPS_WITHOUT_BUILD_CONSTRAINT, pip.version) else pip_config.KEYS
+
+
+def uv_entries(held: Held) -> dict[str, str]:
+    return {"constraint-dependencies": held.pin, "build-constraint-dependencies": held.for_uv_builds}
+
+
+def _script_names(interpreter: Interpreter) -> Iterator[str]:
+    if interpreter.kind == "conda":
+        for folder in ("activate.d", "deactivate.d"):
+            yield from (f"etc/conda/{folder}/accelres-guard{suffix}" for suffix in shells.CONDA_SUFFIXES)
+    elif interpreter.kind == "venv":
+        scripts = sorted(path for path in interpreter.scripts.iterdir() if path.name.lower() in shells.VENV_SCRIPTS)
+        yield from (f"{interpreter.scripts.name}/{path.name}" for path in scripts)
+
+
+def _original(name: str, current: bytes | None, touched: Touched | None) -> bytes | None:
+    entries: Entries = touched.entries if touched else {}
+    take_out: Rewrite = shells.remove_blocks
+    if name.endswith(".toml"):
+        take_out = partial(uv_project.remove_entries, path=Path(name), entries=entries)
+    elif name == pip_config_name():
+        take_out = partial(pip_config.remove_entries, entries=entries)
+    return reverted(current, touched.edit if touched else None, take_out)
+
+
+def _patch(name: str, text: str, environment: Environment, held: Held) -> _Patch:
+    path, prefix = Path(name), environment.interpreter.prefix
+    for_pip, for_uv, for_uv_builds = (file.as_uri() for file in constraint_files(prefix, held))
+    entries: Mapping[str, tuple[str, ...]]
+    if name.endswith(".toml"):
+        wanted = uv_entries(held).items()
+        entries = {key: (line,) for key, line in wanted if line not in uv_project.listed(text, path, key)}
+        return _Patch(partial(uv_project.add_entries, path=path, entries=entries), entries)
+    if name == pip_config_name():
+        entries = {key: (*_inherited(text, key), for_pip) for key in pip_keys(environment)}
+        return _Patch(partial(pip_config.add_entries, entries=entries), entries)
+    urls = (for_uv, for_uv_builds, *[for_pip] * len(pip_keys(environment)))
+    variables = dict(zip(VARIABLES, urls, strict=False))
+    if path.parent.name.endswith("activate.d"):
+        script = shells.activation if path.parent.name == "activate.d" else shells.deactivation
+        return _Patch(lambda text: text + script(shells.CONDA_SUFFIXES[path.suffix], variables), {})
+    return _Patch(partial(shells.add_blocks, shell=shells.VENV_SCRIPTS[path.name.lower()], variables=variables), {})
+
+
+def _inherited(text: str, key: str) -> list[str]:
+    """Our setting replaces the one that applied before, so it must repeat the user's files."""
+    if pip_config.own_setting(text, key) is not None:
+        return []
+    # The file on disk may hold our earlier entries, so pip's settings are read with a clean copy in its place.
+    with TemporaryDirectory() as folder:
+        Path(folder, pip_config_name()).write_text(text, encoding="utf-8")
+        return [file for file in pip_settings(Path(folder)).get(key, "").split() if not is_guard_file(file)]

@@ -1,0 +1,63 @@
+"""The guard's entries in a project's uv settings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from accelres.model.errors import InputError
+from accelres.support.text import parse_toml
+
+
+def settings_file(folder: Path) -> Path:
+    """A `uv.toml` would mask `[tool.uv]`, so one is created only where there is no pyproject.toml."""
+    own, shared = folder / "uv.toml", folder / "pyproject.toml"
+    return shared if shared.is_file() and not own.is_file() else own
+
+
+def listed(text: str, path: Path, key: str) -> list[str]:
+    table: Any = parse_toml(text, str(path))
+    try:
+        for name in _tables(path):
+            table = table.get(name, {})
+        found = table.get(key, [])
+    except AttributeError:
+        found = None
+    if not isinstance(found, list):
+        raise InputError(f"uv's `{key}` must be a list in a table", "correct the file", path)
+    return found
+
+
+def add_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) -> str:
+    import tomlkit
+
+    document = tomlkit.parse(text)
+    table: Any = document
+    for name in _tables(path):
+        table = table.setdefault(name, tomlkit.table(is_super_table=name == "tool"))
+    for key, lines in entries.items():
+        table.setdefault(key, tomlkit.array()).extend(lines)
+    return tomlkit.dumps(document)
+
+
+def remove_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) -> str:
+    import tomlkit
+
+    found = {key: [line for line in lines if line in listed(text, path, key)] for key, lines in entries.items()}
+    if not any(found.values()):
+        return text
+    document = tomlkit.parse(text)
+    table: Any = document
+    for name in _tables(path):
+        table = table[name]
+    for key, lines in found.items():
+        for line in lines:
+            table[key].remove(line)
+        if lines and not table[key]:
+            del table[key]
+    return tomlkit.dumps(document)
+
+
+def _tables(path: Path) -> tuple[str, ...]:
+    return ("tool", "uv") if path.name == "pyproject.toml" else ()

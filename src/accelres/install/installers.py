@@ -1,0 +1,158 @@
+"""Runs pip or uv on files that are already chosen. Neither gets to resolve anything."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+from accelres.host.interpreter import Interpreter
+from accelres.index.addresses import is_remote, local_path
+from accelres.index.config import IndexConfig
+from accelres.inputs.evaluate import expand_variables
+from accelres.install.fetching import Artifact
+from accelres.install.state import is_guard_file
+from accelres.model.errors import HostError
+from accelres.support.uv import uv_binary
+
+Tool = Literal["uv", "pip"]
+
+_LINES_SHOWN = 30
+# Settings that would make an installer second-guess the lock.
+_DROPPED = (
+    *("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES", "UV_TORCH_BACKEND"),
+    *("UV_INDEX_URL", "UV_SYSTEM_PYTHON", "PIP_REQUIREMENT"),
+)
+
+
+class InstallerError(HostError):
+    """pip or uv failed, with this exit status."""
+
+    def __init__(self, message: str, hint: str, status: int) -> None:
+        super().__init__(message, hint)
+        self.status = status
+
+
+def base_command(tool: Tool, interpreter: Interpreter) -> list[str]:
+    return [uv_binary(), "pip"] if tool == "uv" else [str(interpreter.executable), "-m", "pip"]
+
+
+class Installer(NamedTuple):
+    tool: Tool
+    interpreter: Interpreter
+    scratch: Path
+    indexes: IndexConfig
+    """Where the build requirements of source packages come from."""
+    report: Callable[[str], None]
+    """Takes each line of output."""
+    options: tuple[str, ...] = ()
+    """The user's, for `install`."""
+
+    def check_options(self) -> None:
+        """So that a mistyped option is noticed before anything is removed."""
+        if self.options:
+            quiet = self._replace(report=lambda line: None)
+            quiet.run(
+                [*base_command(self.tool, self.interpreter), "install", *self.options, "--help"], "read its options"
+            )
+
+    def install(self, artifacts: Sequence[Artifact], build_variables: Mapping[str, str] | None = None) -> None:
+        """With `build_variables`, sources are built in the environment itself and no earlier build is reused."""
+        if not artifacts:
+            return
+        listed = self.scratch / "install.txt"
+        listed.write_text("".join(f"{_line(artifact)}\n" for artifact in artifacts), encoding="ascii")
+        flags = ["--no-deps", "--reinstall" if self.tool == "uv" else "--force-reinstall", "-r", str(listed)]
+        variables = dict(build_variables or {})
+        if build_variables is not None:
+            flags.append("--no-build-isolation")
+            variables |= {"UV_NO_CACHE": "1", "PIP_NO_CACHE_DIR": "1"}
+            variables["PIP_BUILD_CONSTRAINT"] = " "  # Lists no file. Some pips refuse one beside that flag.
+        needs_index = build_variables is None and not all(artifact.is_wheel for artifact in artifacts)
+        flags += self.network_flags(self.tool, needs_index=needs_index)
+        names = ", ".join(artifact.package.name for artifact in artifacts[:3]) + (", ..." if artifacts[3:] else "")
+        self.run([*self.pip_command(self.tool, "install"), *flags, *self.options], f"install {names}", variables)
+
+    def uninstall(self, names: Sequence[str]) -> None:
+        if names:
+            consent = ["--yes"] if self.tool == "pip" else []
+            self.run([*self.pip_command(self.tool, "uninstall"), *consent, "--", *names], f"remove {', '.join(names)}")
+
+    def pip_command(self, tool: Tool, subcommand: str) -> list[str]:
+        command = [*base_command(tool, self.interpreter), subcommand]
+        return [*command, *self.uv_context] if tool == "uv" else command
+
+    @property
+    def uv_context(self) -> list[str]:
+        """An empty folder stands in for the project, whose uv settings may pin the torch that is being replaced."""
+        return ["--python", str(self.interpreter.executable), "--project", str(self.scratch)]
+
+    def network_flags(self, tool: Tool, *, needs_index: bool) -> list[str]:
+        offline = self.indexes.offline or not needs_index
+        no_index = not needs_index or self.indexes.index_url is None or (offline and tool == "pip")
+        return ["--no-index"] * no_index + ["--offline"] * (offline and tool == "uv")
+
+    def run(self, command: Sequence[str], purpose: str, variables: Mapping[str, str] | None = None) -> None:
+        tail: deque[str] = deque(maxlen=_LINES_SHOWN)
+        with subprocess.Popen(
+            command,
+            env=self._variables() | dict(variables or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        ) as process:
+            try:
+                for line in filter(None, map(str.rstrip, process.stdout or ())):
+                    tail.append(line)
+                    self.report(line)
+            except BaseException:
+                process.terminate()
+                raise
+        if process.returncode:
+            tool = "pip" if command[1] == "-m" else "uv"
+            message = "\n".join([f"{tool} could not {purpose}:", *tail])
+            raise InstallerError(message, "remove the cause and run the same command again", process.returncode)
+
+    def _variables(self) -> dict[str, str]:
+        """Indexes travel in variables: their passwords would show in a list of processes."""
+        variables = {name: value for name, value in os.environ.items() if name not in _DROPPED}
+        # Only a variable outranks the `constraint` in pip's files, and an empty one counts as unset.
+        no_constraints = self.scratch / "no-constraints.txt"
+        no_constraints.touch()
+        variables |= {"PIP_CONSTRAINT": no_constraints.as_uri(), "PIP_REQUIRE_HASHES": "0", "NO_COLOR": "1"}
+        variables["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
+        for name in ("UV_BUILD_CONSTRAINT", "PIP_BUILD_CONSTRAINT"):
+            if own := [word for word in variables.pop(name, "").split() if not is_guard_file(word)]:
+                variables[name] = " ".join(own)
+        if self.interpreter.externally_managed:  # The user has agreed, or the install would not have begun.
+            variables |= dict.fromkeys(("UV_BREAK_SYSTEM_PACKAGES", "PIP_BREAK_SYSTEM_PACKAGES"), "1")
+        config = self.indexes
+        if config.index_url:
+            variables |= dict.fromkeys(("UV_DEFAULT_INDEX", "PIP_INDEX_URL"), _url(config.index_url))
+        if config.extra_index_urls:
+            variables |= dict.fromkeys(
+                ("UV_INDEX", "PIP_EXTRA_INDEX_URL"), " ".join(map(_url, config.extra_index_urls))
+            )
+        if links := [_url(location) for location in config.find_links]:
+            variables |= {"UV_FIND_LINKS": ",".join(links), "PIP_FIND_LINKS": " ".join(links)}
+        return variables
+
+
+def _url(location: str) -> str:
+    expanded = expand_variables(location)
+    return expanded if is_remote(expanded) else local_path(expanded).absolute().as_uri()
+
+
+def _line(artifact: Artifact) -> str:
+    """A checked name and a percent-encoded address: nothing that could be read as an option."""
+    direct = artifact.package.direct
+    if direct and direct.kind == "directory" and direct.editable:
+        return f"-e {artifact.path.as_uri()}"
+    inside = f"#subdirectory={quote(direct.subdirectory)}" if artifact.file and direct and direct.subdirectory else ""
+    return f"{artifact.package.name} @ {artifact.path.as_uri()}{inside}"

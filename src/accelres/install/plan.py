@@ -1,0 +1,215 @@
+"""What must change for an environment to hold a lock. Reads files, and changes nothing."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_version
+
+from accelres.inputs.evaluate import expand_variables
+from accelres.install import records
+from accelres.install.environment import Environment
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.matching import matches
+from accelres.model.build import Build, is_backend
+from accelres.model.change import torch_change
+from accelres.model.errors import RefusalError
+from accelres.model.finding import Finding
+from accelres.model.lock import Lock, LockedPackage
+from accelres.model.release import Installed
+from accelres.support.untrusted import without_credentials
+
+_NEVER_STRAY = ("pip", "setuptools", "wheel", "accelres")
+
+
+class Change(NamedTuple):
+    package: LockedPackage
+    replaces: str | None = None
+    """The installed version."""
+    reason: str | None = None
+    """Why a version that is already there is installed again."""
+
+
+class Plan(NamedTuple):
+    install: tuple[Change, ...]
+    remove: tuple[Installed, ...]
+    old_torch: Build | None
+    torch: Build | None
+    """What the environment holds afterwards."""
+    pins: Mapping[str, str]
+    """Every package that it holds afterwards."""
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def changes_torch(self) -> bool:
+        return self.old_torch != self.torch
+
+
+def make_plan(lock: Lock, environment: Environment, *, exact: bool = False, again: Collection[str] = ()) -> Plan:
+    """`again` names packages to install even if they are there."""
+    _require_provided(lock, environment)
+    installed, old_torch = environment.packages, environment.torch
+    wanted = {package.name: package for package in lock.packages if not package.provided}
+    replaces_torch = "torch" in wanted and not _holds_torch(environment, wanted["torch"], lock)
+    torch = _locked_build(lock) if replaces_torch else old_torch
+
+    stays = environment.closure({*_NEVER_STRAY, *(package.name for package in lock.packages if package.provided)})
+    others = {name for name, package in installed.items() if name not in lock.pins and environment.owns(package)}
+    going = others - stays if exact else others & environment.unfinished.remove
+    if replaces_torch:
+        going |= _old_backend(others - going, wanted, environment)
+    if "torch" in going:
+        torch = None
+    remove = tuple(installed[name] for name in sorted(going))
+    vanishing = {file for package in remove for file in records.files_of(package)}
+
+    def reason_to_repeat(package: LockedPackage, present: Installed) -> str | None:
+        built_for = records.read_note(present, records.BUILT_FOR).get("torch")
+        if package.name in environment.unfinished.install or records.is_incomplete(present):
+            return "an install was interrupted"
+        if torch and (built_for != str(torch) if built_for else package.compiled and replaces_torch):
+            return "built for another torch"
+        if replaces_torch and package.name != "torch" and _is_of_old_build(present, environment):
+            return "made for another torch"
+        if vanishing and not vanishing.isdisjoint(records.files_of(present)):
+            return "shares files with a removed package"
+        if not _has_origin(present, package) or (replaces_torch and package.name == "torch"):
+            return "from another source" if present.direct is None or package.direct is None else "from its source"
+        return "asked for" if package.name in again else None
+
+    install = []
+    for name, package in wanted.items():
+        present = installed.get(name)
+        if present is None or not _has_version(present, package):
+            install.append(Change(package, present.version if present else None))
+        elif reason := reason_to_repeat(package, present):
+            install.append(Change(package, present.version, reason))
+    pins = {name: package.version for name, package in installed.items() if name not in going} | lock.pins
+    plan = Plan(tuple(install), remove, old_torch, torch, pins)
+    return plan._replace(findings=tuple(_left_behind(plan, wanted, environment)))
+
+
+def needs_consent(plan: Plan, environment: Environment) -> str | None:
+    """What the plan would do to torch, if that needs `--allow-torch-change`."""
+    old, new = plan.old_torch, plan.torch
+    if old is None or not plan.changes_torch:
+        return None
+    if new is None:
+        return f"remove torch {old}"
+    if environment.is_vendor_torch:
+        return f"replace the vendor's torch {old}, which no index can put back, with {new}"
+    return torch_change(old, new)
+
+
+def _require_provided(lock: Lock, environment: Environment) -> None:
+    absent = []
+    for package in (package for package in lock.packages if package.provided):
+        present = environment.packages.get(package.name)
+        if present is None or not _same_version(present.version, package.version):
+            absent.append(f"{package.name} {package.version} (found {present.version if present else 'none'})")
+        elif package.name == "torch" and lock.build and not environment.has_backend(lock.build.backend):
+            absent.append(f"torch {lock.build} (found {environment.torch})")
+    if absent:
+        listed = ", ".join(absent[:6]) + (f" and {len(absent) - 6} more" if len(absent) > 6 else "")
+        raise RefusalError(
+            f"the lock expects {environment.interpreter.prefix} to provide {listed}",
+            "install it in the image that it was made for (--python), or run `accelres lock --keep-torch` here",
+        )
+
+
+def _locked_build(lock: Lock) -> Build:
+    """The pin is what gets installed, so it outranks the header of a lock that was edited."""
+    version = lock.pins["torch"]
+    if lock.build and lock.build.version == version:
+        return lock.build
+    label = version.partition("+")[2]
+    if is_backend(label):
+        return Build(version, label, "index")
+    return catalogue().pypi_build(version, lock.target.platform)._replace(version=version)
+
+
+def _holds_torch(environment: Environment, locked: LockedPackage, lock: Lock) -> bool:
+    present = environment.packages.get("torch")
+    if present is None or environment.torch is None or not _has_version(present, locked):
+        return False
+    if locked.direct and _has_origin(present, locked):
+        return True
+    return environment.has_backend(_locked_build(lock).backend) and not environment.is_vendor_torch
+
+
+def _same_version(one: str, other: str) -> bool:
+    return one == other or canonicalize_version(one) == canonicalize_version(other)
+
+
+def _has_version(present: Installed, package: LockedPackage) -> bool:
+    """Some wheels carry a label in their file name that their metadata lacks."""
+    unlabelled = package.direct is not None and _same_version(present.version, package.version.partition("+")[0])
+    return _same_version(present.version, package.version) or (unlabelled and _has_origin(present, package))
+
+
+def _has_origin(present: Installed, package: LockedPackage) -> bool:
+    wanted, found = package.direct, present.direct
+    if wanted is None:
+        return found is None or found.kind == "archive"
+    if found is None or found.kind != wanted.kind:
+        return False
+    if wanted.kind == "git":
+        return (found.revision, found.subdirectory) == (wanted.revision, wanted.subdirectory)
+    if wanted.kind == "directory":
+        # A copy of a folder may be out of date; an editable install is not.
+        folder = os.path.realpath(f"{expand_variables(wanted.location)}/{wanted.subdirectory or ''}")
+        return wanted.editable and found.editable and os.path.realpath(found.location) == folder
+    recorded = records.read_note(present, records.ORIGIN).get("archive_info", {}).get("hashes", {}).get("sha256")
+    if recorded and (digests := {file.sha256 for file in package.files if file.sha256}):
+        return recorded in digests
+    if wanted.is_local:
+        return os.path.realpath(found.location) == os.path.realpath(wanted.location)
+    return found.location == without_credentials(wanted.location)
+
+
+def _is_of_old_build(present: Installed, environment: Environment) -> bool:
+    """An unlabelled member of the family, or a vendor's triton, may have the locked version and other contents."""
+    known = catalogue()
+    return "+" not in present.version and (
+        known.in_family(present.name) or (environment.is_vendor_torch and known.is_triton(present.name))
+    )
+
+
+def _twin_key(name: str) -> str:
+    """Equal for packages that install the same files: the tritons, and `nvidia-cublas-cu11` and `-cu12`."""
+    return "triton" if catalogue().is_triton(name) else re.sub(r"^(nvidia-.*)-cu\d+$", r"\1", name)
+
+
+def _old_backend(others: set[str], wanted: Collection[str], environment: Environment) -> set[str]:
+    """Twins of locked packages, and the old torch's accelerator libraries that nothing else needs."""
+    known = catalogue()
+    libraries = {name for name in others if known.is_accelerator_requirement(name) or known.is_triton(name)}
+    locked = set(map(_twin_key, wanted))
+    twins = {name for name in libraries if _twin_key(name) in locked}
+    orphans = libraries & environment.closure(["torch"])
+    without_torch = environment._replace(packages={n: p for n, p in environment.packages.items() if n != "torch"})
+    return twins | (orphans - without_torch.closure(others - orphans))
+
+
+def _left_behind(plan: Plan, wanted: Collection[str], environment: Environment) -> Iterator[Finding]:
+    """Installed packages that the lock does not cover, and that the plan breaks."""
+    changed = {change.package.name for change in plan.install} | {package.name for package in plan.remove}
+    for name, package in environment.packages.items() if changed else ():
+        if name in wanted or name in changed:
+            continue
+        broken = [
+            need
+            for need in environment.needs_of(package)
+            if need.name in changed and not (need.name in plan.pins and matches(need.specifier, plan.pins[need.name]))
+        ]
+        fix = f"install a version of {name} that fits, or uninstall it"
+        if broken:
+            held = f"{broken[0].name} {plan.pins[broken[0].name]}" if broken[0].name in plan.pins else "none"
+            cause = f"the installed {name} {package.version} needs {broken[0]}, and gets {held}"
+            yield Finding("left-behind", "warning", cause, fix)
+        elif plan.changes_torch and (catalogue().in_family(name) or records.read_note(package, records.BUILT_FOR)):
+            cause = f"the installed {name} {package.version} was built for torch {plan.old_torch}"
+            yield Finding("left-behind", "warning", cause, fix)

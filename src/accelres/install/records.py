@@ -1,0 +1,85 @@
+"""The files in a `.dist-info` folder that say what was installed, and from where."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import hashlib
+import io
+import json
+import shutil
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from accelres.inputs.syntax import normalise
+from accelres.model.release import Direct, Installed
+from accelres.support.atomic import write_atomically
+from accelres.support.untrusted import without_credentials
+
+ORIGIN = "direct_url.json"
+BUILT_FOR = "accelres_build.json"
+
+
+def read_note(package: Installed, name: str) -> dict[str, Any]:
+    """Empty if the file is absent or damaged."""
+    try:
+        return dict(json.loads(Path(package.path, name).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def write_note(package: Installed, name: str, data: bytes | None) -> None:
+    """Add, replace or (for None) delete a file, and keep RECORD true so that it is uninstalled with the rest."""
+    folder = Path(package.path)
+    entry = f"{folder.name}/{name}"
+    rows = [row for row in _rows(folder) if row[0] != entry]
+    if data is None:
+        (folder / name).unlink(missing_ok=True)
+    else:
+        write_atomically(folder / name, data, durable=False)
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+        rows.append([entry, f"sha256={digest}", str(len(data))])
+    if rows:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        write_atomically(folder / "RECORD", text.getvalue().encode(errors="surrogateescape"), durable=False)
+
+
+def origin_record(direct: Direct, sha256: str | None) -> bytes:
+    """PEP 610's record for an archive or a commit."""
+    url = Path(direct.location).resolve().as_uri() if direct.is_local else without_credentials(direct.location)
+    record: dict[str, Any] = {"url": url}
+    if direct.kind == "git":
+        record["vcs_info"] = {"vcs": "git", "commit_id": direct.revision, "requested_revision": direct.revision}
+    else:
+        record["archive_info"] = {"hashes": {"sha256": sha256}} if sha256 else {}
+    if direct.subdirectory:
+        record["subdirectory"] = direct.subdirectory
+    return json.dumps(record).encode()
+
+
+def files_of(package: Installed) -> set[str]:
+    return {row[0] for row in _rows(Path(package.path))}
+
+
+def is_incomplete(package: Installed) -> bool:
+    """Installers write RECORD last. Conda and Linux distributions leave it out on purpose."""
+    is_ours = package.path.endswith(".dist-info") and package.installer in ("", "pip", "uv")
+    return is_ours and not Path(package.path, "RECORD").is_file()
+
+
+def clear_remains(site: Path, names: Collection[str]) -> None:
+    """Delete the half-written metadata of these packages, which installers refuse to replace."""
+    for folder in site.glob("*.dist-info"):
+        is_whole = all((folder / name).is_file() for name in ("METADATA", "RECORD"))
+        if not is_whole and normalise(folder.name.partition("-")[0]) in names:
+            shutil.rmtree(folder)
+
+
+def _rows(folder: Path) -> Iterator[list[str]]:
+    try:
+        text = (folder / "RECORD").read_text(encoding="utf-8", errors="surrogateescape")
+    except OSError:
+        return iter(())
+    return filter(None, csv.reader(io.StringIO(text)))

@@ -1,0 +1,84 @@
+"""Whether a lock is for this machine, and which of several is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from accelres.knowledge.companions import companion_findings
+from accelres.knowledge.fit import fit
+from accelres.model.errors import InputError, RefusalError
+from accelres.model.finding import Finding
+from accelres.model.lock import Lock
+from accelres.model.target import Target
+
+_RELOCK = "install the lock that was made for this machine, or make one: accelres lock --gpu auto --python PYTHON"
+
+
+def python_series(python: str) -> str:
+    """`3.12` for `3.12.4`; a free-threaded build is a series of its own."""
+    return ".".join(python.rstrip("t").split(".")[:2]) + ("t" if python.endswith("t") else "")
+
+
+def check_machine(lock: Lock, path: Path, machine: Target) -> list[Finding]:
+    """RefusalError if the lock cannot run here."""
+    if misfit := _misfit(lock, machine):
+        raise RefusalError(f"{path} does not fit this machine: {misfit}", _RELOCK)
+    build = lock.build
+    if build is None or (build.family == "cpu" and machine.vendor in (None, "apple")):
+        return []
+    if not machine.gpus:
+        cause = (
+            f"no GPU is visible here, so torch {build} is installed unchecked; the lock is for {lock.target.hardware}"
+        )
+        return [Finding("no-gpu", "note", cause)]
+    if build.family == "cpu":
+        cause = f"{path} holds torch {build}, a CPU build, which cannot use this machine's {machine.gpus[0]}"
+        return [Finding("cpu-lock", "warning", cause, "to use the GPU: accelres lock --gpu auto --allow-torch-change")]
+    return list(fit(build, machine).warnings)
+
+
+def choose_lock(locks: Mapping[Path, Lock], machines: Mapping[Path, Target], gpu_site: str | None) -> Path:
+    """`machines` has this machine with the Python that each lock would get.
+
+    `gpu_site` is a sign that it prepares work for GPUs that it cannot see.
+    """
+    misfits = {path: misfit for path, lock in locks.items() if (misfit := _misfit(lock, machines[path]))}
+    scores = {path: _closeness(lock, machines[path]) for path, lock in locks.items() if path not in misfits}
+    if not scores:
+        reasons = "".join(f"\n{path}: {misfit}" for path, misfit in misfits.items())
+        raise RefusalError(f"none of the locks fits this machine:{reasons}", _RELOCK)
+    is_blind = gpu_site is not None and not any(machine.gpus for machine in machines.values())
+    best = [path for path, score in scores.items() if is_blind or score == max(scores.values())]
+    if len({(locks[path].target, locks[path].build, locks[path].inputs_digest) for path in best}) > 1:
+        why = f"no GPU is visible, yet {gpu_site}" if is_blind else "they fit this machine equally well"
+        hint = f"name one, as in `accelres install {best[0]}`, or describe the machine with --gpu"
+        raise InputError(f"cannot choose among {', '.join(map(str, best))}: {why}", hint)
+    return best[0]
+
+
+def _misfit(lock: Lock, machine: Target) -> str | None:
+    target = lock.target
+    if target.platform.key != machine.platform.key:
+        return f"it is for {target.platform}, and this is {machine.platform}"
+    if python_series(target.python) != python_series(machine.python):
+        return f"it is for Python {python_series(target.python)}, and the environment has {machine.python}"
+    if lock.build is None or lock.build.family == "cpu" or not machine.gpus:
+        return None
+    if misfit := fit(lock.build, machine).misfit:
+        return f"torch {lock.build} {misfit} (here: {machine.hardware})"
+    # What was already so on the lock's own target was accepted when it was made.
+    accepted = {
+        finding.rule for finding in companion_findings(lock.pins, lock.build, target) if finding.severity == "error"
+    }
+    for finding in companion_findings(lock.pins, lock.build, machine):
+        if finding.severity == "error" and finding.rule not in accepted:
+            return finding.cause
+    return None
+
+
+def _closeness(lock: Lock, machine: Target) -> tuple[bool, ...]:
+    archs, locked = ({gpu.arch for gpu in target.gpus} for target in (machine, lock.target))
+    warned = bool(machine.gpus and lock.build and fit(lock.build, machine).warnings)
+    same_driver = (lock.target.driver, lock.target.rocm) == (machine.driver, machine.rocm)
+    return lock.target.vendor == machine.vendor, archs <= locked, not warned, archs == locked, same_driver
