@@ -20,7 +20,7 @@ def write(isolated, tmp_path, monkeypatch):
 
 def test_the_environment_outranks_files_and_uv_outranks_pip(write, monkeypatch):
     steps = [
-        lambda url: write("pip.conf", f"[global]\nindex-url = {url}"),
+        lambda url: write("pip.conf", f"[global]\nindex-url = {url}  # ours"),
         lambda url: write("pip.conf", f"[install]\nindex_url = {url}\n[global]\nindex-url = x", "utf-16"),
         lambda url: write("home/uv/uv.toml", f'index-url = "{url}"'),
         lambda url: write("pyproject.toml", f'[[tool.uv.index]]\nurl = "{url}"\ndefault = true'),

@@ -252,3 +252,10 @@ def test_a_torch_page_yields_only_its_backends_files(host, client):
 def test_an_unreachable_torch_index_says_so(client):
     with pytest.raises(UnreachableError, match="/whl/cpu/torch/"):
         client(None, torch_index_url=f"{closed_port()}/whl").torch_listing("torch", "cpu")
+
+
+def test_a_folder_offers_files_that_its_page_omits(tmp_path, client):
+    listed, _ = (Wheel("app", version).save(tmp_path / "wheels") for version in "12")
+    (tmp_path / "wheels" / "index.html").write_text(f'<a href="{listed.name}" data-yanked>', encoding="utf-16")
+    listing = client(None, find_links=(str(tmp_path / "wheels"),)).listing("app")
+    assert (list(listing.versions), list(listing.flags)) == (["2", "1"], [HAS_WHEEL, HAS_WHEEL | YANKED])

@@ -46,7 +46,7 @@ def test_a_password_that_breaks_the_url_is_not_repeated(host, client):
 
 def test_netrc_supplies_credentials(host, client, needs, tmp_path):
     server = host(APP, login="me:s3cret")
-    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password s3cret\n")
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password s3cret\n", encoding="utf-16")
     assert needs(client(server)) == ["lib"]
     (tmp_path / "netrc").write_text("s3cret 127.0.0.1\n")
     with pytest.raises(InputError, match="netrc") as failure:
@@ -170,3 +170,8 @@ def test_https_is_not_redirected_to_http(host, client, tls, tmp_path, monkeypatc
     with pytest.raises(NetworkError, match="less secure"):
         client(secure).listing("app")
     assert not plain.requests
+
+
+def test_a_packages_requirement_cannot_read_the_environment(host, client, needs):
+    server = host(Wheel("app", "1", ["lib @ https://example.org/${TOKEN}/lib-1-py3-none-any.whl"]))
+    assert needs(client(server)) == ["lib @ https://example.org/%24{TOKEN}/lib-1-py3-none-any.whl"]

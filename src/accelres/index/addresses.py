@@ -98,21 +98,25 @@ class Addresses:
 
     @cached_property
     def _netrc(self) -> dict[str, Login]:
-        import netrc
-
         named = os.environ.get("NETRC")
-        for path in [Path(named)] if named else [Path.home() / ".netrc", Path.home() / "_netrc"]:
-            try:
-                hosts = netrc.netrc(path).hosts
-            except OSError:
-                continue
-            except (netrc.NetrcParseError, ValueError):
-                # The parser's own message may quote a password.
-                raise InputError(
-                    "not a valid netrc file", "write `machine HOST login USER password WORD`", path
-                ) from None
-            return {host.lower(): (user, password or "") for host, (user, _, password) in hosts.items()}
-        return {}
+        paths = [Path(named)] if named else [Path.home() / ".netrc", Path.home() / "_netrc"]
+        return next((_read_netrc(path) for path in paths if os.access(path, os.R_OK) and path.is_file()), {})
+
+
+def _read_netrc(path: Path) -> dict[str, Login]:
+    import io
+    import netrc
+
+    from accelres.support.text import read_text
+
+    parsed = netrc.netrc(os.devnull)
+    try:
+        # netrc would open the file itself, and so trip over a byte order mark or UTF-16.
+        parsed._parse(str(path), io.StringIO(read_text(path)), False)  # type: ignore[attr-defined]
+    except (netrc.NetrcParseError, ValueError):
+        # The parser's own message may quote a password.
+        raise InputError("not a valid netrc file", "write `machine HOST login USER password WORD`", path) from None
+    return {host.lower(): (user, password or "") for host, (user, _, password) in parsed.hosts.items()}
 
 
 def _swap(url: str, prefixes: dict[str, str], queries: dict[tuple[str, str], str]) -> str:

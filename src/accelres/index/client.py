@@ -103,6 +103,10 @@ class PackageIndex:
     def sha256(self, file: DistFile) -> str:
         return self._downloads.sha256(file)
 
+    def path(self, file: DistFile) -> Path:
+        """The file on this disk, hash checked: the cache's own copy, so leave it as it is."""
+        return self._downloads.path(file)
+
     def download(self, file: DistFile, folder: Path) -> Path:
         return self._downloads.copy_into(file, folder)
 

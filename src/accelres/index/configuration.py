@@ -133,9 +133,16 @@ def _uv_table(table: dict[str, Any], folder: Path) -> Ambient:
 
 
 def _pip_files() -> Ambient:
+    values = pip_settings()
+    lists = (tuple(values.get(key, "").split()) for key in ("extra-index-url", "find-links", "constraint"))
+    return Ambient(values.get("index-url", "").strip(), *lists)
+
+
+def pip_settings(prefix: Path | None = None) -> dict[str, str]:
+    """What pip's files set for `pip install` in the environment at `prefix`, by default the active one."""
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
-        return Ambient("")
+        return {}
     file = "pip.ini" if sys.platform == "win32" else "pip.conf"
     user, system = _configuration_folders()
     paths = [*(folder / "pip" / file for folder in system), Path("/etc") / file]
@@ -145,19 +152,17 @@ def _pip_files() -> Ambient:
             Path.home() / "Library/Application Support/pip" / file,
             user / "pip" / file,
         ]
-    paths.append(Path(os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix) / file)
+    paths.append(Path(prefix or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix) / file)
     sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
     for path in filter(_is_file, [*paths, *([Path(named)] if named else [])]):
         _read_pip_file(path, sections)
-    values = sections["global"] | sections["install"]
-    lists = (tuple(values.get(key, "").split()) for key in ("extra-index-url", "find-links", "constraint"))
-    return Ambient(values.get("index-url", "").strip(), *lists)
+    return sections["global"] | sections["install"]
 
 
 def _read_pip_file(path: Path, sections: dict[str, dict[str, str]]) -> None:
     import configparser
 
-    parser = configparser.RawConfigParser(strict=False)
+    parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
     try:
         parser.read_string(read_text(path))
     except configparser.Error as error:

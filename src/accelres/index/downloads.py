@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import shutil
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -52,6 +51,8 @@ class Downloads:
         return self._paths.get(file, lambda: self._obtain(file))
 
     def copy_into(self, file: DistFile, folder: Path) -> Path:
+        import shutil
+
         source, destination = self.path(file), folder / _plain_name(file)
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -129,14 +129,16 @@ def _read_local(url: str) -> Page:
 
     path = local_path(url)
     try:
+        loose = []
         if path.is_dir():
-            url = url.rstrip("/") + "/"
-            if not (path / "index.html").is_file():
-                return Page(url, FOUND, time.time(), list_folder(path))
-            path /= "index.html"
+            url, loose, path = url.rstrip("/") + "/", list_folder(path), path / "index.html"
+            if not path.is_file():
+                return Page(url, FOUND, time.time(), loose)
         if path.stat().st_size > limits.PAGE_BYTES:
             raise ValueError(f"it is larger than {limits.PAGE_BYTES // limits.MIB} MiB")
-        return Page(url, FOUND, time.time(), parse_page(path.read_bytes()))
+        links = parse_page(path.read_bytes())
+        listed = {link["filename"] for link in links} if loose else ()
+        return Page(url, FOUND, time.time(), links + [link for link in loose if link["filename"] not in listed])
     except FileNotFoundError:
         return Page(url, ABSENT, time.time(), [])
     except (OSError, ValueError) as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote, urljoin
 
 from accelres.index.links import SDIST_ENDINGS, Link
+from accelres.support.text import decode
 
 # html.parser is several times slower. Every repeat is bounded, so a hostile page costs time in proportion.
 _BARE, _QUOTED = r"""[^<>"']{0,4096}""", r"""(?:"[^"]{0,8192}"|'[^']{0,8192}')"""
@@ -25,7 +26,7 @@ def parse_page(body: bytes) -> list[Link]:
     """ValueError if it is damaged. The body decides the form, since proxies and mirrors mislabel it."""
     if body[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         return _parse_json(body)
-    return _parse_html(body.decode("utf-8-sig", errors="replace"))
+    return _parse_html(decode(body))
 
 
 def list_folder(folder: Path) -> list[Link]:

@@ -67,7 +67,7 @@ class MetadataStore:
         # Without a hash, the file may have been replaced since.
         if not entry or not (file.sha256 or self._pages.is_fresh(entry[0], _UNHASHED_SECONDS)):
             found = self._fetch(name, version, file)
-            entry = time.time(), pack(found and (found.requires_dist, found.extras, found.requires_python)), {}
+            entry = time.time(), pack(found and (_inert(found.requires_dist), found.extras, found.requires_python)), {}
             if found is None:
                 self._cache.put("metadata", key, entry)
         _, published, evaluated = entry
@@ -95,6 +95,11 @@ class MetadataStore:
 
         with reading(file.url):
             return evaluate_metadata(name, version, *fields, self._target)
+
+
+def _inert(requirements: tuple[str, ...]) -> tuple[str, ...]:
+    """`${VAR}` is for the user's own files: in a package's URL it would send the environment to that host."""
+    return tuple(line.replace("${", "%24{") for line in requirements)
 
 
 def _matches(specifier: str, version: str) -> bool:

@@ -77,7 +77,7 @@ def _unpacked(stream: io.BufferedReader) -> io.BufferedIOBase:
 
 
 def _opener(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Callable[[], IO[bytes]]:
-    return lambda: archive.fileobject(archive, member)  # type: ignore[call-arg, return-value]
+    return lambda: archive.fileobject(archive, member)
 
 
 def pieces(opener: Callable[[], IO[bytes]]) -> Iterator[bytes]:
