@@ -366,3 +366,8 @@ def test_a_script(read):
 )
 def test_a_script_without_a_sound_block(refusal, text, words):
     assert words in refusal(text, "train.py")
+
+
+def test_what_was_exported_is_not_read_back(read):
+    text = "[tool.uv]\nconstraint-dependencies = [\n'torch==2.5.1',  # accelres export\n'numpy<2',\n]"
+    assert placed(read(text, TOML).constraints) == [("numpy<2", 4)]

@@ -13,11 +13,11 @@ class BackendHints:
         self.stated: list[BackendHint] = []
         """By a label or a setting."""
         self.of_extensions: list[BackendHint] = []
-        self.of_indexes: list[BackendHint] = []
+        self._of_indexes: dict[object, BackendHint] = {}
         self._indexes: dict[str, TorchIndex] = {}
 
     def add_index(self, index: TorchIndex, hint: BackendHint) -> None:
-        self.of_indexes.append(hint)
+        self._of_indexes.setdefault((hint.backend, hint.channel, hint.marker), hint)
         self._indexes[hint.backend] = index
 
     def reconciled(self) -> tuple[BackendHint, ...]:
@@ -43,12 +43,12 @@ class BackendHints:
             for backend, found in markers.items()
             if None not in found
         }
-        return [hint._replace(marker=hint.marker or conditions.get(hint.backend)) for hint in self.of_indexes]
+        return [hint._replace(marker=hint.marker or conditions.get(hint.backend)) for hint in self._of_indexes.values()]
 
     def _extensions_giving_way(self) -> list[BackendHint]:
         """An extension runs on any torch of its CUDA major, so its minor counts only if nothing names another."""
         minors: dict[str, set[str]] = {}
-        for hint in (*self.of_indexes, *self.stated, *self.of_extensions):
+        for hint in (*self._of_indexes.values(), *self.stated, *self.of_extensions):
             if re.fullmatch(r"cu\d{3}", hint.backend):
                 minors.setdefault(hint.backend[:4], set()).add(hint.backend)
         return [

@@ -35,8 +35,8 @@ class Collector:
         self.hints = BackendHints()
         self.no_index = False
         self.pre = False
-        self.only_binary: list[str] = []
-        self.no_binary: list[str] = []
+        self.only_binary: set[str] = set()
+        self.no_binary: set[str] = set()
         self.exclude_newer: str | None = None
         self.requires_python: list[str] = []
         self.python_version: str | None = None
@@ -121,8 +121,8 @@ class Collector:
             no_index=self.no_index,
             package_indexes=self._package_indexes,
             pre=self.pre,
-            only_binary=tuple(dict.fromkeys(self.only_binary)),
-            no_binary=tuple(dict.fromkeys(self.no_binary)),
+            only_binary=tuple(sorted(self.only_binary)),
+            no_binary=tuple(sorted(self.no_binary)),
             exclude_newer=self.exclude_newer,
             requires_python=",".join(dict.fromkeys(filter(None, self.requires_python))),
             python_version=self.python_version,

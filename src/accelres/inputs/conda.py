@@ -122,7 +122,7 @@ def _take(spec: _Spec, specs: dict[str, _Spec], collector: Collector) -> bool:
             collector.hints.stated.append(BackendHint(cuda_backend(built[1]), spec.place))
     elif spec.name == "cpuonly":
         collector.hints.stated.append(BackendHint("cpu", spec.place))
-    elif cuda and spec.name == _deciding_cuda(specs):
+    elif cuda and spec.name in _CUDA_PACKAGES and spec.name == _deciding_cuda(specs):
         collector.hints.stated.append(BackendHint(cuda_backend(cuda[0]), spec.place))
     else:
         return spec.name == "pip"

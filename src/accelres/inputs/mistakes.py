@@ -39,6 +39,7 @@ _MISTAKES = (
     ),
     (r"[\"'\u201c\u2018](.*?)[\"'\u201d\u2019],?|(.*),", "has quotes or a comma around it", "write \\1\\2"),
     (rf"{_HEAD} ?= ?{_VERSION}(?:=\S+)?", "has a single `=`, as conda writes it", "write \\1==\\2"),
+    (r"```\w*", "is a Markdown fence", "delete it"),
     (r"_[\w.-]+[= ].*|@explicit", "is a line of `conda list`", "lock the output of `conda env export` instead"),
     (rf"{_HEAD} ?=([<>~!]) ?{_VERSION}", "has its operator the wrong way round", "write \\1\\2=\\3"),
     (rf"{_HEAD} ?\u2265 ?{_VERSION}", "has a typographic operator", "write \\1>=\\2"),

@@ -11,6 +11,7 @@ from accelres.inputs.declared import Declared, listed_in_files, project_file, un
 from accelres.inputs.lines import Line
 from accelres.inputs.syntax import normalise
 from accelres.inputs.toml_nodes import Node
+from accelres.support.exported import blank_exported
 from accelres.support.text import read_text
 
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -30,7 +31,12 @@ def is_project(folder: Path) -> bool:
 def read_pyproject(folder: Path) -> Node:
     """An empty document if the folder has none."""
     file = project_file(folder, "pyproject.toml")
-    return Node.parse(read_text(file) if has_file(folder, "pyproject.toml") else "", file)
+    return parse_pyproject(read_text(file) if has_file(folder, "pyproject.toml") else "", file)
+
+
+def parse_pyproject(text: str, file: str) -> Node:
+    """What `accelres export uv` wrote is a result, and is not read back as a demand."""
+    return Node.parse(blank_exported(text), file)
 
 
 def read_project(folder: Path, document: Node | None = None) -> Declared:

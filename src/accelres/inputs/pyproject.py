@@ -12,7 +12,7 @@ from accelres.inputs.lines import Line
 from accelres.inputs.locations import relative_path
 from accelres.inputs.mistakes import suggestion
 from accelres.inputs.poetry import apply_poetry_sources, poetry_group_lines, poetry_groups
-from accelres.inputs.project import PROJECT_FILES, has_file, read_project
+from accelres.inputs.project import PROJECT_FILES, has_file, is_project, parse_pyproject, read_project, read_pyproject
 from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.syntax import normalise
 from accelres.inputs.toml_nodes import Node
@@ -106,17 +106,13 @@ class ProjectSource:
 
 def open_project(path: Path, collector: Collector) -> ProjectSource:
     """`path` is a project's folder or one of its files."""
-    is_folder = any(has_file(path, name) for name in PROJECT_FILES)
+    is_folder = is_project(path)
     folder = path if is_folder else path.parent
-    toml = (
-        path.as_posix() if path.suffix.lower() == ".toml" and not is_folder else project_file(folder, "pyproject.toml")
-    )
-    named = "" if is_folder else collector.read(path.as_posix())
+    text = "" if is_folder else collector.read(path.as_posix())
+    is_toml = not is_folder and path.suffix.lower() == ".toml"
     collector.files += [project_file(folder, name) for name in PROJECT_FILES if has_file(folder, name)]
-    if toml != path.as_posix():
-        named = collector.read(toml) if has_file(folder, "pyproject.toml") else ""
     collector.projects.append(relative_path(folder))
-    return ProjectSource(Node.parse(named, toml), folder)
+    return ProjectSource(parse_pyproject(text, path.as_posix()) if is_toml else read_pyproject(folder), folder)
 
 
 def open_script(path: Path, collector: Collector) -> ProjectSource:

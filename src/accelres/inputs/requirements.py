@@ -219,17 +219,17 @@ def _included(value: str, folder: Path, place: Place) -> str:
     return re.sub(r"^\./(?!-$)", "", relative_path(path))
 
 
-def _choose_format(value: str, chosen: list[str], opposite: list[str], place: Place) -> None:
+def _choose_format(value: str, chosen: set[str], opposite: set[str], place: Place) -> None:
     """As in pip: `:all:` empties both lists, and `:none:` empties this one."""
     for word in filter(None, re.split(r"[,\s]+", value.lower())):
         if word == ":none:":
             chosen.clear()
         elif word == ":all:":
             opposite.clear()
-            chosen[:] = [word]
+            chosen.clear()
+            chosen.add(word)
         elif is_name(word):
-            chosen.append(normalise(word))
-            if chosen[-1] in opposite:
-                opposite[:] = [name for name in opposite if name != chosen[-1]]
+            chosen.add(normalise(word))
+            opposite.discard(normalise(word))
         else:
             raise InputError(f"{word[:80]!r} is not a package name", "give names, :all: or :none:", place)

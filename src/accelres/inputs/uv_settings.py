@@ -83,9 +83,9 @@ def _honour(key: str, node: Node, collector: Collector, sources: UvSources) -> b
     elif key == "dependency-metadata":
         collector.declared_metadata += map(_declared_metadata, node.entries())
     elif key in ("no-build", "no-build-package", "only-binary"):
-        collector.only_binary += _packages(node)
+        collector.only_binary.update(_packages(node))
     elif key in ("no-binary", "no-binary-package"):
-        collector.no_binary += _packages(node)
+        collector.no_binary.update(_packages(node))
     elif key == "no-index":
         collector.no_index |= node.flag()
     elif key == "prerelease" and node.text() == "allow":

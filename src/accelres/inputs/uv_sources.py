@@ -35,6 +35,7 @@ class UvSources:
             normalise(name): node for table in reversed(tables) for name, node in table.get("sources").table().items()
         }
         self._indexes = [index for table in tables for index in table.get("index").entries()]
+        self._indexes_by_name = {index.get("name").text(): index for index in reversed(self._indexes)}
         if tables[-1].file != uv.file:
             collector.files.append(tables[-1].file)
 
@@ -101,7 +102,7 @@ class UvSources:
 
     def _bind(self, demand: Demand, source: Node) -> None:
         name = source.get("index").text()
-        indexes = {index.get("name").text(): index for index in reversed(self._indexes)}
+        indexes = self._indexes_by_name
         if name not in indexes:
             fix = suggestion(name, indexes, "declare it in a [[tool.uv.index]] table")
             raise source.error(f"names the index {name!r}, which is not declared", fix)
