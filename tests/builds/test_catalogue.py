@@ -1,0 +1,107 @@
+import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from accelres.knowledge.build_data import load
+from accelres.knowledge.catalogue import catalogue
+from accelres.model.build import family_of, is_backend
+from accelres.model.platform import Platform
+from accelres.model.target import Target
+
+LINUX, ARM = Platform.parse("linux"), Platform.parse("aarch64-unknown-linux-gnu")
+WINDOWS, MAC = Platform.parse("windows"), Platform.parse("macos")
+
+
+@pytest.mark.parametrize(
+    ("version", "platform", "backend"),
+    [("2.5.1", LINUX, "cu124"), ("2.10.0", ARM, "cpu"), ("2.11.0", ARM, "cu130"), ("2.11.0", WINDOWS, "cpu")],
+)
+def test_pypi_backend_depends_on_version_and_platform(version, platform, backend):
+    build = catalogue().pypi_build(version, platform)
+    assert (build.backend, build.assumed_from) == (backend, None)
+
+
+def test_an_unknown_build_borrows_the_facts_of_the_nearest_and_says_so():
+    nightly = catalogue().index_build("2.3.0.dev20240309", "rocm6.0", LINUX)
+    assert (nightly.version, nightly.assumed_from) == ("2.3.0.dev20240309+rocm6.0", "2.3.0+rocm6.0")
+    assert "gfx90a" in nightly.archs
+    assert catalogue().index_build("3.0.0", "cu139", LINUX).assumed_from.endswith("+cu134")
+    assert catalogue().pypi_build("3.0.0", LINUX).assumed_from == list(catalogue().releases)[-1]
+
+
+def test_a_build_without_sourced_kernels_takes_those_of_its_backend():
+    build = catalogue().index_build("2.7.1", "cu128", ARM)
+    assert (build.assumed_from, "9.0" in build.archs) == ("2.9.0+cu128", True)
+
+
+def test_requirements_of_a_build():
+    def names(version, backend, platform=LINUX):
+        lines = catalogue().index_requirements(version, backend, platform)
+        return None if lines is None else {Requirement(line).name for line in lines}
+
+    assert names("2.8.0", "rocm6.4") == {"pytorch-triton-rocm"}
+    assert {"triton", "nvidia-cublas-cu11"} <= names("2.2.1", "cu118")
+    assert {"triton", "cuda-toolkit"} <= names("2.11.0", "cu130", ARM)
+    assert names("2.6.0", "cu126", WINDOWS) == names("2.6.0", "cpu") == set()
+    assert names("2.14.0", "xpu") is names("2.13.0", "cu132") is names("2.6.0", "cu121") is None
+
+
+@pytest.mark.parametrize(
+    ("version", "backend", "python", "platform", "exists"),
+    [
+        ("2.1.2", "cu118", "3.11", LINUX, True),
+        ("2.1.2", "cu118", "3.12", LINUX, False),
+        ("2.14.1", "cu126", "3.13.2", LINUX, True),
+        ("2.15.0", "cpu", "3.10", LINUX, False),
+        ("2.8.0", "cu126", "3.13t", LINUX, True),
+        ("2.8.0", "rocm6.4", "3.12", WINDOWS, False),
+    ],
+)
+def test_has_wheel(version, backend, python, platform, exists):
+    assert catalogue().has_wheel(version, backend, Target(python, platform)) is exists
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "backend", "platform", "labelled"),
+    [
+        ("torch", "2.6.0", "cpu", LINUX, True),
+        ("torch", "2.6.0", "cpu", MAC, False),
+        ("torchvision", "0.24.1", "cu130", ARM, False),
+        ("torchvision", "0.25.0", "cu130", ARM, True),
+        ("xformers", "0.0.27.post2", "cu118", LINUX, True),
+        ("xformers", "0.0.28.post2", "cu118", LINUX, False),
+        ("triton-rocm", "3.6.0", "rocm7.1", LINUX, False),
+    ],
+)
+def test_labels(name, version, backend, platform, labelled):
+    assert catalogue().is_labelled(name, version, backend, platform) is labelled
+
+
+def test_the_family():
+    known = catalogue()
+    assert known.family_versions("torchvision", "2.0.0") == ("0.15.1",)
+    assert known.family_versions("torchaudio", "2.13.0") == ("2.11.0", "2.11.1")
+    assert known.family_versions("xformers", "2.6.0", "cu126") == ("0.0.29.post3",)
+    assert known.family_versions("xformers", "2.6.0", "cpu") == ()
+    assert [known.in_family(name) for name in ("rocm-sdk-core", "triton-xpu", "triton", "vllm")] == [1, 1, 0, 0]
+    assert [known.is_accelerator_requirement(name) for name in ("triton", "cuda-toolkit", "sympy")] == [1, 1, 0]
+    assert known.release_date("torchvision", "0.18.0+rocm6.0") == known.release_date("torch", "2.3.0") == "2024-04-24"
+    assert known.release_date("torch", "2.3.0.dev20240309+rocm6.0") == "2024-03-09"
+
+
+def test_the_tables_are_consistent():
+    known, index = catalogue(), load("index.json")
+    assert list(known.releases) == sorted(known.releases, key=Version)
+    for record in index["records"]:
+        version, backend = record["version"], record["backend"]
+        assert version in known.releases
+        assert is_backend(backend)
+        assert record["evidence"]
+        assert all(source in index["sources"] or "/" in source for source in record["evidence"])
+        for platform in (p for p in (LINUX, ARM, WINDOWS, MAC) if p.key in record["wheels"]):
+            build = known.index_build(version, backend, platform)
+            assert ("+" in build.version) == record["wheels"][platform.key].get("label", True), build
+            assert bool(build.archs) == (family_of(backend) in ("cuda", "rocm")), build
+            assert all(map(Requirement, known.index_requirements(version, backend, platform) or ()))
+    for version in known.releases:
+        assert known.pypi_build(version, LINUX).archs, version
