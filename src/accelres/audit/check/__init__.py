@@ -1,0 +1,1 @@
+"""`accelres check`: what the knowledge says about ranges of versions, without an index."""
