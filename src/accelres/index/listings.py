@@ -20,7 +20,7 @@ from accelres.model.target import Target
 if TYPE_CHECKING:
     from accelres.index.selection import Selector, Wanted
 
-SETTLED_SECONDS = 24 * 3600
+_SETTLED_SECONDS = 24 * 3600
 """The life of a page fetched after the cut-off date: only a yank can still change what it offers."""
 
 
@@ -154,7 +154,7 @@ class Listings:
             return None
         _, status, fetched, *_, undated = entry
         settled = query.cutoff and fetched > query.cutoff.timestamp and status == FOUND and not undated
-        if not self._pages.is_fresh(fetched, SETTLED_SECONDS if settled else FRESH_SECONDS):
+        if not self._pages.is_fresh(fetched, _SETTLED_SECONDS if settled else FRESH_SECONDS):
             return None
         return self._answer(query, entry, partial(self._explain, query))
 
