@@ -1,0 +1,143 @@
+"""Hold `accelres verify` against reality: lock, verify, then really install and import.
+
+    python benchmarks/verify_accuracy.py WORK_DIR [NAME...]
+
+Needs Linux on x86-64, the default index, the Pythons named in verify_stacks.toml, and about 40 GB in WORK_DIR, where
+downloads and the real imports' outcomes are kept between runs. Exits 1 if verify raises a false alarm.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from accelres.analysis.verify.folders import installed_distribution
+from accelres.host.interpreter import read_interpreter
+from accelres.host.packages import installed_packages
+from accelres.support.text import read_toml
+
+PLATFORM = "x86_64-manylinux_2_31"
+# Each import gets a child of its own, so that none is helped or harmed by another. torch is slow to load and is shared.
+IMPORT_EACH = """
+import importlib, json, os, sys, traceback
+def stay_offline(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname"):
+        raise OSError("these imports are run offline")
+sys.addaudithook(stay_offline)
+for name in sys.argv[2:]:
+    if name == "--with-torch":
+        try:
+            import torch
+        except Exception:
+            pass
+    elif os.fork() == 0:
+        try:
+            importlib.import_module(name)
+        except BaseException:
+            with open(sys.argv[1], "a") as log:
+                print(json.dumps([name, traceback.format_exc()]), file=log)
+        os._exit(0)
+    elif os.wait()[1]:
+        with open(sys.argv[1], "a") as log:
+            print(json.dumps([name, "the process crashed"]), file=log)
+"""
+
+
+def uv(work: Path, *words: object, stdin: str = "") -> None:
+    environment = os.environ | {"UV_CACHE_DIR": str(work / "uv-cache"), "UV_PYTHON_DOWNLOADS": "never"}
+    command = [find_uv_bin(), "--quiet", *map(str, words)]
+    subprocess.run(command, input=stdin, text=True, env=environment, check=True, stdout=subprocess.DEVNULL)
+
+
+def pin(work: Path, name: str, stack: dict) -> Path:
+    pins = work / f"{name}.txt"
+    if not pins.exists():
+        options = ["--python-version", stack["python"], "--python-platform", PLATFORM, "--only-binary", ":all:"]
+        options += ["--exclude-newer", f"{stack['date']}T23:59:59Z", *(["--prerelease", "allow"] * stack.get("pre", 0))]
+        uv(work, "pip", "compile", "-", "-o", pins, *options, stdin="\n".join(stack["requirements"]))
+    return pins
+
+
+def verify(work: Path, pins: Path, python: str) -> dict:
+    options = ["--no-rules", "--python-version", python, "--python-platform", PLATFORM, "--format", "json"]
+    command = [sys.executable, "-m", "accelres", "verify", pins, "--cache-dir", work / "cache", *options]
+    document = json.loads(subprocess.run(command, capture_output=True, text=True, check=False).stdout)
+    if "error" in document:
+        sys.exit(f"{pins}: {document['error']['message']}")
+    return document
+
+
+def real_failures(work: Path, pins: Path, python: str) -> dict[str, str]:
+    """The traceback of each top-level import that fails."""
+    saved, environment, log = pins.with_suffix(".json"), work / f"{pins.stem}.venv", pins.with_suffix(".log")
+    if not saved.exists():
+        uv(work, "venv", "--clear", "--python", python, environment)
+        executable = environment / "bin" / "python"
+        uv(work, "pip", "install", "--python", executable, "--no-deps", "--only-binary", ":all:", "-r", pins)
+        packages = [installed_distribution(each) for each in installed_packages(read_interpreter(executable)).values()]
+        with_torch = [each for each in packages if any(re.match(r"torch\b(?!.*extra)", n) for n in each.requirements)]
+        alone = [entry for each in packages if each not in with_torch for entry in each.entries]
+        beside_torch = [entry for each in with_torch for entry in each.entries]
+        log.write_text("")
+        command = [executable, "-c", IMPORT_EACH, log, *alone, "--with-torch", *beside_torch]
+        subprocess.run(command, cwd=environment, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+        failures = dict(map(json.loads, log.read_text().splitlines()))
+        saved.write_text(json.dumps({"imports": len(alone + beside_torch), "failures": failures}, indent=1))
+        shutil.rmtree(environment)
+    return json.loads(saved.read_text())["failures"]
+
+
+def shows(finding: dict, traceback: str) -> bool:
+    """Whether the traceback passes through the finding's line, or names its library."""
+    where = f'{finding["file"]}", line ' if finding["line"] else Path(finding["file"]).name
+    return where in traceback
+
+
+def compare(name: str, document: dict, failures: dict[str, str]) -> int:
+    findings = document["findings"]
+    errors = [finding for finding in findings if finding["severity"] == "error"]
+    unconfirmed = [error for error in errors if not any(shows(error, text) for text in failures.values())]
+    missed = {module: text for module, text in failures.items() if not any(shows(each, text) for each in findings)}
+    coverage = document["coverage"]
+    print(
+        f"{name}: {coverage['packages']} packages, {coverage['names-checked']} names checked, "
+        f"{coverage['names-unchecked']} unchecked; {len(errors)} errors, {len(findings) - len(errors)} warnings; "
+        f"{len(failures)} imports fail"
+    )
+    for error in errors:
+        print(f"  {'UNCONFIRMED' if error in unconfirmed else 'confirmed'}: {error['cause'][:200]}")
+    for module, text in missed.items():
+        print(f"  missed: import {module}: {text.strip().splitlines()[-1][:200]}")
+    return len(unconfirmed)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--traps", action="store_true", help="verify the known traps instead; installs nothing")
+    arguments = parser.parse_args()
+    work = arguments.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    stacks = read_toml(Path(__file__).with_name("verify_stacks.toml"))["trap" if arguments.traps else "stack"]
+    unconfirmed = 0
+    for name in arguments.names or stacks:
+        pins, python = pin(work, name, stacks[name]), stacks[name]["python"]
+        if arguments.traps:
+            errors = [each["cause"] for each in verify(work, pins, python)["findings"] if each["severity"] == "error"]
+            found = next((cause for cause in errors if stacks[name]["names"] in cause), None)
+            print(f"{name}: {found[:200] if found else 'MISSED'}", flush=True)
+        else:
+            failures = real_failures(work, pins, python)
+            unconfirmed += compare(name, verify(work, pins, python), failures)
+    return int(unconfirmed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

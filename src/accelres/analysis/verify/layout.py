@@ -1,0 +1,90 @@
+"""Where an archive's members land in site-packages, and which modules a user of the package imports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+
+_KEPT = re.compile(r"\.(?:py|pyi|pyc|pth|pyd|so(?:\.[\d.]+)?)$|\.dist-info/METADATA$|/ScalarType\.h$")
+_WHEEL_DATA = re.compile(r"[^/]+\.data/(?:(?:purelib|platlib)/)?")
+_MODULE_FILE = re.compile(r"([^.]+?)(?:/__init__)?(\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
+_SDIST_SOURCE_FOLDERS = ("src/", "python/", "lib/", "")
+_NOT_LIBRARY = re.compile(
+    r"(?:^|\.)(?:_*tests?_*|testing|test_\w+|\w+_tests?|conftest|setup|examples?|samples?|demos?|docs?|scripts?|tools"
+    r"|benchmarks?|build|bin|__main__|_?vendor(?:ed)?|third_?party)(?:\.|$)"
+)
+
+
+def wheel_paths(members: Iterable[str]) -> dict[str, str]:
+    """Installed path to member, for code and libraries."""
+    paths = {}
+    for member in filter(_KEPT.search, members):
+        data = _WHEEL_DATA.match(member)
+        if not data or data[0].endswith("lib/"):
+            paths[member[data.end() :] if data else member] = member
+    return paths
+
+
+def sdist_paths(members: Iterable[str], project: str) -> dict[str, str]:
+    """The package named after the project. What else a build would install, only the build knows."""
+    inside = {member.partition("/")[2]: member for member in members if member.endswith((".py", ".pyi"))}
+    for folder in _SDIST_SOURCE_FOLDERS:
+        paths = {path[len(folder) :]: member for path, member in inside.items() if path.startswith(folder)}
+        tops = {path.removesuffix(".py").removesuffix("/__init__") for path in paths}
+        for top in sorted(tops):
+            if "/" not in top and _is_named_after(top, project):
+                return {path: member for path, member in paths.items() if path.startswith((f"{top}/", f"{top}.py"))}
+    return {}
+
+
+def module_files(paths: Iterable[str], roots: Collection[str] = ()) -> dict[str, str]:
+    """Module name to path; a folder without `__init__` maps to "". `roots` are folders that a .pth file adds."""
+    modules: dict[str, str] = {}
+    for path in paths:
+        root = next((root for root in roots if path.startswith(root)), "") if roots else ""
+        match = _MODULE_FILE.fullmatch(path, len(root))
+        if not match:
+            continue
+        name = match[1].replace("/", ".")
+        if name not in modules or _preference(path) > _preference(modules[name]):
+            modules[name] = path
+        while (name := name.rpartition(".")[0]) and name not in modules:
+            modules[name] = ""
+    return modules
+
+
+def entry_modules(modules: dict[str, str], project: str) -> list[str]:
+    """What `import` means for this project: the module named after it, or else each public outermost one."""
+    outermost = [
+        name
+        for name, path in modules.items()
+        if path and is_library_module(name) and not any(modules[parent] for parent in _parents(name))
+    ]
+    named = [name for name in outermost if _is_named_after(name, project)]
+    # Loose files in a folder without `__init__` are as often scripts or libraries as modules.
+    packages = [name for name in outermost if "." not in name or "/__init__." in modules[name]]
+    return sorted(named or [name for name in packages if is_public(name) and modules[name].endswith(".py")])
+
+
+def is_library_module(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split(".")) and not _NOT_LIBRARY.search(name)
+
+
+def is_public(name: str) -> bool:
+    return not name.startswith("_") and "._" not in name
+
+
+def _preference(path: str) -> tuple[bool, bool, bool]:
+    """A package hides a module. Source that ships beside its compiled form says what that form holds."""
+    return bool(path), "/__init__." in path, path.endswith(".py")
+
+
+def _parents(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[:length]) for length in range(1, len(parts))]
+
+
+def _is_named_after(module: str, project: str) -> bool:
+    plain = re.sub(r"[-_.]", "", module).lower()
+    names = (project, project.removeprefix("python-"), project.removeprefix("py"), project.removesuffix("-python"))
+    return plain in {name.replace("-", "") for name in names}

@@ -1,0 +1,164 @@
+"""Whether a Linux extension that links torch will load beside the locked build."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from accelres.analysis.verify.distribution import Distribution
+from accelres.analysis.verify.elf import Library, read_library
+from accelres.analysis.verify.report import Break
+from accelres.analysis.verify.site import Site
+from accelres.analysis.verify.stubs import words_in
+from accelres.model.progress import Progress
+
+MAX_IDLE_BYTES = 32 * 2**20
+"""A library that no import loads is read only up to this size."""
+_SHARED = re.compile(r"\.so(?:\.[\d.]+)?$")
+_TORCH_LIBRARY = re.compile(r"lib(?:c10|torch)(?:_(?:cpu|cuda|cuda_cpp|cuda_cu|hip|xpu|python))?\.so")
+_GPU_LIBRARY = re.compile(r"libtorch_(?:cuda|hip|xpu)")
+_RUNTIME = re.compile(r"(libcudart|libamdhip64)[-.\w]*\.so(?:\.(\d+))?")
+_SYSTEM_LIBRARY = re.compile(
+    r"ld-linux|lib(?:c|m|dl|rt|pthread|util|gomp|gcc_s|stdc\+\+|python.*|(?:cu|nv|nccl).*)\.so"
+)
+_TORCH_SYMBOL = re.compile(r"_Z(?:T[VIS])?NK?(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_|torch_[a-z]")
+_NEVER_IN_GPU_LIBRARY = re.compile(r"_ZNK?(?:2at4_ops|3c10|5torch3jit)|torch_library")
+_REQUIRES_TORCH = re.compile(r"torch\b(?![-_.])[ (]*(?:===?([^\s,;)*]+)(?=[\s;)]|$))?")
+
+
+class NativeCheck:
+    def __init__(self, site: Site, progress: Progress) -> None:
+        self._site = site
+        self._progress = progress
+        self._torch = site.distributions.get("torch")
+        self._verdicts: dict[tuple[str, str], Break | None] = {}
+        self.checked = 0
+        self.pinned = 0
+
+    def load(self, owner: Distribution, path: str, *, imports_torch: bool) -> Break | None:
+        """What stops this library from loading, if that can be told."""
+        if not self._torch or owner is self._torch or not self._has_libraries(self._torch) or path.endswith(".pyd"):
+            return None
+        requirements = [line for line in owner.requirements if _REQUIRES_TORCH.match(line) and "extra" not in line]
+        if not (imports_torch or requirements):
+            return None
+        if (owner.name, path) not in self._verdicts:
+            pinned = any(self._pins_this_build(owner, line) for line in requirements)
+            self.pinned += pinned
+            self._verdicts[owner.name, path] = None if pinned else self._examine(owner, path)
+        return self._verdicts[owner.name, path]
+
+    def idle_breaks(self, owner: Distribution, *, imports_torch: bool) -> Iterator[Break]:
+        """Faults in libraries that no import was seen to load. One of several numbered variants is not a fault."""
+        variants: dict[str, list[str]] = {}
+        for path, (_, size) in owner.paths.items():
+            if _SHARED.search(path) and size <= MAX_IDLE_BYTES and ".libs/" not in path:
+                variants.setdefault(re.sub(r"\d+|cpu|cuda|rocm", "", path), []).append(path)
+        for paths in variants.values():
+            if all(self.load(owner, path, imports_torch=imports_torch) for path in reversed(paths)):
+                yield from filter(None, [self._verdicts[owner.name, paths[-1]]])
+
+    def numpy_break(self) -> Break | None:
+        """A binary built against NumPy 1 looks for its C API only where NumPy 2 no longer keeps it."""
+        numpy, torch, path = self._site.distributions.get("numpy"), self._torch, "torch/lib/libtorch_python.so"
+        if not numpy or not torch or path not in torch.paths or numpy.version.startswith("1."):
+            return None
+        old, new = "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"
+        spelled = torch.remember("numpy abi", lambda: words_in(self._stream(torch, path), (old, new)))
+        return Break("numpy-abi", "torch", path, None, "_ARRAY_API", "numpy") if list(spelled) == [old] else None
+
+    def _has_libraries(self, torch: Distribution) -> bool:
+        return "torch/lib/libc10.so" in torch.paths
+
+    def _pins_this_build(self, owner: Distribution, requirement: str) -> bool:
+        """An unlabelled pin is met by every backend, but the wheel was built for the one that shares its own label."""
+        assert self._torch is not None
+        match = _REQUIRES_TORCH.match(requirement)
+        release, _, label = self._torch.version.partition("+")
+        pin = match[1] if match else None
+        return pin == self._torch.version or (pin == release and owner.version.partition("+")[2] == label)
+
+    def _examine(self, owner: Distribution, path: str) -> Break | None:
+        assert self._torch is not None
+        libraries = self._with_siblings(owner, path)
+        needed = {name for library in libraries.values() for name in library.needed}
+        if not any(map(_TORCH_LIBRARY.fullmatch, needed)):
+            return None
+        self.checked += 1
+        needed -= {posixpath.basename(sibling) for sibling in libraries}
+        for name in sorted(needed):
+            if self._is_lacking(name):
+                unsure = self._site.is_installed and _RUNTIME.match(name) is not None
+                return Break("library", owner.name, path, None, name, "torch", unsure=unsure)
+        known = (_TORCH_LIBRARY, _RUNTIME, _SYSTEM_LIBRARY)
+        if not all(any(pattern.match(name) for pattern in known) for name in needed):
+            return None  # Some other library may define the symbols.
+        wanted = {symbol for library in libraries.values() for symbol in library.imports}
+        wanted -= {symbol for library in libraries.values() for symbol in library.exports}
+        missing = self._not_in_torch(wanted)
+        if not missing:
+            return None
+        others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+        return Break("symbol", owner.name, path, None, min(missing), "torch", others)
+
+    def _with_siblings(self, owner: Distribution, path: str) -> dict[str, Library]:
+        """The library and those of its own wheel that it brings in."""
+        by_name = {posixpath.basename(other): other for other in owner.paths if _SHARED.search(other)}
+        libraries: dict[str, Library] = {}
+        waiting = [path]
+        while waiting:
+            current = waiting.pop()
+            library = None if current in libraries else self._library(owner, current)
+            if library:
+                libraries[current] = library
+                waiting += [by_name[name] for name in library.needed if name in by_name]
+        return libraries
+
+    def _is_lacking(self, name: str) -> bool:
+        assert self._torch is not None
+        if _TORCH_LIBRARY.fullmatch(name):
+            return f"torch/lib/{name}" not in self._torch.paths
+        wanted = _RUNTIME.match(name)
+        if not wanted or (self._site.target.cuda_toolkit or "").partition(".")[0] == wanted[2]:
+            return False
+        files = (path for owner in self._site.distributions.values() for path in owner.paths if wanted[1] in path)
+        majors = {found[2] for path in files if (found := _RUNTIME.match(posixpath.basename(path)))}
+        if majors:
+            return not majors & {wanted[2], None}
+        # A torch with no runtime beside it takes the system's, unless it is not built for this kind of GPU at all.
+        kind = "cuda" if wanted[1] == "libcudart" else "hip"
+        return f"torch/lib/libc10_{kind}.so" not in self._torch.paths
+
+    def _not_in_torch(self, wanted: set[str]) -> set[str]:
+        """Reads torch's libraries smallest first, and the vast GPU ones only while an answer could depend on them."""
+        torch = self._torch
+        assert torch is not None
+        paths = [path for path in torch.paths if _TORCH_LIBRARY.fullmatch(path.removeprefix("torch/lib/"))]
+        for path in sorted(paths, key=lambda path: (bool(_GPU_LIBRARY.search(path)), torch.paths[path][1])):
+            settled = set(filter(_NEVER_IN_GPU_LIBRARY.match, wanted))
+            if not wanted or (settled and _GPU_LIBRARY.search(path)):
+                return settled
+            library = self._library(torch, path)
+            if library is None:
+                return set()
+            wanted = wanted.difference(library.exports)
+        return wanted
+
+    def _library(self, owner: Distribution, path: str) -> Library | None:
+        def summarise() -> tuple[list[str], list[str], list[str]] | None:
+            library = read_library(lambda: self._stream(owner, path))
+            if library is None:
+                return None
+            imports, exports = (list(filter(_TORCH_SYMBOL.match, names)) for names in library[1:])
+            return library.needed, imports, exports
+
+        saved = owner.remember(f"library {path}", summarise)
+        return Library(*saved) if saved else None
+
+    def _stream(self, owner: Distribution, path: str) -> Iterator[bytes]:
+        label = f"reading {posixpath.basename(path)} of {owner}"
+        with self._progress.task(label, owner.paths[path][1], in_bytes=True) as advance:
+            for chunk in owner.stream(path):
+                advance(len(chunk))
+                yield chunk

@@ -1,0 +1,70 @@
+"""What verification found, as plain values that can be cached."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+Kind = Literal["name", "module", "package", "stdlib", "unbound", "raises", "symbol", "library", "numpy-abi"]
+
+
+class Break(NamedTuple):
+    """`importer` needs `missing` at `file` and `line`, and `provider` does not have it."""
+
+    kind: Kind
+    importer: str
+    file: str
+    line: int | None
+    missing: str
+    """A dotted name, a symbol or a library's file name."""
+    provider: str | None = None
+    detail: str = ""
+    entry: str = ""
+    """The module whose import comes upon it."""
+    on_demand: bool = False
+    unsure: bool = False
+    """Something outside the lock may well supply it."""
+
+    @property
+    def is_error(self) -> bool:
+        return not (self.on_demand or self.unsure or self.kind == "raises")
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """The same for one fault, wherever in the importer it shows."""
+        return self.kind, self.importer, self.missing
+
+
+class Coverage(NamedTuple):
+    packages: int
+    modules: int
+    names_checked: int
+    names_unchecked: int
+    """Uses of another package's names that are behind an undecided condition, or that it makes at run time."""
+    libraries_checked: int
+    libraries_pinned: int
+    """Not read, because their package pins exactly the locked torch."""
+    unread: tuple[str, ...]
+    """Packages whose files were not to be had."""
+
+
+class Report(NamedTuple):
+    breaks: tuple[Break, ...]
+    coverage: Coverage
+
+
+class Gap(NamedTuple):
+    """A run of consecutive releases, oldest first, and the release on either side of it, if there is one."""
+
+    older: str | None
+    within: tuple[str, ...]
+    newer: str | None
+
+    @property
+    def inside(self) -> str:
+        return f"=={self.within[0]}" if len(self.within) == 1 else f">={self.within[0]},<={self.within[-1]}"
+
+    @property
+    def outside(self) -> str | None:
+        if self.older and self.newer:
+            return ",".join(f"!={version}" for version in self.within)
+        return f"<{self.within[0]}" if self.older else f">={self.newer}" if self.newer else None
