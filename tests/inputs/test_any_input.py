@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
@@ -187,6 +187,7 @@ def test_any_bytes(read, content, name):
 
 @settings(SEEDED, max_examples=SEEDED.max_examples * 4)
 @given(lines)
+@example("file:%00")
 def test_any_requirement_line(read, line):
     assert is_usable_or_refused(read, line, "requirements.txt")
 

@@ -138,6 +138,14 @@ def test_a_dynamic_source_gives_its_requirements_and_not_itself(read, index, dyn
     ]
 
 
+@pytest.mark.live
+def test_setuptools_builds_a_computed_setup_py(release, write, tmp_path):
+    write(
+        "app/setup.py", "import setuptools\nsetuptools.setup(name='app', version='1', install_requires='a b'.split())"
+    )
+    assert requires(release("./app", url=IndexConfig.default(tmp_path / "cache").index_url)) == ["a", "b"]
+
+
 @pytest.mark.parametrize("kind", [Wheel, Sdist])
 def test_an_archive_here_or_behind_a_login(release, tmp_path, monkeypatch, kind):
     archive = kind("app", "1.0", ["lib>=1"])

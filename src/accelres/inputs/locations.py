@@ -40,6 +40,8 @@ def relative_path(path: str | Path, start: Path = Path()) -> str:
 
 def path_of(location: str) -> Path:
     """The path that a plain path or a `file:` URL names."""
+    if not unquote(location).isprintable():
+        return Path(quote(location, errors="replace"))  # No such path is meant, and the system would choke on it.
     if not location.lower().startswith("file:"):
         return Path(os.path.expanduser(location))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     path = unquote(re.sub(r"(?i)^file:(//(localhost(?=/))?)?", "", location))
