@@ -161,4 +161,5 @@ def suggestion(word: str, known: Iterable[str], list_options: str = "") -> str:
 def _signature(entry: Entry) -> Signature | None:
     if "signature" not in entry:
         return None
-    return Signature(entry["id"], entry["signature"], tuple(entry.get("also", ())), entry.get("general", False))
+    also = tuple(entry.get("also", ()))
+    return Signature(entry["id"], entry["signature"], also, entry.get("frames"), entry.get("general", False))

@@ -65,10 +65,10 @@ def _features(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
 
 
 def _bounds(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
-    broken: dict[str, list[Bound]] = {}
+    broken: dict[tuple[str, ...], list[Bound]] = {}
     for bound in knowledge.bounds:
         if _breaks(bound, stack):
-            broken.setdefault(bound.id, []).append(bound)
+            broken.setdefault((bound.id, *bound.when), []).append(bound)
     for steps in broken.values():
         bound = steps[-1]
         subject = stack.named(bound.when, " with ") or "this project"

@@ -100,7 +100,13 @@ _SEVERITY = _shaped("error|warning", "error or warning")
 _PLATFORM = _shaped(r"(linux|musl|macos|windows)(_\w+)?", "linux, musl, macos, windows or a key such as linux_aarch64")
 _COMMON: dict[str, Reader] = {"id": _ID, "reason": _prose, "evidence": _many(_prose)}
 _CASES = {"trips": _many(_text), "passes": _many(_text)}
-_SIGNATURE = {"signature": _pattern, "also": _many(_pattern), "general": _flag, "example": _many(_text)}
+_SIGNATURE = {
+    "signature": _pattern,
+    "also": _many(_pattern),
+    "frames": _pattern,
+    "general": _flag,
+    "example": _many(_text),
+}
 _SCOPE = {"when": _ranges, "backends": _many(_backend), "feature": _ID, "fix": _prose}
 _STEP = {"when": _ranges, "needs": _range}
 

@@ -20,6 +20,8 @@ class Signature(NamedTuple):
     pattern: str
     also: tuple[str, ...] = ()
     """Further patterns, each of which must appear somewhere in the text."""
+    frames: str | None = None
+    """Must appear too if the text has traceback frames; the error line alone still matches."""
     general: bool = False
     """Gives way to any other signature that matches the same line."""
 

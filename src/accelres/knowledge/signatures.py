@@ -13,6 +13,9 @@ from accelres.knowledge.rules import Signature
 from accelres.knowledge.wording import remedy, statement
 from accelres.model.finding import Finding
 
+# As CPython, IPython, rich and pytest print one.
+_FRAME = r"""\.py", line \d|\.py:\d+"""
+
 
 def explain_text(knowledge: Knowledge, text: str, pins: Mapping[str, str] = MappingProxyType({})) -> list[Finding]:
     """One error for each rule whose signature is in the text, in the order of the text.
@@ -31,9 +34,11 @@ def explain_text(knowledge: Knowledge, text: str, pins: Mapping[str, str] = Mapp
 
 def _line_of(signature: Signature, text: str) -> int | None:
     match = re.search(signature.pattern, text)
-    if match and all(re.search(pattern, text) for pattern in signature.also):
-        return text.count("\n", 0, match.start())
-    return None
+    if not match or not all(re.search(pattern, text) for pattern in signature.also):
+        return None
+    if signature.frames and re.search(_FRAME, text) and not re.search(signature.frames, text):
+        return None
+    return text.count("\n", 0, match.start())
 
 
 def _explain(knowledge: Knowledge, rule: str, pins: Mapping[str, str]) -> Finding | None:

@@ -1,0 +1,82 @@
+"""Each rule carries its own test: stacks that trip it, neighbours that do not, and the errors that it explains."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from packaging.utils import canonicalize_name
+
+from accelres.knowledge.base import Knowledge
+from accelres.knowledge.engine import Stack, rule_findings
+from accelres.knowledge.matching import matches, parse_version
+from accelres.knowledge.rule_format import KINDS
+from accelres.knowledge.rule_sources import Entry
+from accelres.knowledge.signatures import explain_text
+from accelres.model.build import Build, is_backend
+from accelres.model.errors import InputError
+from accelres.model.platform import Platform
+from accelres.model.target import Target
+
+_OPTIONS = ("--torch-backend", "--feature", "--cuda-toolkit", "--python-platform", "--python-version")
+
+
+def read_case(case: str) -> Stack:
+    """Pins and options in one line: `torch==2.2.2 numpy==2.0.0 --torch-backend=rocm6.0`."""
+    pins, options = {}, {}
+    for word in case.split():
+        name, _, version = word.partition("==")
+        option, _, value = word.partition("=")
+        if option in _OPTIONS and value:
+            options[option] = value
+        elif parse_version(version):
+            pins[str(canonicalize_name(name))] = version
+        else:
+            raise InputError(f"{word!r} is neither name==version nor OPTION=value with one of {', '.join(_OPTIONS)}")
+    backend, python = options.get("--torch-backend"), options.get("--python-version", "3.11")
+    if backend and not is_backend(backend):
+        raise InputError(f"unknown backend {backend!r}")
+    if not python.replace(".", "").isdecimal() or not parse_version(python):
+        raise InputError(f"{python!r} is not a Python version")
+    platform = Platform.parse(options.get("--python-platform", "linux"))
+    return Stack(
+        pins,
+        Build(pins.get("torch", ""), backend, "index") if backend else None,
+        Target(python, platform, cuda_toolkit=options.get("--cuda-toolkit")),
+        tuple(filter(None, [options.get("--feature")])),
+    )
+
+
+def missing_proof(entry: Entry) -> list[str]:
+    """The keys that a finished rule has and this one lacks."""
+    wanted = ["evidence"]
+    ranged = {"feature": "torch", "advisory": "when"}.get(entry["kind"], "id") in entry
+    if "trips" in KINDS[entry["kind"]][1] and ranged and entry.get("needs-toolkit", True):
+        wanted += ["trips", "passes"]
+    if "signature" in entry:
+        wanted.append("example")
+    return [key for key in wanted if not entry.get(key)]
+
+
+def failed_cases(knowledge: Knowledge, entry: Entry) -> Iterator[str]:
+    """How the rule differs from what its own cases say."""
+    rule = entry["id"]
+    tripping = []
+    for key in ("trips", "passes"):
+        for case in entry.get(key, ()):
+            try:
+                stack = read_case(case)
+                tripped = any(finding.rule == rule for finding in rule_findings(knowledge, stack))
+            except InputError as error:
+                yield f"`{key}` case {case!r}: {error.message}"
+                continue
+            if tripped != (key == "trips"):
+                yield f"`{key}` case {case!r} {'trips' if tripped else 'does not trip'} the rule"
+            if tripped:
+                tripping.append(stack)
+    steps = [bound for bound in knowledge.bounds if bound.id == rule]
+    for step in steps if tripping else ():
+        if not any(stack.has(step.when) and not matches(step.needs, stack.pins[step.package]) for stack in tripping):
+            yield f"no `trips` case reaches the step that needs {step.package}{step.needs}"
+    for example in entry.get("example", ()):
+        if rule not in (finding.rule for finding in explain_text(knowledge, example)):
+            yield f"`signature` does not explain the example {example!r}"
