@@ -166,6 +166,11 @@ def test_ignore_comments(found, text, silenced):
     assert any("vllm-torch" in finding for finding in found(text)) is not silenced
 
 
+def test_a_silenced_error_hides_nothing_else(found):
+    text = "torch==2.2.1\nnumpy\ntorchvision==0.20.1  # accelres: ignore[torchvision-torch]"
+    assert found(text) == ["2 warning torch-numpy2"]
+
+
 def test_rules_can_be_lifted_and_added(project, found):
     assert found("torch==2.2.1\nnumpy==2.1.0", "--ignore-rule torch-numpy2") == []
     assert found("torch==2.2.1\nnumpy==2.1.0", "--no-rules") == []

@@ -10,6 +10,7 @@ from accelres.audit.check.options import option_risks
 from accelres.audit.check.problem import Problem
 from accelres.audit.check.risks import Risks
 from accelres.audit.check.scenario import Profile, Scenario, scenarios
+from accelres.audit.check.silencing import Silencer
 from accelres.audit.check.stack import Needs, RangeStack
 from accelres.knowledge.base import Knowledge
 from accelres.knowledge.companions import companions
@@ -29,8 +30,9 @@ def requirement_problems(
         stack = RangeStack(scenario._replace(hints=()) if mixed else scenario, knowledge, needs)
         problems = [*filter(None, [mixed]), *stack.conflicts(), *_overlaps(scenario, knowledge)]
         yield from problems
-        if profile or any(problem.finding.severity == "error" for problem in problems):
-            continue
+        errors = (p for p in problems if p.finding.severity == "error" and p.finding.rule not in knowledge.ignored)
+        if profile or not all(map(Silencer().silences, errors)):
+            continue  # Mending an error changes the risks.
         risks = Risks(stack)
         yield from risks.wider_than_needed()
         if floating != "nothing":

@@ -21,7 +21,7 @@ _IN_STEP_WITH_TORCH = ("torchvision", "torchaudio")
 
 
 class Risks:
-    """For a stack without conflicts."""
+    """For a stack whose `conflicts` have been taken out."""
 
     def __init__(self, stack: RangeStack) -> None:
         self._stack, self._scenario = stack, stack.scenario
