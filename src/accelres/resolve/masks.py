@@ -20,6 +20,16 @@ def mask_of(positions: Iterable[int]) -> int:
     return sum(2 << position for position in positions)
 
 
+def flag_mask(flags: Sequence[int], flag: int) -> int:
+    """The candidates that have a flag. Flags fit a byte, so the loop can run in C."""
+    return int(bytes(flags).translate(_digits(flag))[::-1] + b"0", 2)
+
+
+@cache
+def _digits(flag: int) -> bytes:
+    return bytes(ord("1" if value & flag else "0") for value in range(256))
+
+
 def positions(mask: int) -> Iterator[int]:
     """The candidates in a mask, first (newest) to last."""
     mask >>= 1

@@ -15,7 +15,7 @@ from accelres.support.text import parse_toml, read_text
 
 PYPROJECT = "pyproject.toml"
 _DEFAULTS: dict[str, Any] = Settings._field_defaults
-_TABLES = ("profiles", "rule")
+_TABLES = ("profiles", "knowledge")
 _OPPOSITES = {"no_hashes": "require_hashes", "require_hashes": "no_hashes", "scan": "no_scan", "no_scan": "scan"}
 _SWITCHES = {**dict.fromkeys(("1", "true", "yes", "on"), True), **dict.fromkeys(("0", "false", "no", "off"), False)}
 # What a named profile lists is added to the project's own.
@@ -24,19 +24,21 @@ _PLURALS = {f"{field}s": field for field in (*_ADDITIVE, "gpu", "ignore_rule")} 
 
 
 def load_settings(
-    flags: Mapping[str, Any], recorded: Mapping[str, Any] | None = None, profile: str | None = None
+    flags: Mapping[str, Any],
+    recorded: Mapping[str, Any] | None = None,
+    profile: str | None = None,
+    *,
+    environment: bool = True,
 ) -> Settings:
     """`recorded` is a lock's options; `profile` names a table under `[tool.accelres.profiles]`."""
     project = {key: value for key, value in project_table().items() if key not in _TABLES}
     own = _typed(declared_profiles()[profile], f"[tool.accelres.profiles.{profile}]") if profile else {}
     known = {key: value for key, value in (recorded or {}).items() if _field(key) in _DEFAULTS}
-    merged: dict[str, Any] = {}
-    for layer in (_typed(known, "the lock's options", None), _typed(project, "[tool.accelres]"), own):
-        _overlay(merged, layer)
-    _overlay(merged, _from_environment())
-    merged |= {_OPPOSITES[field]: _DEFAULTS[_OPPOSITES[field]] for field in flags if field in _OPPOSITES}
-    merged |= flags
     shared = _typed(project, "[tool.accelres]")
+    variables = _from_environment() if environment else {}
+    merged: dict[str, Any] = {}
+    for layer in (_typed(known, "the lock's options", None), shared, own, variables, flags):
+        _overlay(merged, layer)
     for field in _ADDITIVE:
         if field in own:
             merged[field] = tuple(dict.fromkeys((*flags.get(field, shared.get(field, ())), *own[field])))
@@ -72,6 +74,10 @@ def _overlay(merged: dict[str, Any], layer: Mapping[str, Any]) -> None:
     for field, opposite in _OPPOSITES.items():
         if layer.get(field):
             merged.pop(opposite, None)
+    if "gpu" in layer and "gpu" in merged:
+        # A lower layer's driver belongs to that layer's GPU.
+        for field in ("driver", "cuda_compat", "rocm", "cuda_toolkit"):
+            merged.pop(field, None)
     merged |= layer
 
 

@@ -1,0 +1,176 @@
+"""The candidates for one package, in order of preference."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from accelres.knowledge.matching import matches
+from accelres.model.build import Build
+from accelres.model.release import (
+    HAS_WHEEL,
+    NEAR_WHEEL,
+    PRERELEASE,
+    YANKED,
+    Direct,
+    DirectRelease,
+    DistFile,
+    Listing,
+    Metadata,
+)
+from accelres.resolve.masks import VersionMasks, bit, flag_mask, parse_version, positions
+from accelres.resolve.problem import Source
+
+
+class Choice(NamedTuple):
+    """A candidate, looked up in full."""
+
+    version: str
+    metadata: Metadata
+    files: tuple[DistFile, ...] = ()
+    direct: Direct | None = None
+    torch_page: str | None = None
+    """Set if it comes from the PyTorch index."""
+    provided: bool = False
+    build: Build | None = None
+    from_catalogue: bool = False
+    incomplete: bool = False
+    """From the catalogue, which lacks its requirements."""
+
+
+class UnavailableError(Exception):
+    """These candidates turned out not to exist or not to fit. `reason` completes "foo 1.0 ..."."""
+
+    def __init__(self, mask: int, reason: str, rule: str | None = None) -> None:
+        self.mask, self.reason, self.rule = mask, reason, rule
+
+
+class StaleDomainError(Exception):
+    """Something was learnt that the encoded problem contradicts, so the search must start again."""
+
+
+class Domain:
+    """Pre-releases, yanked files and sdists behind wheels are *gated*: taken only once a requirement opens them."""
+
+    follows_torch = False
+
+    def __init__(self, name: str, versions: Sequence[str], flags: Sequence[int], dates: Sequence[str]) -> None:
+        self.name, self.versions, self.dates = name, versions, dates
+        self.everything = (2 << len(versions)) - 2
+        self.prereleases = flag_mask(flags, PRERELEASE)
+        self.yanked = flag_mask(flags, YANKED)
+        self.sdists = self._shadowed_sdists(flags)
+        self.ordinary = self.everything & ~(self.prereleases | self.yanked | self.sdists)
+        self.opened = 0
+        self.favoured = self.ordinary
+        """Tried before the rest."""
+        self._masks = VersionMasks(versions)
+
+    def matching(self, specifier: str) -> int:
+        return self._masks.matching(specifier)
+
+    def matching_rule(self, specifier: str) -> int:
+        """For a rule's range, where a pre-release may count as the release that it leads to."""
+        mask = self.matching(specifier) & ~self.prereleases
+        return mask | sum(bit(i) for i in positions(self.prereleases) if matches(specifier, self.versions[i]))
+
+    def opened_by(self, specifier: str) -> int:
+        """The gated candidates that a requirement asks for, by naming them or by fitting nothing else."""
+        mask = self.matching(specifier)
+        if not mask & ~self.ordinary:
+            return 0
+        if mask & self.ordinary:
+            return mask & self.prereleases & ~self.yanked & ~self.sdists if names_prerelease(specifier) else 0
+        pinned = "==" in specifier and "*" not in specifier
+        return mask if pinned else self.last_resort(mask)
+
+    def last_resort(self, mask: int) -> int:
+        mask &= ~self.yanked
+        return mask & ~self.prereleases or mask
+
+    def label(self, position: int) -> str:
+        return self.versions[position]
+
+    def unusable(self) -> Mapping[str, str]:
+        """Releases that are not candidates at all, with the reason."""
+        return {}
+
+    def choose(self, position: int, torch: Build | None) -> Choice:
+        raise NotImplementedError
+
+    def prefetch(self, position: int) -> None:
+        """Say that this candidate may be chosen soon."""
+
+    def _shadowed_sdists(self, flags: Sequence[int]) -> int:
+        wheels = flag_mask(flags, HAS_WHEEL)
+        usable = wheels & ~self.prereleases & ~self.yanked
+        if not usable:
+            return 0
+        older_than_a_wheel = -(usable & -usable)
+        return self.everything & ~wheels & (older_than_a_wheel | flag_mask(flags, NEAR_WHEEL))
+
+
+class IndexDomain(Domain):
+    """An index's releases, and the installed one."""
+
+    def __init__(self, name: str, listing: Listing, source: Source, installed: Metadata | None) -> None:
+        self.listing, self._source, self._installed = listing, source, installed
+        versions, flags, dates = listing.versions, listing.flags, listing.dates
+        self._installed_at, self._inserted = len(versions), False
+        if installed:
+            own = parse_version(installed.version)
+            at = self._installed_at = bisect_left(versions, True, key=lambda version: parse_version(version) <= own)
+            self._inserted = at == len(versions) or parse_version(versions[at]) != own
+            rest = at + (not self._inserted)
+            versions = [*versions[:at], str(own), *versions[rest:]]
+            flags = [*flags[:at], HAS_WHEEL | PRERELEASE * own.is_prerelease, *flags[rest:]]
+            dates = [*dates[:at], "", *dates[at:]] if self._inserted else dates
+        super().__init__(name, versions, flags, dates)
+
+    def unusable(self) -> Mapping[str, str]:
+        return self.listing.unusable()
+
+    def choose(self, position: int, torch: Build | None) -> Choice:
+        if self._installed and position == self._installed_at:
+            return Choice(self._installed.version, self._installed, provided=True)
+        version, files = self.versions[position], self.files(position)
+        return Choice(version, self._source.metadata(self.name, version, files[0]), files)
+
+    def prefetch(self, position: int) -> None:
+        if position != self._installed_at:
+            self._source.prefetch_metadata(self.name, self.versions[position], self.files(position)[0])
+
+    def files(self, position: int) -> tuple[DistFile, ...]:
+        return self.listing.files(position - (self._inserted and position > self._installed_at))
+
+
+class FixedDomain(Domain):
+    """One candidate: a path or URL that the user named, or an installed package that is kept."""
+
+    def __init__(self, name: str, choice: Choice) -> None:
+        super().__init__(name, [str(parse_version(choice.version))], [HAS_WHEEL], [""])
+        self.choice = choice
+
+    @classmethod
+    def of_direct(cls, name: str, release: DirectRelease, build: Build | None) -> FixedDomain:
+        files = (release.file,) if release.file else ()
+        return cls(name, Choice(release.metadata.version, release.metadata, files, release.direct, build=build))
+
+    def matching(self, specifier: str) -> int:
+        # A vendor's `2.1.0a0+git` stands for 2.1.0, though an installer would not agree.
+        return super().matching(specifier) or (self.matching_rule(specifier) if self.choice.provided else 0)
+
+    def matching_rule(self, specifier: str) -> int:
+        return self.everything if matches(specifier, self.versions[0]) else 0
+
+    def choose(self, position: int, torch: Build | None) -> Choice:
+        return self.choice
+
+
+def names_prerelease(specifier: str) -> bool:
+    """Whether a floor or a pin is itself a pre-release. A cap such as `<2.0a0` asks for none."""
+    if not any(letter in specifier for letter in "abcd"):
+        return False
+    named = (clause for clause in specifier.split(",") if not clause.lstrip().startswith(("<", "!", "===")))
+    return any(parse_version(clause.strip("=>~ ").removesuffix(".*")).is_prerelease for clause in named)

@@ -1,0 +1,150 @@
+"""The hardware and the knowledge as incompatibilities, so that they explain themselves like any other conflict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from accelres.knowledge.companions import Companion, companions, is_foreign, label_backend, label_mismatch, mismatch
+from accelres.knowledge.fit import fit
+from accelres.knowledge.rules import Bound
+from accelres.knowledge.wording import statement
+from accelres.model.build import Build
+from accelres.resolve.builds import meets_hint
+from accelres.resolve.domain import Choice, Domain, FixedDomain
+from accelres.resolve.facts import Fact
+from accelres.resolve.masks import bit, mask_of
+from accelres.resolve.solver import ABSENT
+from accelres.resolve.universe import Universe
+
+Clause = tuple[list[tuple[str, int]], Fact]
+Encoder = Callable[[], Iterable[Clause]]
+
+
+def outside(mask: int) -> int:
+    """Present, and not within the mask."""
+    return ~mask & ~ABSENT
+
+
+class Known:
+    """A rule never adds a package, so each is encoded only once all the packages that it names have been met."""
+
+    def __init__(self, universe: Universe) -> None:
+        self._universe, self._problem = universe, universe.problem
+        self._overridden = {demand.name for demand in self._problem.overrides}
+
+    def encoders(self) -> Iterator[tuple[tuple[str, ...], Encoder]]:
+        yield ("torch",), self._hardware
+        for package in dict.fromkeys(bound.package for bound in self._problem.torch_bounds):
+            yield (package,), partial(self._code, package)
+        for bound in self._problem.bounds:
+            names = (*bound.when, bound.package, *(("torch",) if bound.backends else ()))
+            yield names, partial(self._bound, bound)
+        if self._problem.knowledge.enabled:
+            for name in companions().names:
+                yield (name, "torch"), partial(self._companion, name)
+
+    def unlisted_companion(self, domain: Domain, position: int, choice: Choice) -> Iterator[Clause]:
+        """For a release newer than the table, what its own wheel says."""
+        name, version = domain.name, choice.version
+        if (
+            self._problem.knowledge.enabled
+            and name in companions().names
+            and not (domain.follows_torch or "+" in version)
+            and choice.files[:1]
+            and choice.files[0].is_wheel
+            and companions().lookup(name, version, self._problem.target.platform) is None
+            and (companion := self._universe.reader.companion(name, choice.files[0]))
+        ):
+            yield from self._backend_clauses(name, bit(position), partial(mismatch, name, companion))
+
+    def _hardware(self) -> Iterator[Clause]:
+        builds, problem = self._universe.torch_builds(), self._problem
+        if problem.kept is None:
+            for reason, mask in _grouped(builds, lambda build: fit(build, problem.target).misfit).items():
+                yield [("torch", mask)], Fact("unusable", "torch", mask, text=reason)
+        for hint in problem.backend_hints:
+            mask = mask_of(i for i, build in enumerate(builds) if not meets_hint(build, hint))
+            wanted = "PyPI's own builds" if hint.backend == "pypi" else f"the {hint.backend} build"
+            text = f"{hint.place} asks for {wanted} of torch"
+            yield [("torch", mask)], Fact("limit", "torch", mask, text=text, place=hint.place)
+
+    def _code(self, package: str) -> Iterator[Clause]:
+        domain = self._universe.domain(package)
+        # The strictest first: it then takes the blame, and the looser ones add nothing.
+        bounds = [(domain.matching_rule(b.specifier), b) for b in self._problem.torch_bounds if b.package == package]
+        for mask, bound in sorted(bounds, key=lambda pair: pair[0].bit_count()):
+            subject = f"{bound.place} uses {bound.what}, which" if bound.place.line else bound.what
+            text = f"{subject} needs {package}{bound.specifier}"
+            fact = Fact("limit", package, specifier=bound.specifier, text=text, rule=bound.rule, place=bound.place)
+            yield [(package, outside(mask))], fact
+
+    def _bound(self, bound: Bound) -> Iterator[Clause]:
+        domain = self._universe.domain
+        terms = [(name, domain(name).matching_rule(specifier)) for name, specifier in bound.when.items()]
+        if not all(mask for _, mask in terms):
+            return
+        terms.append((bound.package, outside(domain(bound.package).matching_rule(bound.needs))))
+        if bound.backends:
+            builds = self._universe.torch_builds()
+            terms.append(("torch", mask_of(i for i, build in enumerate(builds) if bound.holds_for(build.backend))))
+        subject = next(iter(bound.when), bound.package)
+        yield terms, Fact("rule", subject, other=bound.package, text=statement(bound), rule=bound.id)
+
+    def _companion(self, name: str) -> Iterator[Clause]:
+        domain, torch = self._universe.domain(name), self._universe.domain("torch")
+        if isinstance(domain, FixedDomain) and (domain.choice.provided or not domain.choice.files):
+            return  # Built on the spot or by a vendor, so PyPI's wheel says nothing about it.
+        alike: dict[Companion, int] = {}
+        for position, version in enumerate(domain.versions):
+            if label_backend(version):
+                yield from self._backend_clauses(name, bit(position), partial(label_mismatch, name, version))
+            if not is_foreign(name, version) and ".dev" not in version:
+                companion = companions().lookup(name, version, self._problem.target.platform)
+                if companion and (domain.follows_torch or "+" in version):
+                    companion = Companion(companion.torch, companion.pin)
+                if companion:
+                    alike[companion] = alike.get(companion, 0) | bit(position)
+        rule = f"{name}-torch"
+        for companion, mask in alike.items():
+            is_declared = companion.torch == companion.pin
+            lifted = "torch" in self._overridden if is_declared else rule in self._problem.knowledge.ignored
+            if companion.torch and not lifted:
+                fact = Fact("dependency", name, mask, "torch", companion.torch)
+                fitting = torch.matching_rule(companion.torch)
+                yield [(name, mask), ("torch", outside(fitting))], fact if is_declared else _built_for(fact, rule)
+        by_backend: dict[Companion, int] = {}
+        for companion, mask in alike.items():
+            plain = companion._replace(torch="", pin=None)
+            by_backend[plain] = by_backend.get(plain, 0) | mask
+        for companion, mask in by_backend.items():
+            if companion != Companion():
+                yield from self._backend_clauses(name, mask, partial(mismatch, name, companion))
+
+    def _backend_clauses(self, name: str, mask: int, objection: Callable[[Build], str | None]) -> Iterator[Clause]:
+        rule = f"{name}-backend"
+        if rule not in self._problem.knowledge.ignored:
+            for reason, builds in _grouped(self._universe.torch_builds(), objection).items():
+                yield [(name, mask), ("torch", builds)], Fact("unusable", name, mask, "torch", text=reason, rule=rule)
+
+    def stand_in_tritons(self) -> tuple[str, ...]:
+        """The packages that answer for `triton` on this target."""
+        knowledge, vendor = self._problem.knowledge, self._problem.target.vendor
+        if not knowledge.enabled or "one-triton" in knowledge.ignored:
+            return ()
+        if vendor in ("amd", "intel"):
+            kind = "rocm" if vendor == "amd" else "xpu"
+            return f"pytorch-triton-{kind}", f"triton-{kind}"
+        return ("pytorch-triton",) if self._problem.channel == "nightly" else ()
+
+
+def _built_for(fact: Fact, rule: str) -> Fact:
+    return fact._replace(kind="built-for", rule=rule)
+
+
+def _grouped(builds: list[Build], objection: Callable[[Build], str | None]) -> dict[str, int]:
+    masks: dict[str, int] = {}
+    for position, build in enumerate(builds):
+        if reason := objection(build):
+            masks[reason] = masks.get(reason, 0) | bit(position)
+    return masks

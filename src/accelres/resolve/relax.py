@@ -1,0 +1,96 @@
+"""After a conflict, the nearest stack that works: found by solving again with one demand relaxed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from accelres.knowledge.companions import own_build_line
+from accelres.knowledge.fit import first_fitting
+from accelres.model.errors import AccelresError
+from accelres.model.progress import SILENT
+from accelres.resolve.facts import Fact
+from accelres.resolve.masks import first
+from accelres.resolve.problem import Problem
+from accelres.resolve.resolver import NoSolutionError, Resolver
+from accelres.resolve.solution import Solution
+
+_MOST_ATTEMPTS = 4
+_BUDGET = 300
+
+
+def hints(conflict: NoSolutionError) -> list[str]:
+    """Things to try, the most specific first."""
+    problem, facts = conflict.graph.problem, conflict.facts
+    found = [*publisher_builds(facts, conflict.graph.problem, conflict), *_hardware(problem, facts)]
+    universe = conflict.graph.universe
+    for attempt, (advice, relaxed) in enumerate(_relaxations(problem, facts)):
+        if attempt == _MOST_ATTEMPTS:
+            break
+        problem.progress.status("looking for the nearest stack that works")
+        try:
+            easier = relaxed._replace(budget=_BUDGET, progress=SILENT)
+            solution = Resolver(easier, universe.source, universe.reader).solve()
+        except AccelresError:
+            continue
+        stack = _stack(solution, facts)
+        found.append(f"{advice}: then {stack} would work" if stack else f"{advice}: the rest then resolves")
+        break
+    else:
+        found.append("loosen or remove one of the lines above")
+    rules = sorted({fact.rule for fact in facts if fact.rule and fact.kind != "limit"})
+    if rules and len(found) < 3:
+        found.append(f"if you know better than a rule, lift it with --ignore-rule {rules[0]}")
+    return found
+
+
+def publisher_builds(facts: list[Fact], problem: Problem, conflict: NoSolutionError) -> Iterator[str]:
+    for name in dict.fromkeys(fact.package for fact in facts if fact.rule == f"{fact.package}-backend"):
+        domain, solver = conflict.graph.domains[name], conflict.graph.solver
+        asked = domain.everything
+        for demand in problem.requirements:
+            asked &= domain.matching(demand.specifier) if demand.name == name else -1
+        version = domain.versions[first(asked & domain.ordinary or asked or solver.allowed[name])]
+        if line := own_build_line(name, version, None, problem.target):
+            yield f"{name}'s publisher has a build for this target: {' and '.join(line.splitlines())}"
+
+
+def _hardware(problem: Problem, facts: list[Fact]) -> Iterator[str]:
+    reasons = [fact.text for fact in facts if fact.kind == "unusable" and fact.package == "torch"]
+    if any("no kernels" in reason for reason in reasons) and (oldest := first_fitting(problem.target)):
+        yield f"the first torch that runs on {' + '.join(map(str, problem.target.gpus))} is {oldest}"
+    if any(reason.startswith("needs driver") for reason in reasons):
+        yield "a newer driver, or a forward-compatibility package (--cuda-compat), allows newer builds"
+
+
+def _relaxations(problem: Problem, facts: list[Fact]) -> Iterator[tuple[str, Problem]]:
+    demands = [fact.demand for fact in facts if fact.demand]
+    demands.sort(key=lambda demand: (demand.name != "torch", demand.place.line or 0))
+    for place in dict.fromkeys(fact.place for fact in facts if fact.kind == "limit" and not fact.rule):
+        others = tuple(hint for hint in problem.backend_hints if hint.place != place)
+        plain = tuple(d._replace(specifier=d.specifier.partition("+")[0]) for d in problem.requirements)
+        yield f"drop the backend that {place} names", problem._replace(backend_hints=others, requirements=plain)
+    for demand in demands:
+        if demand.specifier and not demand.direct:
+            loose = demand._replace(specifier="")
+            requirements = tuple(loose if other == demand else other for other in problem.requirements)
+            constraints = tuple(other for other in problem.constraints if other != demand)
+            relaxed = problem._replace(requirements=requirements, constraints=constraints, near=demand)
+            yield f"loosen {demand} ({demand.place})", relaxed
+    for demand in demands:
+        if demand.name != "torch" and demand in problem.requirements:
+            rest = tuple(other for other in problem.requirements if other.name != demand.name)
+            if demand.extras:
+                rest += (demand._replace(extras=()),)
+            what = f"the extra [{','.join(demand.extras)}] of {demand.name}" if demand.extras else demand.name
+            yield f"drop {what} ({demand.place})", problem._replace(requirements=rest)
+    for fact in facts:
+        if fact.kind == "limit" and fact.rule:
+            advice = f"do without what {fact.place} uses" if fact.place and fact.place.line else f"drop {fact.place}"
+            bounds = tuple(bound for bound in problem.torch_bounds if bound.place != fact.place)
+            yield advice, problem._replace(torch_bounds=bounds)
+
+
+def _stack(solution: Solution, facts: list[Fact]) -> str:
+    names = dict.fromkeys(name for fact in facts for name in (fact.other, fact.package) if name in solution.choices)
+    asked_first = sorted(names, key=lambda name: all(edge.parent for edge in solution.edges[name]))
+    return ", ".join(f"{name} {solution.choices[name].version}" for name in asked_first[:4])

@@ -1,0 +1,188 @@
+"""Solve a problem: search, give up soft rules if need be, and keep what was asked for recent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import cast
+
+from accelres.model.errors import BadMetadataError, ConflictError
+from accelres.model.finding import Finding
+from accelres.resolve.domain import Domain, FixedDomain, StaleDomainError
+from accelres.resolve.explain import explain
+from accelres.resolve.facts import Fact
+from accelres.resolve.graph import Graph
+from accelres.resolve.masks import bit, first, mask_of
+from accelres.resolve.problem import Problem, Source, WheelReader
+from accelres.resolve.search import Assumption, AssumptionError, Search
+from accelres.resolve.solution import Solution
+from accelres.resolve.solver import ABSENT, UnsatisfiableError
+from accelres.resolve.universe import Universe
+
+STALE_DAYS = 365
+_FRESH_DAYS = 90
+
+
+class NoSolutionError(ConflictError):
+    """Carries the proof, so that a caller can look for the nearest stack that works."""
+
+    def __init__(self, facts: list[Fact], graph: Graph) -> None:
+        self.facts, self.graph = facts, graph
+        target = graph.problem.target
+        lines = "".join(f"\n- {line}" for line in explain(facts, graph.domains))
+        super().__init__(f"no solution for {target.hardware}, Python {target.python}, {target.platform}:{lines}")
+
+
+class Resolver:
+    def __init__(self, problem: Problem, source: Source, reader: WheelReader) -> None:
+        self.problem = problem
+        self.universe = Universe(problem, source, reader)
+        self._lifted: dict[str, Finding | None] = {}
+        self._search: Search | None = None
+
+    @property
+    def graph(self) -> Graph:
+        assert self._search is not None
+        return self._search.graph
+
+    def solve(self) -> Solution:
+        """Raises NoSolutionError, or GaveUpError."""
+        solution = self._run(())
+        solution, lagging = self._catch_up(solution)
+        findings = [*filter(None, self._lifted.values()), *lagging, *self._passed_over(solution)]
+        return solution._replace(findings=solution.findings + findings)
+
+    def with_newer(self, name: str, solution: Solution) -> Solution | list[Fact]:
+        """A solution with a newer release of the package, or else the facts that rule out every one."""
+        try:
+            return self._run([(name, self.newer(name, solution))])
+        except AssumptionError as failed:
+            return self.graph.solver.why_not(failed.name, failed.mask)
+
+    def newer(self, name: str, solution: Solution) -> int:
+        domain = self.universe.domain(name)
+        same_release = domain.versions.index(domain.versions[solution.positions[name]])
+        return (bit(same_release) - 2) & domain.favoured
+
+    def holds(self, name: str, solution: Solution) -> list[Fact]:
+        """What keeps a package below its newest release. Valid until the next search."""
+        newer, solver = self.newer(name, solution), self.graph.solver
+        if not newer:
+            return []
+        # One requirement that explains it all reads better than the order in which the search happened to learn it.
+        for known in solver.active(name):
+            if known.cause and known.cause.package != name and not newer & ~known.terms[name]:
+                return [known.cause]
+        return [fact for fact in solver.why_not(name, newer) if fact.kind != "demand" or fact.specifier]
+
+    def _run(self, assumptions: Sequence[Assumption]) -> Solution:
+        while True:
+            try:
+                self._search = self._search or Search(Graph(self.universe, frozenset(self._lifted)))
+                for name, _ in assumptions:
+                    self.graph.meet(name)
+                self._search.run(assumptions)
+                solution = Solution.of(self.graph)
+                if not solution.lacks_triton:
+                    return solution
+                self._lifted["one-triton"] = None
+            except StaleDomainError:
+                pass
+            except UnsatisfiableError as proof:
+                self._lift_or_fail(cast("list[Fact]", proof.causes))
+            self._search = None
+
+    def _lift_or_fail(self, facts: list[Fact]) -> None:
+        soft = {rule.id: rule for rule in self.problem.knowledge.extra_bounds}
+        rule = next((soft[fact.rule] for fact in facts if fact.rule in soft), None)
+        if rule:
+            cause = f"no solution lets {rule.beside} meet what {rule.package}[{rule.extra}] asks of it"
+            fix = f"{rule.package}'s {rule.beside} support may not work; loosen the pins on either to get it"
+            self._lifted[rule.id] = Finding(rule.id, "warning", cause, fix)
+            return
+        for (name, position), error in self.graph.unreadable.items():
+            blamed = any(fact.package == name and fact.mask & bit(position) for fact in facts)
+            read_one = any(key[0] == name for key in self.graph.choices)
+            if blamed and not read_one:
+                raise error
+        raise NoSolutionError(facts, self.graph)
+
+    def _passed_over(self, solution: Solution) -> list[Finding]:
+        """A release that could not be read must not turn into an older one unnoticed."""
+        findings: dict[str, Finding] = {}
+        for (name, position), error in self.graph.unreadable.items():
+            if position < solution.positions.get(name, -1):
+                if isinstance(error, BadMetadataError):
+                    raise error
+                cause = f"{name} is held at {solution.choices[name].version}: {error.message}"
+                findings.setdefault(name, Finding("needs-build", "warning", cause, error.hint))
+        return list(findings.values())
+
+    def _catch_up(self, solution: Solution) -> tuple[Solution, list[Finding]]:
+        """If something that was asked for ended a year behind, look for a solution in which it does not."""
+        findings: dict[str, Finding] = {}
+        assumed: list[Assumption] = []
+        is_current = True
+        for name in self._requested(solution):
+            if not self._lags(name, solution):
+                continue
+            for days in (_FRESH_DAYS, STALE_DAYS):
+                # No other package may pay for it by falling behind, or further behind.
+                others = [(n, self._floor(n, days, solution)) for n in self._requested(solution) if n != name]
+                floors = [*others, (name, self._recent(name, days))]
+                is_current &= not floors[-1][1] & self.graph.solver.at_root(name)
+                if is_current:
+                    facts = self.graph.solver.why_not(name, floors[-1][1])
+                    continue
+                try:
+                    solution, assumed, is_current = self._run(floors), floors, True
+                    break
+                except AssumptionError as failed:
+                    facts = self.graph.solver.why_not(failed.name, failed.mask)
+            else:
+                findings[name] = self._lag_finding(name, solution, facts)
+        if not is_current:
+            solution = self._run(assumed)
+        return solution, [finding for name, finding in findings.items() if self._lags(name, solution)]
+
+    def _requested(self, solution: Solution) -> list[str]:
+        """torch and its family are left out: they follow the packages that pin them."""
+        names = dict.fromkeys(demand.name for demand in self.problem.requirements if demand.name in solution.choices)
+        domains = (self.universe.domain(name) for name in names if name != "torch")
+        return [domain.name for domain in domains if not domain.follows_torch and not isinstance(domain, FixedDomain)]
+
+    def _lags(self, name: str, solution: Solution) -> bool:
+        if name not in solution.positions or self.problem.near:
+            return False
+        chosen = bit(solution.positions[name])
+        return not chosen & (self._recent(name, STALE_DAYS) | self.universe.preferred(self.universe.domain(name)))
+
+    def _floor(self, name: str, days: int, solution: Solution) -> int:
+        no_older = (bit(solution.positions[name]) << 1) - 1
+        return (self._recent(name, days) | no_older) & ~ABSENT
+
+    def _recent(self, name: str, days: int) -> int:
+        """The releases within `days` of the newest that the user's own lines admit."""
+        domain = self.universe.domain(name)
+        newest = self._newest_admitted(domain)
+        if newest is None or not domain.dates[newest]:
+            return domain.everything
+        since = (date.fromisoformat(domain.dates[newest]) - timedelta(days=days)).isoformat()
+        # The first old release ends the run, so that a late patch to an old line does not count as recent.
+        end = next((i for i in range(newest, len(domain.dates)) if "" < domain.dates[i] < since), len(domain.dates))
+        return mask_of(range(end))
+
+    def _newest_admitted(self, domain: Domain) -> int | None:
+        admitted = domain.favoured
+        for demand in (*self.problem.requirements, *self.problem.constraints, *self.problem.overrides):
+            if demand.name == domain.name:
+                admitted &= domain.matching(demand.specifier)
+        return first(admitted) if admitted else None
+
+    def _lag_finding(self, name: str, solution: Solution, facts: list[Fact]) -> Finding:
+        domain = self.universe.domain(name)
+        newest = domain.versions[self._newest_admitted(domain) or 0]
+        reasons = explain((fact for fact in facts if fact.kind != "demand" or fact.specifier), self.graph.domains)
+        cause = f"{name} {solution.choices[name].version} is over a year behind {newest}"
+        cause += ":" + "".join(f"\n{line}" for line in reasons[:4]) if reasons else ", to keep the others recent"
+        return Finding("held-back", "warning", cause, f"see `accelres why {name}`")

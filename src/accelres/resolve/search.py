@@ -1,0 +1,193 @@
+"""Which package to decide next, and which of its candidates to try. The order decides the answer."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from heapq import heappop, heappush
+from itertools import islice
+
+from accelres.model.errors import GaveUpError
+from accelres.resolve.domain import Domain
+from accelres.resolve.graph import PRESENT, Graph
+from accelres.resolve.masks import bit, first, mask_of, positions
+from accelres.resolve.solver import ABSENT
+
+# Packages that pin torch come before it: otherwise they are walked back for years to keep torch new.
+FORCED, UPGRADED, LOCKED, PINNER, REQUESTED, TORCH, TRANSITIVE, DEFERRED = range(8)
+_MOST_PREFETCHED = 32
+
+Assumption = tuple[str, int]
+
+
+class AssumptionError(Exception):
+    """The problem has solutions, perhaps, but none in which this package lies within this mask."""
+
+    def __init__(self, name: str, mask: int) -> None:
+        self.name, self.mask = name, mask
+
+
+class Search:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.solver, self._problem = graph, graph.solver, graph.problem
+        self._queue: list[tuple[int, int, str]] = []
+        self._order: dict[str, int] = {}
+        self._rejected: Counter[str] = Counter()
+        self._deferred: dict[str, int] = {}
+        self._swapped: set[tuple[str, str]] = set()
+        self._waiting_for_torch: set[str] = set()
+        self._dead_ends = 0
+        pinners, requested = self._problem.knowledge.pinners, [d.name for d in self._problem.requirements]
+        self._ranks = {name: (REQUESTED, rank) for rank, name in reversed(list(enumerate(requested)))}
+        self._ranks |= {name: (PINNER, rank) for rank, name in enumerate(pinners)} | {"torch": (TORCH, 0)}
+
+    def run(self, assumptions: Sequence[Assumption] = ()) -> None:
+        """Leave the solver holding a solution. What earlier runs learnt is kept."""
+        solver = self.solver
+        solver.backjump(0)
+        while True:
+            solver.propagate()
+            if self._assume_next(assumptions):
+                continue
+            name = self._next()
+            if name is None:
+                return
+            solver.touched.add(name)
+            if name.endswith("]"):
+                if not self.graph.expand_extra(name):
+                    solver.decide(name, PRESENT)
+            else:
+                self._try(self.graph.domains[name])
+
+    def _assume_next(self, assumptions: Sequence[Assumption]) -> bool:
+        for name, mask in assumptions:
+            allowed = self.solver.allowed[name]
+            if allowed & ~mask:
+                if not allowed & mask:
+                    raise AssumptionError(name, mask)
+                self.solver.assume(name, mask)
+                return True
+        return False
+
+    def _next(self) -> str | None:
+        solver = self.solver
+        if len(self._order) < len(solver.allowed):
+            for name in islice(solver.allowed, len(self._order), None):
+                self._order[name] = len(self._order)
+        for name in solver.touched:
+            if self._is_pending(name):
+                heappush(self._queue, self._priority(name))
+        solver.touched.clear()
+        while self._queue:
+            entry = heappop(self._queue)
+            name = entry[2]
+            if not self._is_pending(name) or entry != self._priority(name):
+                continue
+            if name.endswith("]"):
+                if name.partition("[")[0] in solver.decided:
+                    return name
+            elif self.graph.domains[name].follows_torch and "torch" not in solver.decided:
+                self._waiting_for_torch.add(name)
+            else:
+                return name
+        return None
+
+    def _is_pending(self, name: str) -> bool:
+        return not self.solver.allowed[name] & ABSENT and name not in self.solver.decided
+
+    def _priority(self, name: str) -> tuple[int, int, str]:
+        allowed, order = self.solver.allowed[name], self._order[name]
+        if not allowed & (allowed - 1):
+            return FORCED, order, name
+        if name in self._deferred:
+            return DEFERRED, self._deferred[name], name
+        tier, rank = self._ranks.get(name, (TRANSITIVE, order))
+        if name in self._problem.upgraded:
+            return UPGRADED, tier * len(self._ranks) + rank, name
+        domain = self.graph.domains[name]
+        if self._problem.preferred and allowed & self.graph.universe.preferred(domain):
+            return LOCKED, order, name
+        return (TORCH, order, name) if domain.follows_torch else (tier, rank, name)
+
+    def _try(self, domain: Domain) -> None:
+        solver, name = self.solver, domain.name
+        usable = solver.allowed[name] & (domain.ordinary | domain.opened)
+        if not usable:
+            self.graph.close_gate(domain)
+            return
+        position = self._best(domain, usable)
+        if self.graph.expand(name, position):
+            conflicts = solver.conflicts
+            solver.propagate()
+            if solver.conflicts != conflicts or not solver.allowed[name] & bit(position):
+                self._reject(domain, position)
+            return
+        solver.decide(name, bit(position))
+        solver.touched.update(self.graph.extras.get(name, ()), self._waiting_for_torch if name == "torch" else ())
+        if len(solver.decided) % 8 == 1:
+            self._problem.progress.status(f"resolving {name} {domain.versions[position]}")
+        self._check_budget()
+
+    def _best(self, domain: Domain, usable: int) -> int:
+        problem = self._problem
+        if problem.near and problem.near.name == domain.name:
+            usable = _nearest(domain, usable, domain.matching(problem.near.specifier))
+        position = first(usable & self.graph.universe.preferred(domain) or usable & domain.favoured or usable)
+        old = problem.previous_build
+        if domain.name == "torch" and old and domain.versions[position] == old.release:
+            # Another backend of the locked release would need consent, even when upgrading finds nothing newer.
+            builds = enumerate(self.graph.universe.torch_builds())
+            same = mask_of(i for i, build in builds if (build.release, build.backend) == (old.release, old.backend))
+            return first(same & usable or bit(position))
+        return position
+
+    def _reject(self, domain: Domain, position: int) -> None:
+        name = domain.name
+        self._rejected[name] += 1
+        self._dead_ends += 1
+        self._check_budget()
+        self._problem.progress.status(f"looking for a {name} that fits: not {domain.versions[position]}")
+        if self._defer_culprit(domain, position):
+            return
+        count = self._rejected[name]
+        if count > 1:
+            remaining = self.solver.allowed[name] & domain.favoured
+            for upcoming in islice(positions(remaining), min(2 * count, _MOST_PREFETCHED)):
+                domain.prefetch(upcoming)
+
+    def _defer_culprit(self, domain: Domain, position: int) -> bool:
+        """If a release caps a package that was decided earlier, decide that package later instead.
+
+        Older releases without the cap did not support the newer dependency: they had not heard of it.
+        """
+        solver, name = self.solver, domain.name
+        choice = None if domain.follows_torch else self.graph.choices.get(self.graph.key(name, position))
+        for need in self.graph.effective(choice.metadata.dependencies) if choice else ():
+            culprit = need.name
+            if culprit not in solver.decided or (name, culprit) in self._swapped:
+                continue
+            other, chosen = self.graph.domains[culprit], solver.allowed[culprit]
+            wanted = other.matching(need.specifier)
+            is_held = chosen & self.graph.universe.preferred(other) and name not in self._problem.upgraded
+            if not (chosen & wanted or is_held) and wanted & solver.before_decision(culprit):
+                self._swapped.add((name, culprit))
+                self._deferred[culprit] = len(self._swapped)
+                solver.backjump(solver.decided[culprit] - 1)
+                return True
+        return False
+
+    def _check_budget(self) -> None:
+        if self._dead_ends + self.solver.conflicts > self._problem.budget:
+            names = ", ".join(name for name, _ in self._rejected.most_common(3))
+            raise GaveUpError(
+                f"gave up after {self._problem.budget} dead ends; a solution may still exist",
+                f"pin or set a floor on {names or 'the packages that you list'}, or raise ACCELRES_SEARCH_BUDGET",
+            )
+
+
+def _nearest(domain: Domain, usable: int, wanted: int) -> int:
+    """The usable release closest to the wanted ones, preferring the newer side."""
+    if not wanted or usable & wanted:
+        return usable & wanted or usable
+    newer = usable & ((wanted & -wanted) - 1)
+    return usable & domain.matching(f"=={domain.versions[newer.bit_length() - 2]}") if newer else usable

@@ -1,0 +1,114 @@
+"""The PyTorch index as the resolver sees it: asked only on need, with the catalogue standing in if it is down."""
+
+from __future__ import annotations
+
+from accelres.inputs.evaluate import evaluate_metadata
+from accelres.knowledge.catalogue import catalogue
+from accelres.model.build import Build
+from accelres.model.errors import UnreachableError
+from accelres.model.release import HAS_WHEEL, Dependency, DistFile, Listing, Metadata
+from accelres.resolve.domain import Choice
+from accelres.resolve.masks import parse_version
+from accelres.resolve.problem import Problem, Source
+
+
+class TorchIndex:
+    def __init__(self, problem: Problem, source: Source) -> None:
+        self._problem, self._source = problem, source
+        self.failure: UnreachableError | None = None
+        """Why the catalogue is standing in."""
+        self.backends_tried: dict[str, None] = {}
+        self.catalogued_pins: dict[str, set[str]] = {}
+        """The index-only packages that catalogued builds name."""
+
+    def page(self, name: str, backend: str) -> Listing | None:
+        """None if the index cannot be reached."""
+        if self.failure is None:
+            try:
+                if self._source.torch_page_exists(backend):
+                    return self._source.torch_listing(name, backend)
+                if self._problem.channel != "stable" or backend not in catalogue().backends:
+                    return self._source.torch_listing(name, backend)
+                url = self._source.torch_page("torch", backend)
+                self.failure = UnreachableError(f"{url} is refused or missing", "check the proxy or the mirror")
+            except UnreachableError as error:
+                self.failure = error
+        if self._problem.channel != "stable":
+            raise self.failure
+        return None
+
+    def releases(self, name: str, backend: str) -> dict[str, int] | None:
+        """The position on the page of each release (without its label) that has a wheel and is not too new."""
+        page = self.page(name, backend)
+        if page is None:
+            return None
+        keeps_label = catalogue().index_only(name)
+        found: dict[str, int] = {}
+        for position, version in enumerate(page.versions):
+            if page.flags[position] & HAS_WHEEL and (keeps_label or self.is_in_time(name, version)):
+                found.setdefault(version if keeps_label else version.partition("+")[0], position)
+        return found
+
+    def is_in_time(self, name: str, version: str) -> bool:
+        """The index's upload times are missing or late, so a wheel is dated by its release."""
+        cutoff = self._problem.cutoff
+        if cutoff is None:
+            return True
+        release = version.partition("+")[0]
+        if release in self._source.listing(name).versions:
+            return True
+        date = catalogue().release_date(name, version)
+        if date is None:
+            # Nothing dates it, so it is later than all that the catalogue knows.
+            return cutoff >= max(known.date for known in catalogue().releases.values())
+        return date <= cutoff
+
+    def choose(self, name: str, backend: str, position: int) -> Choice:
+        page = self._source.torch_listing(name, backend)
+        version, files = page.versions[position], tuple(file for file in page.files(position) if file.is_wheel)
+        metadata = self._source.metadata(name, version, files[0])
+        return Choice(version, metadata, files, torch_page=self._source.torch_page(name, backend))
+
+    def catalogued_torch(self, build: Build) -> Choice:
+        """PyPI's wheel gives the common requirements, and the catalogue those of the backend."""
+        known, target = catalogue(), self._problem.target
+        lines = known.index_requirements(build.release, build.backend, target.platform)
+        own = evaluate_metadata("torch", build.version, lines or (), (), "", target).dependencies
+        unnamed = [need for need in own if known.index_only(need.name) and _exact_version(need) is None]
+        own = tuple(need for need in own if need not in unnamed)
+        for need in own:
+            if known.index_only(need.name):
+                self.catalogued_pins.setdefault(need.name, set()).add(str(_exact_version(need)))
+        choice = self.catalogued("torch", build.version, build.backend)
+        common = tuple(need for need in choice.metadata.dependencies if not known.is_accelerator_requirement(need.name))
+        return choice._replace(
+            metadata=choice.metadata._replace(dependencies=common + own),
+            build=build,
+            incomplete=choice.incomplete or lines is None or bool(unnamed),
+        )
+
+    def catalogued(self, name: str, version: str, backend: str) -> Choice:
+        """A wheel that cannot be read, with the requirements of its twin on PyPI."""
+        twin = "triton" if catalogue().is_triton(name) else name
+        file = self._pypi_wheel(twin, version)
+        metadata = self._source.metadata(twin, version.partition("+")[0], file) if file else None
+        return Choice(
+            version,
+            (metadata or Metadata(name, version, (), {}))._replace(name=name, version=version),
+            torch_page=self._source.torch_page(name, backend),
+            from_catalogue=True,
+            incomplete=metadata is None,
+        )
+
+    def _pypi_wheel(self, name: str, version: str) -> DistFile | None:
+        listing = self._source.listing(name)
+        release = str(parse_version(version.partition("+")[0]))
+        if release not in listing.versions:
+            return None
+        return next((file for file in listing.files(listing.versions.index(release)) if file.is_wheel), None)
+
+
+def _exact_version(dependency: Dependency) -> str | None:
+    specifier = dependency.specifier
+    exact = specifier.startswith("==") and not any(sign in specifier for sign in ",*")
+    return specifier.lstrip("=") if exact else None

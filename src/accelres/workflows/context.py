@@ -1,0 +1,98 @@
+"""What settings open: the knowledge, the sources and the indexes."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from accelres.inputs.sources import default_sources, read_inputs
+from accelres.inputs.syntax import normalise
+from accelres.knowledge.base import Knowledge
+from accelres.model.demand import Inputs
+from accelres.model.finding import Finding
+from accelres.model.progress import Progress
+from accelres.model.settings import Settings
+from accelres.model.target import Target
+from accelres.support.locations import default_cache_dir
+from accelres.workflows.settings import project_table
+
+if TYPE_CHECKING:
+    from accelres.index.client import PackageIndex
+
+
+def load_knowledge(settings: Settings) -> Knowledge:
+    inline = project_table().get("knowledge")
+    return Knowledge.load(
+        rule_files=settings.rules,
+        inline=[inline] if inline else [],
+        ignore=settings.ignore_rule,
+        enabled=not settings.no_rules,
+    )
+
+
+def read_sources(settings: Settings) -> Inputs:
+    return read_inputs(
+        settings.sources or default_sources(),
+        constraints=settings.constraint,
+        overrides=settings.override,
+        extras=settings.extra,
+        groups=settings.group,
+    )
+
+
+def cache_dir(settings: Settings) -> Path:
+    return Path(settings.cache_dir).expanduser() if settings.cache_dir else default_cache_dir()
+
+
+def open_index(
+    settings: Settings, target: Target, progress: Progress, inputs: Inputs | None = None, ambient: bool = False
+) -> PackageIndex:
+    """With `ambient`, the installer's extra indexes and find-links count too, as they would for pip."""
+    from accelres.index.client import IndexConfig, PackageIndex
+    from accelres.index.configuration import ambient_indexes
+
+    inputs = inputs or Inputs()
+    installer = cache(lambda: ambient_indexes(cache_dir(settings)))
+    extra = (*settings.extra_index_url, *inputs.extra_index_urls)
+    links = (*settings.find_links, *inputs.find_links)
+    named = settings.index_url or inputs.index_url
+    ignored = () if named or inputs.no_index else tuple(set(installer().extra_index_urls) - set(extra))
+    if ambient:
+        extra += tuple(url for url in installer().extra_index_urls if not _is_torch_index(url))
+        links += tuple(url for url in installer().find_links if not _is_torch_index(url))
+    config = IndexConfig(
+        None if inputs.no_index else named or installer().index_url,
+        () if inputs.no_index else tuple(dict.fromkeys(extra)),
+        tuple(dict.fromkeys(links)),
+        inputs.package_indexes,
+        settings.torch_index_url,
+        settings.torch_channel,
+        settings.exclude_newer or inputs.exclude_newer,
+        settings.offline,
+        refresh=(settings.upgrade or bool(settings.upgrade_package)) and not settings.offline,
+        cache_dir=cache_dir(settings),
+        build=names(settings.build),
+        only_binary=(*names(settings.only_binary), *inputs.only_binary),
+        no_binary=inputs.no_binary,
+        declared_metadata=load_knowledge(settings._replace(no_rules=False)).declared_metadata,
+        replaced_metadata=inputs.declared_metadata,
+    )
+    index = PackageIndex(config, target, progress)
+    if ignored and not ambient:
+        count = "an extra index" if len(ignored) == 1 else f"{len(ignored)} extra indexes"
+        cause = f"ignoring {count} in your installer's settings; pass --extra-index-url for private packages"
+        index.warnings.append(Finding("ambient-index", "warning", cause))
+    return index
+
+
+def names(written: tuple[str, ...]) -> tuple[str, ...]:
+    """Package names as options take them: in any spelling, several to a comma."""
+    words = (word.strip() for text in written for word in text.split(","))
+    return tuple(word if word == ":all:" else normalise(word) for word in words if word)
+
+
+def _is_torch_index(url: str) -> bool:
+    import re
+
+    return re.search(r"/whl/((test|nightly)/)?(cpu|xpu|cu\d+|rocm[\d.]+)(/|$)|download\.pytorch\.org", url) is not None

@@ -1,0 +1,256 @@
+"""Turn inputs and settings into the resolver's problem, reading the paths, URLs and code that they name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from accelres.index.client import PackageIndex
+from accelres.inputs.evaluate import applies, evaluate_metadata
+from accelres.inputs.sources import is_unread_project
+from accelres.knowledge.base import Knowledge
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.matching import matches, parse_version
+from accelres.knowledge.rules import Bound
+from accelres.model.build import Build
+from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
+from accelres.model.errors import AccelresError, InputError, RefusalError
+from accelres.model.finding import Finding, Place
+from accelres.model.lock import LearnedRule, Lock
+from accelres.model.progress import Progress
+from accelres.model.release import Dependency, Direct, DirectRelease, Installed, Metadata
+from accelres.model.settings import Settings
+from accelres.model.target import Target
+from accelres.resolve.problem import DEFAULT_BUDGET, Problem
+from accelres.workflows.context import cache_dir, load_knowledge, names
+from accelres.workflows.settings import from_environment
+
+
+class Posed(NamedTuple):
+    problem: Problem
+    features: tuple[str, ...]
+    nearby_bounds: tuple[TorchBound, ...]
+    """From code beside a requirements file, which may have nothing to do with it: for warnings only."""
+    findings: list[Finding]
+
+
+def channel_of(inputs: Inputs, settings: Settings) -> str:
+    named = (hint.channel for hint in inputs.backend_hints if hint.channel != "stable")
+    return next(named, "stable") if settings.torch_channel == "stable" else settings.torch_channel
+
+
+def pose(
+    inputs: Inputs,
+    settings: Settings,
+    index: PackageIndex,
+    progress: Progress,
+    previous: Lock | None,
+    installed: Mapping[str, Installed],
+    kept: Build | None,
+    learned: Sequence[LearnedRule],
+) -> Posed:
+    target, knowledge = index.target, load_knowledge(settings)
+    if not matches(inputs.requires_python, target.python_full_version):
+        message = f"the project requires Python {inputs.requires_python}, but the target has {target.python}"
+        raise RefusalError(message, "name one that fits with --python-version")
+    if any(is_unread_project(demand, inputs) for demand in inputs.requirements):
+        from accelres.index.direct import with_built_requirements
+
+        inputs = with_built_requirements(inputs, index, target)
+    upgraded = frozenset(names(settings.upgrade_package))
+    locked = () if previous is None or settings.upgrade else previous.packages
+    held = {package.name: package for package in locked if package.name not in upgraded}
+    directs = _Directs(index, settings, progress, {name: p.direct for name, p in held.items() if p.direct})
+    requirements, constraints, overrides = (
+        tuple(directs.named(demand, now) for demand in demands if applies(demand.marker, target))
+        for demands, now in ((inputs.requirements, True), (inputs.constraints, False), (inputs.overrides, False))
+    )
+    directs.follow(requirements, (*overrides, *constraints))
+
+    code = _Code(inputs, settings, directs.folders(), knowledge, progress)
+    features = {knowledge.feature(name).id: Place(f"--feature {name}") for name in settings.feature}
+    features = dict(code.features) | features
+    in_environment = _evaluated(installed, target)
+    preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
+    preferred |= {name: package.version for name, package in held.items()}
+    problem = Problem(
+        target,
+        knowledge,
+        requirements,
+        constraints,
+        overrides,
+        frozenset((*inputs.exclusions, *names(settings.exclude))),
+        tuple(bound for bound in (*_feature_bounds(features, knowledge), *code.bounds) if _heeded(bound, knowledge)),
+        (*_enforced(knowledge, target, features), *_learned(learned, knowledge)),
+        _backend_hints(inputs, settings, target),
+        settings.torch_channel,
+        settings.pre or inputs.pre,
+        (index.config.exclude_newer or "")[:10] or None,
+        directs.releases,
+        in_environment,
+        kept,
+        {name: version for name, version in preferred.items() if parse_version(version)},
+        previous.build if previous else None,
+        upgraded,
+        budget=_budget(),
+        progress=progress,
+    )
+    return Posed(problem, tuple(features), code.nearby, [*inputs.findings, *code.findings])
+
+
+class _Directs:
+    """The packages named by a path or URL, in the user's files or in the metadata of another such package."""
+
+    def __init__(
+        self, index: PackageIndex, settings: Settings, progress: Progress, pinned: Mapping[str, Direct]
+    ) -> None:
+        self.releases: dict[str, DirectRelease] = {}
+        self._index, self._settings, self._progress, self._pinned = index, settings, progress, pinned
+        self._written: dict[str, Direct] = {}
+
+    def named(self, demand: Demand, is_needed: bool) -> Demand:
+        if demand.direct is None or (demand.name and not is_needed):
+            return demand
+        return demand._replace(name=self._read(demand.name, demand.direct, demand.place))
+
+    def follow(self, requirements: Sequence[Demand], optional: Sequence[Demand]) -> None:
+        for demand in optional:
+            if demand.direct and demand.name not in self.releases:
+                self._read(demand.name, demand.direct, demand.place)
+        queue: list[tuple[Dependency, Place]] = [(d.dependency, d.place) for d in (*requirements, *optional)]
+        seen: set[Dependency] = set()
+        for need, place in queue:
+            if need in seen:
+                continue
+            seen.add(need)
+            if need.direct and need.name not in self.releases:
+                self._read(need.name, need.direct, place)
+            if release := self.releases.get(need.name):
+                extras = (further for extra in need.extras for further in release.metadata.extras.get(extra, ()))
+                queue += ((further, place) for further in (*release.metadata.dependencies, *extras))
+
+    def folders(self) -> list[str]:
+        local = (release.direct for release in self.releases.values())
+        return [direct.location for direct in local if direct.kind == "directory"]
+
+    def _read(self, name: str, direct: Direct, place: Place) -> str:
+        from accelres.index.direct import read_direct
+
+        self._progress.status(f"reading {direct.location}")
+        settings, index = self._settings, self._index
+        try:
+            release = read_direct(
+                self._as_locked(direct),
+                index,
+                index.target,
+                cache_dir=cache_dir(settings),
+                offline=settings.offline,
+                name=name,
+            )
+        except AccelresError as error:
+            raise type(error)(error.message, error.hint, error.place or place) from None
+        name = name or release.metadata.name
+        other = self._written.setdefault(name, direct)
+        if other._replace(editable=False) != direct._replace(editable=False):
+            raise InputError(f"{name} comes from both {other.location} and {direct.location}", "keep one", place)
+        self.releases[name] = release
+        return name
+
+    def _as_locked(self, direct: Direct) -> Direct:
+        """A branch keeps its locked commit, as a range keeps its locked version."""
+        same = (old for old in self._pinned.values() if old._replace(revision=direct.revision) == direct)
+        return next(same, direct) if direct.kind == "git" else direct
+
+
+class _Code:
+    """What the user's code needs of torch."""
+
+    def __init__(
+        self, inputs: Inputs, settings: Settings, folders: list[str], knowledge: Knowledge, progress: Progress
+    ) -> None:
+        self.bounds: tuple[TorchBound, ...] = ()
+        self.nearby: tuple[TorchBound, ...] = ()
+        self.features: Mapping[str, Place] = {}
+        self.findings: Sequence[Finding] = ()
+        if settings.no_scan or not (knowledge.enabled or settings.scan):
+            return
+        paths = list(dict.fromkeys((*settings.scan, *inputs.projects, *folders)))
+        beside = [] if paths else [folder for folder in _folders_of(inputs.files[:1]) if _may_hold_code(folder)]
+        if paths or beside:
+            from accelres.analysis.scan import scan
+
+            found = scan(paths or beside, progress)
+            if paths:
+                self.bounds, self.features, self.findings = found.bounds, found.features, found.findings
+            else:
+                self.nearby = found.bounds
+
+
+def _folders_of(files: Sequence[str]) -> list[str]:
+    return [str(Path(file).parent) for file in files if Path(file).is_file()]
+
+
+def _may_hold_code(folder: str) -> bool:
+    """A file in a home or root folder has no project around it, only a great many unrelated files."""
+    real = Path(folder).resolve()
+    if real in (Path.home(), real.parent, Path(os.environ.get("TMPDIR", "/tmp"))):
+        return False
+    entries = (entry for entry in real.iterdir() if not entry.name.startswith("."))
+    return any(entry.suffix in (".py", ".ipynb") or entry.is_dir() for entry in entries)
+
+
+def _feature_bounds(features: Mapping[str, Place], knowledge: Knowledge) -> Iterator[TorchBound]:
+    for name, place in features.items():
+        if needs := knowledge.feature(name).torch:
+            yield TorchBound("torch", needs, f"feature {name}", place, name)
+
+
+def _heeded(bound: TorchBound, knowledge: Knowledge) -> bool:
+    return bound.rule not in knowledge.ignored
+
+
+def _enforced(knowledge: Knowledge, target: Target, features: Mapping[str, Place]) -> Iterator[Bound]:
+    for bound in knowledge.bounds:
+        if bound.severity == "error" and bound.feature in (None, *features) and bound.holds_on(target):
+            yield bound
+
+
+def _learned(rules: Sequence[LearnedRule], knowledge: Knowledge) -> Iterator[Bound]:
+    for rule in rules:
+        name = f"verified-{rule.package}-{rule.provider}"
+        if name not in knowledge.ignored:
+            yield Bound(name, {rule.package: rule.versions}, rule.provider, rule.needs, rule.reason)
+
+
+def _backend_hints(inputs: Inputs, settings: Settings, target: Target) -> tuple[BackendHint, ...]:
+    hints = [hint for hint in inputs.backend_hints if applies(hint.marker, target)]
+    if settings.torch_backend != "auto":
+        # The option outranks an index line. A labelled pin still has to match, and says so if it cannot.
+        return (BackendHint(settings.torch_backend, Place(f"--torch-backend {settings.torch_backend}")),)
+    if target.platform.system == "macos":
+        # Files name a CUDA index for their Linux users; installers fall through to PyPI on a Mac.
+        labelled = {demand.place for demand in inputs.requirements if catalogue().in_family(demand.name)}
+        return tuple(hint for hint in hints if hint.place in labelled)
+    return tuple(hints)
+
+
+def _evaluated(installed: Mapping[str, Installed], target: Target) -> dict[str, Metadata]:
+    evaluated = {}
+    for name, package in installed.items():
+        try:
+            if parse_version(package.version):
+                evaluated[name] = evaluate_metadata(
+                    name, package.version, package.requires_dist, package.extras, "", target
+                )
+        except ValueError:
+            continue  # An installed package whose metadata is broken is as good as absent.
+    return evaluated
+
+
+def _budget() -> int:
+    text = from_environment("search_budget")
+    if text and not text.isdecimal():
+        raise InputError(f"ACCELRES_SEARCH_BUDGET is {text!r}", "set it to a whole number")
+    return int(text) if text else DEFAULT_BUDGET

@@ -1,0 +1,179 @@
+"""Solve lock jobs against what their files held before."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.companions import companions
+from accelres.knowledge.matching import parse_version
+from accelres.lockfile.files import is_pylock, read_pins
+from accelres.model.build import Build
+from accelres.model.change import torch_change
+from accelres.model.errors import AccelresError, InputError, NetworkError, RefusalError
+from accelres.model.finding import Finding
+from accelres.model.lock import LearnedRule, Lock
+from accelres.model.progress import Progress
+from accelres.model.release import Installed
+from accelres.model.settings import Settings
+from accelres.workflows.assembling import unhashable
+from accelres.workflows.context import load_knowledge
+from accelres.workflows.jobs import Job
+from accelres.workflows.solving import Solved, solve
+
+
+def solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
+    results = []
+    for job in jobs:
+        try:
+            results.append(_solve_job(job, _earlier(job), progress))
+        except AccelresError as error:
+            if len(jobs) > 1:
+                error.args = (f"{job.profile or job.path}: {error}",)
+            raise
+    return [_shared(job, own, results, progress) for job, own in zip(jobs, results, strict=True)]
+
+
+def environment_to_keep(settings: Settings) -> tuple[dict[str, Installed], Build | None]:
+    """For `--keep-torch`: the installed torch, and the installed packages that were built for it."""
+    if not settings.keep_torch:
+        return {}, None
+    from accelres.host.interpreter import find_python, read_interpreter
+    from accelres.host.packages import installed_packages, installed_torch
+
+    python = find_python(settings.python)
+    interpreter = read_interpreter(python) if python else None
+    torch = installed_torch(interpreter) if interpreter else None
+    if interpreter is None or torch is None:
+        hint = "lock inside the image that has it, name its interpreter with --python, or pass --forget keep-torch"
+        raise InputError(f"--keep-torch finds no torch in {python or 'any environment'}", hint)
+    known, knowledge = catalogue(), load_knowledge(settings)
+    return {
+        name: package
+        for name, package in installed_packages(interpreter).items()
+        if known.in_family(name)
+        or known.is_accelerator_requirement(name)
+        or name in companions().names
+        or knowledge.compiled(name)
+    }, torch
+
+
+def _earlier(job: Job) -> Lock | None:
+    """The previous lock. If another tool wrote the file, its pins are kept all the same."""
+    if job.previous or not (job.text or "").strip():
+        return job.previous
+    try:
+        packages = read_pins(job.path, job.chosen.target)
+    except InputError as error:
+        message = f"{job.path} exists and is not a lock ({error.message})"
+        raise InputError(message, "delete it, or name another file with -o", error.place) from None
+    version = next((package.version for package in packages if package.name == "torch"), None)
+    release, _, label = (version or "").partition("+")
+    build = catalogue().pypi_build(release, job.chosen.target.platform) if version else None
+    return Lock(
+        job.chosen.target,
+        build and build._replace(version=version or "", backend=label or build.backend),
+        packages,
+        hashed=False,
+    )
+
+
+def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
+    settings = job.settings
+    installed, kept = environment_to_keep(settings)
+    attempts: list[Solved] = []
+
+    def solve_with(learned: Sequence[LearnedRule]) -> Lock:
+        attempts.append(
+            solve(
+                job.inputs,
+                job.chosen.target,
+                settings,
+                progress=progress,
+                previous=previous,
+                installed=installed,
+                kept=kept,
+                learned=learned,
+                hashes=not settings.no_hashes or is_pylock(job.path),
+            )
+        )
+        return attempts[-1].lock
+
+    learned = previous.learned if previous else ()
+    verified: list[Finding] = []
+    if settings.verify:
+        from accelres.workflows.verifying import lock_until_clean
+
+        lock, verified = lock_until_clean(solve_with, settings, progress, learned)
+    else:
+        lock = solve_with(learned)
+    solved = next(attempt for attempt in reversed(attempts) if attempt.lock.packages == lock.packages)
+    lock = lock._replace(options=job.options, inputs_digest=job.digest)
+    _refuse_torch_change(job, previous, solved)
+    lock, hash_findings = _settle_hashes(job, lock, solved)
+    if previous and previous.pins == lock.pins and not settings.upgrade:
+        # Kept pins are never tried against newer releases, so the earlier solve knew more about what holds them.
+        lock = lock._replace(
+            rules=tuple(rule for rule in previous.rules if rule not in settings.ignore_rule and not settings.no_rules)
+        )
+    about_target = job.chosen.findings if lock.build else ()
+    return solved._replace(lock=lock, findings=(*about_target, *solved.findings, *hash_findings, *verified))
+
+
+def _refuse_torch_change(job: Job, previous: Lock | None, solved: Solved) -> None:
+    old, new = previous.build if previous else None, solved.lock.build
+    change = torch_change(old, new) if old and new else None
+    if change and not job.settings.allow_torch_change:
+        reasons = "".join(f"\n- {line}" for line in solved.holds.get("torch", ()))
+        if previous and previous.target.hardware != solved.lock.target.hardware:
+            reasons += f"\n- the target changed from {previous.target.hardware} to {solved.lock.target.hardware}"
+        hint = f"{job.path} is unchanged; pass --allow-torch-change to accept this, or pin torch to keep it"
+        raise RefusalError(f"this would {change}{':' if reasons else ''}{reasons}", hint)
+
+
+def _settle_hashes(job: Job, lock: Lock, solved: Solved) -> tuple[Lock, list[Finding]]:
+    if lock.from_catalogue:
+        refusals = {
+            "--require-hashes is set": job.settings.require_hashes,
+            "a pylock.toml needs each wheel's address": is_pylock(job.path),
+            f"{job.path} would lose its hashes": job.previous and job.previous.hashed and not job.settings.no_hashes,
+        }
+        if reason := next((reason for reason, applies in refusals.items() if applies), None):
+            cause = next(finding.cause for finding in solved.findings if finding.rule == "catalogue").partition(";")[0]
+            hint = "name a mirror with --torch-index-url, or try --torch-backend pypi"
+            raise NetworkError(f"{cause}; the catalogue cannot stand in, because {reason}", hint)
+    names = unhashable(lock) if lock.hashed and not is_pylock(job.path) else []
+    if not names:
+        return lock, []
+    cause = f"pip refuses hashes beside a path or git requirement ({', '.join(names)})"
+    if job.settings.require_hashes:
+        raise RefusalError(cause, "write a pylock.toml instead: -o pylock.toml")
+    finding = Finding(
+        "no-hashes", "warning", f"{cause}, so the lock has none", "-o pylock.toml keeps the others' hashes"
+    )
+    return lock._replace(hashed=False), [finding]
+
+
+def _shared(job: Job, own: Solved, everyone: Sequence[Solved], progress: Progress) -> Solved:
+    """Move to the versions that the other profiles have, unless that changes torch or anything that was asked for."""
+    asked = {demand.name for demand in job.inputs.requirements}
+    known = catalogue()
+    fixed = {n for n in own.lock.pins if n in asked or known.in_family(n) or known.is_accelerator_requirement(n)}
+    fixed |= set(job.previous.pins) if job.previous and not job.settings.upgrade else set()
+    others = [result.lock.pins for result in everyone]
+    packages = tuple(
+        package
+        if package.name in fixed
+        else package._replace(version=min((pins[package.name] for pins in others if package.name in pins), key=_order))
+        for package in own.lock.packages
+    )
+    if packages == own.lock.packages:
+        return own
+    settings = job.settings._replace(upgrade=False, upgrade_package=(), allow_torch_change=True)
+    aligned = _solve_job(job._replace(settings=settings), own.lock._replace(packages=packages), progress)
+    pins = aligned.lock.pins
+    return aligned if all(pins.get(name) == own.lock.pins.get(name) for name in fixed) else own
+
+
+def _order(version: str) -> tuple[object, ...]:
+    return (parse_version(version),)

@@ -1,0 +1,236 @@
+"""From inputs to a lock, for every command that resolves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import MappingProxyType
+from typing import NamedTuple
+
+from accelres.index.client import PackageIndex
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.engine import Stack, evaluate
+from accelres.knowledge.matching import matches
+from accelres.model.build import Build
+from accelres.model.demand import Inputs
+from accelres.model.errors import NetworkError, RefusalError
+from accelres.model.finding import Finding
+from accelres.model.lock import LearnedRule, Lock
+from accelres.model.progress import SILENT, Progress
+from accelres.model.release import Installed
+from accelres.model.settings import Settings
+from accelres.model.target import Target
+from accelres.resolve.explain import explain
+from accelres.resolve.facts import Fact
+from accelres.resolve.resolver import NoSolutionError, Resolver
+from accelres.resolve.solution import Solution
+from accelres.support.untrusted import without_credentials
+from accelres.workflows.assembling import locked_packages, with_hashes
+from accelres.workflows.context import cache_dir, open_index
+from accelres.workflows.posing import Posed, channel_of, pose
+from accelres.workflows.settings import from_environment
+from accelres.workflows.wheel_reading import CachedWheelReader
+
+NOTHING: Mapping[str, Installed] = MappingProxyType({})
+
+
+class Solved(NamedTuple):
+    lock: Lock
+    findings: tuple[Finding, ...]
+    holds: Mapping[str, list[str]]
+    """For torch and the packages that pin it: what keeps each below its newest release."""
+    source: str | None
+    """The index or page that torch comes from."""
+    download_size: int | None
+    """Of the files whose size is known."""
+
+
+class Session(NamedTuple):
+    posed: Posed
+    resolver: Resolver
+    index: PackageIndex
+
+    def solve(self) -> Solution:
+        try:
+            return self.resolver.solve()
+        except NoSolutionError as conflict:
+            from accelres.resolve.relax import hints
+
+            failure = self.resolver.universe.torch_index.failure
+            if failure and any("in the catalogue" in fact.text for fact in conflict.facts):
+                raise NetworkError(
+                    f"{failure.message}, and the catalogue has no build that fits", failure.hint
+                ) from None
+            conflict.hint = "\n".join(hints(conflict))
+            raise
+
+
+@contextmanager
+def session(
+    inputs: Inputs,
+    target: Target,
+    settings: Settings,
+    *,
+    progress: Progress = SILENT,
+    previous: Lock | None = None,
+    installed: Mapping[str, Installed] = NOTHING,
+    kept: Build | None = None,
+    learned: Sequence[LearnedRule] = (),
+    ambient: bool = False,
+) -> Iterator[Session]:
+    settings = settings._replace(torch_channel=channel_of(inputs, settings))
+    if ambient:
+        inputs = _with_ambient_constraints(inputs, settings)
+    progress.status("reading the indexes")
+    with open_index(settings, target, progress, inputs, ambient) as index:
+        posed = pose(inputs, settings, index, progress, previous, installed, kept, learned)
+        yield Session(posed, Resolver(posed.problem, index, CachedWheelReader(index)), index)
+
+
+def solve(
+    inputs: Inputs,
+    target: Target,
+    settings: Settings,
+    *,
+    progress: Progress = SILENT,
+    previous: Lock | None = None,
+    installed: Mapping[str, Installed] = NOTHING,
+    kept: Build | None = None,
+    learned: Sequence[LearnedRule] = (),
+    ambient: bool = False,
+    hashes: bool = True,
+) -> Solved:
+    """`installed` packages are preferred and come back as provided; `kept` holds the installed torch exactly."""
+    with session(
+        inputs,
+        target,
+        settings,
+        progress=progress,
+        previous=previous,
+        installed=installed,
+        kept=kept,
+        learned=learned,
+        ambient=ambient,
+    ) as opened:
+        solution, problem = opened.solve(), opened.posed.problem
+        held = (*problem.knowledge.pinners, "torch")
+        holds = {name: opened.resolver.holds(name, solution) for name in held if name in solution.choices}
+        from_catalogue = any(choice.from_catalogue for choice in solution.choices.values())
+        named_index = None if settings.index_url == from_environment("index_url") else settings.index_url
+        lock = Lock(
+            target,
+            solution.build,
+            tuple(locked_packages(solution, problem)),
+            rules=_rules_applied(opened, solution),
+            learned=tuple(learned),
+            index_url=without_credentials(named_index or inputs.index_url or "") or None,
+            extra_index_urls=_public((*settings.extra_index_url, *inputs.extra_index_urls, *_bound(inputs, solution))),
+            find_links=_public((*settings.find_links, *inputs.find_links)),
+            no_index=inputs.no_index,
+            hashed=hashes and not from_catalogue,
+            from_catalogue=from_catalogue,
+            no_deps=solution.departs_from_metadata,
+        )
+        findings = [*opened.posed.findings, *_catalogue_findings(opened, solution), *solution.findings]
+        findings += _judge(opened, lock, holds)
+        if lock.hashed:
+            lock = with_hashes(lock, opened.index)
+        sizes = [package.files[0].size or 0 for package in lock.packages if package.files and not package.provided]
+        return Solved(
+            lock,
+            (*opened.index.warnings, *findings),
+            {name: explain(facts, opened.resolver.graph.domains) for name, facts in holds.items() if facts},
+            _torch_source(opened, solution),
+            sum(sizes) or None,
+        )
+
+
+def _with_ambient_constraints(inputs: Inputs, settings: Settings) -> Inputs:
+    from accelres.index.addresses import local_path
+    from accelres.index.configuration import ambient_indexes
+    from accelres.inputs.sources import read_inputs
+    from accelres.install.state import is_guard_file
+
+    named = (file for file in ambient_indexes(cache_dir(settings)).constraints if not is_guard_file(file))
+    files = [str(local_path(file)) if file.startswith("file:") else file for file in named]
+    constraints = read_inputs(files).requirements if files else ()
+    foreign = tuple(demand for demand in constraints if not catalogue().in_family(demand.name))
+    return inputs._replace(constraints=(*inputs.constraints, *foreign))
+
+
+def _public(urls: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(without_credentials, urls)))
+
+
+def _bound(inputs: Inputs, solution: Solution) -> list[str]:
+    return [url for name, url in sorted(inputs.package_indexes.items()) if name in solution.choices]
+
+
+def _rules_applied(opened: Session, solution: Solution) -> tuple[str, ...]:
+    """The rules that keep some package from a newer release. Sorted, and the same whether or not pins were kept."""
+    solver, rules = opened.resolver.graph.solver, set()
+    for name in solution.choices:
+        if newer := opened.resolver.newer(name, solution):
+            active = solver.active(name)
+            declared = 0
+            for known in active:
+                declared |= known.terms[name] if known.cause and not known.cause.rule else 0
+            rules |= {known.cause.rule for known in active if known.cause and known.terms[name] & newer & ~declared}
+    return tuple(sorted(filter(None, rules)))
+
+
+def _catalogue_findings(opened: Session, solution: Solution) -> Iterator[Finding]:
+    failure = opened.resolver.universe.torch_index.failure
+    if failure is None:
+        return
+    for name, choice in solution.choices.items():
+        if choice.incomplete:
+            message = f"{failure.message}, and the catalogue lacks the requirements of {name} {choice.version}"
+            raise NetworkError(message, "name a mirror with --torch-index-url, or try --torch-backend pypi")
+    if any(choice.from_catalogue for choice in solution.choices.values()):
+        cause = f"{failure.message}; torch's build comes from the bundled catalogue, so the lock has no hashes"
+        yield Finding("catalogue", "warning", cause, "lock again where the PyTorch index can be reached")
+    else:
+        cause = f"{failure.message}; the bundled catalogue was used to rule out its builds"
+        yield Finding("catalogue", "note", cause)
+
+
+def _judge(opened: Session, lock: Lock, holds: Mapping[str, list[Fact]]) -> list[Finding]:
+    """What the engine says of the result. The solve met every rule that it enforces, so the rest are warnings."""
+    problem = opened.posed.problem
+    places = {demand.name: demand.place for demand in problem.requirements}
+    stack = Stack(lock.pins, lock.build, lock.target, opened.posed.features, places)
+    findings = evaluate(problem.knowledge, stack)
+    toolkit = next((found for found in findings if found.severity == "error" and "toolkit" in found.rule), None)
+    if toolkit and problem.kept is None:
+        raise RefusalError(toolkit.cause, f"{toolkit.fix}\nor lift the rule with --ignore-rule {toolkit.rule}")
+    findings = [found._replace(severity="warning") if found.severity == "error" else found for found in findings]
+    unmet = (b for b in opened.posed.nearby_bounds if not matches(b.specifier, lock.pins.get(b.package, "")))
+    for bound in [
+        bound for bound in unmet if bound.package in lock.pins and bound.rule not in problem.knowledge.ignored
+    ][:3]:
+        cause = f"{bound.what} needs {bound.package}{bound.specifier}, but the lock has {lock.pins[bound.package]}"
+        findings.append(
+            Finding(
+                bound.rule, "warning", cause, "enforce it with --scan PATH, or silence it with --no-scan", bound.place
+            )
+        )
+    for name, facts in holds.items():
+        if any(fact.rule == f"{name}-backend" for fact in facts):
+            from accelres.knowledge.companions import own_build_line
+
+            domain = opened.resolver.universe.domain(name)
+            newest = domain.versions[(domain.ordinary & -domain.ordinary).bit_length() - 2]
+            if line := own_build_line(name, newest, None, lock.target):
+                cause = f"PyPI's newer {name} wheels do not fit this target, but its publisher has one that does"
+                findings.append(Finding(f"{name}-backend", "note", cause, f"to use it, require:\n{line}"))
+    return findings
+
+
+def _torch_source(opened: Session, solution: Solution) -> str | None:
+    torch = solution.choices.get("torch")
+    if torch is None or torch.provided:
+        return None
+    if torch.torch_page:
+        return torch.torch_page.removesuffix("/torch/")
+    return torch.direct.location if torch.direct else opened.index.listing("torch").location
