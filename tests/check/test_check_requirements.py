@@ -71,6 +71,7 @@ def test_warnings(found, run, text, expected, fix):
         "torch\ntorchvision\ntorchaudio\nnumpy",
         "vllm",
         "sglang",
+        "diffusers==0.34.0",
         "torch==2.2.1",
         "torch==2.2.1\nnumpy<2",
         "sympy==1.12\nmpmath==1.4.1",

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,12 +13,8 @@ from accelres.model.demand import TorchBound
 from accelres.model.lock import Lock
 from accelres.model.settings import Settings
 from accelres.workflows.context import load_knowledge
+from accelres.workflows.freshness import recorded_options
 from accelres.workflows.settings import declared_profiles, load_settings
-
-_TARGET_FIELDS = (
-    *("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit"),
-    *("python", "python_version", "python_platform", "profile", "torch_backend"),
-)
 
 
 class Code(NamedTuple):
@@ -40,16 +35,16 @@ class CheckContext:
         self._flags = dict(flags)
         self._knowledge: dict[object, Knowledge] = {}
         self._code: dict[tuple[str, ...], Code] = {}
-        self.settings = load_settings(self._flags)
+        self.settings = load_settings(self._flags, environment=False)
 
     def settings_of_lock(self, lock: Lock, path: Path) -> Settings:
-        return load_settings(self._flags, recorded=lock.options)
+        return load_settings(self._flags, recorded_options(lock, path), environment=False)
 
     @cached_property
     def profiles(self) -> list[DeclaredProfile]:
         """Those that name hardware. `auto` would mean the committer's own."""
         named = declared_profiles()
-        tables = {f"profile {name}": load_settings(self._flags, profile=name) for name in named}
+        tables = {f"profile {name}": load_settings(self._flags, profile=name, environment=False) for name in named}
         found = [
             DeclaredProfile(name, settings, None if settings.gpu else _saved(settings, named))
             for name, settings in {"[tool.accelres]": self.settings, **tables}.items()
@@ -72,17 +67,6 @@ class CheckContext:
             self._code[paths] = Code(result.bounds, tuple(result.features))
         code = self._code.get(paths, Code())
         return code._replace(bounds=tuple(bound for bound in code.bounds if bound.rule not in settings.ignore_rule))
-
-
-@contextmanager
-def without_personal_target() -> Iterator[None]:
-    """A variable such as ACCELRES_GPU outranks a profile, and would give its owner another answer than others get."""
-    variables = [f"ACCELRES_{field.upper()}" for field in _TARGET_FIELDS]
-    hidden = {variable: os.environ.pop(variable) for variable in variables if variable in os.environ}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
 
 
 def same_file(one: str | Path, other: str | Path) -> bool:

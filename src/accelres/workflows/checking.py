@@ -15,7 +15,8 @@ from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
 from accelres.support.text import read_text
-from accelres.workflows.check_context import CheckContext, same_file, without_personal_target
+from accelres.workflows.check_context import CheckContext, same_file
+from accelres.workflows.freshness import stale_reason
 
 _USUAL_FILES = (
     *("pyproject.toml", "requirements*.txt", "*-requirements.txt", "*.in"),
@@ -33,9 +34,8 @@ class Report(NamedTuple):
     unreadable: bool
 
 
-@without_personal_target()
 def check(files: Sequence[str], flags: Mapping[str, Any], *, fix: bool = False) -> Report:
-    """Uses no network, no cache and nothing about this machine's GPU."""
+    """Uses no network, no cache, no ACCELRES_* variable and nothing about this machine's GPU."""
     checker = _Checker(tuple(dict.fromkeys(map(_tidy, files))) or usual_files(), flags)
     problems = checker.problems()
     fixed: list[Edit] = []
@@ -116,8 +116,6 @@ class _Checker:
         yield from lock_findings(lock, text, file, knowledge, features, code.bounds if code else ())
 
     def _staleness(self, lock: Lock, file: str) -> Iterator[Finding]:
-        from accelres.workflows.freshness import stale_reason
-
         if reason := stale_reason(lock, Path(file)):
             yield Finding("stale-lock", "error", reason, "run `accelres lock`", Place(file, 1))
 

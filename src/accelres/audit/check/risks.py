@@ -9,7 +9,7 @@ from accelres.audit.check.limits import Choice, Domains, Limit, bound_limit, nee
 from accelres.audit.check.narrowing import narrowed
 from accelres.audit.check.problem import Edit, Problem
 from accelres.audit.check.stack import RangeStack
-from accelres.knowledge.build_data import numbers
+from accelres.knowledge.build_data import load, numbers
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companions import companions
 from accelres.knowledge.matching import matches
@@ -106,11 +106,13 @@ class Risks:
         required = self._scenario.required
         if name in self._stack.domains or name in required or not dependents:
             return False
-        if catalogue().in_family(name) or catalogue().is_triton(name):
-            return False  # Torch decides these.
+        if not all(dependent in self._stack.domains for dependent in dependents):
+            return False
+        if name == "torch" or name in companions().names or catalogue().is_triton(name):
+            return False  # These are chosen together with torch, or not wanted at all.
         if dependents == ("torch",) and len(self._stack.domains) == 1:
             return False  # Torch itself requires next to nothing.
-        return all(dependent in self._stack.domains for dependent in dependents)
+        return not any(name in load("optional.toml")["optional"].get(dependent, ()) for dependent in dependents)
 
     def _pins_torch(self, name: str, newest_torch: Candidate) -> bool:
         if name not in companions().names or name not in self._stack.domains:
