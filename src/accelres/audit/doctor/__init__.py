@@ -1,0 +1,1 @@
+"""Find out why an environment, or a report pasted from one, is broken."""

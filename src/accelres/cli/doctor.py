@@ -1,0 +1,78 @@
+"""`accelres doctor`: audit an environment, or explain what someone pasted from one."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from accelres.cli import output
+from accelres.cli.options import add_format, add_options, flags
+from accelres.model.errors import InputError
+from accelres.workflows.detecting import single_profile_settings
+from accelres.workflows.doctoring import Checks, Diagnosis, diagnose_environment, diagnose_report
+
+_HARDWARE = ("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "python_version", "python_platform")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", metavar="FILE", help="a pasted report, or - for stdin; else the environment")
+    parser.add_argument("--imports", action="store_true", help="also import the main packages in child processes")
+    parser.add_argument("--import-timeout", type=float, default=120, metavar="SECONDS", help="for each (default: 120)")
+    parser.add_argument("--quick", action="store_true", help="do not read the installed packages' code")
+    parser.add_argument("--lock", metavar="LOCK", help="the lock to compare the environment with")
+    add_options(parser, "target", "feature", "rules", "ignore_rule", "no_rules", "cache_dir")
+    add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    given = flags(arguments)
+    settings, profile = single_profile_settings(given)
+    if not given.get("profile"):
+        # The project's target says where its lock should run, not which machine is being examined.
+        profile = None
+        hardware: dict[str, Any] = {name: given.get(name, settings._field_defaults[name]) for name in _HARDWARE}
+        settings = settings._replace(**hardware)
+    if arguments.file:
+        if arguments.imports or arguments.lock:
+            raise InputError("--imports and --lock examine an environment, not a file", "drop them, or drop the file")
+        diagnosis = diagnose_report(arguments.file, settings, profile)
+    else:
+        if not 0 < arguments.import_timeout < float("inf"):
+            raise InputError("--import-timeout must be a positive number", "give it in seconds, as in 120")
+        checks = Checks(arguments.lock, not arguments.quick, arguments.import_timeout if arguments.imports else None)
+        with output.progress() as progress:
+            diagnosis = diagnose_environment(settings, profile, checks, progress)
+    if arguments.format == "json":
+        output.result_json(_document(diagnosis))
+    else:
+        output.findings(diagnosis.findings, as_result=True)
+        output.result(_summary(diagnosis, pasted=bool(arguments.file)))
+    return int(any(finding.severity == "error" for finding in diagnosis.findings))
+
+
+def _document(diagnosis: Diagnosis) -> dict[str, object]:
+    stack = diagnosis.stack
+    return {
+        "subject": diagnosis.subject,
+        "torch": {"version": stack.pins["torch"], "backend": stack.backend} if "torch" in stack.pins else None,
+        "packages": dict(sorted(stack.pins.items())),
+        "findings": [finding.to_json() for finding in diagnosis.findings],
+    }
+
+
+def _summary(diagnosis: Diagnosis, *, pasted: bool) -> str:
+    stack, errors = diagnosis.stack, sum(finding.severity == "error" for finding in diagnosis.findings)
+    seen = [_counted(len(stack.pins), "package")] if stack.pins or not pasted else []
+    if "torch" in stack.pins:
+        seen.append(f"torch {stack.build or stack.pins['torch']}")
+    if stack.target and (stack.target.gpus or not pasted):
+        seen.append(stack.target.hardware)
+    verdict = _counted(errors, "fault") if errors else "No known fault"
+    summary = f"{verdict} in {diagnosis.subject}" + (f" ({', '.join(seen)})." if seen else ".")
+    if pasted and not errors and not stack.pins:
+        summary += " Add the whole traceback and `pip freeze`, or run `accelres doctor` in the environment."
+    return summary
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
