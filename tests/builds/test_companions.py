@@ -90,6 +90,7 @@ def test_releases_built_alike_are_equal_and_later_ones_unknown():
         ({"torch": "2.11.0+cu128", "vllm": "0.22.0"}, A100, [("vllm-backend", "error")]),
         ({"torch": "2.11.0+cu128", "vllm": "0.22.0+cu129"}, A100, [("vllm-backend", "warning")]),
         ({"torch": "2.10.0", "vllm": "0.19.1"}, A100, [("vllm-backend", "warning")]),
+        ({"torch": "2.14.0", "torchvision": "0.29.2"}, A100._replace(driver="580.95.05"), []),
         ({"torch": "2.6.0+cu126", "xformers": "0.0.29.post3"}, A100, []),
         ({"torch": "2.5.1", "vllm": "0.3.3+git1234"}, A100, []),
         ({"torch": "2.9.1+rocm6.4", "vllm": "0.18.0+rocm700"}, MI300, []),

@@ -135,7 +135,8 @@ def _backend_findings(name: str, version: str, build: Build, target: Target | No
             cause = f"{subject} is built for CUDA {dotted(cuda)} and needs {driver_need(cuda, target)}"
             yield Finding(rule, "error", cause, "update the driver, or lock again for this one")
         elif support == "minor" and driver_supports(runtime_of(build.backend), target) == "native":
-            yield ptx_warning(rule, subject, cuda, target)
+            # Torch's own warning covers a driver below both, and its family has kernels wherever torch has.
+            yield from () if catalogue().in_family(name) else [ptx_warning(rule, subject, cuda, target)]
 
 
 def _may_be_from_index(name: str, version: str, build: Build, target: Target) -> bool:
