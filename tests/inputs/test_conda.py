@@ -35,7 +35,6 @@ def test_an_environment_file(read, write):
         ("torchvision", "env/environment.yml:7"),
         ("transformers>=4.40", "env/environment.yml:12"),
     ]
-    assert [str(demand) for demand in inputs.constraints] == ["numpy==1.26.4"]
     assert (inputs.python_version, inputs.backend_hints[0][:2]) == ("3.10", ("cu121", ("env/environment.yml", 8)))
     assert [finding.cause for finding in inputs.findings] == ["left to conda, and not locked: ffmpeg, numpy"]
 

@@ -118,3 +118,9 @@ def test_an_index_holds_only_where_its_labelled_pins_do(read):
 
 def test_a_labelled_package_outside_the_family_gets_its_own_page(read):
     assert read(f"--extra-index-url {PYTORCH}/cu126\ntorchao==0.9.0+cu126").find_links == (f"{PYTORCH}/cu126/torchao/",)
+
+
+def test_a_label_chooses_among_several_indexes(read):
+    indexes = f"--extra-index-url {PYTORCH}/cpu\n--extra-index-url {PYTORCH}/cu121\n"
+    assert set(hints(read(f"{indexes}torch==2.5.1+cu121"))) == {("cu121", "stable")}
+    assert len(hints(read(f"{indexes}torch==2.5.1+cu124"))) == 3

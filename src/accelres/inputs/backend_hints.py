@@ -43,7 +43,11 @@ class BackendHints:
             for backend, found in markers.items()
             if None not in found
         }
-        return [hint._replace(marker=hint.marker or conditions.get(hint.backend)) for hint in self._of_indexes.values()]
+        # Of several indexes, those that no label refers to supply nothing.
+        indexes = self._of_indexes.values()
+        is_any_labelled = any(hint.backend in markers for hint in indexes)
+        used = (hint for hint in indexes if hint.marker or hint.backend in markers or not is_any_labelled)
+        return [hint._replace(marker=hint.marker or conditions.get(hint.backend)) for hint in used]
 
     def _extensions_giving_way(self) -> list[BackendHint]:
         """An extension runs on any torch of its CUDA major, so its minor counts only if nothing names another."""

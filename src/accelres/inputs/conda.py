@@ -109,10 +109,6 @@ def _take(spec: _Spec, specs: dict[str, _Spec], collector: Collector) -> bool:
             collector.python_version = exact[1]
         else:
             collector.requires_python.append(_specifier(spec, collector))
-    elif spec.name == "numpy" and spec.version:
-        # Compiled conda packages were built for this NumPy, and pip must not replace it.
-        collector.add(Demand("numpy", _specifier(spec, collector), spec.place), "constraint")
-        return False
     elif spec.name in _PYPI_NAMES:
         collector.add(Demand(_PYPI_NAMES[spec.name], _specifier(spec, collector), spec.place))
         built = re.search(r"cu(?:da)?(\d\d\.?\d)", spec.build)
