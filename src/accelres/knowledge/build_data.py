@@ -1,4 +1,7 @@
-"""The files under `index_data/builds`, and the dotted numbers that fill them."""
+"""The files under `index_data/builds`, and the dotted numbers that fill them.
+
+What every lock needs is JSON, even if written by hand: importing a TOML parser takes as long as starting Python.
+"""
 
 from __future__ import annotations
 

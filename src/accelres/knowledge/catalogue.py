@@ -119,7 +119,7 @@ class Catalogue:
 
     def is_labelled(self, name: str, version: str, backend: str, platform: Platform) -> bool:
         """Whether the wheel on the PyTorch index has `+backend` in its version."""
-        family = load("family.toml")
+        family = load("family.json")
         if platform.system == "macos" or name not in family["members"]:
             return False
         if name in family["labelled_until"]:
@@ -131,7 +131,7 @@ class Catalogue:
     def family_versions(self, name: str, torch_version: str, backend: str | None = None) -> tuple[str, ...]:
         """The releases of a member that go with a torch, oldest first; with `backend`, those built for it."""
         versions = companions().built_for(name, torch_version)
-        seen = load("family.toml")["seen"].get(name)
+        seen = load("family.json")["seen"].get(name)
         if seen is None or backend is None:
             return versions
         return tuple(version for version in versions if backend in seen.get(version, "").split())
@@ -146,17 +146,17 @@ class Catalogue:
         return release.date if release else None
 
     def in_family(self, name: str) -> bool:
-        return name in load("family.toml")["members"] or self.index_only(name)
+        return name in load("family.json")["members"] or self.index_only(name)
 
     def index_only(self, name: str) -> bool:
-        family = load("family.toml")
+        family = load("family.json")
         return name in family["tritons"] or re.fullmatch(family["index_only"], name) is not None
 
     def is_triton(self, name: str) -> bool:
-        return name == "triton" or name in load("family.toml")["tritons"]
+        return name == "triton" or name in load("family.json")["tritons"]
 
     def is_accelerator_requirement(self, name: str) -> bool:
-        return self.index_only(name) or re.fullmatch(load("family.toml")["accelerator_libraries"], name) is not None
+        return self.index_only(name) or re.fullmatch(load("family.json")["accelerator_libraries"], name) is not None
 
     def _index_wheel(self, release: str, backend: str, platform: Platform) -> Record | None:
         wheel: Record | None = self._index.get((release, backend), {}).get("wheels", {}).get(platform.key)
@@ -200,7 +200,7 @@ def _archs_of_backend(backend: str) -> str | None:
     """The targets, where the backend alone decides them; None where each build has its own list."""
     if family_of(backend) in ("cpu", "xpu"):
         return ""
-    sdk = load("drivers.toml")["rocm"]["sdk"]
+    sdk = load("drivers.json")["rocm"]["sdk"]
     return sdk["devices"] if family_of(backend) == "rocm" and runtime_of(backend) >= numbers(sdk["since"]) else None
 
 

@@ -16,11 +16,11 @@ _BRANCH_STEP = 5
 
 
 def cuda_facts(topic: str) -> Any:
-    return load("drivers.toml")["cuda"][topic]
+    return load("drivers.json")["cuda"][topic]
 
 
 def rocm_facts(topic: str) -> Any:
-    return load("drivers.toml")["rocm"][topic]
+    return load("drivers.json")["rocm"][topic]
 
 
 def driver_supports(cuda: Numbers, target: Target) -> Support:

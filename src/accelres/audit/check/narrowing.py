@@ -6,20 +6,20 @@ What is struck out is in no solution, so an empty package proves a conflict. The
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import chain, product
 
 from accelres.audit.check.candidates import Candidate
 from accelres.audit.check.limits import Domains, Limit
 
 
-def narrowed(domains: Domains, limits: Sequence[Limit]) -> Domains | None:
-    """None if a package is left without a version."""
+def narrowed(domains: Domains, limits: Sequence[Limit], changed: Sequence[str] | None = None) -> Domains | None:
+    """None if a package is left without a version. `changed` names all that changed since the last narrowing."""
     left = dict(domains)
-    pending = list(limits)
+    pending = [limit for limit in limits if changed is None or set(changed) & set(limit.scope)]
     while pending:
         limit = pending.pop(0)
         for name in limit.scope:
-            kept = [candidate for candidate in left[name] if _is_supported(name, candidate, limit, left)]
+            kept = _supported(name, limit, left)
             if not kept:
                 return None
             if len(kept) < len(left[name]):
@@ -38,6 +38,16 @@ def smallest_conflict(domains: Domains, limits: Sequence[Limit]) -> list[Limit]:
     return core
 
 
-def _is_supported(name: str, candidate: Candidate, limit: Limit, domains: Domains) -> bool:
-    options = ([candidate] if other == name else domains[other][::-1] for other in limit.scope)
-    return any(limit.allows(dict(zip(limit.scope, choice, strict=True))) for choice in product(*options))
+def _supported(name: str, limit: Limit, domains: Domains) -> list[Candidate]:
+    """Neighbouring versions mostly go with the same partners, so each search starts where the last one ended."""
+    others = [other for other in limit.scope if other != name]
+    partners = [dict(zip(others, each, strict=True)) for each in product(*(domains[other][::-1] for other in others))]
+    kept, start = [], 0
+    for candidate in reversed(domains[name]):
+        for position in chain(range(start, len(partners)), range(start)):
+            partners[position][name] = candidate
+            if limit.allows(partners[position]):
+                kept.append(candidate)
+                start = position
+                break
+    return kept[::-1]

@@ -25,7 +25,7 @@ class Risks:
 
     def __init__(self, stack: RangeStack) -> None:
         self._stack, self._scenario = stack, stack.scenario
-        self._sound = narrowed(stack.domains, stack.limits) or stack.domains
+        self._sound = stack.sound
         self._declared = [limit for limit in stack.limits if limit.declared]
         self._installable = narrowed(stack.domains, self._declared) or self._sound
 
@@ -79,7 +79,7 @@ class Risks:
         left, pinners = self._installable, self._stack.knowledge.pinners
         for name in sorted(left, key=lambda name: (name not in pinners, name == "torch")):
             if len(left[name]) > 1:
-                left = narrowed({**left, name: left[name][-1:]}, self._declared) or left
+                left = narrowed({**left, name: left[name][-1:]}, self._declared, changed=[name]) or left
         return {name: domain[-1] for name, domain in left.items()}
 
     def _floating(self, limit: Limit, names: Sequence[str], domains: Domains, newest: Choice) -> Iterator[Problem]:

@@ -44,6 +44,8 @@ class RangeStack:
         limits = (limit for limit in self._limits() if limit.rule not in knowledge.ignored)
         self.limits = [limit for limit in limits if all(name in self.domains for name in limit.scope)]
         """Once `conflicts` has run, those that hold together."""
+        self.sound: Domains = self.domains
+        """Once `conflicts` has run, the versions that those limits leave."""
 
     def candidates_of(self, name: str) -> list[Candidate]:
         specifiers = [bound.needs for bound in self.bounds if bound.package == name]
@@ -73,7 +75,7 @@ class RangeStack:
         for limit in sorted(self.limits, key=lambda limit: not limit.enforced):
             fewer = narrowed(left, [limit])
             if fewer and fewer != left:
-                fewer = narrowed(fewer, [*accepted, limit])
+                fewer = narrowed(fewer, [*accepted, limit], changed=limit.scope)
             if fewer is None and not {limit.scope, (limit.rule,)} & reported:
                 yield self._explained(smallest_conflict(self.domains, [*accepted, limit]), limit)
                 # A companion has several limits, and the code many; the first says enough.
@@ -81,7 +83,7 @@ class RangeStack:
             elif fewer and limit.enforced:
                 left = fewer
                 accepted.append(limit)
-        self.limits = accepted
+        self.limits, self.sound = accepted, left
 
     def _explained(self, core: list[Limit], last: Limit) -> Problem:
         demands = self.scenario.demands_on(dict.fromkeys(name for limit in (last, *core) for name in limit.scope))
