@@ -84,5 +84,7 @@ def _indented(text: str) -> str:
 
 
 def _write(line: str, stream: TextIO) -> None:
+    if stream is sys.stderr:
+        sys.stdout.flush()  # Keeps the order where both go to one pipe.
     encoding = stream.encoding or "utf-8"
     print(line.encode(encoding, "replace").decode(encoding), file=stream)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from accelres.knowledge.companions import own_build_line
 from accelres.knowledge.fit import first_fitting
+from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
 from accelres.model.progress import SILENT
 from accelres.resolve.facts import Fact
@@ -18,10 +19,10 @@ _MOST_ATTEMPTS = 4
 _BUDGET = 300
 
 
-def hints(conflict: NoSolutionError) -> list[str]:
-    """Things to try, the most specific first."""
-    problem, facts = conflict.graph.problem, conflict.facts
-    found = [*publisher_builds(facts, conflict.graph.problem, conflict), *_hardware(problem, facts)]
+def hints(conflict: NoSolutionError, fixed: Demand | None = None) -> list[str]:
+    """Things to try, the most specific first. None of them relaxes `fixed`."""
+    problem, facts = conflict.graph.problem, [fact for fact in conflict.facts if not fixed or fact.demand != fixed]
+    found = [*_publisher_builds(facts, problem, conflict), *_hardware(problem, facts)]
     universe = conflict.graph.universe
     for attempt, (advice, relaxed) in enumerate(_relaxations(problem, facts)):
         if attempt == _MOST_ATTEMPTS:
@@ -35,15 +36,15 @@ def hints(conflict: NoSolutionError) -> list[str]:
         stack = _stack(solution, facts)
         found.append(f"{advice}: then {stack} would work" if stack else f"{advice}: the rest then resolves")
         break
-    else:
-        found.append("loosen or remove one of the lines above")
+    if not found:
+        found.append("loosen or remove one of the requirements above")
     rules = sorted({fact.rule for fact in facts if fact.rule and fact.kind != "limit"})
     if rules and len(found) < 3:
         found.append(f"if you know better than a rule, lift it with --ignore-rule {rules[0]}")
     return found
 
 
-def publisher_builds(facts: list[Fact], problem: Problem, conflict: NoSolutionError) -> Iterator[str]:
+def _publisher_builds(facts: list[Fact], problem: Problem, conflict: NoSolutionError) -> Iterator[str]:
     for name in dict.fromkeys(fact.package for fact in facts if fact.rule == f"{fact.package}-backend"):
         domain, solver = conflict.graph.domains[name], conflict.graph.solver
         asked = domain.everything

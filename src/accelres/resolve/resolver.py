@@ -52,13 +52,6 @@ class Resolver:
         findings = [*filter(None, self._lifted.values()), *lagging, *self._passed_over(solution)]
         return solution._replace(findings=solution.findings + findings)
 
-    def with_newer(self, name: str, solution: Solution) -> Solution | list[Fact]:
-        """A solution with a newer release of the package, or else the facts that rule out every one."""
-        try:
-            return self._run([(name, self.newer(name, solution))])
-        except AssumptionError as failed:
-            return self.graph.solver.why_not(failed.name, failed.mask)
-
     def newer(self, name: str, solution: Solution) -> int:
         domain = self.universe.domain(name)
         same_release = domain.versions.index(domain.versions[solution.positions[name]])
@@ -111,10 +104,11 @@ class Resolver:
         """A release that could not be read must not turn into an older one unnoticed."""
         findings: dict[str, Finding] = {}
         for (name, position), error in self.graph.unreadable.items():
-            if position < solution.positions.get(name, -1):
+            if position < solution.positions.get(name, position + 1):
                 if isinstance(error, BadMetadataError):
                     raise error
-                cause = f"{name} is held at {solution.choices[name].version}: {error.message}"
+                held = f"{name} is held at {solution.choices[name].version}" if name in solution.choices else None
+                cause = f"{held or f'releases that need {name} were passed over'}: {error.message}"
                 findings.setdefault(name, Finding("needs-build", "warning", cause, error.hint))
         return list(findings.values())
 

@@ -99,6 +99,8 @@ class Search:
         allowed, order = self.solver.allowed[name], self._order[name]
         if not allowed & (allowed - 1):
             return FORCED, order, name
+        if self._problem.near and name == self._problem.near.name:
+            return UPGRADED, 0, name
         if name in self._deferred:
             return DEFERRED, self._deferred[name], name
         tier, rank = self._ranks.get(name, (TRANSITIVE, order))

@@ -20,7 +20,7 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_INVISIBLE = {**dict.fromkeys((0xA0, 0x2007, 0x2009, 0x202F, 0x3000), " "), **dict.fromkeys((0x200B, 0xFEFF), "")}
+_INVISIBLE = {**dict.fromkeys("\xa0\u2007\u2009\u202f\u3000", " "), **dict.fromkeys("\u200b\ufeff", "")}
 
 
 def read_bytes(path: str | Path, place: Place | None = None) -> bytes:
@@ -60,7 +60,8 @@ def decode(data: bytes) -> str:
     mark, encoding = encoding_of(data)
     text = data[len(mark) :].decode(encoding, errors="replace")
     if not text.isascii():
-        text = text.translate(_INVISIBLE)
+        for odd, plain in _INVISIBLE.items():
+            text = text.replace(odd, plain)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -85,7 +85,7 @@ def _is_from_environment(field: str, value: str | tuple[str, ...]) -> bool:
 
 
 def _moved(path: str, base: Path, new_base: Path) -> str:
-    if path == "-" or "://" in path:
+    if path == "-" or any(sign in path for sign in ("://", "<", ">", "==", "!=", "~=")):
         return path
     try:
         return Path(os.path.relpath(base / path, new_base)).as_posix()

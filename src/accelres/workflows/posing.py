@@ -129,7 +129,11 @@ class _Directs:
                 self._read(need.name, need.direct, place)
             if release := self.releases.get(need.name):
                 extras = (further for extra in need.extras for further in release.metadata.extras.get(extra, ()))
-                queue += ((further, place) for further in (*release.metadata.dependencies, *extras))
+                for further in (*release.metadata.dependencies, *extras):
+                    if further.direct and further.direct.is_local and not release.direct.is_local:
+                        message = f"{need.name} is downloaded, but requires the local path {further.direct.location}"
+                        raise InputError(message, "if you trust it, require a local copy of it", place)
+                    queue.append((further, place))
 
     def folders(self) -> list[str]:
         local = (release.direct for release in self.releases.values())

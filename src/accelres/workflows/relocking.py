@@ -117,6 +117,8 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
             rules=tuple(rule for rule in previous.rules if rule not in settings.ignore_rule and not settings.no_rules)
         )
     about_target = job.chosen.findings if lock.build else ()
+    if not job.inputs.requirements:
+        about_target = (Finding("no-requirements", "warning", f"{', '.join(settings.sources)} lists no requirements"),)
     return solved._replace(lock=lock, findings=(*about_target, *solved.findings, *hash_findings, *verified))
 
 

@@ -48,7 +48,7 @@ class Solved(NamedTuple):
 class Session(NamedTuple):
     posed: Posed
     resolver: Resolver
-    index: PackageIndex
+    packages: PackageIndex
 
     def solve(self) -> Solution:
         try:
@@ -121,7 +121,7 @@ def solve(
             target,
             solution.build,
             tuple(locked_packages(solution, problem)),
-            rules=_rules_applied(opened, solution),
+            rules=_rules_applied(opened, solution, holds),
             learned=tuple(learned),
             index_url=without_credentials(named_index or inputs.index_url or "") or None,
             extra_index_urls=_public((*settings.extra_index_url, *inputs.extra_index_urls, *_bound(inputs, solution))),
@@ -134,11 +134,11 @@ def solve(
         findings = [*opened.posed.findings, *_catalogue_findings(opened, solution), *solution.findings]
         findings += _judge(opened, lock, holds)
         if lock.hashed:
-            lock = with_hashes(lock, opened.index)
+            lock = with_hashes(lock, opened.packages)
         sizes = [package.files[0].size or 0 for package in lock.packages if package.files and not package.provided]
         return Solved(
             lock,
-            (*opened.index.warnings, *findings),
+            (*opened.packages.warnings, *findings),
             {name: explain(facts, opened.resolver.graph.domains) for name, facts in holds.items() if facts},
             _torch_source(opened, solution),
             sum(sizes) or None,
@@ -166,9 +166,9 @@ def _bound(inputs: Inputs, solution: Solution) -> list[str]:
     return [url for name, url in sorted(inputs.package_indexes.items()) if name in solution.choices]
 
 
-def _rules_applied(opened: Session, solution: Solution) -> tuple[str, ...]:
-    """The rules that keep some package from a newer release. Sorted, and the same whether or not pins were kept."""
-    solver, rules = opened.resolver.graph.solver, set()
+def _rules_applied(opened: Session, solution: Solution, holds: Mapping[str, list[Fact]]) -> tuple[str, ...]:
+    """The rules that keep some package from a newer release."""
+    solver, rules = opened.resolver.graph.solver, {fact.rule for facts in holds.values() for fact in facts}
     for name in solution.choices:
         if newer := opened.resolver.newer(name, solution):
             active = solver.active(name)
@@ -233,4 +233,4 @@ def _torch_source(opened: Session, solution: Solution) -> str | None:
         return None
     if torch.torch_page:
         return torch.torch_page.removesuffix("/torch/")
-    return torch.direct.location if torch.direct else opened.index.listing("torch").location
+    return torch.direct.location if torch.direct else opened.packages.listing("torch").location

@@ -1,0 +1,31 @@
+import ast
+from pathlib import Path
+
+SOURCE = Path(__file__).parent.parent / "src" / "accelres"
+LAYERS = "model support knowledge host inputs index resolve lockfile analysis install audit workflows cli".split()  # noqa: SIM905
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_each_layer_imports_only_from_those_before_it():
+    assert {folder.name for folder in SOURCE.glob("[a-z]*/") if folder.is_dir()} == set(LAYERS)
+    upward = [
+        (str(file.relative_to(SOURCE)), module)
+        for position, layer in enumerate(LAYERS)
+        for file in (SOURCE / layer).rglob("*.py")
+        for module in imports(file)
+        if module.startswith("accelres.") and module.split(".")[1] not in LAYERS[: position + 1]
+    ]
+    assert upward == []
+
+
+def test_the_resolver_does_no_io_and_nothing_imports_torch():
+    in_resolver = {module for file in (SOURCE / "resolve").glob("*.py") for module in imports(file)}
+    assert not {m for m in in_resolver if m.startswith(("accelres.index", "accelres.host", "os", "pathlib", "http"))}
+    assert not [file for file in SOURCE.rglob("*.py") if "torch" in {m.partition(".")[0] for m in imports(file)}]
