@@ -21,6 +21,7 @@ COMPILED = "torch._C"
 FUNCTIONS = "torch._C._VariableFunctions"
 TENSOR_BASE = "torch._C:TensorBase"
 _NATIVE_MODULES = tuple(f"{COMPILED}.{name}" for name in ("_nn", "_linalg", "_special", "_fft", "_sparse", "_nested"))
+_NOT_COPIED = ("unique_dim",)
 _BASES_WITHOUT_NAMES = ("object", "ABC", "Generic", "Protocol", "Enum")
 
 
@@ -124,6 +125,8 @@ class Release:
         scope.exported.update(summary["exports"]["names"] if summary["exports"] else ())
         # What torch itself computes is a copy of its compiled modules, which its star imports describe.
         scope.is_open |= summary["open"] and module != "torch"
+        if summary["replaced"] and module != "torch":
+            scope.bindings = {name: binding._replace(sure=False) for name, binding in scope.bindings.items()}
         if is_stub:
             scope.is_open |= self.binary is None or not module.startswith(COMPILED)
         return scope
@@ -140,6 +143,8 @@ class Release:
                 if (removed := scope.bindings.pop(name, None)) and not sure:
                     scope.bindings[name] = removed._replace(sure=False)
             elif not is_stub:
+                if sure:  # it takes the place of overloads and other earlier definitions
+                    scope.functions.pop(name, None)
                 scope.bind(name, Binding(sure, self._value(module, key, kind, name, details)))
             elif kind != "import":
                 name = "TensorBase" if name == "_TensorBase" else name
@@ -216,7 +221,7 @@ class Release:
             # Torch copies its operators by hand, private ones too, under a star import meant for type checkers.
             copied = module == FUNCTIONS and not name.startswith("__")
             if copied or (name not in listed and not name.startswith("_")):
-                certain = binding.sure and not exports and (sure or copied)
+                certain = binding.sure and not exports and (sure or copied) and name not in _NOT_COPIED
                 scope.bind(name, Binding(certain, (Path(module, (name,)),), binding.compiled))
                 if Path(child_of(module, name)) in binding.paths or name in source.exported:
                     scope.exported.add(name)

@@ -53,7 +53,8 @@ def takes(callee: object, keyword: str) -> bool | None:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):
         return None
-    if keyword in parameters:
+    by_name = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    if keyword in parameters and parameters[keyword].kind in by_name:
         return True
     return None if any(each.kind is each.VAR_KEYWORD for each in parameters.values()) else False
 
@@ -76,10 +77,12 @@ def public_names(package: str) -> list[str]:
         exported = vars(module).get("__all__")
         for name, value in list(vars(module).items()):
             home = getattr(value, "__name__" if inspect.ismodule(value) else "__module__", None)
-            if name.startswith("_") or not (name in exported if exported else str(home).startswith(package)):
+            is_own = str(home).startswith(package if hasattr(module, "__path__") else path)
+            if name.startswith("_") or not (name in exported if exported else is_own):
                 continue
             names.append(f"{path}.{name}")
-            if inspect.isclass(value) and home == path:
+            # The legacy types, such as FloatTensor, each hold a copy of Tensor's methods.
+            if inspect.isclass(value) and home == path and type(value).__name__ != "tensortype":
                 attributes = dir(value) if name == "Tensor" else vars(value)
                 names += [f"{path}.{name}.{attribute}" for attribute in attributes if not attribute.startswith("_")]
     return names

@@ -36,10 +36,14 @@ _REPLACES_ITSELF = re.compile(r"sys\.modules\[__name__\](\.__class__)? *=[^=]|in
 _SETS_ATTRIBUTE = re.compile(r" +(torch(?:vision)?(?:\.\w+)*)\.(\w+) = ")
 # `self.m` is the module that torch's PropModule wraps.
 _FORWARDS = re.compile(r"\bgetattr\((?!self\.m,)|__getattr__\(")
+_NOT_A_PARAMETER = re.compile(r"ClassVar|init=False|KW_ONLY")
 
 
 def summarise(source: str) -> dict[str, Any]:
-    """`steps`; `exports` (`__all__`, None without one); `words`, which it may bind at run time; `open` if any name."""
+    """The file's `steps` and `exports` (`__all__`, or None), and how far they can be trusted.
+
+    At run time it may also bind its `words`, or any name if it is `open`, or be `replaced` by another object.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tree = ast.parse(source)
@@ -49,11 +53,17 @@ def summarise(source: str) -> dict[str, Any]:
     dynamic = [line for line in lines if "s()" in line or "sys.modules" in line]
     replaces_itself = any(map(_REPLACES_ITSELF.search, dynamic))
     hooks = {step[0] for step in steps if step[1] == "__getattr__"}
-    speaking = lines if hooks or replaces_itself else [line for line in lines if " global " in line]
+    words = {word for line in lines if " global " in line for word in re.findall(r"\w+", line)}
+    if hooks or replaces_itself:
+        words.update(re.findall(r"""["'.](\w+)["']""", source), re.findall(r"(\w+)=", source))
+    if replaces_itself:
+        words.update(inner[1] for step in steps if step[0] == "class" for inner in step[4])
+        words.update(word for step in steps if step[0] == "class" for word in step[5])
     return {
         "steps": steps,
+        "replaced": any(re.search(r"sys\.modules\[.*\] *=[^=]", line) for line in dynamic),
         "exports": _exports(tree, lines),
-        "words": sorted(set(re.findall(r"[A-Za-z_]\w*", "\n".join(speaking)))),
+        "words": sorted(words),
         "open": any(map(_COMPUTED_NAMES.search, dynamic))
         or bool(hooks - {"function"})
         or (bool(hooks or replaces_itself) and _forwards_any_name(tree)),
@@ -175,12 +185,17 @@ class _Reader:
 
     def class_step(self, node: ast.ClassDef, *, sure: bool) -> Step:
         steps = list(self.block(node.body, sure=True))
+        # A call may make a dataclass's field or a descriptor, which the class itself does not show.
+        calls = [each for each in node.body if isinstance(getattr(each, "value", None), ast.Call)]
+        computed = {step[1] for step in self.block(calls, sure=True) if step[0] == "value"}
+        steps = [[step[0], step[1], step[2] and step[1] not in computed, *step[3:]] for step in steps]
         bases = [dotted(base) or ANY for base in node.bases]
         if any(word.arg == "metaclass" and not _is_plain_metaclass(word.value) for word in node.keywords):
             bases.append(ANY)
         decorators = {_last_name(decorator) for decorator in node.decorator_list}
         if "dataclass" in decorators or any(base.endswith("NamedTuple") for base in bases):
-            fields = [dotted(field.target) for field in node.body if isinstance(field, ast.AnnAssign)]
+            declared = [field for field in node.body if isinstance(field, ast.AnnAssign)]
+            fields = [dotted(field.target) for field in declared if not _NOT_A_PARAMETER.search(ast.unparse(field))]
             inherited = [ANY] if "dataclass" in decorators and bases else []
             steps.insert(0, ["function", "__init__", True, fields + inherited])
         if any(not _TRANSPARENT.fullmatch(name) for name in decorators - {"dataclass"}):
@@ -196,11 +211,12 @@ def _is_plain_metaclass(node: ast.expr) -> bool:
 
 def _function(node: ast.FunctionDef | ast.AsyncFunctionDef, *, sure: bool) -> Step:
     decorators = {_last_name(decorator) for decorator in node.decorator_list}
-    if any(name.endswith(("property", "setter", "deleter")) for name in decorators):
-        return ["value", node.name, sure]
+    if any(name.endswith(("property", "setter", "deleter", "script_method")) for name in decorators):
+        return ["value", node.name, sure and "script_method" not in decorators]
     keywords = [
         argument.arg for argument in node.args.args + node.args.kwonlyargs if argument.arg not in ("self", "cls")
     ]
+    keywords = [keyword for keyword in keywords if not keyword.startswith("__")]
     if node.args.kwarg or not all(map(_TRANSPARENT.fullmatch, decorators)):
         keywords.append(ANY)
     return ["function", node.name, sure, keywords]

@@ -167,7 +167,10 @@ class Table:
         names: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for (name, target), releases in members.items():
             place, spelling = _spell(key, name, target if target in detailed or ":" not in target else OPAQUE)
-            sure = history.sure.get(name, 0)
+            # Importing a submodule replaces whatever else had its name.
+            submodule = f"{key}.{name}"
+            displaced = 0 if target.startswith(submodule) else members.get((name, submodule), 0)
+            sure = history.sure.get(name, 0) & ~displaced
             for mark, part in (("", releases & sure), (UNSURE, releases & ~sure)):
                 if part:
                     names[written(part)][place].append(mark + spelling)

@@ -20,7 +20,8 @@ FSDP = "torch.distributed.fsdp.FullyShardedDataParallel"
         ("torch.distributed.fsdp.fully_shard", None, ">=2.6.0"),
         ("torch.float8_e4m3fn", None, ">=2.1.0"),  # in the binary before it was in the stub
         ("torch.float8_e4m3fnuz", None, ">=2.2.0"),
-        ("torch.Tensor.nbytes", None, ">=2.1.0"),
+        ("torch.Tensor.register_post_accumulate_grad_hook", None, ">=2.1.0"),
+        ("torch.utils.data.Sampler.__init__", None, ""),  # object's, once its own was removed
         ("torch.nn.Linear.compile", None, ">=2.1.0"),  # inherited
         ("torch.has_cuda", None, ""),  # kept alive by a module's __getattr__
         ("torch.load", "mmap", ""),  # older releases pass it on through **pickle_load_args

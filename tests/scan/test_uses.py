@@ -48,7 +48,7 @@ def scan(request, tmp_path, monkeypatch):
         (FSDP + "import functools\nfunctools.partial(FSDP, device_mesh=mesh)", MESH, 3),
         (
             FSDP + "class Mine(FSDP):\n    def __init__(self):\n        super().__init__(device_mesh=None)",
-            (MESH[0].replace("(", ".__init__("), MESH[1]),
+            MESH,
             4,
         ),
         (
@@ -106,7 +106,7 @@ def test_a_use_sets_a_bound(scan, code, expected, line):
         "from .utils import is_torch_greater_or_equal\nif is_torch_greater_or_equal('2.4'):\n    NEW",
         "from .utils import _TORCH_GREATER_EQUAL_2_4\nif _TORCH_GREATER_EQUAL_2_4:\n    NEW",
         "def f():\n    if recent():\n        NEW\ndef recent():\n    return torch.__version__ >= '2.4'",
-        "class A:\n    def __init__(s):\n        s.on = hasattr(torch, 'x')\n    def f(s):\n        return s.on and NEW",
+        "class A:\n    def g(s):\n        s.on = hasattr(torch, 'x')\n    def f(s):\n        return s.on and NEW",
         "def f():\n    if torch.__version__ < '2.4':\n        return None\n    return NEW",
         "def f():\n    assert torch.__version__ >= '2.4'\n    return NEW",
         "def f():\n    require_version('torch>=2.4')\n    return NEW",

@@ -47,12 +47,14 @@ class ApiHistory:
 
     def range_of(self, available: tuple[str, ...]) -> str:
         """A specifier for exactly these releases, and for those beyond an end of the table that they reach."""
+        if len(available) == len(self.releases):
+            return ""
+        present = set(map(_series, available))
         first, last = self.releases.index(available[0]), self.releases.index(available[-1])
         clauses = [f">={available[0]}"] if first else []
         for series, group in groupby(self.releases[first:last], key=_series):
             missing = [version for version in group if version not in available]
-            whole = all(_series(version) != series for version in available)
-            clauses += [f"!={series}.*"] if whole else [f"!={version}" for version in missing]
+            clauses += [f"!={version}" for version in missing] if series in present else [f"!={series}.*"]
         return ",".join(clauses + [f"<{version}" for version in self.releases[last + 1 : last + 2]])
 
     def keywords(self, dotted: str) -> list[str]:
@@ -84,11 +86,16 @@ class ApiHistory:
                 return _Found((), known=False)
             path = f"{path}.{name}"
             if path not in self._found:
-                self._found[path] = _gather(item for owner in found.members for item in self._attribute(owner, name))
+                self._found[path] = self._step(found, name)
             found = self._found[path]
         if keyword is None:
             return found
         return _gather(item for function in found.members for item in self._keyword(function, keyword))
+
+    def _step(self, owners: _Found, name: str) -> _Found:
+        found = _gather(item for owner in owners.members for item in self._attribute(owner, name))
+        from_object = _union(owners.members) & ~_union(found.members) if name == "__init__" else 0
+        return found._replace(members=(*found.members, Member(from_object, False, ""))) if from_object else found
 
     def _attribute(self, owner: Member, name: str, seen: tuple[str, ...] = ()) -> Iterator[tuple[Member, bool]]:
         """Each meaning of `owner.name`, and whether the table lists it or merely cannot rule it out."""
@@ -102,9 +109,13 @@ class ApiHistory:
             yield Member(member.releases & described, member.sure and owner.sure, member.target), True
         inherited = described & ~_union(tuple(member for member in own if member.sure))
         yield Member(inherited & record.open_in, False, ""), False
-        for base, releases in record.bases.items():
-            if releases & inherited:
-                yield from self._attribute(Member(releases & inherited, owner.sure, base), name, (*seen, owner.target))
+        bases = {base: releases & inherited for base, releases in record.bases.items() if releases & inherited}
+        for base, releases in bases.items():
+            # The order of several bases is not kept, so any one's constructor may be the one in force.
+            contested = name == "__init__" and any(other != base and releases & bases[other] for other in bases)
+            yield from self._attribute(
+                Member(releases, owner.sure and not contested, base), name, (*seen, owner.target)
+            )
 
     def _keyword(self, callee: Member, keyword: str) -> Iterator[tuple[Member, bool]]:
         undescribed = callee.releases
@@ -136,6 +147,7 @@ def _union(members: tuple[Member, ...]) -> int:
     return releases
 
 
+@cache
 def _series(version: str) -> str:
     return ".".join(version.split(".")[:2])
 

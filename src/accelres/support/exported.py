@@ -15,5 +15,10 @@ def blank_exported(text: str) -> str:
 
 
 def remove_exported(text: str) -> str:
-    """For writing anew. A table takes the empty line above it along."""
+    """For writing anew. An array that holds nothing else goes too, and so does the empty line above a table."""
+    text = re.sub(rf"(?m)^[^#\s\[].* = \[\n(?:{_LINE}\n)+\]\n", "", text)
     return re.sub(rf"(?m)^(?:\r?\n(?=\[\[))?{_LINE}\n?", "", text)
+
+
+def exported_pins(text: str, name: str) -> list[str]:
+    return re.findall(rf'"{re.escape(name)}==([^"]+)",\s*# {MARK}', text)

@@ -25,3 +25,7 @@ def keyword_ranges(dotted: str) -> dict[str, str]:
     own = history.specifier(dotted)
     ranges = {keyword: history.specifier(dotted, keyword) for keyword in history.keywords(dotted)}
     return {keyword: specifier for keyword, specifier in ranges.items() if specifier and specifier != own}
+
+
+def with_keyword(dotted: str, keyword: str) -> str:
+    return f"{dotted.removesuffix('.__init__')}({keyword}=)"

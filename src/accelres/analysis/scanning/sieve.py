@@ -1,6 +1,6 @@
-"""Tell from its text that a file cannot bound torch, which is many times quicker than parsing it.
+"""The names in a file's text that may bound torch. Finding them is many times quicker than parsing it.
 
-It ignores scopes, strings and guards, so it lets through more than it must.
+Scopes, strings and guards are ignored, so more is let through than must be.
 """
 
 from __future__ import annotations
@@ -8,7 +8,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from accelres.analysis.scanning.needs import keyword_ranges, needed_range
+from accelres.analysis.scanning.needs import keyword_ranges, needed_range, with_keyword
+
+UNTOLD = ""
+"""Stands for what only parsing can tell."""
 
 _MODULE = r"torch(?:vision)?\b[\w.]*"
 _FROM_IMPORT = re.compile(rf"from[ \t]+({_MODULE})[ \t]+import\b[ \t]*(\((?:#.*\n|[^)#])*\)|(?:.*\\\n)*.*)")
@@ -18,24 +21,32 @@ _ASSIGNED_TO = re.compile(r"(?<![\w.])(\w+)(?::[^=]*)? *:?= *$")
 _BRACKET = re.compile(r"[()]")
 
 
-def may_bound_torch(text: str) -> bool:
-    aliases = list(_imports(text))
-    if any(name == "*" or needed_range(dotted)[0] for name, dotted in aliases):
-        return True
-    waiting = list(dict.fromkeys([("torch", "torch"), ("torchvision", "torchvision"), *aliases]))
-    assigned = set()
-    for name, target in waiting:
+def candidates(text: str) -> Iterator[str]:
+    aliases = list(dict.fromkeys([("torch", "torch"), ("torchvision", "torchvision"), *_imports(text)]))
+    assigned, seen = set(), set()
+    for name, target in aliases:
+        if name == "*":
+            yield UNTOLD
+            continue
+        yield from _varying(target)
         # With the name first, rather than a word boundary, the search is a fast scan for a literal.
-        for use in re.finditer(rf"{name}(?<![\w.]{name})\b((?:\s*\.\s*\w+)*)\s*(\(?)", text):
+        for use in re.finditer(rf"{name}(?<![\w.]{name})\b((?:\s*\.\s*\w+)*)\s*(\(|=(?!=))?", text):
             dotted = target + "".join(use[1].split())
-            if needed_range(dotted)[0] or _passes_varying_keyword(text, use, dotted):
-                return True
-            if not use[2] and "=" in text[max(use.start() - 3, 0) : use.start()]:
+            if use[2] == "(":
+                yield from _varying(dotted)
+                if keyword_ranges(dotted):
+                    yield from _varying_keywords(dotted, _arguments(text, use.end()))
+                continue
+            if dotted not in seen:  # it may be called as a base class, or through `partial`
+                seen.add(dotted)
+                yield from (*_varying(dotted), *_varying_keywords(dotted, text))
+            if use[2] and needed_range(dotted)[0]:  # the file may supply the name itself
+                yield UNTOLD
+            if "=" in text[max(use.start() - 3, 0) : use.start()]:
                 alias = _ASSIGNED_TO.search(text[text.rfind("\n", 0, use.start()) + 1 : use.start()][-200:])
-                if alias and (alias[1], use[0].strip()) not in assigned:
-                    assigned.add((alias[1], use[0].strip()))
-                    waiting.append((alias[1], dotted))
-    return False
+                if alias and (alias[1], name, use[1]) not in assigned:
+                    assigned.add((alias[1], name, use[1]))
+                    aliases.append((alias[1], dotted))
 
 
 def _imports(text: str) -> Iterator[tuple[str, str]]:
@@ -46,15 +57,15 @@ def _imports(text: str) -> Iterator[tuple[str, str]]:
             yield alias or name, f"{module}.{name}"
 
 
-def _passes_varying_keyword(text: str, use: re.Match[str], dotted: str) -> bool:
-    if not use[2]:  # it may be called as a base class or through `partial`
-        return any(_has_keyword(text, keyword) for keyword in keyword_ranges(dotted))
-    keywords = keyword_ranges(dotted)
-    return bool(keywords) and any(_has_keyword(_arguments(text, use.end()), keyword) for keyword in keywords)
+def _varying(dotted: str) -> tuple[str, ...]:
+    specifier, name = needed_range(dotted)
+    return (name,) if specifier else ()
 
 
-def _has_keyword(text: str, keyword: str) -> bool:
-    return re.search(rf"{keyword}(?<![\w.]{keyword}) *=", text) is not None
+def _varying_keywords(dotted: str, text: str) -> Iterator[str]:
+    for keyword in keyword_ranges(dotted):
+        if re.search(rf"{keyword}(?<![\w.]{keyword}) *=", text):
+            yield with_keyword(dotted, keyword)
 
 
 def _arguments(text: str, start: int) -> str:

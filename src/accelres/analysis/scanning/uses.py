@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import deque
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -46,16 +46,18 @@ class _Scope(NamedTuple):
     """What `super()` stands for."""
 
 
-def find_uses(body: list[ast.stmt], text: str, watched: Container[str]) -> Uses:
+def find_uses(body: list[ast.stmt], text: str, watched: Collection[str]) -> Uses:
     return _Collector(text, watched).collect(body)
 
 
 class _Collector(ast.NodeVisitor):
-    def __init__(self, text: str, watched: Container[str]) -> None:
+    def __init__(self, text: str, watched: Collection[str]) -> None:
         self.watched = watched
-        lines = text.split("\n") if "accelres" in text else []
-        self.ignored = {number for number, line in enumerate(lines, 1) if _IGNORE.search(line)}
-        self.guards = Guards(lambda node: alias.dotted if (alias := self.resolve(node)) else None)
+        lines = text.split("\n")
+        self.ignored = {number for number, line in enumerate(lines, 1) if "accelres" in line and _IGNORE.search(line)}
+        self.notable = {"import", "super", *watched, *re.findall(r"(?:def|class)[ \t]+(\w+)", text)}
+        """The words without which a statement is of no interest. Each alias joins them."""
+        self.guards = Guards(lines, lambda node: alias.dotted if (alias := self.resolve(node)) else None)
         self.guarded = False
         self.lazy_annotations = False
         self.scope = _Scope({})
@@ -113,6 +115,10 @@ class _Collector(ast.NodeVisitor):
         with self.under(guard):
             for node in body:
                 is_simple = not hasattr(node, "body")
+                if is_simple and not (self.guarded or self.stars):
+                    words = self.guards.words(node)
+                    if self.notable.isdisjoint(words) and not self.guards.may_hold_test(words):
+                        continue
                 with self.under(is_simple and not self.ignored.isdisjoint((node.lineno, node.end_lineno))):
                     self.visit(node)
                 self.guarded = self.guarded or self.guards.covers_what_follows(node)
@@ -138,6 +144,7 @@ class _Collector(ast.NodeVisitor):
             self.uses.append((Use(alias, keyword, line), self.scope.owners))
 
     def bind(self, name: str, alias: Alias | None) -> None:
+        self.notable.add(name)
         if alias and self.guarded:
             earlier = self.scope.names.get(name)
             if earlier and earlier.dotted == alias.dotted:
