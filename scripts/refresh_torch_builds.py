@@ -17,13 +17,14 @@ from packaging.version import Version
 
 from accelres.index.client import IndexFile, PackageIndex
 from accelres.index.wheel_facts import glibc_of, read_metadata, read_torch_build
-from accelres.knowledge.build_data import builds_dir, dotted, numbers, render
+from accelres.knowledge.build_data import builds_dir, dotted, load, numbers, render
 from accelres.knowledge.catalogue import catalogue
 from accelres.model.platform import Platform
 
 Record = dict[str, Any]
 
-OLDEST = Version("1.13")
+# The first for Python 3.8, the oldest that can be a target.
+OLDEST = Version("1.4")
 # Wheels tagged manylinux1 were built on CentOS 7 and need its glibc.
 BUILD_IMAGE_GLIBC = "2.17"
 
@@ -84,7 +85,10 @@ def mine(index: PackageIndex) -> bytes:
     found = releases(index, "torch").items()
     final = [wheels for version, wheels in found if Version(version) >= OLDEST and not Version(version).is_prerelease]
     about = "torch's wheels on PyPI, as read by scripts/refresh_torch_builds.py"
-    return render({"about": about}, [release_record(index, wheels) for wheels in final])
+    return render(
+        {"about": about, "indexed_since": load("index.json")["records"][0]["version"]},
+        [release_record(index, wheels) for wheels in final],
+    )
 
 
 if __name__ == "__main__":

@@ -21,6 +21,13 @@ def test_pypi_backend_depends_on_version_and_platform(version, platform, backend
     assert (build.backend, build.assumed_from) == (backend, None)
 
 
+def test_pypi_wheels_older_than_the_index_table_are_known_too():
+    build = catalogue().pypi_build("1.11.0", LINUX)
+    assert (build.backend, build.archs[-1], build.assumed_from) == ("cu102", "7.0", None)
+    assert catalogue().pypi_build("1.4.0", LINUX).assumed_from == "1.6.0"
+    assert next(iter(catalogue().releases)) == "1.13.0"
+
+
 def test_an_unknown_build_borrows_the_facts_of_the_nearest_and_says_so():
     nightly = catalogue().index_build("2.3.0.dev20240309", "rocm6.0", LINUX)
     assert (nightly.version, nightly.assumed_from) == ("2.3.0.dev20240309+rocm6.0", "2.3.0+rocm6.0")

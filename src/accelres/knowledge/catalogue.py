@@ -38,8 +38,10 @@ class Catalogue:
 
     @cached_property
     def releases(self) -> dict[str, Release]:
-        """Oldest first."""
-        return {version: Release(record["date"], record["requires_python"]) for version, record in self._pypi.items()}
+        """Oldest first. Of the releases before these, only PyPI's wheels are known."""
+        first = numbers(load("pypi.json")["indexed_since"])
+        records = (record for version, record in self._pypi.items() if numbers(version) >= first)
+        return {record["version"]: Release(record["date"], record["requires_python"]) for record in records}
 
     @cached_property
     def backends(self) -> tuple[str, ...]:
@@ -60,11 +62,12 @@ class Catalogue:
         return bool(self._index.get((_public(version), "cpu"), {}).get("complete"))
 
     def pypi_build(self, version: str, platform: Platform) -> Build:
-        known = [release for release, record in self._pypi.items() if platform.key in record["wheels"]]
+        wheels = {release: record["wheels"].get(platform.key) for release, record in self._pypi.items()}
+        known = [release for release, wheel in wheels.items() if wheel and _has_archs(wheel["backend"], wheel)]
         if not known:
             return Build(version, "cpu", "pypi")
         nearest = _nearest(version, known)
-        wheel = self._pypi[nearest]["wheels"][platform.key]
+        wheel = wheels[nearest] | (wheels.get(_public(version)) or {})
         return _build(version, wheel["backend"], "pypi", wheel, None if nearest == _public(version) else nearest)
 
     def index_build(self, version: str, backend: str, platform: Platform) -> Build:
@@ -73,7 +76,7 @@ class Catalogue:
         labelled = "+" in version or self.is_labelled("torch", release, backend, platform)
         name = f"{release}+{backend}" if labelled else release
         own = self._index_wheel(release, backend, platform)
-        if own is not None and (own.get("archs") or _archs_of_backend(backend) is not None):
+        if own is not None and _has_archs(backend, own):
             return _build(name, backend, "index", own, None)
         stand_in = self._stand_in(release, backend, platform)
         if stand_in is None:
@@ -142,8 +145,8 @@ class Catalogue:
             return "-".join(nightly.groups())
         if name != "torch":
             return companions().date(name, _public(version))
-        release = self.releases.get(_public(version))
-        return release.date if release else None
+        date: str | None = self._pypi.get(_public(version), {}).get("date")
+        return date
 
     def in_family(self, name: str) -> bool:
         return name in load("family.json")["members"] or self.index_only(name)
@@ -173,8 +176,7 @@ class Catalogue:
             known = [
                 version
                 for version in self.versions_of(other)
-                if (wheel := self._index_wheel(version, other, platform)) is not None
-                and (wheel.get("archs") or _archs_of_backend(other) is not None)
+                if (wheel := self._index_wheel(version, other, platform)) is not None and _has_archs(other, wheel)
             ]
             if known:
                 return _nearest(release, known), other
@@ -202,6 +204,10 @@ def _archs_of_backend(backend: str) -> str | None:
         return ""
     sdk = load("drivers.json")["rocm"]["sdk"]
     return sdk["devices"] if family_of(backend) == "rocm" and runtime_of(backend) >= numbers(sdk["since"]) else None
+
+
+def _has_archs(backend: str, wheel: Record) -> bool:
+    return "archs" in wheel or _archs_of_backend(backend) is not None
 
 
 def _build(version: str, backend: str, origin: Origin, wheel: Record, assumed_from: str | None) -> Build:
