@@ -178,6 +178,7 @@ def test_any_pip_configuration_gains_our_file_and_loses_nothing(lines, newline, 
     except configparser.Error:
         return
     entries = dict.fromkeys(pip_config.KEYS, (OURS,))
+    assert reverted(original, None, lambda text: pip_config.remove_entries(text, entries)) == original
     armed = rewritten(original, lambda text: pip_config.add_entries(text, entries))
     assert read(armed) == before | {("install", key): [*before.get(("install", key), []), OURS] for key in entries}
     assert reverted(armed, Edit.between(original, armed), str) == original

@@ -101,7 +101,11 @@ def unpack_pip(folder, version):
         import ensurepip
 
         wanted = str(next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl")))
-    subprocess.run([uv_binary(), "pip", "install", "-q", "-p", sys.executable, "--target", folder, wanted], check=True)
+    subprocess.run(
+        [uv_binary(), "pip", "install", "-q", "--compile-bytecode", "-p", sys.executable, "--target", folder, wanted],
+        check=True,
+    )
+    next(folder.glob("pip-*.dist-info")).joinpath("direct_url.json").unlink(missing_ok=True)
     return folder
 
 
@@ -145,7 +149,7 @@ class Venv:
         return log.read_text().split() if log.exists() else []
 
     def snapshot(self):
-        files = (path for path in self.project.path.rglob("*") if "__pycache__" not in path.parts)
+        files = (path for path in self.project.path.rglob("*") if not {"__pycache__", ".lock"} & set(path.parts))
         return {path: path.is_file() and not path.is_symlink() and path.read_bytes() for path in files}
 
     def seen_by(self, module):

@@ -17,6 +17,7 @@ from accelres.inputs.syntax import normalise
 from accelres.install.installers import Tool
 from accelres.model.demand import Inputs
 from accelres.workflows.applying import Manner
+from accelres.workflows.context import names
 from accelres.workflows.settings import load_settings
 from accelres.workflows.wrapping import COMMAND_LINE, Request
 
@@ -77,8 +78,8 @@ def parse(tool: Tool, words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(program, description=description, allow_abbrev=tool == "pip")
     parser.add_argument("packages", nargs="*", metavar="PACKAGE")
 
-    def many(*names: str, dest: str, metavar: str) -> None:
-        parser.add_argument(*names, dest=dest, action="append", default=[], metavar=metavar)
+    def many(*spellings: str, dest: str, metavar: str) -> None:
+        parser.add_argument(*spellings, dest=dest, action="append", default=[], metavar=metavar)
 
     many("-r", "--requirement", "--requirements", "--requirements-from-script", dest="files", metavar="FILE")
     many("-c", "--constraint", "--constraints", dest="constraint_files", metavar="FILE")
@@ -95,7 +96,7 @@ def parse(tool: Tool, words: Sequence[str]) -> argparse.Namespace:
     many("-P", "--upgrade-package", dest="upgrades", metavar="NAME")
     many("--reinstall-package", dest="reinstalls", metavar="NAME")
     many("--no-build-isolation-package", dest="unisolated", metavar="NAME")
-    for dest, *names in (
+    for dest, *spellings in (
         ("upgrade_asked", "-U", "--upgrade"),
         ("reinstall", "--force-reinstall", "--reinstall", "-I", "--ignore-installed"),
         ("no_deps", "--no-deps", "--no-dependencies"),
@@ -109,7 +110,7 @@ def parse(tool: Tool, words: Sequence[str]) -> argparse.Namespace:
         ("break_system_packages", "--break-system-packages"),
         ("no_guard", "--no-guard"),
     ):
-        parser.add_argument(*names, dest=dest, action="store_true")
+        parser.add_argument(*spellings, dest=dest, action="store_true")
     parser.add_argument("--upgrade-strategy", choices=("only-if-needed", "eager"))
     parser.add_argument("--prerelease", metavar="allow")
     parser.add_argument("--uploaded-prior-to", metavar="DATE")
@@ -206,16 +207,10 @@ def _from_words(arguments: argparse.Namespace) -> Inputs:
             # uv lets an index carry a name: `--index name=URL`.
             collector.add_index(re.sub(r"^[\w.-]+=(?=\w+://)", "", url), kind, COMMAND_LINE)
     collector.no_index = arguments.no_index
-    collector.only_binary += _names([*arguments.wheels_only, *[":all:"] * arguments.no_build])
-    collector.no_binary += _names(arguments.sources_only)
     for words in arguments.ignored:
         collector.report(COMMAND_LINE, f"{' '.join(words)} is not honoured, since accelres chooses the versions")
-    return collector.finish()
-
-
-def _names(values: list[str]) -> list[str]:
-    names = [name.strip() for value in values for name in value.split(",")]
-    return [name if name == ":all:" else normalise(name) for name in names if name not in ("", ":none:")]
+    wheels_only = names((*arguments.wheels_only, *[":all:"] * arguments.no_build))
+    return collector.finish()._replace(only_binary=wheels_only, no_binary=names(tuple(arguments.sources_only)))
 
 
 def _merged(files: list[Inputs], words: Inputs) -> Inputs:

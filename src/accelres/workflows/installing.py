@@ -26,7 +26,7 @@ from accelres.model.target import Target
 from accelres.support.text import read_text
 from accelres.workflows.applying import Applied, Destination, Manner, apply_plan, named_in
 from accelres.workflows.context import open_index
-from accelres.workflows.settings import load_settings
+from accelres.workflows.settings import from_environment, load_settings
 
 HARDWARE = ("gpu", "driver", "cuda_compat", "rocm")
 VENV = Path(".venv")
@@ -49,7 +49,9 @@ def install_lock(
     path = candidates[0]
     if len(locks) > 1:
         pythons = {path: existing or _base_interpreter(lock) for path, lock in locks.items()}
-        path = choose_lock(locks, {path: machine_with(found) for path, found in pythons.items()}, looks_like_gpu_site())
+        is_stated = "gpu" in flags or from_environment("gpu")
+        machines = {path: machine_with(found) for path, found in pythons.items()}
+        path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site())
     lock = locks[path]
     destination = _destination(existing, lock)
     environment = destination.environment
@@ -94,7 +96,7 @@ def _this_machine(flags: Mapping[str, Any], settings: Settings) -> Target:
     """
     python = sys.executable
     stated = Settings(python=python)._replace(**{name: flags[name] for name in HARDWARE if name in flags})
-    from_variables = {name: getattr(settings, name) for name in HARDWARE if f"ACCELRES_{name.upper()}" in os.environ}
+    from_variables = {name: getattr(settings, name) for name in HARDWARE if from_environment(name)}
     if "gpu" in from_variables and "gpu" not in flags:
         with suppress(HostError):
             seen = choose_target(Settings(python=python)).target
@@ -105,11 +107,13 @@ def _this_machine(flags: Mapping[str, Any], settings: Settings) -> Target:
 
 
 def _existing_interpreter(settings: Settings, manner: Manner) -> Interpreter | None:
-    """The environment that is named or active. A Python that is merely on PATH counts only if it is a venv's."""
+    """The environment that is named or active. A Python that is merely on PATH counts only if it is a project's venv."""
     python = find_python(settings.python)
     interpreter = read_interpreter(python) if python else None
-    is_chosen = settings.python or manner.system or os.environ.get("CONDA_PREFIX")
-    return interpreter if interpreter and (is_chosen or interpreter.kind == "venv") else None
+    if not interpreter or settings.python or manner.system or any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))):
+        return interpreter
+    is_ours = interpreter.prefix == Path(sys.prefix) != VENV.absolute()
+    return interpreter if interpreter.kind == "venv" and not is_ours else None
 
 
 def _base_interpreter(lock: Lock) -> Interpreter:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from accelres.host.targeting import ChosenTarget, choose_target, looks_like_gpu_site
@@ -25,6 +25,7 @@ from accelres.model.target import Target
 from accelres.workflows.applying import Applied, Destination, Manner, apply_plan, named_in
 from accelres.workflows.context import load_knowledge, open_index
 from accelres.workflows.guarding import active_environment
+from accelres.workflows.posing import channel_of
 from accelres.workflows.solving import solve
 
 COMMAND_LINE = Place("the command line")
@@ -60,11 +61,11 @@ def install_request(request: Request, progress: Progress) -> Applied:
     if plan.changes_torch:
         _check_change(plan, request, environment, chosen)
         findings += chosen.findings
-    if settings.require_hashes:
-        _check_hashes(plan, request.inputs)
+    _check_hashes(plan, request)
+    settings = settings._replace(torch_channel=channel_of(request.inputs, settings))
     with open_index(settings, lock.target, progress, request.inputs, ambient=True) as index:
         applied = apply_plan(plan, lock, Destination(environment), index, Mirrors(), settings, manner, progress)
-    return applied._replace(findings=tuple(dict.fromkeys((*request.inputs.findings, *findings, *applied.findings))))
+    return applied._replace(findings=tuple(dict.fromkeys((*findings, *applied.findings))))
 
 
 def _target(settings: Settings, environment: Environment) -> ChosenTarget:
@@ -192,9 +193,7 @@ def _read_directly(inputs: Inputs, settings: Settings, target: Target, progress:
                 found = read_direct(
                     demand.direct, index, target, cache_dir=options.cache_dir, offline=options.offline, name=demand.name
                 )
-                files = (found.file,) if found.file else ()
-                if found.file and demand.hashes and index.sha256(found.file) not in demand.hashes:
-                    raise RefusalError(f"{demand} has none of the listed hashes", "check the file", demand.place)
+                files = (found.file._replace(sha256=index.sha256(found.file)),) if found.file else ()
                 packages.append(LockedPackage(found.metadata.name, found.metadata.version, files, direct=found.direct))
     return packages
 
@@ -224,9 +223,10 @@ def _check_change(plan: Plan, request: Request, environment: Environment, chosen
         raise InputError(f"no GPU is visible, yet {sign}, so a CPU build of torch is probably not what you want", hint)
 
 
-def _check_hashes(plan: Plan, inputs: Inputs) -> None:
-    hashed: Collection[str] = {demand.name for demand in inputs.requirements if demand.hashes}
-    if bare := [change.package.name for change in plan.install if change.package.name not in hashed]:
-        raise RefusalError(
-            f"--require-hashes is set, and no hash is given for {', '.join(bare)}", "list each with --hash"
-        )
+def _check_hashes(plan: Plan, request: Request) -> None:
+    allowed = {demand.name: demand.hashes for demand in request.inputs.requirements if demand.hashes}
+    for package in (change.package for change in plan.install):
+        if package.name not in allowed and request.settings.require_hashes:
+            raise RefusalError(f"--require-hashes is set, and {package.name} has no hash", "list it with --hash")
+        if package.name in allowed and package.files and package.files[0].sha256 not in allowed[package.name]:
+            raise RefusalError(f"{package.files[0].filename} has none of the listed hashes", "find out why it differs")

@@ -32,6 +32,8 @@ def add_entries(text: str, entries: Mapping[str, Sequence[str]]) -> str:
 
 
 def remove_entries(text: str, entries: Mapping[str, Sequence[str]]) -> str:
+    if not any(map(is_guard_file, text.split())):
+        return text
     for key in KEYS:
 
         def without_ours(setting: re.Match[str], added: Sequence[str] = entries.get(key, ())) -> str:
