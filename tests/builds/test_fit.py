@@ -150,7 +150,7 @@ def test_one_cause_has_one_wording_so_that_ranges_fold():
 
 @pytest.mark.parametrize("gpu", ["sm_90", "gfx942", "xpu"])
 def test_a_gpu_and_a_cpu_build_never_fit_each_other(gpu):
-    assert "CPU build" in fit(Build("2.8.0+cpu", "cpu", "index"), machine(gpu)).misfit
+    assert "built for CPU" in fit(Build("2.8.0+cpu", "cpu", "index"), machine(gpu)).misfit
     assert "no GPU" in fit(fitting_builds(machine(gpu))[0], machine()).misfit
 
 

@@ -119,7 +119,7 @@ def test_a_required_project_brings_its_requirements(project, found):
     [
         ('gpu = "rtx5090"', "torch==2.6.0", ["profile cluster", "sm_120", "2.7.0"]),
         ('gpu = "a100"\ndriver = "535.104.05"', "torch>=2.15", ["driver 580"]),
-        ('gpu = "mi250"', "torch==2.5.1+cu121", ["CUDA build"]),
+        ('gpu = "mi250"', "torch==2.5.1+cu121", ["built for CUDA"]),
         ('gpu = "mi300x"', "vllm==0.10.2", ["vllm-backend", "ROCm"]),
         ('gpu = "h100"\npython-version = "3.13"', "torch==2.3.1", ["Python 3.13"]),
         ('gpu = "v100"\ntorch-backend = "pypi"', "torch>=2.11", ["sm_70"]),

@@ -33,7 +33,7 @@ def mismatch(name: str, companion: Companion, build: Build) -> str | None:
     """Why the wheel fails beside this backend, completing "vllm 0.20.0 ...". The torch range is not tested."""
     if companion.family and companion.family != build.family:
         own, other = FAMILY_NAMES[companion.family], FAMILY_NAMES[build.family]
-        return f"is built for {own} only, and does not work with torch for {other}"
+        return f"is built for {own} only, not for {other}"
     if build.origin == "pypi" and build.assumed_from:
         return None  # Its CUDA version and ABI are a neighbour's, and prove nothing.
     if companion.libraries and (reason := _library_mismatch(companion, build)):

@@ -52,9 +52,8 @@ def wanted_family(target: Target) -> Family:
 
 def fit(build: Build, target: Target) -> Fit:
     if build.family != wanted_family(target):
-        article = "an" if build.family == "xpu" else "a"
-        instead = f"which cannot use the {target.gpus[0]}" if target.gpus else "and the target has no GPU"
-        return Fit(f"is {article} {FAMILY_NAMES[build.family]} build, {instead}")
+        instead = f"cannot use the {target.gpus[0]}" if target.gpus else "the target has no GPU"
+        return Fit(f"is built for {FAMILY_NAMES[build.family]}, and {instead}")
     if target.vendor == "apple" and target.platform.system != "macos":
         return Fit("can use an Apple GPU only on macOS")
     verdict = Fit()
