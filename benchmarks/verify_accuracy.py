@@ -75,7 +75,7 @@ def verify(work: Path, pins: Path, python: str) -> dict:
 
 def real_failures(work: Path, pins: Path, python: str) -> dict[str, str]:
     """The traceback of each top-level import that fails."""
-    saved, environment, log = pins.with_suffix(".json"), work / f"{pins.stem}.venv", pins.with_suffix(".log")
+    saved, environment, log = pins.with_suffix(".json"), work / "venv", pins.with_suffix(".log")
     if not saved.exists():
         uv(work, "venv", "--clear", "--python", python, environment)
         executable = environment / "bin" / "python"
@@ -85,7 +85,18 @@ def real_failures(work: Path, pins: Path, python: str) -> dict[str, str]:
         alone = [entry for each in packages if each not in with_torch for entry in each.entries]
         beside_torch = [entry for each in with_torch for entry in each.entries]
         log.write_text("")
-        command = [executable, "-c", IMPORT_EACH, log, *alone, "--with-torch", *beside_torch]
+        # Every stack is installed at one path, so that bytecode compiled for one serves the next.
+        command = [
+            executable,
+            "-X",
+            f"pycache_prefix={work / 'bytecode'}",
+            "-c",
+            IMPORT_EACH,
+            log,
+            *alone,
+            "--with-torch",
+            *beside_torch,
+        ]
         subprocess.run(command, cwd=environment, stdin=subprocess.DEVNULL, capture_output=True, check=True)
         failures = dict(map(json.loads, log.read_text().splitlines()))
         saved.write_text(json.dumps({"imports": len(alone + beside_torch), "failures": failures}, indent=1))
@@ -124,6 +135,7 @@ def main() -> int:
     parser.add_argument("--traps", action="store_true", help="verify the known traps instead; installs nothing")
     arguments = parser.parse_args()
     work = arguments.work.resolve()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     work.mkdir(parents=True, exist_ok=True)
     stacks = read_toml(Path(__file__).with_name("verify_stacks.toml"))["trap" if arguments.traps else "stack"]
     unconfirmed = 0

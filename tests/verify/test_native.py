@@ -87,7 +87,7 @@ def test_kernels_that_are_loaded_late_are_still_an_error():
     assert [fault.is_error for fault in verify_packages(site_of(late, torch()), ["ext"]).breaks] == [True]
 
 
-def test_one_fitting_variant_is_enough():
+def test_numbered_variants_are_left_alone():
     variants = {"ext/op8.so": shared_library(LINKED, [KEPT]), "ext/op9.so": shared_library(LINKED, [GONE])}
     assert verify_packages(site_of(extension(init="", more=variants), torch())).breaks == ()
 

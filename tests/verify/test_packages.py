@@ -202,7 +202,7 @@ def test_an_outline_keeps_every_statement_on_its_line(name):
     source = Path(importlib.util.find_spec(name).origin).read_bytes()
     outline, whole = Outline.of(source), ast.parse(source).body
     assert len(outline.packed[0]) < len(source) / 2
-    assert [(type(node), node.lineno) for node in outline.body] == [(type(node), node.lineno) for node in whole]
-    for cut, full in zip(outline.body, whole, strict=True):
+    assert [(type(node), node.lineno) for node in outline.parse()] == [(type(node), node.lineno) for node in whole]
+    for cut, full in zip(outline.parse(), whole, strict=True):
         if isinstance(cut, ast.FunctionDef) and (body := outline.function_body(cut)):
             assert list(map(ast.dump, body)) == list(map(ast.dump, full.body))

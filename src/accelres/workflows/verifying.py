@@ -14,6 +14,7 @@ from accelres.analysis.verify.report import Break, Coverage, Report
 from accelres.analysis.verify.wording import finding_of, learned_finding
 from accelres.index.cache import Cache
 from accelres.model.demand import Inputs
+from accelres.model.errors import ConflictError
 from accelres.model.finding import Finding
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
@@ -54,7 +55,12 @@ def lock_until_clean(
     """Solve, verify, learn and solve again. An error among the findings is a break that no rule could cure."""
     rules = list(learned)
     for round_number in range(1, MAX_ROUNDS + 1):
-        lock = solve_with(tuple(rules))._replace(learned=tuple(rules))
+        try:
+            lock = solve_with(tuple(rules))._replace(learned=tuple(rules))
+        except ConflictError as conflict:
+            reasons = [f"verification found that {rule.reason}" for rule in rules[len(learned) :]]
+            conflict.hint = "\n".join(filter(None, [*reasons, conflict.hint])) or None
+            raise
         with _index_of(lock, settings, progress) as index:
             verification = _Verification(lock, index, progress)
             breaks = _heeded(verification.report(), settings.ignore_rule)
@@ -184,8 +190,13 @@ def _index_of(lock: Lock, settings: Settings, progress: Progress) -> Iterator[Pa
 
 
 def _heeded(report: Report, ignored: Sequence[str]) -> list[Break]:
-    kept = [fault for fault in report.breaks if f"verify-{fault.kind}" not in ignored]
+    kept = [fault for fault in report.breaks if not {f"verify-{fault.kind}", _learned_id(fault)} & set(ignored)]
     return sorted(kept, key=lambda fault: not fault.is_error)
+
+
+def _learned_id(fault: Break) -> str:
+    """The id under which the resolver would enforce what this break teaches."""
+    return f"verified-{fault.importer}-{fault.provider or fault.importer}"
 
 
 def _load_report(cache: Cache, key: str) -> Report | None:

@@ -91,9 +91,9 @@ class Caller(Evaluator):
         for value in (*arguments, callee.receiver if isinstance(callee, Method) else None):
             self.containers.blur(value)
             if isinstance(value, Namespace):
-                value.module.open = True
+                value.module.open = value.module.has_hidden_modules = True
             elif isinstance(value, Module) and value.owner is frame.module.owner:
-                value.open = True
+                value.open = value.has_hidden_modules = True
         return frame.doubt()
 
     def _call_method(self, method: Method, arguments: list[Value], frame: Frame) -> Value:

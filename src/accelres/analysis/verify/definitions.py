@@ -104,7 +104,8 @@ class Binder(Caller):
         defaults = {each.arg: self.evaluate(default, frame) for each, default in with_defaults if default}
         parameters = [*positional, *signature.kwonlyargs, signature.vararg, signature.kwarg]
         self._annotations([*(each.annotation for each in parameters if each), node.returns], frame)
-        value = Function(node, frame, defaults) if isinstance(node, ast.FunctionDef) else UNKNOWN
+        is_method = frame.parent is not None and not frame.is_call
+        value = Function(node, frame, defaults) if isinstance(node, ast.FunctionDef) and not is_method else UNKNOWN
         for decorator in reversed(decorators):
             value = self.call(decorator, [value], {}, frame)
         frame.bind(node.name, value)

@@ -16,7 +16,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 READERS = 12
-SUMMARY_KIND = "verify-summary-1"
+SUMMARY_KIND = "verify-summary-3"
 BATCH_BYTES = 3 * 2**20
 """Source fetched along with a module that is needed: one request for its neighbours is cheaper than one each."""
 

@@ -56,8 +56,9 @@ class Interpreter(Binder):
 
     def run_module(self, module: Module) -> None:
         assert module.outline is not None
-        body = module.outline.body
+        body = module.outline.parse()
         module.open |= body is None or module.outline.writes_globals
+        module.has_hidden_modules |= body is None or module.outline.writes_globals
         frame = Frame(module)
         outer = self.fuel, self.call_depth
         module.running, self.call_depth = True, 0

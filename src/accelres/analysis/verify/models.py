@@ -100,7 +100,7 @@ def _relative_to_package(arguments: list[Value], keywords: dict[str, Value]) -> 
         return None
     if not name.startswith("."):
         return name
-    return package + name if isinstance(package, str) and not name.startswith("..") else None
+    return (package + name).rstrip(".") if isinstance(package, str) and not name.startswith("..") else None
 
 
 def _import_module(system: NameLookup, frame: Frame, arguments: list[Value], keywords: dict[str, Value]) -> Value:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 
@@ -106,12 +105,9 @@ class ModuleSystem(ABC):
 
     def is_patched_in(self, dotted: str) -> bool:
         """Whether any code that was read, even code that was not followed, looks like it supplies this name."""
-        holder, _, name = dotted.rpartition(".")
-        assigned = rf"\b{re.escape(holder.rpartition('.')[2])}\.{re.escape(name)} *=[^=]|" if holder else ""
-        set_by_name = rf"""setattr\(\s*[\w.]*{re.escape(holder.rpartition(".")[2])},\s*["']{re.escape(name)}["']"""
-        pattern = re.compile(rf"""{assigned}{set_by_name}|modules\[["']{re.escape(dotted)}["']\] *=[^=]""")
+        name = dotted.rpartition(".")[2]
         outlines = (each.outline for each in self.modules.values() if isinstance(each, Module) and each.outline)
-        return any(name in (source := outline.source) and pattern.search(source) for outline in outlines)
+        return any(name in outline.patched_names for outline in outlines)
 
     def _load(self, name: str) -> Module | None:
         found = self.site.find(name)
@@ -147,7 +143,7 @@ class ModuleSystem(ABC):
 
     def _not_found(self, name: str, parent: Module | None, frame: Frame) -> Value:
         fault = self.missing_submodule(name, parent, frame) if parent else self._missing_package(name, frame)
-        if fault is None or (not self.guards and self.is_patched_in(name)):
+        if fault is None or (fault.provider and not self.guards and self.is_patched_in(name)):
             self.count(frame, name, checked=False)
             return frame.doubt()
         self.count(frame, name, checked=True)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 import re
+import threading
 from collections.abc import Iterator
 
 from accelres.analysis.verify.distribution import Distribution
@@ -11,6 +13,7 @@ from accelres.analysis.verify.elf import Library, read_library
 from accelres.analysis.verify.report import Break
 from accelres.analysis.verify.site import Site
 from accelres.analysis.verify.stubs import words_in
+from accelres.model.errors import AccelresError
 from accelres.model.progress import Progress
 
 MAX_IDLE_BYTES = 32 * 2**20
@@ -33,31 +36,47 @@ class NativeCheck:
         self._progress = progress
         self._torch = site.distributions.get("torch")
         self._verdicts: dict[tuple[str, str], Break | None] = {}
+        self._reading_ahead: threading.Thread | None = None
         self.checked = 0
         self.pinned = 0
+
+    def read_ahead(self) -> None:
+        """Start on torch's exports beside the analysis of Python code, if some extension is likely to need them."""
+        torch = self._torch
+        if not torch or not self._has_libraries(torch):
+            return
+        others = (each for each in self._site.distributions.values() if each is not torch and not self._is_pinned(each))
+        if any("torch" in path and path.endswith(".so") for each in others for path in each.paths):
+            self._reading_ahead = threading.Thread(target=self._read_torch, args=(torch,), daemon=True)
+            self._reading_ahead.start()
+
+    def _read_torch(self, torch: Distribution) -> None:
+        with contextlib.suppress(AccelresError, OSError, RuntimeError):  # Whoever needs them will meet it again.
+            for path in _torch_libraries(torch):
+                if not _GPU_LIBRARY.search(path):
+                    self._library(torch, path)
 
     def load(self, owner: Distribution, path: str, *, imports_torch: bool) -> Break | None:
         """What stops this library from loading, if that can be told."""
         if not self._torch or owner is self._torch or not self._has_libraries(self._torch) or path.endswith(".pyd"):
             return None
-        requirements = [line for line in owner.requirements if _REQUIRES_TORCH.match(line) and "extra" not in line]
-        if not (imports_torch or requirements):
+        if not (imports_torch or _torch_requirements(owner)):
             return None
         if (owner.name, path) not in self._verdicts:
-            pinned = any(self._pins_this_build(owner, line) for line in requirements)
+            pinned = self._is_pinned(owner)
             self.pinned += pinned
             self._verdicts[owner.name, path] = None if pinned else self._examine(owner, path)
         return self._verdicts[owner.name, path]
 
     def idle_breaks(self, owner: Distribution, *, imports_torch: bool) -> Iterator[Break]:
-        """Faults in libraries that no import was seen to load. One of several numbered variants is not a fault."""
+        """Faults in libraries that no import was seen to load. Numbered variants are chosen among at run time."""
         variants: dict[str, list[str]] = {}
         for path, (_, size) in owner.paths.items():
             if _SHARED.search(path) and size <= MAX_IDLE_BYTES and ".libs/" not in path:
                 variants.setdefault(re.sub(r"\d+|cpu|cuda|rocm", "", path), []).append(path)
         for paths in variants.values():
-            if all(self.load(owner, path, imports_torch=imports_torch) for path in reversed(paths)):
-                yield from filter(None, [self._verdicts[owner.name, paths[-1]]])
+            if len(paths) == 1 and (fault := self.load(owner, paths[0], imports_torch=imports_torch)):
+                yield fault
 
     def numpy_break(self) -> Break | None:
         """A binary built against NumPy 1 looks for its C API only where NumPy 2 no longer keeps it."""
@@ -71,13 +90,12 @@ class NativeCheck:
     def _has_libraries(self, torch: Distribution) -> bool:
         return "torch/lib/libc10.so" in torch.paths
 
-    def _pins_this_build(self, owner: Distribution, requirement: str) -> bool:
+    def _is_pinned(self, owner: Distribution) -> bool:
         """An unlabelled pin is met by every backend, but the wheel was built for the one that shares its own label."""
         assert self._torch is not None
-        match = _REQUIRES_TORCH.match(requirement)
         release, _, label = self._torch.version.partition("+")
-        pin = match[1] if match else None
-        return pin == self._torch.version or (pin == release and owner.version.partition("+")[2] == label)
+        pins = {match[1] for match in _torch_requirements(owner)}
+        return self._torch.version in pins or (release in pins and owner.version.partition("+")[2] == label)
 
     def _examine(self, owner: Distribution, path: str) -> Break | None:
         assert self._torch is not None
@@ -131,11 +149,12 @@ class NativeCheck:
         return f"torch/lib/libc10_{kind}.so" not in self._torch.paths
 
     def _not_in_torch(self, wanted: set[str]) -> set[str]:
-        """Reads torch's libraries smallest first, and the vast GPU ones only while an answer could depend on them."""
+        """torch's vast GPU libraries are read only while the answer could depend on them."""
         torch = self._torch
         assert torch is not None
-        paths = [path for path in torch.paths if _TORCH_LIBRARY.fullmatch(path.removeprefix("torch/lib/"))]
-        for path in sorted(paths, key=lambda path: (bool(_GPU_LIBRARY.search(path)), torch.paths[path][1])):
+        if self._reading_ahead:
+            self._reading_ahead.join()
+        for path in _torch_libraries(torch):
             settled = set(filter(_NEVER_IN_GPU_LIBRARY.match, wanted))
             if not wanted or (settled and _GPU_LIBRARY.search(path)):
                 return settled
@@ -162,3 +181,13 @@ class NativeCheck:
             for chunk in owner.stream(path):
                 advance(len(chunk))
                 yield chunk
+
+
+def _torch_requirements(owner: Distribution) -> list[re.Match[str]]:
+    return [match for line in owner.requirements if "extra" not in line and (match := _REQUIRES_TORCH.match(line))]
+
+
+def _torch_libraries(torch: Distribution) -> list[str]:
+    """Cheapest to read first."""
+    paths = [path for path in torch.paths if _TORCH_LIBRARY.fullmatch(path.removeprefix("torch/lib/"))]
+    return sorted(paths, key=lambda path: (bool(_GPU_LIBRARY.search(path)), torch.paths[path][1]))

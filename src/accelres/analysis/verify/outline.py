@@ -10,7 +10,8 @@ import ast
 import re
 import warnings
 import zlib
-from functools import cached_property
+
+from accelres.analysis.verify.memo import lazy
 
 Packed = tuple[str, dict[int, int], bool, tuple[str, ...], bytes]
 
@@ -20,9 +21,17 @@ _UP_TO_LONG_STRING = re.compile(
     r"""("{3}[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"{3}|'{3}[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'{3})?""",
     re.DOTALL,
 )
-_FUNCTION = re.compile(r"(?m)^([ \t]*)(?:async )?def (\w+).*\n(?:(?:\1[ \t)].*|[ \t]*(?:#.*)?)\n)*")
+_FUNCTION = re.compile(r"\n([ \t]*)(?:async )?def (\w+).*(?:\n(?:\1[ \t)].*|[ \t]*(?:#.*|$)))*", re.MULTILINE)
+_METHOD = re.compile(r"\(\s*(?:self|cls)\b")
+_ATTRIBUTE = re.compile(r"\.[A-Za-z_]")
+_DEFAULT_WITH_ATTRIBUTE = re.compile(r"=[^,\n]*\.[A-Za-z_]")
 _HEADER_END = re.compile(r":[ \t]*(?:#.*)?\n")
 _GLOBAL = re.compile(r"global ([\w, ]+)")
+_PATCHES = (
+    re.compile(r"\.(?<!\bself\.)(?<!\bcls\.)(\w+) ?=[^=]"),
+    re.compile(r"""setattr\(\s*(?!self\b)[\w.]+,\s*["'](\w+)"""),
+    re.compile(r"""modules\[["'][\w.]*?(\w+)["']\] *=[^=]"""),
+)
 _WRITES_GLOBALS = re.compile(r"globals\(\)(?!\.get|\.keys|\.items|\[[^\n=]*\n|:)|exec\(|modules\[__name__\]")
 
 
@@ -44,9 +53,14 @@ class Outline:
     def source(self) -> str:
         return zlib.decompress(self._compressed).decode()
 
-    @cached_property
-    def body(self) -> list[ast.stmt] | None:
-        """None if this Python cannot parse the module."""
+    @lazy
+    def patched_names(self) -> set[str]:
+        """Names that any of its code sets on something else."""
+        source = self.source
+        return {name for pattern in _PATCHES for name in pattern.findall(source)}
+
+    def parse(self) -> list[ast.stmt] | None:
+        """None if this Python cannot. The tree is not kept: those of a large lock would fill a gigabyte."""
         tree = _parse(self._text)
         if tree is None:
             self._ends = {}
@@ -85,11 +99,12 @@ def _parse(text: str) -> ast.Module | None:
 
 def _cut(source: str) -> tuple[str, dict[int, int], bool]:
     """The text with every line in its old place, each cut function's last line, and whether one writes globals."""
-    text = _UP_TO_LONG_STRING.sub(_join_lines, source)
+    text = "\n" + _UP_TO_LONG_STRING.sub(_join_lines, source)
+    evaluated = _DEFAULT_WITH_ATTRIBUTE if "\nfrom __future__ import annotations" in text else _ATTRIBUTE
     pieces: list[str] = []
     ends: dict[int, int] = {}
     writes_globals = False
-    position, line = 0, 1
+    position, line = 0, 0
     for function in _FUNCTION.finditer(text):
         block = function[0]
         if function[2] not in ("__getattr__", "__dir__") and _may_write_globals(block):
@@ -97,14 +112,16 @@ def _cut(source: str) -> tuple[str, dict[int, int], bool]:
         header = _header(block)
         if header is None:
             continue
+        if _METHOD.match(text, function.end(2)) and not evaluated.search(header):
+            header = f"\n{function[1]}def {function[2]}():"  # Methods are never called, and this one uses no module.
         before = text[position : function.start()]
         line += _lines(before)
         length = _lines(block)
-        ends[line] = line + length - 1
+        ends[line + 1] = line + length
         pieces += (before, header, " ...", "\n" * (length - _lines(header)))
         position, line = function.end(), line + length
     pieces.append(text[position:])
-    return "".join(pieces).replace(_JOINED, "\n"), ends, writes_globals
+    return "".join(pieces)[1:].replace(_JOINED, "\n"), ends, writes_globals
 
 
 def _join_lines(match: re.Match[str]) -> str:

@@ -40,6 +40,7 @@ def verify_packages(
 ) -> Report:
     """`requested` are the packages that the user named: their on-demand modules are tried too."""
     native = NativeCheck(site, progress)
+    native.read_ahead()
     interpreter = Interpreter(site, native)
     interpreter.on_module = lambda module: progress.status(f"following {module.name}")
     # What the user named goes first, so that a break is reported as their import meets it.
@@ -78,7 +79,7 @@ def deep_analysis(site: Site) -> Iterator[None]:
     """Room for long chains of imports; what was read is kept, even if the analysis is interrupted."""
     limit, collecting = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    gc.disable()  # Syntax trees are millions of objects that all stay alive, so collecting only costs time.
+    gc.disable()  # Syntax trees are millions of objects without cycles, so looking for cycles only costs time.
     try:
         yield
     finally:
