@@ -49,6 +49,12 @@ def test_tool_output_however_it_was_pasted(name, line):
     ("text", "reading"),
     [
         ("NVIDIA L4, 535.54.03, 8.9", Reading("nvidia", ("NVIDIA L4",), ("8.9",), driver="535.54.03")),
+        ('"Name";"Driver Version"\n;\n"Tesla T4";"535.54.03"', Reading("nvidia", ("Tesla T4",), driver="535.54.03")),
+        (
+            "name, driver_version, compute_cap\nTesla T4, [N/A], 7.5\nCuda compilation tools, release 12.4, V12.4.1",
+            Reading("nvidia", ("Tesla T4",), ("7.5",), toolkit_cuda="12.4", toolkit_cuda_full="12.4.1"),
+        ),
+        ("==NVSMI LOG==\n    Product Name    : NVIDIA L4", Reading("nvidia", ("NVIDIA L4",))),
         ("GPU 0: Tesla T4 (UUID: GPU-0)", Reading("nvidia", ("Tesla T4",))),
         ("NVIDIA-SMI version : 550.1\nDRIVER version : 560.35.03", Reading("nvidia", driver="560.35.03")),
         (

@@ -108,7 +108,7 @@ class _SavedProfile(NamedTuple):
 
     def _field(self, name: str, value: object) -> dict[str, Any]:
         if name == "profile_version":
-            if value != PROFILE_VERSION:
+            if str(value) != str(PROFILE_VERSION):
                 raise InputError(f"this accelres reads version {PROFILE_VERSION}, not {value!r}", "upgrade accelres")
             return {}
         if name in ("gpus", "gpu"):

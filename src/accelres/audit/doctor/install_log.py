@@ -16,7 +16,9 @@ from accelres.model.finding import Finding
 _REMOVED = rf"(?:Found existing installation: torch |[Uu]ninstall(?:ing|ed) torch-)({VERSION})"
 _REMOVED_BY_UV = rf"^- torch==({VERSION})"
 _WANTED_BY = rf"Collecting (torch[=<>~!]\S*) \(from ({NAME})"
-_LEFT_BROKEN = rf"({NAME}) ({VERSION}) (?:requires|has requirement) (({NAME})[=<>~!].*?), but you have \S+ ({VERSION})"
+_LEFT_BROKEN = (
+    rf"(?<!\S)({NAME}) ({VERSION}) (?:requires|has requirement) (({NAME})[=<>~!].*?), but you have \S+ ({VERSION})"
+)
 _BACKTRACKING = rf"pip is looking at multiple versions of ({NAME})"
 _SDIST = rf"(?:Downloading|Using cached) (?:\S*/)?({NAME})-({VERSION})\.tar\.gz"
 _ISOLATED_BUILD = r"pip-build-env|Getting requirements to build|The build backend returned an error|in get_requires_for"

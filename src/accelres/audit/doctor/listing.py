@@ -15,7 +15,7 @@ from accelres.knowledge.matching import parse_version
 NAME = r"[A-Za-z0-9][\w.-]{0,100}(?<![.-])"
 VERSION = r"\d[\w.!+]{0,100}(?<![.])"
 _PIN = re.compile(rf"(?<![^\s,'\"\[\]`])({NAME})(?:\[[\w,.-]*\])?(?: ?===? ?({VERSION})(?![\w.]*\*)| @ (\S+))")
-_AROUND_A_PIN = re.compile(r"[\s`+*,'\"\\-]*(?:\[pip3?\])?\s*(?:[#;(].*)?")
+_AROUND_A_PIN = re.compile(r"[\s`+*,'\"\\-]*(?:\[pip3?\]\s*)?(?:[#;(].*)?")
 _REQUEST = re.compile(r"(?i)\b(?:install|requires?|depends|collecting|satisfies|found for)\s")
 _CONDA_ROW = re.compile(rf"(?:\[conda\] |- )?({NAME})(?: +|=)({VERSION})(?:(?: +|=)([\w.<>]+)(?: +\S+)?)?")
 _PIP_ROW = re.compile(rf"(?<!\S)({NAME})[ \t|]+v?({VERSION})(?!\S)")

@@ -43,17 +43,14 @@ def read_smi(text: str) -> Reading:
 
 def read_smi_query(text: str) -> Reading:
     """`--query-gpu=... --format=csv`: columns by their header, or by their shape under `noheader`."""
-    rows = [[cell.strip() for cell in line.split(",")] for line in text.splitlines() if line]
-    start = next((at for at, row in enumerate(rows) if {"name", "gpu_name", "compute_cap"} & set(row)), None)
+    rows = [[cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in text.splitlines() if line]
+    start = next((at for at, row in enumerate(rows) if {"name", "compute_cap"} & set(map(_column, row))), None)
     if start is None:
         records = [record for row in rows if len(row) > 1 and (record := _by_shape(row))]
     else:
-        header = [column.removeprefix("gpu_") for column in rows[start]]
-        records = []
-        for row in rows[start + 1 :]:
-            if len(row) != len(header):
-                break
-            records.append(dict(zip(header, row, strict=True)))
+        header = [_column(cell) for cell in rows[start]]
+        as_wide = (dict(zip(header, row, strict=True)) for row in rows[start + 1 :] if len(row) == len(header))
+        records = list(filter(_describes_a_gpu, as_wide))
     capabilities = tuple(first(rf"^({_CAPABILITY})$", record.get("compute_cap", "")) or "" for record in records)
     names = tuple(record["name"] for record in records if "name" in record)
     if not any(capabilities) and not any(re.search(r"\d|nvgpu|TITAN|Thor", name) for name in names):
@@ -64,6 +61,17 @@ def read_smi_query(text: str) -> Reading:
         compute_caps=capabilities if any(capabilities) else (),
         driver=first(rf"^({DRIVER})$", records[0].get("driver_version") or records[0].get("kmd_version", "")),
     )
+
+
+def _column(heading: str) -> str:
+    return heading.lower().replace(" ", "_").removeprefix("gpu_")
+
+
+def _describes_a_gpu(record: dict[str, str]) -> bool:
+    """Another tool's line, pasted below the table, may have as many commas."""
+    figures = (record[column] for column in ("driver_version", "compute_cap") if column in record)
+    is_named = re.search(r"\w", record.get("name", "") + record.get("compute_cap", ""))
+    return bool(is_named) and all(re.fullmatch(r"[\d.]*|\[.*\]|N/A", figure) for figure in figures)
 
 
 def _by_shape(row: list[str]) -> dict[str, str]:
