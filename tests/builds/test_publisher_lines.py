@@ -30,8 +30,9 @@ def test_a_cuda_12_wheel_gets_a_cuda_12_torch(project):
     project.run("check --strict").expect(0)
 
 
-def test_a_rocm_wheel_gets_a_rocm_torch(project):
-    publisher = [Wheel("vllm", "0.15.0+rocm700", ["torch==2.9.1"])]
+def test_a_rocm_index_supplies_its_own_torch_too(project):
+    own_torch = Wheel("torch", "2.9.1+git8907517", files=torch_wheel("2.9.1", "rocm7.0").files)
+    publisher = [Wheel("vllm", "0.15.0+rocm700", ["torch==2.9.1+git8907517"]), own_torch]
     default = [torch_wheel("2.9.1", "cu128", labelled=False), Wheel("vllm", "0.15.0", ["torch==2.9.1"])]
     served = {"simple": default, "rocm/0.15.0/rocm700": publisher, **folders(versions=("2.9.1",), dependencies=False)}
     with serve(served) as server:
@@ -39,5 +40,5 @@ def test_a_rocm_wheel_gets_a_rocm_torch(project):
         lines = offered("0.15.0", Gpu("amd", "gfx942"), rocm="7.0")
         project.write("requirements.in", re.sub(r"https://[^/]+", server.url, lines))
         project.run(f"lock --gpu mi300x --rocm 7.0 {OPTIONS} --torch-index-url {server.url}/whl").expect(0)
-    assert project.pins == {"vllm": "0.15.0+rocm700", "torch": "2.9.1+rocm6.4", "pytorch-triton-rocm": "3.5.1"}
+    assert project.pins == {"vllm": "0.15.0+rocm700", "torch": "2.9.1+git8907517"}
     project.run("check --strict").expect(0)

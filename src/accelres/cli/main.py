@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import importlib
 import os
@@ -38,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     # A command is short and allocates millions of small objects, nearly none in cycles.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         code = _dispatch(words)
         sys.stdout.flush()

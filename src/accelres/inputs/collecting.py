@@ -81,12 +81,13 @@ class Collector:
         if not index:
             return False
         if index.backend:
-            self.hints.add_index(index, BackendHint(index.backend, place, index.channel, marker))
+            mirror = index.root if index.is_mirror and index.root else None
+            self.hints.add_index(index, BackendHint(index.backend, place, index.channel, marker, mirror=mirror))
         elif index.channel != "stable":
             self.report(place, f"{url} names no backend and is not used", f"pass --torch-channel {index.channel}")
         elif not re.search(r"/whl(/torch\w*(\.html)?)?/*$", url):
             self.report(place, f"{url} is no backend's index and is not used", "pass --torch-backend")
-        if index.is_mirror:
+        if index.is_mirror and not (index.backend and index.root):
             cause = f"{url} is read as a mirror of the PyTorch index: it names a backend, and is not searched"
             self.report(place, cause, f"to fetch torch from it, pass --torch-index-url {index.root or 'ROOT'}", "note")
         return True

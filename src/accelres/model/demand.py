@@ -40,6 +40,8 @@ class BackendHint(NamedTuple):
     channel: str = "stable"
     marker: str | None = None
     cxx11_abi: bool | None = None
+    mirror: str | None = None
+    """The root of the PyTorch index, if the input names a mirror of it."""
 
 
 class DeclaredMetadata(NamedTuple):

@@ -49,8 +49,9 @@ class BuildDomain(Domain):
         self._listing = source.listing("torch")
         self._on_pypi = {version: position for position, version in enumerate(self._listing.versions)}
         self._backends = wanted_backends(problem)
+        self._labelled = self._labelled_builds()
         seen = self._seen_on_index()
-        releases = sorted({*self._stable_releases(), *seen}, key=parse_version, reverse=True)
+        releases = sorted({*self._listed_releases(), *seen}, key=parse_version, reverse=True)
         self.builds = [build for release in releases for build in self._builds_of(release, seen.get(release, []))]
         flags = [self._flags(build) for build in self.builds]
         super().__init__("torch", [build.release for build in self.builds], flags, list(map(self._date, self.builds)))
@@ -74,7 +75,7 @@ class BuildDomain(Domain):
 
     def choose(self, position: int, torch: Build | None) -> Choice:
         build = self.builds[position]
-        if build.origin == "pypi":
+        if build.origin != "index":
             files = self._listing.files(self._on_pypi[build.version])
             choice = Choice(build.version, self._source.metadata("torch", build.version, files[0]), files)
         else:
@@ -84,8 +85,9 @@ class BuildDomain(Domain):
             if published is None:
                 return self._index.catalogued_torch(build)
             choice = self._index.choose("torch", build.backend, published[build.release])
-        if self._is_newer_than_catalogue(build):
+        if self._is_beyond_catalogue(build):
             build = self._reader.torch_build(choice.files[0], choice.version, build.origin) or build
+            build = build._replace(version=self.builds[position].version)
             if misfit := fit(build, self._problem.target).misfit:
                 raise UnavailableError(bit(position), misfit)
             if build.backend != self.builds[position].backend:
@@ -110,10 +112,25 @@ class BuildDomain(Domain):
             where = "in the catalogue" if published is None else "on the PyTorch index"
             raise UnavailableError(missing, f"has no wheel {where} for Python {target.python} on {target.platform.key}")
 
-    def _stable_releases(self) -> Iterator[str]:
+    def _listed_releases(self) -> Iterator[str]:
+        yield from self._labelled
         if self._problem.channel == "stable":
             yield from (version for version in self._listing.versions if "+" not in version)
             yield from (release for release in catalogue().releases if self._index.is_in_time("torch", release))
+
+    def _labelled_builds(self) -> dict[str, list[Build]]:
+        """Builds on the user's own indexes: a wheelhouse's `+cu121`, or a publisher's `+git8907517`."""
+        found: dict[str, list[Build]] = {}
+        for position, version in enumerate(self._listing.versions):
+            release, _, label = version.partition("+")
+            if not (label and self._listing.flags[position] & HAS_WHEEL):
+                continue
+            if is_backend(label):
+                known = catalogue().index_build(version, label, self._problem.target.platform)
+                found.setdefault(release, []).append(known._replace(origin="direct"))
+            elif build := self._reader.torch_build(self._listing.files(position)[0], version, "direct"):
+                found.setdefault(release, []).append(build._replace(version=version))
+        return found
 
     def _seen_on_index(self) -> dict[str, list[str]]:
         """Pages are read up front only where nothing else names the releases."""
@@ -138,6 +155,7 @@ class BuildDomain(Domain):
             if position is not None and self._listing.flags[position] & HAS_WHEEL:
                 builds.append(known.pypi_build(release, target.platform))
             backends += [backend for backend in self._backends if self._may_exist(release, backend)]
+        builds += sorted(self._labelled.get(release, ()), key=lambda build: preference(build.backend, target))
         for backend in sorted(set(backends), key=lambda backend: preference(backend, target)):
             builds.append(known.index_build(release, backend, target.platform))
         return builds
@@ -157,12 +175,13 @@ class BuildDomain(Domain):
         age = releases.index(release) if release in known.releases else len(releases) - 1
         return age - releases.index(built[-1]) <= _RELEASES_A_BACKEND_LASTS
 
-    def _is_newer_than_catalogue(self, build: Build) -> bool:
-        newest = parse_version(next(reversed(catalogue().releases)))
-        return bool(build.assumed_from) and build.family != "cpu" and parse_version(build.release) > newest
+    def _is_beyond_catalogue(self, build: Build) -> bool:
+        oldest, *_, newest = catalogue().releases
+        is_within = parse_version(oldest) <= parse_version(build.release) <= parse_version(newest)
+        return bool(build.assumed_from) and build.family != "cpu" and not is_within
 
     def _flags(self, build: Build) -> int:
-        if build.origin == "pypi":
+        if build.origin != "index":
             return self._listing.flags[self._on_pypi[build.version]]
         return HAS_WHEEL | PRERELEASE * parse_version(build.release).is_prerelease
 

@@ -26,7 +26,7 @@ class MemberDomain(Domain):
         found = {
             version: (self._listing.flags[position], self._listing.dates[position])
             for version, position in self._on_pypi.items()
-            if problem.channel == "stable" or self._is_pure(name, version)
+            if problem.channel == "stable" or "+" in version or self._is_pure(name, version)
         }
         for version in self._index_releases(name):
             flags, date = found.get(version, (PRERELEASE * parse_version(version).is_prerelease, ""))
@@ -45,7 +45,8 @@ class MemberDomain(Domain):
     def choose(self, position: int, torch: Build | None) -> Choice:
         assert torch is not None
         version = self.versions[position]
-        if self._prefers_pypi(version, torch):
+        # A labelled wheel on the user's own index says itself what it goes with.
+        if "+" in version or self._prefers_pypi(version, torch):
             return self._from_pypi(version)
         published = self._published(torch)
         if published is None and version in self._catalogued(torch):

@@ -66,7 +66,8 @@ class Resolver:
         for known in solver.active(name):
             if known.cause and known.cause.package != name and not newer & ~known.terms[name]:
                 return [known.cause]
-        return [fact for fact in solver.why_not(name, newer) if fact.kind != "demand" or fact.specifier]
+        facts = (fact for fact in solver.why_not(name, newer) if fact.kind != "demand" or fact.specifier)
+        return [fact._replace(mask=fact.mask & newer or fact.mask) if fact.package == name else fact for fact in facts]
 
     def _run(self, assumptions: Sequence[Assumption]) -> Solution:
         while True:

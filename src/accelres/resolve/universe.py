@@ -66,11 +66,9 @@ class Universe:
             return BuildDomain(problem, self.source, self.torch_index, self.reader)
         if catalogue().index_only(name):
             return IndexOnlyDomain(name, problem, self.torch_index)
-        listing = self.source.listing(name)
-        # A publisher's own index holds its labelled builds of the family, which need no second source.
-        if catalogue().in_family(name) and not (listing.versions and all("+" in v for v in listing.versions)):
+        if catalogue().in_family(name):
             return MemberDomain(name, problem, self.source, self.torch_index)
-        return IndexDomain(name, listing, self.source, problem.installed.get(name))
+        return IndexDomain(name, self.source.listing(name), self.source, problem.installed.get(name))
 
     def _is_kept(self, name: str) -> bool:
         return self.problem.kept is not None and name in self.problem.installed and catalogue().in_family(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from accelres.index.client import PackageIndex
 from accelres.knowledge.catalogue import catalogue
@@ -28,7 +28,7 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
         yield LockedPackage(
             name,
             choice.version,
-            _allowed_files(name, choice, demands)[: 1 if direct else None],
+            _allowed_files(name, choice.version, choice.files, demands)[: 1 if direct else None],
             (*sources, *sorted({edge.parent for edge in edges if edge.parent and edge.parent != name})),
             tuple(
                 sorted({extra for edge in edges for extra in edge.dependency.extras if extra in choice.metadata.extras})
@@ -40,14 +40,16 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
         )
 
 
-def with_hashes(lock: Lock, index: PackageIndex) -> Lock:
+def with_hashes(lock: Lock, index: PackageIndex, demands: Sequence[Demand]) -> Lock:
     """Fill in the hashes that no index published. Each costs a download, so only the best file is kept then."""
     packages = []
     for package in lock.packages:
         if package.files and not package.files[0].sha256:
             best = package.files[0]
             hashed = best._replace(sha256=index.sha256(best))
-            package = package._replace(files=(hashed, *(file for file in package.files[1:] if file.sha256)))
+            files = (hashed, *(file for file in package.files[1:] if file.sha256))
+            own = [demand for demand in demands if demand.name == package.name]
+            package = package._replace(files=_allowed_files(package.name, package.version, files, own))
         packages.append(package._replace(files=tuple(file for file in package.files if file.sha256)))
     return lock._replace(packages=tuple(packages))
 
@@ -69,12 +71,11 @@ def _is_installed(name: str, choice: Choice, problem: Problem) -> bool:
     return metadata is not None and metadata.version == choice.version and choice.direct is None
 
 
-def _allowed_files(name: str, choice: Choice, demands: list[Demand]) -> tuple[DistFile, ...]:
-    files = choice.files
+def _allowed_files(name: str, version: str, files: tuple[DistFile, ...], demands: list[Demand]) -> tuple[DistFile, ...]:
     for demand in demands:
         if demand.hashes and files:
             files = tuple(file for file in files if file.sha256 in (None, *demand.hashes))
             if not files:
-                message = f"no file of {name} {choice.version} for this target has a hash that this line allows"
+                message = f"no file of {name} {version} for this target has a hash that this line allows"
                 raise RefusalError(message, "add the right hash, or remove the --hash options", demand.place)
     return files

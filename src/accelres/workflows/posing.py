@@ -21,11 +21,14 @@ from accelres.model.finding import Finding, Place
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
 from accelres.model.release import Dependency, Direct, DirectRelease, Installed, Metadata
-from accelres.model.settings import Settings
+from accelres.model.settings import PYTORCH_INDEX, Settings
 from accelres.model.target import Target
 from accelres.resolve.problem import DEFAULT_BUDGET, Problem
 from accelres.workflows.context import cache_dir, load_knowledge, names
 from accelres.workflows.settings import from_environment
+
+REVISIONS = "git-revisions"
+"""The lock option that holds the branch or tag behind each locked commit."""
 
 
 class Posed(NamedTuple):
@@ -34,11 +37,18 @@ class Posed(NamedTuple):
     nearby_bounds: tuple[TorchBound, ...]
     """From code beside a requirements file, which may have nothing to do with it: for warnings only."""
     findings: list[Finding]
+    revisions: dict[str, str]
 
 
-def channel_of(inputs: Inputs, settings: Settings) -> str:
-    named = (hint.channel for hint in inputs.backend_hints if hint.channel != "stable")
-    return next(named, "stable") if settings.torch_channel == "stable" else settings.torch_channel
+def with_named_torch_index(settings: Settings, inputs: Inputs, target: Target) -> Settings:
+    """The channel and the mirror that the input names, unless an option names another."""
+    for hint in inputs.backend_hints:
+        if applies(hint.marker, target):
+            if settings.torch_channel == "stable":
+                settings = settings._replace(torch_channel=hint.channel)
+            if hint.mirror and settings.torch_index_url == PYTORCH_INDEX:
+                settings = settings._replace(torch_index_url=hint.mirror)
+    return settings
 
 
 def pose(
@@ -52,17 +62,23 @@ def pose(
     learned: Sequence[LearnedRule],
 ) -> Posed:
     target, knowledge = index.target, load_knowledge(settings)
-    if not matches(inputs.requires_python, target.python_full_version):
-        message = f"the project requires Python {inputs.requires_python}, but the target has {target.python}"
-        raise RefusalError(message, "name one that fits with --python-version")
     if any(is_unread_project(demand, inputs) for demand in inputs.requirements):
         from accelres.index.direct import with_built_requirements
 
         inputs = with_built_requirements(inputs, index, target)
+    if not matches(inputs.requires_python, target.python_full_version):
+        message = f"the project requires Python {inputs.requires_python}, but the target has {target.python}"
+        raise RefusalError(message, "name one that fits with --python-version")
     upgraded = frozenset(names(settings.upgrade_package))
     locked = () if previous is None or settings.upgrade else previous.packages
     held = {package.name: package for package in locked if package.name not in upgraded}
-    directs = _Directs(index, settings, progress, {name: p.direct for name, p in held.items() if p.direct})
+    revisions = previous.options.get(REVISIONS, {}) if previous else {}
+    commits = {
+        package.direct._replace(revision=revisions[name] or None): package.direct
+        for name, package in held.items()
+        if package.direct and name in revisions
+    }
+    directs = _Directs(index, settings, progress, commits)
     requirements, constraints, overrides = (
         tuple(directs.named(demand, now) for demand in demands if applies(demand.marker, target))
         for demands, now in ((inputs.requirements, True), (inputs.constraints, False), (inputs.overrides, False))
@@ -97,17 +113,17 @@ def pose(
         budget=_budget(),
         progress=progress,
     )
-    return Posed(problem, tuple(features), code.nearby, [*inputs.findings, *code.findings])
+    return Posed(problem, tuple(features), code.nearby, [*inputs.findings, *code.findings], directs.revisions())
 
 
 class _Directs:
     """The packages named by a path or URL, in the user's files or in the metadata of another such package."""
 
     def __init__(
-        self, index: PackageIndex, settings: Settings, progress: Progress, pinned: Mapping[str, Direct]
+        self, index: PackageIndex, settings: Settings, progress: Progress, commits: Mapping[Direct, Direct]
     ) -> None:
         self.releases: dict[str, DirectRelease] = {}
-        self._index, self._settings, self._progress, self._pinned = index, settings, progress, pinned
+        self._index, self._settings, self._progress, self._commits = index, settings, progress, commits
         self._written: dict[str, Direct] = {}
 
     def named(self, demand: Demand, is_needed: bool) -> Demand:
@@ -146,7 +162,7 @@ class _Directs:
         settings, index = self._settings, self._index
         try:
             release = read_direct(
-                self._as_locked(direct),
+                self._commits.get(direct, direct),
                 index,
                 index.target,
                 cache_dir=cache_dir(settings),
@@ -162,10 +178,9 @@ class _Directs:
         self.releases[name] = release
         return name
 
-    def _as_locked(self, direct: Direct) -> Direct:
-        """A branch keeps its locked commit, as a range keeps its locked version."""
-        same = (old for old in self._pinned.values() if old._replace(revision=direct.revision) == direct)
-        return next(same, direct) if direct.kind == "git" else direct
+    def revisions(self) -> dict[str, str]:
+        """A branch keeps its locked commit, as a range keeps its locked version, until the line names another."""
+        return {name: direct.revision or "" for name, direct in sorted(self._written.items()) if direct.kind == "git"}
 
 
 class _Code:

@@ -27,7 +27,7 @@ from accelres.resolve.solution import Solution
 from accelres.support.untrusted import without_credentials
 from accelres.workflows.assembling import locked_packages, with_hashes
 from accelres.workflows.context import cache_dir, open_index
-from accelres.workflows.posing import Posed, channel_of, pose
+from accelres.workflows.posing import REVISIONS, Posed, pose, with_named_torch_index
 from accelres.workflows.settings import from_environment
 from accelres.workflows.wheel_reading import CachedWheelReader
 
@@ -78,7 +78,7 @@ def session(
     learned: Sequence[LearnedRule] = (),
     ambient: bool = False,
 ) -> Iterator[Session]:
-    settings = settings._replace(torch_channel=channel_of(inputs, settings))
+    settings = with_named_torch_index(settings, inputs, target)
     if ambient:
         inputs = _with_ambient_constraints(inputs, settings)
     progress.status("reading the indexes")
@@ -121,6 +121,7 @@ def solve(
             target,
             solution.build,
             tuple(locked_packages(solution, problem)),
+            options={REVISIONS: opened.posed.revisions} if opened.posed.revisions else {},
             rules=_rules_applied(opened, solution, holds),
             learned=tuple(learned),
             index_url=without_credentials(named_index or inputs.index_url or "") or None,
@@ -134,7 +135,7 @@ def solve(
         findings = [*opened.posed.findings, *_catalogue_findings(opened, solution), *solution.findings]
         findings += _judge(opened, lock, holds)
         if lock.hashed:
-            lock = with_hashes(lock, opened.packages)
+            lock = with_hashes(lock, opened.packages, problem.requirements)
         sizes = [package.files[0].size or 0 for package in lock.packages if package.files and not package.provided]
         return Solved(
             lock,

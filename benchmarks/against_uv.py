@@ -1,0 +1,114 @@
+"""accelres against uv, run in turn on the same stacks: `python benchmarks/against_uv.py [stacks] [hard] [scale]`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from statistics import geometric_mean, median
+
+from running import ACCELRES, STACKS, Question, Run, measure
+from synthetic import write_index
+
+from accelres.support.text import read_toml
+
+DATE, PYTHON, REPEATS = "2026-12-20", "3.11", 5
+
+
+def in_turn(ours: Callable[[], Run], theirs: Callable[[], Run], repeats: int = REPEATS) -> tuple[float, float]:
+    """Median seconds of each, alternating so that a busy moment hits both."""
+    pairs = [(ours(), theirs()) for _ in range(repeats)]
+    failed = next((run for pair in pairs for run in pair if run.code > 1), None)
+    if failed:
+        raise SystemExit(f"a measured command failed:\n{failed.text}")
+    return median(pair[0].seconds for pair in pairs), median(pair[1].seconds for pair in pairs)
+
+
+def stacks(scratch: Path) -> bool:
+    columns: dict[str, list[float]] = {"cold": [], "warm": [], "idle lock": [], "check": []}
+    print(
+        f"{'stack':14}{'exit':>6}{'cold s (uv)':>16}{'warm s (uv)':>16}{'idle lock':>11}{'check':>8}{'peak MB (uv)':>15}"
+    )
+    for file in sorted(STACKS.glob("*.in")):
+        question = Question(scratch / file.stem, scratch / f"{file.stem}-cache", file.read_text(), DATE, PYTHON)
+        theirs, ours = question.uv(), question.accelres()
+        warm = in_turn(lambda q=question: q.accelres("--upgrade", "--offline"), lambda q=question: q.uv("--offline"))
+        columns["cold"].append(ours.seconds / theirs.seconds)
+        columns["warm"].append(warm[0] / warm[1])
+        quick = ["", ""]
+        if ours.code == 0:
+            check = lambda q=question: measure([ACCELRES, "check", "requirements.lock"], q.folder)  # noqa: E731
+            for place, (name, command) in enumerate({"idle lock": question.accelres, "check": check}.items()):
+                own, python = in_turn(command, lambda: measure([sys.executable, "-c", "pass"], scratch))
+                columns[name].append(own / python)
+                quick[place] = f"{own / python:.1f}x"
+        print(
+            f"{file.stem:14}{f'{ours.code}/{theirs.code}':>6}{f'{ours.seconds:.1f} ({theirs.seconds:.1f})':>16}"
+            f"{f'{warm[0]:.2f} ({warm[1]:.2f})':>16}{quick[0]:>11}{quick[1]:>8}"
+            f"{f'{ours.megabytes:.0f} ({theirs.megabytes:.0f})':>15}",
+            flush=True,
+        )
+    print("geometric means:", ", ".join(f"{name} {geometric_mean(ratios):.2f}x" for name, ratios in columns.items()))
+    return True
+
+
+def hard(scratch: Path) -> bool:
+    """False if the two disagree on whether a stack is solvable, or uv rejects a lock."""
+    warm_ratios, agreed = [], True
+    print(f"{'stack':22}{'exit':>6}{'uv accepts':>12}{'first s (uv)':>16}{'warm':>8}{'with rules':>12}{'exit':>6}")
+    for name, (date, python, words) in read_toml(STACKS / "hard.toml").items():
+        question = Question(scratch / name, scratch / "cache", "\n".join(words.split()) + "\n", date, python)
+        theirs, ours = question.uv(), question.accelres("--no-rules")
+        accepted = ours.code != 0 or question.uv_accepts_the_lock()
+        agreed &= accepted and ours.code == theirs.code
+        again = ("--upgrade", "--offline")
+        plain = in_turn(
+            lambda q=question, a=again: q.accelres("--no-rules", *a), lambda q=question: q.uv("--offline"), 3
+        )
+        (question.folder / "requirements.lock").unlink(missing_ok=True)
+        ruled = question.accelres()
+        known = in_turn(lambda q=question, a=again: q.accelres(*a), lambda q=question: q.uv("--offline"), 3)
+        warm_ratios += [plain[0] / plain[1], known[0] / known[1]]
+        print(
+            f"{name:22}{f'{ours.code}/{theirs.code}':>6}{'-' if ours.code else 'yes' if accepted else 'NO':>12}"
+            f"{f'{ours.seconds:.1f} ({theirs.seconds:.1f})':>16}{warm_ratios[-2]:>7.1f}x{warm_ratios[-1]:>11.1f}x{ruled.code:>6}",
+            flush=True,
+        )
+    print(f"warm: geometric mean {geometric_mean(warm_ratios):.2f}x, worst {max(warm_ratios):.1f}x; agreed: {agreed}")
+    return agreed
+
+
+def scale(scratch: Path) -> bool:
+    seconds, locked = [], True
+    for size in (200, 2000):
+        index = write_index(scratch / f"index-{size}", size)
+        question = Question(scratch / f"lock-{size}", scratch / "cache", "p0\n", DATE, PYTHON)
+        options = ("--index-url", index.as_uri(), "--upgrade")
+        locked &= f"Locked {size} packages" in question.accelres(*options).text
+        seconds.append(median(question.accelres(*options).seconds for _ in range(REPEATS)))
+        print(f"{size} packages: {seconds[-1]:.2f} s")
+    print(f"ten times the packages take {seconds[1] / seconds[0]:.1f} times as long")
+    return locked
+
+
+def main() -> int:
+    parts = {"stacks": stacks, "hard": hard, "scale": scale}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="|".join(parts), default=list(parts))
+    names = parser.parse_args().parts
+    if unknown := set(names) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    sound = True
+    for name in names:
+        with tempfile.TemporaryDirectory() as scratch:
+            sound &= parts[name](Path(scratch))
+    return int(not sound)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,68 @@
+"""Run accelres and uv on the same question, and measure each run."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from accelres.support.uv import uv_binary
+
+STACKS = Path(__file__).parent.parent / "fixtures" / "stacks"
+ACCELRES = str(Path(sys.executable).with_name("accelres"))
+# uv knows nothing of hardware, so accelres gets a GPU that every PyPI build fits. Neither may build an sdist.
+HARDWARE = ["--gpu", "a100", "--driver", "580.95.05", "--torch-backend", "pypi"]
+_ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+
+
+class Run(NamedTuple):
+    code: int
+    seconds: float
+    megabytes: float
+    text: str
+
+
+def measure(command: list[str], folder: Path) -> Run:
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=folder, env=_ENVIRONMENT, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        log.seek(0)
+        return Run(
+            process.returncode, seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), log.read()
+        )
+
+
+class Question:
+    """One stack, in a folder of its own."""
+
+    def __init__(self, folder: Path, caches: Path, requirements: str, date: str, python: str) -> None:
+        self.folder, self._caches = folder, caches
+        folder.mkdir(parents=True)
+        (folder / "requirements.in").write_text(requirements)
+        self._shared = ["requirements.in", "--python-version", python, "--only-binary", ":all:"]
+        self._shared += ["--python-platform", "x86_64-manylinux_2_31", "--exclude-newer", f"{date}T23:59:59Z"]
+
+    def accelres(self, *options: str) -> Run:
+        cache = ["--cache-dir", str(self._caches / "accelres")]
+        return measure([ACCELRES, "lock", *self._shared, *HARDWARE, *cache, *options], self.folder)
+
+    def uv(self, *options: str) -> Run:
+        cache = ["--cache-dir", str(self._caches / "uv"), "--python", sys.executable, "--no-python-downloads"]
+        return measure(
+            [uv_binary(), "pip", "compile", *self._shared, "--generate-hashes", *cache, *options], self.folder
+        )
+
+    def uv_accepts_the_lock(self) -> bool:
+        """Held to our pins, uv must arrive at exactly our packages."""
+        pins = dict(re.findall(r"(?m)^([\w.-]+)(?:\[.*?\])?===?(\S+)", (self.folder / "requirements.lock").read_text()))
+        (self.folder / "pins.txt").write_text("".join(f"{name}=={version}\n" for name, version in pins.items()))
+        again = self.uv("-c", "pins.txt")
+        return again.code == 0 and set(re.findall(r"(?m)^([\w.-]+)==", again.text)) == set(pins)
