@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -67,7 +67,9 @@ class Scope:
 
 
 class Release:
-    def __init__(self, package: str, sources: Mapping[str, Source], binary: Binary | None = None) -> None:
+    def __init__(
+        self, package: str, sources: Mapping[str, Source], binary: Binary | None = None, dtypes: Iterable[str] = ()
+    ) -> None:
         self.package = package
         self.sources = sources
         self.binary = binary
@@ -77,6 +79,8 @@ class Release:
         for module in sorted(sources):
             self._module(module)
         if binary:
+            for name in dtypes:
+                self.scopes[package].bindings.setdefault(name, Binding(sure=False, paths=(Path(OPAQUE),)))
             self.scopes[NATIVE] = Scope(functions={name: set(found) for name, found in binary.signatures.items()})
         for paths, name in self._patches:
             self._apply_patch(paths, name)

@@ -12,6 +12,7 @@ import json
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 MISSING = object()
 UNTESTABLE = object()
@@ -47,7 +48,7 @@ def import_module(dotted: str) -> object:
         return UNTESTABLE
 
 
-def takes(callee: object, keyword: str) -> bool | None:
+def takes(callee: Any, keyword: str) -> bool | None:
     try:
         function = callee.__init__ if inspect.isclass(callee) else callee
         parameters = inspect.signature(function).parameters

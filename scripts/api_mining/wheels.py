@@ -44,7 +44,9 @@ class WheelReader:
             while "." in module:  # folders without __init__.py are packages too
                 module = module.rpartition(".")[0]
                 sources.setdefault(module, Source(summary.summarise(""), is_package=True))
-        return Release(package, sources, self._binary(archive) if package == "torch" else None)
+        if package != "torch":
+            return Release(package, sources)
+        return Release(package, sources, self._binary(archive), _dtypes(archive))
 
     def _summaries(self, archive: Archive, members: list[str]) -> dict[str, Any]:
         keys = {member: _content_key(archive, member) for member in members}
@@ -73,6 +75,13 @@ class WheelReader:
             strings = binary.read_strings(map(archive.read, _LIBRARIES))
             self.cache.put("api-binary", key, strings)
         return binary.Binary(strings)
+
+
+def _dtypes(archive: Archive) -> list[str]:
+    """The sized dtypes in the C++ enumeration, `_(c10::dummy_int1_7_t<1>, Int1)`. The stubs never list some."""
+    headers = archive.read_many(name for name in archive.names() if name.endswith("/core/ScalarType.h"))
+    names = re.findall(r"\b_\([\w:<>]+, (\w*\d\w*)\)", b"".join(headers.values()).decode())
+    return sorted({name.lower() for name in names if not name.isupper()})
 
 
 def _content_key(archive: Archive, member: str) -> str:

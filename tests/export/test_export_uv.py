@@ -97,7 +97,7 @@ def test_exporting_changes_neither_itself_nor_the_lock(app, server):
     app.run("export uv --check").expect(1, "out of date")
     assert file.read_bytes() == original
     requests = len(server.requests)
-    app.run("export uv").expect(0)
+    assert app.run("export uv").expect(0).err == ""
     once = file.read_bytes()
     app.run("export uv").expect(0, "up to date")
     app.run("export uv --check").expect(0)

@@ -23,6 +23,8 @@ FSDP = "torch.distributed.fsdp.FullyShardedDataParallel"
         ("torch.Tensor.register_post_accumulate_grad_hook", None, ">=2.1.0"),
         ("torch.utils.data.Sampler.__init__", None, ""),  # object's, once its own was removed
         ("torch.nn.Linear.compile", None, ">=2.1.0"),  # inherited
+        ("torch.int1", None, ">=2.6.0"),  # in no stub
+        ("torch.accelerator", None, ">=2.6.0"),
         ("torch.has_cuda", None, ""),  # kept alive by a module's __getattr__
         ("torch.load", "mmap", ""),  # older releases pass it on through **pickle_load_args
         ("torch.nn.functional.scaled_dot_product_attention", "scale", ">=2.1.0"),

@@ -15,7 +15,7 @@ from accelres.model.finding import Finding, Place
 from accelres.model.progress import SILENT, Progress
 
 if TYPE_CHECKING:
-    from accelres.analysis.scanning.uses import Uses
+    from accelres.analysis.scanning.tracking import Uses
 
 FEATURE_NAMES = {"resume_from_checkpoint": "checkpoint-resume"}
 PARSE_ALL_BELOW = 2**17

@@ -3,113 +3,45 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
 
-from accelres.analysis.scanning.guards import Guards, catches_missing_names, last_name
+from accelres.analysis.scanning.guards import catches_missing_names, last_name
+from accelres.analysis.scanning.tracking import Alias, Scope, Tracker, Uses
 from accelres.knowledge.api_history import PACKAGES
 
-_IGNORE = re.compile(r"#.*\baccelres: *ignore(?!\w)(?:\[[^\]]*\btorch-api\b|(?!\[))")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-class Alias(NamedTuple):
-    dotted: str
-    tried: str = ""
-    """The name that was bound under a guard. If some releases lack it, the code is prepared for that."""
-
-
-class Use(NamedTuple):
-    alias: Alias
-    keyword: str | None
-    line: int
-
-
-class Uses(NamedTuple):
-    uses: list[Use]
-    mentions: dict[str, int]
-    """The first line on which each watched name is an attribute, a key, or a keyword that is not switched off."""
-    supplied: set[str]
-    """Names that the file sets on torch itself."""
-    imports: dict[str, bool]
-    """Each word in the imports of other modules, and whether every such import is guarded."""
-
-
-class _Scope(NamedTuple):
-    names: dict[str, Alias | None]
-    owners: tuple[str, ...] = ()
-    """The functions and classes that the code lies in."""
-    base: Alias | None = None
-    """What `super()` stands for."""
 
 
 def find_uses(body: list[ast.stmt], text: str, watched: Collection[str]) -> Uses:
     return _Collector(text, watched).collect(body)
 
 
-class _Collector(ast.NodeVisitor):
+class _Collector(Tracker, ast.NodeVisitor):
     def __init__(self, text: str, watched: Collection[str]) -> None:
-        self.watched = watched
-        lines = text.split("\n")
-        self.ignored = {number for number, line in enumerate(lines, 1) if "accelres" in line and _IGNORE.search(line)}
-        self.notable = {"import", "super", *watched, *re.findall(r"(?:def|class)[ \t]+(\w+)", text)}
-        """The words without which a statement is of no interest. Each alias joins them."""
-        self.guards = Guards(lines, lambda node: alias.dotted if (alias := self.resolve(node)) else None)
-        self.guarded = False
+        super().__init__(text, watched)
         self.lazy_annotations = False
-        self.scope = _Scope({})
-        self.around_class: _Scope | None = None
-        self.stars: list[Alias | None] = []
-        self.functions: deque[tuple[_Function, _Scope, bool]] = deque()
-        self.uses: list[tuple[Use, tuple[str, ...]]] = []
-        self.references: dict[str, set[tuple[str, ...] | None]] = {}
-        self.found = Uses([], {}, set(), {})
+        self.around_class: Scope | None = None
+        self.functions: deque[tuple[_Function, Scope, bool]] = deque()
 
     def collect(self, body: list[ast.stmt]) -> Uses:
         self.note_test_functions(body)
         self.block(body)
         while self.functions:  # a function sees all that the scope around it binds, also further down
             function, outer, self.guarded = self.functions.popleft()
-            self.scope = _Scope(outer.names | _parameters(function.args), (*outer.owners, function.name), outer.base)
+            self.scope = Scope(outer.names | _parameters(function.args), (*outer.owners, function.name), outer.base)
             self.block(function.body)
         optional = self.only_reached_under_guards()
         return self.found._replace(uses=[use for use, owners in self.uses if optional.isdisjoint(owners)])
 
-    def only_reached_under_guards(self) -> set[str]:
-        optional: set[str] = set()
-        candidates = {name: places for name, places in self.references.items() if not name.startswith("__")}
-        while more := {
-            name
-            for name, places in candidates.items()
-            if name not in optional and all(owners is None or not optional.isdisjoint(owners) for owners in places)
-        }:
-            optional |= more
-        return optional
-
     def note_test_functions(self, body: list[ast.stmt]) -> None:
         """Flag each `def is_new(): return torch.__version__ >= ...` before any call to it is met."""
-        with self.inside(_Scope({package: Alias(package) for package in PACKAGES})):
+        with self.inside(Scope({package: Alias(package) for package in PACKAGES})):
             for node in body:
                 if isinstance(node, ast.ClassDef):
                     self.note_test_functions(node.body)
                 elif isinstance(node, _Function) and self.guards.returns_a_test(node.body):
                     self.guards.flags.add(node.name)
-
-    @contextmanager
-    def under(self, guard: object) -> Iterator[None]:
-        before = self.guarded
-        self.guarded = before or bool(guard)
-        yield
-        self.guarded = before
-
-    @contextmanager
-    def inside(self, scope: _Scope) -> Iterator[None]:
-        before, self.scope = self.scope, scope
-        yield
-        self.scope = before
 
     def block(self, body: Sequence[ast.stmt], guard: object = False) -> None:
         with self.under(guard):
@@ -127,49 +59,6 @@ class _Collector(ast.NodeVisitor):
         with self.under(guard):
             for node in filter(None, nodes):
                 self.visit(node)
-
-    def resolve(self, node: ast.expr) -> Alias | None:
-        if isinstance(node, ast.Attribute):
-            is_super = isinstance(node.value, ast.Call) and last_name(node.value) == "super"
-            owner = self.scope.base if is_super else self.resolve(node.value)
-            return owner and Alias(f"{owner.dotted}.{node.attr}", owner.tried)
-        if not isinstance(node, ast.Name):
-            return None
-        if node.id in self.scope.names or len(self.stars) != 1 or not (star := self.stars[0]):
-            return self.scope.names.get(node.id)
-        return Alias(f"{star.dotted}.{node.id}", star.tried)
-
-    def use(self, alias: Alias | None, line: int, keyword: str | None = None) -> None:
-        if alias and not self.guarded and line not in self.ignored:
-            self.uses.append((Use(alias, keyword, line), self.scope.owners))
-
-    def bind(self, name: str, alias: Alias | None) -> None:
-        self.notable.add(name)
-        if alias and self.guarded:
-            earlier = self.scope.names.get(name)
-            if earlier and earlier.dotted == alias.dotted:
-                return
-            has_two_meanings = name in self.scope.names and alias.dotted not in PACKAGES
-            alias = None if has_two_meanings else alias._replace(tried=alias.dotted)
-        self.scope.names[name] = alias
-
-    def note_mention(self, name: str, line: int) -> None:
-        if name in self.watched and line not in self.ignored:
-            self.found.mentions.setdefault(name, line)
-
-    def note_reference(self, name: str) -> None:
-        if name not in self.scope.owners:
-            self.references.setdefault(name, set()).add(None if self.guarded else self.scope.owners)
-
-    def import_name(self, dotted: str, bound: str, name: str, line: int) -> None:
-        if dotted.partition(".")[0] not in PACKAGES:
-            for word in dotted.split("."):
-                self.found.imports[word] = self.found.imports.get(word, True) and self.guarded
-            self.scope.names[name] = None
-            return
-        with self.under(line in self.ignored):
-            self.use(Alias(dotted), line)
-            self.bind(name, Alias(bound))
 
     def visit_Import(self, node: ast.Import) -> None:
         for each in node.names:
@@ -322,7 +211,7 @@ class _Collector(ast.NodeVisitor):
             self.around_class = around or self.scope
             # A constructor that checks the version speaks for all the methods.
             checks = [each for init in node.body if getattr(init, "name", "") == "__init__" for each in _body(init)]
-            with self.inside(_Scope(dict(self.scope.names), (*self.scope.owners, node.name), base)):
+            with self.inside(Scope(dict(self.scope.names), (*self.scope.owners, node.name), base)):
                 self.block(node.body, any(map(self.guards.covers_what_follows, checks)))
         self.around_class = around
         self.scope.names[node.name] = None

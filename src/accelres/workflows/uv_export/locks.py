@@ -75,7 +75,8 @@ def _is_answered(job: Job) -> bool:
     old = job.previous
     if old is None or job.settings.upgrade or job.settings.upgrade_package:
         return False
-    return (old.inputs_digest, old.target, dict(old.options)) == (job.digest, job.chosen.target, job.options)
+    options = {key: list(value) if isinstance(value, tuple) else value for key, value in old.options.items()}
+    return (old.inputs_digest, old.target, options) == (job.digest, job.chosen.target, job.options)
 
 
 def _extra_for(decided: Decided) -> str:
