@@ -109,7 +109,7 @@ def apply_plan(
         environment = Environment.read(read_interpreter(interpreter.executable))
         _confirm(plan, environment, transaction.compiled)
         # Before the long builds: if one fails, the guard must not be left holding the old torch.
-        guard, findings = _guard(environment, transaction, index, settings, manner, progress)
+        guard, findings = _guard(environment, transaction, index, mirrors, settings, manner, progress)
         transaction.install_compiled()
     return applied._replace(findings=(*applied.findings, *findings), compiled=transaction.compiled, guard=guard)
 
@@ -149,6 +149,7 @@ def _guard(
     environment: Environment,
     transaction: Transaction,
     index: PackageIndex,
+    mirrors: Mirrors,
     settings: Settings,
     manner: Manner,
     progress: Progress,
@@ -162,7 +163,8 @@ def _guard(
     fetched = transaction.artifacts.get("torch")
     try:
         if fetched and fetched.file and fetched.package.find_links:
-            guard = arm(environment, held_from(environment.torch, fetched.file, index))
+            page = index.torch_page("torch", environment.torch.backend) if mirrors.torch else fetched.package.find_links
+            guard = arm(environment, held_from(environment.torch, fetched.file, page, index))
         else:
             guard = guard_on(environment, settings, progress)
     except HostError as error:

@@ -46,14 +46,15 @@ def guard_on(environment: Environment, settings: Settings, progress: Progress, p
         with open_index(settings._replace(torch_channel=channel), target, progress) as index, suppress(NetworkError):
             listing = index.torch_listing("torch", torch.backend)
             if torch.version in listing.versions:
-                held = held_from(torch, listing.files(listing.versions.index(torch.version))[0], index)
+                file = listing.files(listing.versions.index(torch.version))[0]
+                held = held_from(torch, file, index.torch_page("torch", torch.backend), index)
     return arm(environment, held, project)
 
 
-def held_from(torch: Build, file: DistFile, index: PackageIndex) -> Held:
+def held_from(torch: Build, file: DistFile, page: str, index: PackageIndex) -> Held:
     """For a wheel of the PyTorch index. No password is stored, so behind a login the cache's copy is named."""
     root = index.config.torch_index_url
     if "${" in root or without_credentials(root) != root:
         copy = index.path(file).absolute().as_uri()
         return Held(torch.version, torch.backend, copy, copy)
-    return Held(torch.version, torch.backend, index.torch_page("torch", torch.backend), file.url)
+    return Held(torch.version, torch.backend, page, file.url)

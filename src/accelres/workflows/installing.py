@@ -107,10 +107,11 @@ def _this_machine(flags: Mapping[str, Any], settings: Settings) -> Target:
 
 
 def _existing_interpreter(settings: Settings, manner: Manner) -> Interpreter | None:
-    """The environment that is named or active. A Python that is merely on PATH counts only if it is a project's venv."""
+    """The environment that is named or active. One that is merely on PATH must be a venv, and not accelres's own."""
     python = find_python(settings.python)
     interpreter = read_interpreter(python) if python else None
-    if not interpreter or settings.python or manner.system or any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))):
+    is_active = any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    if not interpreter or settings.python or manner.system or is_active:
         return interpreter
     is_ours = interpreter.prefix == Path(sys.prefix) != VENV.absolute()
     return interpreter if interpreter.kind == "venv" and not is_ours else None

@@ -25,7 +25,6 @@ from accelres.model.target import Target
 from accelres.workflows.applying import Applied, Destination, Manner, apply_plan, named_in
 from accelres.workflows.context import load_knowledge, open_index
 from accelres.workflows.guarding import active_environment
-from accelres.workflows.posing import channel_of
 from accelres.workflows.solving import solve
 
 COMMAND_LINE = Place("the command line")
@@ -62,7 +61,6 @@ def install_request(request: Request, progress: Progress) -> Applied:
         _check_change(plan, request, environment, chosen)
         findings += chosen.findings
     _check_hashes(plan, request)
-    settings = settings._replace(torch_channel=channel_of(request.inputs, settings))
     with open_index(settings, lock.target, progress, request.inputs, ambient=True) as index:
         applied = apply_plan(plan, lock, Destination(environment), index, Mirrors(), settings, manner, progress)
     return applied._replace(findings=tuple(dict.fromkeys((*findings, *applied.findings))))
