@@ -64,6 +64,15 @@ def test_constraints_no_deps_and_dry_run(cpu):
     assert cpu.installed == {"torch": "2.2.1+cpu", "app": "1", "needs-old": "1", "local": "1"}
 
 
+def test_hashes_in_a_file_are_checked_even_if_the_index_publishes_none(cpu):
+    cpu.server.hashes = False
+    cpu.project.write("wrong.txt", f"plain==1 --hash=sha256:{'0' * 64}\n")
+    cpu.project.write("right.txt", f"plain==1 --hash=sha256:{Wheel('plain', '1').sha256}\n")
+    cpu.run("uv pip install -r wrong.txt").expect(1, "plain", "hash")
+    cpu.run("uv pip install -r right.txt helper --require-hashes").expect(1, "helper has no hash")
+    cpu.run("uv pip install -r right.txt --require-hashes").expect(0, "+ plain 1")
+
+
 def test_a_local_project_is_scanned_and_built_against_torch(cpu, tool):
     for file, text in source_files("mine", build_requires=["torch"], requires=["torch"]).items():
         cpu.project.write(f"mine/{file}", text)
@@ -79,6 +88,9 @@ def test_a_login_node_is_asked_for_its_gpu(venv):
     venv.run("uv pip install needs-any").expect(2, "SLURM_CONF", "--gpu")
     venv.run("uv pip install plain").expect(0)
     assert venv.installed == {"plain": "2"}
+    venv.put(torch_wheel("2.2.1", "cu118"))
+    assert venv.run("uv pip install needs-any").expect(0).err == ""
+    venv.run("uv pip install torch==2.3.0").expect(2, "the installed torch is 2.2.1+cu118", "--gpu")
 
 
 def test_other_options_and_subcommands_are_handed_on(cpu):

@@ -12,8 +12,9 @@ from accelres.lockfile.pinning import can_hold_hashes, needs_exact_pin
 from accelres.lockfile.safety import check_package, comment, local_path, relative, safe_url, saved_location
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import Direct
+from accelres.support.patterns import deferred
 
-_PLAIN_PATH = re.compile(r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+")
+_PLAIN_PATH = deferred(r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+")
 
 
 def render_requirements(lock: Lock, folder: Path) -> str:

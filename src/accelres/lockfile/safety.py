@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LockedPackage
+from accelres.support.patterns import deferred
 from accelres.support.untrusted import one_line, without_credentials
 
 NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
@@ -16,10 +17,10 @@ VERSION = (
     r"(?:[0-9]+!)?[0-9]+(?:\.[0-9]+)*(?:[-_.]?(?:a|b|c|rc|alpha|beta|pre|preview)[-_.]?[0-9]*)?"
     r"(?:-[0-9]+|[-_.]?(?:post|rev|r)[-_.]?[0-9]*)?(?:[-_.]?dev[-_.]?[0-9]*)?(?:\+[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)*)?"
 )
-_NAME = re.compile(NAME)
-_VERSION = re.compile(VERSION)
-_SHA256 = re.compile(r"[0-9a-f]{64}")
-_UNSAFE_IN_URL = re.compile(r"[^A-Za-z0-9._~%:/?@!$&()*+,=\[\]{}-]+")
+_NAME = deferred(NAME)
+_VERSION = deferred(VERSION)
+_SHA256 = deferred(r"[0-9a-f]{64}")
+_UNSAFE_IN_URL = deferred(r"[^A-Za-z0-9._~%:/?@!$&()*+,=\[\]{}-]+")
 
 
 def check_package(package: LockedPackage) -> None:

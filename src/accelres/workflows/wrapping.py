@@ -60,6 +60,9 @@ def install_request(request: Request, progress: Progress) -> Applied:
     if plan.changes_torch:
         _check_change(plan, request, environment, chosen)
         findings += chosen.findings
+    elif not chosen.target.gpus:
+        # On a login node or in an image build, the installed torch is for GPUs that cannot be seen.
+        findings = [finding for finding in findings if finding.rule != "torch-fit"]
     _check_hashes(plan, request)
     with open_index(settings, lock.target, progress, request.inputs, ambient=True) as index:
         applied = apply_plan(plan, lock, Destination(environment), index, Mirrors(), settings, manner, progress)
