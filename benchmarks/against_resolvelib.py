@@ -71,12 +71,13 @@ def main() -> None:
     solvable = [case for case in cases if has_solution(*case, ())]
     print(f"resolvelib {resolvelib.__version__}; {len(solvable)} of {CASES} random cases have a solution")
     for name, solver in {"resolvelib": with_resolvelib, "accelres": with_accelres}.items():
-        missed = invalid = 0
+        missed = invalid = crashed = 0
         for case in solvable:
             try:
                 chosen = solver(*case)
-            except resolvelib.ResolutionTooDeep:
-                chosen = None
+            except (resolvelib.ResolutionTooDeep, RecursionError):
+                crashed += 1
+                continue
             missed += chosen is None
             invalid += chosen is not None and not is_valid(chosen, *case, ())
         start = time.perf_counter()
@@ -85,9 +86,8 @@ def main() -> None:
         except resolvelib.ResolutionTooDeep:
             verdict = f"gave up after {ROUNDS} rounds on"
         took = time.perf_counter() - start
-        print(
-            f"{name}: found no solution for {missed}, gave {invalid} invalid; {verdict} the hidden conflict in {took:.3f} s"
-        )
+        print(f"{name}: {missed} wrongly called impossible, {invalid} invalid, {crashed} crashed or gave up")
+        print(f"{name}: {verdict} the hidden conflict in {took:.3f} s")
 
 
 if __name__ == "__main__":

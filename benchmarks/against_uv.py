@@ -19,6 +19,10 @@ from accelres.support.text import read_toml
 DATE, PYTHON, REPEATS = "2026-12-20", "3.11", 5
 
 
+def row(name: str, *cells: str) -> None:
+    print(name.ljust(22) + "".join(cell.rjust(14) for cell in cells), flush=True)
+
+
 def in_turn(ours: Callable[[], Run], theirs: Callable[[], Run], repeats: int = REPEATS) -> tuple[float, float]:
     """Median seconds of each, alternating so that a busy moment hits both."""
     pairs = [(ours(), theirs()) for _ in range(repeats)]
@@ -30,9 +34,7 @@ def in_turn(ours: Callable[[], Run], theirs: Callable[[], Run], repeats: int = R
 
 def stacks(scratch: Path) -> bool:
     columns: dict[str, list[float]] = {"cold": [], "warm": [], "idle lock": [], "check": []}
-    print(
-        f"{'stack':14}{'exit':>6}{'cold s (uv)':>16}{'warm s (uv)':>16}{'idle lock':>11}{'check':>8}{'peak MB (uv)':>15}"
-    )
+    row("stack", "exit", "cold s (uv)", "warm s (uv)", "idle lock", "check", "peak MB (uv)")
     for file in sorted(STACKS.glob("*.in")):
         question = Question(scratch / file.stem, scratch / f"{file.stem}-cache", file.read_text(), DATE, PYTHON)
         theirs, ours = question.uv(), question.accelres()
@@ -46,12 +48,8 @@ def stacks(scratch: Path) -> bool:
                 own, python = in_turn(command, lambda: measure([sys.executable, "-c", "pass"], scratch))
                 columns[name].append(own / python)
                 quick[place] = f"{own / python:.1f}x"
-        print(
-            f"{file.stem:14}{f'{ours.code}/{theirs.code}':>6}{f'{ours.seconds:.1f} ({theirs.seconds:.1f})':>16}"
-            f"{f'{warm[0]:.2f} ({warm[1]:.2f})':>16}{quick[0]:>11}{quick[1]:>8}"
-            f"{f'{ours.megabytes:.0f} ({theirs.megabytes:.0f})':>15}",
-            flush=True,
-        )
+        times = f"{ours.seconds:.1f} ({theirs.seconds:.1f})", f"{warm[0]:.2f} ({warm[1]:.2f})"
+        row(file.stem, f"{ours.code}/{theirs.code}", *times, *quick, f"{ours.megabytes:.0f} ({theirs.megabytes:.0f})")
     print("geometric means:", ", ".join(f"{name} {geometric_mean(ratios):.2f}x" for name, ratios in columns.items()))
     return True
 
@@ -59,7 +57,7 @@ def stacks(scratch: Path) -> bool:
 def hard(scratch: Path) -> bool:
     """False if the two disagree on whether a stack is solvable, or uv rejects a lock."""
     warm_ratios, agreed = [], True
-    print(f"{'stack':22}{'exit':>6}{'uv accepts':>12}{'first s (uv)':>16}{'warm':>8}{'with rules':>12}{'exit':>6}")
+    row("stack", "exit", "uv accepts", "first s (uv)", "warm", "with rules", "exit")
     for name, (date, python, words) in read_toml(STACKS / "hard.toml").items():
         question = Question(scratch / name, scratch / "cache", "\n".join(words.split()) + "\n", date, python)
         theirs, ours = question.uv(), question.accelres("--no-rules")
@@ -73,11 +71,9 @@ def hard(scratch: Path) -> bool:
         ruled = question.accelres()
         known = in_turn(lambda q=question, a=again: q.accelres(*a), lambda q=question: q.uv("--offline"), 3)
         warm_ratios += [plain[0] / plain[1], known[0] / known[1]]
-        print(
-            f"{name:22}{f'{ours.code}/{theirs.code}':>6}{'-' if ours.code else 'yes' if accepted else 'NO':>12}"
-            f"{f'{ours.seconds:.1f} ({theirs.seconds:.1f})':>16}{warm_ratios[-2]:>7.1f}x{warm_ratios[-1]:>11.1f}x{ruled.code:>6}",
-            flush=True,
-        )
+        verdict = "-" if ours.code else "yes" if accepted else "NO"
+        times = f"{ours.seconds:.1f} ({theirs.seconds:.1f})", f"{warm_ratios[-2]:.1f}x", f"{warm_ratios[-1]:.1f}x"
+        row(name, f"{ours.code}/{theirs.code}", verdict, *times, str(ruled.code))
     print(f"warm: geometric mean {geometric_mean(warm_ratios):.2f}x, worst {max(warm_ratios):.1f}x; agreed: {agreed}")
     return agreed
 

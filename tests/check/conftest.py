@@ -4,7 +4,7 @@ import shlex
 import pytest
 from kit.project import Outcome
 
-from accelres.cli.main import main
+from accelres import main
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 import pytest
-from kit.index import Wheel, serve
+from kit.index import Sdist, Wheel, serve
 from kit.project import closed_port
 from kit.torch_index import torch_wheel
 
@@ -107,3 +107,10 @@ def test_a_mirror_named_in_the_input_is_used(project, lock, pytorch):
     del project.env["ACCELRES_TORCH_INDEX_URL"]
     project.env |= {"HTTPS_PROXY": closed_port(), "NO_PROXY": "127.0.0.1"}
     lock(f"--extra-index-url {pytorch.url}/whl/cu121\ntorch").expect(0, f"from {pytorch.url}/whl/cu121")
+
+
+def test_what_compiles_at_install_keeps_torch_to_the_toolkits_major(project, lock, pypi):
+    pypi.add("simple", Sdist("flash-attn", "2.7.4", ["torch"], uploaded="2025-01-30"))
+    lock("torch\nflash-attn", "--gpu a100 --cuda-toolkit 11.8").expect(0, "built against torch")
+    assert project.pins["torch"] == "2.7.1+cu118"
+    lock(None, "--torch-backend cu126").expect(1, "flash-attn 2.7.4 needs a torch built for CUDA 11")

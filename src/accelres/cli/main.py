@@ -9,6 +9,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 from accelres import __version__
 from accelres.cli import output
@@ -35,11 +36,15 @@ INTERRUPTED = 130
 BROKEN_PIPE = 141
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def main() -> int:
     # A command is short and allocates millions of small objects, nearly none in cycles.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    return run(sys.argv[1:])
+
+
+def run(arguments: Sequence[str]) -> int:
+    words = list(arguments)
     try:
         code = _dispatch(words)
         sys.stdout.flush()
@@ -65,7 +70,11 @@ def _dispatch(words: list[str]) -> int:
     command = importlib.import_module(f"accelres.cli.{name}")
     if hasattr(command, "run_raw"):
         return int(command.run_raw(rest))
-    parser = argparse.ArgumentParser(prog=f"accelres {name}", description=COMMANDS[name], allow_abbrev=False)
+    # With a width given, argparse does not import shutil and its compression modules to measure the terminal.
+    layout = partial(argparse.HelpFormatter, max_help_position=32, width=110)
+    parser = argparse.ArgumentParser(
+        f"accelres {name}", None, COMMANDS[name], formatter_class=layout, allow_abbrev=False
+    )
     command.configure(parser)
     return int(command.run(parser.parse_intermixed_args(rest)))
 

@@ -1,7 +1,5 @@
 """Find a Python environment and describe it, without starting it where its files say enough."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

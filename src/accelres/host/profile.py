@@ -1,7 +1,5 @@
 """Another machine, described by a file: a saved profile, or tool output pasted from there."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any, NamedTuple

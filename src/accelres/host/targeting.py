@@ -1,7 +1,5 @@
 """Decide what a command is for: options, then a profile, then the lock's record, then this machine."""
 
-from __future__ import annotations
-
 import os
 import sys
 from functools import cached_property

@@ -3,8 +3,6 @@
 A library's imports lie at its start and its first GPU kernel soon after, so the rest is never fetched.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

@@ -17,10 +17,11 @@ from accelres.index.network import Network
 from accelres.index.once import Once
 from accelres.index.pages import FOUND, Pages
 from accelres.index.stored_metadata import MetadataStore
+from accelres.knowledge.catalogue import catalogue
 from accelres.model.errors import AccelresError, NetworkError, UnreachableError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
-from accelres.model.release import NO_RELEASES, Dependency, DistFile, Listing, Metadata
+from accelres.model.release import HIDDEN, NO_RELEASES, Dependency, DistFile, Listing, Metadata
 from accelres.model.target import Target
 from accelres.support.locations import default_cache_dir
 
@@ -47,6 +48,7 @@ class PackageIndex:
         self._indexes = [self.admit(url) for url in (*config.extra_index_urls, config.index_url) if url]
         self._bound = {name: [self.admit(url)] for name, url in config.package_indexes.items()}
         self._find_links = [self.admit(url) for url in config.find_links]
+        self._ambient = set(map(self.admit, config.ambient))
         self._projects: Once[Listing] = Once()
         self._metadata = MetadataStore(config, target, self.cache, self._network, self._pages, self._fetch_metadata)
         self._sources: Once[MetadataSources] = Once()
@@ -155,10 +157,15 @@ class PackageIndex:
         return prefetcher
 
     def _queries(self, name: str) -> Iterator[Query]:
-        for location in self._bound.get(name, self._indexes):
+        for location in self._bound.get(name) or self._eligible(name, self._indexes):
             base, mark, query = location.partition("?")
             url = f"{base.rstrip('/')}/{name}/{mark}{query}"
             yield Query(location, url, name, self._cutoff, *self.config.formats(name))
+
+    def _eligible(self, name: str, locations: list[str]) -> list[str]:
+        if not (self._ambient and catalogue().in_family(name)):
+            return locations
+        return [location for location in locations if location not in self._ambient]
 
     def _is_at_hand(self, name: str) -> bool:
         try:
@@ -175,14 +182,21 @@ class PackageIndex:
             return NO_RELEASES
         name = normalize(name)
         queries = list(self._queries(name))
-        flat = [Query(url, url, name, self._cutoff, *self.config.formats(name)) for url in self._find_links]
+        flat = [
+            Query(url, url, name, self._cutoff, *self.config.formats(name))
+            for url in self._eligible(name, self._find_links)
+        ]
         answers = [] if name in self._bound else list(filter(None, map(self._listings.of_flat_page, flat)))
+        is_hidden = False
         for query in queries:
             answer = self._listings.of_project(query)
             if answer.status == FOUND:
-                answers.append(answer)
-                break
-            if not is_remote(query.location) and not local_path(query.location).is_dir():
+                flags = [flag | HIDDEN for flag in answer.listing.flags] if is_hidden else answer.listing.flags
+                answers.append(answer._replace(listing=answer.listing._replace(flags=flags)))
+                if query.location not in self._ambient:
+                    break
+                is_hidden = True
+            elif not is_remote(query.location) and not local_path(query.location).is_dir():
                 raise UnreachableError(f"the index {query.location} does not exist", "check the path")
         if not answers:
             for query in queries:

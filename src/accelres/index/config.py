@@ -1,7 +1,5 @@
 """Where packages come from, and on what terms."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,9 +33,12 @@ class IndexConfig(NamedTuple):
     """Stands in for the metadata of sdists. The first that matches wins."""
     replaced_metadata: tuple[DeclaredMetadata, ...] = ()
     """Stands in for the metadata of wheels too, as uv's `dependency-metadata` does."""
+    ambient: frozenset[str] = frozenset()
+    """The locations that only the installer's settings name. They never supply torch's family, and what they
+    lack is looked for on the next index, as pip would."""
 
     @classmethod
-    def default(cls, cache_dir: Path | str | None = None) -> IndexConfig:
+    def default(cls, cache_dir: Path | str | None = None) -> "IndexConfig":
         """The index that the user's installer would use, and nothing else."""
         from accelres.index.configuration import ambient_indexes
 
@@ -63,7 +64,7 @@ class Cutoff(NamedTuple):
     timestamp: float
 
     @classmethod
-    def parse(cls, written: str) -> Cutoff:
+    def parse(cls, written: str) -> "Cutoff":
         from datetime import datetime, timedelta, timezone
 
         try:

@@ -1,7 +1,5 @@
 """The indexes that the user's own uv or pip would use."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

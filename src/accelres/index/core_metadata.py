@@ -1,7 +1,5 @@
 """The few fields of core metadata that resolving needs."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, urljoin
 
 from accelres.index.addresses import is_remote
+from accelres.support.patterns import deferred
 from accelres.support.untrusted import without_credentials
 
 Link = dict[str, Any]
@@ -15,10 +16,10 @@ Link = dict[str, Any]
 
 SDIST_ENDINGS = (".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar")
 
-_SAFE_FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,250}")
-_SEPARATORS = re.compile(r"[-_.]+")
-_SHA256 = re.compile(r"[0-9a-fA-F]{64}")
-_PLAIN_URL = re.compile(r"https?://[\w.:/%+~=-]+", re.ASCII)
+_SAFE_FILENAME = deferred(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,250}")
+_SEPARATORS = deferred(r"[-_.]+")
+_SHA256 = deferred(r"[0-9a-fA-F]{64}")
+_PLAIN_URL = deferred(r"https?://[\w.:/%+~=-]+", re.ASCII)
 
 
 @lru_cache(maxsize=4096)

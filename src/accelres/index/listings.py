@@ -14,7 +14,7 @@ from accelres.index.links import Link, absolute_url, is_safe_filename, normalize
 from accelres.index.once import Once
 from accelres.index.pages import ABSENT, FORBIDDEN, FOUND, FRESH_SECONDS, Page, Pages, checked
 from accelres.model.errors import NetworkError
-from accelres.model.release import HAS_WHEEL, NEAR_WHEEL, YANKED, DistFile, Listing
+from accelres.model.release import HAS_WHEEL, HIDDEN, NEAR_WHEEL, YANKED, DistFile, Listing
 from accelres.model.target import Target
 
 if TYPE_CHECKING:
@@ -108,6 +108,8 @@ class Listings:
             for position, text in enumerate(listing.versions):
                 places.setdefault(Version(text), []).append((listing, position))
         versions = sorted(places, reverse=True)
+        for version, found in places.items():
+            places[version] = [at for at in found if not at[0].flags[at[1]] & HIDDEN] or found
         rows = [[at for at in places[v] if not at[0].flags[at[1]] & YANKED] or places[v] for v in versions]
 
         def flags(row: list[tuple[Listing, int]]) -> int:

@@ -1,7 +1,5 @@
 """From every file on a page to the releases that the target can use."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import lru_cache

@@ -5,8 +5,6 @@ Finding METADATA among the 12,000 members of a torch wheel needs neither.
 Damage, or a size beyond a limit, is a ValueError.
 """
 
-from __future__ import annotations
-
 import struct
 import zlib
 from collections.abc import Iterable, Iterator

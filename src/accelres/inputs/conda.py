@@ -1,7 +1,5 @@
 """conda's `environment.yml`: its `pip:` list, and the conda packages that decide torch and Python."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import NamedTuple

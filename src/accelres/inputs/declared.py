@@ -1,7 +1,5 @@
 """What a project declares about itself, whichever of its files says it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType

@@ -13,13 +13,14 @@ from accelres.model.errors import InputError
 from accelres.model.platform import Platform
 from accelres.model.release import Dependency, Metadata
 from accelres.model.target import Target
+from accelres.support.patterns import deferred
 
 if TYPE_CHECKING:
     from packaging.markers import Marker
 
-_TRAILING_EXTRA = re.compile(r"""(?:^|\sand\s+)extra\s*==\s*(["'])([\w.-]+)\1$""")
-_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
-_VARIABLE = re.compile(r"\$\{([A-Za-z0-9_]+)\}")
+_TRAILING_EXTRA = deferred(r"""(?:^|\sand\s+)extra\s*==\s*(["'])([\w.-]+)\1$""")
+_QUOTED = deferred(r""""([^"]*)"|'([^']*)'""")
+_VARIABLE = deferred(r"\$\{([A-Za-z0-9_]+)\}")
 _ANY_TARGET = Target("3.12", Platform("linux", "x86_64"))
 
 

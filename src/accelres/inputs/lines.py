@@ -1,7 +1,5 @@
 """The lines of a requirements file, and the requirement on one of them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -15,12 +13,13 @@ from accelres.inputs.syntax import NAME, split_extras, split_marker, split_requi
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.support.patterns import deferred
 
 MAX_LINE_LENGTH = 2**20
 
-_COMMENT = re.compile(r"(?:^|(?<=\s))#")
-_NAMED_URL = re.compile(rf"{NAME}\s*(?:\[[^\]]*\]\s*)?@")
-_TRAILING_EXTRAS = re.compile(r"\[([\w.,\s-]*)\]$")
+_COMMENT = deferred(r"(?:^|(?<=\s))#")
+_NAMED_URL = deferred(rf"{NAME}\s*(?:\[[^\]]*\]\s*)?@")
+_TRAILING_EXTRAS = deferred(r"\[([\w.,\s-]*)\]$")
 
 
 class Line(NamedTuple):

@@ -1,7 +1,5 @@
 """Paths and URLs in requirements: what they point at, and what their file names tell."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path
@@ -10,10 +8,11 @@ from urllib.parse import quote, unquote
 
 from accelres.inputs.syntax import is_name, normalise, split_extras
 from accelres.model.release import Direct
+from accelres.support.patterns import deferred
 
 ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar")
 
-_SCHEME = re.compile(r"([a-z][a-z0-9+]+):", re.IGNORECASE)
+_SCHEME = deferred(r"([a-z][a-z0-9+]+):", re.IGNORECASE)
 _GIT_TRANSPORTS = ("https", "http", "ssh", "git", "file")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,12 +11,13 @@ from accelres.inputs.lines import Line
 from accelres.inputs.syntax import normalise
 from accelres.inputs.toml_nodes import Node
 from accelres.support.exported import blank_exported
+from accelres.support.patterns import deferred
 from accelres.support.text import read_text
 
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 # Hatch's and PDM's ways to name the project's folder in a URL.
-_ROOT = re.compile(r"\{root:uri\}|file:///?\$\{PROJECT_ROOT\}")
+_ROOT = deferred(r"\{root:uri\}|file:///?\$\{PROJECT_ROOT\}")
 
 
 def has_file(folder: Path, name: str) -> bool:

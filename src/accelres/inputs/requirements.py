@@ -15,6 +15,7 @@ from accelres.inputs.syntax import is_name, normalise
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Place, Severity
+from accelres.support.patterns import deferred
 
 MAX_INCLUDE_DEPTH = 32
 
@@ -56,7 +57,7 @@ _OPTIONS = {
     *_SWITCHES,
     *("--hash", "--only-binary", "--no-binary"),
 }
-_OPTION_START = re.compile(r"(?:^|(?<=\s))(?=--[A-Za-z]|-[A-Za-z](?:\s|$))")
+_OPTION_START = deferred(r"(?:^|(?<=\s))(?=--[A-Za-z]|-[A-Za-z](?:\s|$))")
 
 
 def parse_requirements(text: str, file: str) -> Inputs:

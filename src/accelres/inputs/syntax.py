@@ -4,11 +4,11 @@ A solve reads tens of thousands of these, nearly all plain, so a pattern takes t
 which is slow to import, is loaded only for the rest.
 """
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from typing import NamedTuple
+
+from accelres.support.patterns import deferred
 
 NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 
@@ -19,9 +19,9 @@ _CLAUSE = (
     rf"|[=!]= *{_RELEASE}(?:\.\*|{_SUFFIXES}(?:\+[a-z0-9]{{1,64}}(?:\.[a-z0-9]{{1,64}})*)?)"
     rf"|~= *[0-9]{{1,18}}\.{_RELEASE}{_SUFFIXES})"
 )
-_PLAIN_SPECIFIER = re.compile(rf"{_CLAUSE}(?: *, *{_CLAUSE})*")
-_NAME_AND_EXTRAS = re.compile(rf"({NAME})[ \t]*(?:\[[ \t]*({NAME}(?:[ \t]*,[ \t]*{NAME})*)[ \t]*\])?")
-_SEPARATORS = re.compile(r"[-_.]+")
+_PLAIN_SPECIFIER = deferred(rf"{_CLAUSE}(?: *, *{_CLAUSE})*")
+_NAME_AND_EXTRAS = deferred(rf"({NAME})[ \t]*(?:\[[ \t]*({NAME}(?:[ \t]*,[ \t]*{NAME})*)[ \t]*\])?")
+_SEPARATORS = deferred(r"[-_.]+")
 
 # Slips that old releases were published with, and that installers have long put up with.
 _MENDS = (

@@ -1,7 +1,5 @@
 """TOML values that know their line, and say so when they have the wrong type."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -9,12 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 from accelres.inputs.lines import Line
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.support.patterns import deferred
 from accelres.support.text import parse_toml
 
 KeyPath = tuple[str | int, ...]
 Kind = TypeVar("Kind")
 
-_TOKEN = re.compile(
+_TOKEN = deferred(
     r'"""(?:[^"\\]|\\.|"(?!""))*"{3,5}'
     r"|'''.*?'{3,5}"
     r'|"(?:[^"\\]|\\.)*"'
@@ -33,7 +32,7 @@ class Node(NamedTuple):
     line_of: Mapping[KeyPath, int]
 
     @classmethod
-    def parse(cls, text: str, file: str) -> Node:
+    def parse(cls, text: str, file: str) -> "Node":
         return cls(parse_toml(text, file), (), file, _key_lines(text))
 
     @property
@@ -49,20 +48,20 @@ class Node(NamedTuple):
     def name(self) -> str:
         return ".".join(key for key in self.path if isinstance(key, str))
 
-    def get(self, *keys: str) -> Node:
+    def get(self, *keys: str) -> "Node":
         node = self
         for key in keys:
             node = node._replace(value=node._typed(dict, {}).get(key), path=(*node.path, key))
         return node
 
-    def table(self) -> dict[str, Node]:
+    def table(self) -> "dict[str, Node]":
         return {key: self.get(key) for key in self._typed(dict, {})}
 
-    def entries(self) -> list[Node]:
+    def entries(self) -> "list[Node]":
         values = self._typed(list, [])
         return [self._replace(value=value, path=(*self.path, index)) for index, value in enumerate(values)]
 
-    def one_or_more(self) -> list[Node]:
+    def one_or_more(self) -> "list[Node]":
         return self.entries() if isinstance(self.value, list) or not self.exists else [self]
 
     def text(self) -> str:

@@ -1,7 +1,5 @@
 """What index URLs, local labels and wheel names say about the torch build that a file was written for."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,18 +10,19 @@ from accelres.inputs.locations import file_name, wheel_release
 from accelres.model.build import is_backend
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
+from accelres.support.patterns import deferred
 
-_OFFICIAL_HOST = re.compile(r"https?://(?:[^/@]*@)?download(?:-r2)?\.pytorch\.org(?::\d+)?(?=/|$)")
-_INDEX_LAYOUT = re.compile(
+_OFFICIAL_HOST = deferred(r"https?://(?:[^/@]*@)?download(?:-r2)?\.pytorch\.org(?::\d+)?(?=/|$)")
+_INDEX_LAYOUT = deferred(
     r"(?P<root>.*?/(?:whl|pytorch-wheels))(?:/(?P<channel>test|nightly))?"
     r"(?:/(?P<backend>cpu|xpu|cu\d{2,3}|rocm\d+(?:\.\d+){1,2}))?(?:/(?P<page>[\w.-]+))?"
 )
-_FLAT_PAGE = re.compile(r"torch_(stable|test|nightly)\.html")
+_FLAT_PAGE = deferred(r"torch_(stable|test|nightly)\.html")
 # These publish their own wheels in folders named like PyTorch's, and mirror nothing.
-_LOOKALIKE = re.compile(r"\.github\.io/|flashinfer|sglang|sgl-project|vllm|llama|gptq|paddle")
+_LOOKALIKE = deferred(r"\.github\.io/|flashinfer|sglang|sgl-project|vllm|llama|gptq|paddle")
 
-_TORCH = re.compile(r"(?:torch[-_]?|(?<![a-z])pt)(\d{1,2}\.\d{1,2}|[12]\d{1,3}(?!\d))(?:\.\d+)?(\.?andhigher)?")
-_BACKEND = re.compile(r"(?<![a-z])(?:cu(?:da)?(\d\d\.\d|\d{2,3})(?!\d)|(rocm\d+(?:\.\d+){1,2})|(cpu|xpu)(?![a-z]))")
+_TORCH = deferred(r"(?:torch[-_]?|(?<![a-z])pt)(\d{1,2}\.\d{1,2}|[12]\d{1,3}(?!\d))(?:\.\d+)?(\.?andhigher)?")
+_BACKEND = deferred(r"(?<![a-z])(?:cu(?:da)?(\d\d\.\d|\d{2,3})(?!\d)|(rocm\d+(?:\.\d+){1,2})|(cpu|xpu)(?![a-z]))")
 
 
 class TorchIndex(NamedTuple):

@@ -3,8 +3,6 @@
 A release is left out of an answer only where the name is certainly missing from it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache
 from itertools import groupby

@@ -13,8 +13,6 @@ lines it needs. A scope is a module (`torch.nn`) or a class (`torch.nn.modules.l
 In memory a set of releases is a number with one bit for each.
 """
 
-from __future__ import annotations
-
 import json
 from bisect import bisect_left
 from collections.abc import Iterator

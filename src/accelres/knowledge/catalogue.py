@@ -1,7 +1,5 @@
 """Which torch builds exist, on PyPI and on the PyTorch index, and what each was compiled for."""
 
-from __future__ import annotations
-
 import re
 from functools import cache, cached_property
 from typing import Any, NamedTuple

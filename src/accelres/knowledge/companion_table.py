@@ -1,7 +1,5 @@
 """What each release of a compiled companion on PyPI was built for, as mined by scripts/mine_companions.py."""
 
-from __future__ import annotations
-
 import re
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
@@ -54,7 +52,7 @@ class Companion(NamedTuple):
         return {key: value for key, value in facts.items() if value is not None}
 
     @classmethod
-    def from_records(cls, release: Record, wheel: Record) -> Companion:
+    def from_records(cls, release: Record, wheel: Record) -> "Companion":
         facts = release | wheel
         return cls(
             facts.get("torch", facts.get("pin", "")),

@@ -1,7 +1,5 @@
 """The one engine: what the knowledge says about a set of versions. lock, check, doctor and verify all ask here."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Whether a torch build runs on a target, and which of several to prefer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The kinds of rule. Package names are normalised throughout."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple

@@ -1,8 +1,7 @@
 """A torch version together with the backend that it was compiled for."""
 
-from __future__ import annotations
-
 import re
+from functools import cache
 from typing import Literal, NamedTuple
 
 Family = Literal["cpu", "cuda", "rocm", "xpu"]
@@ -15,6 +14,7 @@ def is_backend(text: str) -> bool:
     return _BACKEND.fullmatch(text) is not None
 
 
+@cache
 def family_of(backend: str) -> Family:
     if backend.startswith("cu"):
         return "cuda"
@@ -23,6 +23,7 @@ def family_of(backend: str) -> Family:
     return "xpu" if backend == "xpu" else "cpu"
 
 
+@cache
 def runtime_of(backend: str) -> tuple[int, ...]:
     """The CUDA or ROCm version in a backend's name: `cu126` is (12, 6); `cpu` has none."""
     if backend.startswith("cu"):

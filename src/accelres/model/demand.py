@@ -1,7 +1,5 @@
 """What the user asked for, whichever kind of file said it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple

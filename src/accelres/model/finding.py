@@ -1,7 +1,5 @@
 """Something worth telling the user, in the one shape that every command reports."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "note"]

@@ -1,7 +1,5 @@
 """The result of a resolution, independent of the file format that holds it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple

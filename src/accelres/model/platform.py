@@ -1,7 +1,5 @@
 """An operating system and processor, named as uv names them."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal, NamedTuple
 
@@ -32,7 +30,7 @@ class Platform(NamedTuple):
     """Of glibc, musl or macOS; empty when not stated."""
 
     @classmethod
-    def parse(cls, name: str) -> Platform:
+    def parse(cls, name: str) -> "Platform":
         text = name.strip().lower().replace("manylinux2014", "manylinux_2_17")
         machine, _, rest = _SHORT_NAMES.get(text, text).partition("-")
         machine = {"arm64": "aarch64", "amd64": "x86_64"}.get(machine, machine)

@@ -1,7 +1,5 @@
 """What an index, a URL or an environment says about a package. Names are normalised throughout."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -71,6 +69,8 @@ NEAR_WHEEL = 2
 """No wheel installs, but one exists for this system and processor, for another Python or a newer libc."""
 PRERELEASE = 4
 YANKED = 8
+HIDDEN = 16
+"""On a later index than the first that has the project: used only if a requirement fits nothing else."""
 
 
 class Listing(NamedTuple):

@@ -1,7 +1,5 @@
 """Every option that commands share, after flags, environment, pyproject.toml and the lock are merged."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 PYTORCH_INDEX = "https://download.pytorch.org/whl"

@@ -1,7 +1,5 @@
 """The machine that a lock is for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -86,7 +84,7 @@ class Target(NamedTuple):
         return {key.replace("_", "-"): value for key, value in fields.items() if value is not None}
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> Target:
+    def from_dict(cls, data: Mapping[str, Any]) -> "Target":
         fields = {key.replace("-", "_"): value for key, value in data.items()}
         fields["platform"] = Platform.parse(fields["platform"])
         fields["gpus"] = tuple(Gpu(**gpu) for gpu in fields.get("gpus", ()))

@@ -1,7 +1,5 @@
 """The candidates for one package, in order of preference."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,6 +8,7 @@ from accelres.knowledge.matching import matches
 from accelres.model.build import Build
 from accelres.model.release import (
     HAS_WHEEL,
+    HIDDEN,
     NEAR_WHEEL,
     PRERELEASE,
     YANKED,
@@ -19,7 +18,7 @@ from accelres.model.release import (
     Listing,
     Metadata,
 )
-from accelres.resolve.masks import VersionMasks, bit, flag_mask, parse_version, positions
+from accelres.resolve.masks import VersionMasks, flag_mask, mask_of, parse_version, positions
 from accelres.resolve.problem import Source
 
 
@@ -37,6 +36,10 @@ class Choice(NamedTuple):
     from_catalogue: bool = False
     incomplete: bool = False
     """From the catalogue, which lacks its requirements."""
+
+    @property
+    def is_source(self) -> bool:
+        return not (self.provided or self.from_catalogue or (self.files and self.files[0].is_wheel))
 
 
 class UnavailableError(Exception):
@@ -61,19 +64,26 @@ class Domain:
         self.prereleases = flag_mask(flags, PRERELEASE)
         self.yanked = flag_mask(flags, YANKED)
         self.sdists = self._shadowed_sdists(flags)
-        self.ordinary = self.everything & ~(self.prereleases | self.yanked | self.sdists)
+        self.hidden = flag_mask(flags, HIDDEN)
+        self.ordinary = self.everything & ~(self.prereleases | self.yanked | self.sdists | self.hidden)
         self.opened = 0
         self.favoured = self.ordinary
         """Tried before the rest."""
         self._masks = VersionMasks(versions)
+
+    @property
+    def plain_prereleases(self) -> int:
+        """Those gated for no other reason."""
+        return self.prereleases & ~(self.yanked | self.sdists | self.hidden)
 
     def matching(self, specifier: str) -> int:
         return self._masks.matching(specifier)
 
     def matching_rule(self, specifier: str) -> int:
         """For a rule's range, where a pre-release may count as the release that it leads to."""
-        mask = self.matching(specifier) & ~self.prereleases
-        return mask | sum(bit(i) for i in positions(self.prereleases) if matches(specifier, self.versions[i]))
+        doubtful = self._masks.leading_to(specifier) if self.prereleases else 0
+        admitted = mask_of(i for i in positions(doubtful) if matches(specifier, self.versions[i]))
+        return self.matching(specifier) & ~doubtful | admitted
 
     def opened_by(self, specifier: str) -> int:
         """The gated candidates that a requirement asks for, by naming them or by fitting nothing else."""
@@ -81,13 +91,14 @@ class Domain:
         if not mask & ~self.ordinary:
             return 0
         if mask & self.ordinary:
-            return mask & self.prereleases & ~self.yanked & ~self.sdists if names_prerelease(specifier) else 0
+            return mask & self.plain_prereleases if names_prerelease(specifier) else 0
         pinned = "==" in specifier and "*" not in specifier
         return mask if pinned else self.last_resort(mask)
 
     def last_resort(self, mask: int) -> int:
         mask &= ~self.yanked
-        return mask & ~self.prereleases or mask
+        mask = mask & ~self.prereleases or mask
+        return mask & ~self.sdists or mask
 
     def label(self, position: int) -> str:
         return self.versions[position]
@@ -153,7 +164,7 @@ class FixedDomain(Domain):
         self.choice = choice
 
     @classmethod
-    def of_direct(cls, name: str, release: DirectRelease, build: Build | None) -> FixedDomain:
+    def of_direct(cls, name: str, release: DirectRelease, build: Build | None) -> "FixedDomain":
         files = (release.file,) if release.file else ()
         return cls(name, Choice(release.metadata.version, release.metadata, files, release.direct, build=build))
 

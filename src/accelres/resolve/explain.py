@@ -21,6 +21,8 @@ def explain(facts: Iterable[Fact], domains: Mapping[str, Domain]) -> list[str]:
             groups.setdefault(_likeness(fact), []).append(fact)
     depth = _depths([group[0] for group in groups.values()])
     ordered = sorted(groups.values(), key=lambda group: _place_in_story(group[0], depth))
+    if len(ordered) > _MOST_LINES // 2:
+        ordered = [group for group in ordered if group[0].kind != "gated" or "wheel" in group[0].text]
     lines = list(dict.fromkeys(_word(group, domains) for group in ordered))
     lines += _kept(ordered, domains)
     if len(lines) > _MOST_LINES:
@@ -82,6 +84,7 @@ def _word(group: list[Fact], domains: Mapping[str, Domain]) -> str:
     several = len({domain.versions[position] for position in positions(mask & domain.everything)}) > 1
     if fact.kind in ("unusable", "gated"):
         verb, _, rest = fact.text.partition(" ")
+        rest = rest.replace("a pre-release", "pre-releases") if several else rest
         text = f"{_PLURAL_VERBS.get(verb, verb.removesuffix('s'))} {rest}" if several else fact.text
         return f"{fact.package} {fold(domain, mask)}{_backends(domain, mask)} {text}{tag}"
     subject = f"{fact.package}[{fact.text}]" if fact.text else fact.package
@@ -110,14 +113,21 @@ def _needs(group: list[Fact], domain: Domain, domains: Mapping[str, Domain]) -> 
     specifiers = {fact.specifier for fact in group}
     other = domains.get(newest.other)
     if len(specifiers) == 1 or other is None:
-        return f"{newest.other}{newest.specifier}{_nothing_matches(newest, domains)}"
+        return f"{_requirement(newest)}{_nothing_matches(newest, domains)}"
     allowed = 0
     for specifier in specifiers:
         allowed |= other.matching(specifier)
-    example = f"{domain.versions[first(newest.mask)]}: {newest.other}{newest.specifier}"
+    example = f"{domain.versions[first(newest.mask)]}: {_requirement(newest)}"
     if isinstance(other, FixedDomain) or not allowed:
         return f"another {newest.other} ({example})"
     return f"{newest.other} {fold(other, allowed & other.ordinary or allowed)} ({example})"
+
+
+def _requirement(fact: Fact) -> str:
+    """Floor first, and without a long list of single exclusions."""
+    clauses = sorted(fact.specifier.split(","), key=lambda clause: not clause.startswith(">"))
+    bounds = [clause for clause in clauses if not clause.startswith("!=")]
+    return fact.other + ",".join(clauses if len(clauses) - len(bounds) < 3 else [*bounds, "!=..."])
 
 
 def _nothing_matches(fact: Fact, domains: Mapping[str, Domain]) -> str:

@@ -1,7 +1,6 @@
 """The given truths that a proof is made of, kept as data until `explain` words them."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from accelres.model.demand import Demand
@@ -29,3 +28,8 @@ class Fact(NamedTuple):
     rule: str | None = None
     place: Place | None = None
     demand: Demand | None = None
+
+
+def restrictive(facts: Iterable[Fact]) -> list[Fact]:
+    """Without the steps that a proof needs but a reader does not: that a package is asked for, or a release gated."""
+    return [fact for fact in facts if fact.kind != "gated" and (fact.kind != "demand" or fact.specifier)]

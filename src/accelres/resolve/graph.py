@@ -42,6 +42,7 @@ class Graph:
         self._constraints = _by_name(self.problem.constraints)
         self._waiting: dict[str, list[tuple[tuple[str, ...], Encoder]]] = {}
         self._expanded: set[tuple[str, int, int]] = set()
+        self._backend_checked: set[tuple[str, int]] = set()
         self._closed: set[str] = set()
         self._admitted: set[tuple[str, str]] = set()
         for names, encoder in self._known.encoders():
@@ -78,12 +79,11 @@ class Graph:
             return True
         self.choices[key] = choice
         terms = [(name, bit(position)), *beside]
+        if self._add_backend_needs(domain, position, choice):
+            return True
         if self._require(terms, name, choice.metadata.dependencies):
             self._expanded.add(key)
             self._add_extra_bounds(name, position, choice)
-            for clause in self._known.unlisted_companion(domain, position, choice):
-                self.meet("torch")
-                self.solver.add(*clause)
         return True
 
     def expand_extra(self, variable: str) -> bool:
@@ -103,13 +103,14 @@ class Graph:
         for known in self.solver.active(domain.name):
             if known.cause and known.cause.kind in ("demand", "dependency") and known.cause.other == domain.name:
                 wanted &= ~known.terms[domain.name]
-        needed = 0 if wanted & domain.ordinary else domain.last_resort(wanted) & domain.prereleases & ~domain.opened
+        needed = 0 if wanted & domain.ordinary else domain.last_resort(wanted) & ~domain.sdists & ~domain.opened
         if needed:
             self._open(domain, needed)
             return
         self._closed.add(domain.name)
         for mask, text in (
             (domain.yanked, "is yanked"),
+            (domain.hidden, "is on a later index than the first that has the package"),
             (domain.prereleases & ~domain.yanked, "is a pre-release that nothing asks for"),
             (domain.sdists & ~domain.prereleases & ~domain.yanked, "has no wheel for the target and is not pinned"),
         ):
@@ -194,6 +195,14 @@ class Graph:
                 self.solver.declare(variable, 1)
                 self.extras.setdefault(need.name, []).append(variable)
             self.solver.add([*terms, (variable, ABSENT)], fact)
+
+    def _add_backend_needs(self, domain: Domain, position: int, choice: Choice) -> bool:
+        """True if something was added that may rule the candidate out before its requirements are fetched."""
+        if (domain.name, position) in self._backend_checked or not self._known.is_tied_to_backend(domain.name):
+            return False
+        self._backend_checked.add((domain.name, position))
+        self._once_met(("torch",), partial(self._known.backend_needs, domain, position, choice))
+        return True
 
     def _add_extra_bounds(self, name: str, position: int, choice: Choice) -> None:
         for rule in self._extra_bounds:

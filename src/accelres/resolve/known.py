@@ -9,7 +9,7 @@ from accelres.knowledge.companions import Companion, companions, is_foreign, lab
 from accelres.knowledge.fit import fit
 from accelres.knowledge.rules import Bound
 from accelres.knowledge.wording import statement
-from accelres.model.build import Build
+from accelres.model.build import Build, runtime_of
 from accelres.resolve.builds import meets_hint
 from accelres.resolve.domain import Choice, Domain, FixedDomain
 from accelres.resolve.facts import Fact
@@ -31,6 +31,8 @@ class Known:
 
     def __init__(self, universe: Universe) -> None:
         self._universe, self._problem = universe, universe.problem
+        self._tables: dict[str, dict[Companion, int]] = {}
+        self._stated: dict[str, int] = {}
         self._overridden = {demand.name for demand in self._problem.overrides}
 
     def encoders(self) -> Iterator[tuple[tuple[str, ...], Encoder]]:
@@ -44,19 +46,39 @@ class Known:
             for name in companions().names:
                 yield (name, "torch"), partial(self._companion, name)
 
-    def unlisted_companion(self, domain: Domain, position: int, choice: Choice) -> Iterator[Clause]:
-        """For a release newer than the table, what its own wheel says."""
+    def is_tied_to_backend(self, name: str) -> bool:
+        knowledge = self._problem.knowledge
+        return knowledge.enabled and (name in companions().names or knowledge.compiled(name) is not None)
+
+    def backend_needs(self, domain: Domain, position: int, choice: Choice) -> Iterator[Clause]:
+        """What a compiled companion asks of torch's backend, stated at once for every release built alike."""
         name, version = domain.name, choice.version
-        if (
-            self._problem.knowledge.enabled
-            and name in companions().names
-            and not (domain.follows_torch or "+" in version)
-            and choice.files[:1]
-            and choice.files[0].is_wheel
-            and companions().lookup(name, version, self._problem.target.platform) is None
-            and (companion := self._universe.reader.companion(name, choice.files[0]))
-        ):
-            yield from self._backend_clauses(name, bit(position), partial(mismatch, name, companion))
+        yield from self._toolkit(domain, position, choice)
+        if name not in companions().names or _is_built_elsewhere(choice):
+            return
+        if label_backend(domain.versions[position]):
+            yield from self._backend_clauses(name, bit(position), partial(label_mismatch, name, version))
+        elif not (domain.follows_torch or "+" in version or bit(position) & self._stated.get(name, 0)):
+            table = self._table(domain)
+            own = next((companion for companion, mask in table.items() if mask & bit(position)), None)
+            mask = sum(mask for other, mask in table.items() if own and _backend_of(other) == _backend_of(own))
+            if own is None and choice.files and choice.files[0].is_wheel:
+                # Newer than the table, so its own wheel has to say.
+                own, mask = self._universe.reader.companion(name, choice.files[0]), bit(position)
+            self._stated[name] = self._stated.get(name, 0) | mask
+            if own and _backend_of(own) != Companion():
+                yield from self._backend_clauses(name, mask, partial(mismatch, name, own))
+
+    def _toolkit(self, domain: Domain, position: int, choice: Choice) -> Iterator[Clause]:
+        """What is compiled at install needs a torch of the toolkit's CUDA major."""
+        compiled, toolkit = self._problem.knowledge.compiled(domain.name), self._problem.target.cuda_toolkit
+        if compiled and compiled.needs_toolkit and toolkit and choice.is_source:
+            major, builds = int(toolkit.partition(".")[0]), enumerate(self._universe.torch_builds())
+            others = mask_of(i for i, b in builds if b.family == "cuda" and runtime_of(b.backend)[0] != major)
+            text = f"needs a torch built for CUDA {major}, as the target's toolkit is {toolkit} (--cuda-toolkit)"
+            fact = Fact("unusable", domain.name, bit(position), "torch", text=text, rule=compiled.id)
+            if compiled.id not in self._problem.knowledge.ignored:
+                yield [(domain.name, bit(position)), ("torch", others)], fact
 
     def _hardware(self) -> Iterator[Clause]:
         builds, problem = self._universe.torch_builds(), self._problem
@@ -93,33 +115,29 @@ class Known:
 
     def _companion(self, name: str) -> Iterator[Clause]:
         domain, torch = self._universe.domain(name), self._universe.domain("torch")
-        if isinstance(domain, FixedDomain) and (domain.choice.provided or not domain.choice.files):
-            return  # Built on the spot or by a vendor, so PyPI's wheel says nothing about it.
-        alike: dict[Companion, int] = {}
-        for position, version in enumerate(domain.versions):
-            if label_backend(version):
-                yield from self._backend_clauses(name, bit(position), partial(label_mismatch, name, version))
-            if not is_foreign(name, version) and ".dev" not in version:
-                companion = companions().lookup(name, version, self._problem.target.platform)
-                if companion and (domain.follows_torch or "+" in version):
-                    companion = Companion(companion.torch, companion.pin)
-                if companion:
-                    alike[companion] = alike.get(companion, 0) | bit(position)
+        if isinstance(domain, FixedDomain) and _is_built_elsewhere(domain.choice):
+            return
         rule = f"{name}-torch"
-        for companion, mask in alike.items():
+        for companion, mask in self._table(domain).items():
             is_declared = companion.torch == companion.pin
             lifted = "torch" in self._overridden if is_declared else rule in self._problem.knowledge.ignored
             if companion.torch and not lifted:
                 fact = Fact("dependency", name, mask, "torch", companion.torch)
                 fitting = torch.matching_rule(companion.torch)
                 yield [(name, mask), ("torch", outside(fitting))], fact if is_declared else _built_for(fact, rule)
-        by_backend: dict[Companion, int] = {}
-        for companion, mask in alike.items():
-            plain = companion._replace(torch="", pin=None)
-            by_backend[plain] = by_backend.get(plain, 0) | mask
-        for companion, mask in by_backend.items():
-            if companion != Companion():
-                yield from self._backend_clauses(name, mask, partial(mismatch, name, companion))
+
+    def _table(self, domain: Domain) -> dict[Companion, int]:
+        """The candidates that the companion table describes, grouped by how they were built."""
+        name, platform = domain.name, self._problem.target.platform
+        if name not in self._tables:
+            alike = self._tables[name] = {}
+            for position, version in enumerate(domain.versions):
+                is_described = ".dev" not in version and not ("+" in version and is_foreign(name, version))
+                if is_described and (companion := companions().lookup(name, version, platform)):
+                    # A label overrides all that the table says but the torch range.
+                    companion = Companion(companion.torch, companion.pin) if "+" in version else companion
+                    alike[companion] = alike.get(companion, 0) | bit(position)
+        return self._tables[name]
 
     def _backend_clauses(self, name: str, mask: int, objection: Callable[[Build], str | None]) -> Iterator[Clause]:
         rule = f"{name}-backend"
@@ -136,6 +154,15 @@ class Known:
             kind = "rocm" if vendor == "amd" else "xpu"
             return f"pytorch-triton-{kind}", f"triton-{kind}"
         return ("pytorch-triton",) if self._problem.channel == "nightly" else ()
+
+
+def _is_built_elsewhere(choice: Choice) -> bool:
+    """On the spot or by a vendor, so that PyPI's wheel says nothing about it."""
+    return choice.provided or (choice.direct is not None and not choice.files)
+
+
+def _backend_of(companion: Companion) -> Companion:
+    return companion._replace(torch="", pin=None)
 
 
 def _built_for(fact: Fact, rule: str) -> Fact:

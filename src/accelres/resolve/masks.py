@@ -63,6 +63,15 @@ class VersionMasks:
             self._known[specifier] = mask
         return mask
 
+    def leading_to(self, specifier: str) -> int:
+        """The pre-releases of the releases that a specifier names."""
+        mask = 0
+        for clause in filter(None, specifier.split(",")):
+            release = clause.strip("<>=!~ ").removesuffix(".*")
+            if release.replace(".", "").isdecimal():
+                mask |= self._at_least(f"{release}.dev0") & ~self._at_least(release)
+        return mask
+
     def _clause(self, clause: str) -> int:
         text = clause.lstrip("<>=!~ ")
         operator = clause[: len(clause) - len(text)].strip()
@@ -75,7 +84,11 @@ class VersionMasks:
             return equal if operator == "==" else ~equal
         if operator == "~=":
             return self._at_least(text) & self._prefixed(text, 1)
-        # The other three have exceptions around pre-, post- and local versions, all next to the edge.
+        if operator == "<=":
+            return ~self._at_least(text) | self._equal(text)
+        if operator == "<" and text.replace(".", "").isdecimal():
+            return ~self._at_least(f"{text}.dev0")
+        # The rest have exceptions around pre-, post- and local versions, all next to the edge.
         contains = _specifier(clause).contains
         below = operator != ">"
         edge = bisect_left(self._versions, True, key=lambda v: contains(parse_version(v), True) == below)

@@ -10,7 +10,7 @@ from accelres.model.errors import BadMetadataError, ConflictError
 from accelres.model.finding import Finding
 from accelres.resolve.domain import Domain, FixedDomain, StaleDomainError
 from accelres.resolve.explain import explain
-from accelres.resolve.facts import Fact
+from accelres.resolve.facts import Fact, restrictive
 from accelres.resolve.graph import Graph
 from accelres.resolve.masks import bit, first, mask_of
 from accelres.resolve.problem import Problem, Source, WheelReader
@@ -66,7 +66,7 @@ class Resolver:
         for known in solver.active(name):
             if known.cause and known.cause.package != name and not newer & ~known.terms[name]:
                 return [known.cause]
-        facts = (fact for fact in solver.why_not(name, newer) if fact.kind != "demand" or fact.specifier)
+        facts = restrictive(solver.why_not(name, newer))
         return [fact._replace(mask=fact.mask & newer or fact.mask) if fact.package == name else fact for fact in facts]
 
     def _run(self, assumptions: Sequence[Assumption]) -> Solution:
@@ -163,9 +163,7 @@ class Resolver:
         if newest is None or not domain.dates[newest]:
             return domain.everything
         since = (date.fromisoformat(domain.dates[newest]) - timedelta(days=days)).isoformat()
-        # The first old release ends the run, so that a late patch to an old line does not count as recent.
-        end = next((i for i in range(newest, len(domain.dates)) if "" < domain.dates[i] < since), len(domain.dates))
-        return mask_of(range(end))
+        return mask_of(i for i, day in enumerate(domain.dates) if not "" < day < since)
 
     def _newest_admitted(self, domain: Domain) -> int | None:
         admitted = domain.favoured
@@ -177,7 +175,8 @@ class Resolver:
     def _lag_finding(self, name: str, solution: Solution, facts: list[Fact]) -> Finding:
         domain = self.universe.domain(name)
         newest = domain.versions[self._newest_admitted(domain) or 0]
-        reasons = explain((fact for fact in facts if fact.kind != "demand" or fact.specifier), self.graph.domains)
+        nearest = [fact for fact in facts if name in (fact.package, fact.other) or fact.kind in ("demand", "limit")]
+        reasons = explain(restrictive(nearest), self.graph.domains)
         cause = f"{name} {solution.choices[name].version} is over a year behind {newest}"
-        cause += ":" + "".join(f"\n{line}" for line in reasons[:4]) if reasons else ", to keep the others recent"
+        cause += ":" + "".join(f"\n{line}" for line in reasons[:3]) if reasons else ", to keep the others recent"
         return Finding("held-back", "warning", cause, f"see `accelres why {name}`")

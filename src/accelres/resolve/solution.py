@@ -1,7 +1,5 @@
 """The packages that a finished search leaves, and who needs each."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from accelres.model.build import Build
@@ -33,7 +31,7 @@ class Solution(NamedTuple):
         return self.choices["torch"].build if "torch" in self.choices else None
 
     @classmethod
-    def of(cls, graph: Graph) -> Solution:
+    def of(cls, graph: Graph) -> "Solution":
         """Walks from the user's lines, so that a torch which served only to choose a backend is left out."""
         choices: dict[str, Choice] = {}
         positions: dict[str, int] = {}

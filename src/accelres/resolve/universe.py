@@ -26,7 +26,7 @@ class Universe:
         if domain is None:
             domain = self.domains[name] = self._create(name)
             if self._wants_prereleases(name):
-                domain.opened |= domain.prereleases & ~domain.yanked & ~domain.sdists
+                domain.opened |= domain.plain_prereleases
                 domain.favoured |= domain.opened
             domain.opened |= self.preferred(domain)
         return domain

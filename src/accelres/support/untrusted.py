@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
+from accelres.support.patterns import deferred
 
 # A `${VAR}` reference is not itself a secret, and installers expand it from a lock.
-_USERINFO = re.compile(r"(?<=://)(?!git@|(?:[\w.-]*:)?\$\{\w+\}(?::\$\{\w+\})?@)[^/\s]*@")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_USERINFO = deferred(r"(?<=://)(?!git@|(?:[\w.-]*:)?\$\{\w+\}(?::\$\{\w+\})?@)[^/\s]*@")
+_CONTROL = deferred(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 def without_credentials(text: str) -> str:
@@ -16,7 +16,8 @@ def without_credentials(text: str) -> str:
 
 def printable(text: str) -> str:
     """The text without credentials, and with anything that could steer a terminal escaped."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], without_credentials(text))
+    text = without_credentials(text)
+    return text if text.replace("\n", "").isprintable() else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:

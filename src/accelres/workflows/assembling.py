@@ -24,7 +24,6 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
         edges, demands = solution.edges[name], asked.get(name, [])
         sources = sorted({f"-r {demand.place.file}" for demand in demands})
         direct, page = _binding(name, choice)
-        is_source = not (choice.provided or choice.from_catalogue or (choice.files and choice.files[0].is_wheel))
         yield LockedPackage(
             name,
             choice.version,
@@ -36,7 +35,7 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
             direct,
             page,
             choice.provided or _is_installed(name, choice, problem),
-            is_source and problem.knowledge.compiled(name) is not None,
+            choice.is_source and problem.knowledge.compiled(name) is not None,
         )
 
 

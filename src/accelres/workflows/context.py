@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from accelres.inputs.sources import default_sources, read_inputs
 from accelres.inputs.syntax import normalise
-from accelres.knowledge.base import Knowledge
+from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Inputs
 from accelres.model.finding import Finding
 from accelres.model.progress import Progress
@@ -19,9 +19,12 @@ from accelres.workflows.settings import project_table
 
 if TYPE_CHECKING:
     from accelres.index.client import PackageIndex
+    from accelres.knowledge.base import Knowledge
 
 
 def load_knowledge(settings: Settings) -> Knowledge:
+    from accelres.knowledge.base import Knowledge
+
     inline = project_table().get("knowledge")
     return Knowledge.load(
         rule_files=settings.rules,
@@ -58,9 +61,11 @@ def open_index(
     links = (*settings.find_links, *inputs.find_links)
     named = settings.index_url or inputs.index_url
     ignored = () if named or inputs.no_index else tuple(set(installer().extra_index_urls) - set(extra))
+    own = {*extra, *links, named or inputs.no_index or installer().index_url}
     if ambient:
-        extra += tuple(url for url in installer().extra_index_urls if not _is_torch_index(url))
-        links += tuple(url for url in installer().find_links if not _is_torch_index(url))
+        extra += installer().extra_index_urls
+        links += installer().find_links
+        extra, links = (tuple(url for url in urls if url in own or not torch_index(url)) for urls in (extra, links))
     config = IndexConfig(
         None if inputs.no_index else named or installer().index_url,
         () if inputs.no_index else tuple(dict.fromkeys(extra)),
@@ -77,6 +82,7 @@ def open_index(
         no_binary=inputs.no_binary,
         declared_metadata=load_knowledge(settings._replace(no_rules=False)).declared_metadata,
         replaced_metadata=inputs.declared_metadata,
+        ambient=frozenset({*extra, *links} - own),
     )
     index = PackageIndex(config, target, progress)
     if ignored and not ambient:
@@ -90,9 +96,3 @@ def names(written: tuple[str, ...]) -> tuple[str, ...]:
     """Package names as options take them: in any spelling, several to a comma."""
     words = (word.strip() for text in written for word in text.split(","))
     return tuple(word if word == ":all:" else normalise(word) for word in words if word)
-
-
-def _is_torch_index(url: str) -> bool:
-    import re
-
-    return re.search(r"/whl/((test|nightly)/)?(cpu|xpu|cu\d+|rocm[\d.]+)(/|$)|download\.pytorch\.org", url) is not None

@@ -14,6 +14,7 @@ from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Place
 from accelres.model.progress import SILENT, Progress
 from accelres.resolve.explain import explain
+from accelres.resolve.facts import restrictive
 from accelres.resolve.masks import first
 from accelres.resolve.problem import Problem
 from accelres.resolve.relax import hints
@@ -104,7 +105,7 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
     try:
         other = Resolver(asking, universe.source, universe.reader).solve()
     except NoSolutionError as conflict:
-        facts = [fact for fact in conflict.facts if fact.demand != probe and (fact.kind != "demand" or fact.specifier)]
+        facts = restrictive(fact for fact in conflict.facts if fact.demand != probe)
         return explain(facts, conflict.graph.domains) or held_by, hints(conflict, probe)
     moved = [
         f"{each} {choice.version} -> {other.choices[each].version}"

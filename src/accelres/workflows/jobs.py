@@ -1,7 +1,5 @@
 """Which locks a `lock` command is about, and the settings, target and inputs of each."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple

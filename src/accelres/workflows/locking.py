@@ -1,7 +1,5 @@
 """`accelres lock`: solve each job, hold torch steady, and write only when every lock is ready."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Turn inputs and settings into the resolver's problem, reading the paths, URLs and code that they name."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

@@ -107,7 +107,7 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
         lock, verified = lock_until_clean(solve_with, settings, progress, learned)
     else:
         lock = solve_with(learned)
-    solved = next(attempt for attempt in reversed(attempts) if attempt.lock.packages == lock.packages)
+    solved: Solved = next(attempt for attempt in reversed(attempts) if attempt.lock.packages == lock.packages)
     lock = lock._replace(options={**job.options, **lock.options}, inputs_digest=job.digest)
     _refuse_torch_change(job, previous, solved)
     lock, hash_findings = _settle_hashes(job, lock, solved)

@@ -1,7 +1,5 @@
 """From inputs to a lock, for every command that resolves."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
@@ -9,11 +7,9 @@ from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
 from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.engine import Stack, evaluate
-from accelres.knowledge.matching import matches
 from accelres.model.build import Build
 from accelres.model.demand import Inputs
-from accelres.model.errors import NetworkError, RefusalError
+from accelres.model.errors import NetworkError
 from accelres.model.finding import Finding
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import SILENT, Progress
@@ -28,6 +24,7 @@ from accelres.support.untrusted import without_credentials
 from accelres.workflows.assembling import locked_packages, with_hashes
 from accelres.workflows.context import cache_dir, open_index
 from accelres.workflows.posing import REVISIONS, Posed, pose, with_named_torch_index
+from accelres.workflows.remarks import remarks
 from accelres.workflows.settings import from_environment
 from accelres.workflows.wheel_reading import CachedWheelReader
 
@@ -133,7 +130,7 @@ def solve(
             no_deps=solution.departs_from_metadata,
         )
         findings = [*opened.posed.findings, *_catalogue_findings(opened, solution), *solution.findings]
-        findings += _judge(opened, lock, holds)
+        findings += remarks(lock, opened.posed, opened.resolver.universe, holds)
         if lock.hashed:
             lock = with_hashes(lock, opened.packages, problem.requirements)
         sizes = [package.files[0].size or 0 for package in lock.packages if package.files and not package.provided]
@@ -194,38 +191,6 @@ def _catalogue_findings(opened: Session, solution: Solution) -> Iterator[Finding
     else:
         cause = f"{failure.message}; the bundled catalogue was used to rule out its builds"
         yield Finding("catalogue", "note", cause)
-
-
-def _judge(opened: Session, lock: Lock, holds: Mapping[str, list[Fact]]) -> list[Finding]:
-    """What the engine says of the result. The solve met every rule that it enforces, so the rest are warnings."""
-    problem = opened.posed.problem
-    places = {demand.name: demand.place for demand in problem.requirements}
-    stack = Stack(lock.pins, lock.build, lock.target, opened.posed.features, places)
-    findings = evaluate(problem.knowledge, stack)
-    toolkit = next((found for found in findings if found.severity == "error" and "toolkit" in found.rule), None)
-    if toolkit and problem.kept is None:
-        raise RefusalError(toolkit.cause, f"{toolkit.fix}\nor lift the rule with --ignore-rule {toolkit.rule}")
-    findings = [found._replace(severity="warning") if found.severity == "error" else found for found in findings]
-    unmet = (b for b in opened.posed.nearby_bounds if not matches(b.specifier, lock.pins.get(b.package, "")))
-    for bound in [
-        bound for bound in unmet if bound.package in lock.pins and bound.rule not in problem.knowledge.ignored
-    ][:3]:
-        cause = f"{bound.what} needs {bound.package}{bound.specifier}, but the lock has {lock.pins[bound.package]}"
-        findings.append(
-            Finding(
-                bound.rule, "warning", cause, "enforce it with --scan PATH, or silence it with --no-scan", bound.place
-            )
-        )
-    for name, facts in holds.items():
-        if any(fact.rule == f"{name}-backend" for fact in facts):
-            from accelres.knowledge.companions import own_build_line
-
-            domain = opened.resolver.universe.domain(name)
-            newest = domain.versions[(domain.ordinary & -domain.ordinary).bit_length() - 2]
-            if line := own_build_line(name, newest, None, lock.target):
-                cause = f"PyPI's newer {name} wheels do not fit this target, but its publisher has one that does"
-                findings.append(Finding(f"{name}-backend", "note", cause, f"to use it, require:\n{line}"))
-    return findings
 
 
 def _torch_source(opened: Session, solution: Solution) -> str | None:

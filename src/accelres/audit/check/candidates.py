@@ -4,8 +4,6 @@ Torch and its companions have tables. For any other package, the versions that s
 versions into stretches within which every specifier gives one answer, so one version stands for each stretch.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

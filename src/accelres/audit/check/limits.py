@@ -1,7 +1,5 @@
 """Everything that ties versions together, in one shape: rules, companions, the code, backends and hardware."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A finding of `check`, with the lines that it concerns and the edit that would mend it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from accelres.model.demand import Demand

@@ -1,7 +1,5 @@
 """The requirements that are installed together. Markers can split one file into several such sets."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 

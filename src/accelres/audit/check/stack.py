@@ -1,7 +1,5 @@
 """One scenario as versions and limits, and the conflicts among them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The display adapters and accelerators that are fitted, whether or not a driver runs them."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

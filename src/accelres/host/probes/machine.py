@@ -1,7 +1,5 @@
 """The files, commands and variables that probes look at, and what a probe hands back."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Mapping
