@@ -179,6 +179,8 @@ class Release:
         return (Path(OPAQUE),)
 
     def _class(self, module: str, key: str, bases: list[str], steps: list[Step], attributes: list[str]) -> None:
+        if key in self.scopes:  # defined twice, as in both branches of an `if`: either may be the one
+            steps = [[kind, name, False, *details] for kind, name, _, *details in steps]
         scope = self.scopes.setdefault(key, Scope(has_compiled=self.sources[module].is_stub))
         scope.words.update(attributes)
         for base in bases:

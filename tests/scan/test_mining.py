@@ -80,6 +80,7 @@ def test_a_name_is_missing_only_when_that_is_certain(mine, earlier, expected):
         ("def new(**options): ...", ""),
         ("@accepts_old_names\ndef new(): ...", ""),
         ("new = make()", ""),
+        ("if x:\n class new:\n  def __init__(self, flag): ...\nelse:\n class new:\n  def __init__(self): ...", ""),
         ("class Base:\n    def __init__(self, flag): ...\nclass new(Base): ...", ""),
         ("from elsewhere import Base\nclass new(Base): ...", ""),
     ],
