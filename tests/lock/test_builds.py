@@ -114,3 +114,12 @@ def test_what_compiles_at_install_keeps_torch_to_the_toolkits_major(project, loc
     lock("torch\nflash-attn", "--gpu a100 --cuda-toolkit 11.8").expect(0, "built against torch")
     assert project.pins["torch"] == "2.7.1+cu118"
     lock(None, "--torch-backend cu126").expect(1, "flash-attn 2.7.4 needs a torch built for CUDA 11")
+
+
+def test_a_named_backend_is_obeyed_with_a_warning_where_no_gpu_contradicts_it(project, lock):
+    lock("torch", "--gpu none --torch-backend cu126").expect(0, "warning torch-fit")
+    assert project.pins["torch"] == "2.7.1"
+    project.run("check").expect(0)
+    lock("torch", "--gpu h100 --torch-backend cpu --allow-torch-change").expect(0, "will not use the H100")
+    assert project.pins["torch"] == "2.7.1+cpu"
+    lock("torch", "--gpu mi250 --torch-backend cu126").expect(1, "--torch-backend cu126 asks for", "MI250")

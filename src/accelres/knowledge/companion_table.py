@@ -55,7 +55,7 @@ class Companion(NamedTuple):
     def from_records(cls, release: Record, wheel: Record) -> "Companion":
         facts = release | wheel
         return cls(
-            facts.get("torch", facts.get("pin", "")),
+            facts["torch"] if "torch" in facts else facts.get("pin", ""),
             facts.get("pin"),
             facts.get("family"),
             numbers(facts.get("cuda", "")) or None,

@@ -123,7 +123,11 @@ def _build_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
         from accelres.knowledge.fit import fit
 
         misfit, warnings = fit(stack.build, stack.target)
-        if misfit:
+        if misfit and not stack.target.gpus and stack.build.family != "cpu":
+            # It runs on a CPU, and is often meant for another machine.
+            fix = "name the GPU with --gpu, so that the build is checked against it"
+            yield Finding("torch-fit", "warning", f"torch {stack.build} {misfit}", fix, stack.place_of("torch"))
+        elif misfit:
             fix = "lock for this hardware; `accelres detect` lists the builds that fit it"
             yield Finding("torch-fit", "error", f"torch {stack.build} {misfit}", fix, stack.place_of("torch"))
         yield from warnings

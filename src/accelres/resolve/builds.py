@@ -29,12 +29,19 @@ def meets_hint(build: Build, hint: BackendHint) -> bool:
     return build.backend[:-1] == hint.backend if names_major else build.backend == hint.backend
 
 
+def misfit_of(build: Build, problem: Problem) -> str | None:
+    is_trusted = problem.kept is not None or (problem.any_accelerator and build.family != "cpu")
+    return None if is_trusted else fit(build, problem.target).misfit
+
+
 def wanted_backends(problem: Problem) -> tuple[str, ...]:
     """The backends worth looking for on the PyTorch index, best first."""
     hints = [hint.backend for hint in problem.backend_hints]
     if "pypi" in hints:
         return ()
     named = tuple(dict.fromkeys(backend for backend in hints if is_backend(backend) and len(backend) != len("cu12")))
+    if problem.any_accelerator and not named:
+        return tuple(backend for backend in reversed(catalogue().backends) if backend[:-1] in hints)
     return named or backends_for(problem.target)
 
 
@@ -88,7 +95,7 @@ class BuildDomain(Domain):
         if self._is_beyond_catalogue(build):
             build = self._reader.torch_build(choice.files[0], choice.version, build.origin) or build
             build = build._replace(version=self.builds[position].version)
-            if misfit := fit(build, self._problem.target).misfit:
+            if misfit := misfit_of(build, self._problem):
                 raise UnavailableError(bit(position), misfit)
             if build.backend != self.builds[position].backend:
                 self.builds[position] = build

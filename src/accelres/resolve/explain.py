@@ -31,6 +31,15 @@ def explain(facts: Iterable[Fact], domains: Mapping[str, Domain]) -> list[str]:
     return lines
 
 
+def narrowed(facts: Sequence[Fact], domains: Mapping[str, Domain]) -> list[Fact]:
+    """Each fact speaks only of the releases that the demands among them leave in question."""
+    wanted: dict[str, int] = {}
+    for fact in facts:
+        if fact.kind == "demand" and fact.other in domains:
+            wanted[fact.other] = wanted.get(fact.other, -1) & domains[fact.other].matching(fact.specifier)
+    return [fact._replace(mask=fact.mask & wanted.get(fact.package, -1) or fact.mask) for fact in facts]
+
+
 def fold(domain: Domain, mask: int) -> str:
     """`1.0`, `1.0 to 1.4`, or `0.9, 1.2 to 1.4`. Gated candidates and other builds do not break a run."""
     mask &= domain.everything

@@ -112,7 +112,7 @@ class Graph:
             (domain.yanked, "is yanked"),
             (domain.hidden, "is on a later index than the first that has the package"),
             (domain.prereleases & ~domain.yanked, "is a pre-release that nothing asks for"),
-            (domain.sdists & ~domain.prereleases & ~domain.yanked, "has no wheel for the target and is not pinned"),
+            (domain.sdists & ~domain.prereleases & ~domain.yanked, "has no wheel for the target"),
         ):
             closed = mask & ~domain.opened
             self.solver.add([(domain.name, closed)], Fact("gated", domain.name, closed, text=text))

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from accelres.knowledge.companions import Companion, companions, is_foreign, label_backend, label_mismatch, mismatch
-from accelres.knowledge.fit import fit
+from accelres.knowledge.fit import wanted_family
 from accelres.knowledge.rules import Bound
 from accelres.knowledge.wording import statement
 from accelres.model.build import Build, runtime_of
-from accelres.resolve.builds import meets_hint
+from accelres.model.demand import BackendHint
+from accelres.resolve.builds import meets_hint, misfit_of
 from accelres.resolve.domain import Choice, Domain, FixedDomain
 from accelres.resolve.facts import Fact
 from accelres.resolve.masks import bit, mask_of
@@ -24,6 +25,11 @@ Encoder = Callable[[], Iterable[Clause]]
 def outside(mask: int) -> int:
     """Present, and not within the mask."""
     return ~mask & ~ABSENT
+
+
+def hint_fact(hint: BackendHint) -> Fact:
+    wanted = "PyPI's own builds" if hint.backend == "pypi" else f"the {hint.backend} build"
+    return Fact("limit", "torch", text=f"{hint.place} asks for {wanted} of torch", place=hint.place)
 
 
 class Known:
@@ -82,14 +88,11 @@ class Known:
 
     def _hardware(self) -> Iterator[Clause]:
         builds, problem = self._universe.torch_builds(), self._problem
-        if problem.kept is None:
-            for reason, mask in _grouped(builds, lambda build: fit(build, problem.target).misfit).items():
-                yield [("torch", mask)], Fact("unusable", "torch", mask, text=reason)
+        for reason, mask in _grouped(builds, lambda build: misfit_of(build, problem)).items():
+            yield [("torch", mask)], Fact("unusable", "torch", mask, text=reason)
         for hint in problem.backend_hints:
             mask = mask_of(i for i, build in enumerate(builds) if not meets_hint(build, hint))
-            wanted = "PyPI's own builds" if hint.backend == "pypi" else f"the {hint.backend} build"
-            text = f"{hint.place} asks for {wanted} of torch"
-            yield [("torch", mask)], Fact("limit", "torch", mask, text=text, place=hint.place)
+            yield [("torch", mask)], hint_fact(hint)
 
     def _code(self, package: str) -> Iterator[Clause]:
         domain = self._universe.domain(package)
@@ -117,6 +120,7 @@ class Known:
         domain, torch = self._universe.domain(name), self._universe.domain("torch")
         if isinstance(domain, FixedDomain) and _is_built_elsewhere(domain.choice):
             return
+        yield from self._other_accelerator(domain)
         rule = f"{name}-torch"
         for companion, mask in self._table(domain).items():
             is_declared = companion.torch == companion.pin
@@ -125,6 +129,20 @@ class Known:
                 fact = Fact("dependency", name, mask, "torch", companion.torch)
                 fitting = torch.matching_rule(companion.torch)
                 yield [(name, mask), ("torch", outside(fitting))], fact if is_declared else _built_for(fact, rule)
+
+    def _other_accelerator(self, domain: Domain) -> Iterator[Clause]:
+        """A wheel for another kind of accelerator is out whichever torch is chosen, and says so in one line."""
+        name, problem, rule = domain.name, self._problem, f"{domain.name}-backend"
+        if domain.follows_torch or problem.kept or problem.any_accelerator or rule in problem.knowledge.ignored:
+            return
+        family = wanted_family(problem.target)
+        sample = next((build for build in self._universe.torch_builds() if build.family == family), None)
+        for companion, mask in self._table(domain).items():
+            if sample and companion.family not in (None, family):
+                yield (
+                    [(name, mask)],
+                    Fact("unusable", name, mask, text=mismatch(name, companion, sample) or "", rule=rule),
+                )
 
     def _table(self, domain: Domain) -> dict[Companion, int]:
         """The candidates that the companion table describes, grouped by how they were built."""

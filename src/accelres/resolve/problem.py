@@ -49,6 +49,8 @@ class Problem(NamedTuple):
     """The rules to enforce: those for this target and its features, and any that were learned."""
     backend_hints: tuple[BackendHint, ...] = ()
     """`pypi` counts as a backend here."""
+    any_accelerator: bool = False
+    """A backend was named though no GPU is known, so it is taken on trust."""
     channel: str = "stable"
     pre: bool = False
     cutoff: str | None = None

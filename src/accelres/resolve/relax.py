@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 
 from accelres.knowledge.companions import own_build_line
 from accelres.knowledge.fit import first_fitting
+from accelres.knowledge.gpus import is_jetson
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
 from accelres.model.progress import SILENT
@@ -22,11 +25,9 @@ _BUDGET = 300
 def hints(conflict: NoSolutionError, fixed: Demand | None = None) -> list[str]:
     """Things to try, the most specific first. None of them relaxes `fixed`."""
     problem, facts = conflict.graph.problem, [fact for fact in conflict.facts if not fixed or fact.demand != fixed]
-    found = [*_publisher_builds(facts, problem, conflict), *_hardware(problem, facts)]
+    found = [*_publisher_builds(facts, problem, conflict), *_target_changes(conflict, facts)]
     universe = conflict.graph.universe
-    for attempt, (advice, relaxed) in enumerate(_relaxations(problem, facts)):
-        if attempt == _MOST_ATTEMPTS:
-            break
+    for advice, relaxed in islice(_relaxations(problem, facts), _MOST_ATTEMPTS):
         problem.progress.status("looking for the nearest stack that works")
         try:
             easier = relaxed._replace(budget=_BUDGET, progress=SILENT)
@@ -34,9 +35,15 @@ def hints(conflict: NoSolutionError, fixed: Demand | None = None) -> list[str]:
         except AccelresError:
             continue
         stack = _stack(solution, facts)
-        found.append(f"{advice}: then {stack} would work" if stack else f"{advice}: the rest then resolves")
+        if solution.choices:
+            found.append(f"{advice}: then {stack} would work" if stack else f"{advice}: the rest then resolves")
         break
-    if not found:
+    else:
+        oldest = (
+            None if fixed or not any("no kernels" in fact.text for fact in facts) else first_fitting(problem.target)
+        )
+        found += [f"the first torch that runs on {problem.target.hardware} is {oldest}"] if oldest else []
+    if not found and not fixed:
         found.append("loosen or remove one of the requirements above")
     rules = sorted({fact.rule for fact in facts if fact.rule and fact.kind != "limit"})
     if rules and len(found) < 3:
@@ -55,12 +62,16 @@ def _publisher_builds(facts: list[Fact], problem: Problem, conflict: NoSolutionE
             yield f"{name}'s publisher has a build for this target: {' and '.join(line.splitlines())}"
 
 
-def _hardware(problem: Problem, facts: list[Fact]) -> Iterator[str]:
-    reasons = [fact.text for fact in facts if fact.kind == "unusable" and fact.package == "torch"]
-    if any("no kernels" in reason for reason in reasons) and (oldest := first_fitting(problem.target)):
-        yield f"the first torch that runs on {' + '.join(map(str, problem.target.gpus))} is {oldest}"
-    if any(reason.startswith("needs driver") for reason in reasons):
+def _target_changes(conflict: NoSolutionError, facts: list[Fact]) -> Iterator[str]:
+    target = conflict.graph.problem.target
+    if not target.gpus and any(fact.kind == "unusable" and "built for" in fact.text for fact in facts):
+        yield "if this is for a machine with a GPU, name it: --gpu h100"
+    if target.jetpack or any(map(is_jetson, target.gpus)):
+        yield "on a Jetson, install NVIDIA's torch and lock around it with --keep-torch"
+    if any(fact.package == "torch" and fact.text.startswith("needs driver") for fact in facts):
         yield "a newer driver, or a forward-compatibility package (--cuda-compat), allows newer builds"
+    if re.search(r"(needs?|no wheel for) Python", conflict.message):
+        yield "another Python or platform may have the wheel: see --python-version and --python-platform"
 
 
 def _relaxations(problem: Problem, facts: list[Fact]) -> Iterator[tuple[str, Problem]]:
@@ -69,7 +80,10 @@ def _relaxations(problem: Problem, facts: list[Fact]) -> Iterator[tuple[str, Pro
     for place in dict.fromkeys(fact.place for fact in facts if fact.kind == "limit" and not fact.rule):
         others = tuple(hint for hint in problem.backend_hints if hint.place != place)
         plain = tuple(d._replace(specifier=d.specifier.partition("+")[0]) for d in problem.requirements)
-        yield f"drop the backend that {place} names", problem._replace(backend_hints=others, requirements=plain)
+        yield (
+            f"leave the backend to accelres ({place})",
+            problem._replace(backend_hints=others, requirements=plain, any_accelerator=False),
+        )
     for demand in demands:
         if demand.specifier and not demand.direct:
             loose = demand._replace(specifier="")

@@ -9,9 +9,10 @@ from typing import cast
 from accelres.model.errors import BadMetadataError, ConflictError
 from accelres.model.finding import Finding
 from accelres.resolve.domain import Domain, FixedDomain, StaleDomainError
-from accelres.resolve.explain import explain
+from accelres.resolve.explain import explain, narrowed
 from accelres.resolve.facts import Fact, restrictive
 from accelres.resolve.graph import Graph
+from accelres.resolve.known import hint_fact
 from accelres.resolve.masks import bit, first, mask_of
 from accelres.resolve.problem import Problem, Source, WheelReader
 from accelres.resolve.search import Assumption, AssumptionError, Search
@@ -27,9 +28,12 @@ class NoSolutionError(ConflictError):
     """Carries the proof, so that a caller can look for the nearest stack that works."""
 
     def __init__(self, facts: list[Fact], graph: Graph) -> None:
-        self.facts, self.graph = facts, graph
+        if any(fact.kind == "unusable" and fact.package == "torch" for fact in facts):
+            # A named backend also decides which builds were candidates at all, which no step of the proof shows.
+            facts = [*facts, *map(hint_fact, graph.problem.backend_hints)]
+        self.facts, self.graph = narrowed(facts, graph.domains), graph
         target = graph.problem.target
-        lines = "".join(f"\n- {line}" for line in explain(facts, graph.domains))
+        lines = "".join(f"\n- {line}" for line in explain(self.facts, graph.domains))
         super().__init__(f"no solution for {target.hardware}, Python {target.python}, {target.platform}:{lines}")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from heapq import heappop, heappush
@@ -133,7 +134,7 @@ class Search:
     def _best(self, domain: Domain, usable: int) -> int:
         problem = self._problem
         if problem.near and problem.near.name == domain.name:
-            usable = _nearest(domain, usable, domain.matching(problem.near.specifier))
+            usable = _nearest(domain, usable, problem.near.specifier)
         position = first(usable & self.graph.universe.preferred(domain) or usable & domain.favoured or usable)
         old = problem.previous_build
         if domain.name == "torch" and old and domain.versions[position] == old.release:
@@ -187,9 +188,14 @@ class Search:
             )
 
 
-def _nearest(domain: Domain, usable: int, wanted: int) -> int:
+def _nearest(domain: Domain, usable: int, specifier: str) -> int:
     """The usable release closest to the wanted ones, preferring the newer side."""
-    if not wanted or usable & wanted:
-        return usable & wanted or usable
-    newer = usable & ((wanted & -wanted) - 1)
+    wanted = domain.matching(specifier)
+    if usable & wanted:
+        return usable & wanted
+    if wanted:
+        newer = usable & ((wanted & -wanted) - 1)
+    else:
+        pin = re.fullmatch(r"===?([\d.]+\d)\S*", specifier)
+        newer = usable & domain.matching(f">={pin[1]}") if pin else 0
     return usable & domain.matching(f"=={domain.versions[newer.bit_length() - 2]}") if newer else usable

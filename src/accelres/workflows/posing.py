@@ -89,6 +89,7 @@ def pose(
     in_environment = _evaluated(installed, target)
     preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
     preferred |= {name: package.version for name, package in held.items()}
+    hints = _backend_hints(inputs, settings, target)
     problem = Problem(
         target,
         knowledge,
@@ -98,16 +99,17 @@ def pose(
         frozenset((*inputs.exclusions, *names(settings.exclude))),
         tuple(bound for bound in (*_feature_bounds(features, knowledge), *code.bounds) if _heeded(bound, knowledge)),
         (*_enforced(knowledge, target, features), *_learned(learned, knowledge)),
-        _backend_hints(inputs, settings, target),
-        settings.torch_channel,
-        settings.pre or inputs.pre,
-        (index.config.exclude_newer or "")[:10] or None,
-        directs.releases,
-        in_environment,
-        kept,
-        {name: version for name, version in preferred.items() if parse_version(version)},
-        previous.build if previous else None,
-        upgraded,
+        hints,
+        any_accelerator=bool(hints) and not target.gpus and (settings.torch_backend != "auto" or not settings.gpu),
+        channel=settings.torch_channel,
+        pre=settings.pre or inputs.pre,
+        cutoff=(index.config.exclude_newer or "")[:10] or None,
+        direct=directs.releases,
+        installed=in_environment,
+        kept=kept,
+        preferred={name: version for name, version in preferred.items() if parse_version(version)},
+        previous_build=previous.build if previous else None,
+        upgraded=upgraded,
         budget=_budget(),
         progress=progress,
     )

@@ -116,9 +116,10 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
         lock = lock._replace(
             rules=tuple(rule for rule in previous.rules if rule not in settings.ignore_rule and not settings.no_rules)
         )
-    about_target = job.chosen.findings if lock.build else ()
+    is_accelerated = lock.build and lock.build.family != "cpu"
+    about_target = [f for f in job.chosen.findings if lock.build and not (f.rule == "no-gpu" and is_accelerated)]
     if not job.inputs.requirements:
-        about_target = (Finding("no-requirements", "warning", f"{', '.join(settings.sources)} lists no requirements"),)
+        about_target = [Finding("no-requirements", "warning", f"{', '.join(settings.sources)} lists no requirements")]
     return solved._replace(lock=lock, findings=(*about_target, *solved.findings, *hash_findings, *verified))
 
 

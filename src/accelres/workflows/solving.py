@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
 from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.fit import wanted_family
 from accelres.model.build import Build
 from accelres.model.demand import Inputs
 from accelres.model.errors import NetworkError
@@ -98,6 +99,11 @@ def solve(
     hashes: bool = True,
 ) -> Solved:
     """`installed` packages are preferred and come back as provided; `kept` holds the installed torch exactly."""
+    findings: list[Finding] = []
+    if settings.torch_backend == "cpu" and wanted_family(target) != "cpu":
+        cause = f"--torch-backend cpu: torch will not use the {target.gpus[0]}"
+        findings.append(Finding("cpu-build", "warning", cause, "say --gpu none if that is what you mean"))
+        target = Target(target.python, target.platform)
     with session(
         inputs,
         target,
@@ -129,7 +135,7 @@ def solve(
             from_catalogue=from_catalogue,
             no_deps=solution.departs_from_metadata,
         )
-        findings = [*opened.posed.findings, *_catalogue_findings(opened, solution), *solution.findings]
+        findings += [*opened.posed.findings, *_catalogue_findings(opened, solution), *solution.findings]
         findings += remarks(lock, opened.posed, opened.resolver.universe, holds)
         if lock.hashed:
             lock = with_hashes(lock, opened.packages, problem.requirements)
