@@ -92,7 +92,9 @@ def test_code_bounds_torch_and_nearby_code_only_warns(lock, project):
     project.write("train.py", "from torch.distributed.fsdp import fully_shard\n")
     lock("torch==2.5.1").expect(0, "train.py:1: warning")
     lock(None, "--scan train.py").expect(1, "train.py:1", "torch>=2.6")
-    lock("old-tool", "--feature dtensor --no-scan").expect(1, "feature dtensor needs torch>=2.5", "drop old-tool")
+    lock("old-tool", "--feature dtensor --no-scan").expect(
+        1, "feature dtensor needs torch>=2.5", "drop --feature dtensor"
+    )
 
 
 def test_a_wheelhouse_of_labelled_builds_needs_no_index(project, lock, pytorch):

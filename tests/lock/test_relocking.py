@@ -1,5 +1,6 @@
 import json
 
+from kit.environment import Environment
 from kit.index import Wheel
 
 from accelres.lockfile.files import read_lock
@@ -140,3 +141,13 @@ def test_a_branch_keeps_its_commit_until_the_line_or_an_upgrade_moves_it(project
     assert project.pins["tool"] == "1"
     lock(None, "-P tool").expect(0, "tool 1 -> 2")
     lock(f"tool @ {url}@v1").expect(0, "tool 2 -> 1")
+
+
+def test_keep_torch_locks_around_a_vendors_build(project, lock):
+    image = Environment(project.path / ".venv")
+    image.add_torch("2.6.0a0+abc123.nv24.11", "common", "pytorch-triton==3.0.0+abc", cuda="12.6")
+    lock("torch>=2.6\napp", "--gpu h100 --keep-torch").expect(0, "provided by the environment")
+    locked = read_lock(project.path / "requirements.lock")
+    assert [package.name for package in locked.packages if package.provided] == ["torch"]
+    assert set(locked.pins) == {"torch", "common", "app", "lib"}
+    lock("old-tool").expect(1, "torch==2.1.2", "the installed torch 2.6.0a0+abc123.nv24.11")

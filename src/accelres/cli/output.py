@@ -33,7 +33,7 @@ def result_rows(rows: Iterable[tuple[str, str]]) -> None:
     rows = list(rows)
     width = max((len(label) for label, _ in rows), default=0) + 2
     for label, value in rows:
-        text = printable(value).replace("\n", "\n" + " " * (width + 2))
+        text = _laid_out(value, sys.stdout, width + 2, width + 2)
         _write(f"  {styled(label.ljust(width), 'bold', sys.stdout)}{text}", sys.stdout)
 
 
@@ -52,7 +52,8 @@ def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
     for finding in found:
         place = f"{printable(str(finding.place))}: " if finding.place else ""
         head = f"{styled(finding.severity, finding.severity, stream)} {styled(finding.rule, 'bold', stream)}"
-        _write(f"{place}{head} {_indented(finding.cause)}", stream)
+        taken = len(f"{place}{finding.severity} {finding.rule} ")
+        _write(f"{place}{head} {_laid_out(finding.cause, stream, taken, 2)}", stream)
         if finding.fix:
             _write(f"  {styled('fix:', 'hint', stream)} {_indented(finding.fix)}", stream)
 
@@ -77,6 +78,25 @@ def progress() -> Iterator[Progress]:
 
     with LiveProgress() as live:
         yield live
+
+
+def _laid_out(text: str, stream: TextIO, taken: int, indent: int) -> str:
+    """Text that starts `taken` columns in. For a person it is wrapped between words; a pipe gets whole lines."""
+    lines = printable(text).split("\n")
+    if stream.isatty():
+        import shutil
+        import textwrap
+
+        wrapper = textwrap.TextWrapper(
+            shutil.get_terminal_size().columns,
+            subsequent_indent=" " * indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for number, line in enumerate(lines):
+            wrapper.initial_indent = " " * (indent if number else taken)
+            lines[number] = wrapper.fill(line).removeprefix(wrapper.initial_indent)
+    return ("\n" + " " * indent).join(lines)
 
 
 def _indented(text: str) -> str:

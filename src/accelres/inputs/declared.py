@@ -6,11 +6,11 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from accelres.inputs.lines import Line, logical_lines, parse_line
-from accelres.inputs.mistakes import suggestion
 from accelres.inputs.syntax import clean_specifier, split_marker
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.support.spelling import suggestion
 from accelres.support.text import read_text
 
 MAX_EXTRA_VISITS = 20_000

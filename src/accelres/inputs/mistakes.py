@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 
 from accelres.inputs.syntax import NAME
 from accelres.model.errors import InputError
@@ -78,13 +77,6 @@ def reject_wrong_name(name: str, specifier: str, place: Place) -> None:
     if name in _WRONG_NAMES:
         cause, fix = _WRONG_NAMES[name]
         raise InputError(cause, fix.format(specifier), place)
-
-
-def suggestion(word: str, known: Iterable[str], otherwise: str) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(word[:_SHOWN], list(known), n=1)
-    return f"did you mean {close[0]}?" if close else otherwise
 
 
 def _shortened(line: str) -> str:

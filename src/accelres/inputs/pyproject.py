@@ -10,7 +10,6 @@ from accelres.inputs.collecting import Collector
 from accelres.inputs.declared import Declared, NotDeclaredError, project_file, spelled_out
 from accelres.inputs.lines import Line
 from accelres.inputs.locations import relative_path
-from accelres.inputs.mistakes import suggestion
 from accelres.inputs.poetry import apply_poetry_sources, poetry_group_lines, poetry_groups
 from accelres.inputs.project import PROJECT_FILES, has_file, is_project, parse_pyproject, read_project, read_pyproject
 from accelres.inputs.requirements import RequirementsReader
@@ -22,6 +21,7 @@ from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.release import Direct
+from accelres.support.spelling import suggestion
 
 _OTHER_TOOLS = (("pdm", "source"), ("pdm", "resolution"), ("pixi", "pypi-dependencies"), ("rye", "sources"))
 

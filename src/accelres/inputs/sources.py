@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from accelres.inputs.collecting import Collector, Role
 from accelres.inputs.lines import Line
-from accelres.inputs.mistakes import suggestion
 from accelres.inputs.project import has_file, is_project, read_pyproject
 from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.syntax import split_extras
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.support.spelling import suggestion
 from accelres.support.text import read_text
 
 if TYPE_CHECKING:

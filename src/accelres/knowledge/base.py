@@ -11,6 +11,7 @@ from accelres.knowledge.rule_sources import Entry, bundled_entries, file_entries
 from accelres.knowledge.rules import Advisory, Bound, Compiled, ExtraBound, Feature, Overlap, Signature
 from accelres.model.demand import DeclaredMetadata
 from accelres.model.errors import InputError
+from accelres.support.spelling import nearest
 
 # What --no-rules leaves: these forbid nothing that the user did not ask for.
 _DESCRIPTIVE = ("feature", "pinner", "compiled", "metadata")
@@ -151,11 +152,9 @@ class Knowledge:
 
 
 def suggestion(word: str, known: Iterable[str], list_options: str = "") -> str:
-    import difflib
-
-    close = difflib.get_close_matches(word.lower(), list(known), 1)
+    close = nearest(word.lower(), known)
     command = f"accelres db list {list_options}".strip()
-    return f"{f'did you mean {close[0]}? ' if close else ''}`{command}` shows them all"
+    return f"{f'did you mean {close}? ' if close else ''}`{command}` shows them all"
 
 
 def _signature(entry: Entry) -> Signature | None:

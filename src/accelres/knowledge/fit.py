@@ -108,7 +108,7 @@ def ptx_warning(rule: str, subject: str, cuda: Numbers, target: Target) -> Findi
         rule,
         "warning",
         f"{subject} is built for CUDA {dotted(cuda)}, which this driver runs only by minor-version compatibility: "
-        "compiled kernels work, but PTX cannot be compiled, which vllm needs at times",
+        "compiled kernels work, but PTX cannot be compiled, which packages such as vllm need at times",
         f"if a kernel fails to load, update the driver{f' to {native} or newer' if native else ''}",
     )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -14,6 +13,7 @@ from packaging.utils import canonicalize_name
 from accelres.model.build import is_backend
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.support.spelling import nearest
 
 FORMAT = 1
 Entry = dict[str, Any]
@@ -201,8 +201,8 @@ def _read_table(table: Any, required: tuple[str, ...], readers: Mapping[str, Rea
 
 
 def _nearest(word: str, choices: Collection[str]) -> str:
-    close = difflib.get_close_matches(word, choices, 1)
-    return f"`{close[0]}`" if close else f"one of {', '.join(choices)}"
+    close = nearest(word, choices)
+    return f"`{close}`" if close else f"one of {', '.join(choices)}"
 
 
 def _line_of(text: str, kind: str, position: int) -> int | None:

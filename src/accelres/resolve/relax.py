@@ -34,10 +34,10 @@ def hints(conflict: NoSolutionError, fixed: Demand | None = None) -> list[str]:
             solution = Resolver(easier, universe.source, universe.reader).solve()
         except AccelresError:
             continue
-        stack = _stack(solution, facts)
         if solution.choices:
+            stack = _stack(solution, facts)
             found.append(f"{advice}: then {stack} would work" if stack else f"{advice}: the rest then resolves")
-        break
+            break
     else:
         oldest = (
             None if fixed or not any("no kernels" in fact.text for fact in facts) else first_fitting(problem.target)

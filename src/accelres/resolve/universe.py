@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.matching import matches
 from accelres.model.build import Build, is_backend
+from accelres.model.release import Dependency
 from accelres.resolve.builds import BuildDomain
 from accelres.resolve.domain import Choice, Domain, FixedDomain, IndexDomain, names_prerelease
 from accelres.resolve.masks import parse_version
@@ -59,6 +61,7 @@ class Universe:
         if self._is_kept(name):
             metadata = problem.installed[name]
             build = problem.kept if name == "torch" else None
+            metadata = metadata._replace(dependencies=tuple(filter(self._binds_kept, metadata.dependencies)))
             return FixedDomain(name, Choice(metadata.version, metadata, provided=True, build=build))
         if name in problem.direct:
             return FixedDomain.of_direct(name, problem.direct[name], self._direct_build() if name == "torch" else None)
@@ -72,6 +75,12 @@ class Universe:
 
     def _is_kept(self, name: str) -> bool:
         return self.problem.kept is not None and name in self.problem.installed and catalogue().in_family(name)
+
+    def _binds_kept(self, need: Dependency) -> bool:
+        """A vendor's torch often names a triton or a CUDA library that its image supplies in another way."""
+        installed = self.problem.installed.get(need.name)
+        is_met = installed is not None and matches(need.specifier, installed.version)
+        return is_met or not catalogue().is_accelerator_requirement(need.name)
 
     def _direct_build(self) -> Build | None:
         """None for a torch that is built from source: only its version is known."""

@@ -20,9 +20,9 @@ from accelres.resolve.problem import Problem
 from accelres.resolve.relax import hints
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
+from accelres.support.spelling import suggestion
 from accelres.workflows.jobs import Job, plan
 from accelres.workflows.relocking import environment_to_keep
-from accelres.workflows.settings import suggestion
 from accelres.workflows.solving import Session, session
 
 _MOST_CHANGES = 6

@@ -12,10 +12,11 @@ from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock
 from accelres.model.settings import Settings
+from accelres.support.spelling import suggestion
 from accelres.support.text import read_text
 from accelres.workflows.context import read_sources
 from accelres.workflows.freshness import RECORDED, options_to_record, recorded_options, recorded_profile
-from accelres.workflows.settings import declared_profiles, load_settings, suggestion
+from accelres.workflows.settings import declared_profiles, load_settings
 
 
 class Job(NamedTuple):

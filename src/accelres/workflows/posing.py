@@ -1,8 +1,6 @@
 """Turn inputs and settings into the resolver's problem, reading the paths, URLs and code that they name."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
@@ -13,16 +11,18 @@ from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.matching import matches, parse_version
 from accelres.knowledge.rules import Bound
 from accelres.model.build import Build
-from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
-from accelres.model.errors import AccelresError, InputError, RefusalError
+from accelres.model.demand import BackendHint, Inputs, TorchBound
+from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
-from accelres.model.release import Dependency, Direct, DirectRelease, Installed, Metadata
+from accelres.model.release import Installed, Metadata
 from accelres.model.settings import PYTORCH_INDEX, Settings
 from accelres.model.target import Target
 from accelres.resolve.problem import DEFAULT_BUDGET, Problem
-from accelres.workflows.context import cache_dir, load_knowledge, names
+from accelres.workflows.code_needs import CodeNeeds
+from accelres.workflows.context import load_knowledge, names
+from accelres.workflows.direct_packages import DirectPackages
 from accelres.workflows.settings import from_environment
 
 REVISIONS = "git-revisions"
@@ -76,14 +76,14 @@ def pose(
         for name, package in held.items()
         if package.direct and name in revisions
     }
-    directs = _Directs(index, settings, progress, commits)
+    directs = DirectPackages(index, settings, progress, commits)
     requirements, constraints, overrides = (
         tuple(directs.named(demand, now) for demand in demands if applies(demand.marker, target))
         for demands, now in ((inputs.requirements, True), (inputs.constraints, False), (inputs.overrides, False))
     )
     directs.follow(requirements, (*overrides, *constraints))
 
-    code = _Code(inputs, settings, directs.folders(), knowledge, progress)
+    code = CodeNeeds(inputs, settings, directs.folders(), knowledge, progress)
     features = {knowledge.feature(name).id: Place(f"--feature {name}") for name in settings.feature}
     features = dict(code.features) | features
     in_environment = _evaluated(installed, target)
@@ -114,110 +114,6 @@ def pose(
         progress=progress,
     )
     return Posed(problem, tuple(features), code.nearby, [*inputs.findings, *code.findings], directs.revisions())
-
-
-class _Directs:
-    """The packages named by a path or URL, in the user's files or in the metadata of another such package."""
-
-    def __init__(
-        self, index: PackageIndex, settings: Settings, progress: Progress, commits: Mapping[Direct, Direct]
-    ) -> None:
-        self.releases: dict[str, DirectRelease] = {}
-        self._index, self._settings, self._progress, self._commits = index, settings, progress, commits
-        self._written: dict[str, Direct] = {}
-
-    def named(self, demand: Demand, is_needed: bool) -> Demand:
-        if demand.direct is None or (demand.name and not is_needed):
-            return demand
-        return demand._replace(name=self._read(demand.name, demand.direct, demand.place))
-
-    def follow(self, requirements: Sequence[Demand], optional: Sequence[Demand]) -> None:
-        for demand in optional:
-            if demand.direct and demand.name not in self.releases:
-                self._read(demand.name, demand.direct, demand.place)
-        queue: list[tuple[Dependency, Place]] = [(d.dependency, d.place) for d in (*requirements, *optional)]
-        seen: set[Dependency] = set()
-        for need, place in queue:
-            if need in seen:
-                continue
-            seen.add(need)
-            if need.direct and need.name not in self.releases:
-                self._read(need.name, need.direct, place)
-            if release := self.releases.get(need.name):
-                extras = (further for extra in need.extras for further in release.metadata.extras.get(extra, ()))
-                for further in (*release.metadata.dependencies, *extras):
-                    if further.direct and further.direct.is_local and not release.direct.is_local:
-                        message = f"{need.name} is downloaded, but requires the local path {further.direct.location}"
-                        raise InputError(message, "if you trust it, require a local copy of it", place)
-                    queue.append((further, place))
-
-    def folders(self) -> list[str]:
-        local = (release.direct for release in self.releases.values())
-        return [direct.location for direct in local if direct.kind == "directory"]
-
-    def _read(self, name: str, direct: Direct, place: Place) -> str:
-        from accelres.index.direct import read_direct
-
-        self._progress.status(f"reading {direct.location}")
-        settings, index = self._settings, self._index
-        try:
-            release = read_direct(
-                self._commits.get(direct, direct),
-                index,
-                index.target,
-                cache_dir=cache_dir(settings),
-                offline=settings.offline,
-                name=name,
-            )
-        except AccelresError as error:
-            raise type(error)(error.message, error.hint, error.place or place) from None
-        name = name or release.metadata.name
-        other = self._written.setdefault(name, direct)
-        if other._replace(editable=False) != direct._replace(editable=False):
-            raise InputError(f"{name} comes from both {other.location} and {direct.location}", "keep one", place)
-        self.releases[name] = release
-        return name
-
-    def revisions(self) -> dict[str, str]:
-        """A branch keeps its locked commit, as a range keeps its locked version, until the line names another."""
-        return {name: direct.revision or "" for name, direct in sorted(self._written.items()) if direct.kind == "git"}
-
-
-class _Code:
-    """What the user's code needs of torch."""
-
-    def __init__(
-        self, inputs: Inputs, settings: Settings, folders: list[str], knowledge: Knowledge, progress: Progress
-    ) -> None:
-        self.bounds: tuple[TorchBound, ...] = ()
-        self.nearby: tuple[TorchBound, ...] = ()
-        self.features: Mapping[str, Place] = {}
-        self.findings: Sequence[Finding] = ()
-        if settings.no_scan or not (knowledge.enabled or settings.scan):
-            return
-        paths = list(dict.fromkeys((*settings.scan, *inputs.projects, *folders)))
-        beside = [] if paths else [folder for folder in _folders_of(inputs.files[:1]) if _may_hold_code(folder)]
-        if paths or beside:
-            from accelres.analysis.scan import scan
-
-            found = scan(paths or beside, progress)
-            if paths:
-                self.bounds, self.features, self.findings = found.bounds, found.features, found.findings
-            else:
-                self.nearby = found.bounds
-
-
-def _folders_of(files: Sequence[str]) -> list[str]:
-    return [str(Path(file).parent) for file in files if Path(file).is_file()]
-
-
-def _may_hold_code(folder: str) -> bool:
-    """A file in a home or root folder has no project around it, only a great many unrelated files."""
-    real = Path(folder).resolve()
-    if real in (Path.home(), real.parent, Path(os.environ.get("TMPDIR", "/tmp"))):
-        return False
-    entries = (entry for entry in real.iterdir() if not entry.name.startswith("."))
-    return any(entry.suffix in (".py", ".ipynb") or entry.is_dir() for entry in entries)
 
 
 def _feature_bounds(features: Mapping[str, Place], knowledge: Knowledge) -> Iterator[TorchBound]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from accelres.model.build import is_backend
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
+from accelres.support.spelling import suggestion
 from accelres.support.text import parse_toml, read_text
 
 PYPROJECT = "pyproject.toml"
@@ -61,13 +62,6 @@ def declared_profiles() -> dict[str, dict[str, Any]]:
 
 def from_environment(field: str) -> str | None:
     return os.environ.get(f"ACCELRES_{field.upper()}", "").strip() or None
-
-
-def suggestion(word: str, choices: Iterable[str], otherwise: str) -> str:
-    from difflib import get_close_matches
-
-    close = get_close_matches(word, list(choices), n=1)
-    return f"did you mean {close[0]}?" if close else otherwise
 
 
 def _overlay(merged: dict[str, Any], layer: Mapping[str, Any]) -> None:
