@@ -9,7 +9,6 @@ downloads and the real imports' outcomes are kept between runs. Exits 1 if verif
 import argparse
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -23,29 +22,21 @@ from accelres.host.packages import installed_packages
 from accelres.support.text import read_toml
 
 PLATFORM = "x86_64-manylinux_2_31"
-# Each import gets a child of its own, so that none is helped or harmed by another. torch is slow to load and is shared.
-IMPORT_EACH = """
+IMPORT_ALL = """
 import importlib, json, os, sys, traceback
 def stay_offline(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname"):
         raise OSError("these imports are run offline")
 sys.addaudithook(stay_offline)
-for name in sys.argv[2:]:
-    if name == "--with-torch":
-        try:
-            import torch
-        except Exception:
-            pass
-    elif os.fork() == 0:
-        try:
-            importlib.import_module(name)
-        except BaseException:
-            with open(sys.argv[1], "a") as log:
-                print(json.dumps([name, traceback.format_exc()]), file=log)
-        os._exit(0)
-    elif os.wait()[1]:
-        with open(sys.argv[1], "a") as log:
-            print(json.dumps([name, "the process crashed"]), file=log)
+log, names, failures = sys.argv.pop(1), sys.argv.pop(1).split(), {}
+for name in names:
+    try:
+        importlib.import_module(name)
+    except BaseException:
+        failures[name] = traceback.format_exc()
+with open(log, "w") as file:
+    json.dump(failures, file)
+os._exit(0)
 """
 
 
@@ -73,33 +64,32 @@ def verify(work: Path, pins: Path, python: str) -> dict:
     return document
 
 
+def failing_imports(work: Path, environment: Path, names: list[str]) -> dict[str, str]:
+    log = environment / "failures.json"
+    # Every stack is installed at one path, so that bytecode compiled for one serves the next.
+    python = [environment / "bin" / "python", "-X", f"pycache_prefix={work / 'bytecode'}"]
+    command = [*python, "-c", IMPORT_ALL, log, " ".join(names)]
+    if subprocess.run(command, cwd=environment, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0:
+        return json.loads(log.read_text())
+    if len(names) == 1:
+        return {names[0]: "the process crashed"}
+    half = len(names) // 2
+    return failing_imports(work, environment, names[:half]) | failing_imports(work, environment, names[half:])
+
+
 def real_failures(work: Path, pins: Path, python: str) -> dict[str, str]:
-    """The traceback of each top-level import that fails."""
-    saved, environment, log = pins.with_suffix(".json"), work / "venv", pins.with_suffix(".log")
+    """The traceback of each top-level import that fails among the others, and again in a process of its own."""
+    saved, environment = pins.with_suffix(".json"), work / "venv"
     if not saved.exists():
         uv(work, "venv", "--clear", "--python", python, environment)
         executable = environment / "bin" / "python"
         uv(work, "pip", "install", "--python", executable, "--no-deps", "--only-binary", ":all:", "-r", pins)
-        packages = [installed_distribution(each) for each in installed_packages(read_interpreter(executable)).values()]
-        with_torch = [each for each in packages if any(re.match(r"torch\b(?!.*extra)", n) for n in each.requirements)]
-        alone = [entry for each in packages if each not in with_torch for entry in each.entries]
-        beside_torch = [entry for each in with_torch for entry in each.entries]
-        log.write_text("")
-        # Every stack is installed at one path, so that bytecode compiled for one serves the next.
-        command = [
-            executable,
-            "-X",
-            f"pycache_prefix={work / 'bytecode'}",
-            "-c",
-            IMPORT_EACH,
-            log,
-            *alone,
-            "--with-torch",
-            *beside_torch,
-        ]
-        subprocess.run(command, cwd=environment, stdin=subprocess.DEVNULL, capture_output=True, check=True)
-        failures = dict(map(json.loads, log.read_text().splitlines()))
-        saved.write_text(json.dumps({"imports": len(alone + beside_torch), "failures": failures}, indent=1))
+        packages = installed_packages(read_interpreter(executable)).values()
+        names = [entry for package in packages for entry in installed_distribution(package).entries]
+        failures = {}
+        for name in failing_imports(work, environment, names):
+            failures |= failing_imports(work, environment, [name])
+        saved.write_text(json.dumps({"imports": len(names), "failures": failures}, indent=1))
         shutil.rmtree(environment)
     return json.loads(saved.read_text())["failures"]
 

@@ -132,6 +132,11 @@ def test_a_stub_is_believed_only_if_the_binary_agrees(binary, missing):
     assert errors(package("app", "from base import kept, gone"), base) == missing
 
 
+def test_a_shared_namespace_may_lack_a_member():
+    mine = package("mine", {"ns/mine/__init__.py": "import ns.other\nimport ns.absent"})
+    assert errors(mine, package("other", {"ns/other/__init__.py": ""})) == ["ns.absent"]
+
+
 def test_an_sdist_is_followed_but_may_build_more_than_it_holds():
     files = {"app-1.0/src/app/__init__.py": "from ._built import x\nfrom base import gone", "app-1.0/setup.py": "1/0"}
     app = package("app", files, is_source=True)

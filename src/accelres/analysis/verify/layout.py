@@ -63,7 +63,11 @@ def entry_modules(modules: dict[str, str], project: str) -> list[str]:
     named = [name for name in outermost if _is_named_after(name, project)]
     # Loose files in a folder without `__init__` are as often scripts or libraries as modules.
     packages = [name for name in outermost if "." not in name or "/__init__." in modules[name]]
-    return sorted(named or [name for name in packages if is_public(name) and modules[name].endswith(".py")])
+    return sorted(
+        list(filter(is_public, named))
+        or named
+        or [name for name in packages if is_public(name) and modules[name].endswith(".py")]
+    )
 
 
 def is_library_module(name: str) -> bool:

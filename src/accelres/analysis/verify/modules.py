@@ -151,7 +151,7 @@ class ModuleSystem(ABC):
 
     def missing_submodule(self, name: str, parent: Module, frame: Frame) -> Break | None:
         owners = [owner for owner, _ in self.site.find(parent.name)]
-        if frame.module.owner in owners or any(owner.is_source for owner in owners) or not owners:
+        if owners in ([], [frame.module.owner]) or any(owner.is_source for owner in owners):
             return None
         ancestor = parent.name
         while ancestor:
