@@ -1,10 +1,11 @@
+import json
+
 import pytest
 
 from accelres.host.targeting import named_gpus
 from accelres.knowledge.gpus import gpu_named, product
 from accelres.model.errors import InputError
 from accelres.support.locations import data_dir
-from accelres.support.text import read_toml
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_a_cut_name_counts_when_one_architecture_is_left():
 
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
 def test_every_listed_product_finds_itself(vendor):
-    for arch, names in read_toml(data_dir() / "gpus.toml")[vendor]["products"].items():
+    for arch, names in json.loads((data_dir() / "gpus.json").read_text())[vendor]["products"].items():
         assert [gpu_named(name) for name in names] == [(vendor, arch, name) for name in names]
 
 

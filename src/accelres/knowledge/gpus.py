@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from functools import cache
 from typing import Any
@@ -10,7 +11,6 @@ from accelres.model.errors import InputError
 from accelres.model.target import Gpu, Vendor
 from accelres.support.locations import data_dir
 from accelres.support.patterns import deferred
-from accelres.support.text import read_toml
 
 GFX = r"gfx[1-9]\d?[0-9a-f]{2}"
 _CAPABILITY = deferred(r"(?:sm|compute|cc)[_ -]?([3-9]|1\d)\.?(\d)[af]?|([3-9]|1\d)\.(\d)")
@@ -107,7 +107,8 @@ def _suggestion(text: str) -> str:
 
 @cache
 def _table() -> dict[str, Any]:
-    return read_toml(data_dir() / "gpus.toml")
+    table: dict[str, Any] = json.loads((data_dir() / "gpus.json").read_bytes())
+    return table
 
 
 @cache

@@ -22,7 +22,7 @@ from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
 from accelres.support.spelling import suggestion
 from accelres.workflows.jobs import Job, plan
-from accelres.workflows.relocking import environment_to_keep
+from accelres.workflows.relocking import start_of
 from accelres.workflows.solving import Session, session
 
 _MOST_CHANGES = 6
@@ -62,17 +62,7 @@ def why(package: str, flags: Mapping[str, Any], progress: Progress = SILENT) -> 
 def _reasons(name: str, job: Job, progress: Progress) -> Reasons:
     lock = job.previous
     assert lock is not None
-    installed, kept = environment_to_keep(job.settings)
-    with session(
-        job.inputs,
-        lock.target,
-        job.settings,
-        progress=progress,
-        previous=lock,
-        installed=installed,
-        kept=kept,
-        learned=lock.learned,
-    ) as opened:
+    with session(job.inputs, lock.target, job.settings, progress, start_of(job.settings, lock)) as opened:
         solution, resolver = opened.solve(), opened.resolver
         if name not in solution.choices or solution.choices[name].version != lock.pins[name]:
             raise RefusalError(f"{job.path} no longer fits its inputs as regards {name}", "run `accelres lock` first")

@@ -1,6 +1,7 @@
 """Turn inputs and settings into the resolver's problem, reading the paths, URLs and code that they name."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
@@ -29,6 +30,19 @@ REVISIONS = "git-revisions"
 """The lock option that holds the branch or tag behind each locked commit."""
 
 
+class Start(NamedTuple):
+    """What a solve starts from, besides the inputs."""
+
+    previous: Lock | None = None
+    installed: Mapping[str, Installed] = MappingProxyType({})
+    """Preferred where they fit, and then locked as provided."""
+    kept: Build | None = None
+    """The installed torch, to be held exactly."""
+    learned: Sequence[LearnedRule] = ()
+    ambient: bool = False
+    """Whether the installer's own extra indexes and constraints count."""
+
+
 class Posed(NamedTuple):
     problem: Problem
     features: tuple[str, ...]
@@ -49,16 +63,8 @@ def with_named_torch_index(settings: Settings, inputs: Inputs, target: Target) -
     return settings
 
 
-def pose(
-    inputs: Inputs,
-    settings: Settings,
-    index: PackageIndex,
-    progress: Progress,
-    previous: Lock | None,
-    installed: Mapping[str, Installed],
-    kept: Build | None,
-    learned: Sequence[LearnedRule],
-) -> Posed:
+def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Progress, start: Start) -> Posed:
+    previous, installed, kept, learned, _ = start
     target, knowledge = index.target, load_knowledge(settings)
     if any(is_unread_project(demand, inputs) for demand in inputs.requirements):
         from accelres.index.direct import with_built_requirements

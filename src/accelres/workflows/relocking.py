@@ -19,6 +19,7 @@ from accelres.model.settings import Settings
 from accelres.workflows.assembling import unhashable
 from accelres.workflows.context import load_knowledge
 from accelres.workflows.jobs import Job
+from accelres.workflows.posing import Start
 from accelres.workflows.solving import Solved, solve
 
 
@@ -34,10 +35,13 @@ def solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
     return [_shared(job, own, results, progress) for job, own in zip(jobs, results, strict=True)]
 
 
-def environment_to_keep(settings: Settings) -> tuple[dict[str, Installed], Build | None]:
-    """For `--keep-torch`: the installed torch, and the installed packages that were built for it."""
-    if not settings.keep_torch:
-        return {}, None
+def start_of(settings: Settings, previous: Lock | None) -> Start:
+    installed, kept = _environment_to_keep(settings) if settings.keep_torch else ({}, None)
+    return Start(previous, installed, kept, previous.learned if previous else ())
+
+
+def _environment_to_keep(settings: Settings) -> tuple[dict[str, Installed], Build]:
+    """The installed torch, and the installed packages that were built for it."""
     from accelres.host.interpreter import find_python, read_interpreter
     from accelres.host.packages import installed_packages, installed_torch
 
@@ -80,33 +84,22 @@ def _earlier(job: Job) -> Lock | None:
 
 def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     settings = job.settings
-    installed, kept = environment_to_keep(settings)
+    start = start_of(settings, previous)
+    hashes = not settings.no_hashes or is_pylock(job.path)
     attempts: list[Solved] = []
 
     def solve_with(learned: Sequence[LearnedRule]) -> Lock:
-        attempts.append(
-            solve(
-                job.inputs,
-                job.chosen.target,
-                settings,
-                progress=progress,
-                previous=previous,
-                installed=installed,
-                kept=kept,
-                learned=learned,
-                hashes=not settings.no_hashes or is_pylock(job.path),
-            )
-        )
+        informed = start._replace(learned=learned)
+        attempts.append(solve(job.inputs, job.chosen.target, settings, progress, informed, hashes=hashes))
         return attempts[-1].lock
 
-    learned = previous.learned if previous else ()
     verified: list[Finding] = []
     if settings.verify:
         from accelres.workflows.verifying import lock_until_clean
 
-        lock, verified = lock_until_clean(solve_with, settings, progress, learned)
+        lock, verified = lock_until_clean(solve_with, settings, progress, start.learned)
     else:
-        lock = solve_with(learned)
+        lock = solve_with(start.learned)
     solved: Solved = next(attempt for attempt in reversed(attempts) if attempt.lock.packages == lock.packages)
     lock = lock._replace(options={**job.options, **lock.options}, inputs_digest=job.digest)
     _refuse_torch_change(job, previous, solved)

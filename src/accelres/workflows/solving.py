@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from types import MappingProxyType
 from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.fit import wanted_family
-from accelres.model.build import Build
 from accelres.model.demand import Inputs
 from accelres.model.errors import NetworkError
 from accelres.model.finding import Finding
-from accelres.model.lock import LearnedRule, Lock
-from accelres.model.progress import SILENT, Progress
-from accelres.model.release import Installed
+from accelres.model.lock import Lock
+from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.resolve.explain import explain
@@ -24,12 +21,10 @@ from accelres.resolve.solution import Solution
 from accelres.support.untrusted import without_credentials
 from accelres.workflows.assembling import locked_packages, with_hashes
 from accelres.workflows.context import cache_dir, open_index
-from accelres.workflows.posing import REVISIONS, Posed, pose, with_named_torch_index
+from accelres.workflows.posing import REVISIONS, Posed, Start, pose, with_named_torch_index
 from accelres.workflows.remarks import remarks
 from accelres.workflows.settings import from_environment
 from accelres.workflows.wheel_reading import CachedWheelReader
-
-NOTHING: Mapping[str, Installed] = MappingProxyType({})
 
 
 class Solved(NamedTuple):
@@ -64,57 +59,25 @@ class Session(NamedTuple):
 
 
 @contextmanager
-def session(
-    inputs: Inputs,
-    target: Target,
-    settings: Settings,
-    *,
-    progress: Progress = SILENT,
-    previous: Lock | None = None,
-    installed: Mapping[str, Installed] = NOTHING,
-    kept: Build | None = None,
-    learned: Sequence[LearnedRule] = (),
-    ambient: bool = False,
-) -> Iterator[Session]:
+def session(inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start) -> Iterator[Session]:
     settings = with_named_torch_index(settings, inputs, target)
-    if ambient:
+    if start.ambient:
         inputs = _with_ambient_constraints(inputs, settings)
     progress.status("reading the indexes")
-    with open_index(settings, target, progress, inputs, ambient) as index:
-        posed = pose(inputs, settings, index, progress, previous, installed, kept, learned)
+    with open_index(settings, target, progress, inputs, start.ambient) as index:
+        posed = pose(inputs, settings, index, progress, start)
         yield Session(posed, Resolver(posed.problem, index, CachedWheelReader(index)), index)
 
 
 def solve(
-    inputs: Inputs,
-    target: Target,
-    settings: Settings,
-    *,
-    progress: Progress = SILENT,
-    previous: Lock | None = None,
-    installed: Mapping[str, Installed] = NOTHING,
-    kept: Build | None = None,
-    learned: Sequence[LearnedRule] = (),
-    ambient: bool = False,
-    hashes: bool = True,
+    inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start, *, hashes: bool = True
 ) -> Solved:
-    """`installed` packages are preferred and come back as provided; `kept` holds the installed torch exactly."""
     findings: list[Finding] = []
     if settings.torch_backend == "cpu" and wanted_family(target) != "cpu":
         cause = f"--torch-backend cpu: torch will not use the {target.gpus[0]}"
         findings.append(Finding("cpu-build", "warning", cause, "say --gpu none if that is what you mean"))
         target = Target(target.python, target.platform)
-    with session(
-        inputs,
-        target,
-        settings,
-        progress=progress,
-        previous=previous,
-        installed=installed,
-        kept=kept,
-        learned=learned,
-        ambient=ambient,
-    ) as opened:
+    with session(inputs, target, settings, progress, start) as opened:
         solution, problem = opened.solve(), opened.posed.problem
         held = (*problem.knowledge.pinners, "torch")
         holds = {name: opened.resolver.holds(name, solution) for name in held if name in solution.choices}
@@ -126,7 +89,7 @@ def solve(
             tuple(locked_packages(solution, problem)),
             options={REVISIONS: opened.posed.revisions} if opened.posed.revisions else {},
             rules=_rules_applied(opened, solution, holds),
-            learned=tuple(learned),
+            learned=tuple(start.learned),
             index_url=without_credentials(named_index or inputs.index_url or "") or None,
             extra_index_urls=_public((*settings.extra_index_url, *inputs.extra_index_urls, *_bound(inputs, solution))),
             find_links=_public((*settings.find_links, *inputs.find_links)),

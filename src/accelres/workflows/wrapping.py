@@ -25,6 +25,7 @@ from accelres.model.target import Target
 from accelres.workflows.applying import Applied, Destination, Manner, apply_plan, named_in
 from accelres.workflows.context import load_knowledge, open_index
 from accelres.workflows.guarding import active_environment
+from accelres.workflows.posing import Start
 from accelres.workflows.solving import solve
 
 COMMAND_LINE = Place("the command line")
@@ -155,16 +156,8 @@ def _solve(
     # The installed torch takes part even if nothing asks for it, so that its rules hold: numpy below 2, for one.
     present = [Demand("torch", "", _ENVIRONMENT)] if hold else [each for each in followers if each.name not in asked]
     inputs = inputs._replace(requirements=(*inputs.requirements, *present))
-    solved = solve(
-        inputs,
-        target,
-        settings,
-        progress=progress,
-        installed=installed,
-        kept=environment.torch if hold else None,
-        ambient=True,
-        hashes=any(demand.hashes for demand in inputs.requirements),
-    )
+    start = Start(installed=installed, kept=environment.torch if hold else None, ambient=True)
+    solved = solve(inputs, target, settings, progress, start, hashes=any(each.hashes for each in inputs.requirements))
     packages = {package.name: package for package in (*solved.lock.packages, *direct)}
     kept = asked | {package.name for package in direct} if request.no_deps else packages.keys()
     lock = solved.lock._replace(packages=tuple(packages[name] for name in sorted(kept & packages.keys())))
