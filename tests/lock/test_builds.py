@@ -54,7 +54,9 @@ def test_a_companion_is_held_to_the_torch_and_abi_it_was_built_for(lock):
 
 
 def test_a_gpu_without_kernels_names_the_first_torch_that_has_them(lock):
-    lock("torch==2.6.0", "--gpu rtx5090").expect(1, "no kernels for sm_120", "torch 2.7.1+cu128 would work")
+    lock("torch==2.6.0", "--gpu rtx5090").expect(
+        1, "no kernels for sm_120", "torch 2.7.1+cu128 would end this conflict"
+    )
 
 
 def test_rocms_triton_stands_in(project, lock):

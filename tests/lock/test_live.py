@@ -22,5 +22,8 @@ def test_vllm_on_a_cuda_12_driver_is_complete_and_uv_accepts_it(project):
 
 def test_a_real_conflict_is_short_and_offers_a_way_out(project):
     shutil.copy(STACKS / "conflict.in", project.path)
-    outcome = project.run(f"lock conflict.in --gpu h100 {THEN}").expect(1, "torch==2.5.1", "vllm>=0.8", "would work")
+    outcome = project.run(f"lock conflict.in --gpu h100 {THEN}").expect(
+        1, "torch==2.5.1", "vllm>=0.8", "end this conflict"
+    )
     assert len(outcome.text.splitlines()) < 12
+    project.run(f"why vllm conflict.in --gpu h100 {THEN}").expect(1, "torch 2.6.0", "would work")

@@ -109,7 +109,7 @@ def test_a_conflict_is_folded_and_offers_the_nearest_stack():
         "- requirements.in:2 asks for lib==1",
         "- app 1.0 to 1.29 need lib 2 to 31 (1.29: lib==31)",
     ]
-    assert hints(raised.value) == ["loosen lib==1 (requirements.in:2): then lib 2, app 1.0 would work"]
+    assert hints(raised.value, whole_stack=True) == ["loosen lib==1 (requirements.in:2): lib 2, app 1.0 would work"]
 
 
 def test_giving_up_is_not_reported_as_no_solution():

@@ -12,9 +12,12 @@ from accelres.workflows.explaining import Node, Reasons, why
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("package", metavar="PACKAGE")
+    parser.add_argument(
+        "sources", nargs="*", metavar="SOURCE", help="as for `lock`; needed only if there is no lock yet"
+    )
     parser.add_argument("--lock", dest="output_file", metavar="FILE", help="the lock (default: requirements.lock)")
     add_format(parser)
-    add_options(parser, "profile", "python", "index_url", "torch_index_url", "offline", "cache_dir")
+    add_options(parser, "target", "torch", "knowledge", "index", "constraint", "override", "exclude", "extra", "group")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -119,7 +119,10 @@ class Graph:
 
     def effective(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
         """The requirements as the user's exclusions and overrides leave them."""
+        scope = self.problem.scope
         for dependency in dependencies:
+            if scope is not None and dependency.name not in scope:
+                continue
             if dependency.name in self._overrides:
                 for demand in self._overrides[dependency.name]:
                     yield demand.dependency._replace(extras=(*dependency.extras, *demand.extras))

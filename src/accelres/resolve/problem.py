@@ -65,6 +65,8 @@ class Problem(NamedTuple):
     upgraded: frozenset[str] = frozenset()
     near: Demand | None = None
     """A demand that was lifted: its package stays as close to it as it can."""
+    scope: frozenset[str] | None = None
+    """If given, requirements on any other package are not followed."""
     budget: int = DEFAULT_BUDGET
     """How many dead ends the search may meet."""
     progress: Progress = SILENT

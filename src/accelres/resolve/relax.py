@@ -17,38 +17,45 @@ from accelres.resolve.masks import first
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
+from accelres.resolve.universe import Universe
 
 _MOST_ATTEMPTS = 4
 _BUDGET = 300
 
 
-def hints(conflict: NoSolutionError, fixed: Demand | None = None) -> list[str]:
-    """Things to try, the most specific first. None of them relaxes `fixed`."""
+def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None = None) -> list[str]:
+    """Things to try, the most specific first. None of them relaxes `fixed`.
+
+    Trying only the packages in the conflict is nearly free. Trying the whole stack costs as much as a lock.
+    """
     problem, facts = conflict.graph.problem, [fact for fact in conflict.facts if not fixed or fact.demand != fixed]
     found = [*_publisher_builds(facts, problem, conflict), *_target_changes(conflict, facts)]
-    universe = conflict.graph.universe
-    for advice, relaxed in islice(_relaxations(problem, facts), _MOST_ATTEMPTS):
-        problem.progress.status("looking for the nearest stack that works")
-        try:
-            easier = relaxed._replace(budget=_BUDGET, progress=SILENT)
-            solution = Resolver(easier, universe.source, universe.reader).solve()
-        except AccelresError:
-            continue
-        if solution.choices:
-            stack = _stack(solution, facts)
-            found.append(f"{advice}: then {stack} would work" if stack else f"{advice}: the rest then resolves")
-            break
-    else:
-        oldest = (
-            None if fixed or not any("no kernels" in fact.text for fact in facts) else first_fitting(problem.target)
-        )
-        found += [f"the first torch that runs on {problem.target.hardware} is {oldest}"] if oldest else []
+    scope = None if whole_stack else frozenset(name for fact in facts for name in (fact.package, fact.other))
+    if way_out := _way_out(conflict.graph.universe, facts, scope):
+        found.append(way_out)
+    elif not fixed and any("no kernels" in fact.text for fact in facts) and (oldest := first_fitting(problem.target)):
+        found.append(f"the first torch that runs on {problem.target.hardware} is {oldest}")
     if not found and not fixed:
         found.append("loosen or remove one of the requirements above")
     rules = sorted({fact.rule for fact in facts if fact.rule and fact.kind != "limit"})
     if rules and len(found) < 3:
         found.append(f"if you know better than a rule, lift it with --ignore-rule {rules[0]}")
     return found
+
+
+def _way_out(universe: Universe, facts: list[Fact], scope: frozenset[str] | None) -> str | None:
+    for advice, relaxed in islice(_relaxations(universe.problem, facts), _MOST_ATTEMPTS):
+        universe.problem.progress.status("looking for the nearest stack that works")
+        easier = relaxed._replace(scope=scope, budget=_BUDGET, progress=SILENT)
+        try:
+            solution = Resolver(easier, universe.source, universe.reader).solve()
+        except AccelresError:
+            continue
+        if stack := _stack(solution, facts):
+            return f"{advice}: {stack} would {'work' if scope is None else 'end this conflict'}"
+        if easier.requirements:
+            return advice
+    return None
 
 
 def _publisher_builds(facts: list[Fact], problem: Problem, conflict: NoSolutionError) -> Iterator[str]:

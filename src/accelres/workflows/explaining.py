@@ -51,9 +51,16 @@ def why(package: str, flags: Mapping[str, Any], progress: Progress = SILENT) -> 
     name, jobs = normalise(package), plan(flags)
     locks = [job.previous for job in jobs if job.previous]
     if not locks:
+        # There is no lock if the requirements conflict, and then that is what needs explaining.
+        for job in jobs:
+            with session(job.inputs, job.chosen.target, job.settings, progress, start_of(job.settings, None)) as opened:
+                opened.solve(thorough=True)
         raise InputError(f"there is no lock at {jobs[0].path}", "run `accelres lock` first, or name one with --lock")
     found = [_reasons(name, job, progress) for job in jobs if job.previous and name in job.previous.pins]
     if not found:
+        for job in jobs:
+            if any(demand.name == name for demand in job.inputs.requirements):
+                _reasons(name, job, progress)
         hint = suggestion(name, locks[0].pins, "add it to the requirements and run `accelres lock`")
         raise InputError(f"{package} is not in {jobs[0].path}", hint)
     return found
@@ -62,9 +69,9 @@ def why(package: str, flags: Mapping[str, Any], progress: Progress = SILENT) -> 
 def _reasons(name: str, job: Job, progress: Progress) -> Reasons:
     lock = job.previous
     assert lock is not None
-    with session(job.inputs, lock.target, job.settings, progress, start_of(job.settings, lock)) as opened:
-        solution, resolver = opened.solve(), opened.resolver
-        if name not in solution.choices or solution.choices[name].version != lock.pins[name]:
+    with session(job.inputs, job.chosen.target, job.settings, progress, start_of(job.settings, lock)) as opened:
+        solution, resolver = opened.solve(thorough=True), opened.resolver
+        if name not in solution.choices or solution.choices[name].version != lock.pins.get(name):
             raise RefusalError(f"{job.path} no longer fits its inputs as regards {name}", "run `accelres lock` first")
         domain, newer = resolver.universe.domain(name), resolver.newer(name, solution)
         held_by = explain(resolver.holds(name, solution), resolver.graph.domains)
@@ -96,7 +103,7 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
         other = Resolver(asking, universe.source, universe.reader).solve()
     except NoSolutionError as conflict:
         facts = restrictive(fact for fact in conflict.facts if fact.demand != probe)
-        return explain(facts, conflict.graph.domains) or held_by, hints(conflict, probe)
+        return explain(facts, conflict.graph.domains) or held_by, hints(conflict, whole_stack=True, fixed=probe)
     moved = [
         f"{each} {choice.version} -> {other.choices[each].version}"
         for each, choice in sorted(solution.choices.items(), key=lambda item: _is_transitive(item[0], solution))

@@ -16,6 +16,7 @@ from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
 from accelres.model.release import Installed
 from accelres.model.settings import Settings
+from accelres.resolve.resolver import NoSolutionError
 from accelres.workflows.assembling import unhashable
 from accelres.workflows.context import load_knowledge
 from accelres.workflows.jobs import Job
@@ -29,6 +30,11 @@ def solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
         try:
             results.append(_solve_job(job, _earlier(job), progress))
         except AccelresError as error:
+            if isinstance(error, NoSolutionError) and "end this conflict" in (error.hint or ""):
+                name = next(fact.other or fact.package for fact in error.facts)
+                error.hint = (
+                    f"{error.hint}\n`accelres why {name}`, with the same options, tries that on the whole stack"
+                )
             if len(jobs) > 1:
                 error.args = (f"{job.profile or job.path}: {error}",)
             raise

@@ -43,7 +43,8 @@ class Session(NamedTuple):
     resolver: Resolver
     packages: PackageIndex
 
-    def solve(self) -> Solution:
+    def solve(self, *, thorough: bool = False) -> Solution:
+        """With `thorough`, the way out of a conflict is tried on the whole stack."""
         try:
             return self.resolver.solve()
         except NoSolutionError as conflict:
@@ -54,7 +55,7 @@ class Session(NamedTuple):
                 raise NetworkError(
                     f"{failure.message}, and the catalogue has no build that fits", failure.hint
                 ) from None
-            conflict.hint = "\n".join(hints(conflict))
+            conflict.hint = "\n".join(hints(conflict, whole_stack=thorough))
             raise
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
+from typing import cast
 
 from accelres.analysis.scanning.guards import catches_missing_names, last_name
 from accelres.analysis.scanning.tracking import Alias, Scope, Tracker, Uses
@@ -167,7 +168,8 @@ class _Collector(Tracker, ast.NodeVisitor):
             self.block(body, guard)
         self.block(node.finalbody)
 
-    visit_TryStar = visit_Try
+    def visit_TryStar(self, node: ast.AST) -> None:
+        self.visit_Try(cast("ast.Try", node))
 
     def visit_With(self, node: ast.With | ast.AsyncWith) -> None:
         self.visit_all(node.items)

@@ -37,7 +37,7 @@ class Editor:
             wanted = kind if depth == len(keys) else dict
             value = value.get(key, wanted())
             if not isinstance(value, wanted):
-                name = {dict: "a table", list: "an array", str: "a string"}.get(wanted)
+                name = {"dict": "a table", "list": "an array", "str": "a string"}[wanted.__name__]
                 raise InputError(f"`{'.'.join(keys[:depth])}` must be {name}", "correct it", Place(self.file))
         return value
 
