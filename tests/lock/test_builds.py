@@ -127,3 +127,12 @@ def test_a_named_backend_is_obeyed_with_a_warning_where_no_gpu_contradicts_it(pr
     lock("torch", "--gpu h100 --torch-backend cpu --allow-torch-change").expect(0, "will not use the H100")
     assert project.pins["torch"] == "2.7.1+cpu"
     lock("torch", "--gpu mi250 --torch-backend cu126").expect(1, "--torch-backend cu126 asks for", "MI250")
+
+
+def test_a_torch_newer_than_the_catalogue_is_read_from_its_wheel(project, lock, pypi):
+    wheel = torch_wheel("9.0.0", "cu134", labelled=False)
+    wheel.files["torch/lib/libtorch_python.so"] = b"\0sm_90 sm_100\0"
+    wheel.uploaded = "2025-06-30"
+    pypi.add("simple", wheel)
+    lock("torch", "--gpu h100 --torch-backend pypi").expect(0, "9.0.0 (cu134)")
+    lock("torch>=9", "--gpu a100").expect(1, "no kernels for sm_80")

@@ -59,6 +59,13 @@ def test_a_cap_lowers_the_dependency_instead_of_walking_back_the_package():
     assert pins(solve(packages, ["lib", "audio"])) == {"lib": "1", "audio": "2", "jit": "2"}
 
 
+def test_caps_on_packages_decided_long_ago_are_honoured_too():
+    names = [f"p{number}" for number in range(150)]
+    packages = {name: {"1": [], "2": []} for name in names} | {f"cap{n}": {"1": [], "2": [f"p{n}<2"]} for n in range(3)}
+    chosen = pins(solve(packages, [*names, "cap0", "cap1", "cap2"]))
+    assert {name for name, version in chosen.items() if version == "1"} == {"p0", "p1", "p2"}
+
+
 def test_a_rule_never_adds_a_package():
     rule = Bound("app-lib", {"app": ""}, "lib", "<2", "because")
     packages = LIB | {"app": {"1": []}}

@@ -15,7 +15,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sources", nargs="*", metavar="SOURCE", help="as for `lock`; needed only if there is no lock yet"
     )
-    parser.add_argument("--lock", dest="output_file", metavar="FILE", help="the lock (default: requirements.lock)")
+    parser.add_argument(
+        "--lock", "-o", dest="output_file", metavar="FILE", help="the lock (default: requirements.lock)"
+    )
     add_format(parser)
     add_options(parser, "target", "torch", "knowledge", "index", "constraint", "override", "exclude", "extra", "group")
 

@@ -17,7 +17,6 @@ from accelres.index.network import Network
 from accelres.index.once import Once
 from accelres.index.pages import FOUND, Pages
 from accelres.index.stored_metadata import MetadataStore
-from accelres.knowledge.catalogue import catalogue
 from accelres.model.errors import AccelresError, NetworkError, UnreachableError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
@@ -163,9 +162,11 @@ class PackageIndex:
             yield Query(location, url, name, self._cutoff, *self.config.formats(name))
 
     def _eligible(self, name: str, locations: list[str]) -> list[str]:
-        if not (self._ambient and catalogue().in_family(name)):
+        if not self._ambient:
             return locations
-        return [location for location in locations if location not in self._ambient]
+        from accelres.knowledge.catalogue import catalogue
+
+        return [place for place in locations if place not in self._ambient or not catalogue().in_family(name)]
 
     def _is_at_hand(self, name: str) -> bool:
         try:

@@ -43,6 +43,9 @@ class Resolver:
         self.universe = Universe(problem, source, reader)
         self._lifted: dict[str, Finding | None] = {}
         self._search: Search | None = None
+        self._specifiers: dict[str, set[str]] = {}
+        for demand in (*problem.requirements, *problem.constraints, *problem.overrides):
+            self._specifiers.setdefault(demand.name, set()).add(demand.specifier)
 
     @property
     def graph(self) -> Graph:
@@ -171,9 +174,8 @@ class Resolver:
 
     def _newest_admitted(self, domain: Domain) -> int | None:
         admitted = domain.favoured
-        for demand in (*self.problem.requirements, *self.problem.constraints, *self.problem.overrides):
-            if demand.name == domain.name:
-                admitted &= domain.matching(demand.specifier)
+        for specifier in self._specifiers.get(domain.name, ()):
+            admitted &= domain.matching(specifier)
         return first(admitted) if admitted else None
 
     def _lag_finding(self, name: str, solution: Solution, facts: list[Fact]) -> Finding:

@@ -17,6 +17,7 @@ from accelres.resolve.solver import ABSENT
 # Packages that pin torch come before it: otherwise they are walked back for years to keep torch new.
 FORCED, UPGRADED, LOCKED, PINNER, REQUESTED, TORCH, TRANSITIVE, DEFERRED = range(8)
 _MOST_PREFETCHED = 32
+_MOST_UNDONE_AT_ONCE = 100
 
 Assumption = tuple[str, int]
 
@@ -36,6 +37,8 @@ class Search:
         self._rejected: Counter[str] = Counter()
         self._deferred: dict[str, int] = {}
         self._swapped: set[tuple[str, str]] = set()
+        self._parked: dict[str, str] = {}
+        """Packages that wait for a decision on the package that they cap to be undone."""
         self._waiting_for_torch: set[str] = set()
         self._dead_ends = 0
         pinners, requested = self._problem.knowledge.pinners, [d.name for d in self._problem.requirements]
@@ -46,13 +49,17 @@ class Search:
         """Leave the solver holding a solution. What earlier runs learnt is kept."""
         solver = self.solver
         solver.backjump(0)
+        self._undo_culprits()
         while True:
             solver.propagate()
             if self._assume_next(assumptions):
                 continue
             name = self._next()
-            if name is None:
+            if name is None and not self._parked:
                 return
+            if name is None:
+                self._undo_culprits()
+                continue
             solver.touched.add(name)
             if name.endswith("]"):
                 if not self.graph.expand_extra(name):
@@ -82,7 +89,7 @@ class Search:
         while self._queue:
             entry = heappop(self._queue)
             name = entry[2]
-            if not self._is_pending(name) or entry != self._priority(name):
+            if not self._is_pending(name) or name in self._parked or entry != self._priority(name):
                 continue
             if name.endswith("]"):
                 if name.partition("[")[0] in solver.decided:
@@ -175,9 +182,19 @@ class Search:
             if not (chosen & wanted or is_held) and wanted & solver.before_decision(culprit):
                 self._swapped.add((name, culprit))
                 self._deferred[culprit] = len(self._swapped)
-                solver.backjump(solver.decided[culprit] - 1)
+                self._parked[name] = culprit
+                # Undoing many decisions for each cap would take quadratic time, so distant ones are undone together.
+                if solver.level - solver.decided[culprit] < _MOST_UNDONE_AT_ONCE:
+                    self._undo_culprits([name])
                 return True
         return False
+
+    def _undo_culprits(self, names: Sequence[str] | None = None) -> None:
+        solver, names = self.solver, names or list(self._parked)
+        culprits = [self._parked.pop(name) for name in names]
+        levels = [solver.decided[culprit] for culprit in culprits if culprit in solver.decided]
+        solver.backjump(min(levels, default=solver.level + 1) - 1)
+        solver.touched.update(names)
 
     def _check_budget(self) -> None:
         if self._dead_ends + self.solver.conflicts > self._problem.budget:

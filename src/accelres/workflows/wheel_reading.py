@@ -8,7 +8,7 @@ from typing import Any
 from accelres.index.client import PackageIndex
 from accelres.knowledge.companion_table import Companion
 from accelres.model.build import Build, Origin
-from accelres.model.errors import BadMetadataError
+from accelres.model.errors import BadMetadataError, NetworkError
 from accelres.model.release import DistFile
 
 
@@ -44,5 +44,7 @@ class CachedWheelReader:
                 fields = tuple(read())
             except BadMetadataError:
                 fields = ()
+            except NetworkError:
+                return ()  # The nearest known build is assumed, and the summary says so.
             self._index.cache.put(kind, key, fields)
         return fields
