@@ -95,7 +95,7 @@ def _read(reader: _Reader) -> Library | None:
 
     def offset_of(tag: int) -> int:
         load = next(load for load in loads if load.address <= tags[tag] < load.address + load.size)
-        return tags[tag] - load.address + load.offset
+        return int(tags[tag]) - load.address + load.offset
 
     if _DT_HASH in tags:
         (total,) = struct.unpack("<I", reader.read(offset_of(_DT_HASH) + 4, 4))
