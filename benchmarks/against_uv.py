@@ -26,7 +26,7 @@ def row(name: str, *cells: str) -> None:
 def in_turn(ours: Callable[[], Run], theirs: Callable[[], Run], repeats: int = REPEATS) -> tuple[float, float]:
     """Median seconds of each, alternating so that a busy moment hits both."""
     pairs = [(ours(), theirs()) for _ in range(repeats)]
-    failed = next((run for pair in pairs for run in pair if run.code > 1), None)
+    failed = next((run for pair in pairs for run in pair if run.code not in (0, 1)), None)
     if failed:
         raise SystemExit(f"a measured command failed:\n{failed.text}")
     return median(pair[0].seconds for pair in pairs), median(pair[1].seconds for pair in pairs)
@@ -34,11 +34,13 @@ def in_turn(ours: Callable[[], Run], theirs: Callable[[], Run], repeats: int = R
 
 def stacks(scratch: Path) -> bool:
     columns: dict[str, list[float]] = {"cold": [], "warm": [], "idle lock": [], "check": []}
+    agreed = True
     row("stack", "exit", "cold s (uv)", "warm s (uv)", "idle lock", "check", "peak MB (uv)")
     for file in sorted(STACKS.glob("*.in")):
         question = Question(scratch / file.stem, scratch / f"{file.stem}-cache", file.read_text(), DATE, PYTHON)
         theirs, ours = question.uv(), question.accelres()
         warm = in_turn(lambda q=question: q.accelres("--upgrade", "--offline"), lambda q=question: q.uv("--offline"))
+        agreed &= ours.code == theirs.code
         columns["cold"].append(ours.seconds / theirs.seconds)
         columns["warm"].append(warm[0] / warm[1])
         quick = ["", ""]
@@ -51,7 +53,7 @@ def stacks(scratch: Path) -> bool:
         times = f"{ours.seconds:.1f} ({theirs.seconds:.1f})", f"{warm[0]:.2f} ({warm[1]:.2f})"
         row(file.stem, f"{ours.code}/{theirs.code}", *times, *quick, f"{ours.megabytes:.0f} ({theirs.megabytes:.0f})")
     print("geometric means:", ", ".join(f"{name} {geometric_mean(ratios):.2f}x" for name, ratios in columns.items()))
-    return True
+    return agreed
 
 
 def hard(scratch: Path) -> bool:

@@ -136,3 +136,10 @@ def test_a_torch_newer_than_the_catalogue_is_read_from_its_wheel(project, lock, 
     pypi.add("simple", wheel)
     lock("torch", "--gpu h100 --torch-backend pypi").expect(0, "9.0.0 (cu134)")
     lock("torch>=9", "--gpu a100").expect(1, "no kernels for sm_80")
+
+
+def test_verify_reads_the_family_from_the_pytorch_index(project, lock, pypi):
+    uses = {"viewer/__init__.py": "from torchvision import gone\n"}
+    pypi.add("simple", Wheel("viewer", "1", ["torchvision"], files=uses, uploaded="2025-01-01"))
+    lock("viewer", "--gpu none").expect(0)
+    project.run("verify").expect(1, "gone", "torchvision 0.22.1+cpu")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import contextlib
 import gc
 import importlib
 import os
@@ -40,7 +41,15 @@ def main() -> int:
     # A command is short and allocates millions of small objects, nearly none in cycles.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    return run(sys.argv[1:])
+    code = run(sys.argv[1:])
+    threading = sys.modules.get("threading")
+    if threading and threading.active_count() > 1:
+        # Prefetches may still be inside OpenSSL, which an orderly exit would free under them.
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
+    return code
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -71,7 +71,7 @@ class Connections:
         address = self._proxies.get(origin, lambda: _proxy_for(origin))
         secure_proxy = (address or "").startswith("https:")
         if origin.startswith("https:") or secure_proxy:
-            context = self._certificates.get("", _trusted_certificates)
+            context = self._certificates.get("", lambda: _shareable(_trusted_certificates()))
         else:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Never used, and spares loading certificates.
         try:
@@ -89,6 +89,13 @@ def _proxy_for(origin: str) -> str | None:
     if not address or urllib.request.proxy_bypass(host):
         return None
     return address if "://" in address else f"http://{address}"
+
+
+def _shareable(context: ssl.SSLContext) -> ssl.SSLContext:
+    """httpx sets the protocols for each connection, which frees a list that another thread may be copying."""
+    context.set_alpn_protocols(["http/1.1"])
+    context.set_alpn_protocols = lambda alpn_protocols: None  # type: ignore[method-assign]
+    return context
 
 
 def _trusted_certificates() -> ssl.SSLContext:

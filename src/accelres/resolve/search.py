@@ -35,6 +35,7 @@ class Search:
         self._queue: list[tuple[int, int, str]] = []
         self._order: dict[str, int] = {}
         self._rejected: Counter[str] = Counter()
+        self._prefetched: dict[str, int] = {}
         self._deferred: dict[str, int] = {}
         self._swapped: set[tuple[str, str]] = set()
         self._parked: dict[str, str] = {}
@@ -162,8 +163,10 @@ class Search:
         count = self._rejected[name]
         if count > 1:
             remaining = self.solver.allowed[name] & domain.favoured
-            for upcoming in islice(positions(remaining), min(2 * count, _MOST_PREFETCHED)):
+            window = mask_of(islice(positions(remaining), min(2 * count, _MOST_PREFETCHED)))
+            for upcoming in positions(window & ~self._prefetched.get(name, 0)):
                 domain.prefetch(upcoming)
+            self._prefetched[name] = self._prefetched.get(name, 0) | window
 
     def _defer_culprit(self, domain: Domain, position: int) -> bool:
         """If a release caps a package that was decided earlier, decide that package later instead.

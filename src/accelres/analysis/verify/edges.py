@@ -119,7 +119,10 @@ def _offers(site: Site, fault: Break) -> bool:
         value = interpreter.look_up(module, name, frame, importing=True) if isinstance(module, Module) else UNDECIDED
     except Failure:
         return False
-    return value is not ABSENT and value is not UNDECIDED
+    if value is UNDECIDED:
+        # As behind a module's `__getattr__`: ask what found the break, so that the gap is no wider than was shown.
+        return not _recurs(site, fault, ("torch",))
+    return value is not ABSENT
 
 
 def _recurs(site: Site, fault: Break, shallow: Sequence[str]) -> bool:
