@@ -157,3 +157,21 @@ def test_why_tries_the_way_out_of_a_conflict_on_the_whole_stack(project, lock, p
     pypi.add("simple", Wheel("picky", "1", ["torch!=2.6.0"], uploaded="2024-01-01"))
     lock("torch==2.5.1\ntorchvision>=0.21\npicky").expect(1, "torch 2.6.0", "would end this conflict", "accelres why")
     project.run("why torch --gpu h100 --python-platform linux").expect(1, "torch 2.7.1", "would work")
+    lock("torch", "--forget keep-torch").expect(1, "replace the environment's torch")
+
+
+def test_absolute_paths_stay_out_of_the_lock(project, lock):
+    Wheel("local", "1").save(project.path / "wheels")
+    source = project.write("sub/requirements.in", "local\n")
+    lock(None, f"{source} --gpu none --find-links {project.path / 'wheels'}").expect(0)
+    assert str(project.path) not in project.read()
+    project.run("lock --upgrade").expect(0, "up to date")
+
+
+def test_a_changed_setting_makes_the_lock_stale(project, lock):
+    project.write("pyproject.toml", '[tool.accelres]\ngpu = "a100"\n')
+    lock("lib", "").expect(0)
+    project.write("pyproject.toml", '[tool.accelres]\n# the new cluster\ngpu = "h100"\n')
+    project.run("check requirements.lock").expect(1, "stale-lock")
+    project.run("lock").expect(0)
+    project.run("check requirements.lock").expect(0)

@@ -143,10 +143,10 @@ def test_the_edge_is_found_behind_a_modules_getattr(project, server):
             "def __getattr__(name):\n    if name in NAMES:\n        return getattr(import_module('hub.inner'), name)\n"
         )
         source = f"from importlib import import_module\nNAMES = {names}\n{hook}    raise AttributeError(name)\n"
-        return {"hub/__init__.py": source, "hub/inner.py": "from os import getcwd as helper" * bool(names)}
+        return {"hub/__init__.py": source, "hub/inner.py": "from os import getcwd as helper"}
 
     server.add("simple", Wheel("hub", "1", files={"hub/__init__.py": "helper = 1"}))
-    server.add("simple", *(Wheel("hub", str(n), files=lazy(["helper"] * (n < 5))) for n in range(2, 9)))
+    server.add("simple", *(Wheel("hub", str(n), files=lazy(("other", *["helper"] * (n < 5)))) for n in range(2, 9)))
     server.add("simple", Wheel("client", "1", ["hub"], files={"client/__init__.py": "from hub import helper"}))
     lock(project, "client", "--verify").expect(0, "needs hub<5")
     assert project.pins["hub"] == "4"

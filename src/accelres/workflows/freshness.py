@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,16 @@ from accelres.model.lock import Lock
 from accelres.model.settings import Settings
 from accelres.support.untrusted import without_credentials
 from accelres.workflows.context import read_sources
-from accelres.workflows.settings import declared_profiles, from_environment, load_settings
+from accelres.workflows.settings import declared_profiles, from_environment, load_settings, project_table
 
-_PATHS = ("sources", "constraint", "override", "scan", "rules")
+_PATHS = ("sources", "constraint", "override", "scan", "rules", "find_links")
 # A mirror set in the environment belongs to the machine, not to the project.
-_ADDRESSES = ("index_url", "extra_index_url", "find_links", "torch_index_url")
+_ADDRESSES = ("index_url", "extra_index_url", "torch_index_url")
 _CHOICES = (
     *("torch_backend", "torch_channel", "keep_torch", "feature", "no_scan", "ignore_rule", "no_rules"),
     *("exclude_newer", "pre", "build", "only_binary", "exclude", "extra", "group", "no_hashes", "require_hashes"),
 )
+_PROJECT = "project-settings"
 RECORDED = (*_PATHS, *_ADDRESSES, *_CHOICES)
 
 
@@ -30,23 +32,27 @@ def options_to_record(settings: Settings, lock_file: Path, profile: str | None) 
     options: dict[str, Any] = {"profile": [profile]} if profile else {}
     for field in RECORDED:
         value = getattr(settings, field)
-        if value == Settings._field_defaults[field] or (field in _ADDRESSES and _is_from_environment(field, value)):
+        if value == Settings._field_defaults[field] or (
+            field in (*_ADDRESSES, "find_links") and _is_from_environment(field, value)
+        ):
             continue
         if isinstance(value, tuple):
             value = [
-                _moved(item, Path(), lock_file.parent) if field in _PATHS else without_credentials(item)
+                rebased(item, Path(), lock_file.parent) if field in _PATHS else without_credentials(item)
                 for item in value
             ]
         options[field.replace("_", "-")] = without_credentials(value) if isinstance(value, str) else value
+    if digest := _project_digest(lock_file, profile):
+        options[_PROJECT] = digest
     return options
 
 
 def recorded_options(lock: Lock, lock_file: Path) -> dict[str, Any]:
     """The lock's options, with paths relative to the working directory."""
     options = {key: value for key, value in lock.options.items() if key != "profile"}
-    for key in _PATHS:
+    for key in (field.replace("_", "-") for field in _PATHS):
         if isinstance(options.get(key), (list, tuple)):
-            options[key] = [_moved(str(path), lock_file.parent, Path()) for path in options[key]]
+            options[key] = [rebased(str(path), lock_file.parent, Path()) for path in options[key]]
     return options
 
 
@@ -69,14 +75,22 @@ def stale_reason(lock: Lock, lock_file: Path) -> str | None:
         return f"its inputs cannot be read: {error}"
     if inputs_digest(inputs) != lock.inputs_digest:
         return f"{', '.join(recorded.sources)} changed since it was locked"
-    now = options_to_record(settings, lock_file, None)
-    changed = [key for key in (field.replace("_", "-") for field in _CHOICES) if _differs(key, now, lock.options)]
-    return f"pyproject.toml now sets another {', '.join(changed)}" if changed else None
+    if _is_beside_project(lock_file) and _project_digest(lock_file, profile) != lock.options.get(_PROJECT):
+        return "[tool.accelres] in pyproject.toml changed since it was locked"
+    return None
 
 
-def _differs(key: str, now: Mapping[str, Any], then: Mapping[str, Any]) -> bool:
-    """Only what was not set at all counts: a flag may have outranked pyproject.toml when the lock was written."""
-    return key in now and key not in then
+def _is_beside_project(lock_file: Path) -> bool:
+    """Only then is it certain which pyproject.toml the lock was written under."""
+    return lock_file.resolve().parent == Path.cwd().resolve()
+
+
+def _project_digest(lock_file: Path, profile: str | None) -> str | None:
+    table = dict(project_table()) if _is_beside_project(lock_file) else {}
+    own = table.pop("profiles", {}).get(profile)
+    if not (table or own):
+        return None
+    return hashlib.sha256(json.dumps([table, own], sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def _is_from_environment(field: str, value: str | tuple[str, ...]) -> bool:
@@ -84,9 +98,9 @@ def _is_from_environment(field: str, value: str | tuple[str, ...]) -> bool:
     return text is not None and all(item in text for item in ([value] if isinstance(value, str) else value))
 
 
-def _moved(path: str, base: Path, new_base: Path) -> str:
+def rebased(path: str, base: Path, new_base: Path) -> str:
     if path == "-" or any(sign in path for sign in ("://", "<", ">", "==", "!=", "~=")):
-        return path
+        return without_credentials(path)
     try:
         return Path(os.path.relpath(base / path, new_base)).as_posix()
     except ValueError:

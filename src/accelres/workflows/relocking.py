@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
 
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companions import companions
-from accelres.knowledge.matching import parse_version
 from accelres.lockfile.files import is_pylock, read_pins
 from accelres.model.build import Build
 from accelres.model.change import torch_change
@@ -19,6 +21,7 @@ from accelres.model.settings import Settings
 from accelres.resolve.resolver import NoSolutionError
 from accelres.workflows.assembling import unhashable
 from accelres.workflows.context import load_knowledge
+from accelres.workflows.freshness import rebased
 from accelres.workflows.jobs import Job
 from accelres.workflows.posing import Start
 from accelres.workflows.solving import Solved, solve
@@ -107,7 +110,8 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     else:
         lock = solve_with(start.learned)
     solved: Solved = next(attempt for attempt in reversed(attempts) if attempt.lock.packages == lock.packages)
-    lock = lock._replace(options={**job.options, **lock.options}, inputs_digest=job.digest)
+    packages = tuple(package._replace(via=_via_from(job.path.parent, package.via)) for package in lock.packages)
+    lock = lock._replace(packages=packages, options={**job.options, **lock.options}, inputs_digest=job.digest)
     _refuse_torch_change(job, previous, solved)
     lock, hash_findings = _settle_hashes(job, lock, solved)
     if previous and previous.pins == lock.pins and not settings.upgrade:
@@ -122,9 +126,16 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     return solved._replace(lock=lock, findings=(*about_target, *solved.findings, *hash_findings, *verified))
 
 
+def _via_from(folder: Path, via: tuple[str, ...]) -> tuple[str, ...]:
+    """Sources as seen from the lock, so that its bytes do not depend on where the command was run."""
+    return tuple(f"-r {rebased(each[3:], Path(), folder)}" if each.startswith("-r ") else each for each in via)
+
+
 def _refuse_torch_change(job: Job, previous: Lock | None, solved: Solved) -> None:
     old, new = previous.build if previous else None, solved.lock.build
     change = torch_change(old, new) if old and new else None
+    if old and new and old.origin == "environment" != new.origin and old.version != new.version:
+        change = change or f"replace the environment's torch {old} with {new}"
     if change and not job.settings.allow_torch_change:
         reasons = "".join(f"\n- {line}" for line in solved.holds.get("torch", ()))
         if previous and previous.target.hardware != solved.lock.target.hardware:
@@ -166,7 +177,7 @@ def _shared(job: Job, own: Solved, everyone: Sequence[Solved], progress: Progres
     packages = tuple(
         package
         if package.name in fixed
-        else package._replace(version=min((pins[package.name] for pins in others if package.name in pins), key=_order))
+        else package._replace(version=min((pins[package.name] for pins in others if package.name in pins), key=Version))
         for package in own.lock.packages
     )
     if packages == own.lock.packages:
@@ -175,7 +186,3 @@ def _shared(job: Job, own: Solved, everyone: Sequence[Solved], progress: Progres
     aligned = _solve_job(job._replace(settings=settings), own.lock._replace(packages=packages), progress)
     pins = aligned.lock.pins
     return aligned if all(pins.get(name) == own.lock.pins.get(name) for name in fixed) else own
-
-
-def _order(version: str) -> tuple[object, ...]:
-    return (parse_version(version),)
