@@ -143,3 +143,9 @@ def test_verify_reads_the_family_from_the_pytorch_index(project, lock, pypi):
     pypi.add("simple", Wheel("viewer", "1", ["torchvision"], files=uses, uploaded="2025-01-01"))
     lock("viewer", "--gpu none").expect(0)
     project.run("verify").expect(1, "gone", "torchvision 0.22.1+cpu")
+
+
+def test_the_summary_blames_the_cause_not_the_companion_that_followed(lock):
+    outcome = lock("torchvision", "--gpu a100 --torch-backend cu121").expect(0, "Held: torch")
+    assert "cu121 build" in outcome.out
+    assert "torchvision 0.20.1 needs" not in outcome.out

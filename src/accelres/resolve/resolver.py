@@ -71,10 +71,16 @@ class Resolver:
             return []
         # One requirement that explains it all reads better than the order in which the search happened to learn it.
         for known in solver.active(name):
-            if known.cause and known.cause.package != name and not newer & ~known.terms[name]:
-                return [known.cause]
+            cause = known.cause
+            if cause and cause.package != name and not newer & ~known.terms[name] and not self._only_follows(cause):
+                return [cause]
         facts = restrictive(solver.why_not(name, newer))
         return [fact._replace(mask=fact.mask & newer or fact.mask) if fact.package == name else fact for fact in facts]
+
+    def _only_follows(self, fact: Fact) -> bool:
+        """A member of torch's family that was free to match any torch pins the chosen one, but is not why."""
+        domain = self.graph.domains.get(fact.package)
+        return bool(domain and domain.follows_torch and self.graph.solver.at_root(fact.package) & ~fact.mask)
 
     def _run(self, assumptions: Sequence[Assumption]) -> Solution:
         while True:
