@@ -151,13 +151,13 @@ def test_keep_torch_locks_around_a_vendors_build(project, lock):
     assert [package.name for package in locked.packages if package.provided] == ["torch"]
     assert set(locked.pins) == {"torch", "common", "app", "lib"}
     lock("old-tool").expect(1, "torch==2.1.2", "the installed torch 2.6.0a0+abc123.nv24.11")
+    lock("torch", "--forget keep-torch").expect(1, "replace the environment's torch")
 
 
 def test_why_tries_the_way_out_of_a_conflict_on_the_whole_stack(project, lock, pypi):
     pypi.add("simple", Wheel("picky", "1", ["torch!=2.6.0"], uploaded="2024-01-01"))
     lock("torch==2.5.1\ntorchvision>=0.21\npicky").expect(1, "torch 2.6.0", "would end this conflict", "accelres why")
     project.run("why torch --gpu h100 --python-platform linux").expect(1, "torch 2.7.1", "would work")
-    lock("torch", "--forget keep-torch").expect(1, "replace the environment's torch")
 
 
 def test_absolute_paths_stay_out_of_the_lock(project, lock):
