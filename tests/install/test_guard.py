@@ -34,11 +34,8 @@ def test_plain_installers_keep_torch_and_build_against_it(cpu, tool):
     assert cpu.seen_by("kernels")["torch"] == "2.2.1+cpu"
 
 
-def test_a_build_without_isolation_still_works(cpu, tool, pip_version):
+def test_a_build_without_isolation_still_works(cpu, tool):
     cpu.run("guard on").expect(0)
-    if pip_version == "26.2.1":  # The one release that needs what docs/guard.md describes.
-        cpu.pip("install --no-build-isolation flash-attn").expect(1, "--build-constraint")
-        cpu.project.env["PIP_BUILD_CONSTRAINT"] = " "
     install = cpu.pip if tool == "pip" else lambda arguments: cpu.plain("uv", arguments)
     install("install --no-build-isolation flash-attn").expect(0)
     assert cpu.seen_by("flash_attn")["torch"] == "2.2.1+cpu"

@@ -23,6 +23,13 @@ from accelres.support.text import decode
 VARIABLES = ("UV_CONSTRAINT", "UV_BUILD_CONSTRAINT", "PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT")
 # These refuse `--no-build-isolation` beside a build constraint, and pass `constraint` on to builds anyway.
 _PIPS_WITHOUT_BUILD_CONSTRAINT = ">=25.3,<26.2"
+# Later pips refuse that pair too, yet only a build constraint reaches their isolated builds. No setting can depend
+# on a flag, so this line, which Python runs at start-up, blanks the build constraint for such a command.
+_UNISOLATED_BUILDS = (
+    b"# Lets `pip install --no-build-isolation` work under accelres's guard. `accelres guard off` removes it.\n"
+    b"import os, sys; '--no-build-isolation' in getattr(sys, 'argv', ()) and "
+    b"os.environ.setdefault('PIP_BUILD_CONSTRAINT', ' ')\n"
+)
 
 
 class _Patch(NamedTuple):
@@ -54,6 +61,7 @@ def arm(environment: Environment, held: Held, project: Path | None = None) -> Gu
     guard = Guard(held, dict(sorted(touched.items())))
     # What the edits refer to, and what undoes them, is written before they are.
     own = {path: text.encode() for path, text in constraint_files(prefix, held).items()}
+    own[_unisolated_builds_file(interpreter)] = _UNISOLATED_BUILDS
     for path, data in (own | {record_path(prefix): guard.to_bytes()} | changed).items():
         if contents(path) != data:
             write_atomically(path, data)
@@ -82,6 +90,7 @@ def disarm(interpreter: Interpreter) -> list[Path]:
             write_atomically(path, empty.encode())
         else:
             remove_files([path], prefix)
+    _unisolated_builds_file(interpreter).unlink(missing_ok=True)
     remove_files([record_path(prefix)], prefix)
     return restored
 
@@ -93,6 +102,10 @@ def pip_keys(environment: Environment) -> tuple[str, ...]:
 
 def uv_entries(held: Held) -> dict[str, str]:
     return {"constraint-dependencies": held.pin, "build-constraint-dependencies": held.for_uv_builds}
+
+
+def _unisolated_builds_file(interpreter: Interpreter) -> Path:
+    return interpreter.site_packages[0] / "accelres-guard.pth"
 
 
 def _script_names(interpreter: Interpreter) -> Iterator[str]:
