@@ -6,7 +6,7 @@ import argparse
 
 from accelres.cli import installed, output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.inputs.syntax import normalise
+from accelres.support.names import normalise
 from accelres.workflows.applying import Manner
 from accelres.workflows.installing import HARDWARE, install_lock
 

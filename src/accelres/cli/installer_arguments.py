@@ -13,9 +13,9 @@ from accelres.cli.options import add_options, flags
 from accelres.inputs.collecting import Collector, IndexKind
 from accelres.inputs.requirements import parse_requirement
 from accelres.inputs.sources import declared_choices, read_inputs
-from accelres.inputs.syntax import normalise
 from accelres.install.installers import Tool
 from accelres.model.demand import Inputs
+from accelres.support.names import normalise
 from accelres.workflows.applying import Manner
 from accelres.workflows.context import names
 from accelres.workflows.settings import load_settings

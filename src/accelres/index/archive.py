@@ -12,11 +12,11 @@ from pathlib import Path
 from accelres.index import limits, zips
 from accelres.index.addresses import is_remote, local_path
 from accelres.index.downloads import Downloads, cannot_read
-from accelres.index.links import normalize
 from accelres.index.network import Network
 from accelres.index.ranges import HeldBytes, LocalBytes, NoRangesError, RemoteBytes
 from accelres.model.errors import BadMetadataError, NetworkError
 from accelres.model.release import DistFile
+from accelres.support.names import normalise
 from accelres.support.untrusted import one_line
 
 _GAP_WORTH_READING = 2**18
@@ -86,7 +86,7 @@ class ZipArchive(Archive):
             for first in (max(start, end - zips.END_SEARCH_BYTES // 2), start):
                 found = zips.members_ending(self._source.read(first, end), ".dist-info/METADATA")
                 top = [member for member in found if member.name.count("/") == 1]
-                own = [member for member in top if normalize(member.name).startswith(f"{name}-")]
+                own = [member for member in top if normalise(member.name).startswith(f"{name}-")]
                 if own:
                     break
             if len(own or top) != 1:

@@ -11,7 +11,7 @@ from accelres.index.addresses import is_remote, local_path
 from accelres.index.cache import Cache
 from accelres.index.config import Cutoff, IndexConfig
 from accelres.index.downloads import Downloads, identity
-from accelres.index.links import is_safe_filename, normalize
+from accelres.index.links import is_safe_filename
 from accelres.index.listings import Answer, IndexFile, Listings, Query
 from accelres.index.network import Network
 from accelres.index.once import Once
@@ -23,6 +23,7 @@ from accelres.model.progress import SILENT, Progress
 from accelres.model.release import HIDDEN, NO_RELEASES, Dependency, DistFile, Listing, Metadata
 from accelres.model.target import Target
 from accelres.support.locations import default_cache_dir
+from accelres.support.names import normalise
 
 if TYPE_CHECKING:
     from accelres.index.archive import Archive
@@ -93,7 +94,7 @@ class PackageIndex:
 
     def all_files(self, name: str) -> list[IndexFile]:
         """Every wheel and sdist on the first index that has the project, for any platform and of any date."""
-        for query in self._queries(normalize(name)):
+        for query in self._queries(normalise(name)):
             if files := self._pages.read(query.url, partial(self._listings.every_file, query.name)):
                 return files
         return []
@@ -181,7 +182,7 @@ class PackageIndex:
     def _find(self, name: str) -> Listing:
         if not is_safe_filename(name):
             return NO_RELEASES
-        name = normalize(name)
+        name = normalise(name)
         queries = list(self._queries(name))
         flat = [
             Query(url, url, name, self._cutoff, *self.config.formats(name))

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from accelres.index.links import normalize
 from accelres.index.selection import parse_version
+from accelres.support.names import normalise
 
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(
@@ -36,7 +36,7 @@ def parse_core_metadata(data: bytes) -> CoreMetadata:
     dynamic = {field.lower() for field in fields.get("dynamic", ())}
     requires_python = fields.get("requires-python", [""])[0]
     return CoreMetadata(
-        normalize(fields["name"][0]),
+        normalise(fields["name"][0]),
         fields["version"][0],
         tuple(filter(None, fields.get("requires-dist", ()))),
         tuple(filter(None, fields.get("provides-extra", ()))),

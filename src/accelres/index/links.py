@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urljoin
 
 from accelres.index.addresses import is_remote
+from accelres.support.names import normalise
 from accelres.support.patterns import deferred
 from accelres.support.untrusted import without_credentials
 
@@ -17,14 +17,8 @@ Link = dict[str, Any]
 SDIST_ENDINGS = (".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar")
 
 _SAFE_FILENAME = deferred(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,250}")
-_SEPARATORS = deferred(r"[-_.]+")
 _SHA256 = deferred(r"[0-9a-fA-F]{64}")
 _PLAIN_URL = deferred(r"https?://[\w.:/%+~=-]+", re.ASCII)
-
-
-@lru_cache(maxsize=4096)
-def normalize(name: str) -> str:
-    return _SEPARATORS.sub("-", name).lower()
 
 
 def is_safe_filename(filename: str) -> bool:
@@ -53,13 +47,13 @@ def version_in(filename: str, name: str) -> str | None:
         parts = filename.split("-")
         if len(parts) == 5 or (len(parts) == 6 and parts[2][:1].isdigit()):
             # Old tools wrote the dash of `1.0-1` as an underscore.
-            return parts[1].replace("_", "-") if normalize(parts[0]) == name else None
+            return parts[1].replace("_", "-") if normalise(parts[0]) == name else None
         return None
     for ending in SDIST_ENDINGS:
         if filename.endswith(ending):
             # Old sdists have dashes in both name and version.
             dash = filename.find("-", len(name))
-            return filename[dash + 1 : -len(ending)] if dash > 0 and normalize(filename[:dash]) == name else None
+            return filename[dash + 1 : -len(ending)] if dash > 0 and normalise(filename[:dash]) == name else None
     return None
 
 

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from accelres.index.addresses import Addresses, is_remote
 from accelres.index.cache import Cache
 from accelres.index.config import Cutoff
-from accelres.index.links import Link, absolute_url, is_safe_filename, normalize, row_of, valid_sha256, version_in
+from accelres.index.links import Link, absolute_url, is_safe_filename, row_of, valid_sha256, version_in
 from accelres.index.once import Once
 from accelres.index.pages import ABSENT, FORBIDDEN, FOUND, FRESH_SECONDS, Page, Pages, checked
 from accelres.model.errors import NetworkError
 from accelres.model.release import HAS_WHEEL, HIDDEN, NEAR_WHEEL, YANKED, DistFile, Listing
 from accelres.model.target import Target
+from accelres.support.names import normalise
 
 if TYPE_CHECKING:
     from accelres.index.selection import Selector, Wanted
@@ -195,7 +196,7 @@ class Listings:
 def _by_first_word(page: Page) -> tuple[Page, dict[str, list[Link]]]:
     groups: dict[str, list[Link]] = {}
     for link in page.links:
-        groups.setdefault(normalize(link["filename"].partition("-")[0]).partition("-")[0], []).append(link)
+        groups.setdefault(normalise(link["filename"].partition("-")[0]).partition("-")[0], []).append(link)
     return page, groups
 
 

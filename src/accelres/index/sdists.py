@@ -12,10 +12,10 @@ from accelres.index.addresses import is_remote
 from accelres.index.archive import open_zip, reading
 from accelres.index.core_metadata import CoreMetadata, parse_core_metadata
 from accelres.index.downloads import Downloads
-from accelres.index.links import normalize
 from accelres.index.network import Network
 from accelres.model.errors import InputError
 from accelres.model.release import DistFile
+from accelres.support.names import normalise
 from accelres.support.text import parse_toml
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _search(name: str, members: Iterable[_Member]) -> CoreMetadata | None:
 
 def _is_own_egg_info(folders: list[str], name: str) -> bool:
     """Deeper ones, and those of other projects, are bundled code or test data."""
-    return 1 < len(folders) < 5 and folders[-1].endswith(".egg-info") and normalize(folders[-1][:-9]) == name
+    return 1 < len(folders) < 5 and folders[-1].endswith(".egg-info") and normalise(folders[-1][:-9]) == name
 
 
 def _read(path: str, size: int, pieces: Callable[[], Iterable[bytes]]) -> bytes:

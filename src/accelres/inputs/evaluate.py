@@ -8,11 +8,12 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from accelres.inputs.syntax import clean_specifier, normalise, split_requirement
+from accelres.inputs.syntax import clean_specifier, split_requirement
 from accelres.model.errors import InputError
 from accelres.model.platform import Platform
 from accelres.model.release import Dependency, Metadata
 from accelres.model.target import Target
+from accelres.support.names import normalise
 from accelres.support.patterns import deferred
 
 if TYPE_CHECKING:

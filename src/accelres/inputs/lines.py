@@ -9,10 +9,11 @@ from typing import NamedTuple
 from accelres.inputs.evaluate import check_marker, expand_variables
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, is_url, locate, path_of
 from accelres.inputs.mistakes import invalid_line, known_mistake, reject_wrong_name
-from accelres.inputs.syntax import NAME, split_extras, split_marker, split_requirement
+from accelres.inputs.syntax import split_extras, split_marker, split_requirement
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.support.names import NAME
 from accelres.support.patterns import deferred
 
 MAX_LINE_LENGTH = 2**20

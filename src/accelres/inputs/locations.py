@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from accelres.inputs.syntax import is_name, normalise, split_extras
+from accelres.inputs.syntax import is_name, split_extras
 from accelres.model.release import Direct
+from accelres.support.names import normalise
 from accelres.support.patterns import deferred
 
 ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar")

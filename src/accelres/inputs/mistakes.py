@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from accelres.inputs.syntax import NAME
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.support.names import NAME
 from accelres.support.untrusted import without_credentials
 
 _SHOWN = 120

@@ -9,10 +9,10 @@ from pathlib import Path
 from accelres.inputs.collecting import Collector
 from accelres.inputs.declared import Declared, NotDeclaredError, all_of
 from accelres.inputs.lines import Line
-from accelres.inputs.syntax import normalise
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Demand
+from accelres.support.names import normalise
 
 _CLAUSE = re.compile(r"(\^|~=|~|[<>=!]=?|) ?([\w.*+!-]+)")
 

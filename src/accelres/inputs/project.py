@@ -8,9 +8,9 @@ from pathlib import Path
 
 from accelres.inputs.declared import Declared, listed_in_files, project_file, under_marker
 from accelres.inputs.lines import Line
-from accelres.inputs.syntax import normalise
 from accelres.inputs.toml_nodes import Node
 from accelres.support.exported import blank_exported
+from accelres.support.names import normalise
 from accelres.support.patterns import deferred
 from accelres.support.text import read_text
 

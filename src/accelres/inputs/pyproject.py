@@ -13,7 +13,6 @@ from accelres.inputs.locations import relative_path
 from accelres.inputs.poetry import apply_poetry_sources, poetry_group_lines, poetry_groups
 from accelres.inputs.project import PROJECT_FILES, has_file, is_project, parse_pyproject, read_project, read_pyproject
 from accelres.inputs.requirements import RequirementsReader
-from accelres.inputs.syntax import normalise
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_settings import apply_uv_settings, reject_conflicting_choices
 from accelres.inputs.uv_sources import UvSources
@@ -21,6 +20,7 @@ from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.release import Direct
+from accelres.support.names import normalise
 from accelres.support.spelling import suggestion
 
 _OTHER_TOOLS = (("pdm", "source"), ("pdm", "resolution"), ("pixi", "pypi-dependencies"), ("rye", "sources"))

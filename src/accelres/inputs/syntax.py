@@ -8,9 +8,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from accelres.support.names import NAME, normalise
 from accelres.support.patterns import deferred
-
-NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 
 _RELEASE = r"[0-9]{1,18}(?:\.[0-9]{1,18})*"
 _SUFFIXES = r"(?:(?:a|b|rc)[0-9]{1,18})?(?:\.post[0-9]{1,18})?(?:\.dev[0-9]{1,18})?"
@@ -21,7 +20,6 @@ _CLAUSE = (
 )
 _PLAIN_SPECIFIER = deferred(rf"{_CLAUSE}(?: *, *{_CLAUSE})*")
 _NAME_AND_EXTRAS = deferred(rf"({NAME})[ \t]*(?:\[[ \t]*({NAME}(?:[ \t]*,[ \t]*{NAME})*)[ \t]*\])?")
-_SEPARATORS = deferred(r"[-_.]+")
 
 # Slips that old releases were published with, and that installers have long put up with.
 _MENDS = (
@@ -44,11 +42,6 @@ class Parts(NamedTuple):
     specifier: str
     url: str | None
     marker: str | None
-
-
-@lru_cache(maxsize=8192)
-def normalise(name: str) -> str:
-    return _SEPARATORS.sub("-", name).lower()
 
 
 def is_name(text: str) -> bool:

@@ -9,11 +9,11 @@ from pathlib import Path
 from accelres.inputs.collecting import Collector, IndexKind, Role
 from accelres.inputs.declared import checked_range
 from accelres.inputs.lines import Line, parse_line
-from accelres.inputs.syntax import normalise
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_sources import UvSources
 from accelres.model.build import is_backend
 from accelres.model.demand import BackendHint, DeclaredMetadata
+from accelres.support.names import normalise
 
 _DEMAND_LISTS: dict[str, Role] = {"constraint-dependencies": "constraint", "override-dependencies": "override"}
 _INDEX_LISTS: dict[str, IndexKind] = {"index-url": "default", "extra-index-url": "extra", "find-links": "flat"}

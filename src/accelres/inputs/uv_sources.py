@@ -12,11 +12,11 @@ from accelres.inputs.declared import all_of
 from accelres.inputs.evaluate import check_marker
 from accelres.inputs.locations import locate, relative_path
 from accelres.inputs.project import has_file, read_pyproject
-from accelres.inputs.syntax import normalise
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Demand
 from accelres.model.release import Direct
+from accelres.support.names import normalise
 from accelres.support.spelling import suggestion
 
 _EXTRA_TEST = re.compile(r"""\bextra\s*([=!])=\s*["']([^"']*)["']""")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 
 from accelres.index.client import PackageIndex
-from accelres.inputs.syntax import normalise
 from accelres.install.fetching import Artifact
 from accelres.model.errors import InputError
+from accelres.support.names import normalise
 from accelres.support.text import decode, parse_toml, read_text
 
 _FILES = ("pyproject.toml", "setup.py")

@@ -11,7 +11,6 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from accelres.index.cache import Cache
-from accelres.inputs.syntax import normalise
 from accelres.install.build_needs import BuildNeeds
 from accelres.install.fetching import Artifact
 from accelres.install.installers import Installer, InstallerError
@@ -23,6 +22,7 @@ from accelres.knowledge.matching import matches
 from accelres.knowledge.rules import Compiled
 from accelres.model.release import DistFile
 from accelres.model.target import Target
+from accelres.support.names import normalise
 from accelres.support.uv import uv_binary
 
 # Before this release setuptools needs `wheel` to build one.

@@ -12,9 +12,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from accelres.inputs.syntax import normalise
 from accelres.model.release import Direct, Installed
 from accelres.support.atomic import write_atomically
+from accelres.support.names import normalise
 from accelres.support.untrusted import without_credentials
 
 ORIGIN = "direct_url.json"

@@ -6,12 +6,13 @@ import re
 
 from accelres.inputs.evaluate import applies
 from accelres.inputs.requirements import parse_requirements
-from accelres.lockfile.safety import VERSION, filename_of, normalized
+from accelres.lockfile.safety import VERSION, filename_of
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.lock import LockedPackage
 from accelres.model.release import DistFile
 from accelres.model.target import Target
+from accelres.support.names import normalise
 
 
 def parse_foreign_pins(text: str, file: str, target: Target | None) -> tuple[LockedPackage, ...]:
@@ -33,7 +34,7 @@ def _package(demand: Demand) -> LockedPackage | None:
             return None
         url = "" if demand.direct.is_local else demand.direct.location
         files = (DistFile(filename, url, next(iter(demand.hashes), None)),)
-        return LockedPackage(normalized(wheel[1]), wheel[2], files, extras=demand.extras, direct=demand.direct)
+        return LockedPackage(normalise(wheel[1]), wheel[2], files, extras=demand.extras, direct=demand.direct)
     pin = re.search(rf"(?:^|,)===?({VERSION})(?:,|$)", demand.specifier)
     if not pin:
         raise InputError(f"{demand} is not pinned to one version", "lock it first: `accelres lock`", demand.place)

@@ -8,11 +8,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from accelres.lockfile.header import COMPILED_NOTE, RELOCK, parse_header
-from accelres.lockfile.safety import NAME, VERSION, filename_of, loaded_location, normalized
+from accelres.lockfile.safety import VERSION, filename_of, loaded_location
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import Direct, DistFile
+from accelres.support.names import NAME, normalise
 
 _NAMED = rf"({NAME})\s*(?:\[([\w.,\s-]*)\])?\s*"
 _PIN = re.compile(rf"{_NAMED}===?\s*({VERSION})", re.ASCII)
@@ -79,7 +80,7 @@ def _with_option(lock: Lock, line: str, pages: dict[str, str], place: Place) -> 
         return lock._replace(extra_index_urls=(*lock.extra_index_urls, location))
     location = loaded_location(location, Path(place.file).parent)
     if match[4]:
-        pages[normalized(match[4])] = location
+        pages[normalise(match[4])] = location
         return lock
     return lock._replace(find_links=(*lock.find_links, location))
 
@@ -104,9 +105,9 @@ def _package(line: str, notes: list[str], place: Place) -> LockedPackage:
         if direct.kind == "archive":
             url = direct.location if not direct.is_local and "${" not in direct.location else ""
             files = tuple(DistFile(filename_of(direct.location), url, digest or None) for digest in digests or [""])
-    extras = tuple(normalized(extra) for extra in pin[2].replace(",", " ").split()) if pin[2] else ()
+    extras = tuple(normalise(extra) for extra in pin[2].replace(",", " ").split()) if pin[2] else ()
     compiled = f" {COMPILED_NOTE}" in notes
-    return LockedPackage(normalized(pin[1]), pin[3], files, _via(notes), extras, direct, compiled=compiled)
+    return LockedPackage(normalise(pin[1]), pin[3], files, _via(notes), extras, direct, compiled=compiled)
 
 
 def _digest(text: str, place: Place) -> str:

@@ -9,10 +9,10 @@ from urllib.parse import quote, unquote, urlsplit
 
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LockedPackage
+from accelres.support.names import NAME
 from accelres.support.patterns import deferred
 from accelres.support.untrusted import one_line, without_credentials
 
-NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 VERSION = (
     r"(?:[0-9]+!)?[0-9]+(?:\.[0-9]+)*(?:[-_.]?(?:a|b|c|rc|alpha|beta|pre|preview)[-_.]?[0-9]*)?"
     r"(?:-[0-9]+|[-_.]?(?:post|rev|r)[-_.]?[0-9]*)?(?:[-_.]?dev[-_.]?[0-9]*)?(?:\+[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)*)?"
@@ -37,10 +37,6 @@ def check_package(package: LockedPackage) -> None:
                 f"{text!r} is not a valid {what}, so {package.name!r} cannot be locked",
                 "the index or the package's metadata is damaged; try another version or index",
             )
-
-
-def normalized(name: str) -> str:
-    return name.lower() if name.isalnum() else re.sub(r"[-_.]+", "-", name).lower()
 
 
 def comment(text: str) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accelres.inputs.sources import default_sources, read_inputs
-from accelres.inputs.syntax import normalise
 from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Inputs
 from accelres.model.finding import Finding
@@ -15,6 +14,7 @@ from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.support.locations import default_cache_dir
+from accelres.support.names import normalise
 from accelres.workflows.settings import project_table
 
 if TYPE_CHECKING:

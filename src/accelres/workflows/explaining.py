@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from accelres.inputs.syntax import normalise
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.fit import fit
 from accelres.model.build import Build
@@ -20,6 +19,7 @@ from accelres.resolve.problem import Problem
 from accelres.resolve.relax import hints
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
+from accelres.support.names import normalise
 from accelres.support.spelling import suggestion
 from accelres.workflows.jobs import Job, plan
 from accelres.workflows.relocking import start_of

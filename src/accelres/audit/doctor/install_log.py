@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from accelres.audit.doctor.case import Case, is_vendor_version
 from accelres.audit.doctor.listing import NAME, VERSION
 from accelres.audit.doctor.paste import Paste
-from accelres.inputs.syntax import normalise
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.matching import parse_version
 from accelres.model.build import family_of, is_backend
 from accelres.model.finding import Finding
+from accelres.support.names import normalise
 
 _REMOVED = rf"(?:Found existing installation: torch |[Uu]ninstall(?:ing|ed) torch-)({VERSION})"
 _REMOVED_BY_UV = rf"^- torch==({VERSION})"

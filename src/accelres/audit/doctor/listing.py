@@ -9,8 +9,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from accelres.audit.doctor.paste import Paste
-from accelres.inputs.syntax import normalise
 from accelres.knowledge.matching import parse_version
+from accelres.support.names import normalise
 
 NAME = r"[A-Za-z0-9][\w.-]{0,100}(?<![.-])"
 VERSION = r"\d[\w.!+]{0,100}(?<![.])"
