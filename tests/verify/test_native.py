@@ -1,4 +1,5 @@
 import sys
+import threading
 
 import pytest
 from kit.sites import errors, package, shared_library, site_of
@@ -60,6 +61,16 @@ def test_every_torch_symbol_must_be_exported():
     assert errors(extension([KEPT, GPU, "malloc"], weak=[GONE]), torch()) == []
     assert errors(extension([KEPT, GONE]), torch()) == [GONE]
     assert readable(GONE) == f"at::_ops::old::call ({GONE})"
+
+
+@pytest.mark.parametrize(("imports", "missing"), [([KEPT, GPU], []), ([KEPT, GONE], [GONE])])
+def test_the_analysis_goes_on_while_torch_is_read(imports, missing, monkeypatch):
+    slow, later, reached = torch(), package("later", "x = 1"), threading.Event()
+    stream, outline = slow.stream, later.outline
+    monkeypatch.setattr(later, "outline", lambda path: reached.set() or outline(path))
+    monkeypatch.setattr(slow, "stream", lambda path: stream(path) if reached.wait(30) else pytest.fail("it waited"))
+    report = verify_packages(site_of(extension(imports), slow, later))
+    assert ([fault.missing for fault in report.breaks], report.coverage.libraries_checked) == (missing, 1)
 
 
 def test_a_symbol_may_come_from_another_library():

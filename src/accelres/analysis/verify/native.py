@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import posixpath
 import re
-import threading
 from collections.abc import Iterator
+from functools import partial
 
 from accelres.analysis.verify.distribution import Distribution
 from accelres.analysis.verify.elf import Library, read_library
 from accelres.analysis.verify.report import Break
 from accelres.analysis.verify.site import Site
 from accelres.analysis.verify.stubs import words_in
-from accelres.model.errors import AccelresError
+from accelres.analysis.verify.torch_exports import TORCH_LIBRARY, TorchExports
 from accelres.model.progress import Progress
 
 MAX_IDLE_BYTES = 32 * 2**20
 """A library that no import loads is read only up to this size."""
 _SHARED = re.compile(r"\.so(?:\.[\d.]+)?$")
-_TORCH_LIBRARY = re.compile(r"lib(?:c10|torch)(?:_(?:cpu|cuda|cuda_cpp|cuda_cu|hip|xpu|python))?\.so")
-_GPU_LIBRARY = re.compile(r"libtorch_(?:cuda|hip|xpu)")
 _RUNTIME = re.compile(r"(libcudart|libamdhip64)[-.\w]*\.so(?:\.(\d+))?")
 _SYSTEM_LIBRARY = re.compile(
     r"ld-linux|lib(?:c|m|dl|rt|pthread|util|gomp|gcc_s|stdc\+\+|python.*|(?:cu|nv|nccl).*)\.so"
 )
 _TORCH_SYMBOL = re.compile(r"_Z(?:T[VIS])?NK?(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_|torch_[a-z]")
-_NEVER_IN_GPU_LIBRARY = re.compile(r"_ZNK?(?:2at4_ops|3c10|5torch3jit)|torch_library")
 _REQUIRES_TORCH = re.compile(r"torch\b(?![-_.])[ (]*(?:===?([^\s,;)*]+)(?=[\s;)]|$))?")
 
 
@@ -34,27 +30,32 @@ class NativeCheck:
     def __init__(self, site: Site, progress: Progress) -> None:
         self._site = site
         self._progress = progress
-        self._torch = site.distributions.get("torch")
+        self._torch = torch = site.distributions.get("torch")
         self._verdicts: dict[tuple[str, str], Break | None] = {}
-        self._reading_ahead: threading.Thread | None = None
+        self._exports = TorchExports(torch, partial(self._library, torch)) if torch else None
         self.checked = 0
         self.pinned = 0
 
     def read_ahead(self) -> None:
         """Start on torch's exports beside the analysis of Python code, if some extension is likely to need them."""
         torch = self._torch
-        if not torch or not self._has_libraries(torch):
+        if not (torch and self._exports and self._has_libraries(torch)):
             return
         others = (each for each in self._site.distributions.values() if each is not torch and not self._is_pinned(each))
         if any("torch" in path and path.endswith(".so") for each in others for path in each.paths):
-            self._reading_ahead = threading.Thread(target=self._read_torch, args=(torch,), daemon=True)
-            self._reading_ahead.start()
+            self._exports.read_ahead()
 
-    def _read_torch(self, torch: Distribution) -> None:
-        with contextlib.suppress(AccelresError, OSError, RuntimeError):  # Whoever needs them will meet it again.
-            for path in _torch_libraries(torch):
-                if not _GPU_LIBRARY.search(path):
-                    self._library(torch, path)
+    def settle(self) -> bool:
+        """False if an extension was passed before torch's exports were known, and should not have been."""
+        if self._exports is None or self._exports.settle():
+            return True
+        self._verdicts.clear()
+        self.checked = self.pinned = 0
+        return False
+
+    def close(self) -> None:
+        if self._exports:
+            self._exports.close()
 
     def load(self, owner: Distribution, path: str, *, imports_torch: bool) -> Break | None:
         """What stops this library from loading, if that can be told."""
@@ -98,10 +99,10 @@ class NativeCheck:
         return self._torch.version in pins or (release in pins and owner.version.partition("+")[2] == label)
 
     def _examine(self, owner: Distribution, path: str) -> Break | None:
-        assert self._torch is not None
+        assert self._exports is not None
         libraries = self._with_siblings(owner, path)
         needed = {name for library in libraries.values() for name in library.needed}
-        if not any(map(_TORCH_LIBRARY.fullmatch, needed)):
+        if not any(map(TORCH_LIBRARY.fullmatch, needed)):
             return None
         self.checked += 1
         needed -= {posixpath.basename(sibling) for sibling in libraries}
@@ -109,12 +110,12 @@ class NativeCheck:
             if self._is_lacking(name):
                 unsure = self._site.is_installed and _RUNTIME.match(name) is not None
                 return Break("library", owner.name, path, None, name, "torch", unsure=unsure)
-        known = (_TORCH_LIBRARY, _RUNTIME, _SYSTEM_LIBRARY)
+        known = (TORCH_LIBRARY, _RUNTIME, _SYSTEM_LIBRARY)
         if not all(any(pattern.match(name) for pattern in known) for name in needed):
             return None  # Some other library may define the symbols.
         wanted = {symbol for library in libraries.values() for symbol in library.imports}
         wanted -= {symbol for library in libraries.values() for symbol in library.exports}
-        missing = self._not_in_torch(wanted)
+        missing = self._exports.missing(wanted)
         if not missing:
             return None
         others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
@@ -135,7 +136,7 @@ class NativeCheck:
 
     def _is_lacking(self, name: str) -> bool:
         assert self._torch is not None
-        if _TORCH_LIBRARY.fullmatch(name):
+        if TORCH_LIBRARY.fullmatch(name):
             return f"torch/lib/{name}" not in self._torch.paths
         wanted = _RUNTIME.match(name)
         if not wanted or (self._site.target.cuda_toolkit or "").partition(".")[0] == wanted[2]:
@@ -147,22 +148,6 @@ class NativeCheck:
         # A torch with no runtime beside it takes the system's, unless it is not built for this kind of GPU at all.
         kind = "cuda" if wanted[1] == "libcudart" else "hip"
         return f"torch/lib/libc10_{kind}.so" not in self._torch.paths
-
-    def _not_in_torch(self, wanted: set[str]) -> set[str]:
-        """torch's vast GPU libraries are read only while the answer could depend on them."""
-        torch = self._torch
-        assert torch is not None
-        if self._reading_ahead:
-            self._reading_ahead.join()
-        for path in _torch_libraries(torch):
-            settled = set(filter(_NEVER_IN_GPU_LIBRARY.match, wanted))
-            if not wanted or (settled and _GPU_LIBRARY.search(path)):
-                return settled
-            library = self._library(torch, path)
-            if library is None:
-                return set()
-            wanted = wanted.difference(library.exports)
-        return wanted
 
     def _library(self, owner: Distribution, path: str) -> Library | None:
         def summarise() -> tuple[list[str], list[str], list[str]] | None:
@@ -185,9 +170,3 @@ class NativeCheck:
 
 def _torch_requirements(owner: Distribution) -> list[re.Match[str]]:
     return [match for line in owner.requirements if "extra" not in line and (match := _REQUIRES_TORCH.match(line))]
-
-
-def _torch_libraries(torch: Distribution) -> list[str]:
-    """Cheapest to read first."""
-    paths = [path for path in torch.paths if _TORCH_LIBRARY.fullmatch(path.removeprefix("torch/lib/"))]
-    return sorted(paths, key=lambda path: (bool(_GPU_LIBRARY.search(path)), torch.paths[path][1]))

@@ -6,7 +6,7 @@ import gc
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from packaging.utils import canonicalize_name
 
@@ -39,22 +39,31 @@ def verify_packages(
     site: Site, requested: Collection[str] = (), progress: Progress = SILENT, *, all_modules: bool = False
 ) -> Report:
     """`requested` are the packages that the user named: their on-demand modules are tried too."""
-    native = NativeCheck(site, progress)
-    native.read_ahead()
+    with deep_analysis(site), closing(NativeCheck(site, progress)) as native:
+        native.read_ahead()
+        while True:
+            report = _follow(site, requested, native, progress, None if all_modules else ON_DEMAND_LIMIT)
+            if native.settle():
+                return report
+
+
+def _follow(
+    site: Site, requested: Collection[str], native: NativeCheck, progress: Progress, limit: int | None
+) -> Report:
     interpreter = Interpreter(site, native)
     interpreter.on_module = lambda module: progress.status(f"following {module.name}")
     # What the user named goes first, so that a break is reported as their import meets it.
     distributions = sorted(site.distributions.values(), key=lambda each: (each.name not in requested, each.name))
     wanted = [each for each in distributions if each.name in requested and each.name != "torch"]
     breaks: list[Break] = []
-    with deep_analysis(site), progress.task("following imports", len(distributions) + len(wanted)) as advance:
+    with progress.task("following imports", len(distributions) + len(wanted)) as advance:
         for distribution in distributions:
             for entry in distribution.entries:
                 breaks += [fault._replace(entry=entry) for fault in interpreter.try_import(entry)]
             advance(1)
         breaks += filter(None, [native.numpy_break()])
         for distribution in wanted:
-            breaks += _on_demand(interpreter, distribution, None if all_modules else ON_DEMAND_LIMIT)
+            breaks += _on_demand(interpreter, distribution, limit)
             advance(1)
         for distribution in distributions:
             idle = native.idle_breaks(distribution, imports_torch=distribution in interpreter.torch_users)
