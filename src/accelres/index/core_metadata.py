@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from accelres.index.selection import parse_version
 from accelres.support.names import normalise
+from accelres.support.versions import version_or_none
 
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(
@@ -30,7 +30,7 @@ def parse_core_metadata(data: bytes) -> CoreMetadata:
         fields.setdefault(key.lower(), []).append(" ".join(value.split()))
     if "name" not in fields or "version" not in fields:
         raise ValueError("its metadata has no Name or no Version")
-    standard = parse_version(fields.get("metadata-version", ["1.0"])[0])
+    standard = version_or_none(fields.get("metadata-version", ["1.0"])[0])
     if standard is None or standard.major > 2:
         raise ValueError("its Metadata-Version is not one that accelres knows")
     dynamic = {field.lower() for field in fields.get("dynamic", ())}
@@ -47,7 +47,7 @@ def parse_core_metadata(data: bytes) -> CoreMetadata:
 
 def check_identity(found: CoreMetadata, name: str, version: str) -> CoreMetadata:
     """Local labels are not compared: publishers add them to a file's name alone."""
-    stated, expected = (parse_version(text.partition("+")[0]) for text in (found.version, version))
+    stated, expected = (version_or_none(text.partition("+")[0]) for text in (found.version, version))
     if found.name != name or stated is None or stated != expected:
         raise ValueError(f"its metadata is that of {found.name[:80]} {found.version[:80]}, not {name} {version}")
     return found

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from accelres.index.cache import Cache
 from accelres.index.core_metadata import CoreMetadata, parse_core_metadata
-from accelres.index.selection import parse_version
 from accelres.index.source_trees import sdist_metadata, stated_metadata, substitute_metadata
 from accelres.inputs.evaluate import evaluate_metadata, expand_variables
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name, locate, wheel_release
@@ -20,6 +19,7 @@ from accelres.model.errors import InputError, NeedsBuildError, NetworkError
 from accelres.model.release import Direct, DirectRelease, DistFile, Metadata
 from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
+from accelres.support.versions import version_or_none
 
 if TYPE_CHECKING:
     from accelres.index.client import PackageIndex
@@ -183,7 +183,7 @@ class _Reader:
 
 
 def _version(text: str) -> str:
-    version = parse_version(text)
+    version = version_or_none(text)
     if version is None:
         raise ValueError(f"{text[:80]!r} is not a version")
     return str(version)

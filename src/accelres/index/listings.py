@@ -85,11 +85,11 @@ class Listings:
         return answer if answer.listing.versions or answer.listing.unusable() else None
 
     def every_file(self, name: str, page: Page) -> list[IndexFile]:
-        from accelres.index.selection import parse_version
+        from accelres.support.versions import version_or_none
 
         found = []
         for link in page.links:
-            version = parse_version(version_in(link["filename"], name) or "")
+            version = version_or_none(version_in(link["filename"], name) or "")
             if version and is_safe_filename(link["filename"]):
                 file = self._file_of(page.url, row_of(link))
                 found.append(IndexFile(file, str(version), link.get("upload-time") or "", bool(link.get("yanked"))))

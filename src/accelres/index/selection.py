@@ -15,6 +15,7 @@ from accelres.index.tags import NEAR, TagRanks
 from accelres.model.release import HAS_WHEEL, NEAR_WHEEL, PRERELEASE, YANKED
 from accelres.model.target import Target
 from accelres.support.untrusted import one_line
+from accelres.support.versions import version_or_none
 
 _Ranked = list[tuple[int, Link]]
 
@@ -80,7 +81,7 @@ class Selector:
         """For each version that `select` leaves out, why its most promising file is of no use."""
         found: dict[Version, list[tuple[int, str]]] = {}
         for link in links:
-            if version := parse_version(version_in(link["filename"], wanted.name) or ""):
+            if version := version_or_none(version_in(link["filename"], wanted.name) or ""):
                 found.setdefault(version, []).append(self._objection(link, wanted))
         closest = {str(version): min(found[version])[1] for version in sorted(found, reverse=True)}
         return {version: reason for version, reason in closest.items() if reason}
@@ -100,16 +101,9 @@ class Selector:
         return 0, ""
 
 
-def parse_version(text: str) -> Version | None:
-    try:
-        return Version(text) if len(text) < 200 else None
-    except ValueError:
-        return None
-
-
 def _by_version(spelled: dict[str, _Ranked], near: set[str]) -> list[tuple[Version, _Ranked, bool]]:
     """Newest first, with `1.0` and `1.0.0` as one."""
-    parsed = [(version, text) for text in spelled if (version := parse_version(text))]
+    parsed = [(version, text) for text in spelled if (version := version_or_none(text))]
     parsed.sort(key=itemgetter(0))
     releases: list[tuple[Version, _Ranked, bool]] = []
     for version, text in parsed:

@@ -5,7 +5,11 @@ from __future__ import annotations
 from functools import cache
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
+
+from accelres.support.versions import version_or_none
+
+parse_version = cache(version_or_none)
 
 
 @cache
@@ -23,14 +27,6 @@ def matches(specifier: str, version: str) -> bool:
     if parsed.is_prerelease and not names_prerelease:
         parsed = Version(parsed.base_version)
     return allowed.contains(parsed, prereleases=True)
-
-
-@cache
-def parse_version(version: str) -> Version | None:
-    try:
-        return Version(version)
-    except InvalidVersion:
-        return None
 
 
 @cache
