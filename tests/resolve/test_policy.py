@@ -119,6 +119,12 @@ def test_a_conflict_is_folded_and_offers_the_nearest_stack():
     assert hints(raised.value, whole_stack=True) == ["loosen lib==1 (requirements.in:2): lib 2, app 1.0 would work"]
 
 
+def test_a_range_is_not_folded_over_the_pin_that_it_skips():
+    packages = {"app": {f"1.{n}": [f"lib=={2 * n}"] for n in range(1, 6)}, "lib": {str(n): [] for n in range(1, 12)}}
+    with pytest.raises(NoSolutionError, match=r"app 1.1 to 1.5 need another lib \(1.5: lib==10\)"):
+        solve(packages, ["app", "lib==5"])
+
+
 def test_giving_up_is_not_reported_as_no_solution():
     packages = {"app": {str(n): ["lib==2"] for n in range(2, 30)} | {"1": []}} | LIB
     with pytest.raises(GaveUpError, match="may still exist") as raised:

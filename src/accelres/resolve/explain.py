@@ -23,7 +23,8 @@ def explain(facts: Iterable[Fact], domains: Mapping[str, Domain]) -> list[str]:
     ordered = sorted(groups.values(), key=lambda group: _place_in_story(group[0], depth))
     if len(ordered) > _MOST_LINES // 2:
         ordered = [group for group in ordered if group[0].kind != "gated" or "wheel" in group[0].text]
-    lines = list(dict.fromkeys(_word(group, domains) for group in ordered))
+    wanted = _demanded((group[0] for group in ordered), domains)
+    lines = list(dict.fromkeys(_word(group, domains, wanted) for group in ordered))
     lines += _kept(ordered, domains)
     if len(lines) > _MOST_LINES:
         hidden = len(lines) - _MOST_LINES + 1
@@ -33,10 +34,7 @@ def explain(facts: Iterable[Fact], domains: Mapping[str, Domain]) -> list[str]:
 
 def narrowed(facts: Sequence[Fact], domains: Mapping[str, Domain]) -> list[Fact]:
     """Each fact speaks only of the releases that the demands among them leave in question."""
-    wanted: dict[str, int] = {}
-    for fact in facts:
-        if fact.kind == "demand" and fact.other in domains:
-            wanted[fact.other] = wanted.get(fact.other, -1) & domains[fact.other].matching(fact.specifier)
+    wanted = _demanded(facts, domains)
     return [fact._replace(mask=fact.mask & wanted.get(fact.package, -1) or fact.mask) for fact in facts]
 
 
@@ -57,6 +55,14 @@ def fold(domain: Domain, mask: int) -> str:
     if len(runs) > 3:
         return f"{runs[0][0]} to {runs[-1][-1]} ({len(inside)} of those releases)"
     return ", ".join(run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
+
+
+def _demanded(facts: Iterable[Fact], domains: Mapping[str, Domain]) -> dict[str, int]:
+    wanted: dict[str, int] = {}
+    for fact in facts:
+        if fact.kind == "demand" and fact.other in domains:
+            wanted[fact.other] = wanted.get(fact.other, -1) & domains[fact.other].matching(fact.specifier)
+    return wanted
 
 
 def _likeness(fact: Fact) -> tuple[object, ...]:
@@ -80,7 +86,7 @@ def _place_in_story(fact: Fact, depth: Mapping[str, int]) -> tuple[object, ...]:
     return 1, fact.package == "torch", depth.get(fact.package, len(depth)), fact.package, newest_first
 
 
-def _word(group: list[Fact], domains: Mapping[str, Domain]) -> str:
+def _word(group: list[Fact], domains: Mapping[str, Domain], wanted: Mapping[str, int]) -> str:
     fact = group[0]
     if fact.kind == "demand":
         return f"{fact.place} {fact.text} {fact.demand}{_nothing_matches(fact, domains)}"
@@ -101,7 +107,7 @@ def _word(group: list[Fact], domains: Mapping[str, Domain]) -> str:
         verb = "were built for" if several else "was built for"
     else:
         verb = "need" if several else "needs"
-    return f"{subject} {fold(domain, mask)} {verb} {_needs(group, domain, domains)}{tag}"
+    return f"{subject} {fold(domain, mask)} {verb} {_needs(group, domain, domains, wanted.get(fact.other, 0))}{tag}"
 
 
 def _backends(domain: Domain, mask: int) -> str:
@@ -117,7 +123,7 @@ def _backends(domain: Domain, mask: int) -> str:
     return f" for {', '.join(sorted({build.backend for build in builds}))}"
 
 
-def _needs(group: list[Fact], domain: Domain, domains: Mapping[str, Domain]) -> str:
+def _needs(group: list[Fact], domain: Domain, domains: Mapping[str, Domain], wanted: int) -> str:
     newest = min(group, key=lambda fact: first(fact.mask))
     specifiers = {fact.specifier for fact in group}
     other = domains.get(newest.other)
@@ -127,7 +133,9 @@ def _needs(group: list[Fact], domain: Domain, domains: Mapping[str, Domain]) -> 
     for specifier in specifiers:
         allowed |= other.matching(specifier)
     example = f"{domain.versions[first(newest.mask)]}: {_requirement(newest)}"
-    if isinstance(other, FixedDomain) or not allowed:
+    # Folded, a range with a gap just where the user's pin is would seem to admit it.
+    skips_wanted = not allowed & wanted and allowed & -allowed < wanted < allowed
+    if isinstance(other, FixedDomain) or not allowed or skips_wanted:
         return f"another {newest.other} ({example})"
     return f"{newest.other} {fold(other, allowed & other.ordinary or allowed)} ({example})"
 
