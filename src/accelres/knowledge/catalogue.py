@@ -60,7 +60,8 @@ class Catalogue:
         return bool(self._index.get((_public(version), "cpu"), {}).get("complete"))
 
     def pypi_build(self, version: str, platform: Platform) -> Build:
-        wheels = {release: record["wheels"].get(platform.key) for release, record in self._pypi.items()}
+        key = platform.key
+        wheels = {release: record["wheels"].get(key) for release, record in self._pypi.items()}
         known = [release for release, wheel in wheels.items() if wheel and _has_archs(wheel["backend"], wheel)]
         if not known:
             return Build(version, "cpu", "pypi")

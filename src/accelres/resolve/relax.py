@@ -33,6 +33,7 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
     scope = None if whole_stack else frozenset(name for fact in facts for name in (fact.package, fact.other))
     if way_out := _way_out(conflict.graph.universe, facts, scope):
         found.append(way_out)
+        conflict.tried_in_part = not whole_stack
     elif not fixed and any("no kernels" in fact.text for fact in facts) and (oldest := first_fitting(problem.target)):
         found.append(f"the first torch that runs on {problem.target.hardware} is {oldest}")
     if not found and not fixed:

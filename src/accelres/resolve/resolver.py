@@ -27,6 +27,9 @@ _FRESH_DAYS = 90
 class NoSolutionError(ConflictError):
     """Carries the proof, so that a caller can look for the nearest stack that works."""
 
+    tried_in_part = False
+    """The way out in the hint was tried only on the packages in the conflict."""
+
     def __init__(self, facts: list[Fact], graph: Graph) -> None:
         if any(fact.kind == "unusable" and fact.package == "torch" for fact in facts):
             # A named backend also decides which builds were candidates at all, which no step of the proof shows.

@@ -65,16 +65,17 @@ def stale_reason(lock: Lock, lock_file: Path) -> str | None:
     """Why the lock no longer answers its inputs, the same for everyone; None if it does or cannot be told."""
     profile = recorded_profile(lock)
     profile = profile if profile in declared_profiles() else None
-    settings = load_settings({}, recorded_options(lock, lock_file), profile, environment=False)
-    recorded = Settings(sources=tuple(recorded_options(lock, lock_file).get("sources", ())))
-    if "-" in recorded.sources or not recorded.sources:
+    recorded = recorded_options(lock, lock_file)
+    settings = load_settings({}, recorded, profile, environment=False)
+    sources = tuple(recorded.get("sources", ()))
+    if "-" in sources or not sources:
         return None
     try:
-        inputs = read_sources(settings._replace(sources=recorded.sources))
+        inputs = read_sources(settings._replace(sources=sources))
     except InputError as error:
         return f"its inputs cannot be read: {error}"
     if inputs_digest(inputs) != lock.inputs_digest:
-        return f"{', '.join(recorded.sources)} changed since it was locked"
+        return f"{', '.join(sources)} changed since it was locked"
     if _is_beside_project(lock_file) and _project_digest(lock_file, profile) != lock.options.get(_PROJECT):
         return "[tool.accelres] in pyproject.toml changed since it was locked"
     return None

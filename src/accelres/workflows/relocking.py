@@ -33,7 +33,7 @@ def solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
         try:
             results.append(_solve_job(job, _earlier(job), progress))
         except AccelresError as error:
-            if isinstance(error, NoSolutionError) and "end this conflict" in (error.hint or ""):
+            if isinstance(error, NoSolutionError) and error.tried_in_part:
                 name = next(fact.other or fact.package for fact in error.facts)
                 error.hint = (
                     f"{error.hint}\n`accelres why {name}`, with the same options, tries that on the whole stack"
@@ -41,6 +41,8 @@ def solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
             if len(jobs) > 1:
                 error.args = (f"{job.profile or job.path}: {error}",)
             raise
+    if len(jobs) == 1:
+        return results
     return [_shared(job, own, results, progress) for job, own in zip(jobs, results, strict=True)]
 
 
@@ -170,8 +172,8 @@ def _settle_hashes(job: Job, lock: Lock, solved: Solved) -> tuple[Lock, list[Fin
 def _shared(job: Job, own: Solved, everyone: Sequence[Solved], progress: Progress) -> Solved:
     """Move to the versions that the other profiles have, unless that changes torch or anything that was asked for."""
     asked = {demand.name for demand in job.inputs.requirements}
-    known = catalogue()
-    fixed = {n for n in own.lock.pins if n in asked or known.in_family(n) or known.is_accelerator_requirement(n)}
+    known, own_pins = catalogue(), own.lock.pins
+    fixed = {n for n in own_pins if n in asked or known.in_family(n) or known.is_accelerator_requirement(n)}
     fixed |= set(job.previous.pins) if job.previous and not job.settings.upgrade else set()
     others = [result.lock.pins for result in everyone]
     packages = tuple(
@@ -185,4 +187,4 @@ def _shared(job: Job, own: Solved, everyone: Sequence[Solved], progress: Progres
     settings = job.settings._replace(upgrade=False, upgrade_package=(), allow_torch_change=True)
     aligned = _solve_job(job._replace(settings=settings), own.lock._replace(packages=packages), progress)
     pins = aligned.lock.pins
-    return aligned if all(pins.get(name) == own.lock.pins.get(name) for name in fixed) else own
+    return aligned if all(pins.get(name) == own_pins.get(name) for name in fixed) else own
