@@ -65,6 +65,11 @@ class Scope:
             binding = Binding(earlier.sure, earlier.paths + binding.paths, earlier.compiled or binding.compiled)
         self.bindings[name] = binding
 
+    def doubt_signature(self, name: str, keywords: list[str]) -> None:
+        """Of two definitions that differ, either may be in force, so neither's keywords are certain."""
+        if name in self.bindings and self.functions.get(name, set(keywords)) != set(keywords):
+            self.bindings[name] = self.bindings[name]._replace(sure=False)
+
 
 class Release:
     def __init__(
@@ -149,6 +154,8 @@ class Release:
             elif not is_stub:
                 if sure:  # it takes the place of overloads and other earlier definitions
                     scope.functions.pop(name, None)
+                elif kind == "function":
+                    scope.doubt_signature(name, details[0])
                 scope.bind(name, Binding(sure, self._value(module, key, kind, name, details)))
             elif kind != "import":
                 name = "TensorBase" if name == "_TensorBase" else name

@@ -30,10 +30,16 @@ def resolve(dotted: str) -> tuple[object, ...]:
         found.append(import_module(dotted))
     for each in owners:
         try:
-            found.append(UNTESTABLE if each is UNTESTABLE else getattr(each, name, MISSING))
+            found.append(UNTESTABLE if each is UNTESTABLE else attribute(each, name))
         except Exception:
             found.append(UNTESTABLE)
     return tuple(each for each in found if each is not MISSING)
+
+
+def attribute(owner: object, name: str) -> object:
+    found = getattr(owner, name, MISSING)
+    # A descriptor may answer for instances only, as `ScriptModule.forward` does.
+    return inspect.getattr_static(owner, name, MISSING) if found is MISSING and inspect.isclass(owner) else found
 
 
 def import_module(dotted: str) -> object:

@@ -89,6 +89,19 @@ def test_a_keyword_is_missing_only_when_that_is_certain(mine, earlier, expected)
     assert specifier(mine(earlier, DEFINED), "torch.lib.new", "flag") == expected
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "certain"),
+    [
+        ("def new(flag): ...", "def new(flag): ...", ("1.0",)),
+        ("def new(): ...", "def new(flag): ...", ()),
+        ("class new:\n  def __init__(self): ...", "class new:\n  def __init__(self, flag): ...", ()),
+    ],
+)
+def test_a_keyword_of_one_branch_is_not_certain(mine, first, second, certain):
+    history = ApiHistory("torch", ApiTable(mine(f"if x:\n {first}\nelse:\n {second}")))
+    assert (history.available("torch.lib.new", "flag"), history.certain("torch.lib.new", "flag")) == (("1.0",), certain)
+
+
 def test_a_definition_is_followed_when_it_moves(mine):
     moved = {"torch/lib.py": "from ._impl import *", "torch/_impl.py": "def _f(a, b): ...\nnew = _f\n__all__ = ['new']"}
     table = mine("def new(a): ...", moved)
