@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from accelres.host.targeting import named_gpus
+from accelres.host.values import named_gpus
 from accelres.knowledge.gpus import gpu_named, product
 from accelres.model.errors import InputError
 from accelres.support.locations import data_dir

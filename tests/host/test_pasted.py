@@ -85,3 +85,54 @@ def test_any_jumble_is_a_profile_or_a_clear_error(lines):
     with contextlib.suppress(InputError):
         profile = profile_from_output("\n".join(lines), "pasted.txt")
         assert len({gpu.vendor for gpu in profile.gpus or ()}) <= 1
+
+
+def banner(gpu, driver, cuda):
+    return (
+        f"| NVIDIA-SMI {driver}   Driver Version: {driver}   CUDA Version: {cuda} |\n"
+        f"|   0  {gpu}   On  |   00000000:01:00.0  On |   N/A |\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        r"|    0   N/A  N/A      4120    C+G   C:\Windows\explorer.exe        N/A      |",
+        "|    0   N/A  N/A        31      G   /Xwayland                      N/A      |",
+        r"|    0      4120    C+G   ...\Application\browser.exe   N/A      |",
+    ],
+)
+def test_a_process_is_not_a_gpu(process):
+    assert read_pasted(f"{banner('NVIDIA L4', '560.94', '12.6')}{process}\n{process}\n").names == ("NVIDIA L4",)
+
+
+@pytest.mark.parametrize("prefix", ["0: ", "node07: ", "2026-03-01T10:00:00Z ", "# "])
+def test_a_banner_from_a_job_log(prefix):
+    text = banner("NVIDIA L4", "560.94", "12.6")
+    assert read_pasted("".join(prefix + line for line in text.splitlines(True))) == read_pasted(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        banner("NVIDIA H100", "580.95.05", "13.0") + banner("Tesla V100", "535.104.05", "12.2"),
+        "NVIDIA H100, 580.95.05, 9.0\nTesla V100, 535.104.05, 7.0",
+        "name, driver_version\nNVIDIA H100, 580.95.05\nname, driver_version\nTesla V100, 535.104.05",
+    ],
+)
+def test_several_nodes_give_every_gpu_and_the_oldest_driver(text):
+    profile = profile_from_output(text, "nodes.txt")
+    assert [gpu.arch for gpu in profile.gpus] == ["sm_70", "sm_90"]
+    assert (profile.driver, profile.cuda_compat) == ("535.104.05", None)
+
+
+def test_a_jetsons_driver_is_no_desktop_driver():
+    assert profile_from_output("name, driver_version, compute_cap\nOrin (nvgpu), 540.4.0, 8.7", "p").driver is None
+
+
+def test_an_amd_name_as_an_old_torch_reports_it():
+    text = (
+        "ROCM used to build PyTorch: 5.7.0\nIs CUDA available: True\n"
+        "GPU models and configuration: AMD Instinct MI210NoGCNArchNameOnOldPyTorch"
+    )
+    assert read_pasted(text).gpus()[0].arch == "gfx90a"

@@ -150,6 +150,9 @@ def test_a_cut_name_needs_a_gpu_and_still_gives_the_driver():
         ('\n[[gpus]]\nvendor = "amd"\narch = "sm_90"', "p:2: gpus: sm_90 is made by NVIDIA"),
         ("gpus = [7]", "p:1: gpus: 7 is not a GPU"),
         ('<<<<<<< ours\ngpus = ["h100"]', "p:1: an unresolved merge conflict"),
+        ('gpu = "mi250"\nDriver = "570"', "p:2: driver does not describe MI250"),
+        ('gpu = "auto"', "p:1: gpu: a profile cannot ask for detection"),
+        ("Python version: 3.11.4\nIs CUDA available: True", "p: it does not say which GPU"),
         ("No devices were found", "nvidia-smi failing"),
         ("", "neither a saved profile"),
     ],
@@ -159,3 +162,16 @@ def test_bad_profiles(tmp_path, text, words):
     with pytest.raises(InputError) as caught:
         choose(tmp_path / "p")
     assert words in str(caught.value)
+
+
+@pytest.mark.parametrize(("names", "archs"), [("None", []), ("cpu", []), ("h100, A100", ["sm_80", "sm_90"])])
+def test_a_profile_names_gpus_as_the_option_does(tmp_path, names, archs):
+    (tmp_path / "p").write_text(f'gpu = "{names}"')
+    assert [gpu.arch for gpu in choose(tmp_path / "p").target.gpus] == archs
+
+
+def test_an_option_replaces_a_pasted_python_that_is_too_old(tmp_path):
+    (tmp_path / "p").write_text("Python version: 3.7.4\nIs CUDA available: True\nGPU 0: Tesla T4")
+    with pytest.raises(InputError, match=r"p: Python 3\.7\.4 is too old"):
+        choose(tmp_path / "p")
+    assert choose(tmp_path / "p", python_version="3.10").target.python == "3.10"

@@ -9,12 +9,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
-from packaging.utils import canonicalize_name
-
 from accelres.host.interpreter import Interpreter
 from accelres.host.readers.torch import backend_of, read_version_file
 from accelres.model.build import Build, is_backend
 from accelres.model.release import Direct, Installed
+from accelres.support.names import normalise
 from accelres.support.text import decode
 
 _METADATA_FOLDERS = (".dist-info", ".egg-info")
@@ -106,7 +105,7 @@ def _read_distribution(path: Path) -> Installed | None:
     if "name" not in fields or "version" not in fields:
         return None
     return Installed(
-        name=canonicalize_name(fields["name"][0]),
+        name=normalise(fields["name"][0]),
         version=fields["version"][0],
         requires_dist=tuple(fields.get("requires-dist") or _egg_requirements(_text(path / "requires.txt"))),
         extras=tuple(fields.get("provides-extra", ())),

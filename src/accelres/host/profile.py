@@ -5,8 +5,8 @@ import re
 from typing import Any, NamedTuple
 
 from accelres.host.reading import Reading
-from accelres.host.values import VENDOR_NAMES, checked_version, one_fleet
-from accelres.knowledge.gpus import gpu_named
+from accelres.host.values import OPTION_VENDORS, VENDOR_NAMES, checked_version, named_gpus, one_fleet
+from accelres.knowledge.gpus import gpu_named, is_jetson
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.platform import Platform
@@ -70,7 +70,7 @@ def profile_from_output(text: str, file: str) -> Profile:
         hint = "give a file from `accelres detect -o FILE`, or the output of nvidia-smi, rocminfo or collect_env"
         raise InputError("this is neither a saved profile nor the output of a hardware tool", hint, file)
     gpus = without_spare_graphics(reading.gpus())
-    is_nvidia = reading.vendor == "nvidia" and not reading.jetson
+    is_nvidia = reading.vendor == "nvidia" and not reading.jetson and not any(map(is_jetson, gpus))
     platform = None
     if reading.os:
         version = reading.glibc or ".".join((reading.os_version or "").split(".")[:2])
@@ -84,7 +84,7 @@ def profile_from_output(text: str, file: str) -> Profile:
         rocm=reading.toolkit_rocm,
         cuda_toolkit=reading.toolkit_cuda,
         jetpack=reading.jetpack,
-        python=reading.python and checked_version("python", reading.python, file),
+        python=reading.python,
         platform=platform,
         pasted=True,
     )
@@ -102,6 +102,12 @@ class _SavedProfile(NamedTuple):
                 fields |= self._field(key.lower().replace("-", "_"), value)
             except InputError as error:
                 raise InputError(f"{key}: {error.message}", error.hint, self._place(key)) from None
+        for gpu in fields.get("gpus", ())[:1]:
+            for field in ("driver", "rocm"):
+                if field in fields and gpu.vendor not in OPTION_VENDORS[field]:
+                    raise InputError(
+                        f"{field} does not describe {gpu}", "delete it, or change the GPU", self._place(field)
+                    )
         return Profile(**fields)
 
     def _field(self, name: str, value: object) -> dict[str, Any]:
@@ -111,7 +117,7 @@ class _SavedProfile(NamedTuple):
             return {}
         if name in ("gpus", "gpu"):
             entries = value if isinstance(value, list) else [value]
-            return {"gpus": one_fleet((_saved_gpu(entry) for entry in entries if entry != "none"), None)}
+            return {"gpus": one_fleet((gpu for entry in entries for gpu in _saved_gpus(entry)), None)}
         if name == "platform":
             return {name: Platform.parse(str(value))}
         if name in (*VERSION_FIELDS, "python"):
@@ -120,13 +126,15 @@ class _SavedProfile(NamedTuple):
         raise InputError("unknown key", f"a profile has: {known}")
 
     def _place(self, key: str) -> Place:
-        match = re.search(rf"(?m)^[ \t\[]*{re.escape(key)}\b", self.text)
+        match = re.search(rf"(?mi)^[ \t\[]*{re.escape(key)}\b", self.text)
         return Place(self.file, match and self.text.count("\n", 0, match.start()) + 1)
 
 
-def _saved_gpu(entry: object) -> Gpu:
+def _saved_gpus(entry: object) -> tuple[Gpu, ...]:
     if isinstance(entry, str):
-        return gpu_named(entry)
+        if (named := named_gpus([entry], None)) is None:
+            raise InputError("a profile cannot ask for detection", "name the GPU, or pass --gpu auto")
+        return named
     hint = 'write a GPU as vendor = "nvidia", arch = "sm_90", name = "H100"; other keys go above the first [[gpus]]'
     if (
         not isinstance(entry, dict)
@@ -139,4 +147,4 @@ def _saved_gpu(entry: object) -> Gpu:
     gpu = gpu_named(entry.get("arch") or entry.get("name", "") if needs_arch else vendor)
     if vendor not in ("", gpu.vendor):
         raise InputError(f"{gpu} is made by {VENDOR_NAMES[gpu.vendor]}, not {vendor!r}", hint)
-    return gpu._replace(name=entry.get("name"))
+    return (gpu._replace(name=entry.get("name")),)

@@ -75,3 +75,8 @@ def first(pattern: str, text: str) -> str | None:
 
 def every(pattern: str, text: str) -> tuple[str, ...]:
     return tuple(found.strip() for found in re.findall(pattern, text, re.MULTILINE))
+
+
+def oldest(versions: tuple[str, ...]) -> str | None:
+    """Output from several nodes may show several drivers, and the lock must run on all of them."""
+    return min(versions, key=lambda version: [int(part) for part in version.split(".")], default=None)

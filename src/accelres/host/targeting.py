@@ -9,21 +9,14 @@ from typing import Any, NamedTuple
 from accelres.host.interpreter import Interpreter, find_python, read_interpreter
 from accelres.host.probes.machine import Detection
 from accelres.host.profile import QUERY, VERSION_FIELDS, Profile, read_profile
-from accelres.host.values import VENDOR_NAMES, checked_version, one_fleet
-from accelres.knowledge.gpus import gpu_named, needs_arm
+from accelres.host.values import OPTION_VENDORS, VENDOR_NAMES, checked_version, named_gpus, one_fleet
+from accelres.knowledge.gpus import needs_arm
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding
 from accelres.model.platform import Platform
 from accelres.model.settings import Settings
 from accelres.model.target import Gpu, Target
 
-# The vendors that each option can describe. A CUDA toolkit beside an AMD GPU matters: some builds trip over it.
-_OPTION_VENDORS = {
-    "driver": ("nvidia",),
-    "cuda_compat": ("nvidia",),
-    "rocm": ("amd",),
-    "cuda_toolkit": ("nvidia", "amd", "intel"),
-}
 _SITE_VARIABLES = (
     *("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "CUDA_VERSION", "CUDA_HOME", "CUDA_PATH"),
     *("TORCH_CUDA_ARCH_LIST", "ROCM_PATH", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "PYTORCH_ROCM_ARCH"),
@@ -63,19 +56,6 @@ def looks_like_gpu_site() -> str | None:
     return f"a GPU toolkit is installed ({toolkit})" if toolkit else None
 
 
-def named_gpus(names: tuple[str, ...]) -> tuple[Gpu, ...] | None:
-    """What `--gpu` says: nothing for `auto` or no name, an empty fleet for `none`."""
-    words = [word.strip() for name in names for word in name.split(",")]
-    distinct = {word.lower().replace("cpu", "none") for word in words}
-    special = distinct & {"auto", "none"}
-    if special and len(distinct) > 1:
-        message = f"{min(special)!r} cannot be combined with another GPU"
-        raise InputError(message, "for one lock each, repeat --profile instead", "--gpu")
-    if not words or "auto" in special:
-        return None
-    return () if special else one_fleet(map(gpu_named, words), "--gpu")
-
-
 class _Choice:
     def __init__(self, settings: Settings, file: str | None, recorded: Target | None) -> None:
         self.settings = settings
@@ -88,7 +68,7 @@ class _Choice:
     def make(self) -> ChosenTarget:
         options = {
             field: checked_version(field, value, _option(field))
-            for field in _OPTION_VENDORS
+            for field in OPTION_VENDORS
             if (value := getattr(self.settings, field)) is not None
         }
         hardware, source = self._hardware()
@@ -136,7 +116,7 @@ class _Choice:
 
     def _applicable(self, options: dict[str, str], gpus: tuple[Gpu, ...]) -> dict[str, str]:
         for field in options:
-            vendors = _OPTION_VENDORS[field]
+            vendors = OPTION_VENDORS[field]
             if gpus and gpus[0].vendor in vendors:
                 continue
             meant = f"{_option(field)} describes an {VENDOR_NAMES[vendors[0]]} machine"
@@ -167,7 +147,7 @@ class _Choice:
             return checked_version("python", self.settings.python_version, "--python-version")
         stated = self.profile.python or (self.recorded and self.recorded.python)
         if stated and not self.settings.python:
-            return stated
+            return checked_version("python", stated, self.file)
         return checked_version("python", self._active.python, self._active.executable)
 
     def _platform(self, gpus: tuple[Gpu, ...]) -> Platform:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from accelres.knowledge.gpus import gpu_named
 from accelres.model.errors import InputError
 from accelres.model.target import Gpu
 
@@ -18,6 +19,13 @@ _SHAPES = {
     "rocm": (r"(?:[3-9]|1\d)(?:\.\d{1,2}){1,2}", "a ROCm version", "6.4.1"),
     "jetpack": (r"\d(?:\.\d){0,2}", "a JetPack version", "6.2"),
     "python": (r"3\.\d{1,2}(?:\.\d{1,2})?t?", "a Python version", "3.12"),
+}
+# The vendors that each option can describe. A CUDA toolkit beside an AMD GPU matters: some builds trip over it.
+OPTION_VENDORS = {
+    "driver": ("nvidia",),
+    "cuda_compat": ("nvidia",),
+    "rocm": ("amd",),
+    "cuda_toolkit": ("nvidia", "amd", "intel"),
 }
 VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel", "apple": "Apple"}
 
@@ -36,6 +44,19 @@ def checked_version(field: str, value: object, place: object) -> str:
     if field == "python" and (3, int(text.rstrip("t").split(".")[1])) < OLDEST_PYTHON:
         raise InputError(f"Python {text} is too old to be a target", "use Python 3.8 or newer", place)
     return text
+
+
+def named_gpus(names: Iterable[str], place: object = "--gpu") -> tuple[Gpu, ...] | None:
+    """What `--gpu` says: nothing for `auto` or no name, an empty fleet for `none`."""
+    words = [word.strip() for name in names for word in name.split(",")]
+    distinct = {word.lower().replace("cpu", "none") for word in words}
+    special = distinct & {"auto", "none"}
+    if special and len(distinct) > 1:
+        message = f"{min(special)!r} cannot be combined with another GPU"
+        raise InputError(message, "for one lock each, repeat --profile instead", place)
+    if not words or "auto" in special:
+        return None
+    return () if special else one_fleet(map(gpu_named, words), place)
 
 
 def one_fleet(gpus: Iterable[Gpu], place: object) -> tuple[Gpu, ...]:

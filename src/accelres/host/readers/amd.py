@@ -41,7 +41,7 @@ def read_rocminfo(text: str) -> Reading:
 def read_amd_smi(text: str) -> Reading:
     """`amd-smi static` or `rocm-smi --showproductname`."""
     gfx = every(rf"(?:TARGET_GRAPHICS_VERSION|GFX Version):[ \t]+({GFX})\b", text)
-    names = every(r"(?:MARKET_NAME|Card Series):[ \t]+(.+)", text)
+    names = every(r"(?:MARKET_NAME|Card [Ss]eries):[ \t]+(.+)", text)
     if not gfx and not names:
         return Reading()
     return Reading(vendor="amd", gfx=gfx, names=names, driver=first(rf"NAME: amdgpu\nVERSION: ({VERSION})", text))

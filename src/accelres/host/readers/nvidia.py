@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from accelres.host.reading import VERSION, Reading, every, first
+from accelres.host.reading import VERSION, Reading, every, first, oldest
 from accelres.knowledge.gpus import jetpack_of
 
 DRIVER = r"\d{3,4}(?:\.\d+){1,2}"
@@ -18,7 +18,8 @@ FAILURES = {
 }
 _CAPABILITY = r"\d{1,2}\.\d"
 # |   0  NVIDIA A100-SXM4-80GB          On  |   00000000:07:00.0 Off |
-_BANNER_ROW = r"^\| +\d+ +([A-Za-z][^|\n]*?) (?:On|Off|N/A|WDDM|TCC|MCDM|ERR!) *\|"
+# A row of the process list can end in N/A too, but no cell follows it. A log may put its own prefix before the row.
+_BANNER_ROW = r"^[^|\n]*\| +\d+ +([A-Za-z][^|\n]*?) (?:On|Off|N/A|WDDM|TCC|MCDM|ERR!) *\| *\S"
 
 
 def read_smi(text: str) -> Reading:
@@ -33,8 +34,8 @@ def read_smi(text: str) -> Reading:
     return Reading(
         vendor="nvidia",
         names=names,
-        driver=first(rf"(?i)(?:Driver|KMD) Version *: *({DRIVER})", text),
-        driver_cuda=first(rf"(?i)CUDA (?:UMD )?Version *: *({VERSION})", text),
+        driver=oldest(every(rf"(?i)(?:Driver|KMD) Version *: *({DRIVER})", text)),
+        driver_cuda=oldest(every(rf"(?i)CUDA (?:UMD )?Version *: *({VERSION})", text)),
         mig=bool(re.search(r"MIG devices:| Enabled \|", text)) or None,
         jetson="(nvgpu)" in text or None,
         os="windows" if re.search(r" (WDDM|TCC|MCDM) *\|", text) else None,
@@ -55,11 +56,12 @@ def read_smi_query(text: str) -> Reading:
     names = tuple(record["name"] for record in records if "name" in record)
     if not any(capabilities) and not any(re.search(r"\d|nvgpu|TITAN|Thor", name) for name in names):
         return Reading()
+    drivers = "\n".join(record.get("driver_version") or record.get("kmd_version", "") for record in records)
     return Reading(
         vendor="nvidia",
         names=names,
         compute_caps=capabilities if any(capabilities) else (),
-        driver=first(rf"^({DRIVER})$", records[0].get("driver_version") or records[0].get("kmd_version", "")),
+        driver=oldest(every(rf"^({DRIVER})$", drivers)),
     )
 
 

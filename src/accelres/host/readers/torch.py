@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from accelres.host.readers.nvidia import DRIVER
-from accelres.host.reading import VERSION, Reading, every, first
+from accelres.host.reading import VERSION, Reading, every, first, oldest
 from accelres.knowledge.gpus import GFX
 from accelres.model.build import is_backend
 
@@ -68,13 +68,16 @@ def _accelerators(text: str, machine: Reading) -> Reading:
     if amd:
         return Reading(vendor="amd", names=tuple(name for name, _ in amd), gfx=tuple(gfx for _, gfx in amd))
     names = every(r"^(?:GPU models and configuration *: *)?GPU \d+: (.+)", text)
-    driver = first(rf"^Nvidia driver version *: *({DRIVER})", text)
+    driver = oldest(every(rf"^Nvidia driver version *: *({DRIVER})", text))
     if names or driver:
         return Reading(vendor="nvidia", names=names, driver=driver)
     if machine.torch_hip and (name := first(r"^GPU models and configuration *: *(.*(?:AMD|Radeon).*)", text)):
-        return Reading(vendor="amd", names=(name,))
+        return Reading(vendor="amd", names=(name.removesuffix("NoGCNArchNameOnOldPyTorch"),))
     if intel := every(r"_XpuDeviceProperties\(name='([^'\n]+)'", text):
         return Reading(vendor="intel", names=intel)
     if (machine.os, machine.arch) == ("macos", "arm64"):
         return Reading(vendor="apple", names=every(r"^(Apple M\d.*)", text)[:1] or ("Apple silicon",))
+    if re.search(r"(?m)^Is CUDA available *: *(True|Yes)", text):
+        # Without nvidia-smi, as on a Jetson, the GPU works and is not named.
+        return Reading(vendor="amd" if machine.torch_hip else "nvidia")
     return Reading()
