@@ -51,6 +51,8 @@ def test_an_environment_file(read, write):
         (["pytorch", "cpuonly", "cudatoolkit=11.7"], "torch", ["cpu"]),
         (["cudatoolkit=11.7", "pip: [torch]"], "torch", []),
         (["pytorch-cuda=11.8", "cuda-version=12.4", "PyTorch"], "torch", ["cu118"]),
+        (["pytorch=2.5", "cuda-version=12.9"], "torch==2.5.*", ["cu12"]),
+        (["", "Pip: [torch]"], "torch", []),
     ],
 )
 def test_condas_torch(read, entries, torch, backends):
@@ -71,9 +73,32 @@ def test_a_range_of_pythons_names_none(read):
         (environment("pip: torch"), "environment.yml:2: a list is expected"),
         (environment("a", "[b"), "not valid YAML"),
         ("dependencies:\n<<<<<<< HEAD\n", "environment.yml:2: an unresolved merge"),
+        (environment("pip\n    - torch"), "environment.yml:2: a list is indented under `pip`"),
+        (environment("a") + "pip:\n  - torch", "environment.yml:3: `pip:` is outside"),
+        (environment("a") + environment("b"), "environment.yml:3: `dependencies:` appears twice"),
         ("repos: []", "not a conda environment"),
         pytest.param("a: " + "[" * 1000, "not valid YAML", id="deep"),
     ],
 )
 def test_a_mistake_gets_its_line(refusal, text, words):
     assert words in refusal(text, YAML)
+
+
+@pytest.mark.parametrize(("comment", "encoding"), [("\u201cGPU\u201d \u2026 only", "cp1252"), ("\u74b0\u5883", "sjis")])
+def test_a_comment_in_a_legacy_encoding(read, comment, encoding):
+    (demand,) = read(f"# {comment}\n{environment('pip: [lib]')}".encode(encoding), YAML).requirements
+    assert (demand.name, demand.place.line) == ("lib", 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "fix"),
+    [
+        ("channels:\n  - pytorch-nightly\n" + environment("pytorch"), 2, "--torch-channel nightly"),
+        (environment("pytorch-test::pytorch"), 2, "--torch-channel test"),
+        (environment("pytorch") + "variables:\n  SEED: 1\n  PIP_FIND_LINKS: wheels", 5, "`pip:` list"),
+    ],
+)
+def test_what_would_change_the_build_is_reported(read, text, line, fix):
+    (finding,) = read(text, YAML).findings
+    assert finding.place.line == line
+    assert fix in finding.fix

@@ -86,6 +86,8 @@ def test_hundreds_of_extras_that_all_refer_to_each_other(read):
         ("[project]\ndependencies = [\n'torch=2.1']", {}, ["pyproject.toml:3", "torch==2.1"]),
         ("[project]\nrequires-python = '3.10'", {}, ["pyproject.toml:2", ">=3.10"]),
         ("[project]\nname = 'a'\ndependencies = ['a[x]']", {}, ["pyproject.toml:3", "no extra `x`"]),
+        (f"[project]\ndependencies = ['a -i {HOST}/b']", {}, ["pyproject.toml:2", "has an option"]),
+        ("[tool.poetry.dependencies]\na = {source = 'x'}", {}, ["pyproject.toml:2", "not declared"]),
         ("[project]\n<<<<<<< HEAD\n", {}, ["pyproject.toml:2", "merge"]),
         ("[dependency-groups]\na = [{include-group = 'b'}]", {"groups": ["a"]}, ["pyproject.toml:2", "not declared"]),
         ("project.dependencies = ['a']\ntool.uv.sources.a.index = 'x'", {}, ["pyproject.toml:2", "not declared"]),
@@ -362,6 +364,8 @@ def test_a_script(read):
             "train.py:2: the `# /// script` block is not closed",
         ),
         ("x = 1\n# /// script\n# dependencies = oops\n# ///", "train.py:3: not valid TOML"),
+        ("# /// script\n<<<<<<< HEAD\n# ///", "train.py:2: an unresolved merge"),
+        ("# /// script\n# ///\n\n# /// script\n# ///", "train.py:4: the script has a second"),
     ],
 )
 def test_a_script_without_a_sound_block(refusal, text, words):
@@ -371,3 +375,51 @@ def test_a_script_without_a_sound_block(refusal, text, words):
 def test_what_was_exported_is_not_read_back(read):
     text = "[tool.uv]\nconstraint-dependencies = [\n'torch==2.5.1',  # accelres export\n'numpy<2',\n]"
     assert placed(read(text, TOML).constraints) == [("numpy<2", 4)]
+
+
+@pytest.mark.parametrize(
+    ("rest", "words"),
+    [
+        ("requires_python = '>=3.12'", "`project.requires_python` is not a standard key"),
+        ("[tool.uv.sources]\ntorch = {path = 'torch'}", "the project does not list torch"),
+        ("[tool.uv.sources]\nlib = {path = 'lib', markers = 'x'}", "`tool.uv.sources.lib.markers`"),
+        (f"[[tool.uv.index]]\nurl = '{HOST}'\nexclude-newer = false", "`tool.uv.index.exclude-newer`"),
+        (f"[tool.poetry.dependencies]\nlib = {{git = '{HOST}/lib.git'}}", "gives lib is not applied"),
+    ],
+)
+def test_what_a_project_says_in_vain_is_reported(read, rest, words):
+    text = f"[project]\ndependencies = ['lib']\n{rest}"
+    (finding,) = read(text, TOML).findings
+    assert words in finding.cause
+    assert finding.place.line == text.count("\n") + 1
+
+
+def test_a_source_for_an_extra_or_a_group_that_was_not_chosen_is_no_mistake(read):
+    assert not read(APP + "[tool.uv.sources]\n    trainer.path = 'a'\n    tester.path = 'b'", TOML).findings
+
+
+def test_a_group_can_hold_pdms_editable_lines(read):
+    text = "[dependency-groups]\ndev = ['-e file:///${PROJECT_ROOT}/libs/core#egg=core']"
+    (demand,) = read(text, TOML, groups=["dev"]).requirements
+    assert (demand.name, demand.direct) == ("core", Direct("directory", "./libs/core", editable=True))
+
+
+def test_setup_cfg_keys_repeat_each_other(read):
+    text = f"""
+        [options]
+        python_requires:>=3.9
+        install_requires = lib @ {HOST}/lib-1%2Bx-py3-none-any.whl
+        [options.extras_require]
+        gpu = kernels
+        all =
+            %(gpu)s
+            rest
+        """
+    inputs = read(text, "setup.cfg", extras=["all"])
+    assert (names(inputs.requirements), inputs.requires_python) == (["kernels", "lib", "rest"], ">=3.9")
+
+
+def test_an_executable_script_needs_no_suffix(read):
+    text = "#!/usr/bin/env python\n# /// script\n# dependencies = ['lib']\n# ///\nimport lib"
+    assert names(read(text, "train").requirements) == ["lib"]
+    assert names(read("lib", "requirements").requirements) == ["lib"]

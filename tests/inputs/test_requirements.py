@@ -206,6 +206,19 @@ def test_a_file_as_people_save_it_means_the_same(read, saved):
         ("!pip3 install -q torch==2.1 --index-url https://example.org/whl", "leave out `pip install`"),
         ("python -m pip install -e .", "leave out `pip install`"),
         ("pip install git+https://example.org/a.git", "leave out `pip install`"),
+        ("(venv) $ pip install torch", "of its own: torch"),
+        (".venv/bin/pip install torch", "of its own: torch"),
+        (f"git clone {HOST}/a.git", f"write git+{HOST}/a.git"),
+        (f"a @ {HOST}/a.git@v1", "starts with git+"),
+        (f"\u2013extra-index-url {HOST}/simple", f"write --extra-index-url {HOST}/simple"),
+        ("-i packages.example.org/simple", "write https://packages.example.org/simple"),
+        ("- pytorch>=2", "write torch>=2"),
+        ('torch = "2.1"', "write torch==2.1"),
+        ("torch==2.1 // why", "write torch==2.1  # why"),
+        ("pytorch-cuda=12.1", "delete the line"),
+        ("cudatoolkit==11.8", "--torch-backend"),
+        ("python=3.10", "--python-version"),
+        ("\0".join("torch\r"), "UTF-16"),
         ("conda install pytorch -c pytorch", "a command"),
         ("Package            Version", "--format=freeze"),
         ("------------------ -------", "--format=freeze"),
@@ -267,3 +280,20 @@ def test_the_default_source(write):
         assert (write(name, ""),) == default_sources()
     write("pyproject.toml", "[project]\nname = 'app'\ndynamic = ['dependencies']")
     assert default_sources() == ("pyproject.toml",)
+
+
+def test_a_marker_in_any_letter_case_keeps_its_values(read):
+    (demand,) = read('lib ; Platform_System == "Linux" AND PYTHON_VERSION >= "3.9"').requirements
+    assert demand.marker == 'platform_system == "Linux" and python_version >= "3.9"'
+
+
+@pytest.mark.parametrize(
+    ("marker", "fixes"),
+    [
+        ("platform_system == 'linux'", ['write "Linux"']),
+        ('sys_platform!="Windows"', ['write "win32"']),
+        ("sys_platform == 'linux' or platform_system == 'Darwin' or sys_platform == 'cygwin'", []),
+    ],
+)
+def test_a_system_that_no_machine_reports_is_pointed_out(read, marker, fixes):
+    assert [finding.fix for finding in read(f"lib ; {marker}").findings] == fixes

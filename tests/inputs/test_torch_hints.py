@@ -80,6 +80,7 @@ def test_a_variable_can_name_the_backend_and_its_secret_stays_out(read, monkeypa
         (f"-f {HOST}/whl/torch-2.4.0%2Bcu121.html", "==2.4.*", "cu121", None),
         (f"-f {HOST}/whl/torch-2.1.0+cpu.html", "==2.1.*", "cpu", None),
         (f"-f {HOST}/dist/cu118/torch2.1/index.html", "==2.1.*", "cu118", None),
+        (f"-f {HOST}/wheels/py39_cu117_pyt1131/download.html", "==1.13.*", "cu117", None),
         (f"--extra-index-url {HOST}/whl/cu124/torch2.5", "==2.5.*", "cu124", None),
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,7 @@ from accelres.inputs.torch_hints import (
 from accelres.model.demand import BackendHint, DeclaredMetadata, Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place, Severity
+from accelres.support.patterns import deferred
 from accelres.support.text import read_text
 from accelres.support.untrusted import without_credentials
 
@@ -26,6 +28,11 @@ Role = Literal["requirement", "constraint", "override"]
 IndexKind = Literal["default", "extra", "flat"]
 
 _LAST_OLD_ABI_TORCH = (2, 6)
+_SYSTEMS = {
+    "sys_platform": {"linux": "linux", "darwin": "darwin", "macos": "darwin", "win32": "win32", "windows": "win32"},
+    "platform_system": {"linux": "Linux", "darwin": "Darwin", "macos": "Darwin", "windows": "Windows"},
+}
+_SYSTEM_TEST = deferred(rf"""({"|".join(_SYSTEMS)})\s*[=!]=\s*["'](\w+)["']""")
 
 
 class Collector:
@@ -60,6 +67,8 @@ class Collector:
 
     def add(self, demand: Demand, role: Role = "requirement") -> None:
         self.demands[role].append(demand)
+        if demand.marker:
+            self._report_misspelt_systems(demand.marker, demand.place)
         built = built_for(demand)
         if built.torch:
             self._add_extension(built, demand.place, demand.marker)
@@ -133,6 +142,12 @@ class Collector:
             findings=tuple(dict.fromkeys(self._findings)),
         )
 
+    def _report_misspelt_systems(self, marker: str, place: Place) -> None:
+        """Installers compare these exactly, and leave the line out without a word."""
+        for variable, value in _SYSTEM_TEST.findall(marker):
+            if (meant := _SYSTEMS[variable].get(value.lower(), value)) != value:
+                self.report(place, f'{variable} is never "{value}" on any system', f'write "{meant}"')
+
     def _add_extension(self, built: BuiltFor, place: Place, marker: str | None) -> None:
         if not built.torch:
             return
@@ -153,4 +168,7 @@ def _index_location(url: str, place: Place, base: Path) -> str:
         return url.replace(" ", "%20")
     if is_url(url) and not url.lower().startswith("file:"):
         raise InputError(f"{url} is not the URL of an index", "use an http(s) or file URL, or a path", place)
-    return relative_path(base / path_of(url))
+    path = base / path_of(url)
+    if re.match(r"[\w-]+(?:\.[\w-]+)+(?::\d+)?/", url) and not os.path.lexists(path):
+        raise InputError(f"{url} is neither a URL nor a folder here", f"write https://{url}", place)
+    return relative_path(path)

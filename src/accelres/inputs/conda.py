@@ -23,6 +23,8 @@ _PYPI_NAMES = {
 _CUDA_PACKAGES = ("pytorch-cuda", "cudatoolkit", "cuda-version")
 _MATCH_SPEC = re.compile(r"(?:.*::)?([\w.-]+) ?(={0,2}) ?([^\s=\[]*(?:(?<=[<>!~])=[^\s=\[]*)*)[ =]?(.*)")
 _NAMES_SHOWN = 12
+# A comment in a legacy encoding decodes to these, which YAML forbids or takes for line ends.
+_CONTROLS = re.compile(r"[\x7f-\x9f\u2028\u2029]")
 
 
 class _Spec(NamedTuple):
@@ -36,13 +38,17 @@ class _Spec(NamedTuple):
 def read_environment(file: str, collector: Collector) -> None:
     specs: dict[str, _Spec] = {}
     reader = RequirementsReader(collector)
-    for entry in dict.fromkeys(_dependencies(collector.read(file), file)):
+    sections = _sections(collector.read(file), file)
+    _report_settings(sections, file, collector)
+    for entry in dict.fromkeys(_entries(sections["dependencies"], file)):
+        if entry.value == "":
+            continue
         if not isinstance(entry, yaml.MappingNode):
             spec = _spec(_line(entry, file))
             specs[spec.name] = spec
             continue
         for key, value in entry.value:
-            if key.value == "pip":
+            if _line(key, file).text.lower() == "pip":
                 # conda runs pip in the folder of the environment file.
                 reader.read_lines(_pip_lines(value, file), (Path(file).parent, Path()))
             else:
@@ -55,8 +61,9 @@ def read_environment(file: str, collector: Collector) -> None:
         collector.report(left[0].place, f"left to conda, and not locked: {names}{more}", fix)
 
 
-def _dependencies(text: str, file: str) -> list[yaml.Node]:
+def _sections(text: str, file: str) -> dict[str, yaml.Node]:
     reject_merge_markers(text, file)
+    text = _CONTROLS.sub("?", text)
     try:
         # YAML forbids the tabs that editors leave at the ends of lines.
         root = yaml.compose("\n".join(line.rstrip() for line in text.split("\n")), yaml.SafeLoader)
@@ -64,10 +71,30 @@ def _dependencies(text: str, file: str) -> list[yaml.Node]:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise InputError(f"not valid YAML: {problem}", "correct it", Place(file, mark and mark.line + 1)) from None
+    sections: dict[str, yaml.Node] = {}
     for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
-        if key.value == "dependencies":
-            return _entries(value, file)
-    raise InputError("this is not a conda environment file", "it needs a `dependencies:` list", Place(file))
+        name, place = _line(key, file)
+        if name.lower() == "pip":
+            raise InputError("`pip:` is outside `dependencies:`", "indent it there, as `- pip:`", place)
+        if name.lower() == "dependencies" and "dependencies" in sections:
+            raise InputError("`dependencies:` appears twice", "join the two lists", place)
+        sections[name.lower()] = value
+    if "dependencies" not in sections:
+        raise InputError("this is not a conda environment file", "it needs a `dependencies:` list", Place(file))
+    return sections
+
+
+def _report_settings(sections: dict[str, yaml.Node], file: str, collector: Collector) -> None:
+    channels, variables = sections.get("channels"), sections.get("variables")
+    named = [*(channels.value if isinstance(channels, yaml.SequenceNode) else ()), *sections["dependencies"].value]
+    for node in named:
+        if isinstance(node, yaml.ScalarNode) and (torchs := re.match(r"pytorch-(nightly|test)(::|$)", node.value)):
+            cause = f"conda's channel pytorch-{torchs[1]} is not applied"
+            collector.report(_place(node, file), cause, f"pass --torch-channel {torchs[1]}")
+    for key, _ in variables.value if isinstance(variables, yaml.MappingNode) else ():
+        name, place = _line(key, file)
+        if name.startswith(("PIP_", "UV_")):
+            collector.report(place, f"the variable {name} is not applied", "put the option in the `pip:` list")
 
 
 def _entries(node: yaml.Node, file: str) -> list[yaml.Node]:
@@ -93,6 +120,10 @@ def _line(node: yaml.Node, file: str) -> Line:
 
 def _spec(line: Line) -> _Spec:
     text = re.sub(r"(?<=[<>,|]) | (?=[,|])|(?<=[<>!~]=) ", "", " ".join(line.text.lower().split()))
+    if " - " in text:
+        # YAML joins the lines of a list that is indented under a plain entry.
+        fix = "end it with a colon, as in `- pip:`, or line up the entries below it"
+        raise InputError(f"a list is indented under `{text.partition(' - ')[0][:80]}`", fix, line.place)
     match = _MATCH_SPEC.fullmatch(text) if len(text) < 1000 else None
     if not match:
         raise InputError(f"`{text[:80]}` is not a conda package", "write name or name=version", line.place)
@@ -117,7 +148,9 @@ def _take(spec: _Spec, specs: dict[str, _Spec], collector: Collector) -> bool:
     elif spec.name == "cpuonly":
         collector.hints.stated.append(BackendHint("cpu", spec.place))
     elif cuda and spec.name in _CUDA_PACKAGES and spec.name == _deciding_cuda(specs):
-        collector.hints.stated.append(BackendHint(cuda_backend(cuda[0]), spec.place))
+        # conda-forge's `cuda-version` admits a torch built with any minor version of that CUDA.
+        version = cuda[0][:2] if spec.name == "cuda-version" else cuda[0]
+        collector.hints.stated.append(BackendHint(cuda_backend(version), spec.place))
     else:
         return spec.name == "pip"
     return True

@@ -20,6 +20,7 @@ MAX_LINE_LENGTH = 2**20
 
 _COMMENT = deferred(r"(?:^|(?<=\s))#")
 _NAMED_URL = deferred(rf"{NAME}\s*(?:\[[^\]]*\]\s*)?@")
+_UNQUOTED_WORD = deferred(r"""("[^"]*"|'[^']*')|[A-Z]+""")
 _TRAILING_EXTRAS = deferred(r"\[([\w.,\s-]*)\]$")
 
 
@@ -42,11 +43,18 @@ def logical_lines(text: str, file: str) -> Iterator[Line]:
             continue
         joined, pieces = "".join(pieces).strip(), []
         if "\0" in joined:
-            raise InputError("this is not a text file", "check that it is the right file", Place(file, start))
+            raise _not_text(joined, Place(file, start))
         if len(joined) > MAX_LINE_LENGTH:
             raise InputError("the line is longer than 1 MiB", "check that it is the right file", Place(file, start))
         if joined:
             yield Line(joined, Place(file, start))
+
+
+def _not_text(line: str, place: Place) -> InputError:
+    if re.search(r"(?:[ -~]\0){3}", line):
+        cause = "this line is UTF-16 and those before it are not, as after `>>` in PowerShell"
+        return InputError(cause, "type the line again, and save the file as UTF-8", place)
+    return InputError("this is not a text file", "check that it is the right file", place)
 
 
 def parse_line(line: Line, bases: Sequence[Path], *, editable: bool = False) -> Demand:
@@ -58,7 +66,8 @@ def parse_line(line: Line, bases: Sequence[Path], *, editable: bool = False) -> 
         else:
             demand = _named(text, place, bases, editable)
         if demand.marker:
-            check_marker(demand.marker)
+            demand = demand._replace(marker=_UNQUOTED_WORD.sub(lambda part: part[1] or part[0].lower(), demand.marker))
+            check_marker(demand.marker or "")
     except ValueError as error:
         raise invalid_line(text, str(error), place) from None
     return demand
@@ -125,6 +134,8 @@ def _unnamed(text: str, place: Place, bases: Sequence[Path], editable: bool) -> 
     base = base_holding(location, bases)
     if " " in location and not os.path.lexists(base / path_of(location)):
         _reject_prose(location, place)
+    if re.fullmatch(r"(?i)https?://\S+\.git(?:[@#]\S*)?", location):
+        raise ValueError("a git URL starts with git+, as in git+https://")
     found = locate(location, editable=editable, base=base)
     all_extras = tuple(sorted({*found.extras, *split_extras(extras[1] if extras else "")}))
     return Demand(found.name, "", place, all_extras, marker, found.direct, found.hashes)
@@ -132,7 +143,8 @@ def _unnamed(text: str, place: Place, bases: Sequence[Path], editable: bool) -> 
 
 def _reject_prose(location: str, place: Place) -> None:
     """A pasted command or table row can hold a `/` without being a path with spaces."""
-    if not re.search(r"[/.]", location.partition(" ")[0]) and (mistake := known_mistake(location, place)):
+    is_prose = not re.search(r"[/.]", location.partition(" ")[0]) or re.search(r" //| --| install ", location)
+    if is_prose and (mistake := known_mistake(location, place)):
         raise mistake
     if re.match(r"(?i)(git\+|https?:)", location) and not location.lower().endswith(ARCHIVE_SUFFIXES):
         raise ValueError("its URL is followed by more text; a marker starts with ` ; `")

@@ -6,7 +6,7 @@ import re
 
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.support.names import NAME
+from accelres.support.names import NAME, normalise
 from accelres.support.untrusted import without_credentials
 
 _SHOWN = 120
@@ -17,7 +17,7 @@ _VERSION = r"(v?\d[\w.+*!]*)"
 _MISTAKES = (
     (r"(?:<{7}|={7}|>{7}|\|{7})(?: .*)?", "is a merge marker", "keep one side and delete the merge markers"),
     (
-        r"(?:[!%$] ?|RUN )?(?:sudo )?(?:uv |python[\d.]* -m |py -m )?pip[\d.]* install +(.*)",
+        r"(?:.*[\s!%$>/\\])?pip[\d.]*(?:\.exe)? install +(.*)",
         "is a command, not a requirement",
         "leave out `pip install`, and give each package and option a line of its own: \\1",
     ),
@@ -26,6 +26,11 @@ _MISTAKES = (
         "is a command, not a requirement",
         "list only the packages, one a line",
     ),
+    (r"git clone (\S+)", "is a command, not a requirement", "write git+\\1"),
+    (r"(?:[-*\u2022]|\d+\.) (\w.*)", "is an item of a list", "write \\1"),
+    (r"(.*?)[\u2013\u2014]-?([a-z]{2}.*)", "has a typographic dash", "write \\1--\\2"),
+    (r"(.+?) //(.*)", "has a comment that does not start with #", "write \\1  #\\2"),
+    (r"(\w\S*) (--?[a-z].*)", "has an option, which only a requirements file can hold", "write \\1"),
     (
         r"package +version\b.*|-{3,}(?: +-+)+",
         "is the heading of `pip list` output",
@@ -38,6 +43,7 @@ _MISTAKES = (
     ),
     (r"[\"'\u201c\u2018](.*?)[\"'\u201d\u2019],?|(.*),", "has quotes or a comma around it", "write \\1\\2"),
     (rf"{_HEAD} ?= ?{_VERSION}(?:=\S+)?", "has a single `=`, as conda writes it", "write \\1==\\2"),
+    (rf"{_HEAD} ?= ?[\"']{_VERSION}[\"']", "is written as in TOML", "write \\1==\\2"),
     (r"```\w*", "is a Markdown fence", "delete it"),
     (r"_[\w.-]+[= ].*|@explicit", "is a line of `conda list`", "lock the output of `conda env export` instead"),
     (rf"{_HEAD} ?=([<>~!]) ?{_VERSION}", "has its operator the wrong way round", "write \\1\\2=\\3"),
@@ -53,22 +59,32 @@ _MISTAKES = (
 )
 _WRONG_NAMES = {
     "pytorch": ("`pytorch` is conda's name; the package of that name fails on installation", "write torch{}"),
+    **dict.fromkeys(
+        ("pytorch-cuda", "cudatoolkit", "cpuonly"),
+        ("this is conda's way to choose a torch build", "delete the line: --gpu or --torch-backend chooses it"),
+    ),
     "python": ("Python is not a package", "delete the line, and pass --python-version or set requires-python"),
 }
 
 
 def invalid_line(line: str, reason: str, place: Place) -> InputError:
     """The error for a line that does not parse: a known mistake, or else the parser's `reason`."""
-    return known_mistake(line, place) or InputError(
-        f"`{_shortened(line)}` is not a requirement: {reason}", "write a name and a range, such as torch>=2.4", place
-    )
+    if "marker is malformed" in reason:
+        fix = 'put values in plain quotes, as in ; python_version >= "3.10"'
+    else:
+        fix = "correct it" if "URL" in reason else "write a name and a range, such as torch>=2.4"
+    return known_mistake(line, place) or InputError(f"`{_shortened(line)}` is not a requirement: {reason}", fix, place)
 
 
 def known_mistake(line: str, place: Place) -> InputError | None:
     words = " ".join(line.split())[:1000]
     for pattern, what, correction in _MISTAKES:
         if match := re.fullmatch(pattern, words, re.IGNORECASE):
-            fix = re.sub(r"(?i)^write pytorch(?![\w.-])", "write torch", match.expand(correction))
+            fix = match.expand(correction)
+            # The correction must not lead to the next error.
+            written = re.fullmatch(rf"write ({NAME})(.*)", fix)
+            if written and (wrong := _WRONG_NAMES.get(normalise(written[1]))):
+                fix = wrong[1].format(written[2])
             return InputError(f"`{_shortened(words)}` {what}", fix, place)
     return None
 

@@ -13,6 +13,7 @@ from accelres.inputs.toml_nodes import Node
 from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Demand
 from accelres.support.names import normalise
+from accelres.support.spelling import suggestion
 
 _CLAUSE = re.compile(r"(\^|~=|~|[<>=!]=?|) ?([\w.*+!-]+)")
 
@@ -55,6 +56,9 @@ def apply_poetry_sources(poetry: Node, demands: Sequence[Demand], collector: Col
     for table in (poetry.get("dependencies"), *poetry_groups(poetry).values()):
         for name, entry in _entries(table):
             source = entry.get("source").text().lower() if isinstance(entry.value, dict) else ""
+            if source not in ("", "pypi", *sources):
+                fix = suggestion(source, sources, "declare it in a [[tool.poetry.source]] table")
+                raise entry.error(f"names the source {source!r}, which is not declared", fix)
             if source in sources and name in wanted and (url := sources[source].get("url").text()):
                 collector.bind(wanted[name]._replace(marker=_marker(entry)), url, entry.place, folder)
             used.add(source)
@@ -62,6 +66,14 @@ def apply_poetry_sources(poetry: Node, demands: Sequence[Demand], collector: Col
         url = index.get("url").text()
         if url and index.get("priority").text() != "explicit" and not (name in used and torch_index(url)):
             collector.add_index(url, "extra", index.get("url").place, folder)
+
+
+def report_poetry_additions(poetry: Node, collector: Collector) -> None:
+    """Beside `project.dependencies`, Poetry's table refines them. Of that, only `source` is applied."""
+    for name, entry in _entries(poetry.get("dependencies")):
+        if not isinstance(entry.value, dict) or entry.value.keys() & {"version", "git", "url", "path"}:
+            cause = f"the version or location that `tool.poetry.dependencies` gives {name} is not applied"
+            collector.report(entry.place, cause, "say it in project.dependencies")
 
 
 def _entries(table: Node) -> list[tuple[str, Node]]:

@@ -114,16 +114,16 @@ def _from_setuptools_files(folder: Path) -> Declared:
     return read_setup_py(folder, declared) if has_file(folder, "setup.py") else declared
 
 
+def rooted(lines: Sequence[Line], folder: Path) -> list[Line]:
+    return [line._replace(text=_ROOT.sub(lambda _: folder.absolute().as_uri(), line.text)) for line in lines]
+
+
 def _tidied(declared: Declared, folder: Path) -> Declared:
     """Names normalised, `{root:uri}` filled in, and setuptools' `extra:marker` keys taken apart."""
-
-    def rooted(lines: Sequence[Line]) -> list[Line]:
-        return [line._replace(text=_ROOT.sub(lambda _: folder.absolute().as_uri(), line.text)) for line in lines]
-
-    sections: dict[str, list[Line]] = {"": rooted(declared.dependencies or ())}
+    sections: dict[str, list[Line]] = {"": rooted(declared.dependencies or (), folder)}
     for key, lines in (declared.extras or {}).items():
         extra, _, marker = key.partition(":")
-        sections.setdefault(normalise(extra), []).extend(under_marker(line, marker) for line in rooted(lines))
+        sections.setdefault(normalise(extra), []).extend(under_marker(line, marker) for line in rooted(lines, folder))
     dependencies = sections.pop("")
     return declared._replace(
         name=normalise(declared.name),

@@ -10,8 +10,16 @@ from accelres.inputs.collecting import Collector
 from accelres.inputs.declared import Declared, NotDeclaredError, project_file, spelled_out
 from accelres.inputs.lines import Line
 from accelres.inputs.locations import relative_path
-from accelres.inputs.poetry import apply_poetry_sources, poetry_group_lines, poetry_groups
-from accelres.inputs.project import PROJECT_FILES, has_file, is_project, parse_pyproject, read_project, read_pyproject
+from accelres.inputs.poetry import apply_poetry_sources, poetry_group_lines, poetry_groups, report_poetry_additions
+from accelres.inputs.project import (
+    PROJECT_FILES,
+    has_file,
+    is_project,
+    parse_pyproject,
+    read_project,
+    read_pyproject,
+    rooted,
+)
 from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_settings import apply_uv_settings, reject_conflicting_choices
@@ -20,10 +28,15 @@ from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.release import Direct
-from accelres.support.names import normalise
+from accelres.support.names import NAME, normalise
 from accelres.support.spelling import suggestion
+from accelres.support.text import reject_merge_markers
 
-_OTHER_TOOLS = (("pdm", "source"), ("pdm", "resolution"), ("pixi", "pypi-dependencies"), ("rye", "sources"))
+_OTHER_TOOLS = (
+    *(("pdm", "source"), ("pdm", "resolution"), ("rye", "sources")),
+    *(("pixi", "dependencies"), ("pixi", "pypi-dependencies"), ("pixi", "pypi-options")),
+)
+_RESOLVING_KEYS = ("dependencies", "optional-dependencies", "requires-python")
 
 
 class ProjectSource:
@@ -54,14 +67,38 @@ class ProjectSource:
         apply_uv_settings(self._uv, collector, sources)
         sources.add_indexes()
         apply_poetry_sources(self._poetry, [demand for demand, _ in found], collector)
-        for keys in _OTHER_TOOLS:
-            if (table := self._document.get("tool", *keys)).exists:
-                collector.report(table.place, f"`{table.name}` is not applied", "say the same in [tool.uv]")
-        sections = [self.declared.dependencies or (), *((self.declared.extras or {}).get(x, ()) for x in extras)]
-        lines = [line for section in sections for line in section]
+        if self.declared.dependencies is not None and self.declared.extras is not None:
+            sources.report_unused(self._mentioned_names)
+        self._report_unread(collector)
+        reached = dict.fromkeys((*extras, *(extra for _, extra in found)))
+        sections = [self.declared.dependencies or (), *((self.declared.extras or {}).get(x, ()) for x in reached)]
+        lines = [line for section in (*sections, group_lines) for line in section]
         collector.files += [line.place.file for line in lines]
         RequirementsReader(collector).read_lines([x for x in lines if x.text.startswith("-")], (self._folder,))
         collector.requires_python.append(self.declared.python_range)
+
+    def _mentioned_names(self) -> set[str]:
+        """The packages in any of the project's lists, chosen or not."""
+        lists = [self.declared.dependencies or (), *(self.declared.extras or {}).values()]
+        texts = [line.text for lines in lists for line in lines]
+        groups = (*self._standard_groups.values(), self._uv.get("dev-dependencies"))
+        texts += [str(entry.value) for group in groups for entry in group.entries()]
+        return {normalise(name[1]) for text in texts if (name := re.match(rf"\s*({NAME})", text))}
+
+    def _report_unread(self, collector: Collector) -> None:
+        project = self._document.get("project")
+        if project.get("dependencies").exists:
+            report_poetry_additions(self._poetry, collector)
+        for keys in _OTHER_TOOLS:
+            if (table := self._document.get("tool", *keys)).exists:
+                collector.report(
+                    table.place, f"`{table.name}` is not applied", "say the same in [project] or [tool.uv]"
+                )
+        # A script has these keys at the top.
+        for key, node in (project if project.exists else self._document).table().items():
+            if key not in _RESOLVING_KEYS and re.search(r"(?i)depend(?!ency-groups)|require", key):
+                fix = suggestion(key.lower(), _RESOLVING_KEYS, f"the keys are {', '.join(_RESOLVING_KEYS)}")
+                collector.report(node.place, f"`{node.name}` is not a standard key, and is not read", fix)
 
     def _demands(self, group_lines: Sequence[Line], extras: Collection[str]) -> list[tuple[Demand, str]]:
         declared = self.declared
@@ -94,7 +131,7 @@ class ProjectSource:
                 elif (included := self._included_group(entry)) not in seen:
                     pending.append(included)
                     seen.add(included)
-        return lines, seen
+        return rooted(lines, self._folder), seen
 
     def _included_group(self, entry: Node) -> str:
         name = normalise(entry.get("include-group").text())
@@ -138,6 +175,10 @@ def _inline_metadata(text: str, file: str) -> str:
         if lines[number] == "# ///":
             end = number
     if end is None:
+        reject_merge_markers(text, file)
         fix = "start each of its lines with `# `, and end it with `# ///`"
         raise InputError("the `# /// script` block is not closed", fix, Place(file, start))
+    if "# /// script" in lines[end:]:
+        place = Place(file, lines.index("# /// script", end) + 1)
+        raise InputError("the script has a second `# /// script` block", "join the two", place)
     return "\n" * start + "\n".join(line[2:] for line in lines[start:end])

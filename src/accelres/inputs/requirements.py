@@ -184,7 +184,7 @@ def _split_options(line: Line) -> tuple[str, list[tuple[str, str]]]:
     try:
         return text.strip(), [_option(piece.strip(), line.place) for piece in pieces]
     except InputError as error:
-        is_pasted = re.search(r"\binstall |^---", line.text)
+        is_pasted = re.search(r"\binstall |^---|^- ", line.text)
         raise (is_pasted and known_mistake(line.text, line.place)) or error from None
 
 

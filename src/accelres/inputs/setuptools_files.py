@@ -20,10 +20,10 @@ def read_setup_cfg(folder: Path) -> Declared:
     file = project_file(folder, "setup.cfg")
     text = read_text(file)
     reject_merge_markers(text, file)
-    parser = configparser.ConfigParser(interpolation=None, delimiters=("=",), strict=False)
+    parser = configparser.ConfigParser(delimiters=("=",), strict=False)
     try:
         # A key may end in a colon as well, but `extra:marker = ...` has one inside it.
-        parser.read_string(re.sub(r"(?m)^([\w.-]+) ?:(?=\s)", r"\1 =", text), file)
+        parser.read_string(re.sub(r"(?m)^([\w.-]+) ?:(?=[\s<>=~])", r"\1 = ", text), file)
     except (configparser.Error, AttributeError) as error:
         line = getattr(error, "lineno", None) or getattr(error, "errors", [(None,)])[0][0]
         raise InputError("not a valid setup.cfg", "write `key = value` under a [section]", Place(file, line)) from None
@@ -31,7 +31,12 @@ def read_setup_cfg(folder: Path) -> Declared:
     rows = text.split("\n")
 
     def option(section: str, key: str) -> str:
-        return parser.get(section, key, fallback="") or parser.get(section, key.replace("_", "-"), fallback="")
+        spelling = key if parser.has_option(section, key) else key.replace("_", "-")
+        try:
+            return parser.get(section, spelling, fallback="")
+        except configparser.InterpolationError:
+            # `%(gpu)s` repeats another key. Any other `%` is part of a URL.
+            return parser.get(section, spelling, raw=True)
 
     def requirements(section: str, key: str) -> list[Line]:
         value = option(section, key)

@@ -106,12 +106,17 @@ def _open_project(source: str, collector: Collector) -> ProjectSource | None:
     is_folder = os.path.isdir(source)  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
     if is_folder and not is_project(path):
         raise InputError(f"{source} has no pyproject.toml, setup.py or setup.cfg", "name a requirements file in it")
-    if not is_folder and not name.endswith((".toml", ".py", "setup.cfg")):
+    is_script = not is_folder and ((name.endswith(".py") and name != "setup.py") or _is_executable_script(path))
+    if not (is_folder or is_script or name.endswith((".toml", "setup.py", "setup.cfg"))):
         return None
     from accelres.inputs.pyproject import open_project, open_script
 
-    is_script = not is_folder and name.endswith(".py") and name != "setup.py"
     return open_script(path, collector) if is_script else open_project(path, collector)
+
+
+def _is_executable_script(path: Path) -> bool:
+    """One that is run by its `#!` line needs no `.py`."""
+    return not path.suffix and has_file(Path(), str(path)) and "\n# /// script" in read_text(path.absolute())
 
 
 def _read_requirements(reader: RequirementsReader, file: str, role: Role) -> None:

@@ -21,7 +21,7 @@ _FLAT_PAGE = deferred(r"torch_(stable|test|nightly)\.html")
 # These publish their own wheels in folders named like PyTorch's, and mirror nothing.
 _LOOKALIKE = deferred(r"\.github\.io/|flashinfer|sglang|sgl-project|vllm|llama|gptq|paddle")
 
-_TORCH = deferred(r"(?:torch[-_]?|(?<![a-z])pt)(\d{1,2}\.\d{1,2}|[12]\d{1,3}(?!\d))(?:\.\d+)?(\.?andhigher)?")
+_TORCH = deferred(r"(?:torch[-_]?|(?<![a-z])py?t)(\d{1,2}\.\d{1,2}|[12]\d{1,3}(?!\d))(?:\.\d+)?(\.?andhigher)?")
 _BACKEND = deferred(r"(?<![a-z])(?:cu(?:da)?(\d\d\.\d|\d{2,3})(?!\d)|(rocm\d+(?:\.\d+){1,2})|(cpu|xpu)(?![a-z]))")
 
 
@@ -114,14 +114,14 @@ def built_for(demand: Demand) -> BuiltFor:
 def page_built_for(url: str) -> BuiltFor:
     """What a page of extensions tells, as in `/whl/torch-2.4.0+cu121.html` or `/dist/cu118/torch2.1/`."""
     path = unquote(_expanded_if_set(url).partition("://")[2].partition("/")[2]).lower()
-    return _named_in(path) if re.search(r"(?<![a-z])torch[-_]?\d+\.\d", path) else BuiltFor()
+    return _named_in(path) if re.search(r"(?<![a-z])torch[-_]?\d+\.\d|_pyt\d{3}", path) else BuiltFor()
 
 
 def _named_in(text: str) -> BuiltFor:
     torch = _TORCH.search(text)
     if not torch:
         return BuiltFor()
-    series = torch[1] if "." in torch[1] else _dotted(torch[1], has_patch=torch[0].startswith("torch"))
+    series = torch[1] if "." in torch[1] else _dotted(torch[1], has_patch=not torch[0].startswith("pt"))
     # Extensions load under every patch release of the torch that they were built with.
     specifier = f">={series}" if torch[2] else f"=={series}.*"
     backend = _BACKEND.search(text)
@@ -131,6 +131,6 @@ def _named_in(text: str) -> BuiltFor:
 
 
 def _dotted(digits: str, *, has_patch: bool) -> str:
-    """PyG writes torch 2.1 as `pt21` and 1.13 as `pt113`; NATTEN writes 2.4.0 as `torch240`."""
+    """PyG writes torch 2.1 as `pt21` and 1.13 as `pt113`; others write 2.4.0 as `torch240` or `pyt240`."""
     minor = digits[1:-1] if has_patch and len(digits) > 2 else digits[1:]
     return f"{digits[0]}.{minor}"

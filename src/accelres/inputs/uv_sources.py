@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 
@@ -19,6 +19,14 @@ from accelres.model.release import Direct
 from accelres.support.names import normalise
 from accelres.support.spelling import suggestion
 
+_SOURCE_KEYS = (
+    *("index", "git", "rev", "tag", "branch", "url", "path", "workspace"),
+    *("subdirectory", "editable", "package", "marker", "extra", "group"),
+)
+_INDEX_KEYS = (
+    *("name", "url", "explicit", "default", "format"),
+    *("publish-url", "authenticate", "cache-control"),
+)
 _EXTRA_TEST = re.compile(r"""\bextra\s*([=!])=\s*["']([^"']*)["']""")
 
 
@@ -29,6 +37,7 @@ class UvSources:
         self._collector = collector
         self._extras, self._groups = extras, groups
         self._has_bound_torch = False
+        self._added: set[str] = set()
         self._workspace = _workspace_of(uv)
         tables = [uv, self._workspace] if self._workspace and self._workspace.file != uv.file else [uv]
         self._sources = {
@@ -42,9 +51,11 @@ class UvSources:
     def add(self, demand: Demand, role: Role = "requirement") -> None:
         """Add the demand, and what its sources make of it."""
         demand = demand._replace(marker=self._without_extras(demand.marker))
+        self._added.add(demand.name)
         sources = self._chosen(demand.name) if not demand.direct else []
         needs_plain = True
         for source in sources:
+            self._report_other_keys(source, _SOURCE_KEYS)
             marker = self._marker(source)
             narrowed = demand._replace(marker=all_of(demand.marker, marker))
             if source.get("index").exists:
@@ -62,6 +73,14 @@ class UvSources:
             for name in filter(self._chosen, sorted(self._sources.keys() - required)):
                 self.add(Demand(name, "", self._sources[name].place), "constraint")
 
+    def report_unused(self, mentioned: Callable[[], Collection[str]]) -> None:
+        """As in uv, a source does not reach a package that only a dependency requires. A workspace's are shared."""
+        unused = [] if self._workspace else sorted(self._sources.keys() - self._added)
+        listed = mentioned() if unused else ()
+        for name in (name for name in unused if name not in listed):
+            cause = f"the source of {name} is not applied, since the project does not list {name}"
+            self._collector.report(self._sources[name].place, cause, f"add {name} to its dependencies")
+
     def add_indexes(self) -> None:
         """Add those that any package may come from. Of PyTorch's, uv would use only the first."""
         has_backend = self._has_bound_torch
@@ -69,12 +88,18 @@ class UvSources:
             url = index.get("url")
             if not url.text():
                 raise index.error("has no `url`", "add one")
+            self._report_other_keys(index, _INDEX_KEYS)
             is_torchs = torch_index(url.text()) is not None
             if index.get("explicit").flag() or (is_torchs and has_backend):
                 continue
             has_backend |= is_torchs
             kind: IndexKind = "default" if index.get("default").flag() else "extra"
             self._collector.add_index(url.text(), "flat" if _is_flat(index) else kind, url.place, _folder(index))
+
+    def _report_other_keys(self, table: Node, known: Collection[str]) -> None:
+        for key, node in table.table().items():
+            if key not in known:
+                self._collector.report(node.place, f"`{node.name}` is not applied", suggestion(key, known, "") or None)
 
     def _chosen(self, name: str) -> list[Node]:
         return [
