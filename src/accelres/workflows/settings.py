@@ -10,13 +10,16 @@ from typing import Any
 
 from accelres.model.build import is_backend
 from accelres.model.errors import InputError
+from accelres.model.finding import Place
 from accelres.model.settings import Settings
 from accelres.support.spelling import suggestion
 from accelres.support.text import parse_toml, read_text
 
 PYPROJECT = "pyproject.toml"
+_TABLE = ("tool", "accelres")
 _DEFAULTS: dict[str, Any] = Settings._field_defaults
 _TABLES = ("profiles", "knowledge")
+_TARGET_FIELDS = ("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "python_version", "python_platform")
 _OPPOSITES = {"no_hashes": "require_hashes", "require_hashes": "no_hashes", "scan": "no_scan", "no_scan": "scan"}
 _SWITCHES = {**dict.fromkeys(("1", "true", "yes", "on"), True), **dict.fromkeys(("0", "false", "no", "off"), False)}
 # What a named profile lists is added to the project's own.
@@ -33,17 +36,28 @@ def load_settings(
 ) -> Settings:
     """`recorded` is a lock's options; `profile` names a table under `[tool.accelres.profiles]`."""
     project = {key: value for key, value in project_table().items() if key not in _TABLES}
-    own = _typed(declared_profiles()[profile], f"[tool.accelres.profiles.{profile}]") if profile else {}
+    own_table = (*_TABLE, "profiles", profile or "")
+    own = _typed(declared_profiles()[profile], own_table) if profile else {}
     known = {key: value for key, value in (recorded or {}).items() if _field(key) in _DEFAULTS}
-    shared = _typed(project, "[tool.accelres]")
+    shared = _typed(project, _TABLE)
     variables = _from_environment() if environment else {}
     merged: dict[str, Any] = {}
-    for layer in (_typed(known, "the lock's options", None), shared, own, variables, flags):
+    for layer in (_typed(known, ()), shared, own, variables, flags):
         _overlay(merged, layer)
     for field in _ADDITIVE:
         if field in own:
             merged[field] = tuple(dict.fromkeys((*flags.get(field, shared.get(field, ())), *own[field])))
-    return _checked(Settings(**merged))
+    for field, value in merged.items():
+        try:
+            merged[field] = _checked_value(field, value, is_flag=field in flags)
+        except InputError as error:
+            place: object = error.place
+            if field in variables and field not in flags:
+                place = f"ACCELRES_{field.upper()}"
+            elif (field in own or field in shared) and field not in flags:
+                place = _place(own_table if field in own else _TABLE, field)
+            raise InputError(error.message, error.hint, place) from None
+    return _consistent(Settings(**merged))
 
 
 def project_table() -> dict[str, Any]:
@@ -52,12 +66,12 @@ def project_table() -> dict[str, Any]:
     if "accelres" not in text:
         return {}
     tools = parse_toml(text, PYPROJECT).get("tool", {})
-    return _table(tools.get("accelres", {}) if isinstance(tools, dict) else {}, "tool.accelres")
+    return _table(tools.get("accelres", {}) if isinstance(tools, dict) else {}, _TABLE)
 
 
 def declared_profiles() -> dict[str, dict[str, Any]]:
-    profiles = _table(project_table().get("profiles", {}), "tool.accelres.profiles")
-    return {name: _table(table, f"tool.accelres.profiles.{name}") for name, table in profiles.items()}
+    profiles = _table(project_table().get("profiles", {}), (*_TABLE, "profiles"))
+    return {name: _table(table, (*_TABLE, "profiles", name)) for name, table in profiles.items()}
 
 
 def from_environment(field: str) -> str | None:
@@ -75,25 +89,38 @@ def _overlay(merged: dict[str, Any], layer: Mapping[str, Any]) -> None:
     merged |= layer
 
 
-def _table(value: object, name: str) -> dict[str, Any]:
+def _table(value: object, keys: tuple[str, ...]) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise InputError(f"{name} must be a table", f"write it as [{name}]", PYPROJECT)
+        name = ".".join(keys)
+        raise InputError(f"{name} must be a table", f"write it as [{name}]", _place(keys[:-1], _field(keys[-1])))
     return value
 
 
+def _place(keys: tuple[str, ...], field: str) -> Place | None:
+    """Where a table of pyproject.toml sets the field. Lines are worked out only for an error."""
+    if not keys:
+        return None
+    from accelres.inputs.toml_nodes import Node
+
+    table = Node.parse(read_text(PYPROJECT), PYPROJECT).get(*keys)
+    return next((node for key, node in table.table().items() if _field(key) == field), table).place
+
+
 def _field(key: str) -> str:
-    field = key.replace("-", "_")
+    field = key.lower().replace("-", "_")
     return _PLURALS.get(field, field)
 
 
-def _typed(table: Mapping[str, Any], where: str, file: str | None = PYPROJECT) -> dict[str, Any]:
+def _typed(table: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    """`keys` lead to the table in pyproject.toml; the lock's options have none."""
+    where = f"[{'.'.join(keys)}]" if keys else "the lock's options"
     typed: dict[str, Any] = {}
     for key, value in table.items():
         field = _field(key)
         if field not in _DEFAULTS:
             options = (name.replace("_", "-") for name in _DEFAULTS)
             hint = suggestion(key, options, "keys are named as the options of `accelres lock --help`")
-            raise InputError(f"unknown key {key!r} in {where}", hint, file)
+            raise InputError(f"unknown key {key!r} in {where}", hint, _place(keys, field))
         default = _DEFAULTS[field]
         if hasattr(value, "isoformat"):
             value = value.isoformat()
@@ -105,7 +132,7 @@ def _typed(table: Mapping[str, Any], where: str, file: str | None = PYPROJECT) -
         else:
             valid, wanted = isinstance(value, str), "a quoted string"
         if not valid:
-            raise InputError(f"{key} in {where} is {table[key]!r}", f"make it {wanted}", file)
+            raise InputError(f"{key} in {where} is {table[key]!r}", f"make it {wanted}", _place(keys, field))
         typed[field] = value
     return typed
 
@@ -129,20 +156,38 @@ def _from_environment() -> dict[str, Any]:
     return found
 
 
-def _checked(settings: Settings) -> Settings:
-    backend = settings.torch_backend.lower()
-    if backend not in ("auto", "pypi") and not is_backend(backend):
+def _checked_value(field: str, value: Any, *, is_flag: bool) -> Any:
+    if field == "torch_backend" and value.lower() not in ("auto", "pypi") and not is_backend(value.lower()):
         hint = "use auto, pypi, cpu, xpu, a CUDA build such as cu126, or a ROCm build such as rocm6.4"
-        raise InputError(f"unknown torch backend {settings.torch_backend!r}", hint)
-    if settings.torch_channel not in ("stable", "test", "nightly"):
-        raise InputError(f"unknown torch channel {settings.torch_channel!r}", "use stable, test or nightly")
-    if backend == "pypi" and settings.torch_channel != "stable":
+        raise InputError(f"unknown torch backend {value!r}", hint)
+    if field == "torch_channel" and value.lower() not in ("stable", "test", "nightly"):
+        raise InputError(f"unknown torch channel {value!r}", "use stable, test or nightly")
+    if field == "exclude_newer" and value:
+        _check_date(value)
+    if field in _TARGET_FIELDS and not is_flag:
+        # Choosing the target checks these too, but would blame an option that nobody typed.
+        _check_target_value(field, value)
+    return value.lower() if field in ("torch_backend", "torch_channel") else value
+
+
+def _check_target_value(field: str, value: Any) -> None:
+    from accelres.host.values import checked_version, named_gpus
+    from accelres.model.platform import Platform
+
+    if field == "gpu":
+        named_gpus(value, None)
+    elif field == "python_platform":
+        Platform.parse(value)
+    else:
+        checked_version(field.removesuffix("_version"), value, None)
+
+
+def _consistent(settings: Settings) -> Settings:
+    if settings.torch_backend == "pypi" and settings.torch_channel != "stable":
         raise InputError(f"PyPI has no {settings.torch_channel} channel", "drop --torch-backend pypi")
     if settings.no_hashes and settings.require_hashes:
         raise InputError("--no-hashes contradicts --require-hashes", "keep one of them")
-    if settings.exclude_newer:
-        _check_date(settings.exclude_newer)
-    return settings._replace(torch_backend=backend)
+    return settings
 
 
 def _check_date(text: str) -> None:
