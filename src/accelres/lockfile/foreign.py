@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from accelres.inputs.evaluate import applies
+from accelres.inputs.locations import wheel_release
 from accelres.inputs.requirements import parse_requirements
 from accelres.lockfile.safety import VERSION, filename_of
 from accelres.model.demand import Demand
@@ -12,7 +13,6 @@ from accelres.model.errors import InputError
 from accelres.model.lock import LockedPackage
 from accelres.model.release import DistFile
 from accelres.model.target import Target
-from accelres.support.names import normalise
 
 
 def parse_foreign_pins(text: str, file: str, target: Target | None) -> tuple[LockedPackage, ...]:
@@ -29,12 +29,12 @@ def parse_foreign_pins(text: str, file: str, target: Target | None) -> tuple[Loc
 def _package(demand: Demand) -> LockedPackage | None:
     if demand.direct:
         filename = filename_of(demand.direct.location)
-        wheel = re.fullmatch(r"([\w.]+)-([^-]+)-.*\.whl", filename)
-        if not wheel or not re.fullmatch(VERSION, wheel[2]):
+        wheel = wheel_release(filename)
+        if not wheel or not re.fullmatch(VERSION, wheel[1]):
             return None
         url = "" if demand.direct.is_local else demand.direct.location
         files = (DistFile(filename, url, next(iter(demand.hashes), None)),)
-        return LockedPackage(normalise(wheel[1]), wheel[2], files, extras=demand.extras, direct=demand.direct)
+        return LockedPackage(*wheel, files, extras=demand.extras, direct=demand.direct)
     pin = re.search(rf"(?:^|,)===?({VERSION})(?:,|$)", demand.specifier)
     if not pin:
         raise InputError(f"{demand} is not pinned to one version", "lock it first: `accelres lock`", demand.place)

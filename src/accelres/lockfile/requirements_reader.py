@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from accelres.inputs.locations import ARCHIVE_SUFFIXES
 from accelres.lockfile.header import COMPILED_NOTE, RELOCK, parse_header
 from accelres.lockfile.safety import VERSION, filename_of, loaded_location
 from accelres.model.errors import InputError
@@ -19,7 +20,6 @@ _NAMED = rf"({NAME})\s*(?:\[([\w.,\s-]*)\])?\s*"
 _PIN = re.compile(rf"{_NAMED}===?\s*({VERSION})", re.ASCII)
 _HASH = re.compile(r"[= ]sha256:([0-9a-fA-F]{64})\s*")
 _OPTION = r'(--index-url|-i|--extra-index-url|--find-links|-f)[=\s]\s*(?:"([^"]+)"|(\S+))(?:\s+#\s*(?:for (\S+)$)?.*)?'
-_ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 _EDIT_THE_INPUTS = f"make the change in the lock's sources and run `accelres lock`; or {RELOCK}"
 
 
@@ -130,7 +130,7 @@ def _direct(requirement: str, place: Place) -> Direct:
         return Direct("git", url, revision=unquote(revision) or None, subdirectory=subdirectory)
     location = _unescaped(location)
     is_remote = "://" in location and not location.startswith("file:")
-    if not match[1] and (is_remote or location.lower().endswith(_ARCHIVE_SUFFIXES)):
+    if not match[1] and (is_remote or location.lower().endswith(ARCHIVE_SUFFIXES)):
         return Direct("archive", location, subdirectory=subdirectory)
     return Direct("directory", location, editable=bool(match[1]), subdirectory=subdirectory)
 

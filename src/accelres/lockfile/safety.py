@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
+from accelres.inputs.locations import relative_path
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LockedPackage
 from accelres.support.names import NAME
@@ -60,13 +60,7 @@ def local_path(location: str) -> str | None:
 
 def relative(path: str | Path, start: Path) -> str:
     """A POSIX path from `start` that begins with a dot, so that it cannot be read as a name or an option."""
-    if str(path).startswith("${"):
-        return str(path)
-    try:
-        text = Path(os.path.relpath(path, start)).as_posix()
-    except ValueError:  # On another Windows drive.
-        return Path(path).as_posix()
-    return text if text.partition("/")[0] in (".", "..") else f"./{text}"
+    return str(path) if str(path).startswith("${") else relative_path(path, start)
 
 
 def saved_location(location: str, folder: Path) -> str:
