@@ -21,3 +21,22 @@ def test_named_and_piped_profiles(project):
     project.run("detect --profile amd").expect(0, "gfx942")
     project.run("detect --profile adm").expect(2, "amd")
     project.run("detect --profile -", stdin="NVIDIA L4, 535.54.03, 8.9\n").expect(0, "sm_89", "535.54.03")
+
+
+def test_a_profile_can_be_piped_from_one_command_to_the_next(project):
+    saved = project.run(f"detect {V100} -o -").expect(0).out
+    project.run("detect --profile -", stdin=saved).expect(0, "sm_70", "580.95.05")
+
+
+def test_saving_replaces_a_profile_and_nothing_else(project):
+    kept = project.write("requirements.lock", "six==1.0\n")
+    project.run(f"detect {V100} -o requirements.lock").expect(2, "not a saved profile")
+    assert kept.read_text() == "six==1.0\n"
+    earlier = project.write("node.toml", 'gpu = "a100"\n')
+    project.run(f"detect {V100} -o node.toml").expect(0)
+    assert "sm_70" in earlier.read_text()
+
+
+def test_says_why_nothing_fits(project):
+    project.run("detect --gpu b200 --driver 470.82 --python-platform linux").expect(0, "No published", "the newest, 2.")
+    project.run("detect --gpu mi250 --python-platform windows").expect(0, "no ROCm build for Python")

@@ -60,6 +60,11 @@ def test_every_nvidia_gpu_counts(host, folder):
     assert (archs(found), found.driver, found.source) == (["sm_90", "sm_75"], "535.104.05", "nvidia-smi")
 
 
+def test_a_warning_about_the_inforom_is_no_failure(host):
+    host.tool("nvidia-smi", QUERY + "; echo 'WARNING: infoROM is corrupted at gpu 0000:01:00.0'; exit 14")
+    assert archs(host.detect()) == ["sm_90"]
+
+
 def test_an_old_nvidia_smi_is_asked_again(host):
     refuse = """echo 'Field "compute_cap" is not a valid field to query.'; exit 2"""
     answer = 'echo "name, driver_version"; echo "Tesla V100-SXM2-16GB, 470.57.02"'
@@ -80,6 +85,7 @@ def test_forward_compatibility_shows_in_the_banner(host, reported, compat):
     [
         ("echo 'Failed to initialize NVML: Driver/library version mismatch' >&2; exit 18", "reboot"),
         ("echo 'No devices were found'", "dmesg"),
+        (QUERY + "; echo 'Unable to determine the device handle for GPU1'; exit 15", "failed: Unable to determine"),
         ("kill -SEGV $$", "no output"),
         ('echo "name, driver_version"; echo "NVIDIA Z9000, 700.1.1"', "--gpu sm_86 --driver 700.1.1"),
     ],

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import argparse
 from itertools import groupby
-from pathlib import Path
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.host.profile import render_profile
+from accelres.host.profile import render_profile, save_profile
 from accelres.host.targeting import ChosenTarget
-from accelres.knowledge.fit import fit, fitting_builds, minimum_driver
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.fit import FAMILY_NAMES, fit, fitting_builds, minimum_driver, wanted_family
 from accelres.model.build import Build
 from accelres.model.target import Target
-from accelres.support.atomic import write_atomically
 from accelres.workflows.detecting import describe_target
 
 _RELEASES_SHOWN = 5
@@ -29,9 +28,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     chosen = describe_target(flags(arguments))
     target = chosen.target
+    if arguments.save == "-":
+        output.result(render_profile(target).rstrip())
+        output.findings(chosen.findings)
+        return 0
     builds = fitting_builds(target)
     if arguments.save:
-        write_atomically(Path(arguments.save), render_profile(target).encode())
+        save_profile(target, arguments.save)
     if arguments.format == "json":
         output.result_json(_document(chosen, builds))
     else:
@@ -79,6 +82,7 @@ def _show_target(chosen: ChosenTarget, builds: list[Build]) -> None:
 def _show_builds(builds: list[Build], target: Target, limit: int | None) -> None:
     if not builds:
         output.result("No published torch build fits this target.")
+        output.result(f"  {_why_none_fits(target)}")
         return
     releases = [(release, list(group)) for release, group in groupby(builds, lambda build: build.release)]
     shown = releases[:limit]
@@ -94,3 +98,12 @@ def _show_builds(builds: list[Build], target: Target, limit: int | None) -> None
     examples = {warning.rule: warning for warnings in reversed(caveats.values()) for warning in warnings}
     for warning in examples.values():
         output.result(f"  * with a caveat, such as: {warning.cause}")
+
+
+def _why_none_fits(target: Target) -> str:
+    family = wanted_family(target)
+    published = (build for release in reversed(catalogue().releases) for build in catalogue().builds(release, target))
+    newest = next((build for build in published if build.family == family), None)
+    if newest is None:
+        return f"there is no {FAMILY_NAMES[family]} build for Python {target.python} on {target.platform}"
+    return f"the newest, {newest.release} ({newest.backend}), {fit(newest, target).misfit}"

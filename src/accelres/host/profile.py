@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.host.reading import Reading
@@ -11,11 +12,14 @@ from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.platform import Platform
 from accelres.model.target import Gpu, Target
+from accelres.support.patterns import deferred
 from accelres.support.text import parse_toml, read_text, reject_merge_markers
 
 PROFILE_VERSION = 1
 VERSION_FIELDS = ("driver", "cuda_compat", "rocm", "cuda_toolkit", "jetpack")
 QUERY = "nvidia-smi --query-gpu=name,driver_version,compute_cap --format=csv"
+
+_SAVED_KEY = deferred(r"(?mi)^[ \t]*(?:(?:profile[-_]version|gpus?|driver|platform)[ \t]*=|\[\[gpus)")
 
 
 class Profile(NamedTuple):
@@ -49,10 +53,21 @@ def _assignments(fields: dict[str, str]) -> list[str]:
     return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
 
 
+def save_profile(target: Target, file: str) -> None:
+    """Only an earlier profile is replaced: `-o` means the lock to other commands, and is easily carried over."""
+    from accelres.support.atomic import write_atomically
+
+    path = Path(file)
+    earlier = read_text(path.absolute()).strip() if path.is_file() else ""
+    if earlier and (path.name == "pyproject.toml" or not _SAVED_KEY.search(earlier)):
+        raise InputError(f"{file} exists and is not a saved profile", "delete it, or name another file with -o")
+    write_atomically(path, render_profile(target).encode())
+
+
 def read_profile(file: str) -> Profile:
     text = read_text(file)
     reject_merge_markers(text, file)
-    if re.search(r"(?mi)^[ \t]*(?:(?:profile[-_]version|gpus?|driver|platform)[ \t]*=|\[\[gpus)", text):
+    if _SAVED_KEY.search(text):
         return _SavedProfile(text, file).read()
     return profile_from_output(text, file)
 

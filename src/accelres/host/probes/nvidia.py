@@ -13,6 +13,8 @@ from accelres.model.platform import Platform
 from accelres.model.target import Target
 
 _SMI_FOLDERS = ("/usr/lib/wsl/lib", "/Windows/System32", "/Program Files/NVIDIA Corporation/NVSMI")
+# nvidia-smi ends with this after a full answer, and the GPU computes as usual.
+_DAMAGED_INFOROM = 14
 _REMEDIES = {
     "driver-library-mismatch": "the driver was updated while its old kernel module is loaded: reboot",
     "driver-unreachable": "install or load the NVIDIA driver",
@@ -81,7 +83,7 @@ def _by_smi(machine: Machine, smi: str) -> Detection:
         reading = read_pasted(answer.text)
         if reading.error != "unsupported-field":
             break
-    if reading.error or answer.status or not reading.gpus():
+    if reading.error or answer.status not in (0, _DAMAGED_INFOROM) or not reading.gpus():
         remedy = _REMEDIES.get(reading.error or "", "run nvidia-smi to see what is wrong")
         raise HostError(f"nvidia-smi failed: {_complaint(answer)}", f"{remedy}, {NAME_IT}")
     reading = reading._replace(driver=reading.driver or _loaded_driver(machine))
@@ -94,7 +96,9 @@ def _by_smi(machine: Machine, smi: str) -> Detection:
 
 
 def _complaint(answer: Answer) -> str:
-    return answer.text.strip().partition("\n")[0].strip() or f"no output, exit status {answer.status}"
+    """With one GPU of several lost, the complaint comes after the rows of the others."""
+    said = (line.strip() for line in answer.text.splitlines() if line.count(", ") < 2 and line.strip())
+    return next(said, f"{'' if answer.text.strip() else 'no output, '}exit status {answer.status}")
 
 
 def _detection(reading: Reading, source: str) -> Detection:
