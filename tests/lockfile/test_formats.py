@@ -180,6 +180,8 @@ def test_an_sdist_with_an_old_style_name_is_an_archive():
         ("--trusted-host example.org", "cannot hold"),
         ("six==1 --hash=md5:00", "not a SHA-256"),
         ("<<<<<<< HEAD", "merge conflict"),
+        ("=======", "merge marker"),
+        ("idna=3.4", "single `=`"),
         ("./app", "which package"),
     ],
 )

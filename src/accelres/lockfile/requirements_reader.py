@@ -120,7 +120,11 @@ def _digest(text: str, place: Place) -> str:
 def _direct(requirement: str, place: Place) -> Direct:
     match = re.fullmatch(rf"(?:(-e|--editable)\s+|{_NAMED}@\s*)?((?:[./]|\$\{{|[A-Za-z][\w+]*:)\S*)", requirement)
     if not match:
-        raise InputError(f"{requirement[:80]!r} is not an exact pin, a path or a URL", _EDIT_THE_INPUTS, place)
+        from accelres.inputs.mistakes import known_mistake
+
+        raise known_mistake(requirement, place) or InputError(
+            f"{requirement[:80]!r} is not an exact pin, a path or a URL", _EDIT_THE_INPUTS, place
+        )
     location, _, fragment = match[4].partition("#")
     subdirectory = unquote(fragment.partition("subdirectory=")[2].partition("&")[0]) or None
     if location.startswith("git+"):
