@@ -20,8 +20,8 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def locked(project, run):
-    def locked(name="requirements.lock", gpu="sm_90", options=(), **pins):
-        project.write("requirements.in", "torch\nnumpy\n")
+    def locked(name="requirements.lock", gpu="sm_90", options=(), source="torch\nnumpy\n", **pins):
+        project.write("requirements.in", source)
         pins = {"numpy": "1.26.4", "torch": "2.2.1"} | pins
         wheels = {name: f"{name}-{version}-py3-none-any.whl" for name, version in pins.items()}
         files = {name: DistFile(wheel, f"https://files.example/{wheel}", "0" * 64) for name, wheel in wheels.items()}
@@ -68,6 +68,16 @@ def test_a_lock_is_held_against_its_target_and_the_code(project, run, locked):
     locked()
     project.write("src/train.py", "import torch\nnorm = torch.nn.RMSNorm(8)")
     run("check requirements.lock --scan src").expect(1, "train.py:2", "2.4")
+
+
+def test_a_change_to_an_included_file_outdates_the_lock(project, run, locked):
+    project.write("requirements/base.txt", "torch\nnumpy\n")
+    project.write("requirements/docs.txt", "sphinx\n")
+    locked(source="-r requirements/base.txt\n")
+    run("check requirements/base.txt").expect(0)
+    project.write("requirements/base.txt", "torch\nnumpy\ntqdm\n")
+    run("check requirements/base.txt").expect(1, "stale-lock")
+    run("check requirements/docs.txt").expect(0)
 
 
 def test_a_lock_whose_source_is_gone(project, run, locked):

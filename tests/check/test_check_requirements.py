@@ -36,6 +36,12 @@ FSDP2 = "from torch.distributed.fsdp import fully_shard\n"
         ("torch==2.6.0+cu126\nvllm==0.8.2", "2 error vllm-backend", ["ABI"]),
         ("torch==2.8.0+rocm6.4\nvllm", "2 error vllm-backend", ["ROCm"]),
         ("torch==2.4.1; sys_platform == 'darwin'\ntorchvision==0.20.1", "2 error torchvision-torch", []),
+        (
+            "torch==2.2.2; sys_platform == 'darwin' and platform_machine == 'x86_64'\nnumpy>=2",
+            "2 error torch-numpy2",
+            [],
+        ),
+        ("torch==2.7.1\nbitsandbytes==0.44.1", "1 error bitsandbytes-triton-ops", ["brings triton 3.3.1", "0.45.1"]),
     ],
 )
 def test_errors(found, run, text, expected, words):
@@ -54,6 +60,8 @@ def test_errors(found, run, text, expected, words):
         ("torch\ntorchtext==0.18.0", "1 warning torchtext-torch", "use torch<2.4.0"),
         ("diffusers==0.24.0", "1 warning diffusers-cached-download", "add huggingface-hub<0.26"),
         (f"--extra-index-url {INDEX}/cu126\ntorch==2.7.1", "1 warning extra-index-url", "torch==2.7.1+cu126"),
+        (f"--extra-index-url {INDEX}/cu118\ntorch==2.8", "2 warning unpublished-build", "torch==VERSION+cu118"),
+        ("torch\nbitsandbytes==0.44.1", "1 warning bitsandbytes-triton-ops", "use torch<2.6.0"),
         ("torch\n--pre", "2 warning global-pre", "delete it"),
     ],
 )
@@ -75,6 +83,8 @@ def test_warnings(found, run, text, expected, fix):
         "torch==2.2.1",
         "torch==2.2.1\nnumpy<2",
         "sympy==1.12\nmpmath==1.4.1",
+        "torch==2.5.1\nbitsandbytes==0.44.1",
+        "torch==2.7.1+cpu\nbitsandbytes==0.44.1",
         "torch==3.1.0\nvllm\ntorchvision",
         "torch==2.8.0\nvllm @ git+https://example.org/vllm.git@main",
         "torch==2.16.0+cu134",
@@ -93,6 +103,27 @@ def test_constraints_bind_only_what_is_required(project, found):
     project.write("constraints.txt", "torch==2.2.1\nvllm==0.3.3\nnumpy==2.1.0")
     assert found("-c constraints.txt\nrequests\nnumpy") == []
     assert found("-c constraints.txt\nnumpy\ntorch") == ["2 error torch-numpy2"]
+    assert found("-c constraints.txt\ntorchvision") == ["3 error torch-numpy2"]
+
+
+def test_an_added_index_does_not_excuse_a_label_or_a_version_that_never_existed(found):
+    for pin in ("2.8.0+cu118", "2.5.2"):
+        assert "2 error unpublished-build" in found(f"--extra-index-url {INDEX}/cu118\ntorch=={pin}")
+
+
+def test_a_declared_backend_binds_without_a_gpu(project, run):
+    project.write("pyproject.toml", '[tool.accelres]\ntorch-backend = "cu128"\n')
+    project.write("requirements.in", "torch==2.4.1")
+    project.write("requirements-docs.txt", "torch==2.4.1")
+    run("check requirements.in").expect(1, "never published for cu128")
+    run("check requirements-docs.txt").expect(0)
+
+
+def test_templates_are_not_taken_for_requirements(project, run):
+    for name in ("Doxyfile.in", "config.h.in", "version.in"):
+        project.write(name, "NAME = @NAME@")
+    project.write("train.in", "torch==2.5.1")
+    assert json.loads(run("check --format json").expect(0).out)["files"] == ["train.in"]
 
 
 def test_extras_are_checked_one_at_a_time(found):
@@ -121,6 +152,7 @@ def test_a_required_project_brings_its_requirements(project, found):
         ('gpu = "a100"\ndriver = "535.104.05"', "torch>=2.15", ["driver 580"]),
         ('gpu = "mi250"', "torch==2.5.1+cu121", ["built for CUDA"]),
         ('gpu = "mi300x"', "vllm==0.10.2", ["vllm-backend", "ROCm"]),
+        ('gpu = "apple"', "vllm==0.8.5", ["vllm-backend", "on profile cluster"]),
         ('gpu = "h100"\npython-version = "3.13"', "torch==2.3.1", ["Python 3.13"]),
         ('gpu = "v100"\ntorch-backend = "pypi"', "torch>=2.11", ["sm_70"]),
         ('gpu = "v100"', "torch>=2.11", None),

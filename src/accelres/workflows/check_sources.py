@@ -13,7 +13,8 @@ from accelres.audit.check.scenario import LINUX, Profile, allowed_pythons
 from accelres.audit.check.stack import Needs
 from accelres.inputs.sources import declared_choices, default_sources, read_inputs
 from accelres.lockfile.files import read_pins
-from accelres.model.demand import Demand, Inputs, TorchBound
+from accelres.model.build import is_backend
+from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.settings import Settings
@@ -29,7 +30,7 @@ def source_problems(file: str, text: str, context: CheckContext, *, is_locked: b
     floating: Floating = "nothing" if is_locked else "listed" if _COMPILED.search(text) else "anything"
     own = context.settings._replace(sources=(file,), extra=(), group=())
     if not any(same_file(file, source) for source in _sources(context.settings)):
-        own = own._replace(constraint=(), override=(), exclude=())
+        own = own._replace(constraint=(), override=(), exclude=(), torch_backend="auto")
     base = _read(own)
     yield from _problems(base, own, context, floating)
     extras, groups = declared_choices(file)
@@ -46,13 +47,16 @@ def pin_problems(file: str, context: CheckContext) -> Iterator[Problem]:
     """A pylock.toml that another tool wrote."""
     packages = read_pins(file, Target(allowed_pythons("")[0], LINUX))
     pins = (Demand(package.name, f"=={package.version}", Place(file, 1)) for package in packages if package.version)
-    yield from _problems(Inputs(tuple(pins)), context.settings, context, "nothing")
+    yield from _problems(Inputs(tuple(pins)), context.settings._replace(torch_backend="auto"), context, "nothing")
 
 
 def _problems(
     inputs: Inputs, settings: Settings, context: CheckContext, floating: Floating, profile: Profile | None = None
 ) -> Iterator[Problem]:
     knowledge = context.knowledge(settings)
+    if is_backend(settings.torch_backend) and not (profile or inputs.backend_hints):
+        hint = BackendHint(settings.torch_backend, Place("pyproject.toml"), settings.torch_channel)
+        inputs = inputs._replace(backend_hints=(hint,))
     needs = _needs(inputs, settings, context) if uses_torch(inputs, knowledge) else Needs()
     yield from requirement_problems(inputs, knowledge, needs, floating, profile)
 

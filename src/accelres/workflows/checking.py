@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
 from accelres.support.text import read_text
 from accelres.workflows.check_context import CheckContext, same_file
+from accelres.workflows.context import read_sources
 from accelres.workflows.freshness import stale_reason
 
 _USUAL_FILES = (
@@ -97,7 +100,7 @@ class _Checker:
         if is_pylock(file):
             yield from pin_problems(file, self._context)
             return
-        locks = [(path, lock) for path, lock in self._locks_near(file) if _is_source_of(file, lock, path)]
+        locks = [(path, lock) for path, lock in self._locks_near(file) if self._feeds(file, lock, path)]
         yield from source_problems(file, text, self._context, is_locked=bool(locks))
         # A commit that changes only the requirements does not name the lock that it outdates.
         for path, lock in locks:
@@ -118,6 +121,15 @@ class _Checker:
     def _staleness(self, lock: Lock, file: str) -> Iterator[Finding]:
         if reason := stale_reason(lock, Path(file)):
             yield Finding("stale-lock", "error", reason, "run `accelres lock`", Place(file, 1))
+
+    def _feeds(self, file: str, lock: Lock, path: Path) -> bool:
+        """Whether the lock is made from the file, or from one that includes it."""
+        if _is_source_of(file, lock, path):
+            return True
+        with suppress(InputError):
+            inputs = read_sources(self._context.settings_of_lock(lock, path))
+            return any(same_file(file, other) for other in inputs.files)
+        return False
 
     def _locks_near(self, file: str) -> list[tuple[Path, Lock]]:
         folder = Path(file).parent
@@ -145,8 +157,8 @@ def _is_source_of(file: str, lock: Lock, path: Path) -> bool:
 
 
 def _may_hold_requirements(path: Path) -> bool:
-    """`*.in` is also the suffix of MANIFEST.in and of autotools' templates, such as config.h.in."""
-    is_template = path.suffix == ".in" and (path.stem in ("MANIFEST", "Makefile", "configure") or "." in path.stem)
+    """`*.in` is also the suffix of MANIFEST.in and of templates, such as Doxyfile.in and config.h.in."""
+    is_template = path.suffix == ".in" and re.search(r"^[A-Z]|^(configure|version)$|\.", path.stem)
     return path.is_file() and ("requirements" in path.as_posix() or not is_template)
 
 

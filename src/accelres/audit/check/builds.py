@@ -63,7 +63,7 @@ def published_limit(backends: Sequence[str] | None) -> Limit:
         return Words(f"torch {span(releases)} was never published for {name}{has}", f"use {fix}")
 
     def allows(version: str) -> bool:
-        return not _never_released(version) and (not backends or any(_may_exist(version, b) for b in backends))
+        return not _never_released(version) and (not backends or any(may_exist(version, b) for b in backends))
 
     return Limit(
         "unpublished-build", ("torch",), lambda choice: allows(choice["torch"].version), describe, declared=True
@@ -101,9 +101,23 @@ def profile_limit(profile: Profile) -> Limit:
 def build_limits(scenario: Scenario, backends: Sequence[str] | None) -> Iterator[Limit]:
     from_elsewhere = scenario.other_indexes or any(demand.direct for demand in scenario.demands_on(["torch"]))
     if not from_elsewhere and all(hint.channel == "stable" for hint in scenario.hints):
-        yield published_limit(backends)
+        if backends and not scenario.profile and all(hint.place in scenario.added_sources for hint in scenario.hints):
+            yield published_limit(None)
+            yield _falling_back(published_limit(backends))
+        else:
+            yield published_limit(backends)
     if scenario.profile:
         yield profile_limit(scenario.profile)
+
+
+def _falling_back(limit: Limit) -> Limit:
+    """For an index that is only added, with no label to bind torch to it."""
+
+    def describe(domains: Domains) -> Words:
+        words = limit.describe(domains)
+        return words._replace(statement=f"{words.statement}, so an installer takes PyPI's build instead")
+
+    return limit._replace(describe=describe, enforced=False)
 
 
 def _never_released(version: str) -> bool:
@@ -113,7 +127,7 @@ def _never_released(version: str) -> bool:
     return plain and release not in known and numbers(known[0]) < numbers(release) < numbers(known[-1])
 
 
-def _may_exist(version: str, backend: str) -> bool:
+def may_exist(version: str, backend: str) -> bool:
     """No whole index page was seen for recent releases, so the catalogue gives them the benefit of the doubt."""
     known, release = catalogue(), version.partition("+")[0]
     if release not in known.releases or backend in known.index_backends(release, None):

@@ -44,7 +44,7 @@ def candidates(name: str, demands: Sequence[Demand], specifiers: Iterable[str], 
 
     table = known_versions(name)
     if pin := pinned_version(demands):
-        return allowed([Candidate(_as_catalogued(pin) if name == "torch" else pin)])
+        return allowed([Candidate(as_catalogued(pin) if name == "torch" else pin)])
     known = allowed(Candidate(version) for version in table if not companions().is_yanked(name, version))
     if known and not future:
         return known
@@ -85,7 +85,7 @@ def is_vendor_version(version: str) -> bool:
     return bool(label) and not re.fullmatch(r"cpu|xpu|cu\d+|rocm[\d.]+", label)
 
 
-def _as_catalogued(pin: str) -> str:
+def as_catalogued(pin: str) -> str:
     """`2.5` is the release `2.5.0`."""
     release, plus, label = pin.partition("+")
     return f"{dotted((*numbers(release), 0, 0)[:3])}{plus}{label}" if re.fullmatch(r"\d+(\.\d+)?", release) else pin

@@ -1,10 +1,11 @@
 """Everything that ties versions together, in one shape: rules, companions, the code, backends and hardware."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from accelres.audit.check.candidates import Candidate, known_versions
+from accelres.audit.check.candidates import Candidate, is_vendor_version, known_versions
 from accelres.audit.check.scenario import LINUX, Scenario
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companions import Companion, companions, label_backend, label_mismatch, mismatch, own_build_line
@@ -62,6 +63,32 @@ def bound_limit(steps: Sequence[Bound], features: Sequence[str]) -> Limit:
         describe,
         enforced=wanted and first.severity == "error",
     )
+
+
+def triton_limit(steps: Sequence[Bound], features: Sequence[str], scenario: Scenario) -> Limit:
+    """A rule on triton where no line names it, so that torch brings the one that it pins."""
+    on_triton = bound_limit(steps, features)
+    scope = tuple(dict.fromkeys(("torch", *steps[0].when)))
+
+    @cache
+    def brought(torch: Candidate) -> Candidate | None:
+        build = torch.build or catalogue().pypi_build(torch.version, scenario.platform)
+        requires = catalogue().index_requirements(torch.version, build.backend, scenario.platform) or ()
+        pin = re.search(r"(?m)^triton[=~]=([\d.]+)", "\n".join(requires))
+        return Candidate(pin[1]) if pin and not is_vendor_version(torch.version) else None
+
+    def allows(choice: Choice) -> bool:
+        triton = brought(choice["torch"])
+        return triton is None or on_triton.allows({**choice, "triton": triton})
+
+    def describe(domains: Domains) -> Words:
+        newest = {name: domains[name][-1] for name in scope}
+        bringing = [(torch, triton) for torch in domains["torch"] if (triton := brought(torch))]
+        torch, triton = next((pair for pair in bringing if not allows(newest | {"torch": pair[0]})), bringing[-1])
+        words = on_triton.describe({**domains, "triton": [triton]})
+        return Words(f"torch {torch.version} brings triton {triton.version} on Linux, and {words.statement}", words.fix)
+
+    return on_triton._replace(scope=scope, allows=allows, describe=describe)
 
 
 def need_limit(need: TorchBound, *, enforced: bool) -> Limit:

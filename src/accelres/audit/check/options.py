@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from accelres.audit.check.candidates import pinned_version
+from accelres.audit.check.builds import may_exist
+from accelres.audit.check.candidates import as_catalogued, pinned_version
 from accelres.audit.check.problem import Problem
 from accelres.inputs.lines import logical_lines
 from accelres.inputs.torch_hints import torch_index
@@ -14,6 +15,7 @@ from accelres.model.finding import Finding, Place
 from accelres.support.text import read_text
 
 _EXTRA_INDEX = re.compile(r"--extra-index[\w-]*[\s=]+['\"]?([^\s'\"]+)")
+_ADDED_SOURCE = re.compile(r"--extra-index|--find-links|-f")
 _PRE = re.compile(r"(?:^|\s)--pre(?:\s|$)|^prerelease\s*=\s*['\"]allow")
 
 
@@ -28,13 +30,22 @@ def option_risks(inputs: Inputs) -> Iterator[Problem]:
                 yield _global_pre(place)
             extra = _EXTRA_INDEX.search(text) if text.startswith("-") and not is_bound else None
             if extra and (index := torch_index(extra[1])):
-                pin = f"torch=={pinned_version(torch) or 'VERSION'}+{index.backend or 'BACKEND'}"
+                version = pinned_version(torch)
+                exists = version and (not index.backend or may_exist(as_catalogued(version), index.backend))
+                pin = f"torch=={version if exists else 'VERSION'}+{index.backend or 'BACKEND'}"
                 cause = (
                     "--extra-index-url only adds to the default index, so the highest torch of either wins, "
                     "whatever it was built for"
                 )
                 finding = Finding("extra-index-url", "warning", cause, f"pin the label too: {pin}", place)
                 yield Problem(finding, tuple(demand.place for demand in torch))
+
+
+def added_sources(inputs: Inputs) -> frozenset[Place]:
+    """The lines that name an index beside the default one, rather than in its place."""
+    files = {hint.place.file for hint in inputs.backend_hints}.intersection(inputs.files)
+    lines = (line for file in files for line in logical_lines(read_text(file), file))
+    return frozenset(place for text, place in lines if _ADDED_SOURCE.match(text))
 
 
 def _global_pre(place: Place) -> Problem:

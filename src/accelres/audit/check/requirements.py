@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from accelres.audit.check.builds import mixed_backends
-from accelres.audit.check.options import option_risks
+from accelres.audit.check.options import added_sources, option_risks
 from accelres.audit.check.problem import Problem
 from accelres.audit.check.risks import Risks
 from accelres.audit.check.scenario import Profile, Scenario, scenarios
@@ -25,9 +25,12 @@ def requirement_problems(
     inputs: Inputs, knowledge: Knowledge, needs: Needs, floating: Floating, profile: Profile | None = None
 ) -> Iterator[Problem]:
     """With a profile, only the conflicts: the risks are the same on any hardware."""
+    added = added_sources(inputs)
     for scenario in scenarios(inputs, profile):
         mixed = mixed_backends(scenario)
-        stack = RangeStack(scenario._replace(hints=()) if mixed else scenario, knowledge, needs)
+        stack = RangeStack(
+            scenario._replace(hints=() if mixed else scenario.hints, added_sources=added), knowledge, needs
+        )
         problems = [*filter(None, [mixed]), *stack.conflicts(), *_overlaps(scenario, knowledge)]
         yield from problems
         errors = (p for p in problems if p.finding.severity == "error" and p.finding.rule not in knowledge.ignored)

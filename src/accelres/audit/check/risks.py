@@ -9,8 +9,7 @@ from accelres.audit.check.limits import Choice, Domains, Limit, bound_limit, nee
 from accelres.audit.check.narrowing import narrowed
 from accelres.audit.check.problem import Edit, Problem
 from accelres.audit.check.stack import RangeStack
-from accelres.knowledge.build_data import load, numbers
-from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.build_data import numbers
 from accelres.knowledge.companions import companions
 from accelres.knowledge.matching import matches
 from accelres.model.demand import Demand
@@ -69,7 +68,7 @@ class Risks:
                 yield from self._floating(limit, limit.scope, self._installable, newest)
         for steps in self._stack.rules() if unlisted else ():
             limit, name = bound_limit(steps, self._stack.needs.features), steps[0].package
-            if limit.enforced and self._comes_unlisted(name, tuple(steps[0].when)):
+            if limit.enforced and self._stack.comes_unlisted(name, tuple(steps[0].when)):
                 versions = self._stack.candidates_of(name)
                 if versions:
                     yield from self._floating(limit, [name], {name: versions}, newest | {name: versions[-1]})
@@ -100,19 +99,6 @@ class Risks:
         demand = (own or held)[0]
         finding = Finding(limit.rule, "warning", cause, f"{'use' if own else 'add'} {name}{cap}", demand.place)
         yield Problem(finding, tuple(each.place for each in held), self._edit(demand, name, cap, held))
-
-    def _comes_unlisted(self, name: str, dependents: tuple[str, ...]) -> bool:
-        """Whether a package that no line names is likely to be installed on account of the others."""
-        required = self._scenario.required
-        if name in self._stack.domains or name in required or not dependents:
-            return False
-        if not all(dependent in self._stack.domains for dependent in dependents):
-            return False
-        if name == "torch" or name in companions().names or catalogue().is_triton(name):
-            return False  # These are chosen together with torch, or not wanted at all.
-        if dependents == ("torch",) and len(self._stack.domains) == 1:
-            return False  # Torch itself requires next to nothing.
-        return not any(name in load("optional.toml")["optional"].get(dependent, ()) for dependent in dependents)
 
     def _pins_torch(self, name: str, newest_torch: Candidate) -> bool:
         if name not in companions().names or name not in self._stack.domains:

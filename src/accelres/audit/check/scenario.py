@@ -6,11 +6,15 @@ from typing import NamedTuple
 from accelres.inputs.evaluate import applies
 from accelres.knowledge.matching import matches
 from accelres.model.demand import BackendHint, Demand, Inputs
+from accelres.model.finding import Place
 from accelres.model.platform import Platform
 from accelres.model.target import Target
 
 LINUX = Platform("linux", "x86_64")
-_PLATFORMS = (LINUX, Platform("macos", "aarch64"), Platform("windows", "x86_64"), Platform("linux", "aarch64"))
+_PLATFORMS = (
+    *(LINUX, Platform("macos", "aarch64"), Platform("windows", "x86_64")),
+    *(Platform("linux", "aarch64"), Platform("macos", "x86_64")),
+)
 _PYTHONS = tuple(f"3.{minor}" for minor in (12, 11, 10, 13, 14, 15, 9, 8))
 
 
@@ -33,6 +37,8 @@ class Scenario(NamedTuple):
     profile: Profile | None
     other_indexes: bool
     """Whether a package may come from somewhere else than PyPI or the PyTorch index."""
+    added_sources: frozenset[Place] = frozenset()
+    """The lines that offer an index beside the default one."""
 
     @property
     def target(self) -> Target | None:

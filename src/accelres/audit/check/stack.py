@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from accelres.audit.check.builds import build_limits, wanted_backends
 from accelres.audit.check.candidates import Candidate, candidates, known_versions, pinned_version, with_builds
-from accelres.audit.check.limits import Domains, Limit, bound_limit, companion_limits, need_limit
+from accelres.audit.check.limits import Domains, Limit, bound_limit, companion_limits, need_limit, triton_limit
 from accelres.audit.check.narrowing import narrowed, smallest_conflict
 from accelres.audit.check.problem import Problem
 from accelres.audit.check.scenario import Scenario
 from accelres.knowledge.base import Knowledge
-from accelres.knowledge.build_data import numbers
+from accelres.knowledge.build_data import load, numbers
+from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companions import companions, is_foreign
 from accelres.knowledge.rules import Bound
 from accelres.model.demand import TorchBound
@@ -35,6 +36,10 @@ class RangeStack:
         self.domains: dict[str, Sequence[Candidate]] = {}
         for name in self._present():
             self.domains[name] = self.candidates_of(name)
+        for bound in self.bounds:
+            is_constrained = bound.package in scenario.demands and bound.severity == "error" and not bound.feature
+            if is_constrained and self.comes_unlisted(bound.package, tuple(bound.when)):
+                self.domains[bound.package] = self.candidates_of(bound.package)
         if self.domains.get("torch") and (self.backends is not None or scenario.profile):
             self.domains["torch"] = with_builds(list(self.domains["torch"]), scenario, self.backends)
         self.contradicted = [name for name, domain in self.domains.items() if not domain]
@@ -59,6 +64,19 @@ class RangeStack:
         for bound in self.bounds:
             grouped.setdefault((bound.id, bound.package, *bound.when), []).append(bound)
         return list(grouped.values())
+
+    def comes_unlisted(self, name: str, dependents: tuple[str, ...]) -> bool:
+        """Whether a package that no line names is likely to be installed on account of the others."""
+        required = self.scenario.required
+        if name in self.domains or name in required or not dependents:
+            return False
+        if not all(dependent in self.domains for dependent in dependents):
+            return False
+        if name == "torch" or name in companions().names or catalogue().is_triton(name):
+            return False  # These are chosen together with torch, or not wanted at all.
+        if dependents == ("torch",) and len(self.domains) == 1:
+            return False  # Torch itself requires next to nothing.
+        return not any(name in load("optional.toml")["optional"].get(dependent, ()) for dependent in dependents)
 
     def conflicts(self) -> Iterator[Problem]:
         """Limits are taken up one by one; one that cannot join those before it is reported and left out."""
@@ -89,6 +107,8 @@ class RangeStack:
         statements = "; ".join(dict.fromkeys(each.statement for each in words))
         asked = " and ".join(dict.fromkeys(map(str, demands)))
         verdict = "do not go together" if len(demands) > 1 else "cannot be met"
+        if self.scenario.profile and all(limit.rule != "torch-fit" for limit in core):
+            verdict += f" on {self.scenario.profile.name}"
         others = narrowed(self.domains, core[:-1]) or self.domains
         places = [demand.place for demand in demands] + [limit.place for limit in core if limit.place]
         finding = Finding(
@@ -132,4 +152,7 @@ class RangeStack:
         for name in companions().names if self.knowledge.enabled else ():
             if name in self.domains and not is_foreign(name, self.domains[name][-1].version):
                 yield from companion_limits(name, self.scenario)
-        yield from (bound_limit(steps, self.needs.features) for steps in self.rules())
+        for steps in self.rules():
+            yield bound_limit(steps, self.needs.features)
+            if steps[0].package == "triton" and "triton" not in (*self.scenario.required, *self.scenario.overridden):
+                yield triton_limit(steps, self.needs.features, self.scenario)
