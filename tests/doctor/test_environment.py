@@ -87,6 +87,19 @@ def test_settings_that_would_swap_torch(project, environment, variable, value, c
     assert "secret" not in project.run(DOCTOR).expect(code, f"unset {variable}").text
 
 
+def test_settings_that_only_one_installer_reads(project, environment):
+    project.write("override.txt", "torch==2.6.0; python_version >= '3'")
+    project.write("pip.conf", "[install]\nforce-reinstall = true\n")
+    project.env |= {
+        "UV_DEFAULT_INDEX": "http://127.0.0.1:9/simple",
+        "PIP_INDEX_URL": "http://127.0.0.1:9/whl/cpu",
+        "UV_OVERRIDE": "override.txt",
+        "UV_PRERELEASE": "allow",
+        "PIP_CONFIG_FILE": "pip.conf",
+    }
+    project.run(DOCTOR).expect(1, "unset PIP_INDEX_URL", "unset UV_OVERRIDE", "UV_PRERELEASE", "`force-reinstall`")
+
+
 def test_a_configuration_file_that_would_swap_torch(project, environment):
     project.write("uv.toml", f'extra-index-url = ["{PYTORCH}/nightly/rocm6.4"]\n')
     project.run(DOCTOR).expect(1, "offers rocm6.4 builds")

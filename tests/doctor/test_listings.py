@@ -28,6 +28,10 @@ def pins(text):
         "Name: numpy\nVersion: 2.0.1\n---\nName: torch\nVersion: 2.2.1+cu121",
         "torch==2.4.0\nSuccessfully installed numpy-2.0.1 torch-2.2.1+cu121",
         "Installed 2 packages in 3ms\n + numpy==2.0.1\n - torch==2.4.0\n + torch==2.2.1+cu121\n - six==1.0",
+        "\u2502 numpy \u2502 2.0.1 \u2502\n\u2502 torch \u2502 2.2.1+cu121 \u2502",
+        "After pip install I have: numpy==2.0.1 torch==2.2.1+cu121 x==1",
+        "# Name Version Build numpy 2.0.1 py310h0_0 pytorch 2.2.1+cu121 py310_0",
+        "numpy   2.0.1   py310  conda-forge\ntorch   2.2.1+cu121   pypi_0    pypi",
         "#7 12.50 \x1b[1mnumpy\x1b[0m==2.0.1\n> torch==2.2.1+cu121",
     ],
 )

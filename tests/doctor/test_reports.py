@@ -13,6 +13,7 @@ REPORTS = FIXTURES / "reports"
 RMS_NORM = "AttributeError: module 'torch.nn' has no attribute 'RMSNorm'"
 FOREACH = "TypeError: clip_grad_norm_() got an unexpected keyword argument 'foreach'"
 NO_NN = "NameError: name 'nn' is not defined"
+CONFLICT = "The conflict is caused by:\n "
 V100 = "Tesla V100-SXM2-16GB, 580.95.05, 7.0\n"
 SAMPLES = [*REPORTS.iterdir(), *(FIXTURES / "hardware").iterdir()]
 LINES = sorted({line for file in SAMPLES for line in file.read_text().splitlines()})
@@ -69,6 +70,33 @@ def told(findings):
         ("Uninstalling torch-2.4.0.dev20240520+rocm6.1:\nSuccessfully installed torch-2.6.0", "PyPI's build"),
         ("Uninstalling torch-2.1.0a0+32f93b1:\nSuccessfully installed torch-2.1.0", "from the image"),
         ("Installed 1 package in 9ms\n - torch==2.5.1+cu121\n + torch==2.12.0+cpu", "another kind of hardware"),
+        ("m = FSDP(\nTypeError: __init__() got an unexpected keyword argument 'device_mesh'", "torch>=2.2"),
+        ("m.load_state_dict(s, assign=1)\nload_state_dict() got an unexpected keyword argument 'assign'", "torch>=2.1"),
+        (
+            "--> 2 StepLR(o, verbose=1)\n 3 a()\n 4 b()\n\n__init__() got an unexpected keyword argument 'verbose'",
+            "torch<2.7",
+        ),
+        ("TypeError: 'mmap' is an invalid keyword argument for Unpickler()", "torch>=2.1"),
+        ("AttributeError: 'Tensor' object has no attribute 'nbytes'", "torch>=2.1"),
+        (RMS_NORM.replace(" attribute", " \nattribute"), "torch>=2.4"),
+        (RMS_NORM.replace("'", "\\'"), "torch>=2.4"),
+        (RMS_NORM.replace("'", "&#39;"), "torch>=2.4"),
+        ("AttributeError: module 'torch.distributed' has no attribute 'ReduceOp'", "is_available()"),
+        ("/e/site-packages/vllm/_C.so: undefined symbol: _ZN3c106detail4failEv", "pip install -U vllm"),
+        ("torch==2.6.0+cu124\ntorchaudio==2.6.0+cpu", 'pip install "torchaudio==2.6.0+cu124"'),
+        ("pytorch 2.4.0 py3.10_cuda12.1_0 pytorch\ntorchvision 0.19.0 py310_cpu pytorch", "torchvision-backend"),
+        (
+            "Collecting torch>=2 (from app)\nUninstalling torch-2.5.1:\nSuccessfully installed torch-2.4.0 vllm-0.6.3",
+            "because vllm 0.6.3 requires torch==2.4.0",
+        ),
+        ("Uninstalling torch-2.5.1+cu121:\nSuccessfully installed torch-2.6.0 vllm-0.8.5", "the one that was chosen"),
+        ("x-win_amd64.whl\nUninstalling torch-2.5.1+cu121:\nSuccessfully installed torch-2.6.0", "no GPU support"),
+        (
+            f"{CONFLICT}The user requested torch>=2.5\n lib 1.0 depends on torch>=2\n srv 0.3 depends on torch==2.4.0",
+            "you requested torch>=2.5, and srv 0.3 depends on torch==2.4.0",
+        ),
+        ("No matching distribution found for torch==2.5.1+cu121", "only on the PyTorch index"),
+        ("No matching distribution found for torch==2.6.0+cu121", "never published for cu121"),
     ],
 )
 def test_names_the_cause(diagnose, text, words):
@@ -91,6 +119,13 @@ def test_names_the_cause(diagnose, text, words):
         "ImportError: /e/site-packages/lxml/etree.so: undefined symbol: xmlFree",
         "torch==2.5.1\ntorchvision==0.20.1\nnumpy==2.1.0\nsympy==1.12\nmpmath==1.4.0",
         "torch==2.11.0\ntorchaudio==2.11.0\ncuda-toolkit==13.0.2\ntriton==3.6.0",
+        f"Cell In[3], line 1\n----> 1 class Net(nn.Module): ...\n{NO_NN}",
+        f'File "<stdin>", line 1, in <module>\n{NO_NN}',
+        "Could not load 'libcudart.so.11.0'; dlerror: libcudart.so.11.0: cannot open shared object file",
+        "AttributeError: module 'torch._C' has no attribute 'AliasDb'",
+        "TypeError: 'map_to' is an invalid keyword argument for Unpickler()",
+        "No matching distribution found for torch==2.5.1",
+        f"{CONFLICT}srv 0.3 depends on torch==2.4.0\n srv 0.2 depends on torch==2.3.0\n lib 1.0 depends on torch>=2",
         "Uninstalling torch-2.4.0:\nSuccessfully installed torch-2.5.1",
         "Uninstalling torch-2.5.1+cpu:\nSuccessfully installed torch-2.5.1+cu124",
         (FIXTURES / "hardware" / "collect-env-nvidia.txt").read_text(),
@@ -112,6 +147,11 @@ def test_a_replaced_torch_is_traced_to_the_package_that_wanted_it(diagnose):
     ]
     assert "because vllm requires torch==2.1.2" in found[0].cause
     assert "vllm 0.4.1 is the first that fits" in found[2].fix
+
+
+def test_a_package_that_is_already_compiled_needs_no_toolkit(diagnose):
+    listed = "torch==2.8.0+cu128\nflash-attn==2.8.3"
+    assert diagnose(listed, gpu=("h100",), cuda_toolkit="11.8") == []
 
 
 def test_a_failed_build_after_backtracking_is_blamed_on_the_conflict(diagnose):

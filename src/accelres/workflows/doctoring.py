@@ -15,7 +15,6 @@ from accelres.audit.doctor.paste import Paste
 from accelres.audit.doctor.report import case_of
 from accelres.host.interpreter import Interpreter, find_python, read_interpreter
 from accelres.host.targeting import choose_target
-from accelres.index.configuration import ambient_indexes
 from accelres.install.environment import Environment
 from accelres.knowledge.engine import Stack
 from accelres.lockfile.files import find_locks, read_lock
@@ -89,7 +88,7 @@ def diagnose_environment(settings: Settings, profile: str | None, checks: Checks
         findings += inspection.unmet_requirements(environment, known_packages(knowledge))
     findings += [*drift, *inspection.upkeep(environment)]
     if build:
-        findings += setting_findings(build, ambient_indexes())
+        findings += setting_findings(build, target, interpreter.prefix)
     if checks.read_code:
         from accelres.workflows.verifying import verify_environment
 

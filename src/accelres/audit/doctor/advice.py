@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from accelres.audit.doctor.case import Case
 from accelres.knowledge.base import Knowledge
+from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.fit import fitting_builds, fitting_builds_of
 from accelres.knowledge.matching import matches
 from accelres.model.finding import Finding
@@ -30,6 +31,8 @@ def prescribe(knowledge: Knowledge, findings: Iterable[Finding], case: Case) -> 
 def _with_command(finding: Finding, case: Case) -> str | None:
     if finding.rule == "torch-fit" and case.stack.target:
         return switch_to_fitting(case.stack.pins.get("torch"), case.stack.target) or finding.fix
+    if command := _reinstall_for_backend(finding, case):
+        return f"{finding.fix}\nrun: {command}"
     wanted = _REQUIREMENT.match(finding.fix or "")
     if wanted is None or _COMMAND.search(finding.fix or ""):
         return finding.fix
@@ -45,6 +48,16 @@ def _with_command(finding: Finding, case: Case) -> str | None:
         lines += [f"the oldest in that range to fit this hardware is {oldest}"] if oldest else []
     consent = "--allow-torch-change " if case.vendor_torch or "<" in specifier or "==" in specifier else ""
     return "\n".join([*lines, f'run: accelres pip install {consent}"torch{specifier}"'])
+
+
+def _reinstall_for_backend(finding: Finding, case: Case) -> str | None:
+    """For a member of torch's family that has the right version and the wrong label."""
+    name, backend = finding.rule.removesuffix("-backend"), case.stack.backend
+    release, _, label = case.stack.pins.get(name, "").partition("+")
+    from_index = name not in case.not_from_index and not case.vendor_torch and "+" in case.stack.pins.get("torch", "")
+    if name != finding.rule and catalogue().in_family(name) and from_index and label not in ("", backend):
+        return f'accelres pip install "{name}=={release}+{backend}"'
+    return None
 
 
 def switch_to_fitting(torch: str | None, target: Target) -> str | None:

@@ -22,8 +22,9 @@ _FULL_NAMES = (
 _IMPORTED_NAME = rf"cannot import name '(\w+)' from '{_MODULE}'"
 _CLASS_ATTRIBUTE = r"(?:'([A-Z]\w*)' object|type object '([A-Z]\w*)') has no attribute '(\w+)'"
 _KEYWORD = r"(?<![\w.])([\w.]{1,200})\(\) got an unexpected keyword argument '(\w+)'"
-# Between the call and the error there may be a line of carets and the callee's own frame.
-_CALL_LINES = 2
+# torch.load hands the keywords that it does not know to pickle.
+_LOAD_KEYWORD = r"'(\w+)' is an invalid keyword argument for Unpickler\(\)"
+_USUAL_ALIASES = {"FSDP": "FullyShardedDataParallel", "DDP": "DistributedDataParallel"}
 
 
 class _Use(NamedTuple):
@@ -39,43 +40,54 @@ class _Use(NamedTuple):
 
 
 def api_findings(paste: Paste, case: Case) -> Iterator[Finding]:
-    named = [(f"{match[1]}.{match[2]}", line) for pattern in _FULL_NAMES for match, line in paste.matches(pattern)]
-    named += [(f"{match[2]}.{match[1]}", line) for match, line in paste.matches(_IMPORTED_NAME)]
+    named = [(f"{match[1]}.{match[2]}", line) for pattern in _FULL_NAMES for match, line in paste.messages(pattern)]
+    named += [(f"{match[2]}.{match[1]}", line) for match, line in paste.messages(_IMPORTED_NAME)]
     for dotted, line in named:
         yield _explain(_Use(dotted), case)._replace(place=paste.place(line))
     for use, line in _partly_named(paste):
         version = case.stack.pins.get(use.package)
-        if version is None or not matches(api_history(use.package).specifier(*use) or "", version):
+        if version is None or not matches(_certain_range(use), version):
             yield _explain(use, case)._replace(place=paste.place(line))
 
 
 def _partly_named(paste: Paste) -> Iterator[tuple[_Use, int]]:
     """These errors do not say whose class it is, so they count only if torch's gained or lost that very name."""
-    for match, line in paste.matches(_CLASS_ATTRIBUTE):
+    for match, line in paste.messages(_CLASS_ATTRIBUTE):
         if use := _changed(f"{match[1] or match[2]}.{match[3]}", None):
             yield use, line
-    for match, line in paste.matches(_KEYWORD):
+    for match, line in paste.messages(_KEYWORD):
         # Markdown turns `__init__` into a bold `init`.
         callee = re.sub(r"(?:^|(?<=\.))\**init\**$", "__init__", match[1])
-        source = paste.before(line, _CALL_LINES)
+        source = paste.call_before(line)
         if callee == "__init__":
             # Before Python 3.10 only the calling line names the class.
-            suffixes = [f"{name}.__init__" for name in re.findall(r"\b([A-Z]\w*)\(", source)]
+            suffixes = [f"{_USUAL_ALIASES.get(name, name)}.__init__" for name in re.findall(r"\b([A-Z]\w*)\(", source)]
         else:
-            suffixes = [callee]
+            # Nor does a method's error name its class then; most of those called are a module's.
+            suffixes = [callee, *([f"Module.{callee}"] if f".{callee}(" in source else [])]
         use = next(filter(None, (_changed(suffix, match[2]) for suffix in suffixes)), None)
         if use and not _called_on_another_library(use, source):
             yield use, line
+    for match, line in paste.messages(_LOAD_KEYWORD):
+        if api_history("torch").certain("torch.load", match[1]):
+            yield _Use("torch.load", match[1]), line
 
 
 def _changed(suffix: str, keyword: str | None) -> _Use | None:
     for history in map(api_history, PACKAGES):
         for dotted in history.find(suffix):
-            having = history.available(dotted, keyword)
+            # A compiled class may have any attribute, so only its stubs show that it gained one.
+            having = (not keyword and history.certain(dotted)) or history.available(dotted, keyword)
             owner = history.available(dotted if keyword else dotted.rpartition(".")[0])
             if having and set(owner or ()) - set(having):
                 return _Use(dotted, keyword)
     return None
+
+
+def _certain_range(use: _Use) -> str:
+    history = api_history(use.package)
+    certain = history.certain(*use)
+    return history.range_of(certain) if certain else history.specifier(*use) or ""
 
 
 def _called_on_another_library(use: _Use, source: str) -> bool:
@@ -92,7 +104,13 @@ def _explain(use: _Use, case: Case) -> Finding:
     span = f"from {history.releases[0]} to {history.releases[-1]}"
     if specifier is None:
         cause = f"no {package} {span} is known to have {use}, so no version change is known to help"
-        return Finding(RULE, "note", cause, "check the spelling, and whether another package is meant to provide it")
+        fix = f"check the spelling; the code may also be for an older {package}, or need a plug-in that adds the name"
+        return Finding(RULE, "note", cause, fix)
+    # Compiled code and `**kwargs` hide what a release lacks, so that "all may have it" says nothing.
+    if not specifier and not history.certain(*use):
+        cause = f"whether {package} has {use} depends on the build, which its API history does not record"
+        return Finding(RULE, "note", cause, "run `accelres doctor` in that environment to check the build")
+    verb, specifier = ("needs", specifier) if specifier else ("is known only in", _certain_range(use))
     if version is None and not specifier:
         cause = f"every {package} {span} has {use}, so no version change among those will help"
         return Finding(
@@ -107,7 +125,7 @@ def _explain(use: _Use, case: Case) -> Finding:
         cause = f"{package} {version} has {use}, so no version change will help"
         return Finding(RULE, "error", cause, _how_else_it_goes_missing(use, ""))
     if advised == specifier or (version and matches(specifier, version)) or not specifier:
-        cause = f"{use} needs {package}{advised}"
+        cause = f"{use} {verb if specifier else 'needs'} {package}{advised}"
     else:
         cause = f"{use} needs {package}{specifier} at the least, and is certain to be there only from {floor}"
     cause += f", and {package} is {version}" if version else ""
@@ -126,6 +144,8 @@ def _safe_floor(use: _Use, specifier: str, version: str | None) -> str | None:
 
 def _how_else_it_goes_missing(use: _Use, opening: str) -> str:
     first = f"write `import {use.dotted}`, and " if api_history(use.package).is_module(use.dotted) else ""
+    if use.dotted.startswith("torch.distributed."):
+        first += "if torch.distributed.is_available() is False, take a build that has it; otherwise "
     return (
         f"{opening}{first}look for a {use.package}.py or a {use.package} folder of your own, another environment, "
         f"or a half-removed install: `python -c 'import {use.package}; print({use.package}.__file__)'` shows which"

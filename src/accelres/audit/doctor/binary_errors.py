@@ -9,17 +9,22 @@ from accelres.audit.doctor.advice import switch_to_fitting
 from accelres.audit.doctor.case import Case
 from accelres.audit.doctor.paste import Paste
 from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.companions import companions
 from accelres.knowledge.drivers import driver_need, native_driver
 from accelres.knowledge.fit import first_fitting, fitting_builds
 from accelres.model.build import runtime_of
 from accelres.model.finding import Finding
 from accelres.model.platform import Platform
 from accelres.model.target import Gpu, Target
+from accelres.support.names import normalise
 
 _ANY_MACHINE = Target("3.12", Platform("linux", "x86_64"))
 _NO_KERNELS = r"with CUDA capability (sm_\d{2,3}) is not compatible|which is of cuda capability (\d{1,2})\.(\d)"
 _OLD_DRIVER = r"NVIDIA driver on your system is too old \(found version (\d{4,5})\)"
-_NO_RUNTIME = r"\b(lib(?:cudart|cublas|cublasLt|nvrtc)\.so\.(1\d))(?:\.\d+)*: cannot open shared object file"
+# After `dlerror`, it is TensorFlow's harmless notice that it will do without a GPU.
+_NO_RUNTIME = (
+    r"(?<!dlerror: )\b(lib(?:cudart|cublas|cublasLt|nvrtc)\.so\.(1\d))(?:\.\d+)*: cannot open shared object file"
+)
 _TORCH_SYMBOL = r"(?:(?<!\S)(\S+\.so)\S*: )?undefined symbol: (_ZNK?(?:2at|3c10|4c10d|5torch|6caffe2)\w*)"
 _PACKAGE_FOLDER = r"(?:site|dist)-packages/([A-Za-z]\w*)"
 _FRAMES_SHOWING_THE_IMPORTER = 12
@@ -97,8 +102,10 @@ def _other_torch(path: str | None, symbol: str, case: Case) -> Finding:
         cause += ": another version, or one with the C++11 ABI"
     elif re.search(r"(?:RK|E)Ss", symbol):
         cause += ": another version, or one with the pre-C++11 ABI (such as 2.6.0+cu124, unlike 2.6.0+cu126)"
-    fix = (
-        "put back the torch that it was built for (in a vendor's image, the image's own), or rebuild it from source:\n"
-        "pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary NAME NAME"
-    )
+    fix = "put back the torch that it was built for (in a vendor's image, the image's own), or "
+    if normalise(subject) in companions().names:
+        fix += f"take the release made for this torch\nrun: accelres pip install -U {normalise(subject)}"
+    else:
+        options = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary"
+        fix += f"rebuild it from source:\npip install {options} NAME NAME"
     return Finding("torch-abi", "error", cause, fix)

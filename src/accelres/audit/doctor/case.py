@@ -46,7 +46,8 @@ def stack_findings(knowledge: Knowledge, case: Case) -> Iterator[Finding]:
         # In a lock an overlap is a risk; here the files have been overwritten.
         if finding.rule in overlaps:
             yield finding._replace(severity="error")
-        elif finding.rule not in unfounded:
+        # What is installed is compiled already, so the toolkit no longer matters to it.
+        elif finding.rule not in unfounded and knowledge.entries.get(finding.rule, {}).get("kind") != "compiled":
             yield finding
 
 

@@ -75,7 +75,8 @@ def _rows(paste: Paste, known: Container[str]) -> Iterator[Listed]:
     for number, line in enumerate(paste.lines, 1):
         if header := _TABLE_HEADER.match(line):
             in_table = True
-            yield from _pairs(_PIP_ROW, line[header.end() :], number)
+            flattened = _pairs(_PIP_ROW, line[header.end() :], number)
+            yield from (row._replace(name=_CONDA_NAMES.get(row.name, row.name)) for row in flattened)
         elif "==" in line or " @ " in line:
             yield from _pins(line, number, paste.is_uv_log)
         elif row := _table_row(line, number):
@@ -96,7 +97,9 @@ def _pins(line: str, number: int, is_uv_log: bool) -> Iterator[Listed]:
         return
     pins = list(_PIN.finditer(line))
     only_pins = _AROUND_A_PIN.fullmatch(_PIN.sub("", line))
-    if not only_pins and (len(pins) < _FLATTENED_FROM or _REQUEST.search(line)):
+    # What precedes a colon only introduces the list: "after pip install I have: a==1 b==2 ...".
+    start = line.rfind(": ", 0, pins[0].start() if pins else 0) + 1
+    if not only_pins and (len(pins) < _FLATTENED_FROM or _REQUEST.search(line, start)):
         return
     source = Source.JUST_INSTALLED if is_uv_log and line.startswith("+ ") else Source.LISTED
     for pin in pins:
@@ -107,7 +110,7 @@ def _pins(line: str, number: int, is_uv_log: bool) -> Iterator[Listed]:
 
 
 def _table_row(line: str, number: int) -> Listed | None:
-    if (row := _CONDA_ROW.fullmatch(line)) and row[3] and re.search(r"_|<pip>|^0$", row[3]):
+    if (row := _CONDA_ROW.fullmatch(line)) and row[3] and re.search(r"_|<pip>|^0$|^py\d+$", row[3]):
         by_pip = row[3] in ("pypi_0", "<pip>", "dev_0")
         return Listed(_CONDA_NAMES.get(row[1], row[1]), row[2], number, Source.CONDA, "" if by_pip else row[3])
     # A third column is where an editable package lives, or a wheel's build number.

@@ -9,7 +9,13 @@ from functools import cached_property
 from accelres.model.finding import Place
 
 _LONGEST_MESSAGE = 2000
-_QUOTES = str.maketrans({0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'})
+# Between the call and the error there may be a line of carets and the callee's own frame.
+_CALL_LINES = 2
+_NOTEBOOK_CONTEXT = 12
+_MARKED_SOURCE = re.compile(r"(?m)^(?:-+>|\u2771) ?\d+ (.*)")
+_QUOTES = str.maketrans({0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"', 0x2502: "|"})
+# As they look inside a repr, a JSON log or a web page.
+_ESCAPED_QUOTE = re.compile(r"\\+'|&#(?:39|x27);|&apos;|\\u0027")
 # Colour codes, also as they look once the escape character has been spelled out or lost.
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|(?:\\x1b|\\u001b|\\033|#033|\^\[|[\u241b\ufffd])?\[[0-9;]{1,20}m")
 _WRAPPERS = (
@@ -22,9 +28,11 @@ _WRAPPERS = (
     r"(?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\]",  # vllm
     r"E(?=   )",  # pytest
     r">(?= )",  # a quotation
-    r"[\u2502|](?= )",  # a box drawn around it
+    r"\|(?= )",  # a box drawn around it
 )
 _PREFIX = re.compile(rf"(?:[ \t]*(?:{'|'.join(_WRAPPERS)})){{0,6}}[ \t]*")
+# Frames of a notebook cell, a prompt or `python -c`, which must count as the user's own code.
+_FILELESS_FRAME = re.compile(r'(?:Cell|Input) In ?\[[\d ]+\]|<ipython-input-[\w-]+>|File "<[\w-]+>", line \d+')
 _REPEAT_NOTICE = re.compile(r"\[repeated \d+x across cluster\].*")
 
 
@@ -33,8 +41,9 @@ class Paste:
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
-        plain = _REPEAT_NOTICE.sub("", _COLOUR.sub("", text.translate(_QUOTES)))
-        self.lines = [_PREFIX.sub("", line, count=1).rstrip(" \t|\u2502") for line in plain.split("\n")]
+        plain = _REPEAT_NOTICE.sub("", _COLOUR.sub("", _ESCAPED_QUOTE.sub("'", text.translate(_QUOTES))))
+        plain = _FILELESS_FRAME.sub('File "input.py", line 1', plain)
+        self.lines = [_PREFIX.sub("", line, count=1).rstrip(" \t|") for line in plain.split("\n")]
 
     @cached_property
     def text(self) -> str:
@@ -56,8 +65,17 @@ class Paste:
                 counted = match.start()
                 yield match, line
 
+    def messages(self, pattern: str) -> Iterator[tuple[re.Match[str], int]]:
+        """As `matches`, for a sentence that a terminal may have wrapped at any space."""
+        return self.matches(pattern.replace(" ", r"\s"))
+
     def before(self, line: int, count: int) -> str:
         return "\n".join(text[:_LONGEST_MESSAGE] for text in self.lines[max(0, line - 1 - count) : line - 1])
+
+    def call_before(self, line: int) -> str:
+        """The source that raised the error on that line. A notebook marks it among its neighbours."""
+        marked = _MARKED_SOURCE.findall(self.before(line, _NOTEBOOK_CONTEXT))
+        return marked[-1] if marked else self.before(line, _CALL_LINES)
 
     def place(self, line: int) -> Place:
         return Place(self.name, line)

@@ -40,7 +40,7 @@ def case_of(paste: Paste, listing: Listing, settings: Settings, profile_file: st
         # `__version__` is also what other packages call their version.
         if reading.python or reading.torch_cuda or reading.torch_hip or "PyTorch version" in paste.text:
             packages["torch"] = Listed("torch", reading.torch, line, Source.MENTIONED)
-    pins = {name: listed.version for name, listed in packages.items()}
+    pins = {name: _labelled(listed) for name, listed in packages.items()}
     profile = _profile(paste)
     python = profile.python or first(r"(?:/python|\bPython )(3\.\d{1,2})\b", paste.text)
     target = _target(profile, python, paste)
@@ -52,6 +52,12 @@ def case_of(paste: Paste, listing: Listing, settings: Settings, profile_file: st
     vendor = "torch" in pins and is_vendor_version(pins["torch"])
     foreign = frozenset(name for name, listed in packages.items() if listed.build)
     return Case(stack, vendor, foreign, python_known=bool(settings.python_version or python))
+
+
+def _labelled(listed: Listed) -> str:
+    """conda says in its build string what a wheel says in its label: `py310_cu121`."""
+    backend = re.fullmatch(r"py\d+_(cpu|cu\d+)", listed.build)
+    return f"{listed.version}+{backend[1]}" if backend and catalogue().in_family(listed.name) else listed.version
 
 
 def _profile(paste: Paste) -> Profile:
