@@ -90,6 +90,23 @@ def test_uv_reaches_the_locked_versions(app, requirements, hardware, torch):
     assert uv_installs(app) == app.pins
 
 
+def test_another_platform_keeps_the_torch_that_the_project_gives_it(app):
+    declare(app, "torch==2.8.0; sys_platform == 'linux'", "torch==2.9.0; sys_platform != 'linux'")
+    app.run(f"lock --gpu mi300x --rocm 6.4.1 {TARGET}").expect(0)
+    app.run("export uv").expect(0)
+    uv_installs(app)
+    locked = parse_toml((app.path / "uv.lock").read_text(), "uv.lock")["package"]
+    assert {each["version"] for each in locked if each["name"] == "torch"} == {"2.8.0+rocm6.4", "2.9.0"}
+    assert "torch changes" not in app.run("export uv --check").expect(0).text
+
+
+def test_a_torch_that_only_an_extra_brings_is_not_passed_over_in_silence(app):
+    declare(app, "lib", more='[project.optional-dependencies]\nml = ["trainer"]\n')
+    app.run(f"export uv --gpu none {TARGET}").expect(0, "--extra")
+    app.run(f"export uv --gpu none {TARGET} --extra ml").expect(0)
+    assert uv_installs(app, "--extra", "ml")["torch"] == "2.8.0+cpu"
+
+
 def test_exporting_changes_neither_itself_nor_the_lock(app, server):
     file = declare(app, "trainer", more="\n[tool.uv]  # ours\npackage = false\n")
     app.run(f"lock --gpu none {TARGET}").expect(0)

@@ -50,7 +50,9 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     locks = locks_by_extra(lock_files, flags, progress)
     decisions = {extra: _decide(each, flags) for extra, each in locks.items()}
     findings = [finding for each in locks.values() for finding in (*each.findings, *_left_out(each, editor))]
-    findings += _torch_changes(exported_pins(text, "torch"), list(locks.values()), flags)
+    findings += _torch_changes(
+        [pin.partition(" ")[0] for pin in exported_pins(text, "torch")], list(locks.values()), flags
+    )
     findings += write_decisions(editor, decisions)
 
     edited = editor.text()
@@ -90,6 +92,10 @@ def _left_out(decided: Decided, editor: Editor) -> Iterator[Finding]:
     for option, key in _UV_KEYS.items():
         if options.get(option) and key not in uv:
             yield finding(f"--{option.replace('_', '-')} is not passed on to uv", f"set `{key}` under [tool.uv]")
+    if not decided.lock.build and editor.get("project", "optional-dependencies") | editor.get("dependency-groups"):
+        yield finding(
+            "the decision has no torch", "if an extra or a group brings it, name that with --extra or --group"
+        )
     for source in options.get("sources", ()):
         if not re.search(r"(pyproject\.toml|^\.(\[.*\])?)$", source):
             yield finding(f"uv does not read {source}", f"move its requirements to the project: uv add -r {source}")

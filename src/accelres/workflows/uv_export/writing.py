@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import permutations
 from typing import Any
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
+from accelres.inputs.evaluate import applies
+from accelres.knowledge.matching import matches
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
 from accelres.workflows.uv_export.decision import Decision, Source
@@ -17,6 +21,7 @@ from accelres.workflows.uv_export.editing import Editor
 
 UV = ("tool", "uv")
 EXTRAS = ("project", "optional-dependencies")
+_SYS_PLATFORMS = {"macos": "darwin", "windows": "win32"}
 
 
 def write_decisions(editor: Editor, decisions: Mapping[str, Decision]) -> list[Finding]:
@@ -33,6 +38,19 @@ def write_decisions(editor: Editor, decisions: Mapping[str, Decision]) -> list[F
     return writer.findings
 
 
+def _own_platform(editor: Editor, decision: Decision) -> str | None:
+    """A marker for the lock's system, if the project wants another version of a pinned package elsewhere."""
+    lock, pinned = decision.lock, {constraint.name for constraint in decision.constraints}
+    for line in editor.get("project", "dependencies", kind=list):
+        with suppress(InvalidRequirement):
+            wanted = Requirement(str(line))
+            name = canonicalize_name(wanted.name)
+            is_elsewhere = wanted.marker and not applies(str(wanted.marker), lock.target)
+            if is_elsewhere and name in pinned and not matches(str(wanted.specifier), lock.pins[name]):
+                return f"sys_platform == '{_SYS_PLATFORMS.get(lock.target.platform.system, 'linux')}'"
+    return None
+
+
 class _Writer:
     def __init__(self, editor: Editor, decisions: Mapping[str, Decision]) -> None:
         self.editor = editor
@@ -40,6 +58,7 @@ class _Writer:
         self.findings: list[Finding] = []
         self._indexes = [index for index in editor.get(*UV, "index", kind=list) if isinstance(index, dict)]
         first, *others = decisions.values()
+        self._marker = None if others else _own_platform(editor, first)
         # With extras, uv applies a source only to what the extra itself lists.
         per_extra = {name for decision in decisions.values() for name in decision.sources} if others else set()
         self._shared = [
@@ -50,7 +69,8 @@ class _Writer:
 
     def constraints(self) -> None:
         for constraint in self._shared:
-            self._add((*UV, "constraint-dependencies"), str(constraint), constraint.rule)
+            marker = f" ; {self._marker}" if self._marker else ""
+            self._add((*UV, "constraint-dependencies"), f"{constraint}{marker}", constraint.rule)
 
     def extras(self) -> None:
         if "optional-dependencies" in self.editor.get("project", "dynamic", kind=list):
@@ -94,6 +114,7 @@ class _Writer:
         for extra, decision in self.decisions.items():
             for name, source in decision.sources.items():
                 entry = {"index": self._index_name(source)} if source.kind == "index" else {"url": source.url}
+                entry |= {"marker": self._marker} if self._marker else {}
                 wanted.setdefault(name, []).append(entry | {"extra": extra} if len(self.decisions) > 1 else entry)
         pinned = {each.name for decision in self.decisions.values() for each in decision.constraints}
         for name in sorted(pinned):
