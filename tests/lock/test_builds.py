@@ -47,6 +47,13 @@ def test_a_backend_that_the_input_names_is_checked_against_the_target(lock):
     lock("torch==2.5.1+cu121", OLD_DRIVER).expect(1, "requirements.in:1", "driver 525", "hint:")
 
 
+@pytest.mark.parametrize(("requires", "torch"), [(["torch"], "2.7.1+cu118"), ([], "2.7.1")])
+def test_a_labelled_wheel_that_requires_torch_decides_the_cuda_major(project, lock, requires, torch):
+    wheel = Wheel("ext", "1+cu118", requires).save(project.path)
+    lock(f"torch\n./{wheel.name}").expect(0)
+    assert project.pins["torch"] == torch
+
+
 def test_a_companion_is_held_to_the_torch_and_abi_it_was_built_for(lock):
     lock("vllm==0.2.2\ntorch==2.5.1").expect(1, "vllm 0.2.2 was built for torch", "--ignore-rule vllm-torch")
     lock("vllm==0.2.2\ntorch==2.5.1", "--gpu h100 --no-rules").expect(0)

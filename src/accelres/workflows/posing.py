@@ -1,6 +1,6 @@
 """Turn inputs and settings into the resolver's problem, reading the paths, URLs and code that they name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -9,15 +9,16 @@ from accelres.inputs.evaluate import applies, evaluate_metadata
 from accelres.inputs.sources import is_unread_project
 from accelres.knowledge.base import Knowledge
 from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.companions import companions
 from accelres.knowledge.matching import matches, parse_version
 from accelres.knowledge.rules import Bound
-from accelres.model.build import Build
-from accelres.model.demand import BackendHint, Inputs, TorchBound
+from accelres.model.build import Build, is_backend
+from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
-from accelres.model.release import Installed, Metadata
+from accelres.model.release import DirectRelease, Installed, Metadata
 from accelres.model.settings import PYTORCH_INDEX, Settings
 from accelres.model.target import Target
 from accelres.resolve.problem import DEFAULT_BUDGET, Problem
@@ -95,7 +96,7 @@ def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Prog
     in_environment = _evaluated(installed, target)
     preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
     preferred |= {name: package.version for name, package in held.items()}
-    hints = _backend_hints(inputs, settings, target)
+    hints = _backend_hints(inputs, settings, target, _of_labelled_extensions(requirements, directs.releases))
     problem = Problem(
         target,
         knowledge,
@@ -145,8 +146,21 @@ def _learned(rules: Sequence[LearnedRule], knowledge: Knowledge) -> Iterator[Bou
             yield Bound(name, {rule.package: rule.versions}, rule.provider, rule.needs, rule.reason)
 
 
-def _backend_hints(inputs: Inputs, settings: Settings, target: Target) -> tuple[BackendHint, ...]:
-    hints = [hint for hint in inputs.backend_hints if applies(hint.marker, target)]
+def _of_labelled_extensions(demands: Sequence[Demand], releases: Mapping[str, DirectRelease]) -> Iterator[BackendHint]:
+    """A `+cu118` wheel that requires torch needs a torch of that CUDA major. Listed companions have finer rules."""
+    for demand in demands:
+        release = releases.get(demand.name) if demand.direct else None
+        if release is None or catalogue().in_family(demand.name) or demand.name in companions().names:
+            continue
+        label = release.metadata.version.partition("+")[2]
+        if is_backend(label) and label != "cpu" and any(need.name == "torch" for need in release.metadata.dependencies):
+            yield BackendHint(label[:-1] if label.startswith("cu") else label, demand.place)
+
+
+def _backend_hints(
+    inputs: Inputs, settings: Settings, target: Target, further: Iterable[BackendHint]
+) -> tuple[BackendHint, ...]:
+    hints = [*(hint for hint in inputs.backend_hints if applies(hint.marker, target)), *further]
     if settings.torch_backend != "auto":
         # The option outranks an index line. A labelled pin still has to match, and says so if it cannot.
         return (BackendHint(settings.torch_backend, Place(f"--torch-backend {settings.torch_backend}")),)
