@@ -172,8 +172,9 @@ def test_an_index_can_be_a_folder(tmp_path, client, needs):
 
 
 def test_a_missing_folder_is_an_error_not_an_empty_index(tmp_path, client):
-    for index in (client(str(tmp_path / "gone")), client(None, find_links=(str(tmp_path / "gone"),))):
-        with pytest.raises(NetworkError, match="gone does not exist"):
+    gone = str(tmp_path / "gone")
+    for index, error in ((client(gone), NetworkError), (client(None, find_links=(gone,)), InputError)):
+        with pytest.raises(error, match="gone does not exist"):
             index.listing("app")
 
 

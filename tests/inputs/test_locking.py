@@ -86,6 +86,22 @@ def test_a_missing_folder_is_named_with_its_line(project, server):
     project.run(LOCK).expect(2, "requirements.txt:2", "./absent")
 
 
+def test_a_folder_from_a_conda_freeze_gets_the_way_out(project, server):
+    project.write("requirements.txt", "lib @ file:///croot/lib_1700000000000/work")
+    project.run(LOCK).expect(2, "requirements.txt:1", "pip list --format=freeze")
+
+
+def test_a_legacy_comment_does_not_spoil_the_other_lines(project, server):
+    (project.path / "requirements.txt").write_bytes(b"# caf\xe9\nlib\xc2\xa0<2\n")
+    project.run(LOCK).expect(0)
+    assert project.pins == {"lib": "1"}
+
+
+def test_an_old_python_is_blamed_on_the_file_that_names_it(project, server):
+    project.write("environment.yml", "dependencies:\n- python=3.7\n- pip:\n  - lib")
+    project.run(f"{LOCK} environment.yml").expect(2, "the python of environment.yml", "too old")
+
+
 def test_a_pasted_command_does_not_show_its_password(project, server):
     project.write("requirements.txt", "pip install lib -i https://me:hunter2@example.org/simple")
     assert "hunter2" not in project.run(LOCK).expect(2, "requirements.txt:1", "pip install").text

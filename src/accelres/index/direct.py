@@ -95,7 +95,7 @@ class _Reader:
     def of_archive(self, actual: Direct) -> DirectRelease:
         filename = expand_variables(file_name(actual.location))
         if actual.is_local and not Path(actual.location).is_file():
-            raise InputError(f"{self.label} does not exist", "check the path")
+            raise self._absent()
         file = DistFile(filename, self._index.admit(actual.location))
         if release := wheel_release(filename):
             self._check_tags(filename)
@@ -153,8 +153,10 @@ class _Reader:
         folder = root / (self._direct.subdirectory or "")
         if not is_project(folder):
             where = f" in {self._direct.subdirectory}" if self._direct.subdirectory else ""
-            problem = f"has no pyproject.toml or setup.py{where}" if root.exists() else "does not exist"
-            raise InputError(f"{self.label} {problem}", "check the path; #subdirectory=PATH names a folder inside")
+            if not root.exists():
+                raise self._absent()
+            hint = "check the path; #subdirectory=PATH names a folder inside"
+            raise InputError(f"{self.label} has no pyproject.toml or setup.py{where}", hint)
         substitute = substitute_metadata(folder, self._name, self._substitutes) if self._substitutes else None
         if found := substitute or stated_metadata(folder):
             return found
@@ -166,6 +168,13 @@ class _Reader:
         prepare_build()
         built = build_metadata(folder, self._index.config, python=self._target.python, label=self.label)
         return parse_core_metadata(built)
+
+    def _absent(self) -> InputError:
+        hint = "check the path"
+        if self._name and not self._direct.editable:
+            # `pip freeze` writes the folder in which conda built a package.
+            hint += f", or require {self._name} by version, as `pip list --format=freeze` writes it"
+        return InputError(f"{self.label} does not exist", hint)
 
     def _evaluated(self, found: CoreMetadata) -> Metadata:
         return evaluate_metadata(

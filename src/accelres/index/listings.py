@@ -13,7 +13,7 @@ from accelres.index.config import Cutoff
 from accelres.index.links import Link, absolute_url, is_safe_filename, row_of, valid_sha256, version_in
 from accelres.index.once import Once
 from accelres.index.pages import ABSENT, FORBIDDEN, FOUND, FRESH_SECONDS, Page, Pages, checked
-from accelres.model.errors import NetworkError
+from accelres.model.errors import InputError, NetworkError
 from accelres.model.release import HAS_WHEEL, HIDDEN, NEAR_WHEEL, YANKED, DistFile, Listing
 from accelres.model.target import Target
 from accelres.support.names import normalise
@@ -76,7 +76,8 @@ class Listings:
     def of_flat_page(self, query: Query) -> Answer | None:
         page, by_first_word = self._flat.get(query.url, lambda: self._pages.read(query.url, _by_first_word))
         if page.status == ABSENT:
-            raise NetworkError(f"the find-links location {query.url} does not exist", "correct it or remove it")
+            error = NetworkError if is_remote(query.url) else InputError
+            raise error(f"the find-links location {query.url} does not exist", "correct it or remove it")
         own = page._replace(links=by_first_word.get(query.name.partition("-")[0], []))
         if not own.links:
             return None

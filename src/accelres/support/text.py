@@ -58,11 +58,22 @@ def encoding_of(data: bytes) -> tuple[bytes, str]:
 def decode(data: bytes) -> str:
     """Text with `\\n` line ends and plain spaces, whatever was saved."""
     mark, encoding = encoding_of(data)
-    text = data[len(mark) :].decode(encoding, errors="replace")
+    if encoding == "latin-1":
+        # Often only one comment is in a legacy encoding, and the other lines are UTF-8.
+        text = "\n".join(map(_decode_line, data.split(b"\n")))
+    else:
+        text = data[len(mark) :].decode(encoding, errors="replace")
     if not text.isascii():
         for odd, plain in _INVISIBLE.items():
             text = text.replace(odd, plain)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode_line(line: bytes) -> str:
+    try:
+        return line.decode("utf-8")
+    except UnicodeDecodeError:
+        return line.decode("latin-1")
 
 
 def read_text(path: str | Path, place: Place | None = None) -> str:

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.host.targeting import ChosenTarget, choose_target
+from accelres.host.values import checked_version
 from accelres.inputs.digest import inputs_digest
 from accelres.inputs.sources import default_sources
 from accelres.lockfile.files import find_locks, is_lock, lock_path, parse_lock
+from accelres.lockfile.header import RELOCK
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock
@@ -82,7 +84,8 @@ def _job(flags: Mapping[str, Any], forget: Sequence[str], path: Path, profile: s
     if any(path.resolve() == Path(file).resolve() for file in inputs.files):
         raise InputError(f"{path} is an input, and the lock would overwrite it", "name another file with -o")
     if inputs.python_version and not (settings.python_version or settings.python):
-        settings = settings._replace(python_version=inputs.python_version)
+        stated = checked_version("python", inputs.python_version, f"the python of {', '.join(settings.sources)}")
+        settings = settings._replace(python_version=stated)
     chosen = choose_target(settings, profile=None if name else profile, recorded=previous.target if previous else None)
     options = options_to_record(settings, path, name)
     return Job(
@@ -104,5 +107,6 @@ def _previous(text: str | None, path: Path) -> Lock | None:
     try:
         return parse_lock(text, str(path))
     except InputError as error:
-        hint = f"{error.hint}\nor delete {path} to lock afresh" if error.hint else f"delete {path} to lock afresh"
+        afresh = f"delete {path} to lock afresh"
+        hint = error.hint if error.hint == RELOCK else f"{error.hint}\nor {afresh}" if error.hint else afresh
         raise InputError(error.message, hint, error.place) from None
