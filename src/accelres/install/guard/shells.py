@@ -1,7 +1,8 @@
 """The guard's lines in activation scripts.
 
-uv reads constraints from variables only. pip's variables are extended only when the user has set them, since they
-then outrank its configuration file. Addresses are percent-encoded, so no shell can read one as a command.
+uv reads constraints from variables only. pip's variables outrank all of its files, so they are extended only when
+the user has set them or has turned those files off. Addresses are percent-encoded, so no shell can read one as a
+command.
 """
 
 from __future__ import annotations
@@ -30,20 +31,20 @@ class Shell(NamedTuple):
 SH = Shell(
     r"(?m)^deactivate *\(\) *\{.*\n",
     """{old}="=${{{name}:-}}"; export {name}="${{{name}:+${name} }}"'{url}'""",
-    'if [ -n "${{{name}:-}}${{PIP_CONFIG_FILE:-}}" ]; then {extend}; fi',
+    'if [ -n "${{{name}:-}}" ] || [ "${{PIP_CONFIG_FILE:-}}" = /dev/null ]; then {extend}; fi',
     'case "${{{old}:-}}" in "=") unset {name} ;; "="*) export {name}="${{{old}#=}}" ;; esac; unset {old}',
 )
 FISH = Shell(
     r"(?m)^function deactivate\b.*\n",
     """set -g {old} "=${name}"; set -gx {name} (string trim -- "${name} "'{url}')""",
-    'if test -n "${name}$PIP_CONFIG_FILE"; {extend}; end',
+    'if test -n "${name}"; or test "$PIP_CONFIG_FILE" = /dev/null; {extend}; end',
     'if test "${old}" = "="; set -e {name}; else if set -q {old}; set -gx {name} (string sub -s 2 -- ${old}); end; '
     "set -e {old}",
 )
 POWERSHELL = Shell(
     r"(?mi)^function global:deactivate\b.*\{\n",
     """$env:{old} = "=$env:{name}"; $env:{name} = ("$env:{name} " + '{url}').Trim()""",
-    "if ($env:{name} -or $env:PIP_CONFIG_FILE) {{ {extend} }}",
+    "if ($env:{name} -or $env:PIP_CONFIG_FILE -in '/dev/null', 'nul') {{ {extend} }}",
     "if ($env:{old}) {{ $env:{name} = $env:{old}.Substring(1); Remove-Item env:{old}; "
     "if (-not $env:{name}) {{ Remove-Item env:{name} -ErrorAction Ignore }} }}",
 )

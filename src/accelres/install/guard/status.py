@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator
 
+from accelres.index.configuration import pip_settings
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
 from accelres.install.guard.edits import contents
@@ -15,7 +17,7 @@ from accelres.support.text import decode
 
 
 def inspect(guard: Guard, environment: Environment) -> list[Finding]:
-    return [*_drift(guard, environment), *_damage(guard, environment), *_gaps(guard, environment)]
+    return [*_drift(guard, environment), *_damage(guard, environment), *_stale(guard), *_overrides(guard, environment)]
 
 
 def _drift(guard: Guard, environment: Environment) -> Iterator[Finding]:
@@ -44,23 +46,24 @@ def _damage(guard: Guard, environment: Environment) -> Iterator[Finding]:
         yield Finding("guard-damaged", "error", "the guard's setting is missing", "accelres guard on", Place(str(path)))
 
 
-def _gaps(guard: Guard, environment: Environment) -> Iterator[Finding]:
-    """Settings outside the environment that get round the guard."""
+def _stale(guard: Guard) -> Iterator[Finding]:
     for path in guard.projects:
         text = decode(contents(path) or b"")
         if any(line not in uv_project.listed(text, path, key) for key, line in uv_entries(guard.held).items()):
             cause = f"the project's uv settings do not hold torch {guard.held.version}"
             yield Finding("guard-project", "warning", cause, "accelres guard on --project", Place(str(path)))
-    ours = next(iter(constraint_files(environment.interpreter.prefix, guard.held))).as_uri()
-    constraints = os.environ.get("PIP_CONSTRAINT", "").split()
-    variable = (
-        "PIP_CONSTRAINT"
-        if constraints
-        else "PIP_CONFIG_FILE"
-        if os.environ.get("PIP_CONFIG_FILE") == os.devnull
-        else None
-    )
-    if variable and ours not in constraints:
-        by_hand = f'export PIP_CONSTRAINT="$PIP_CONSTRAINT {ours}"'
-        fix = by_hand if environment.interpreter.kind == "system" else f"activate the environment again, or: {by_hand}"
+
+
+def _overrides(guard: Guard, environment: Environment) -> Iterator[Finding]:
+    """Variables that outrank the environment's pip configuration."""
+    interpreter = environment.interpreter
+    ours = next(iter(constraint_files(interpreter.prefix, guard.held))).as_uri()
+    variable = next(filter(os.environ.get, ("PIP_CONSTRAINT", "PIP_CONFIG_FILE")), None)
+    if variable is None:
+        return
+    in_force = (os.environ.get("PIP_CONSTRAINT") or pip_settings(interpreter.prefix).get("constraint", "")).split()
+    if ours not in in_force:
+        fix = f"export PIP_CONSTRAINT={shlex.quote(' '.join([*in_force, ours]))}"
+        if interpreter.kind != "system" and (variable == "PIP_CONSTRAINT" or not in_force):
+            fix = f"activate the environment again, or: {fix}"
         yield Finding("guard-overridden", "warning", f"{variable} is set, so pip ignores the guard in this shell", fix)

@@ -43,14 +43,15 @@ def arm(environment: Environment, held: Held, project: Path | None = None) -> Gu
     old = Guard.load(prefix)
     touched = dict(old.files if old else {})
     names = [pip_config_name(), *_script_names(interpreter)]
-    if project:
-        names += map(str, dict.fromkeys([uv_project.settings_file(project.resolve()), *(old.projects if old else ())]))
+    settings_file = str(uv_project.settings_file(project.resolve())) if project else None
+    if settings_file:
+        names += dict.fromkeys([settings_file, *map(str, old.projects if old else ())])
     changed: dict[Path, bytes] = {}
     for name in names:
         path = prefix / name
         current = contents(path)
         original = _original(name, current, touched.pop(name, None))
-        if original is None and Path(name).is_absolute() and project and path.parent != project.resolve():
+        if current is None and Path(name).is_absolute() and name != settings_file:
             continue  # The project has gone.
         patch = _patch(name, decode(original or b""), environment, held)
         data = rewritten(original, patch.rewrite)

@@ -6,14 +6,26 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from accelres.model.errors import InputError
-from accelres.support.text import parse_toml
+from accelres.model.errors import InputError, RefusalError
+from accelres.support.text import parse_toml, read_text
 
 
 def settings_file(folder: Path) -> Path:
     """A `uv.toml` would mask `[tool.uv]`, so one is created only where there is no pyproject.toml."""
+    found = next(filter(None, map(_existing_settings, (folder, *folder.parents))), None)
+    if found and found.parent != folder:
+        message = f"uv reads only the nearest settings, so new ones in this folder would hide {found}"
+        raise RefusalError(message, f"run this in {found.parent}")
+    shared = folder / "pyproject.toml"
+    return found or (shared if shared.is_file() else folder / "uv.toml")
+
+
+def _existing_settings(folder: Path) -> Path | None:
     own, shared = folder / "uv.toml", folder / "pyproject.toml"
-    return shared if shared.is_file() and not own.is_file() else own
+    if own.is_file():
+        return own
+    tools = parse_toml(read_text(shared), str(shared)).get("tool") if shared.is_file() else None
+    return shared if isinstance(tools, dict) and "uv" in tools else None
 
 
 def listed(text: str, path: Path, key: str) -> list[str]:
