@@ -1,5 +1,6 @@
 import configparser
 import json
+import os
 import shutil
 
 import pytest
@@ -53,6 +54,41 @@ def test_the_users_own_constraints_still_apply(cpu, tool):
     cpu.plain(tool, "install helper").expect(0)
     assert cpu.installed["helper"] == "1"
     assert cpu.plain(tool, "install needs-old").code != 0
+
+
+def test_a_named_pip_configuration_keeps_its_constraints(cpu):
+    line = f"constraint = {cpu.project.write('a.txt', 'plain<2')}\n"
+    cpu.project.env["PIP_CONFIG_FILE"] = str(cpu.project.write("mine.conf", f"[global]\n{line}"))
+    assert cpu.run("guard on").expect(0).err == ""
+    cpu.plain("pip", "install --dry-run follows plain").expect(0, "follows-1 plain-1")
+    cpu.project.write("mine.conf", f"[install]\n{line}")
+    fix = cpu.run("guard status").expect(0, "PIP_CONFIG_FILE is set").out.rpartition("fix: ")[2]
+    pip = ".venv/bin/python -m pip install --dry-run follows plain"
+    cpu.project.call("sh", "-c", fix + pip).expect(0, "follows-1 plain-1")
+    cpu.project.env["PIP_CONFIG_FILE"] = os.devnull
+    cpu.plain("pip", "install --dry-run follows").expect(0, "follows-1")
+
+
+def test_a_deleted_wheel_is_not_named_to_pip(venv):
+    wheel = torch_wheel("2.1.2+git98a6632", "rocm6.0", labelled=False).save(venv.project.path)
+    venv.uv(f"install {wheel}").expect(0)
+    wheel.unlink()
+    venv.run("guard on").expect(0)
+    assert wheel.name.partition("+")[0] not in venv.pip("install plain").expect(0).text
+
+
+def test_several_projects_are_restored_and_none_hides_the_settings_above(cpu):
+    def guard_in(folder):
+        return cpu.project.call("sh", "-c", f"cd {folder} && accelres guard on --project")
+
+    for name in ("one/file", "two/below/file"):
+        cpu.project.write(name, "")
+    before = cpu.snapshot()
+    guard_in("one").expect(0)
+    guard_in("two").expect(0, "/one", "/two")
+    guard_in("two/below").expect(1, "would hide", "two/uv.toml")
+    cpu.run("guard off").expect(0)
+    assert cpu.snapshot() == before
 
 
 def test_off_restores_every_byte(cpu):

@@ -170,11 +170,14 @@ def test_of_several_locks_the_one_for_this_machine_is_taken(venv):
 def test_an_environment_is_created_if_there_is_none(venv):
     venv.lock("plain")
     shutil.rmtree(venv.prefix)
+    venv.run("install --dry-run").expect(0, "Would create")
     del venv.project.env["VIRTUAL_ENV"]
     venv.run("install --dry-run").expect(0, "Would create")
+    venv.run(f"install --dry-run --python 3.{sys.version_info.minor}").expect(0, "Would create")
     assert not venv.prefix.exists()
     venv.run("install").expect(0, "Created")
     assert venv.installed["plain"] == "2"
+    venv.run("install --python 3.7").expect(2, "Python 3.7 is asked for", str(venv.prefix))
 
 
 def test_without_a_lock(project):

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--reinstall", action="store_true", help="install every package again")
     add("--reinstall-package", action="append", default=[], metavar="NAME", help="install (and build) this one again")
     add("--no-guard", action="store_true", help="do not arm the guard")
-    add("--system", action="store_true", help="use the Python on PATH instead of creating .venv")
+    add("--system", action="store_true", help="use the first Python on PATH that is in no venv")
     add("--break-system-packages", action="store_true", help="allow a Python that the system manages")
     add("-v", "--verbose", action="store_true", help="show the output of the installer and of builds")
     add_options(parser, "python", "profile", *HARDWARE, "allow_torch_change", "require_hashes")

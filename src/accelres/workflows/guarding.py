@@ -5,13 +5,13 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from accelres.host.interpreter import find_python, read_interpreter
 from accelres.index.client import PackageIndex
+from accelres.install.choosing import chosen_environment, find_interpreter
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, Held
 from accelres.install.guard.switching import arm
 from accelres.model.build import Build
-from accelres.model.errors import HostError, NetworkError, RefusalError
+from accelres.model.errors import NetworkError, RefusalError
 from accelres.model.progress import Progress
 from accelres.model.release import DistFile
 from accelres.model.settings import Settings
@@ -21,10 +21,7 @@ from accelres.workflows.context import open_index
 
 
 def active_environment(settings: Settings) -> Environment:
-    python = find_python(settings.python)
-    if python is None:
-        raise HostError("no Python environment was found", "activate one, or name it with --python")
-    return Environment.read(read_interpreter(python))
+    return Environment.read(chosen_environment(settings.python) or find_interpreter(settings.python))
 
 
 def guard_on(environment: Environment, settings: Settings, progress: Progress, project: Path | None = None) -> Guard:
@@ -38,8 +35,10 @@ def guard_on(environment: Environment, settings: Settings, progress: Progress, p
     held = Held(torch.version, torch.backend)
     origin = environment.packages["torch"].direct
     if origin and origin.kind == "archive" and origin.location.endswith(".whl"):
-        wheel = Path(origin.location).as_uri() if origin.is_local else origin.location
-        held = held._replace(find_links=wheel, wheel=wheel)
+        # Images delete the wheel once it is installed, and pip would complain of that on every run.
+        if not origin.is_local or Path(origin.location).is_file():
+            wheel = Path(origin.location).as_uri() if origin.is_local else origin.location
+            held = held._replace(find_links=wheel, wheel=wheel)
     elif torch.version.endswith(f"+{torch.backend}"):
         channel = "nightly" if ".dev" in torch.version else settings.torch_channel
         target = Target(interpreter.python, interpreter.platform)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 
 from accelres.host.interpreter import Interpreter, find_python, read_interpreter
 from accelres.host.targeting import choose_target, looks_like_gpu_site
+from accelres.install.choosing import VENV, chosen_environment, system_python
 from accelres.install.environment import Environment
 from accelres.install.fetching import Mirrors
 from accelres.install.plan import make_plan, needs_consent
@@ -29,7 +29,6 @@ from accelres.workflows.context import open_index
 from accelres.workflows.settings import from_environment, load_settings
 
 HARDWARE = ("gpu", "driver", "cuda_compat", "rocm")
-VENV = Path(".venv")
 
 
 def install_lock(
@@ -48,12 +47,12 @@ def install_lock(
 
     path = candidates[0]
     if len(locks) > 1:
-        pythons = {path: existing or _base_interpreter(lock) for path, lock in locks.items()}
+        pythons = {path: existing or _base_interpreter(lock, settings) for path, lock in locks.items()}
         is_stated = "gpu" in flags or from_environment("gpu")
         machines = {path: machine_with(found) for path, found in pythons.items()}
         path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site())
     lock = locks[path]
-    destination = _destination(existing, lock)
+    destination = _destination(existing, lock, settings)
     environment = destination.environment
     findings = [*check_machine(lock, path, machine_with(environment.interpreter)), *_caveats(lock, path, settings)]
 
@@ -108,28 +107,28 @@ def _this_machine(flags: Mapping[str, Any], settings: Settings) -> Target:
 
 def _existing_interpreter(settings: Settings, manner: Manner) -> Interpreter | None:
     """The environment that is named or active. One that is merely on PATH must be a venv, and not accelres's own."""
+    if manner.system:
+        return system_python(settings.python)
+    if chosen := chosen_environment(settings.python):
+        return chosen
     python = find_python(settings.python)
-    interpreter = read_interpreter(python) if python else None
-    is_active = any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    if not interpreter or settings.python or manner.system or is_active:
-        return interpreter
-    is_ours = interpreter.prefix == Path(sys.prefix) != VENV.absolute()
-    return interpreter if interpreter.kind == "venv" and not is_ours else None
+    found = read_interpreter(python) if python else None
+    return found if found and found.kind == "venv" and found.prefix != Path(sys.prefix) else None
 
 
-def _base_interpreter(lock: Lock) -> Interpreter:
+def _base_interpreter(lock: Lock, settings: Settings) -> Interpreter:
     """One of the lock's Python if there is any; otherwise the usual one, which the checks will then refuse."""
     series = python_series(lock.target.python)
-    usual = read_interpreter(find_python(None) or Path(sys.executable))
-    if python_series(usual.python) == series or any(package.provided for package in lock.packages):
+    usual = read_interpreter(find_python(settings.python) or Path(sys.executable))
+    if settings.python or python_series(usual.python) == series or any(package.provided for package in lock.packages):
         return usual
     with suppress(InputError, HostError):
         return read_interpreter(find_python(series) or usual.executable)
     return usual
 
 
-def _destination(existing: Interpreter | None, lock: Lock) -> Destination:
-    interpreter = existing or _base_interpreter(lock)
+def _destination(existing: Interpreter | None, lock: Lock, settings: Settings) -> Destination:
+    interpreter = existing or _base_interpreter(lock, settings)
     # What a lock expects to be provided can only be in the image's own Python.
     if existing or any(package.provided for package in lock.packages):
         return Destination(Environment.read(interpreter))

@@ -1,0 +1,65 @@
+"""Which Python an install is meant for. A system's own is never taken by accident."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from accelres.host.interpreter import Interpreter, find_python, read_interpreter
+from accelres.model.errors import HostError, InputError
+
+VENV = Path(".venv")
+
+
+def chosen_environment(python: str | None, folders: Iterable[Path] = (Path(),)) -> Interpreter | None:
+    """The one that `python` names, else the active one, else the `.venv` in one of `folders`.
+
+    A version names no environment: it says which Python the environment must have.
+    """
+    if python and not _is_version(python):
+        return find_interpreter(python)
+    active = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    for prefix in (*active, *(str(folder.absolute() / VENV) for folder in folders)):
+        try:
+            found = find_interpreter(prefix)
+        except InputError:
+            continue  # Deleted, though a shell may still have it activated.
+        if python and not _has_version(found, python):
+            message = f"Python {python} is asked for, but {found.prefix} has {found.python}"
+            raise InputError(message, "give --python the path of the environment to use")
+        return found
+    return None
+
+
+def find_interpreter(python: str | None) -> Interpreter:
+    found = find_python(python)
+    if found is None:
+        raise HostError("no Python environment was found", "activate one, or name it with --python")
+    return read_interpreter(found)
+
+
+def system_python(python: str | None) -> Interpreter:
+    """As for uv's `--system`: the first on PATH that is in no venv."""
+    if python and not _is_version(python):
+        return find_interpreter(python)
+    names = ("python", "python3", f"python{python}") if python else ("python", "python3")
+    for folder in os.get_exec_path():
+        for command in filter(None, (shutil.which(name, path=folder) for name in names)):
+            with suppress(HostError):
+                found = read_interpreter(Path(command))
+                if found.kind != "venv" and (not python or _has_version(found, python)):
+                    return found
+    raise HostError("there is no such Python on PATH outside a venv", "drop --system, or name one with --python")
+
+
+def _is_version(python: str | None) -> bool:
+    return re.fullmatch(r"3(\.\d+){0,2}t?", python or "") is not None
+
+
+def _has_version(interpreter: Interpreter, version: str) -> bool:
+    is_same_kind = interpreter.python.endswith("t") == version.endswith("t")
+    return is_same_kind and f"{interpreter.python.rstrip('t')}.".startswith(f"{version.rstrip('t')}.")
