@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from kit.environments import buildable
 
 from accelres.install.toolchain import arch_variables
 from accelres.knowledge.base import Knowledge
@@ -42,6 +43,17 @@ def test_the_toolchain_is_checked_before_any_download_and_the_build_gets_the_arc
     venv.run("install").expect(0)
     seen = venv.seen_by("flash_attn")
     assert (seen["TORCH_CUDA_ARCH_LIST"], seen["FLASH_ATTN_CUDA_ARCHS"]) == ("8.0;9.0", "80;90")
+
+
+def test_a_package_is_built_after_those_that_its_build_imports(venv):
+    needed = buildable("second", build_requires=["torch"])
+    module = needed.files["backend.py"].replace('f"seen = ', 'f"__version__ = 1; seen = ')
+    needed.files = {**needed.files, "backend.py": module}
+    for source in (needed, buildable("first", build_requires=["torch", "second"])):
+        source.save(venv.project.path / "sources")
+    venv.lock("torch==2.2.1, first, second", "--gpu none --find-links sources")
+    venv.run("install").expect(0)
+    assert venv.builds == ["second", "first"]
 
 
 def test_a_failed_build_leaves_torch_guarded_and_a_rerun_finishes(venv):

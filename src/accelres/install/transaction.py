@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from accelres.host.interpreter import Interpreter, read_interpreter
 from accelres.host.packages import installed_packages
@@ -17,6 +17,7 @@ from accelres.install.state import Unfinished, record_bytes
 from accelres.knowledge.base import Knowledge
 from accelres.model.progress import Progress
 from accelres.model.target import Target
+from accelres.support.names import normalise
 
 _CONFIG_SETTINGS = ("-C", "--config-setting", "--global-option", "--install-option")
 
@@ -47,7 +48,6 @@ class Transaction:
     ) -> None:
         """Fetch and verify everything. `in_place` names more packages to build without isolation."""
         plan = self._plan
-        self._installer.check_options()
 
         def compilation(artifact: Artifact) -> Compilation:
             name = artifact.package.name
@@ -63,6 +63,7 @@ class Transaction:
             if artifact.package.compiled and not artifact.is_wheel:
                 compilation(artifact).check_toolchain()
         self.artifacts = {artifact.package.name: artifact for artifact in fetcher.fetch(located, self._progress)}
+        needed: dict[str, set[str]] = {}
         for name, artifact in self.artifacts.items():
             if artifact.is_wheel:
                 continue
@@ -73,6 +74,9 @@ class Transaction:
                 self._compilations[name] = compilation(artifact)
                 if not self._compilations[name].cached:
                     self._compilations[name].fetch_tools(needs, self._installer)
+                needed[name] = {normalise(requirement.name) for requirement in needs.requires}
+                needed[name] |= {other for other, each in self.artifacts.items() if name in each.package.via}
+        self._compilations = {name: self._compilations[name] for name in _needed_first(needed)}
 
     def install_base(self, interpreter: Interpreter) -> None:
         """Sources go first, since installers build all of them before they change anything and a build may fail."""
@@ -119,3 +123,12 @@ class Transaction:
                 records.write_note(installed[name], records.BUILT_FOR, record_bytes({"torch": str(self._plan.torch)}))
         left = Unfinished.load(interpreter.prefix).install - {artifact.package.name for artifact in artifacts}
         Unfinished(left & frozenset(self._plan.pins)).save(interpreter.prefix)
+
+
+def _needed_first(needs: Mapping[str, set[str]]) -> Iterator[str]:
+    """A build may import what it needs. A cycle is broken by name."""
+    waiting = set(needs)
+    while waiting:
+        name = min(waiting, key=lambda name: (bool(needs[name] & waiting - {name}), name))
+        waiting.remove(name)
+        yield name
