@@ -6,24 +6,28 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from accelres.cli import output
-from accelres.cli.options import add_options, flags
+from accelres.cli.options import add_format, add_options, flags
 from accelres.inputs.collecting import Collector, IndexKind
 from accelres.inputs.requirements import parse_requirement
 from accelres.inputs.sources import declared_choices, read_inputs
+from accelres.install.consent import COMMAND_LINE
 from accelres.install.installers import Tool
 from accelres.model.demand import Inputs
+from accelres.model.errors import InputError
+from accelres.model.settings import Settings
 from accelres.support.names import normalise
 from accelres.workflows.applying import Manner
 from accelres.workflows.context import names
+from accelres.workflows.holding import Request
 from accelres.workflows.settings import load_settings
-from accelres.workflows.wrapping import COMMAND_LINE, Request
 
 _OWN = (
     *("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "profile"),
-    *("torch_backend", "torch_channel", "torch_index_url", "allow_torch_change"),
+    *("torch_backend", "torch_channel", "torch_index_url", "keep_torch", "allow_torch_change"),
     *("feature", "scan", "no_scan", "rules", "ignore_rule", "no_rules"),
     *("exclude_newer", "pre", "offline", "build", "require_hashes"),
 )
@@ -34,7 +38,15 @@ _HANDED_ON_WITH_VALUE = (
     *("--progress-bar", "--root-user-action", "--exists-action", "--color", "--log", "--cache-dir", "--config-file"),
     *("--keyring-provider", "--proxy", "--retries", "--resume-retries", "--timeout", "--default-timeout"),
     *("--trusted-host", "--allow-insecure-host", "--cert", "--client-cert", "--refresh-package"),
-    *("--use-feature", "--use-deprecated"),
+    *(
+        "--use-feature",
+        "--use-deprecated",
+        "--log-file",
+        "--local-log",
+        "--source",
+        "--source-dir",
+        "--source-directory",
+    ),
 )
 # With one of these the packages are not for this environment, so there is no torch to protect.
 _ELSEWHERE = (
@@ -88,8 +100,10 @@ def parse(tool: Tool, words: Sequence[str]) -> argparse.Namespace:
     many("-e", "--editable", dest="editables", metavar="PATH")
     many("--extra", dest="extras", metavar="NAME")
     many("--group", dest="groups", metavar="[FILE:]NAME")
-    many("-i", "--index-url", "--default-index", dest="default_indexes", metavar="URL")
-    many("--extra-index-url", "--index", dest="extra_indexes", metavar="URL")
+    # `--index` is pip's short form of `--index-url`, and uv's name for an extra index.
+    of_pip, of_uv = (["--index", "--pypi-url"], []) if tool == "pip" else ([], ["--index"])
+    many("-i", "--index-url", "--default-index", *of_pip, dest="default_indexes", metavar="URL")
+    many("--extra-index-url", *of_uv, dest="extra_indexes", metavar="URL")
     many("-f", "--find-links", dest="flat_indexes", metavar="URL")
     many("--only-binary", dest="wheels_only", metavar="NAMES")
     many("--no-binary", dest="sources_only", metavar="NAMES")
@@ -117,6 +131,7 @@ def parse(tool: Tool, words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--directory", metavar="PATH")
     parser.add_argument("-p", "--python", dest="interpreter", metavar="PYTHON")
     add_options(parser, *_OWN)
+    add_format(parser)
     for dest, count, group in (
         ("handed_on", None, _HANDED_ON_WITH_VALUE),
         ("handed_on", 0, ("-q", "--quiet", "-v", "--verbose", "--user", "--compile")),
@@ -136,7 +151,14 @@ def names_packages(arguments: argparse.Namespace) -> bool:
     return bool(arguments.packages or arguments.editables or arguments.files or arguments.groups)
 
 
-def request_of(tool: Tool, arguments: argparse.Namespace) -> Request:
+def only_inspects(arguments: argparse.Namespace) -> bool:
+    """Whether the installer is asked for a verdict of its own, and changes nothing."""
+    options = {words[0] for words in arguments.handed_on}
+    return "--check" in options or (arguments.dry_run and "--report" in options)
+
+
+def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namespace) -> Request:
+    """`arguments` also has the options that the installer is configured with."""
     handed = {words[0]: words[-1] for words in arguments.handed_on}
     # accelres does the downloading, so these must reach it too.
     for option, variables in (("--cert", ["SSL_CERT_FILE"]), ("--proxy", ["http_proxy", "https_proxy"])):
@@ -171,10 +193,18 @@ def request_of(tool: Tool, arguments: argparse.Namespace) -> Request:
         echo=output.note if handed.keys() & {"-v", "--verbose"} else None,
     )
     eager = tool == "uv" or arguments.upgrade_strategy == "eager"
-    return Request(inputs, settings, manner, arguments.upgrade_asked, eager, arguments.no_deps)
+    stated = Settings(
+        torch_backend=settings.torch_backend if typed.torch_backend else "auto",
+        torch_channel=typed.torch_channel or "stable",
+        keep_torch=bool(typed.keep_torch),
+    )
+    return Request(inputs, settings, manner, stated, arguments.upgrade_asked, eager, arguments.no_deps)
 
 
 def _from_files(arguments: argparse.Namespace) -> list[Inputs]:
+    for file in arguments.files:
+        if re.fullmatch(r"pylock(\..+)?\.toml", Path(file).name):
+            raise InputError("a lock of this format is installed as it stands", f"run `accelres install {file}`", file)
     extras = arguments.extras
     if arguments.all_extras:
         extras = [extra for file in arguments.files for extra in declared_choices(file)[0]]

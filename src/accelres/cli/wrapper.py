@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import subprocess
 from collections.abc import Sequence
 
 from accelres.cli import installed, output
-from accelres.cli.installer_arguments import TAKES_VALUE, names_packages, parse, request_of
-from accelres.host.interpreter import find_python
+from accelres.cli.installer_arguments import TAKES_VALUE, names_packages, only_inspects, parse, request_of
+from accelres.host.interpreter import Interpreter, find_python
+from accelres.install.ambient import pip_options, pip_setting, uv_options
 from accelres.install.installers import InstallerError, Tool
 from accelres.model.errors import HostError, InputError
 from accelres.support.uv import uv_binary
-from accelres.workflows.wrapping import install_request
+from accelres.workflows.settings import load_settings
+from accelres.workflows.wrapping import install_request, interpreter_for
 
 
 def wrap(tool: Tool, words: Sequence[str], subcommand: Sequence[str]) -> int:
@@ -20,25 +23,41 @@ def wrap(tool: Tool, words: Sequence[str], subcommand: Sequence[str]) -> int:
     rest = _without_subcommand(words, subcommand)
     if rest is None:
         return _hand_on(tool, words)
-    arguments = parse(tool, rest)
+    typed = parse(tool, rest)
+    if not names_packages(typed) or only_inspects(typed):
+        return _hand_on(tool, words)
+    configured = uv_options() if tool == "uv" else pip_options(_interpreter(tool, typed).prefix)
+    arguments = parse(tool, [*configured, *rest])
     if arguments.elsewhere:
         output.note(f"{arguments.elsewhere[0][0]} installs for another place, so {tool} runs as it is, unprotected")
-    if arguments.elsewhere or not names_packages(arguments):
         return _hand_on(tool, words)
     if arguments.directory:
         try:
             os.chdir(arguments.directory)
         except OSError as error:
             raise InputError(f"cannot enter {arguments.directory}: {error.strerror}", "check --directory") from None
-    request = request_of(tool, arguments)
+    interpreter = _interpreter(tool, arguments)
+    request = request_of(tool, arguments, typed)
+    if tool == "pip" and not (request.inputs.index_url or request.settings.index_url):
+        # Left to itself, the lookup of the default index would take uv's before pip's.
+        index_url = pip_setting(interpreter.prefix, "index-url")
+        request = request._replace(inputs=request.inputs._replace(index_url=index_url))
     try:
         with output.progress() as progress:
-            applied = install_request(request, progress)
+            applied = install_request(request, interpreter, progress)
     except InstallerError as error:
-        output.failure(error)
+        output.failure(error, as_json=arguments.format == "json")
         return error.status
-    installed.show(applied, dry_run=arguments.dry_run, quiet=bool({"-q", "--quiet"} & set(request.manner.options)))
+    if arguments.format == "json":
+        output.result_json(installed.to_json(applied, dry_run=arguments.dry_run))
+    else:
+        installed.show(applied, dry_run=arguments.dry_run, quiet=bool({"-q", "--quiet"} & set(request.manner.options)))
     return 0
+
+
+def _interpreter(tool: Tool, arguments: argparse.Namespace) -> Interpreter:
+    python = load_settings({"python": arguments.interpreter} if arguments.interpreter else {}).python
+    return interpreter_for(tool, python, system=arguments.system)
 
 
 def _without_subcommand(words: Sequence[str], subcommand: Sequence[str]) -> list[str] | None:

@@ -41,6 +41,17 @@ def base_command(tool: Tool, interpreter: Interpreter) -> list[str]:
     return [uv_binary(), "pip"] if tool == "uv" else [str(interpreter.executable), "-m", "pip"]
 
 
+def check_options(tool: Tool, interpreter: Interpreter, options: Sequence[str]) -> None:
+    """So that a mistyped option is noticed first, and its value is not looked up as a package."""
+    command = [*base_command(tool, interpreter), "install", *options, "--help"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace")
+    if done.returncode:
+        lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
+        said = lines[0].removeprefix("error: ") if tool == "uv" else lines[-1]
+        command_name = "uv pip" if tool == "uv" else "pip"
+        raise InstallerError(f"{tool}: {said}", f"see `accelres {command_name} install --help`", done.returncode)
+
+
 class Installer(NamedTuple):
     tool: Tool
     interpreter: Interpreter
@@ -51,14 +62,6 @@ class Installer(NamedTuple):
     """Takes each line of output."""
     options: tuple[str, ...] = ()
     """The user's, for `install`."""
-
-    def check_options(self) -> None:
-        """So that a mistyped option is noticed before anything is removed."""
-        if self.options:
-            quiet = self._replace(report=lambda line: None)
-            quiet.run(
-                [*base_command(self.tool, self.interpreter), "install", *self.options, "--help"], "read its options"
-            )
 
     def install(self, artifacts: Sequence[Artifact], build_variables: Mapping[str, str] | None = None) -> None:
         """With `build_variables`, sources are built in the environment itself and no earlier build is reused."""

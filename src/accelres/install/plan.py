@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_version
 from accelres.inputs.evaluate import expand_variables
 from accelres.install import records
 from accelres.install.environment import Environment
+from accelres.knowledge.base import Knowledge
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.matching import matches
 from accelres.model.build import Build, is_backend
@@ -56,7 +57,15 @@ def make_plan(lock: Lock, environment: Environment, *, exact: bool = False, agai
     replaces_torch = "torch" in wanted and not _holds_torch(environment, wanted["torch"], lock)
     torch = _locked_build(lock) if replaces_torch else old_torch
 
-    stays = environment.closure({*_NEVER_STRAY, *(package.name for package in lock.packages if package.provided)})
+    provided = {package.name for package in lock.packages if package.provided}
+    tritons = _tritons(installed) if old_torch and "torch" not in wanted else set()
+    findings = []
+    if tritons and "triton" in wanted.keys() - tritons:
+        del wanted["triton"]
+        cause = f"triton is left out: it would overwrite the files of torch's own {min(tritons)}"
+        findings.append(Finding("one-triton", "warning", cause, f"to have it, uninstall {min(tritons)} first"))
+
+    stays = environment.closure({*_NEVER_STRAY, *provided, *(tritons if "torch" in provided else ())})
     others = {name for name, package in installed.items() if name not in lock.pins and environment.owns(package)}
     going = others - stays if exact else others & environment.unfinished.remove
     if replaces_torch:
@@ -89,7 +98,7 @@ def make_plan(lock: Lock, environment: Environment, *, exact: bool = False, agai
             install.append(Change(package, present.version, reason))
     pins = {name: package.version for name, package in installed.items() if name not in going} | lock.pins
     plan = Plan(tuple(install), remove, old_torch, torch, pins)
-    return plan._replace(findings=tuple(_left_behind(plan, wanted, environment)))
+    return plan._replace(findings=(*findings, *_left_behind(plan, wanted, environment)))
 
 
 def needs_consent(plan: Plan, environment: Environment) -> str | None:
@@ -102,6 +111,11 @@ def needs_consent(plan: Plan, environment: Environment) -> str | None:
     if environment.is_vendor_torch:
         return f"replace the vendor's torch {old}, which no index can put back, with {new}"
     return torch_change(old, new)
+
+
+def was_compiled(package: Installed, knowledge: Knowledge) -> bool:
+    """Against torch, by accelres or by anyone."""
+    return bool(knowledge.compiled(package.name) or records.read_note(package, records.BUILT_FOR))
 
 
 def _require_provided(lock: Lock, environment: Environment) -> None:
@@ -178,6 +192,10 @@ def _is_of_old_build(present: Installed, environment: Environment) -> bool:
     )
 
 
+def _tritons(names: Collection[str]) -> set[str]:
+    return set(filter(catalogue().is_triton, names))
+
+
 def _twin_key(name: str) -> str:
     """Equal for packages that install the same files: the tritons, and `nvidia-cublas-cu11` and `-cu12`."""
     return "triton" if catalogue().is_triton(name) else re.sub(r"^(nvidia-.*)-cu\d+$", r"\1", name)
@@ -189,7 +207,8 @@ def _old_backend(others: set[str], wanted: Collection[str], environment: Environ
     libraries = {name for name in others if known.is_accelerator_requirement(name) or known.is_triton(name)}
     locked = set(map(_twin_key, wanted))
     twins = {name for name in libraries if _twin_key(name) in locked}
-    orphans = libraries & environment.closure(["torch"])
+    # A vendor's torch need not declare the triton that came with it.
+    orphans = (libraries & environment.closure(["torch"])) | (_tritons(others) - {"triton"})
     without_torch = environment._replace(packages={n: p for n, p in environment.packages.items() if n != "torch"})
     return twins | (orphans - without_torch.closure(others - orphans))
 
@@ -197,6 +216,7 @@ def _old_backend(others: set[str], wanted: Collection[str], environment: Environ
 def _left_behind(plan: Plan, wanted: Collection[str], environment: Environment) -> Iterator[Finding]:
     """Installed packages that the lock does not cover, and that the plan breaks."""
     changed = {change.package.name for change in plan.install} | {package.name for package in plan.remove}
+    knowledge = Knowledge.load() if plan.changes_torch else None
     for name, package in environment.packages.items() if changed else ():
         if name in wanted or name in changed:
             continue
@@ -210,6 +230,6 @@ def _left_behind(plan: Plan, wanted: Collection[str], environment: Environment) 
             held = f"{broken[0].name} {plan.pins[broken[0].name]}" if broken[0].name in plan.pins else "none"
             cause = f"the installed {name} {package.version} needs {broken[0]}, and gets {held}"
             yield Finding("left-behind", "warning", cause, fix)
-        elif plan.changes_torch and (catalogue().in_family(name) or records.read_note(package, records.BUILT_FOR)):
+        elif knowledge and (catalogue().in_family(name) or was_compiled(package, knowledge)):
             cause = f"the installed {name} {package.version} was built for torch {plan.old_torch}"
             yield Finding("left-behind", "warning", cause, fix)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from accelres.host.interpreter import read_interpreter
 from accelres.index.client import PackageIndex
-from accelres.index.configuration import pip_settings
+from accelres.install.ambient import is_on, pip_setting
 from accelres.install.environment import Environment, create_venv
 from accelres.install.fetching import Fetcher, Mirrors
 from accelres.install.guard.record import Guard
@@ -27,8 +27,6 @@ from accelres.model.settings import Settings
 from accelres.workflows.context import load_knowledge
 from accelres.workflows.guarding import guard_on, held_from
 
-_BREAK_SYSTEM = ("PIP_BREAK_SYSTEM_PACKAGES", "UV_BREAK_SYSTEM_PACKAGES")
-
 
 class Manner(NamedTuple):
     """How to install, as opposed to what."""
@@ -43,7 +41,7 @@ class Manner(NamedTuple):
     without_isolation: Collection[str] = ()
     guard: bool = True
     system: bool = False
-    """Whether a Python that is merely on PATH may be installed into."""
+    """Whether the system's Python is meant, rather than a venv."""
     break_system_packages: bool = False
     echo: Callable[[str], None] | None = None
     """Takes the installer's output, which is otherwise shown only when it fails."""
@@ -120,8 +118,8 @@ def _check_environment(environment: Environment, manner: Manner) -> None:
         hint = f"use uv, or add pip with `{interpreter.executable} -m ensurepip`"
         raise HostError(f"there is no pip in {interpreter.prefix}", hint)
     if interpreter.externally_managed and not manner.break_system_packages:
-        answers = (*map(os.environ.get, _BREAK_SYSTEM), pip_settings(interpreter.prefix).get("break-system-packages"))
-        if not any(str(answer).lower() in ("1", "true", "yes", "on") for answer in answers):
+        answers = (os.environ.get("UV_BREAK_SYSTEM_PACKAGES"), pip_setting(interpreter.prefix, "break-system-packages"))
+        if not any(map(is_on, answers)):
             hint = "use a virtual environment, or add --break-system-packages"
             raise RefusalError(f"the packages of {interpreter.executable} are managed by the system", hint)
 
