@@ -8,6 +8,7 @@
     (?x)(^|/)(
       [^/]*requirements[^/]*\.(txt|in|lock)
       | requirements/[^/]+\.(txt|in)
+      | [^/]*constraints[^/]*\.(txt|in)
       | pyproject\.toml
       | pylock(\.[^/]+)?\.toml
     )$

@@ -256,3 +256,7 @@ def test_an_error_means_that_no_real_versions_work(found):
         assert refused or solvable or len(signs) > 1, asked
         verdicts.add(refused)
     assert verdicts == {True, False}
+
+
+def test_an_include_by_url_does_not_block_a_commit(found):
+    assert found("torch\n-r https://example.org/base.txt") == ["2 warning unchecked"]

@@ -13,7 +13,7 @@ from accelres.inputs.locations import is_url, path_of, relative_path
 from accelres.inputs.mistakes import known_mistake
 from accelres.inputs.syntax import is_name
 from accelres.model.demand import Demand, Inputs
-from accelres.model.errors import InputError
+from accelres.model.errors import InputError, RemoteIncludeError
 from accelres.model.finding import Place, Severity
 from accelres.support.names import normalise
 from accelres.support.patterns import deferred
@@ -212,7 +212,8 @@ def _option(text: str, place: Place) -> tuple[str, str]:
 def _included(value: str, folder: Path, place: Place) -> str:
     value = expanded_at(value, place)
     if is_url(value) and not value.lower().startswith("file:"):
-        raise InputError(f"cannot include {value}: inputs are read without the network", "save a copy of it", place)
+        message = f"cannot include {value}: inputs are read without the network"
+        raise RemoteIncludeError(message, "save a copy of it", place)
     if value.lower().endswith((".toml", ".yml", ".yaml", ".py", ".cfg")):
         raise InputError(f"{value} is not a requirements file", "name it on the command line instead", place)
     path = folder / path_of(value.replace("\\", "/"))

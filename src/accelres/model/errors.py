@@ -31,6 +31,10 @@ class InputError(AccelresError):
     exit_code = 2
 
 
+class RemoteIncludeError(InputError):
+    """A file includes another by URL. pip would read it, so the file is not at fault."""
+
+
 class HostError(AccelresError):
     """This machine is in the way: a broken driver, a full disk, a missing tool."""
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from accelres.audit.check.problem import Edit, Problem
 from accelres.audit.check.silencing import Silencer
 from accelres.lockfile.files import find_locks, is_lock, is_pylock, parse_lock, read_header
-from accelres.model.errors import InputError
+from accelres.model.errors import InputError, RemoteIncludeError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
 from accelres.support.text import read_text
@@ -86,7 +86,10 @@ class _Checker:
         except InputError as error:
             name, _, line = (error.place or file).rpartition(":")
             place = Place(name, int(line)) if name and line.isdigit() else Place(error.place or file)
-            yield Problem(Finding("unreadable", "error", error.message, error.hint, place))
+            if isinstance(error, RemoteIncludeError):
+                yield Problem(Finding("unchecked", "warning", error.message, error.hint, place))
+            else:
+                yield Problem(Finding("unreadable", "error", error.message, error.hint, place))
 
     def _problems_in(self, file: str) -> Iterator[Problem]:
         if file == "-":
