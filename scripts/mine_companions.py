@@ -98,7 +98,7 @@ def mine(name: str, index: PackageIndex) -> bytes:
     if "pinned_by" in curated:
         minors = torch_minors_of_pinner(index, name)
         for record in records:
-            if not record.get("pin"):
+            if not (record.get("pin") or record.get("torch")):
                 record |= {"torch": range_by_pinner(Version(record["version"]), minors), "inferred": True}
     return render({key: curated[key] for key in ("cuda_only", "older") if key in curated}, records)
 

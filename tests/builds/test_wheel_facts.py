@@ -63,7 +63,7 @@ def test_a_wheel_that_is_not_torch_is_bad_metadata(opened):
                 "torchaudio/lib/a.so": b"libtorch_cuda.so\0Cuda compilation tools, release 13.2",
                 "torchaudio/_extension/utils.py": "if ta_version != t_version:",
             },
-            Companion(">=2.11", None, "cuda", (13, 2), "minor"),
+            Companion(">=2.13", None, "cuda", (13, 2), "minor"),
         ),
         ("torchvision", [], {"torchvision/_C.so": NEW_ABI}, Companion(family="cpu", cxx11_abi=True)),
         ("torchcodec", [], {"torchcodec/core.so": NEW_ABI}, Companion(">=2.11", cxx11_abi=True)),

@@ -5,10 +5,10 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
-from functools import partial
 
 from accelres.analysis.verify.distribution import Distribution
-from accelres.analysis.verify.elf import Library, read_library
+from accelres.analysis.verify.elf import Library
+from accelres.analysis.verify.libraries import SHARED_LIBRARY, library_of, stream_of
 from accelres.analysis.verify.report import Break
 from accelres.analysis.verify.site import Site
 from accelres.analysis.verify.stubs import words_in
@@ -17,12 +17,10 @@ from accelres.model.progress import Progress
 
 MAX_IDLE_BYTES = 32 * 2**20
 """A library that no import loads is read only up to this size."""
-_SHARED = re.compile(r"\.so(?:\.[\d.]+)?$")
 _RUNTIME = re.compile(r"(libcudart|libamdhip64)[-.\w]*\.so(?:\.(\d+))?")
 _SYSTEM_LIBRARY = re.compile(
     r"ld-linux|lib(?:c|m|dl|rt|pthread|util|gomp|gcc_s|stdc\+\+|python.*|(?:cu|nv|nccl).*)\.so"
 )
-_TORCH_SYMBOL = re.compile(r"_Z(?:T[VIS])?NK?(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_|torch_[a-z]")
 _REQUIRES_TORCH = re.compile(r"torch\b(?![-_.])[ (]*(?:===?([^\s,;)*]+)(?=[\s;)]|$))?")
 
 
@@ -32,7 +30,7 @@ class NativeCheck:
         self._progress = progress
         self._torch = torch = site.distributions.get("torch")
         self._verdicts: dict[tuple[str, str], Break | None] = {}
-        self._exports = TorchExports(torch, partial(self._library, torch)) if torch else None
+        self._exports = TorchExports(torch, progress) if torch else None
         self.checked = 0
         self.pinned = 0
 
@@ -73,7 +71,7 @@ class NativeCheck:
         """Faults in libraries that no import was seen to load. Numbered variants are chosen among at run time."""
         variants: dict[str, list[str]] = {}
         for path, (_, size) in owner.paths.items():
-            if _SHARED.search(path) and size <= MAX_IDLE_BYTES and ".libs/" not in path:
+            if SHARED_LIBRARY.search(path) and size <= MAX_IDLE_BYTES and ".libs/" not in path:
                 variants.setdefault(re.sub(r"\d+|cpu|cuda|rocm", "", path), []).append(path)
         for paths in variants.values():
             if len(paths) == 1 and (fault := self.load(owner, paths[0], imports_torch=imports_torch)):
@@ -85,7 +83,7 @@ class NativeCheck:
         if not numpy or not torch or path not in torch.paths or numpy.version.startswith("1."):
             return None
         old, new = "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"
-        spelled = torch.remember("numpy abi", lambda: words_in(self._stream(torch, path), (old, new)))
+        spelled = torch.remember("numpy abi", lambda: words_in(stream_of(torch, path, self._progress), (old, new)))
         return Break("numpy-abi", "torch", path, None, "_ARRAY_API", "numpy") if list(spelled) == [old] else None
 
     def _has_libraries(self, torch: Distribution) -> bool:
@@ -123,12 +121,12 @@ class NativeCheck:
 
     def _with_siblings(self, owner: Distribution, path: str) -> dict[str, Library]:
         """The library and those of its own wheel that it brings in."""
-        by_name = {posixpath.basename(other): other for other in owner.paths if _SHARED.search(other)}
+        by_name = {posixpath.basename(other): other for other in owner.paths if SHARED_LIBRARY.search(other)}
         libraries: dict[str, Library] = {}
         waiting = [path]
         while waiting:
             current = waiting.pop()
-            library = None if current in libraries else self._library(owner, current)
+            library = None if current in libraries else library_of(owner, current, self._progress)
             if library:
                 libraries[current] = library
                 waiting += [by_name[name] for name in library.needed if name in by_name]
@@ -148,24 +146,6 @@ class NativeCheck:
         # A torch with no runtime beside it takes the system's, unless it is not built for this kind of GPU at all.
         kind = "cuda" if wanted[1] == "libcudart" else "hip"
         return f"torch/lib/libc10_{kind}.so" not in self._torch.paths
-
-    def _library(self, owner: Distribution, path: str) -> Library | None:
-        def summarise() -> tuple[list[str], list[str], list[str]] | None:
-            library = read_library(lambda: self._stream(owner, path))
-            if library is None:
-                return None
-            imports, exports = (list(filter(_TORCH_SYMBOL.match, names)) for names in library[1:])
-            return library.needed, imports, exports
-
-        saved = owner.remember(f"library {path}", summarise)
-        return Library(*saved) if saved else None
-
-    def _stream(self, owner: Distribution, path: str) -> Iterator[bytes]:
-        label = f"reading {posixpath.basename(path)} of {owner}"
-        with self._progress.task(label, owner.paths[path][1], in_bytes=True) as advance:
-            for chunk in owner.stream(path):
-                advance(len(chunk))
-                yield chunk
 
 
 def _torch_requirements(owner: Distribution) -> list[re.Match[str]]:

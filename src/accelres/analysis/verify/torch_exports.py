@@ -6,11 +6,12 @@ Its tables lie at the end of libraries of hundreds of megabytes, so they are rea
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 
 from accelres.analysis.verify.distribution import Distribution
-from accelres.analysis.verify.elf import Library
+from accelres.analysis.verify.libraries import library_of
+from accelres.model.progress import Progress
 
 TORCH_LIBRARY = re.compile(r"lib(?:c10|torch)(?:_(?:cpu|cuda|cuda_cpp|cuda_cu|hip|xpu|python))?\.so")
 _GPU_LIBRARY = re.compile(r"libtorch_(?:cuda|hip|xpu)")
@@ -19,8 +20,8 @@ _PATIENCE_SECONDS = 0.25
 
 
 class TorchExports:
-    def __init__(self, torch: Distribution, read: Callable[[str], Library | None]) -> None:
-        self._read = read
+    def __init__(self, torch: Distribution, progress: Progress) -> None:
+        self._read = partial(library_of, torch, progress=progress)
         paths = [path for path in torch.paths if TORCH_LIBRARY.fullmatch(path.removeprefix("torch/lib/"))]
         self._cheapest_first = sorted(paths, key=lambda path: (bool(_GPU_LIBRARY.search(path)), torch.paths[path][1]))
         self._reader = ThreadPoolExecutor(1)
@@ -37,7 +38,7 @@ class TorchExports:
         """Nothing, for now, if the answer is slow to come. `settle` tells whether that was right."""
         key = frozenset(wanted)
         if key not in self._answers:
-            self._answers[key] = self._reader.submit(self._look_up, wanted)
+            self._answers[key] = self._reader.submit(self.look_up, wanted)
         answer = self._answers[key]
         if all(earlier.done() for earlier in self._assumed):
             wait([answer], _PATIENCE_SECONDS)
@@ -55,8 +56,8 @@ class TorchExports:
     def close(self) -> None:
         self._reader.shutdown(wait=False, cancel_futures=True)
 
-    def _look_up(self, wanted: set[str]) -> set[str]:
-        """The vast GPU libraries are read only while the answer could depend on them."""
+    def look_up(self, wanted: set[str]) -> set[str]:
+        """`missing`, however long it takes. The vast GPU libraries are read only while the answer depends on them."""
         for path in self._cheapest_first:
             settled = set(filter(_NEVER_IN_GPU_LIBRARY.match, wanted))
             if not wanted or (settled and _GPU_LIBRARY.search(path)):

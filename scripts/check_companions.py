@@ -1,0 +1,97 @@
+"""Check each companion's torch range at both ends against the symbols that its Linux wheel needs.
+
+    python scripts/check_companions.py [--cache-dir DIR] [PACKAGE...]
+
+Only ranges that span several torch minors are read; the others are what the wheel was compiled with. Exits 1 if a
+range admits a torch that lacks a symbol, and names the releases that have them all.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cache
+
+from accelres.analysis.verify.distribution import Distribution
+from accelres.analysis.verify.libraries import SHARED_LIBRARY, library_of
+from accelres.analysis.verify.torch_exports import TorchExports
+from accelres.index.client import IndexConfig, PackageIndex
+from accelres.knowledge.build_data import load, numbers
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.companion_table import companions
+from accelres.knowledge.matching import matches
+from accelres.model.errors import AccelresError
+from accelres.model.platform import Platform
+from accelres.model.progress import SILENT
+from accelres.model.target import Target
+from accelres.workflows.locked_files import LockedFiles
+
+PYTHON = "3.11"
+"""The one for which every torch from 1.13 on has a Linux wheel."""
+LINKED = [
+    name
+    for name, entry in load("curated.toml").items()
+    if name != "format" and entry["binding"] in ("tied", "cuda", "abi")
+]
+
+
+def wide_ranges(name: str) -> Iterator[tuple[str, list[str]]]:
+    table = companions()
+    for version in table.versions(name):
+        companion = table.lookup(name, version, None)
+        if companion and not (table.is_pure_python(name, version) or table.is_yanked(name, version)):
+            admitted = [release for release in catalogue().releases if matches(companion.torch, release)]
+            if len({numbers(release)[:2] for release in admitted}) > 1:
+                yield version, admitted
+
+
+def wanted_symbols(companion: Distribution) -> frozenset[str]:
+    found = (library_of(companion, path, SILENT) for path in companion.paths if SHARED_LIBRARY.search(path))
+    libraries = list(filter(None, found))
+    companion.save()
+    wanted = frozenset(symbol for library in libraries for symbol in library.imports)
+    return wanted.difference(*(library.exports for library in libraries))
+
+
+def check(names: list[str], files: LockedFiles) -> bool:
+    @cache
+    def missing(release: str, wanted: frozenset[str]) -> set[str]:
+        torch = files.release("torch", release)
+        with closing(TorchExports(torch, SILENT)) as exports:
+            symbols = exports.look_up(set(wanted))
+        torch.save()
+        return symbols
+
+    sound = True
+    for name in names:
+        for version, admitted in wide_ranges(name):
+            wanted = wanted_symbols(files.release(name, version))
+            lacking = [end for end in (admitted[0], admitted[-1]) if missing(end, wanted)]
+            print(f"{name} {version}: {len(wanted)} symbols, torch {admitted[0]} to {admitted[-1]}", flush=True)
+            for end in lacking:
+                print(f"  torch {end} lacks {len(missing(end, wanted))}, such as {min(missing(end, wanted))}")
+            if lacking:
+                print(f"  complete: {' '.join(each for each in admitted if not missing(each, wanted)) or 'none'}")
+                sound = False
+    return sound
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("packages", nargs="*", metavar="PACKAGE", default=LINKED, help=", ".join(LINKED))
+    parser.add_argument("--cache-dir")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.packages) - set(LINKED):
+        parser.error(f"not a companion that links torch: {', '.join(sorted(unknown))}")
+    target = Target(PYTHON, Platform.parse("x86_64-manylinux_2_39"))
+    with PackageIndex(IndexConfig.default(arguments.cache_dir), target) as index:
+        return 0 if check(arguments.packages, LockedFiles(index, None)) else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except AccelresError as error:
+        sys.exit(f"error: {error}")
