@@ -160,3 +160,16 @@ def test_each_name_is_reported_once_and_the_highest_floor_comes_first(scan):
 )
 def test_resuming_is_a_feature(scan, code, resumes):
     assert scan(code).features == ({"checkpoint-resume": ("train.py", 1)} if resumes else {})
+
+
+@pytest.mark.parametrize(
+    ("code", "trains"),
+    [
+        ("from transformers import Trainer, TrainingArguments", True),
+        ("import trl; trl.SFTTrainer(model)", True),
+        ("from lightning import Trainer", False),
+        ("if TYPE_CHECKING:\n    from transformers import TrainingArguments", False),
+    ],
+)
+def test_the_trainer_of_transformers_is_a_feature(scan, code, trains):
+    assert scan(code).features == ({"trainer": ("train.py", 1)} if trains else {})

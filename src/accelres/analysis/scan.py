@@ -17,7 +17,9 @@ from accelres.model.progress import SILENT, Progress
 if TYPE_CHECKING:
     from accelres.analysis.scanning.tracking import Uses
 
-FEATURE_NAMES = {"resume_from_checkpoint": "checkpoint-resume"}
+FEATURE_NAMES = {"resume_from_checkpoint": "checkpoint-resume"} | dict.fromkeys(
+    ("Seq2SeqTrainingArguments", "SFTTrainer", "DPOTrainer", "GRPOTrainer", "TrainingArguments"), "trainer"
+)
 PARSE_ALL_BELOW = 2**17
 """Characters of code up to which every file is parsed. In more, only those that can change the answer are."""
 

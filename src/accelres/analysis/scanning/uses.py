@@ -71,6 +71,8 @@ class _Collector(Tracker, ast.NodeVisitor):
         for each in node.names:
             self.lazy_annotations |= (module, each.name) == ("__future__", "annotations")
             dotted = module if each.name == "*" else f"{module}.{each.name}"
+            if not self.guarded:
+                self.note_mention(each.name, each.lineno)
             self.import_name(dotted, dotted, each.asname or each.name, each.lineno)
             if each.name == "*":
                 self.stars.append(self.scope.names.pop("*"))
