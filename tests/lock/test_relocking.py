@@ -154,6 +154,16 @@ def test_keep_torch_locks_around_a_vendors_build(project, lock):
     lock("torch", "--forget keep-torch").expect(1, "replace the environment's torch")
 
 
+def test_a_vendors_triton_is_not_overwritten(project, lock):
+    image = Environment(project.path / ".venv")
+    image.add_torch("2.6.0a0+abc123.nv24.11", "common", cuda="12.6")
+    image.add("pytorch-triton", "3.0.0+abc")
+    lock("torch\nkernels", "--gpu h100 --keep-torch").expect(0, "--no-deps")
+    assert "triton" not in project.pins
+    lock("torch\nkernels\ntriton").expect(0)
+    assert "triton" in project.pins
+
+
 def test_why_tries_the_way_out_of_a_conflict_on_the_whole_stack(project, lock, pypi):
     pypi.add("simple", Wheel("picky", "1", ["torch!=2.6.0"], uploaded="2024-01-01"))
     lock("torch==2.5.1\ntorchvision>=0.21\npicky").expect(1, "torch 2.6.0", "would end this conflict", "accelres why")

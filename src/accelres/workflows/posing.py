@@ -103,7 +103,7 @@ def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Prog
         requirements,
         constraints,
         overrides,
-        frozenset((*inputs.exclusions, *names(settings.exclude))),
+        frozenset((*inputs.exclusions, *names(settings.exclude), *_supplied_by_vendor(start, requirements, knowledge))),
         tuple(bound for bound in (*_feature_bounds(features, knowledge), *code.bounds) if _heeded(bound, knowledge)),
         (*_enforced(knowledge, target, features), *_learned(learned, knowledge)),
         hints,
@@ -121,6 +121,14 @@ def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Prog
         progress=progress,
     )
     return Posed(problem, tuple(features), code.nearby, [*inputs.findings, *code.findings], directs.revisions())
+
+
+def _supplied_by_vendor(start: Start, demands: Sequence[Demand], knowledge: Knowledge) -> tuple[str, ...]:
+    """A kept torch's own triton answers for `triton`, which would overwrite it."""
+    tritons = set(filter(catalogue().is_triton, start.installed)) if start.kept else set()
+    is_wanted = "triton" in tritons or any(demand.name == "triton" for demand in demands)
+    is_heeded = knowledge.enabled and "one-triton" not in knowledge.ignored
+    return ("triton",) if tritons and is_heeded and not is_wanted else ()
 
 
 def _feature_bounds(features: Mapping[str, Place], knowledge: Knowledge) -> Iterator[TorchBound]:
