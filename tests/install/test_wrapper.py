@@ -82,7 +82,8 @@ def test_the_triton_that_came_with_torch_is_not_overwritten_and_goes_with_it(cpu
     vendor = torch_wheel("2.3.0a0+6ddf5cf85e.nv24.4", "cu124", labelled=False)
     cpu.put(vendor, Wheel("pytorch-triton", "3.0.0", files=TRITON_FILES), Wheel("flash-attn", "2.4.2"))
     wheel = Wheel("fused", "1", ["triton"]).save(cpu.project.path)
-    cpu.run(f"uv pip install --exact ./{wheel.name} flash-attn").expect(0, "triton is left out")
+    cpu.run(f"uv pip install --exact ./{wheel.name} flash-attn").expect(0, "fused 1")
+    cpu.run("pip install triton").expect(0, "triton is left out")
     assert cpu.installed.keys() == {"torch", "pytorch-triton", "flash-attn", "fused"}
     cpu.uv("uninstall fused").expect(0)
     cpu.lock("torch==2.3.0")
