@@ -60,6 +60,11 @@ def test_a_companion_is_held_to_the_torch_and_abi_it_was_built_for(lock):
     lock("vllm==0.8.2", "--gpu h100 --torch-backend cu126 --forget no-rules").expect(1, "C++11 ABI")
 
 
+def test_a_members_pin_spares_the_torch_releases_between(project, lock, pypi):
+    lock("torchvision==0.20.1", "--gpu h100 --driver 580.95.05 --no-rules").expect(0, "2.5.1")
+    assert not [path for path in pypi.requests if "torch-2.6.0" in path]
+
+
 def test_a_gpu_without_kernels_names_the_first_torch_that_has_them(lock):
     lock("torch==2.6.0", "--gpu rtx5090").expect(
         1, "no kernels for sm_120", "torch 2.7.1+cu128 would end this conflict"

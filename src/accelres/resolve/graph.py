@@ -5,6 +5,7 @@ A package is a variable over its candidates. An extra is a variable of its own, 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
@@ -81,6 +82,8 @@ class Graph:
         terms = [(name, bit(position)), *beside]
         if self._add_backend_needs(domain, position, choice):
             return True
+        if beside:
+            self._add_torch_pin(name, position, choice)
         if self._require(terms, name, choice.metadata.dependencies):
             self._expanded.add(key)
             self._add_extra_bounds(name, position, choice)
@@ -198,6 +201,14 @@ class Graph:
                 self.solver.declare(variable, 1)
                 self.extras.setdefault(need.name, []).append(variable)
             self.solver.add([*terms, (variable, ABSENT)], fact)
+
+    def _add_torch_pin(self, name: str, position: int, choice: Choice) -> None:
+        """A member pins the same torch release on every backend. Learnt per build, each torch would be fetched."""
+        for need in self.effective(choice.metadata.dependencies):
+            release = need.specifier.partition("+")[0]
+            if need.name == "torch" and re.fullmatch(r"==[\w.]+", release):
+                fact = Fact("dependency", name, bit(position), "torch", release)
+                self._depend([(name, bit(position))], need._replace(specifier=release), fact)
 
     def _add_backend_needs(self, domain: Domain, position: int, choice: Choice) -> bool:
         """True if something was added that may rule the candidate out before its requirements are fetched."""
