@@ -58,11 +58,12 @@ def stacks(scratch: Path) -> bool:
 
 def hard(scratch: Path) -> bool:
     """False if the two disagree on whether a stack is solvable, or uv rejects a lock."""
-    warm_ratios, agreed = [], True
+    first_ratios, warm_ratios, agreed = [], [], True
     row("stack", "exit", "uv accepts", "first s (uv)", "warm", "with rules", "exit")
     for name, (date, python, words) in read_toml(STACKS / "hard.toml").items():
         question = Question(scratch / name, scratch / "cache", "\n".join(words.split()) + "\n", date, python)
         theirs, ours = question.uv(), question.accelres("--no-rules")
+        first_ratios.append(ours.seconds / theirs.seconds)
         accepted = ours.code != 0 or question.uv_accepts_the_lock()
         agreed &= accepted and ours.code == theirs.code
         again = ("--upgrade", "--offline")
@@ -76,7 +77,10 @@ def hard(scratch: Path) -> bool:
         verdict = "-" if ours.code else "yes" if accepted else "NO"
         times = f"{ours.seconds:.1f} ({theirs.seconds:.1f})", f"{warm_ratios[-2]:.1f}x", f"{warm_ratios[-1]:.1f}x"
         row(name, f"{ours.code}/{theirs.code}", verdict, *times, str(ruled.code))
-    print(f"warm: geometric mean {geometric_mean(warm_ratios):.2f}x, worst {max(warm_ratios):.1f}x; agreed: {agreed}")
+    for name, ratios in {"first": first_ratios, "warm": warm_ratios}.items():
+        over = sum(ratio > 5 for ratio in ratios)
+        print(f"{name}: geometric mean {geometric_mean(ratios):.2f}x, worst {max(ratios):.1f}x, {over} over 5x")
+    print(f"agreed: {agreed}")
     return agreed
 
 
