@@ -38,15 +38,8 @@ _HANDED_ON_WITH_VALUE = (
     *("--progress-bar", "--root-user-action", "--exists-action", "--color", "--log", "--cache-dir", "--config-file"),
     *("--keyring-provider", "--proxy", "--retries", "--resume-retries", "--timeout", "--default-timeout"),
     *("--trusted-host", "--allow-insecure-host", "--cert", "--client-cert", "--refresh-package"),
-    *(
-        "--use-feature",
-        "--use-deprecated",
-        "--log-file",
-        "--local-log",
-        "--source",
-        "--source-dir",
-        "--source-directory",
-    ),
+    *("--use-feature", "--use-deprecated", "--log-file", "--local-log"),
+    *("--source", "--source-dir", "--source-directory"),
 )
 # With one of these the packages are not for this environment, so there is no torch to protect.
 _ELSEWHERE = (

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from accelres.cli import installed, output
 from accelres.cli.installer_arguments import TAKES_VALUE, names_packages, only_inspects, parse, request_of
 from accelres.host.interpreter import Interpreter, find_python
+from accelres.index.configuration import pip_settings
 from accelres.install.ambient import pip_options, pip_setting, uv_options
 from accelres.install.installers import InstallerError, Tool
 from accelres.model.errors import HostError, InputError
@@ -40,7 +41,7 @@ def wrap(tool: Tool, words: Sequence[str], subcommand: Sequence[str]) -> int:
     request = request_of(tool, arguments, typed)
     if tool == "pip" and not (request.inputs.index_url or request.settings.index_url):
         # Left to itself, the lookup of the default index would take uv's before pip's.
-        index_url = pip_setting(interpreter.prefix, "index-url")
+        index_url = pip_setting(pip_settings(interpreter.prefix), "index-url")
         request = request._replace(inputs=request.inputs._replace(index_url=index_url))
     try:
         with output.progress() as progress:

@@ -64,6 +64,11 @@ def find_python(python: str | None) -> Path | None:
     return _on_path("python") or _on_path("python3")
 
 
+def is_version(python: str) -> bool:
+    """Rather than a path or a command."""
+    return re.fullmatch(r"3(\.\d+){0,2}t?", python) is not None
+
+
 def read_interpreter(path: Path) -> Interpreter:
     return _from_files(path.absolute()) or _by_asking(path)
 
@@ -72,13 +77,12 @@ def _named(python: str) -> Path:
     path = Path(python).expanduser()
     if path.is_file():
         return path.absolute()
-    is_version = re.fullmatch(r"3(\.\d+){0,2}t?", python)
-    found = _within(path) or _on_path(f"python{python}" if is_version else python)
+    found = _within(path) or _on_path(f"python{python}" if is_version(python) else python)
     if found is None:
         hint = "give the path of an interpreter or of an environment"
         raise InputError(
             f"no Python found for --python {python}",
-            f"to target a Python that is not installed, use --python-version {python}" if is_version else hint,
+            f"to target a Python that is not installed, use --python-version {python}" if is_version(python) else hint,
         )
     return found
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from accelres.knowledge.build_data import numbers
 from accelres.knowledge.gpus import intel_card, product
 from accelres.model.target import Gpu, Vendor
 
@@ -79,4 +80,4 @@ def every(pattern: str, text: str) -> tuple[str, ...]:
 
 def oldest(versions: tuple[str, ...]) -> str | None:
     """Output from several nodes may show several drivers, and the lock must run on all of them."""
-    return min(versions, key=lambda version: [int(part) for part in version.split(".")], default=None)
+    return min(versions, key=numbers, default=None)

@@ -14,6 +14,7 @@ from accelres.model.finding import Place
 from accelres.support.locations import default_cache_dir
 from accelres.support.text import parse_toml, read_text
 from accelres.support.uv import uv_binary
+from accelres.support.variables import is_on
 
 
 class Ambient(NamedTuple):
@@ -89,7 +90,7 @@ def _uv_files() -> Iterator[Ambient]:
     """Nearest first."""
     if named := os.environ.get("UV_CONFIG_FILE"):
         paths = [Path(named)]
-    elif os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
+    elif is_on(os.environ.get("UV_NO_CONFIG")):
         return
     else:
         user, system = _configuration_folders()

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from accelres.host.interpreter import Interpreter, find_python, read_interpreter
+from accelres.host.interpreter import Interpreter, find_python, is_version, read_interpreter
 from accelres.model.errors import HostError, InputError
 
 VENV = Path(".venv")
@@ -20,7 +19,7 @@ def chosen_environment(python: str | None, folders: Iterable[Path] = (Path(),)) 
 
     A version names no environment: it says which Python the environment must have.
     """
-    if python and not _is_version(python):
+    if python and not is_version(python):
         return find_interpreter(python)
     active = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
     for prefix in (*active, *(str(folder.absolute() / VENV) for folder in folders)):
@@ -44,7 +43,7 @@ def find_interpreter(python: str | None) -> Interpreter:
 
 def system_python(python: str | None) -> Interpreter:
     """As for uv's `--system`: the first on PATH that is in no venv."""
-    if python and not _is_version(python):
+    if python and not is_version(python):
         return find_interpreter(python)
     names = ("python", "python3", f"python{python}") if python else ("python", "python3")
     for folder in os.get_exec_path():
@@ -54,10 +53,6 @@ def system_python(python: str | None) -> Interpreter:
                 if found.kind != "venv" and (not python or _has_version(found, python)):
                     return found
     raise HostError("there is no such Python on PATH outside a venv", "drop --system, or name one with --python")
-
-
-def _is_version(python: str | None) -> bool:
-    return re.fullmatch(r"3(\.\d+){0,2}t?", python or "") is not None
 
 
 def _has_version(interpreter: Interpreter, version: str) -> bool:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from accelres.host.interpreter import read_interpreter
 from accelres.index.client import PackageIndex
-from accelres.install.ambient import is_on, pip_setting
+from accelres.index.configuration import pip_settings
+from accelres.install.ambient import pip_setting
 from accelres.install.environment import Environment, create_venv
 from accelres.install.fetching import Fetcher, Mirrors
 from accelres.install.guard.record import Guard
@@ -24,6 +25,7 @@ from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
+from accelres.support.variables import is_on
 from accelres.workflows.context import load_knowledge
 from accelres.workflows.guarding import guard_on, held_from
 
@@ -118,8 +120,8 @@ def _check_environment(environment: Environment, manner: Manner) -> None:
         hint = f"use uv, or add pip with `{interpreter.executable} -m ensurepip`"
         raise HostError(f"there is no pip in {interpreter.prefix}", hint)
     if interpreter.externally_managed and not manner.break_system_packages:
-        answers = (os.environ.get("UV_BREAK_SYSTEM_PACKAGES"), pip_setting(interpreter.prefix, "break-system-packages"))
-        if not any(map(is_on, answers)):
+        of_pip = pip_setting(pip_settings(interpreter.prefix), "break-system-packages")
+        if not (is_on(of_pip) or is_on(os.environ.get("UV_BREAK_SYSTEM_PACKAGES"))):
             hint = "use a virtual environment, or add --break-system-packages"
             raise RefusalError(f"the packages of {interpreter.executable} are managed by the system", hint)
 

@@ -14,6 +14,7 @@ from accelres.model.finding import Place
 from accelres.model.settings import Settings
 from accelres.support.spelling import suggestion
 from accelres.support.text import parse_toml, read_text
+from accelres.support.variables import ON
 
 PYPROJECT = "pyproject.toml"
 _TABLE = ("tool", "accelres")
@@ -21,7 +22,7 @@ _DEFAULTS: dict[str, Any] = Settings._field_defaults
 _TABLES = ("profiles", "knowledge")
 _TARGET_FIELDS = ("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "python_version", "python_platform")
 _OPPOSITES = {"no_hashes": "require_hashes", "require_hashes": "no_hashes", "scan": "no_scan", "no_scan": "scan"}
-_SWITCHES = {**dict.fromkeys(("1", "true", "yes", "on"), True), **dict.fromkeys(("0", "false", "no", "off"), False)}
+_SWITCHES = {**dict.fromkeys(ON, True), **dict.fromkeys(("0", "false", "no", "off"), False)}
 # What a named profile lists is added to the project's own.
 _ADDITIVE = ("extra", "group", "constraint", "override", "exclude", "feature")
 _PLURALS = {f"{field}s": field for field in (*_ADDITIVE, "gpu", "ignore_rule")} | {"exclusions": "exclude"}

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from accelres.index.configuration import ambient_indexes, pip_settings
 from accelres.inputs.evaluate import applies
 from accelres.inputs.requirements import parse_requirements
+from accelres.install.ambient import pip_setting
 from accelres.install.state import is_guard_file
 from accelres.knowledge.matching import matches
 from accelres.model.build import Build, is_backend
@@ -18,16 +19,16 @@ from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Severity
 from accelres.model.target import Target
 from accelres.support.text import read_text
+from accelres.support.variables import ON, variable_for
 
 RULE = "installer-setting"
 _TORCH_INDEX = re.compile(r"(?:/whl|/pytorch[\w-]*)(?:/(nightly|test))?/([\w.]+)(?:/|$)")
-_ON = ("1", "true", "yes", "on")
 # pip's option: the values that matter, and what pip then does.
 _SWITCHES = {
-    "force-reinstall": (_ON, "reinstall torch from the default index with any package that needs it"),
-    "ignore-installed": (_ON, "overwrite torch from the default index with any package that needs it"),
+    "force-reinstall": (ON, "reinstall torch from the default index with any package that needs it"),
+    "ignore-installed": (ON, "overwrite torch from the default index with any package that needs it"),
     "upgrade-strategy": (("eager",), "upgrade torch with any package that needs it"),
-    "pre": (_ON, "take pre-releases of every package"),
+    "pre": (ON, "take pre-releases of every package"),
 }
 _IN_A_FILE = "remove it there (`pip config debug` lists pip's files)"
 _LOCATION_VARIABLES = re.compile(r"(?:PIP|UV)_(?:\w*INDEX(?:_URL)?|FIND_LINKS|CONSTRAINT|OVERRIDE)")
@@ -36,7 +37,7 @@ _LOCATION_VARIABLES = re.compile(r"(?:PIP|UV)_(?:\w*INDEX(?:_URL)?|FIND_LINKS|CO
 def setting_findings(build: Build, target: Target, prefix: Path) -> Iterator[Finding]:
     ambient, configured = ambient_indexes(), pip_settings(prefix)
     # uv's default index hides pip's from `ambient`, but not from pip.
-    defaults = (ambient.index_url, os.environ.get("PIP_INDEX_URL") or configured.get("index-url"))
+    defaults = (ambient.index_url, pip_setting(configured, "index-url"))
     for url in filter(None, dict.fromkeys((*defaults, *ambient.extra_index_urls, *ambient.find_links))):
         yield from _source(url, build, alone=url in defaults)
     for file in (*ambient.constraints, *os.environ.get("UV_OVERRIDE", "").split()):
@@ -50,7 +51,7 @@ def setting_findings(build: Build, target: Target, prefix: Path) -> Iterator[Fin
         cause = "UV_PRERELEASE makes uv take pre-releases of every package"
         yield Finding(RULE, "warning", cause, "run: unset UV_PRERELEASE")
     for option, (values, effect) in _SWITCHES.items():
-        variable = f"PIP_{option.upper().replace('-', '_')}"
+        variable = variable_for("pip", option)
         if os.environ.get(variable, "").lower() in values:
             yield Finding(RULE, "warning", f"{variable} makes pip {effect}", f"run: unset {variable}")
         elif variable not in os.environ and configured.get(option, "").lower() in values:

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator
 
 from accelres.index.configuration import pip_settings
+from accelres.install.ambient import pip_setting
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
 from accelres.install.guard.edits import contents
@@ -61,7 +62,7 @@ def _overrides(guard: Guard, environment: Environment) -> Iterator[Finding]:
     variable = next(filter(os.environ.get, ("PIP_CONSTRAINT", "PIP_CONFIG_FILE")), None)
     if variable is None:
         return
-    in_force = (os.environ.get("PIP_CONSTRAINT") or pip_settings(interpreter.prefix).get("constraint", "")).split()
+    in_force = (pip_setting(pip_settings(interpreter.prefix), "constraint") or "").split()
     if ours not in in_force:
         fix = f"export PIP_CONSTRAINT={shlex.quote(' '.join([*in_force, ours]))}"
         if interpreter.kind != "system" and (variable == "PIP_CONSTRAINT" or not in_force):

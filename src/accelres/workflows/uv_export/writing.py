@@ -21,7 +21,6 @@ from accelres.workflows.uv_export.editing import Editor
 
 UV = ("tool", "uv")
 EXTRAS = ("project", "optional-dependencies")
-_SYS_PLATFORMS = {"macos": "darwin", "windows": "win32"}
 
 
 def write_decisions(editor: Editor, decisions: Mapping[str, Decision]) -> list[Finding]:
@@ -47,7 +46,7 @@ def _own_platform(editor: Editor, decision: Decision) -> str | None:
             name = canonicalize_name(wanted.name)
             is_elsewhere = wanted.marker and not applies(str(wanted.marker), lock.target)
             if is_elsewhere and name in pinned and not matches(str(wanted.specifier), lock.pins[name]):
-                return f"sys_platform == '{_SYS_PLATFORMS.get(lock.target.platform.system, 'linux')}'"
+                return f"sys_platform == '{lock.target.markers()['sys_platform']}'"
     return None
 
 
