@@ -211,3 +211,10 @@ def test_an_outline_keeps_every_statement_on_its_line(name):
     for cut, full in zip(outline.parse(), whole, strict=True):
         if isinstance(cut, ast.FunctionDef) and (body := outline.function_body(cut)):
             assert list(map(ast.dump, body)) == list(map(ast.dump, full.body))
+
+
+@pytest.mark.parametrize(("extension", "missing"), [("app/core.abi3.so", []), ("app/other.abi3.so", ["cython"])])
+def test_the_source_of_an_extension_needs_no_cython(extension, missing):
+    source = "import cython\nfrom cython.cimports import codec\n@cython.cclass\nclass Frame: ...\n"
+    files = {"app/__init__.py": "from . import core", "app/core.py": source, extension: b""}
+    assert errors(package("app", files)) == missing

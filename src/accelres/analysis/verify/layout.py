@@ -53,6 +53,12 @@ def module_files(paths: Iterable[str], roots: Collection[str] = ()) -> dict[str,
     return modules
 
 
+def compiled_form(source: str, paths: Iterable[str]) -> str | None:
+    """The extension that Python loads in place of this source file."""
+    stem = source.removesuffix("py")
+    return next((path for path in paths if path.startswith(stem) and path.endswith((".so", ".pyd"))), None)
+
+
 def entry_modules(modules: dict[str, str], project: str) -> list[str]:
     """What `import` means for this project: the module named after it, or else each public outermost one."""
     outermost = [

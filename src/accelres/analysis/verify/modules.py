@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 
-from accelres.analysis.verify import stdlib
+from accelres.analysis.verify import layout, stdlib
 from accelres.analysis.verify.distribution import Distribution
 from accelres.analysis.verify.native import NativeCheck
 from accelres.analysis.verify.report import Break, Kind
@@ -116,6 +116,9 @@ class ModuleSystem(ABC):
                 return None
             found = [(self.site.distributions[name], "")]
         owner, path = found[0]
+        if path.endswith(".py") and owner.outline(path).imports_cython:
+            # Such a source follows Cython's rules, not Python's, so it says little about the extension made of it.
+            path = layout.compiled_form(path, owner.paths) or path
         module = self.modules[name] = Module(name, owner, path)
         module.names |= {"__name__": name, "__package__": module.package, "__file__": ROOT + path if path else None}
         # Rivals for one file (opencv's variants) overwrite each other in an order that no lock records.

@@ -32,6 +32,7 @@ _PATCHES = (
     re.compile(r"""setattr\(\s*(?!self\b)[\w.]+,\s*["'](\w+)"""),
     re.compile(r"""modules\[["'][\w.]*?(\w+)["']\] *=[^=]"""),
 )
+_CYTHON_IMPORT = re.compile(r"(?m)^(?:import|from) cython\b")
 _WRITES_GLOBALS = re.compile(r"globals\(\)(?!\.get|\.keys|\.items|\[[^\n=]*\n|:)|exec\(|modules\[__name__\]")
 
 
@@ -52,6 +53,10 @@ class Outline:
     @property
     def source(self) -> str:
         return zlib.decompress(self._compressed).decode()
+
+    @property
+    def imports_cython(self) -> bool:
+        return "cython" in self._text and _CYTHON_IMPORT.search(self._text) is not None
 
     @lazy
     def patched_names(self) -> set[str]:
