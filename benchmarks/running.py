@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.support.uv import uv_binary
+from accelres.support.files import uv_binary
 
 STACKS = Path(__file__).parent.parent / "fixtures" / "stacks"
 ACCELRES = str(Path(sys.executable).with_name("accelres"))

@@ -17,9 +17,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from accelres.analysis.scan import scan
 from accelres.knowledge.api_history import PACKAGES, ApiHistory, api_history
 from accelres.model.demand import TorchBound
+from accelres.scan.command import scan
 
 Question = tuple[str, str | None]
 PROBE = Path(__file__).parent / "api_mining" / "probe.py"

@@ -14,19 +14,18 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
 
-from accelres.analysis.verify.distribution import Distribution
-from accelres.analysis.verify.libraries import SHARED_LIBRARY, library_of
-from accelres.analysis.verify.torch_exports import TorchExports
 from accelres.index.client import IndexConfig, PackageIndex
-from accelres.knowledge.build_data import load, numbers
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companion_table import companions
-from accelres.knowledge.matching import matches
+from accelres.knowledge.tables import load, numbers
 from accelres.model.errors import AccelresError
-from accelres.model.platform import Platform
 from accelres.model.progress import SILENT
-from accelres.model.target import Target
-from accelres.workflows.locked_files import LockedFiles
+from accelres.model.target import Platform, Target
+from accelres.support.versions import matches
+from accelres.verify.distribution import Distribution
+from accelres.verify.libraries import SHARED_LIBRARY, library_of
+from accelres.verify.locked_files import LockedFiles
+from accelres.verify.torch_exports import TorchExports
 
 PYTHON = "3.11"
 """The one for which every torch from 1.13 on has a Linux wheel."""

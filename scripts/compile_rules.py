@@ -4,7 +4,7 @@ import sys
 
 from accelres.knowledge.rule_sources import bundle_path, render_bundle, source_entries
 from accelres.model.errors import AccelresError
-from accelres.support.atomic import write_atomically
+from accelres.support.files import write_atomically
 
 if __name__ == "__main__":
     try:

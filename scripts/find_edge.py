@@ -21,9 +21,8 @@ from packaging.version import Version
 from accelres.index.client import PackageIndex
 from accelres.index.config import IndexConfig
 from accelres.model.errors import AccelresError
-from accelres.model.platform import Platform
 from accelres.model.release import DistFile
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 SAMPLES = 8
 

@@ -17,11 +17,9 @@ from packaging.version import Version
 
 from accelres.index.client import IndexConfig, PackageIndex
 from accelres.model.errors import AccelresError
-from accelres.model.platform import Platform
 from accelres.model.release import DistFile
-from accelres.model.target import Target
-from accelres.support.atomic import write_atomically
-from accelres.support.locations import data_dir
+from accelres.model.target import Platform, Target
+from accelres.support.files import data_dir, write_atomically
 
 OLDEST = {"torch": Version("1.13"), "torchvision": Version("0.14")}
 

@@ -16,10 +16,10 @@ from typing import Any
 from build_mining.common import by_platform, first_upload, parser_for, refresh, releases, remembered
 from packaging.version import Version
 
+from accelres.accelerators.torch.wheel_facts import curated_range, declared, is_binary, read_companion, read_metadata
 from accelres.index.client import IndexFile, PackageIndex
-from accelres.index.wheel_facts import curated_range, declared, is_binary, read_companion, read_metadata
-from accelres.knowledge.build_data import builds_dir, load, numbers, render
-from accelres.model.platform import Platform
+from accelres.knowledge.tables import builds_dir, load, numbers, render
+from accelres.model.target import Platform
 
 Record = dict[str, Any]
 

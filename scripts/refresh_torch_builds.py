@@ -15,11 +15,11 @@ from build_mining.common import by_platform, first_upload, parser_for, refresh, 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from accelres.accelerators.torch.wheel_facts import glibc_of, read_metadata, read_torch_build
 from accelres.index.client import IndexFile, PackageIndex
-from accelres.index.wheel_facts import glibc_of, read_metadata, read_torch_build
-from accelres.knowledge.build_data import builds_dir, dotted, load, numbers, render
 from accelres.knowledge.catalogue import catalogue
-from accelres.model.platform import Platform
+from accelres.knowledge.tables import builds_dir, dotted, load, numbers, render
+from accelres.model.target import Platform
 
 Record = dict[str, Any]
 

@@ -15,8 +15,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from accelres.lockfile.files import read_lock
-from accelres.support.uv import uv_binary
+from accelres.lock.formats.files import read_lock
+from accelres.support.files import uv_binary
 
 LIBRARIES = [
     *("torchvision", "torchaudio", "transformers", "diffusers", "peft", "trl", "accelerate", "datasets", "lightning"),

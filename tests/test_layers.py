@@ -2,25 +2,29 @@ import ast
 from pathlib import Path
 
 SOURCE = Path(__file__).parent.parent / "src" / "accelres"
-LAYERS = "model support knowledge host inputs index resolve lockfile analysis install audit workflows cli".split()  # noqa: SIM905
+LAYERS = [
+    *("model", "support", "knowledge", "host", "inputs", "index", "resolve", "accelerators", "scan", "verify"),
+    *("lock", "install", "check", "doctor", "export", "cli"),
+]
 
 
 def imports(file):
     for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 
 
 def test_each_layer_imports_only_from_those_before_it():
-    assert {folder.name for folder in SOURCE.glob("[a-z]*/") if folder.is_dir()} == set(LAYERS)
+    assert {folder.parent.name for folder in SOURCE.glob("*/__init__.py")} == set(LAYERS)
     upward = [
         (str(file.relative_to(SOURCE)), module)
         for position, layer in enumerate(LAYERS)
         for file in (SOURCE / layer).rglob("*.py")
         for module in imports(file)
-        if module.startswith("accelres.") and module.split(".")[1] not in LAYERS[: position + 1]
+        if module.startswith("accelres.") and module.split(".")[1] in LAYERS[position + 1 :]
     ]
     assert upward == []
 

@@ -11,7 +11,7 @@ from api_mining import binary, summary
 from api_mining.linking import Release, Source
 
 if TYPE_CHECKING:
-    from accelres.index.archive import Archive
+    from accelres.index.archives.archive import Archive
     from accelres.index.cache import Cache
 
 # Listed as modules, but not read: torch's own tests, generated patterns and copies of other projects.

@@ -12,12 +12,11 @@ from typing import Any
 
 from packaging.version import Version
 
-from accelres.index import binaries, wheel_facts
+from accelres.accelerators.torch import binaries, wheel_facts
 from accelres.index.client import IndexConfig, IndexFile, PackageIndex
 from accelres.model.errors import AccelresError
-from accelres.model.platform import Platform
-from accelres.model.target import Target
-from accelres.support.atomic import write_atomically
+from accelres.model.target import Platform, Target
+from accelres.support.files import write_atomically
 
 PLATFORMS = {
     r"linux.*x86_64": Platform("linux", "x86_64"),

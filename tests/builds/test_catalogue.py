@@ -2,11 +2,10 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from accelres.knowledge.build_data import load
 from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.tables import load
 from accelres.model.build import family_of, is_backend
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 LINUX, ARM = Platform.parse("linux"), Platform.parse("aarch64-unknown-linux-gnu")
 WINDOWS, MAC = Platform.parse("windows"), Platform.parse("macos")

@@ -1,13 +1,12 @@
 import pytest
 
-from accelres.index.wheel_facts import curated_range
+from accelres.accelerators.torch.wheel_facts import curated_range
 from accelres.inputs.requirements import parse_requirements
-from accelres.knowledge.build_data import load
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companions import companion_findings, companions, mismatch, own_build_line
-from accelres.knowledge.matching import matches
-from accelres.model.platform import Platform
-from accelres.model.target import Gpu, Target
+from accelres.knowledge.tables import load
+from accelres.model.target import Gpu, Platform, Target
+from accelres.support.versions import matches
 
 LINUX, MAC = Platform.parse("x86_64-manylinux_2_35"), Platform.parse("macos")
 A100 = Target("3.12", LINUX, (Gpu("nvidia", "sm_80"),), "570.86.15")

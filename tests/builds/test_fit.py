@@ -3,8 +3,7 @@ import pytest
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.fit import backends_for, driver_supports, first_fitting, fit, fitting_builds, minimum_driver
 from accelres.model.build import Build
-from accelres.model.platform import Platform
-from accelres.model.target import Gpu, Target
+from accelres.model.target import Gpu, Platform, Target
 
 LINUX, ARM = Platform.parse("x86_64-manylinux_2_31"), Platform.parse("aarch64-manylinux_2_35")
 WINDOWS, MAC = Platform.parse("windows"), Platform.parse("macos")

@@ -6,8 +6,7 @@ from kit.index import Wheel, serve
 from kit.torch_index import folders, torch_wheel
 
 from accelres.knowledge.companions import own_build_line
-from accelres.model.platform import Platform
-from accelres.model.target import Gpu, Target
+from accelres.model.target import Gpu, Platform, Target
 
 PLATFORM = "x86_64-manylinux_2_35"
 OPTIONS = f"--python-version 3.12 --python-platform {PLATFORM}"

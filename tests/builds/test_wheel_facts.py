@@ -6,13 +6,12 @@ import pytest
 from kit.index import Wheel, serve
 from kit.torch_index import folders, torch_wheel
 
+from accelres.accelerators.torch.wheel_facts import read_companion, read_torch_build
 from accelres.index.client import IndexConfig, PackageIndex
-from accelres.index.wheel_facts import read_companion, read_torch_build
 from accelres.knowledge.companions import Companion
 from accelres.model.errors import BadMetadataError
-from accelres.model.platform import Platform
 from accelres.model.release import DistFile
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 TARGET = Target("3.12", Platform.parse("linux"))
 TAG = "cp312-cp312-manylinux_2_28_x86_64"

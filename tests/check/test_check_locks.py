@@ -8,12 +8,11 @@ import yaml
 
 from accelres.inputs.digest import inputs_digest
 from accelres.inputs.sources import read_inputs
-from accelres.lockfile.files import write_lock
+from accelres.lock.formats.files import write_lock
 from accelres.model.build import Build
 from accelres.model.lock import Lock, LockedPackage
-from accelres.model.platform import Platform
 from accelres.model.release import DistFile
-from accelres.model.target import Gpu, Target
+from accelres.model.target import Gpu, Platform, Target
 
 ROOT = Path(__file__).parents[2]
 

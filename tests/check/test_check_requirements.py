@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from accelres.knowledge.base import Knowledge
-from accelres.knowledge.engine import Stack, evaluate
-from accelres.knowledge.matching import matches
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.findings import Stack, evaluate
+from accelres.support.versions import matches
 
 INDEX = "https://download.pytorch.org/whl"
 FSDP2 = "from torch.distributed.fsdp import fully_shard\n"

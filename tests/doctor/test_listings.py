@@ -1,7 +1,7 @@
 import pytest
 
-from accelres.audit.doctor.listing import read_listing
-from accelres.audit.doctor.paste import Paste
+from accelres.doctor.listing import read_listing
+from accelres.doctor.paste import Paste
 
 BOTH = {"numpy": "2.0.1", "torch": "2.2.1+cu121"}
 

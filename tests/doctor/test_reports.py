@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from accelres.doctor.command import diagnose_report
 from accelres.model.settings import Settings
-from accelres.workflows.doctoring import diagnose_report
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 REPORTS = FIXTURES / "reports"

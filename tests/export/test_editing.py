@@ -2,10 +2,10 @@
 
 import pytest
 
+from accelres.export.editing import Editor
 from accelres.model.errors import InputError
 from accelres.support.exported import blank_exported
 from accelres.support.text import parse_toml
-from accelres.workflows.uv_export.editing import Editor
 
 PROJECT = '[project]\nname = "app"  # the name\n'
 INDEX = {"name": "pytorch-cpu", "url": "https://example.org/whl/cpu", "explicit": True}

@@ -5,7 +5,7 @@ import pytest
 from accelres.host.values import named_gpus
 from accelres.knowledge.gpus import gpu_named, product
 from accelres.model.errors import InputError
-from accelres.support.locations import data_dir
+from accelres.support.files import data_dir
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
+from accelres.inputs.settings import load_settings
 from accelres.model.errors import InputError
-from accelres.workflows.settings import load_settings
 
 
 @pytest.fixture

@@ -6,9 +6,8 @@ from accelres.host import detection
 from accelres.host.profile import render_profile
 from accelres.host.targeting import choose_target
 from accelres.model.errors import InputError
-from accelres.model.platform import Platform
 from accelres.model.settings import Settings
-from accelres.model.target import Gpu, Target
+from accelres.model.target import Gpu, Platform, Target
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 SAVED = FIXTURES / "formats" / "profile-v1.toml"

@@ -6,8 +6,7 @@ import pytest
 from kit.index import serve
 
 from accelres.index.client import IndexConfig, PackageIndex
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 
 @pytest.fixture
@@ -19,7 +18,7 @@ def isolated(monkeypatch, tmp_path):
     for name in ("HOME", "USERPROFILE", "APPDATA", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    monkeypatch.setattr("accelres.index.transport._FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("accelres.index.http.transport._FIRST_PAUSE_SECONDS", 0)
 
 
 @pytest.fixture

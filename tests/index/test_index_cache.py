@@ -18,7 +18,7 @@ APP = Wheel("app", "1", ["lib"], uploaded="2020-01-01")
 RUN = """
 import sys, threading
 from accelres.index.client import IndexConfig, PackageIndex
-from accelres.model.platform import Platform
+from accelres.model.target import Platform
 from accelres.model.release import Dependency
 from accelres.model.target import Target
 

@@ -9,7 +9,7 @@ from kit.index import Answer, Sdist, Wheel, corrupt, login_page, reset, stall, s
 from kit.project import closed_port
 
 from accelres.index import limits
-from accelres.index.parsing import parse_page
+from accelres.index.pages.parsing import parse_page
 from accelres.model.errors import InputError, NetworkError, UnreachableError
 
 APP = Wheel("app", "2", ["lib"])

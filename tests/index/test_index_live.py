@@ -1,8 +1,7 @@
 import pytest
 
 from accelres.index.client import IndexConfig, PackageIndex
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 pytestmark = pytest.mark.live
 

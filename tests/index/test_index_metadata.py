@@ -7,8 +7,8 @@ import pytest
 from kit.index import Sdist, Wheel, corrupt, status
 
 from accelres.index import limits
-from accelres.index.archive import open_local
-from accelres.index.core_metadata import parse_core_metadata
+from accelres.index.archives.archive import open_local
+from accelres.index.metadata.core import parse_core_metadata
 from accelres.model.demand import DeclaredMetadata
 from accelres.model.errors import BadMetadataError, NeedsBuildError, NetworkError
 

@@ -11,8 +11,7 @@ from packaging.specifiers import SpecifierSet
 from accelres.inputs.digest import inputs_digest
 from accelres.inputs.evaluate import applies, evaluate_metadata
 from accelres.model.errors import InputError
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 TARGET = Target("3.12", Platform.parse("linux"))
 SEEDED = settings(

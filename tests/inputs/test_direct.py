@@ -10,9 +10,8 @@ from accelres.inputs.requirements import parse_requirement
 from accelres.model.demand import DeclaredMetadata
 from accelres.model.errors import AccelresError, BadMetadataError, InputError, NeedsBuildError, NetworkError
 from accelres.model.finding import Place
-from accelres.model.platform import Platform
 from accelres.model.release import Direct
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 TARGET = Target("3.12", Platform.parse("linux"))
 STATIC = """

@@ -7,9 +7,8 @@ from packaging.specifiers import SpecifierSet
 from accelres.inputs.evaluate import applies, evaluate_metadata, expand_variables
 from accelres.inputs.syntax import clean_specifier
 from accelres.model.errors import InputError
-from accelres.model.platform import Platform
 from accelres.model.release import Direct
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 LINUX = Target("3.12", Platform.parse("linux"))
 WINDOWS = Target("3.9", Platform.parse("windows"))

@@ -4,9 +4,8 @@ from accelres.inputs.evaluate import applies
 from accelres.inputs.sources import declared_choices, is_unread_project, read_inputs
 from accelres.inputs.toml_nodes import Node
 from accelres.model.demand import DeclaredMetadata
-from accelres.model.platform import Platform
 from accelres.model.release import Direct
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 PYTORCH = "https://download.pytorch.org/whl"
 HOST = "https://example.org"

@@ -1,8 +1,7 @@
 import pytest
 
 from accelres.inputs.evaluate import applies
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 PYTORCH = "https://download.pytorch.org/whl"
 HOST = "https://example.org"

@@ -4,9 +4,8 @@ import pytest
 from kit.environments import buildable
 
 from accelres.install.toolchain import arch_variables
-from accelres.knowledge.base import Knowledge
-from accelres.model.platform import Platform
-from accelres.model.target import Gpu, Target
+from accelres.knowledge.database import Knowledge
+from accelres.model.target import Gpu, Platform, Target
 
 FLEET = "--gpu a100 --gpu h100 --driver 535.104.05"
 

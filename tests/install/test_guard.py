@@ -14,7 +14,7 @@ from accelres.install.guard import pip_config
 from accelres.install.guard.edits import Edit, reverted, rewritten
 from accelres.install.guard.record import Guard, Held
 from accelres.install.guard.switching import arm, disarm
-from accelres.support.uv import uv_binary
+from accelres.support.files import uv_binary
 
 OURS = "file:///env/.accelres/pip-constraints.txt"
 SHOW = "env | grep -E 'CONSTRAINT|ACCELRES_OLD' | sort"

@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from accelres.support.uv import uv_binary
+from accelres.support.files import uv_binary
 from kit.index import Sdist, Server, Wheel
 from kit.project import Project
 from kit.torch_index import torch_wheel

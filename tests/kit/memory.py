@@ -9,13 +9,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from accelres.inputs.evaluate import evaluate_metadata
-from accelres.knowledge.base import Knowledge
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.rules import Bound
 from accelres.model.demand import Demand
 from accelres.model.finding import Place
-from accelres.model.platform import Platform
 from accelres.model.release import HAS_WHEEL, NO_RELEASES, PRERELEASE, DistFile, Listing
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import Resolver
 

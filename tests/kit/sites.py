@@ -3,11 +3,10 @@
 import struct
 from textwrap import dedent
 
-from accelres.analysis.verify.distribution import Distribution
-from accelres.analysis.verify.packages import verify_packages
-from accelres.analysis.verify.site import Site
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
+from accelres.verify.distribution import Distribution
+from accelres.verify.packages import verify_packages
+from accelres.verify.site import Site
 
 
 class MemoryFiles:

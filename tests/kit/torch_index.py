@@ -11,8 +11,7 @@ from packaging.requirements import Requirement
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companions import companions
 from accelres.model.build import family_of, runtime_of
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 from kit.index import Wheel
 
 PLATFORM_TAGS = {

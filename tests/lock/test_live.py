@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from accelres.support.uv import uv_binary
+from accelres.support.files import uv_binary
 
 pytestmark = pytest.mark.live
 STACKS = Path(__file__).parents[2] / "fixtures" / "stacks"

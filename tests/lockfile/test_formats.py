@@ -6,7 +6,7 @@ import pytest
 from packaging.pylock import Pylock
 from packaging.tags import Tag
 
-from accelres.lockfile.files import (
+from accelres.lock.formats.files import (
     find_locks,
     is_lock,
     lock_path,
@@ -21,9 +21,8 @@ from accelres.lockfile.files import (
 from accelres.model.build import Build
 from accelres.model.errors import InputError
 from accelres.model.lock import LearnedRule, Lock, LockedPackage
-from accelres.model.platform import Platform
 from accelres.model.release import Direct, DistFile
-from accelres.model.target import Gpu, Target
+from accelres.model.target import Gpu, Platform, Target
 from accelres.support.text import parse_toml
 
 FORMATS = Path(__file__).parents[2] / "fixtures" / "formats"
@@ -234,7 +233,7 @@ def test_only_our_locks_are_found():
 
 
 def test_reading_a_requirements_lock_loads_no_parser():
-    script = "import sys; from accelres.lockfile.files import read_lock; read_lock(sys.argv[1]); print(*sys.modules)"
+    script = "import sys, accelres.lock.formats.files as f; f.read_lock(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, SAMPLES["requirements.lock"]], text=True).split()
-    assert "accelres.lockfile.files" in loaded
+    assert "accelres.lock.formats.files" in loaded
     assert not {"packaging", "tomllib", "tomlkit"} & set(loaded)

@@ -8,13 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from accelres.lockfile.files import parse_lock, render_lock, was_edited
+from accelres.lock.formats.files import parse_lock, render_lock, was_edited
 from accelres.model.build import Build
 from accelres.model.errors import BadMetadataError, InputError
 from accelres.model.lock import LearnedRule, Lock, LockedPackage
-from accelres.model.platform import Platform
 from accelres.model.release import Direct, DistFile
-from accelres.model.target import Gpu, Target
+from accelres.model.target import Gpu, Platform, Target
 
 FORMATS = Path(__file__).parents[2] / "fixtures" / "formats"
 TARGET = Target("3.12", Platform.parse("linux"))

@@ -1,11 +1,11 @@
 import pytest
 from kit.memory import MemoryIndex, demands, pins, solve
 
-from accelres.knowledge.base import Knowledge
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.rules import Bound
+from accelres.lock.advice import hints
 from accelres.model.errors import GaveUpError
 from accelres.model.release import HAS_WHEEL, NEAR_WHEEL, YANKED
-from accelres.resolve.relax import hints
 from accelres.resolve.resolver import NoSolutionError
 
 LIB = {"lib": {"1": [], "2": [], "3a1": []}}

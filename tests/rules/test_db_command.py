@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from accelres.knowledge import rule_sources
-from accelres.knowledge.base import Knowledge
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.rule_validation import validate
 
 SAMPLE = (Path(__file__).parents[2] / "fixtures" / "formats" / "rules-v1.toml").read_text()

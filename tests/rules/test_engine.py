@@ -2,16 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from accelres.knowledge.base import Knowledge
-from accelres.knowledge.engine import Stack, evaluate
-from accelres.knowledge.matching import matches
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.findings import Stack, evaluate
 from accelres.knowledge.rule_cases import read_case
 from accelres.knowledge.signatures import explain_text
 from accelres.model.build import Build
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.model.platform import Platform
-from accelres.model.target import Gpu, Target
+from accelres.model.target import Gpu, Platform, Target
+from accelres.support.versions import matches
 
 SAMPLE = Path(__file__).parents[2] / "fixtures" / "formats" / "rules-v1.toml"
 KNOWLEDGE = Knowledge.load()

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from accelres.knowledge.base import Knowledge
+from accelres.knowledge.database import Knowledge
 from accelres.model.errors import InputError
 
 RULE = '[[bound]]\nid = "ours"\nreason = "why"\nwhen = { App_One = "< 2" }\npackage = "lib"\nneeds = "<3"\n'
@@ -96,6 +96,6 @@ def test_a_broken_entry_point_is_named(plugin, source):
 
 
 def test_the_bundled_rules_load_without_slow_modules():
-    code = "import sys, accelres.knowledge.base as base; base.Knowledge.load().bounds; print(*sys.modules)"
+    code = "import sys, accelres.knowledge.database as base; base.Knowledge.load().bounds; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"tomllib", "tomli", "importlib.metadata", "accelres.knowledge.rule_format"} & set(loaded)

@@ -2,7 +2,7 @@ import pytest
 
 from accelres.knowledge.api_history import PACKAGES, api_history
 from accelres.knowledge.api_table import read_releases, write_releases
-from accelres.support.locations import data_dir
+from accelres.support.files import data_dir
 
 FSDP = "torch.distributed.fsdp.FullyShardedDataParallel"
 

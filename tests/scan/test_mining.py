@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from kit.index import Wheel
 
-from accelres.index.archive import open_local
+from accelres.index.archives.archive import open_local
 from accelres.index.cache import Cache
 from accelres.knowledge.api_history import ApiHistory
 from accelres.knowledge.api_table import ApiTable

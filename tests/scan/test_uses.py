@@ -4,7 +4,7 @@ from textwrap import dedent
 
 import pytest
 
-from accelres.analysis import scan as scanning
+from accelres.scan import command as scanning
 
 NORM = ("torch.nn.RMSNorm", ">=2.4.0")
 MESH = ("torch.distributed.fsdp.FullyShardedDataParallel(device_mesh=)", ">=2.2.0")

@@ -4,9 +4,9 @@ import threading
 import pytest
 from kit.sites import errors, package, shared_library, site_of
 
-from accelres.analysis.verify import elf
-from accelres.analysis.verify.packages import verify_packages
-from accelres.analysis.verify.wording import readable
+from accelres.verify import elf
+from accelres.verify.packages import verify_packages
+from accelres.verify.wording import readable
 
 KEPT, GONE, GPU = "_ZN2at4_ops3add4callEv", "_ZN2at4_ops3old4callEv", "_ZN2at4cuda6handleEv"
 LINKED = ["libc10.so", "libtorch_cpu.so", "libc.so.6"]

@@ -1,11 +1,11 @@
 import pytest
 from kit.sites import MemoryFiles, errors, package, site_of
 
-from accelres.analysis.verify import distribution as distributions
-from accelres.analysis.verify.distribution import Distribution
-from accelres.analysis.verify.outline import Outline
-from accelres.analysis.verify.packages import verify_packages
 from accelres.index.cache import Cache
+from accelres.verify import distribution as distributions
+from accelres.verify.distribution import Distribution
+from accelres.verify.outline import Outline
+from accelres.verify.packages import verify_packages
 
 LAZY = """
 import sys

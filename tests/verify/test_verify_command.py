@@ -7,9 +7,9 @@ import pytest
 from kit.index import Sdist, Wheel, serve
 from uv import find_uv_bin
 
-from accelres.analysis.verify.edges import first_passing
-from accelres.knowledge.base import Knowledge
-from accelres.lockfile.files import read_lock
+from accelres.knowledge.database import Knowledge
+from accelres.lock.formats.files import read_lock
+from accelres.verify.edges import first_passing
 
 TARGET = "--python-version 3.12 --python-platform linux"
 USES = "\nfrom base import helper"

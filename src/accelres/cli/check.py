@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 
-from accelres.audit.check.problem import Edit
+from accelres.check.command import Report, check
+from accelres.check.problem import Edit
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding
-from accelres.workflows.checking import Report, check
 
 _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _IN_MESSAGE = "%\r\n"

@@ -8,12 +8,12 @@ from itertools import groupby
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.host.profile import render_profile, save_profile
-from accelres.host.targeting import ChosenTarget
+from accelres.host.targeting import ChosenTarget, choose_target
+from accelres.inputs.settings import single_profile_settings
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.fit import FAMILY_NAMES, fit, fitting_builds, minimum_driver, wanted_family
 from accelres.model.build import Build
 from accelres.model.target import Target
-from accelres.workflows.detecting import describe_target
 
 _RELEASES_SHOWN = 5
 
@@ -26,7 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    chosen = describe_target(flags(arguments))
+    settings, profile = single_profile_settings(flags(arguments))
+    chosen = choose_target(settings, profile=profile)
     target = chosen.target
     if arguments.save == "-":
         output.result(render_profile(target).rstrip())

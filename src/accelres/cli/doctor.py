@@ -7,9 +7,9 @@ from typing import Any
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
+from accelres.doctor.command import Checks, Diagnosis, diagnose_environment, diagnose_report
+from accelres.inputs.settings import single_profile_settings
 from accelres.model.errors import InputError
-from accelres.workflows.detecting import single_profile_settings
-from accelres.workflows.doctoring import Checks, Diagnosis, diagnose_environment, diagnose_report
 
 _HARDWARE = ("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "python_version", "python_platform")
 

@@ -6,8 +6,8 @@ import argparse
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.workflows.exporting import Exported, export_uv
-from accelres.workflows.settings import PYPROJECT
+from accelres.export.command import Exported, export_uv
+from accelres.inputs.settings import PYPROJECT
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
+from accelres.inputs.settings import load_settings
 from accelres.install.environment import Environment
+from accelres.install.guard.command import active_environment, guard_on
 from accelres.install.guard.record import Guard, pip_config_name
 from accelres.install.guard.status import inspect
 from accelres.install.guard.switching import disarm
 from accelres.model.errors import InputError
-from accelres.workflows.guarding import active_environment, guard_on
-from accelres.workflows.settings import load_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

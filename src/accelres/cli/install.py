@@ -6,9 +6,9 @@ import argparse
 
 from accelres.cli import installed, output
 from accelres.cli.options import add_format, add_options, flags
+from accelres.install.apply import Manner
+from accelres.install.command import HARDWARE, install_lock
 from accelres.support.names import normalise
-from accelres.workflows.applying import Manner
-from accelres.workflows.installing import HARDWARE, install_lock
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from accelres.cli import output
+from accelres.install.apply import Applied
 from accelres.install.plan import Change
-from accelres.workflows.applying import Applied
 
 
 def show(applied: Applied, *, dry_run: bool, quiet: bool = False) -> None:

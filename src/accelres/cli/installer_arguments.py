@@ -13,17 +13,16 @@ from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.inputs.collecting import Collector, IndexKind
 from accelres.inputs.requirements import parse_requirement
+from accelres.inputs.settings import load_settings
 from accelres.inputs.sources import declared_choices, read_inputs
-from accelres.install.consent import COMMAND_LINE
+from accelres.install.apply import Manner
 from accelres.install.installers import Tool
+from accelres.install.wrapper.consent import COMMAND_LINE
+from accelres.install.wrapper.solve import Request
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
-from accelres.support.names import normalise
-from accelres.workflows.applying import Manner
-from accelres.workflows.context import names
-from accelres.workflows.holding import Request
-from accelres.workflows.settings import load_settings
+from accelres.support.names import names, normalise
 
 _OWN = (
     *("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "profile"),

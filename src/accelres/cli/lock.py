@@ -1,13 +1,15 @@
-"""`accelres lock`."""
+"""`accelres lock`, and what it says about a lock as text and as JSON."""
 
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
 
 from accelres.cli import output
-from accelres.cli.lock_summary import describe, print_summary
 from accelres.cli.options import add_format, add_options, flags
-from accelres.workflows.locking import lock
+from accelres.lock.command import Locked, lock
+from accelres.model.lock import Lock
+from accelres.model.target import ASSUMED_VERSION
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,3 +37,99 @@ def run(arguments: argparse.Namespace) -> int:
             print_summary(result, written)
     output.findings(findings)
     return int(failed or (arguments.check and any(result.changed for result in results)))
+
+
+_MOST_CHANGES = 12
+
+
+def print_summary(result: Locked, written: bool) -> None:
+    lock = result.lock
+    count = f"{len(lock.packages)} package{'s' * (len(lock.packages) != 1)}"
+    if not result.changed:
+        output.result(f"{result.path} is up to date ({count}{f', torch {lock.build}' if lock.build else ''})")
+        if not result.holds:
+            return
+    else:
+        output.result(f"Locked {count} in {result.path}" if written else f"{result.path} would change ({count})")
+    output.result_rows(_rows(result))
+
+
+def describe(result: Locked, written: bool) -> dict[str, object]:
+    lock, build = result.lock, result.lock.build
+    return {
+        "path": result.path.as_posix(),
+        "profile": result.profile,
+        "changed": result.changed,
+        "written": written and result.changed,
+        "target": lock.target.to_dict(),
+        "torch": build and {"version": build.version, "backend": build.backend, "origin": build.origin},
+        "torch_source": result.source,
+        "held_by": dict(result.holds),
+        "rules": list(lock.rules),
+        "hashed": lock.hashed,
+        "needs_no_deps": lock.no_deps,
+        "download_size": result.download_size,
+        "packages": lock.pins,
+        "changes": [{"name": name, "from": old, "to": new} for name, old, new in _changes(result)],
+        "findings": [finding.to_json() for finding in result.findings],
+    }
+
+
+def _rows(result: Locked) -> Iterator[tuple[str, str]]:
+    lock, target = result.lock, result.lock.target
+    yield "Target", f"{target.hardware}; Python {target.python}; {target.platform}"
+    if assumed := list(_assumptions(lock)):
+        yield "Assumed", "\n".join(assumed)
+    if lock.build:
+        yield "Torch", f"{lock.build}, {f'from {result.source}' if result.source else 'provided by the environment'}"
+    for name, reasons in result.holds.items():
+        yield f"Held: {name}", "\n".join(reasons)
+    if lock.rules:
+        yield "Rules", ", ".join(lock.rules)
+    if compiled := [package.name for package in lock.packages if package.compiled]:
+        yield (
+            "Compiled",
+            f"{', '.join(compiled)}: built against torch, so install torch first, as `accelres install` does",
+        )
+    if lock.no_deps:
+        yield "Install", "this lock departs from published metadata, so plain pip and uv need --no-deps"
+    if result.download_size:
+        unknown = any(p.files and not p.files[0].size for p in lock.packages) or lock.from_catalogue
+        yield "Download", _size(result.download_size) + (", plus files of unpublished size" if unknown else "")
+    if result.previous and (changes := _changes(result)):
+        lines = [
+            f"{name} {old} -> {new}" if old and new else f"{'+' if new else '-'} {name} {old or new}"
+            for name, old, new in changes
+        ]
+        more = [f"and {len(lines) - _MOST_CHANGES} more"] if len(lines) > _MOST_CHANGES else []
+        yield "Changes", "\n".join(lines[:_MOST_CHANGES] + more)
+
+
+def _assumptions(lock: Lock) -> Iterator[str]:
+    from accelres.knowledge.fit import minimum_driver
+
+    target, build, platform = lock.target, lock.build, lock.target.platform
+    if build and target.vendor == "nvidia" and not (target.driver or target.jetpack):
+        minimum = minimum_driver(build.backend, platform)
+        yield f"a current driver; this build needs {minimum or 'a recent one'} or newer (set it with --driver)"
+    if build and target.vendor == "amd" and not target.rocm:
+        yield "a current amdgpu driver (set the ROCm version with --rocm)"
+    if not platform.version and platform.system != "windows":
+        library = {"linux": "glibc", "musl": "musl", "macos": "macOS"}[platform.system]
+        yield f"{library} {ASSUMED_VERSION[platform.system]} (set it with --python-platform)"
+    if build and build.assumed_from:
+        yield f"that this build has the kernels of {build.assumed_from}"
+
+
+def _changes(result: Locked) -> list[tuple[str, str | None, str | None]]:
+    """torch first, then what moved, then what came or went."""
+    old, new = result.previous.pins if result.previous else {}, result.lock.pins
+    changed = [
+        (name, old.get(name), new.get(name)) for name in old.keys() | new.keys() if old.get(name) != new.get(name)
+    ]
+    return sorted(changed, key=lambda change: (change[0] != "torch", None in change, change[0]))
+
+
+def _size(size: int) -> str:
+    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
+    return f"{size / scale:.1f} {unit}"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from accelres.analysis.scan import scan
-from accelres.analysis.scanning.summary import combine
 from accelres.cli import output
 from accelres.cli.options import add_format
+from accelres.scan.command import scan
+from accelres.scan.summary import combine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

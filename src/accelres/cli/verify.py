@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from accelres.analysis.verify.wording import coverage_rows
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.knowledge.engine import Stack, evaluate
-from accelres.workflows.context import load_knowledge
-from accelres.workflows.pinned_files import default_lock, read_as_lock
-from accelres.workflows.verifying import verify_lock
+from accelres.inputs.settings import load_knowledge
+from accelres.knowledge.findings import Stack, evaluate
+from accelres.lock.pinned import default_lock, read_as_lock
+from accelres.verify.command import verify_lock
+from accelres.verify.wording import coverage_rows
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

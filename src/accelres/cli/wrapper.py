@@ -11,12 +11,12 @@ from accelres.cli import installed, output
 from accelres.cli.installer_arguments import TAKES_VALUE, names_packages, only_inspects, parse, request_of
 from accelres.host.interpreter import Interpreter, find_python
 from accelres.index.configuration import pip_settings
+from accelres.inputs.settings import load_settings
 from accelres.install.ambient import pip_options, pip_setting, uv_options
 from accelres.install.installers import InstallerError, Tool
+from accelres.install.wrapper.command import install_request, interpreter_for
 from accelres.model.errors import HostError, InputError
-from accelres.support.uv import uv_binary
-from accelres.workflows.settings import load_settings
-from accelres.workflows.wrapping import install_request, interpreter_for
+from accelres.support.files import uv_binary
 
 
 def wrap(tool: Tool, words: Sequence[str], subcommand: Sequence[str]) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from accelres.model.errors import HostError, InputError
-from accelres.model.platform import Platform
+from accelres.model.target import Platform
 from accelres.support.text import read_text
 
 _TIME_LIMIT = 30

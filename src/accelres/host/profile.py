@@ -10,8 +10,7 @@ from accelres.host.values import OPTION_VENDORS, VENDOR_NAMES, checked_version, 
 from accelres.knowledge.gpus import gpu_named, is_jetson
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.model.platform import Platform
-from accelres.model.target import Gpu, Target
+from accelres.model.target import Gpu, Platform, Target
 from accelres.support.patterns import deferred
 from accelres.support.text import parse_toml, read_text, reject_merge_markers
 
@@ -55,7 +54,7 @@ def _assignments(fields: dict[str, str]) -> list[str]:
 
 def save_profile(target: Target, file: str) -> None:
     """Only an earlier profile is replaced: `-o` means the lock to other commands, and is easily carried over."""
-    from accelres.support.atomic import write_atomically
+    from accelres.support.files import write_atomically
 
     path = Path(file)
     earlier = read_text(path.absolute()).strip() if path.is_file() else ""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from accelres.knowledge.build_data import numbers
 from accelres.knowledge.gpus import intel_card, product
+from accelres.knowledge.tables import numbers
 from accelres.model.target import Gpu, Vendor
 
 VERSION = r"\d+(?:\.\d+)+"

@@ -13,9 +13,8 @@ from accelres.host.values import OPTION_VENDORS, VENDOR_NAMES, checked_version, 
 from accelres.knowledge.gpus import needs_arm
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding
-from accelres.model.platform import Platform
 from accelres.model.settings import Settings
-from accelres.model.target import Gpu, Target
+from accelres.model.target import Gpu, Platform, Target
 
 _SITE_VARIABLES = (
     *("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "CUDA_VERSION", "CUDA_HOME", "CUDA_PATH"),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from accelres import __version__
 from accelres.model.errors import HostError
-from accelres.support.atomic import write_atomically
+from accelres.support.files import write_atomically
 
 FORMAT = "v1"
 _MARSHAL_VERSION = 4

@@ -7,28 +7,28 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from accelres.index.addresses import is_remote, local_path
+from accelres.index.archives.downloads import Downloads, identity
 from accelres.index.cache import Cache
 from accelres.index.config import Cutoff, IndexConfig
-from accelres.index.downloads import Downloads, identity
-from accelres.index.links import is_safe_filename
-from accelres.index.listings import Answer, IndexFile, Listings, Query
-from accelres.index.network import Network
+from accelres.index.http.addresses import is_remote, local_path
+from accelres.index.http.network import Network
+from accelres.index.metadata.store import MetadataStore
 from accelres.index.once import Once
-from accelres.index.pages import FOUND, Pages
-from accelres.index.stored_metadata import MetadataStore
+from accelres.index.pages.links import is_safe_filename
+from accelres.index.pages.listings import Answer, IndexFile, Listings, Query
+from accelres.index.pages.store import FOUND, Pages
 from accelres.model.errors import AccelresError, NetworkError, UnreachableError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
 from accelres.model.release import HIDDEN, NO_RELEASES, Dependency, DistFile, Listing, Metadata
 from accelres.model.target import Target
-from accelres.support.locations import default_cache_dir
+from accelres.support.files import default_cache_dir
 from accelres.support.names import normalise
 
 if TYPE_CHECKING:
-    from accelres.index.archive import Archive
-    from accelres.index.core_metadata import CoreMetadata
-    from accelres.index.metadata_sources import MetadataSources
+    from accelres.index.archives.archive import Archive
+    from accelres.index.metadata.core import CoreMetadata
+    from accelres.index.metadata.routes import MetadataSources
     from accelres.index.prefetch import Prefetcher
 
 __all__ = ["IndexConfig", "IndexFile", "PackageIndex"]
@@ -122,7 +122,7 @@ class PackageIndex:
             key = identity(file, self._network)
             size = self.cache.get("sizes", key)
             if size is None:
-                from accelres.index.ranges import length_of
+                from accelres.index.archives.ranges import length_of
 
                 size = self._network.request(file.url, length_of, method="HEAD", optional=True)
                 self.cache.put("sizes", key, size)
@@ -131,7 +131,7 @@ class PackageIndex:
         return size if isinstance(size, int) else None
 
     def open_archive(self, file: DistFile) -> Archive:
-        from accelres.index.archive import open_archive
+        from accelres.index.archives.archive import open_archive
 
         return open_archive(file, self._network, self._downloads)
 
@@ -220,7 +220,7 @@ class PackageIndex:
         return self._listings.of_project(Query(url, url, name, backend=backend))
 
     def _fetch_metadata(self, name: str, version: str, file: DistFile) -> CoreMetadata | None:
-        from accelres.index.metadata_sources import MetadataSources
+        from accelres.index.metadata.routes import MetadataSources
 
         if self._postponed and is_remote(file.url):
             self._start_prefetching()

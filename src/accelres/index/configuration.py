@@ -11,10 +11,9 @@ from urllib.parse import quote
 from accelres.index.cache import Cache
 from accelres.model.errors import HostError, InputError
 from accelres.model.finding import Place
-from accelres.support.locations import default_cache_dir
+from accelres.support.files import default_cache_dir, uv_binary
+from accelres.support.names import is_on
 from accelres.support.text import parse_toml, read_text
-from accelres.support.uv import uv_binary
-from accelres.support.variables import is_on
 
 
 class Ambient(NamedTuple):

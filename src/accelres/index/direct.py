@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from accelres.index.cache import Cache
-from accelres.index.core_metadata import CoreMetadata, parse_core_metadata
-from accelres.index.source_trees import sdist_metadata, stated_metadata, substitute_metadata
+from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
+from accelres.index.metadata.source_trees import sdist_metadata, stated_metadata, substitute_metadata
 from accelres.inputs.evaluate import evaluate_metadata, expand_variables
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name, locate, wheel_release
 from accelres.inputs.project import is_project
@@ -104,7 +104,7 @@ class _Reader:
             file = file._replace(filename=f"{filename or 'source'}{'.zip' if '/zip' in file.url else '.tar.gz'}")
 
         def read() -> CoreMetadata:
-            from accelres.index.unpacking import unpack
+            from accelres.index.archives.unpacking import unpack
 
             with _scratch() as folder:
                 root = unpack(self._index.download(file, folder), folder / "source")
@@ -163,7 +163,7 @@ class _Reader:
         if not self._may_build:
             message = f"only building {self.label} shows what {self._name} needs"
             raise NeedsBuildError(message, f"add --build {self._name} to run its build code in isolation")
-        from accelres.index.building import build_metadata
+        from accelres.index.metadata.building import build_metadata
 
         prepare_build()
         built = build_metadata(folder, self._index.config, python=self._target.python, label=self.label)
@@ -182,7 +182,7 @@ class _Reader:
         )
 
     def _check_tags(self, filename: str) -> None:
-        from accelres.index.selection import Selector
+        from accelres.index.pages.selection import Selector
 
         if Selector(self._target).rank(filename) < 0:
             raise InputError(

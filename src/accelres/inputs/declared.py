@@ -10,7 +10,7 @@ from accelres.inputs.syntax import clean_specifier, split_marker
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.support.spelling import suggestion
+from accelres.support.names import suggestion
 from accelres.support.text import read_text
 
 MAX_EXTRA_VISITS = 20_000

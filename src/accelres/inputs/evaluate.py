@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 
 from accelres.inputs.syntax import clean_specifier, split_requirement
 from accelres.model.errors import InputError
-from accelres.model.platform import Platform
 from accelres.model.release import Dependency, Metadata
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 from accelres.support.names import normalise
 from accelres.support.patterns import deferred
 

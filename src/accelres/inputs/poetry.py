@@ -12,8 +12,7 @@ from accelres.inputs.lines import Line
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Demand
-from accelres.support.names import normalise
-from accelres.support.spelling import suggestion
+from accelres.support.names import normalise, suggestion
 
 _CLAUSE = re.compile(r"(\^|~=|~|[<>=!]=?|) ?([\w.*+!-]+)")
 

@@ -28,8 +28,7 @@ from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.release import Direct
-from accelres.support.names import NAME, normalise
-from accelres.support.spelling import suggestion
+from accelres.support.names import NAME, normalise, suggestion
 from accelres.support.text import reject_merge_markers
 
 _OTHER_TOOLS = (

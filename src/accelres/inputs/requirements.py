@@ -15,9 +15,8 @@ from accelres.inputs.syntax import is_name
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError, RemoteIncludeError
 from accelres.model.finding import Place, Severity
-from accelres.support.names import normalise
+from accelres.support.names import normalise, suggestion
 from accelres.support.patterns import deferred
-from accelres.support.spelling import suggestion
 
 MAX_INCLUDE_DEPTH = 32
 

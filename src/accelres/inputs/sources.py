@@ -17,7 +17,8 @@ from accelres.inputs.syntax import split_extras
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.support.spelling import suggestion
+from accelres.model.settings import Settings
+from accelres.support.names import suggestion
 from accelres.support.text import read_text
 
 if TYPE_CHECKING:
@@ -155,3 +156,13 @@ def _report_sources_of_dependencies(collector: Collector) -> None:
         if sources.exists:
             cause = f"`tool.uv.sources` of the required project {direct.location} is not applied"
             collector.report(sources.place, cause, f"name {sources.file} as a source too")
+
+
+def read_sources(settings: Settings) -> Inputs:
+    return read_inputs(
+        settings.sources or default_sources(),
+        constraints=settings.constraint,
+        overrides=settings.override,
+        extras=settings.extra,
+        groups=settings.group,
+    )

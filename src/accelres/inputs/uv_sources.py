@@ -16,8 +16,7 @@ from accelres.inputs.toml_nodes import Node
 from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Demand
 from accelres.model.release import Direct
-from accelres.support.names import normalise
-from accelres.support.spelling import suggestion
+from accelres.support.names import normalise, suggestion
 
 _SOURCE_KEYS = (
     *("index", "git", "rev", "tag", "branch", "url", "path", "workspace"),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from accelres.index.configuration import pip_settings
-from accelres.support.variables import is_on, variable_for
+from accelres.support.names import is_on, variable_for
 
 _PIP_SWITCHES = ("no-index", "no-deps", "pre", "upgrade", "dry-run", "require-hashes")
 _PIP_VALUES = ("only-binary", "no-binary", "upgrade-strategy", "target", "prefix", "root")

@@ -18,12 +18,12 @@ from accelres.install.plan import Plan
 from accelres.install.suitability import python_series
 from accelres.install.toolchain import arch_variables, check_toolchain
 from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.matching import matches
 from accelres.knowledge.rules import Compiled
 from accelres.model.release import DistFile
 from accelres.model.target import Target
+from accelres.support.files import uv_binary
 from accelres.support.names import normalise
-from accelres.support.uv import uv_binary
+from accelres.support.versions import matches
 
 # Before this release setuptools needs `wheel` to build one.
 _SELF_SUFFICIENT_SETUPTOOLS = ">=70.1"

@@ -16,7 +16,7 @@ from accelres.model.build import Build
 from accelres.model.errors import HostError
 from accelres.model.release import Dependency, Installed
 from accelres.model.target import Target
-from accelres.support.uv import uv_binary
+from accelres.support.files import uv_binary
 
 
 class Environment(NamedTuple):

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_version
 
 from accelres.index.client import PackageIndex
 from accelres.index.git import Repository
-from accelres.index.tags import TagRanks
+from accelres.index.pages.tags import TagRanks
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, path_of
 from accelres.model.errors import InputError, NetworkError, RefusalError

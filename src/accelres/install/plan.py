@@ -12,16 +12,15 @@ from packaging.utils import canonicalize_version
 from accelres.inputs.evaluate import expand_variables
 from accelres.install import records
 from accelres.install.environment import Environment
-from accelres.knowledge.base import Knowledge
 from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.matching import matches
-from accelres.model.build import Build, is_backend
-from accelres.model.change import torch_change
+from accelres.knowledge.database import Knowledge
+from accelres.model.build import Build, is_backend, torch_change
 from accelres.model.errors import RefusalError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import Installed
 from accelres.support.untrusted import without_credentials
+from accelres.support.versions import matches
 
 _NEVER_STRAY = ("pip", "setuptools", "wheel", "accelres")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from accelres.model.release import Direct, Installed
-from accelres.support.atomic import write_atomically
+from accelres.support.files import write_atomically
 from accelres.support.names import normalise
 from accelres.support.untrusted import without_credentials
 

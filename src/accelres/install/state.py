@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.model.errors import InputError
-from accelres.support.atomic import write_atomically
+from accelres.support.files import write_atomically
 from accelres.support.text import read_text
 
 FOLDER = ".accelres"

@@ -14,7 +14,7 @@ from accelres.install.fetching import Artifact, Fetcher
 from accelres.install.installers import Installer, InstallerError
 from accelres.install.plan import Plan
 from accelres.install.state import Unfinished, record_bytes
-from accelres.knowledge.base import Knowledge
+from accelres.knowledge.database import Knowledge
 from accelres.model.progress import Progress
 from accelres.model.target import Target
 from accelres.support.names import normalise

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from accelres.knowledge.api_table import ANY_KEYWORD, ApiTable, Member
-from accelres.support.locations import data_dir
+from accelres.support.files import data_dir
 
 PACKAGES = ("torch", "torchvision")
 

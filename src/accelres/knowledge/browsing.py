@@ -7,11 +7,11 @@ from itertools import groupby
 
 from packaging.version import Version
 
-from accelres.knowledge.base import Knowledge
 from accelres.knowledge.companion_table import Companion, companions
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.rule_sources import Entry
 from accelres.knowledge.wording import ranges, statement
-from accelres.model.platform import Platform
+from accelres.model.target import Platform
 
 _PROSE = ("reason", "fix", "evidence")
 _STATED = ("id", "kind", "package", "packages", "when", "needs", "steps", "torch", "extra", "beside", "versions")

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from accelres.knowledge.build_data import load, numbers
 from accelres.knowledge.companion_table import companions
+from accelres.knowledge.tables import load, numbers
 from accelres.model.build import Build, Origin, family_of, runtime_of
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 Record = dict[str, Any]
 

@@ -4,10 +4,10 @@ import re
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
-from accelres.knowledge.build_data import Numbers, builds_dir, dotted, load, numbers
-from accelres.knowledge.matching import matches, parse_version
+from accelres.knowledge.tables import Numbers, builds_dir, dotted, load, numbers
 from accelres.model.build import Family
-from accelres.model.platform import Platform
+from accelres.model.target import Platform
+from accelres.support.versions import matches, parse_version
 
 Match = Literal["any", "major", "minor"]
 Record = dict[str, Any]

@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from accelres.knowledge.build_data import dotted
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companion_table import Companion, Companions, companions
 from accelres.knowledge.drivers import driver_need, driver_supports
 from accelres.knowledge.fit import FAMILY_NAMES, ptx_warning
-from accelres.knowledge.matching import matches
 from accelres.knowledge.publishers import own_build_line
+from accelres.knowledge.tables import dotted
 from accelres.model.build import Build, family_of, is_backend, runtime_of
 from accelres.model.finding import Finding
 from accelres.model.target import Target
+from accelres.support.versions import matches
 
 __all__ = [
     "Companion",

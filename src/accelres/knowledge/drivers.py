@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any, Literal
 
-from accelres.knowledge.build_data import Numbers, dotted, load, numbers
+from accelres.knowledge.tables import Numbers, dotted, load, numbers
 from accelres.model.build import family_of, runtime_of
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 Support = Literal["native", "minor", "no"]
 

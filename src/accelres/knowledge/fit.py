@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from accelres.knowledge.build_data import Numbers, dotted, numbers
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.drivers import (
     cuda_facts,
@@ -14,6 +13,7 @@ from accelres.knowledge.drivers import (
     rocm_facts,
     rocm_range,
 )
+from accelres.knowledge.tables import Numbers, dotted, numbers
 from accelres.model.build import Build, Family, family_of, runtime_of
 from accelres.model.finding import Finding
 from accelres.model.target import Target

@@ -9,7 +9,7 @@ from typing import Any
 
 from accelres.model.errors import InputError
 from accelres.model.target import Gpu, Vendor
-from accelres.support.locations import data_dir
+from accelres.support.files import data_dir
 from accelres.support.patterns import deferred
 
 GFX = r"gfx[1-9]\d?[0-9a-f]{2}"

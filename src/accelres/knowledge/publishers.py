@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from accelres.knowledge.build_data import load, numbers
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companion_table import companions
 from accelres.knowledge.fit import backends_for, fitting_builds_of, preference
-from accelres.knowledge.matching import matches
+from accelres.knowledge.tables import load, numbers
 from accelres.model.build import Build, family_of, runtime_of
 from accelres.model.target import Target
+from accelres.support.versions import matches
 
 Variant = dict[str, Any]
 

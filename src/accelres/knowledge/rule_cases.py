@@ -6,16 +6,15 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
-from accelres.knowledge.base import Knowledge
-from accelres.knowledge.engine import Stack, rule_findings
-from accelres.knowledge.matching import matches, parse_version
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.findings import Stack, rule_findings
 from accelres.knowledge.rule_format import KINDS
 from accelres.knowledge.rule_sources import Entry
 from accelres.knowledge.signatures import explain_text
 from accelres.model.build import Build, is_backend
 from accelres.model.errors import InputError
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
+from accelres.support.versions import matches, parse_version
 
 _OPTIONS = ("--torch-backend", "--feature", "--cuda-toolkit", "--python-platform", "--python-version")
 

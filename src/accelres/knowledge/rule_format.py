@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from accelres.model.build import is_backend
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.support.spelling import nearest
+from accelres.support.names import nearest
 
 FORMAT = 1
 Entry = dict[str, Any]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from accelres.model.errors import HostError, InputError
-from accelres.support.locations import data_dir
+from accelres.support.files import data_dir
 from accelres.support.text import parse_toml, read_text
 
 ENTRY_POINT = "accelres.rules"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from accelres.knowledge.base import Knowledge
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.rule_cases import failed_cases, missing_proof
 from accelres.knowledge.rule_sources import Entry, bundle_path, render_bundle, source_entries
 from accelres.model.finding import Finding, Place, Severity

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from accelres.knowledge.matching import matches
 from accelres.model.build import family_of
 from accelres.model.target import Target
+from accelres.support.versions import matches
 
 Level = Literal["error", "warning"]
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from accelres.knowledge.base import Knowledge
-from accelres.knowledge.engine import Stack, rule_findings
-from accelres.knowledge.matching import matches
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.findings import Stack, rule_findings
 from accelres.knowledge.rules import Signature
 from accelres.knowledge.wording import remedy, statement
 from accelres.model.finding import Finding
+from accelres.support.versions import matches
 
 # As CPython, IPython, rich and pytest print one.
 _FRAME = r"""\.py", line \d|\.py:\d+"""

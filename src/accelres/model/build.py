@@ -4,6 +4,8 @@ import re
 from functools import cache
 from typing import Literal, NamedTuple
 
+from packaging.version import Version
+
 Family = Literal["cpu", "cuda", "rocm", "xpu"]
 Origin = Literal["pypi", "index", "direct", "environment"]
 
@@ -56,3 +58,15 @@ class Build(NamedTuple):
 
     def __str__(self) -> str:
         return self.version if self.version.endswith(f"+{self.backend}") else f"{self.version} ({self.backend})"
+
+
+def torch_change(old: Build, new: Build) -> str | None:
+    """What going from `old` to `new` would do, if that needs `--allow-torch-change`. A rise does not."""
+    before, after = Version(old.release), Version(new.release)
+    if after < before:
+        return f"lower torch from {old} to {new}"
+    if new.family != old.family:
+        return f"move torch to another kind of accelerator, from {old} to {new}"
+    if after == before and new.backend != old.backend:
+        return f"switch torch's backend from {old} to {new}"
+    return None

@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from accelres.knowledge.matching import matches
 from accelres.model.build import Build
 from accelres.model.release import (
     HAS_WHEEL,
@@ -20,6 +19,7 @@ from accelres.model.release import (
 )
 from accelres.resolve.masks import VersionMasks, flag_mask, mask_of, parse_version, positions
 from accelres.resolve.problem import Source
+from accelres.support.versions import matches
 
 
 class Choice(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from accelres.resolve.builds import BuildDomain
+from accelres.accelerators.torch.builds import BuildDomain
 from accelres.resolve.domain import Domain, FixedDomain
 from accelres.resolve.facts import Fact
 from accelres.resolve.masks import VersionMasks, first, parse_version, positions

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.matching import matches
 from accelres.model.build import Build
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError, BadMetadataError, NeedsBuildError
@@ -21,6 +20,7 @@ from accelres.resolve.known import Clause, Encoder, Known, outside
 from accelres.resolve.masks import bit, first
 from accelres.resolve.solver import ABSENT, Solver
 from accelres.resolve.universe import Universe
+from accelres.support.versions import matches
 
 PRESENT = bit(0)
 Terms = list[tuple[str, int]]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from accelres.accelerators.torch.builds import meets_hint, misfit_of
 from accelres.knowledge.companions import Companion, companions, is_foreign, label_backend, label_mismatch, mismatch
 from accelres.knowledge.fit import wanted_family
 from accelres.knowledge.rules import Bound
 from accelres.knowledge.wording import statement
 from accelres.model.build import Build, runtime_of
 from accelres.model.demand import BackendHint
-from accelres.resolve.builds import meets_hint, misfit_of
 from accelres.resolve.domain import Choice, Domain, FixedDomain
 from accelres.resolve.facts import Fact
 from accelres.resolve.masks import bit, mask_of

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from accelres.knowledge.base import Knowledge
 from accelres.knowledge.companion_table import Companion
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.rules import Bound
 from accelres.model.build import Build, Origin
 from accelres.model.demand import BackendHint, Demand, TorchBound

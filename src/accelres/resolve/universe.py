@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from accelres.accelerators.torch.builds import BuildDomain
+from accelres.accelerators.torch.index import TorchIndex
+from accelres.accelerators.torch.members import IndexOnlyDomain, MemberDomain
 from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.matching import matches
 from accelres.model.build import Build, is_backend
 from accelres.model.release import Dependency
-from accelres.resolve.builds import BuildDomain
 from accelres.resolve.domain import Choice, Domain, FixedDomain, IndexDomain, names_prerelease
 from accelres.resolve.masks import parse_version
-from accelres.resolve.members import IndexOnlyDomain, MemberDomain
 from accelres.resolve.problem import Problem, Source, WheelReader
-from accelres.resolve.torch_index import TorchIndex
+from accelres.support.versions import matches
 
 
 class Universe:

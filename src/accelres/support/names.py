@@ -1,5 +1,6 @@
-"""Names of packages, extras and groups, without `packaging`, which is slow to import."""
+"""Names of packages and options, and what a misspelt one probably meant."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 from accelres.support.patterns import deferred
@@ -12,3 +13,34 @@ _SEPARATORS = deferred(r"[-_.]+")
 @lru_cache(maxsize=8192)
 def normalise(name: str) -> str:
     return _SEPARATORS.sub("-", name).lower()
+
+
+def names(written: tuple[str, ...]) -> tuple[str, ...]:
+    """Package names as options take them: in any spelling, several to a comma."""
+    words = (word.strip() for text in written for word in text.split(","))
+    return tuple(word if word == ":all:" else normalise(word) for word in words if word)
+
+
+ON = ("1", "true", "yes", "on")
+
+
+def is_on(value: str | None) -> bool:
+    return str(value).lower() in ON
+
+
+def variable_for(tool: str, option: str) -> str:
+    return f"{tool}_{option}".upper().replace("-", "_")
+
+
+_LONGEST_WORD = 100
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word[:_LONGEST_WORD], list(known), n=1)), None)
+
+
+def suggestion(word: str, known: Iterable[str], otherwise: str) -> str:
+    close = nearest(word, known)
+    return f"did you mean {close}?" if close else otherwise

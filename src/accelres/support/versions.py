@@ -1,5 +1,10 @@
-"""Versions as indexes and people write them."""
+"""Versions as indexes and people write them, and whether one lies in a rule's range."""
 
+from __future__ import annotations
+
+from functools import cache
+
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 _LONGEST = 200
@@ -10,3 +15,30 @@ def version_or_none(text: str) -> Version | None:
         return Version(text) if len(text) < _LONGEST else None
     except ValueError:
         return None
+
+
+parse_version = cache(version_or_none)
+
+
+@cache
+def matches(specifier: str, version: str) -> bool:
+    """A pre-release counts as the release it leads to, unless the specifier itself names a pre-release.
+
+    So a vendor's `2.4.0a0+git1234` meets `>=2.4`, while `!=1.4.0a0` still admits 1.4.0a1.
+    """
+    if not specifier:
+        return True
+    parsed = parse_version(version)
+    if parsed is None:
+        return False
+    allowed, names_prerelease = _parse_specifier(specifier)
+    if parsed.is_prerelease and not names_prerelease:
+        parsed = Version(parsed.base_version)
+    return allowed.contains(parsed, prereleases=True)
+
+
+@cache
+def _parse_specifier(specifier: str) -> tuple[SpecifierSet, bool]:
+    allowed = SpecifierSet(specifier)
+    named = (parse_version(clause.version) for clause in allowed)
+    return allowed, any(version is not None and version.is_prerelease for version in named)

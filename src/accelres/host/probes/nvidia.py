@@ -9,8 +9,7 @@ from accelres.host.probes.machine import NAME_IT, Answer, Detection, Machine
 from accelres.host.reading import VERSION, Reading, every, first
 from accelres.knowledge.gpus import jetson_with_chip
 from accelres.model.errors import HostError
-from accelres.model.platform import Platform
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 
 _SMI_FOLDERS = ("/usr/lib/wsl/lib", "/Windows/System32", "/Program Files/NVIDIA Corporation/NVSMI")
 # nvidia-smi ends with this after a full answer, and the GPU computes as usual.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from accelres.install.guard.edits import Edit
 from accelres.install.state import FOLDER, damaged, read_record, record_bytes
-from accelres.lockfile.safety import check_package, safe_url
+from accelres.lock.formats.safety import check_package, safe_url
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LockedPackage
 

@@ -16,9 +16,9 @@ from accelres.install.guard import pip_config, shells, uv_project
 from accelres.install.guard.edits import Edit, Rewrite, contents, reverted, rewritten
 from accelres.install.guard.record import Entries, Guard, Held, Touched, constraint_files, pip_config_name, record_path
 from accelres.install.state import is_guard_file, remove_files
-from accelres.knowledge.matching import matches
-from accelres.support.atomic import write_atomically
+from accelres.support.files import write_atomically
 from accelres.support.text import decode
+from accelres.support.versions import matches
 
 VARIABLES = ("UV_CONSTRAINT", "UV_BUILD_CONSTRAINT", "PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT")
 # These refuse `--no-build-isolation` beside a build constraint, and pass `constraint` on to builds anyway.

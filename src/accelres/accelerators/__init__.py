@@ -1,0 +1,1 @@
+"""What is special about the packages that are built for a GPU."""

@@ -1,1 +1,0 @@
-"""Reading code without running it: scan and verify."""

@@ -1,1 +1,0 @@
-"""Judging files and environments: check and doctor."""

@@ -1,0 +1,173 @@
+"""`accelres check`: sort the files into locks and requirements, judge each, and mend what is safe to mend."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from accelres.check.context import CheckContext, same_file
+from accelres.check.problem import Edit, Problem
+from accelres.check.silencing import Silencer
+from accelres.inputs.sources import read_sources
+from accelres.lock.formats.files import find_locks, is_lock, is_pylock, parse_lock, read_header
+from accelres.lock.freshness import stale_reason
+from accelres.model.errors import InputError, RemoteIncludeError
+from accelres.model.finding import Finding, Place
+from accelres.model.lock import Lock
+from accelres.support.text import read_text
+
+_USUAL_FILES = (
+    *("pyproject.toml", "requirements*.txt", "*-requirements.txt", "*.in"),
+    *("requirements/*.txt", "requirements/*.in"),
+)
+# Each round makes one edit and reads the file again, so that two edits never contradict each other.
+_MOST_EDITS = 200
+
+
+class Report(NamedTuple):
+    files: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    fixed: tuple[Edit, ...]
+    fixable: int
+    unreadable: bool
+
+
+def check(files: Sequence[str], flags: Mapping[str, Any], *, fix: bool = False) -> Report:
+    """Uses no network, no cache, no ACCELRES_* variable and nothing about this machine's GPU."""
+    checker = _Checker(tuple(dict.fromkeys(map(_tidy, files))) or usual_files(), flags)
+    problems = checker.problems()
+    fixed: list[Edit] = []
+    while fix and len(fixed) < _MOST_EDITS and (edit := checker.apply_first(problems)):
+        fixed.append(edit)
+        problems = checker.problems()
+    findings = tuple(problem.finding for problem in problems)
+    fixable = 0 if fix else sum(problem.edit is not None for problem in problems)
+    return Report(checker.files, findings, tuple(fixed), fixable, any(f.rule == "unreadable" for f in findings))
+
+
+def usual_files() -> tuple[str, ...]:
+    paths = [path for pattern in _USUAL_FILES for path in sorted(Path().glob(pattern)) if _may_hold_requirements(path)]
+    return tuple(dict.fromkeys(path.as_posix() for path in (*paths, *find_locks())))
+
+
+class _Checker:
+    def __init__(self, files: tuple[str, ...], flags: Mapping[str, Any]) -> None:
+        self.files = files
+        self._context = CheckContext(flags)
+
+    def problems(self) -> list[Problem]:
+        silencer, ignored = Silencer(), self._context.settings.ignore_rule
+        distinct: dict[object, Problem] = {}
+        for file in self.files:
+            for problem in self._readable(file):
+                finding = problem.finding
+                if finding.rule not in ignored and (finding.rule == "unreadable" or not silencer.silences(problem)):
+                    # Profiles differ in their cause; extras and markers only repeat one another.
+                    key = finding.rule, finding.place, finding.severity, finding.rule == "torch-fit" and finding.cause
+                    distinct.setdefault((*key, problem.edit and problem.edit.clause[0]), problem)
+        return sorted(distinct.values(), key=lambda problem: _position(problem.finding.place))
+
+    def apply_first(self, problems: Iterable[Problem]) -> Edit | None:
+        """Only files that were named are changed, not those that they include."""
+        from accelres.check.fixing import apply_edit
+
+        edits = (problem.edit for problem in problems if problem.edit)
+        own = (edit for edit in edits if any(same_file(edit.demand.place.file, file) for file in self.files))
+        return next(filter(apply_edit, own), None)
+
+    def _readable(self, file: str) -> Iterator[Problem]:
+        try:
+            yield from self._problems_in(file)
+        except InputError as error:
+            name, _, line = (error.place or file).rpartition(":")
+            place = Place(name, int(line)) if name and line.isdigit() else Place(error.place or file)
+            if isinstance(error, RemoteIncludeError):
+                yield Problem(Finding("unchecked", "warning", error.message, error.hint, place))
+            else:
+                yield Problem(Finding("unreadable", "error", error.message, error.hint, place))
+
+    def _problems_in(self, file: str) -> Iterator[Problem]:
+        if file == "-":
+            raise InputError("check reads files, not standard input", "save the text and name the file")
+        text = read_text(file)
+        if is_lock(text):
+            yield from map(Problem, self._lock_findings(parse_lock(text, file), text, file))
+            return
+        from accelres.check.sources import pin_problems, source_problems
+
+        if is_pylock(file):
+            yield from pin_problems(file, self._context)
+            return
+        locks = [(path, lock) for path, lock in self._locks_near(file) if self._feeds(file, lock, path)]
+        yield from source_problems(file, text, self._context, is_locked=bool(locks))
+        # A commit that changes only the requirements does not name the lock that it outdates.
+        for path, lock in locks:
+            yield from map(Problem, self._staleness(lock, path.as_posix()))
+
+    def _lock_findings(self, lock: Lock, text: str, file: str) -> Iterator[Finding]:
+        from accelres.check.locks import lock_findings
+
+        yield from self._staleness(lock, file)
+        settings = self._context.settings_of_lock(lock, Path(file))
+        projects = [source for source in settings.sources if Path(source).is_dir() or source.endswith(".toml")]
+        folders = [source if Path(source).is_dir() else str(Path(source).parent) for source in projects]
+        code = self._context.code(settings, folders) if "torch" in lock.pins else None
+        features = (*settings.feature, *(code.features if code else ()))
+        knowledge = self._context.knowledge(settings)
+        yield from lock_findings(lock, text, file, knowledge, features, code.bounds if code else ())
+
+    def _staleness(self, lock: Lock, file: str) -> Iterator[Finding]:
+        if reason := stale_reason(lock, Path(file)):
+            yield Finding("stale-lock", "error", reason, "run `accelres lock`", Place(file, 1))
+
+    def _feeds(self, file: str, lock: Lock, path: Path) -> bool:
+        """Whether the lock is made from the file, or from one that includes it."""
+        if _is_source_of(file, lock, path):
+            return True
+        with suppress(InputError):
+            inputs = read_sources(self._context.settings_of_lock(lock, path))
+            return any(same_file(file, other) for other in inputs.files)
+        return False
+
+    def _locks_near(self, file: str) -> list[tuple[Path, Lock]]:
+        folder = Path(file).parent
+        return self._locks_here + (_headers(folder) if folder != Path() else [])
+
+    @cached_property
+    def _locks_here(self) -> list[tuple[Path, Lock]]:
+        return _headers(Path())
+
+
+def _headers(folder: Path) -> list[tuple[Path, Lock]]:
+    found = []
+    for path in find_locks(folder):
+        try:
+            found.append((path, read_header(path)))
+        except InputError:
+            continue  # It is reported when it is checked itself.
+    return found
+
+
+def _is_source_of(file: str, lock: Lock, path: Path) -> bool:
+    names = (name for option in ("sources", "constraint", "override") for name in lock.options.get(option, ()))
+    sources = (path.parent / name for name in names)
+    return any(same_file(file, source) or same_file(file, source / "pyproject.toml") for source in sources)
+
+
+def _may_hold_requirements(path: Path) -> bool:
+    """`*.in` is also the suffix of MANIFEST.in and of templates, such as Doxyfile.in and config.h.in."""
+    is_template = path.suffix == ".in" and re.search(r"^[A-Z]|^(configure|version)$|\.", path.stem)
+    return path.is_file() and ("requirements" in path.as_posix() or not is_template)
+
+
+def _tidy(file: str) -> str:
+    return Path(os.path.normpath(file)).as_posix()
+
+
+def _position(place: Place | None) -> tuple[str, int]:
+    return (place.file, place.line or 0) if place else ("", 0)

@@ -1,0 +1,57 @@
+"""A lock against today's knowledge and against the code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.findings import Stack, evaluate
+from accelres.lock.formats.files import was_edited
+from accelres.model.build import Build
+from accelres.model.demand import TorchBound
+from accelres.model.finding import Finding, Place
+from accelres.model.lock import Lock
+from accelres.support.versions import matches
+
+
+def lock_findings(
+    lock: Lock, text: str, file: str, knowledge: Knowledge, features: tuple[str, ...], needs: Sequence[TorchBound]
+) -> Iterator[Finding]:
+    """Errors only: `accelres lock` gave the warnings when it wrote the file."""
+    if was_edited(text):
+        fix = "undo the edit, change the requirements instead, and run `accelres lock`"
+        yield Finding("edited-lock", "error", "the lock was changed after accelres wrote it", fix, Place(file, 1))
+    pins, places = lock.pins, _places(text, file)
+    overridden = bool(lock.no_deps and lock.options.get("override"))
+    for finding in evaluate(knowledge, Stack(pins, _with_facts(lock), lock.target, features, places)):
+        if finding.severity == "error" and not (overridden and finding.rule.endswith("-torch")):
+            yield finding._replace(place=finding.place or Place(file, 1))
+    unmet = (need for need in needs if need.package in pins and not matches(need.specifier, pins[need.package]))
+    if need := next(unmet, None):
+        cause = f"{need.what} ({need.place}) needs {need.package}{need.specifier}, not {pins[need.package]}"
+        fix = "run `accelres lock`, or guard that use"
+        yield Finding(need.rule, "error", cause, fix, places.get(need.package, Place(file, 1)))
+
+
+def _with_facts(lock: Lock) -> Build | None:
+    """A lock saves only the build's name; the catalogue has its kernels and ABI, unless it is newer."""
+    build, platform = lock.build, lock.target.platform
+    if build is None or build.origin not in ("pypi", "index"):
+        return build
+    if build.origin == "pypi":
+        known = catalogue().pypi_build(build.version, platform)
+    else:
+        known = catalogue().index_build(build.version, build.backend, platform)
+    return known if known.backend == build.backend and not known.assumed_from else build
+
+
+def _places(text: str, file: str) -> dict[str, Place]:
+    places: dict[str, Place] = {}
+    line, position = 1, 0
+    for pin in re.finditer(r'\n(?:name = "([\w.-]+)"|([a-z0-9][\w.-]*)(?:\[|==| @))', text):
+        line += text.count("\n", position, pin.end())
+        position = pin.end()
+        places.setdefault(pin[1] or pin[2], Place(file, line))
+    return places

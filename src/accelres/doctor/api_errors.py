@@ -1,0 +1,167 @@
+"""Missing modules, attributes and keywords of torch and torchvision, answered from their API history."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from accelres.doctor.case import Case
+from accelres.doctor.paste import Paste
+from accelres.knowledge.api_history import PACKAGES, api_history
+from accelres.knowledge.companions import companions
+from accelres.model.finding import Finding
+from accelres.support.versions import matches
+
+RULE = "torch-api"
+_MODULE = rf"((?:{'|'.join(PACKAGES)})(?:\.\w+)*)"
+_FULL_NAMES = (
+    rf"No module named '{_MODULE}\.(\w+)'",
+    rf"(?<!initialized )module '{_MODULE}' has no attribute '(\w+)'",
+)
+_IMPORTED_NAME = rf"cannot import name '(\w+)' from '{_MODULE}'"
+_CLASS_ATTRIBUTE = r"(?:'([A-Z]\w*)' object|type object '([A-Z]\w*)') has no attribute '(\w+)'"
+_KEYWORD = r"(?<![\w.])([\w.]{1,200})\(\) got an unexpected keyword argument '(\w+)'"
+# torch.load hands the keywords that it does not know to pickle.
+_LOAD_KEYWORD = r"'(\w+)' is an invalid keyword argument for Unpickler\(\)"
+_USUAL_ALIASES = {"FSDP": "FullyShardedDataParallel", "DDP": "DistributedDataParallel"}
+
+
+class _Use(NamedTuple):
+    dotted: str
+    keyword: str | None = None
+
+    @property
+    def package(self) -> str:
+        return self.dotted.partition(".")[0]
+
+    def __str__(self) -> str:
+        return f"{self.dotted.removesuffix('.__init__')}({self.keyword}=...)" if self.keyword else self.dotted
+
+
+def api_findings(paste: Paste, case: Case) -> Iterator[Finding]:
+    named = [(f"{match[1]}.{match[2]}", line) for pattern in _FULL_NAMES for match, line in paste.messages(pattern)]
+    named += [(f"{match[2]}.{match[1]}", line) for match, line in paste.messages(_IMPORTED_NAME)]
+    for dotted, line in named:
+        yield _explain(_Use(dotted), case)._replace(place=paste.place(line))
+    for use, line in _partly_named(paste):
+        version = case.stack.pins.get(use.package)
+        if version is None or not matches(_certain_range(use), version):
+            yield _explain(use, case)._replace(place=paste.place(line))
+
+
+def _partly_named(paste: Paste) -> Iterator[tuple[_Use, int]]:
+    """These errors do not say whose class it is, so they count only if torch's gained or lost that very name."""
+    for match, line in paste.messages(_CLASS_ATTRIBUTE):
+        if use := _changed(f"{match[1] or match[2]}.{match[3]}", None):
+            yield use, line
+    for match, line in paste.messages(_KEYWORD):
+        # Markdown turns `__init__` into a bold `init`.
+        callee = re.sub(r"(?:^|(?<=\.))\**init\**$", "__init__", match[1])
+        source = paste.call_before(line)
+        if callee == "__init__":
+            # Before Python 3.10 only the calling line names the class.
+            suffixes = [f"{_USUAL_ALIASES.get(name, name)}.__init__" for name in re.findall(r"\b([A-Z]\w*)\(", source)]
+        else:
+            # Nor does a method's error name its class then; most of those called are a module's.
+            suffixes = [callee, *([f"Module.{callee}"] if f".{callee}(" in source else [])]
+        use = next(filter(None, (_changed(suffix, match[2]) for suffix in suffixes)), None)
+        if use and not _called_on_another_library(use, source):
+            yield use, line
+    for match, line in paste.messages(_LOAD_KEYWORD):
+        if api_history("torch").certain("torch.load", match[1]):
+            yield _Use("torch.load", match[1]), line
+
+
+def _changed(suffix: str, keyword: str | None) -> _Use | None:
+    for history in map(api_history, PACKAGES):
+        for dotted in history.find(suffix):
+            # A compiled class may have any attribute, so only its stubs show that it gained one.
+            having = (not keyword and history.certain(dotted)) or history.available(dotted, keyword)
+            owner = history.available(dotted if keyword else dotted.rpartition(".")[0])
+            if having and set(owner or ()) - set(having):
+                return _Use(dotted, keyword)
+    return None
+
+
+def _certain_range(use: _Use) -> str:
+    history = api_history(use.package)
+    certain = history.certain(*use)
+    return history.range_of(certain) if certain else history.specifier(*use) or ""
+
+
+def _called_on_another_library(use: _Use, source: str) -> bool:
+    """`np.load(mmap=...)` is not `torch.load`. A method's receiver, or an alias such as `F`, says nothing."""
+    *path, name = use.dotted.removesuffix(".__init__").split(".")
+    qualifier = re.search(rf"\b([a-z]\w+)\.{name}\(", source)
+    is_method = path[-1][0].isupper()
+    return bool(qualifier and not is_method and not any(part.startswith(qualifier[1]) for part in path))
+
+
+def _explain(use: _Use, case: Case) -> Finding:
+    history, package = api_history(use.package), use.package
+    specifier, version = history.specifier(*use), case.stack.pins.get(package)
+    span = f"from {history.releases[0]} to {history.releases[-1]}"
+    if specifier is None:
+        cause = f"no {package} {span} is known to have {use}, so no version change is known to help"
+        fix = f"check the spelling; the code may also be for an older {package}, or need a plug-in that adds the name"
+        return Finding(RULE, "note", cause, fix)
+    # Compiled code and `**kwargs` hide what a release lacks, so that "all may have it" says nothing.
+    if not specifier and not history.certain(*use):
+        cause = f"whether {package} has {use} depends on the build, which its API history does not record"
+        return Finding(RULE, "note", cause, "run `accelres doctor` in that environment to check the build")
+    verb, specifier = ("needs", specifier) if specifier else ("is known only in", _certain_range(use))
+    if version is None and not specifier:
+        cause = f"every {package} {span} has {use}, so no version change among those will help"
+        return Finding(
+            RULE, "error", cause, _how_else_it_goes_missing(use, f"if {package} is older, upgrade it; else ")
+        )
+    floor = _safe_floor(use, specifier, version)
+    advised = ",".join([f">={floor}", *re.findall(r"[<!][^,]+", specifier)]) if floor else specifier
+    if version and matches(advised, version):
+        if re.search(r"a\d+\+|\.dev\d", version) and floor and matches(f"<={floor}", version):
+            cause = f"{use} came with {package}{advised}, and {version} is a snapshot from before that release"
+            return Finding(RULE, "error", cause, f"use {package}{advised}")
+        cause = f"{package} {version} has {use}, so no version change will help"
+        return Finding(RULE, "error", cause, _how_else_it_goes_missing(use, ""))
+    if advised == specifier or (version and matches(specifier, version)) or not specifier:
+        cause = f"{use} {verb if specifier else 'needs'} {package}{advised}"
+    else:
+        cause = f"{use} needs {package}{specifier} at the least, and is certain to be there only from {floor}"
+    cause += f", and {package} is {version}" if version else ""
+    return Finding(RULE, "error", cause, "\n".join([f"use {package}{advised}", *_obstacles(use, advised, case)]))
+
+
+def _safe_floor(use: _Use, specifier: str, version: str | None) -> str | None:
+    """Where to start the advised range. The history counts releases that only may have a name, too."""
+    history = api_history(use.package)
+    below_the_table = version is not None and not matches(f">={history.releases[0]}", version)
+    if ">=" not in specifier:
+        return history.releases[0] if below_the_table else None
+    available, certain = history.available(*use) or (), history.certain(*use)
+    return (certain or available)[0]
+
+
+def _how_else_it_goes_missing(use: _Use, opening: str) -> str:
+    first = f"write `import {use.dotted}`, and " if api_history(use.package).is_module(use.dotted) else ""
+    if use.dotted.startswith("torch.distributed."):
+        first += "if torch.distributed.is_available() is False, take a build that has it; otherwise "
+    return (
+        f"{opening}{first}look for a {use.package}.py or a {use.package} folder of your own, another environment, "
+        f"or a half-removed install: `python -c 'import {use.package}; print({use.package}.__file__)'` shows which"
+    )
+
+
+def _obstacles(use: _Use, specifier: str, case: Case) -> Iterator[str]:
+    """Installed packages that were built for no torch in the range."""
+    if use.package != "torch":
+        return
+    table, wanted = companions(), [one for one in api_history("torch").releases if matches(specifier, one)]
+    for name in table.names:
+        version = case.stack.pins.get(name)
+        companion = table.lookup(name, version, None) if version and "+git" not in version else None
+        if companion and not any(matches(companion.torch, torch) for torch in wanted):
+            fitting = {one for torch in wanted for one in table.built_for(name, torch)}
+            ordered = [one for one in table.versions(name) if one in fitting]
+            way = f"{name} {ordered[0]} is the first that fits" if ordered else f"no {name} fits, so drop it"
+            yield f"{name} {version} holds torch{companion.torch}; {way}"

@@ -1,0 +1,137 @@
+"""The two examinations of `accelres doctor`: a pasted report, and a real environment."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from accelres.doctor import installed as inspection
+from accelres.doctor.advice import prescribe
+from accelres.doctor.case import Case, known_packages, stack_findings
+from accelres.doctor.installer_settings import setting_findings
+from accelres.doctor.listing import read_listing
+from accelres.doctor.messages import message_findings
+from accelres.doctor.paste import Paste
+from accelres.doctor.report import case_of
+from accelres.host.interpreter import Interpreter, find_python, read_interpreter
+from accelres.host.targeting import choose_target
+from accelres.inputs.settings import load_knowledge
+from accelres.install.environment import Environment
+from accelres.knowledge.findings import Stack
+from accelres.lock.formats.files import find_locks, read_lock
+from accelres.model.build import Build
+from accelres.model.errors import HostError, InputError
+from accelres.model.finding import Finding, Place
+from accelres.model.lock import Lock
+from accelres.model.progress import Progress
+from accelres.model.settings import Settings
+from accelres.model.target import Target
+from accelres.support.text import read_text, reject_merge_markers
+
+
+class Diagnosis(NamedTuple):
+    subject: str
+    stack: Stack
+    findings: list[Finding]
+
+
+class Checks(NamedTuple):
+    """How deeply to examine an environment."""
+
+    lock: str | None = None
+    read_code: bool = True
+    import_time_limit: float | None = None
+    """Seconds for each import; None imports nothing."""
+
+
+def diagnose_report(file: str, settings: Settings, profile: str | None) -> Diagnosis:
+    """The report may be from any machine, so nothing about this one is used."""
+    name = "stdin" if file == "-" else file
+    text = read_text(file)
+    if text.count("\0") > len(text) // 100 + 1:
+        raise InputError("this is not text", "give a traceback, a package list or an install log", name)
+    if re.search(r"(?m)^<{7} ", text) and re.search(r"(?m)^={7}$", text):
+        reject_merge_markers(text, name)
+    knowledge, paste = load_knowledge(settings), Paste(text, name)
+    listing = read_listing(paste, known := known_packages(knowledge))
+    case = case_of(paste, listing, settings, profile)
+    case = case._replace(stack=case.stack._replace(features=settings.feature))
+    findings = [*message_findings(knowledge, paste, case), *stack_findings(knowledge, case)]
+    for package, entries in listing.ambiguous.items():
+        if package in known:
+            cause = f"{package} is listed as {' and '.join(entry.version for entry in entries)}, so it is not judged"
+            fix = "give one environment at a time"
+            findings.append(Finding("several-environments", "warning", cause, fix, paste.place(entries[-1].line)))
+    return Diagnosis(name, case.stack, prescribe(knowledge, findings, case))
+
+
+def diagnose_environment(settings: Settings, profile: str | None, checks: Checks, progress: Progress) -> Diagnosis:
+    python = find_python(settings.python)
+    if python is None:
+        raise InputError("no Python environment was found", "activate one, or name it with --python")
+    interpreter, knowledge = read_interpreter(python), load_knowledge(settings)
+    environment = Environment.read(interpreter)
+    installed, build = environment.packages, environment.torch
+    target, findings = _hardware(settings, profile, interpreter, build)
+    file, lock = _lock_for(checks.lock, target, findings)
+    features = settings.feature or (tuple(lock.options.get("feature", ())) if lock else ())
+    case = Case(
+        Stack({name: package.version for name, package in installed.items()}, build, target, features),
+        vendor_torch=environment.is_vendor_torch,
+        not_from_index=frozenset(name for name, one in installed.items() if one.direct or one.installer == "conda"),
+        is_complete=True,
+    )
+    findings += stack_findings(knowledge, case)
+    drift = list(inspection.drift(lock, file, installed)) if lock else []
+    # A lock with overrides departs from published requirements on purpose.
+    if drift or not (lock and lock.no_deps):
+        findings += inspection.unmet_requirements(environment, known_packages(knowledge))
+    findings += [*drift, *inspection.upkeep(environment)]
+    if build:
+        findings += setting_findings(build, target, interpreter.prefix)
+    if checks.read_code:
+        from accelres.verify.command import verify_environment
+
+        findings += verify_environment(interpreter, knowledge, settings, progress)
+    if checks.import_time_limit:
+        from accelres.doctor.imports import import_findings
+
+        findings += import_findings(knowledge, case, interpreter.executable, checks.import_time_limit, progress)
+    return Diagnosis(str(interpreter.prefix), case.stack, prescribe(knowledge, findings, case))
+
+
+def _hardware(
+    settings: Settings, profile: str | None, interpreter: Interpreter, build: Build | None
+) -> tuple[Target, list[Finding]]:
+    here = Target(interpreter.python, interpreter.platform)
+    try:
+        chosen = choose_target(settings, profile=profile)
+    except HostError as error:
+        return here, [Finding("gpu-broken", "error", error.message, error.hint)]
+    findings = [finding for finding in chosen.findings if finding.rule != "no-gpu"]
+    if build and build.family != "cpu" and not chosen.target.gpus:
+        cause = f"torch {build} is a GPU build, and there is no GPU here to check it against"
+        findings.append(Finding("no-gpu", "note", cause, "name the one that it will run on with --gpu"))
+    return chosen.target._replace(python=here.python, platform=here.platform), findings
+
+
+def _lock_for(named: str | None, target: Target, findings: list[Finding]) -> tuple[str, Lock | None]:
+    """The named lock, or the one in this folder that is for this kind of machine."""
+    if named:
+        return named, read_lock(named)
+    locks = {str(path): read_lock(path) for path in find_locks()}
+    suited = [
+        file
+        for file, lock in locks.items()
+        if lock.target.platform.key == target.platform.key
+        and lock.target.python_release[:2] == target.python_release[:2]
+    ]
+    if len(suited) > 1:
+        suited = [file for file in suited if locks[file].target.vendor == target.vendor]
+    if len(suited) == 1:
+        return suited[0], locks[suited[0]]
+    if locks:
+        why = "several locks suit this machine" if suited else "no lock here is for this Python and platform"
+        place = Place(next(iter(suited or locks)))
+        findings.append(Finding("lock-drift", "note", f"not compared: {why}", "choose one with --lock", place))
+    return "", None

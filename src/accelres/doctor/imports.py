@@ -1,0 +1,81 @@
+"""Import the main packages, each in a process of its own, since a bad one can abort or hang."""
+
+from __future__ import annotations
+
+import subprocess
+import tempfile
+from collections.abc import Container, Iterator
+from pathlib import Path
+
+from accelres.doctor.case import Case
+from accelres.doctor.messages import message_findings
+from accelres.doctor.paste import Paste
+from accelres.knowledge.database import Knowledge
+from accelres.model.finding import Finding, Place
+from accelres.model.progress import Progress
+from accelres.support.text import MAX_FILE_BYTES, decode
+
+RULE = "import-failed"
+# Distribution: a module that loads its compiled code, or its use of torch. Foundations come first.
+_MODULES = {
+    "numpy": "numpy",
+    "sympy": "sympy",
+    "torch": "torch",
+    "torchvision": "torchvision",
+    "torchaudio": "torchaudio",
+    "torchcodec": "torchcodec",
+    "torchao": "torchao",
+    "triton": "triton",
+    "xformers": "xformers.ops",
+    "flash-attn": "flash_attn",
+    "bitsandbytes": "bitsandbytes",
+    "transformers": "transformers.modeling_utils",
+    "accelerate": "accelerate",
+    "peft": "peft",
+    "trl": "trl",
+    "diffusers": "diffusers",
+    "deepspeed": "deepspeed",
+    "vllm": "vllm",
+}
+
+
+def modules_to_import(installed: Container[str]) -> list[str]:
+    return [module for name, module in _MODULES.items() if name in installed]
+
+
+def import_findings(
+    knowledge: Knowledge, case: Case, python: Path, time_limit: float, progress: Progress
+) -> Iterator[Finding]:
+    for module in modules_to_import(case.stack.pins):
+        progress.status(f"importing {module}")
+        status, said = _try_import(python, module, time_limit)
+        place = Place(f"import {module}")
+        explained = message_findings(knowledge, Paste(said, place.file), case)
+        yield from (finding._replace(place=place) for finding in explained)
+        if status is None:
+            yield Finding(RULE, "error", f"it did not finish in {time_limit:g} s", "raise --import-timeout", place)
+        elif status and not any(finding.severity == "error" for finding in explained):
+            last = said.strip().rpartition("\n")[2] or f"the process died with status {status}"
+            yield Finding(
+                RULE, "error", last, f"no known cause; for the details run: {python} -c 'import {module}'", place
+            )
+        if status != 0 and module == "torch":
+            yield Finding(RULE, "note", "the packages that build on torch were not tried")
+            return
+
+
+def _try_import(python: Path, module: str, time_limit: float) -> tuple[int | None, str]:
+    """The exit status, or None if time ran out, and the output."""
+    # A file, not a pipe, and no wait after the kill: a process stuck in a driver, or its children, may live on.
+    with tempfile.TemporaryFile() as log:
+        command = [str(python), "-c", f"import sys; sys.path = [entry for entry in sys.path if entry]; import {module}"]
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        status = None
+        try:
+            status = child.wait(time_limit)
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            child.kill()
+        log.seek(0)
+        return status, decode(log.read(MAX_FILE_BYTES))

@@ -1,0 +1,164 @@
+"""What pip's or uv's log shows was done to torch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import combinations, filterfalse
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion
+
+from accelres.doctor.case import Case, is_vendor_version
+from accelres.doctor.listing import NAME, VERSION
+from accelres.doctor.paste import Paste
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.companions import companions
+from accelres.model.build import Build, family_of, is_backend
+from accelres.model.finding import Finding
+from accelres.support.names import normalise
+from accelres.support.versions import parse_version
+
+_REMOVED = rf"(?:Found existing installation: torch |[Uu]ninstall(?:ing|ed) torch-)({VERSION})"
+_REMOVED_BY_UV = rf"^- torch==({VERSION})"
+_JUST_INSTALLED = r"(?:Successfully installed|^\+) (.*)"
+_WANTED_BY = rf"Collecting torch([=<>~!]\S*) \(from ({NAME})"
+_CONFLICT = r"^The conflict is caused by:((?:\n.+){1,200})"
+_CONFLICTING = rf"(?m)^(The user requested|{NAME} {VERSION} depends on) (?:\(constraint\) )?torch([=<>~!][^\s;]+)"
+_NOT_FOUND = rf"(?:satisfies the requirement|No matching distribution found for) torch==({VERSION})"
+_LEFT_BROKEN = (
+    rf"(?<!\S)({NAME}) ({VERSION}) (?:requires|has requirement) (({NAME})[=<>~!].*?), but you have \S+ ({VERSION})"
+)
+_BACKTRACKING = rf"pip is looking at multiple versions of ({NAME})"
+_SDIST = rf"(?:Downloading|Using cached) (?:\S*/)?({NAME})-({VERSION})\.tar\.gz"
+_ISOLATED_BUILD = r"pip-build-env|Getting requirements to build|The build backend returned an error|in get_requires_for"
+_BUILD_FAILED = r"subprocess-exited-with-error|did not run successfully|Cannot find CUDA_HOME"
+
+
+def install_findings(paste: Paste, case: Case) -> Iterator[Finding]:
+    yield from _replaced(paste, case)
+    yield from _backtracked(paste)
+    yield from _without_torch(paste)
+    yield from _conflict(paste)
+    yield from _not_found(paste)
+    for match, line in paste.matches(_LEFT_BROKEN):
+        name, version, requirement, provider, installed = match.groups()
+        if catalogue().in_family(normalise(provider)):
+            cause = f"{name} {version} requires {requirement}, and {provider} is {installed}"
+            yield Finding(f"{normalise(name)}-{provider}", "error", cause, f"use {requirement}", paste.place(line))
+
+
+def _replaced(paste: Paste, case: Case) -> Iterator[Finding]:
+    removed = next(paste.matches(_REMOVED_BY_UV if paste.is_uv_log else _REMOVED), None)
+    new = case.stack.pins.get("torch")
+    if removed is None or new is None:
+        return
+    old, line = removed[0][1], removed[1]
+    harm, reason = _harm(old, new, case.stack.build), next(_reasons(paste, case, old), None)
+    if not harm and reason and "+" in old and "+" not in new:
+        harm = "PyPI's build in place of the one that was chosen"
+    if not harm:
+        return
+    cause = f"this install replaced torch {old} with {new}, {harm}" + (f", because {reason}" if reason else "")
+    if is_vendor_version(old):
+        restore = "start again from the image, since no index has that build"
+    else:
+        restore = f'put it back: accelres pip install --allow-torch-change "torch=={old}"'
+    fix = f"{restore}\nthen install with `accelres pip install`, which keeps torch or says who wants another"
+    yield Finding("torch-replaced", "error", cause, fix, paste.place(line))
+
+
+def _reasons(paste: Paste, case: Case, old: str) -> Iterator[str]:
+    """pip names the first package that asked for torch, which need not be the one that ruled the old one out."""
+    for match, _ in paste.matches(_WANTED_BY):
+        if match[2] != "torch" and _excludes(match[1], old):
+            yield f"{match[2]} requires torch{match[1]}"
+    installed = " ".join(match[1] for match, _ in paste.matches(_JUST_INSTALLED))
+    # torchvision and its like follow torch; they do not lead it.
+    for name in filterfalse(catalogue().in_family, companions().names):
+        version = case.stack.pins.get(name)
+        companion = companions().lookup(name, version, None) if version else None
+        is_new = re.search(rf"\b{name.replace('-', '[-_]')}(?:-|==)\d", installed)
+        if is_new and companion and companion.pin and _excludes(companion.pin, old):
+            yield f"{name} {version} requires torch{companion.pin}"
+
+
+def _excludes(specifier: str, version: str) -> bool:
+    """As an installer judges it, to which a vendor's `2.1.0a0` is below `2.1.0`."""
+    try:
+        return not SpecifierSet(specifier).contains(version, prereleases=True)
+    except (InvalidSpecifier, InvalidVersion):
+        return False
+
+
+def _harm(old: str, new: str, build: Build | None) -> str | None:
+    """Why the change is not a plain upgrade."""
+    before, after = parse_version(old), parse_version(new)
+    if before is None or after is None or before == after:
+        return None
+    old_label, new_label = before.local or "", after.local or ""
+    if is_backend(old_label) and old_label != "cpu" and not new_label and build and build.family == "cpu":
+        return "PyPI's build, which has no GPU support on this platform"
+    if is_vendor_version(old):
+        return "losing the vendor's build and breaking what was compiled against it"
+    if is_backend(old_label) and family_of(old_label) in ("rocm", "xpu") and not new_label:
+        return f"PyPI's build, which cannot use a {old_label} GPU"
+    if is_backend(old_label) and is_backend(new_label) and family_of(old_label) not in ("cpu", family_of(new_label)):
+        return "a build for another kind of hardware"
+    return "an older release" if after.release < before.release else None
+
+
+def _backtracked(paste: Paste) -> Iterator[Finding]:
+    searched = {normalise(match[1]) for match, _ in paste.matches(_BACKTRACKING)}
+    failure = next((line for _, line in paste.matches(_BUILD_FAILED)), 0)
+    sdists = [(match, line) for match, line in paste.matches(_SDIST) if line < failure]
+    if sdists and normalise(sdists[-1][0][1]) in searched:
+        match, line = sdists[-1]
+        cause = (
+            f"pip rejected every newer {match[1]} over a conflict and went back to {match[2]}, which is source only; "
+            "its failed build hides that conflict"
+        )
+        fix = "do not mend the build: run the same command as `accelres pip install`, which names the conflict"
+        yield Finding("backtracked", "error", cause, fix, paste.place(line))
+
+
+def _conflict(paste: Paste) -> Iterator[Finding]:
+    """pip lists everyone who asks for torch; two of them are enough to show why none will do."""
+    for match, line in paste.matches(_CONFLICT):
+        for one, other in combinations(re.findall(_CONFLICTING, match[1]), 2):
+            tried = {*catalogue().releases, *re.findall(VERSION, f"{one[1]} {other[1]}")}
+            alternatives = one[0].split()[0] == other[0].split()[0] != "The"
+            if not alternatives and all(_excludes(one[1], each) or _excludes(other[1], each) for each in tried):
+                cause = "no torch meets both: " + ", and ".join(f"{who} torch{what}" for who, what in (one, other))
+                fix = "loosen one of them, or run the same command as `accelres pip install`, which says what fits"
+                yield Finding("torch-conflict", "error", cause.replace("The user", "you"), fix, paste.place(line))
+                break
+
+
+def _not_found(paste: Paste) -> Iterator[Finding]:
+    """Only a label tells why: a plain version may be missing for the Python, the platform or the network."""
+    for match, line in paste.matches(_NOT_FOUND):
+        release, _, backend = match[1].partition("+")
+        if not is_backend(backend) or release not in catalogue().releases:
+            continue
+        published = catalogue().index_backends(release, None)
+        if backend in published:
+            cause = f"torch {match[1]} is only on the PyTorch index, and only for some Pythons and platforms"
+            fix = f'run: accelres pip install "torch=={match[1]}"'
+        elif catalogue().is_complete(release):
+            cause = f"torch {release} was never published for {backend}, only for {', '.join(published)}"
+            fix = f'run: accelres pip install "torch=={release}"'
+        else:
+            continue
+        yield Finding("torch-not-found", "error", cause, fix, paste.place(line))
+
+
+def _without_torch(paste: Paste) -> Iterator[Finding]:
+    for _, line in paste.matches(r"No module named 'torch'"):
+        if any(paste.matches(_ISOLATED_BUILD)):
+            cause = "the package imports torch to build itself, and an isolated build cannot see the installed one"
+            fix = "no version change will help: add --no-build-isolation, or install it with `accelres pip install`"
+        else:
+            cause = "torch is not installed for the Python that ran this"
+            fix = "activate the environment that has it, or run: accelres pip install torch"
+        yield Finding("torch-missing", "error", cause, fix, paste.place(line))

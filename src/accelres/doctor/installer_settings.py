@@ -1,0 +1,93 @@
+"""Settings of pip and uv that would swap torch at the next install."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from accelres.index.configuration import ambient_indexes, pip_settings
+from accelres.inputs.evaluate import applies
+from accelres.inputs.requirements import parse_requirements
+from accelres.install.ambient import pip_setting
+from accelres.install.state import is_guard_file
+from accelres.model.build import Build, is_backend
+from accelres.model.errors import InputError
+from accelres.model.finding import Finding, Severity
+from accelres.model.target import Target
+from accelres.support.names import ON, variable_for
+from accelres.support.text import read_text
+from accelres.support.versions import matches
+
+RULE = "installer-setting"
+_TORCH_INDEX = re.compile(r"(?:/whl|/pytorch[\w-]*)(?:/(nightly|test))?/([\w.]+)(?:/|$)")
+# pip's option: the values that matter, and what pip then does.
+_SWITCHES = {
+    "force-reinstall": (ON, "reinstall torch from the default index with any package that needs it"),
+    "ignore-installed": (ON, "overwrite torch from the default index with any package that needs it"),
+    "upgrade-strategy": (("eager",), "upgrade torch with any package that needs it"),
+    "pre": (ON, "take pre-releases of every package"),
+}
+_IN_A_FILE = "remove it there (`pip config debug` lists pip's files)"
+_LOCATION_VARIABLES = re.compile(r"(?:PIP|UV)_(?:\w*INDEX(?:_URL)?|FIND_LINKS|CONSTRAINT|OVERRIDE)")
+
+
+def setting_findings(build: Build, target: Target, prefix: Path) -> Iterator[Finding]:
+    ambient, configured = ambient_indexes(), pip_settings(prefix)
+    # uv's default index hides pip's from `ambient`, but not from pip.
+    defaults = (ambient.index_url, pip_setting(configured, "index-url"))
+    for url in filter(None, dict.fromkeys((*defaults, *ambient.extra_index_urls, *ambient.find_links))):
+        yield from _source(url, build, alone=url in defaults)
+    for file in (*ambient.constraints, *os.environ.get("UV_OVERRIDE", "").split()):
+        if not is_guard_file(file):
+            yield from _constraints(file, build, target)
+    backend = os.environ.get("UV_TORCH_BACKEND", "")
+    if is_backend(backend) and backend != build.backend:
+        cause = f"UV_TORCH_BACKEND makes uv take {backend} builds, and torch is {build}"
+        yield Finding(RULE, "error", cause, "run: unset UV_TORCH_BACKEND")
+    if os.environ.get("UV_PRERELEASE") == "allow":
+        cause = "UV_PRERELEASE makes uv take pre-releases of every package"
+        yield Finding(RULE, "warning", cause, "run: unset UV_PRERELEASE")
+    for option, (values, effect) in _SWITCHES.items():
+        variable = variable_for("pip", option)
+        if os.environ.get(variable, "").lower() in values:
+            yield Finding(RULE, "warning", f"{variable} makes pip {effect}", f"run: unset {variable}")
+        elif variable not in os.environ and configured.get(option, "").lower() in values:
+            yield Finding(RULE, "warning", f"`{option}` in pip's configuration makes pip {effect}", _IN_A_FILE)
+
+
+def _source(url: str, build: Build, *, alone: bool) -> Iterator[Finding]:
+    index = _TORCH_INDEX.search(url)
+    if index and is_backend(index[2]):
+        if index[2] != build.backend:
+            yield _finding(url, "error", f"offers {index[2]} builds, which can replace torch {build}")
+        elif not alone:
+            yield _finding(url, "warning", f"does not hold torch to {build.backend}: a higher version on PyPI wins")
+    elif "://" not in url or url.startswith("file://"):
+        wheels = Path(unquote(url.removeprefix("file://"))).glob("torch-*+*.whl")
+        labels = {wheel.name.split("-")[1].partition("+")[2] for wheel in wheels}
+        if others := sorted(label for label in labels if is_backend(label) and label != build.backend):
+            yield _finding(url, "error", f"holds a {' and a '.join(others)} torch, which can replace torch {build}")
+
+
+def _constraints(file: str, build: Build, target: Target) -> Iterator[Finding]:
+    if "://" in file and not file.startswith("file://"):
+        return
+    path = unquote(file.removeprefix("file://"))
+    try:
+        demands = parse_requirements(read_text(path), path).requirements
+    except InputError as error:
+        yield _finding(file, "warning", f"cannot be read, so pip and uv may fail: {error}")
+        return
+    for demand in demands:
+        if demand.name == "torch" and applies(demand.marker, target) and not matches(demand.specifier, build.version):
+            yield _finding(file, "error", f"demands {demand}, which would replace torch {build}")
+
+
+def _finding(location: str, severity: Severity, effect: str) -> Finding:
+    setters = [name for name, value in os.environ.items() if _LOCATION_VARIABLES.fullmatch(name) and location in value]
+    origin = " and ".join(sorted(setters)) or "pip's or uv's configuration"
+    undo = f"run: unset {' '.join(sorted(setters))}" if setters else _IN_A_FILE
+    return Finding(RULE, severity, f"{location}, set by {origin}, {effect}", undo)

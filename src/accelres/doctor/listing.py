@@ -1,0 +1,135 @@
+"""The package versions in a paste: a freeze, `pip list`, `conda list`, `collect_env` or an installer's log."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterator
+from enum import IntEnum
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from accelres.doctor.paste import Paste
+from accelres.support.names import normalise
+from accelres.support.versions import parse_version
+
+NAME = r"[A-Za-z0-9][\w.-]{0,100}(?<![.-])"
+VERSION = r"\d[\w.!+]{0,100}(?<![.])"
+_PIN = re.compile(rf"(?<![^\s,'\"\[\]`])({NAME})(?:\[[\w,.-]*\])?(?: ?===? ?({VERSION})(?![\w.]*\*)| @ (\S+))")
+_AROUND_A_PIN = re.compile(r"[\s`+*,'\"\\-]*(?:\[pip3?\]\s*)?(?:[#;(].*)?")
+_REQUEST = re.compile(r"(?i)\b(?:install|requires?|depends|collecting|satisfies|found for)\s")
+_CONDA_ROW = re.compile(rf"(?:\[conda\] |- )?({NAME})(?: +|=)({VERSION})(?:(?: +|=)([\w.<>]+)(?: +\S+)?)?")
+_PIP_ROW = re.compile(rf"(?<!\S)({NAME})[ \t|]+v?({VERSION})(?!\S)")
+_JSON_ROW = re.compile(rf'"name": ?"({NAME})", ?"version": ?"({VERSION})"')
+_TABLE_HEADER = re.compile(r"(?i)(?:# *Name|Package)[ \t|]+Version\b")
+_CONDA_NAMES = {"pytorch": "torch"}
+_FLATTENED_FROM = 3
+
+
+class Source(IntEnum):
+    """The higher one is believed."""
+
+    MENTIONED = 0
+    CONDA = 1
+    LISTED = 2
+    JUST_INSTALLED = 3
+
+
+class Listed(NamedTuple):
+    name: str
+    version: str
+    line: int
+    source: Source
+    build: str = ""
+    """conda's build string, or the URL of a wheel. With neither, the package came from an index."""
+
+
+class Listing(NamedTuple):
+    packages: dict[str, Listed]
+    ambiguous: dict[str, list[Listed]]
+    """Listed in several versions, as when two environments are pasted."""
+
+
+def read_listing(paste: Paste, known: Container[str]) -> Listing:
+    """Outside a table, `name 1.2` counts only for a `known` name: logs are full of such pairs."""
+    by_name: dict[str, list[Listed]] = {}
+    for listed in (*_rows(paste, known), *_from_log(paste)):
+        if parse_version(listed.version):
+            name = normalise(listed.name)
+            by_name.setdefault(name, []).append(listed._replace(name=name))
+    listing = Listing({}, {})
+    for name, entries in by_name.items():
+        source = max(entry.source for entry in entries)
+        best = sorted((entry for entry in entries if entry.source == source), key=lambda entry: entry.line)
+        versions = {entry.version: entry for entry in best}
+        if len(versions) > 1 and source != Source.JUST_INSTALLED:
+            listing.ambiguous[name] = list(versions.values())
+            continue
+        # pip lists conda's packages too, but only conda knows their build.
+        builds = (entry.build for entry in entries if entry.build and entry.version == best[-1].version)
+        listing.packages[name] = best[-1]._replace(build=next(builds, ""))
+    return listing
+
+
+def _rows(paste: Paste, known: Container[str]) -> Iterator[Listed]:
+    in_table = False
+    for number, line in enumerate(paste.lines, 1):
+        if header := _TABLE_HEADER.match(line):
+            in_table = True
+            flattened = _pairs(_PIP_ROW, line[header.end() :], number)
+            yield from (row._replace(name=_CONDA_NAMES.get(row.name, row.name)) for row in flattened)
+        elif "==" in line or " @ " in line:
+            yield from _pins(line, number, paste.is_uv_log)
+        elif row := _table_row(line, number):
+            if in_table or row.source == Source.CONDA or normalise(row.name) in known:
+                yield row
+        elif line.strip("- |"):
+            in_table = False
+            yield from _pairs(_JSON_ROW, line, number)
+
+
+def _pairs(pattern: re.Pattern[str], line: str, number: int) -> Iterator[Listed]:
+    return (Listed(name, version, number, Source.LISTED) for name, version in pattern.findall(line))
+
+
+def _pins(line: str, number: int, is_uv_log: bool) -> Iterator[Listed]:
+    """A line that is a pin, or many of them; not a sentence or a command that happens to hold one."""
+    if is_uv_log and line.startswith("- "):
+        return
+    pins = list(_PIN.finditer(line))
+    only_pins = _AROUND_A_PIN.fullmatch(_PIN.sub("", line))
+    # What precedes a colon only introduces the list: "after pip install I have: a==1 b==2 ...".
+    start = line.rfind(": ", 0, pins[0].start() if pins else 0) + 1
+    if not only_pins and (len(pins) < _FLATTENED_FROM or _REQUEST.search(line, start)):
+        return
+    source = Source.JUST_INSTALLED if is_uv_log and line.startswith("+ ") else Source.LISTED
+    for pin in pins:
+        name, version, url = pin.groups("")
+        wheel = re.match(r"[\w.]+-(\d[^-]*)-.*\.whl", unquote(url).rpartition("/")[2])
+        if "." in version or wheel:
+            yield Listed(name, wheel[1] if wheel else version, number, source, url)
+
+
+def _table_row(line: str, number: int) -> Listed | None:
+    if (row := _CONDA_ROW.fullmatch(line)) and row[3] and re.search(r"_|<pip>|^0$|^py\d+$", row[3]):
+        by_pip = row[3] in ("pypi_0", "<pip>", "dev_0")
+        return Listed(_CONDA_NAMES.get(row[1], row[1]), row[2], number, Source.CONDA, "" if by_pip else row[3])
+    # A third column is where an editable package lives, or a wheel's build number.
+    if (row := _PIP_ROW.match(line)) and re.fullmatch(r"(?: +(?:\d+|/.*|[A-Z]:\\.*))?", line[row.end() :]):
+        return Listed(row[1], row[2], number, Source.LISTED)
+    return None
+
+
+def _from_log(paste: Paste) -> Iterator[Listed]:
+    for number, line in enumerate(paste.lines, 1):
+        for word in line.partition("Successfully installed ")[2].split():
+            name, _, version = word.rpartition("-")
+            if name:
+                yield Listed(name, version, number, Source.JUST_INSTALLED)
+    mentions = (
+        rf"^Requirement already satisfied: ({NAME}).* \(({VERSION})\)$",
+        rf"but you have ({NAME}) ({VERSION})",
+        rf"^({NAME}) ({VERSION}) (?:requires|has requirement) ",
+        rf"^Name: ({NAME})\nVersion: ({VERSION})",
+    )
+    for pattern in mentions:
+        yield from (Listed(match[1], match[2], line, Source.MENTIONED) for match, line in paste.matches(pattern))

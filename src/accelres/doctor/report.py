@@ -1,0 +1,112 @@
+"""Work out the environment that a paste came from, as far as the paste says."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from accelres.doctor.case import Case, is_vendor_version
+from accelres.doctor.listing import Listed, Listing, Source
+from accelres.doctor.paste import Paste
+from accelres.host.pasted import read_pasted
+from accelres.host.profile import Profile, profile_from_output
+from accelres.host.readers.torch import backend_of
+from accelres.host.reading import Reading, first
+from accelres.host.targeting import choose_target
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.findings import Stack
+from accelres.model.build import Build, is_backend
+from accelres.model.errors import InputError
+from accelres.model.settings import Settings
+from accelres.model.target import Platform, Target
+from accelres.support.versions import parse_version
+
+# A Target needs a Python. Rules that depend on it are set aside when the paste names none.
+_UNSTATED_PYTHON = "3.12"
+_SIGNS_OF_A_SYSTEM = {
+    "windows": r"[A-Z]:\\\w|win_amd64|\bpywin32\b|\btriton.windows\b",
+    "macos": r"macosx_\d|/opt/homebrew/|\bappnope\b",
+    "linux": r"linux_(?:x86_64|aarch64)|manylinux|-linux-gnu|\.so\b|\bnvidia.nccl|\+rocm|\btriton[= ]|/dist-packages",
+}
+_CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(?:-cu\d+)?|cuda-toolkit")
+
+
+def case_of(paste: Paste, listing: Listing, settings: Settings, profile_file: str | None) -> Case:
+    """Target options win over what the paste says."""
+    reading, packages = read_pasted(paste.text), dict(listing.packages)
+    if reading.torch and parse_version(reading.torch) and "torch" not in (*packages, *listing.ambiguous):
+        line = next((line for _, line in paste.matches(r"^(?:PyTorch version|__version__)")), 1)
+        # `__version__` is also what other packages call their version.
+        if reading.python or reading.torch_cuda or reading.torch_hip or "PyTorch version" in paste.text:
+            packages["torch"] = Listed("torch", reading.torch, line, Source.MENTIONED)
+    pins = {name: _labelled(listed) for name, listed in packages.items()}
+    profile = _profile(paste)
+    python = profile.python or first(r"(?:/python|\bPython )(3\.\d{1,2})\b", paste.text)
+    target = _target(profile, python, paste)
+    if settings.gpu or profile_file or (target and any((settings.driver, settings.rocm, settings.python_platform))):
+        stated = target or Target(python or _UNSTATED_PYTHON, Platform.parse("linux"))
+        target = choose_target(settings, profile=profile_file, recorded=stated).target
+    build = _build(packages, reading, target) if "torch" in packages else None
+    stack = Stack(pins, build, target, places={name: paste.place(one.line) for name, one in packages.items()})
+    vendor = "torch" in pins and is_vendor_version(pins["torch"])
+    foreign = frozenset(name for name, listed in packages.items() if listed.build)
+    return Case(stack, vendor, foreign, python_known=bool(settings.python_version or python))
+
+
+def _labelled(listed: Listed) -> str:
+    """conda says in its build string what a wheel says in its label: `py310_cu121`."""
+    backend = re.fullmatch(r"py\d+_(cpu|cu\d+)", listed.build)
+    return f"{listed.version}+{backend[1]}" if backend and catalogue().in_family(listed.name) else listed.version
+
+
+def _profile(paste: Paste) -> Profile:
+    try:
+        return profile_from_output(paste.text, paste.name)
+    except InputError:
+        return Profile()
+
+
+def _target(profile: Profile, python: str | None, paste: Paste) -> Target | None:
+    gpus = profile.gpus or ()
+    platform = profile.platform or _platform(paste, bool(profile.driver) or any(gpu.vendor == "amd" for gpu in gpus))
+    if platform is None:
+        return None
+    return Target(
+        python or _UNSTATED_PYTHON, platform, gpus, profile.driver, profile.cuda_compat, None, profile.cuda_toolkit
+    )
+
+
+def _platform(paste: Paste, has_linux_driver: bool) -> Platform | None:
+    text = "\n".join(paste.lines)
+    systems = [system for system, signs in _SIGNS_OF_A_SYSTEM.items() if re.search(signs, text)]
+    systems = systems or (["linux"] if has_linux_driver else [])
+    if len(systems) != 1:
+        return None
+    platform = Platform.parse(systems[0])
+    return platform._replace(machine="aarch64") if "aarch64" in text else platform
+
+
+def _build(packages: Mapping[str, Listed], reading: Reading, target: Target | None) -> Build | None:
+    torch = packages["torch"]
+    backend = _stated_backend(torch, reading)
+    if backend is None and target and "+" not in torch.version and not torch.build:
+        # An unlabelled torch is PyPI's, if the platform has no other or its CUDA libraries lie beside it.
+        on_pypi = catalogue().pypi_build(torch.version, target.platform)
+        runtimes = {listed.version.split(".")[0] for name, listed in packages.items() if _CUDA_RUNTIME.fullmatch(name)}
+        agrees = on_pypi.backend[2:-1] in runtimes or (target.platform.system != "linux" and on_pypi.backend == "cpu")
+        backend = on_pypi.backend if agrees and not on_pypi.assumed_from else None
+    return Build(torch.version, backend, "environment") if backend else None
+
+
+def _stated_backend(torch: Listed, reading: Reading) -> str | None:
+    release, _, label = torch.version.partition("+")
+    if is_backend(label):
+        return label
+    if reading.torch and reading.torch.partition("+")[0] == release:
+        return backend_of(reading)
+    if cuda := re.search(r"cuda(1\d)\.?(\d)", torch.build):
+        return f"cu{cuda[1]}{cuda[2]}"
+    if re.search(r"(?:^|_)cpu_", torch.build):
+        return "cpu"
+    by_label = backend_of(Reading(torch=torch.version))
+    return None if by_label == "cpu" else by_label

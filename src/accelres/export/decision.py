@@ -1,0 +1,108 @@
+"""What uv must be told in order to reach a lock's torch, and to avoid the traps that the lock avoided."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.companions import companions
+from accelres.knowledge.database import Knowledge
+from accelres.model.lock import Lock, LockedPackage
+from accelres.support.versions import matches
+
+_OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "==": "!=", "!=": "=="}
+
+
+class Constraint(NamedTuple):
+    name: str
+    specifier: str
+    rule: str = ""
+
+    def __str__(self) -> str:
+        return self.name + self.specifier
+
+
+class Source(NamedTuple):
+    kind: str
+    """`index`, or `url` for a single wheel."""
+    url: str
+
+
+class Decision(NamedTuple):
+    lock: Lock
+    constraints: tuple[Constraint, ...]
+    sources: Mapping[str, Source]
+    lacks_triton: bool
+    """Another triton stands in for the package of that name."""
+
+
+def decide(lock: Lock, knowledge: Knowledge) -> Decision:
+    sources = {package.name: source for package in lock.packages if (source := _source(package, lock))}
+    pins = [
+        # A label is kept, since an index holds files of other backends too.
+        Constraint(package.name, f"=={package.version}")
+        for package in lock.packages
+        if package.name in sources or (not package.direct and _goes_with_torch(package))
+    ]
+    pinned = {pin.name for pin in pins}
+    from_rules = sorted({each for each in _from_rules(lock, knowledge) if each.name not in pinned})
+    lacks_triton = lock.no_deps and "triton" not in lock.pins and any(map(catalogue().is_triton, lock.pins))
+    return Decision(lock, (*pins, *from_rules), sources, lacks_triton)
+
+
+def _goes_with_torch(package: LockedPackage) -> bool:
+    name = package.name
+    return name == "torch" or catalogue().in_family(name) or name in companions().names or package.compiled
+
+
+def _source(package: LockedPackage, lock: Lock) -> Source | None:
+    if package.find_links:
+        return Source("index", _index_of(package.find_links))
+    from_torch_index = lock.build is not None and lock.build.origin == "index" and catalogue().in_family(package.name)
+    if not (from_torch_index and package.direct and package.direct.kind == "archive" and not package.direct.is_local):
+        return None
+    # A wheel without a label is locked by its address.
+    wheel = package.direct.location
+    indexes = (_index_of(other.find_links) for other in lock.packages if other.find_links)
+    return next((Source("index", url) for url in indexes if wheel.startswith(f"{url}/")), Source("url", wheel))
+
+
+def _index_of(project_page: str) -> str:
+    return project_page.rstrip("/").rpartition("/")[0]
+
+
+def _from_rules(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
+    pins = lock.pins
+    backend = lock.build.backend if lock.build else None
+    for bound in knowledge.bounds:
+        if bound.id in lock.rules and bound.holds_on(lock.target) and bound.holds_for(backend):
+            yield from _upholding(bound.id, bound.when, bound.package, bound.needs, pins)
+    for rule in lock.learned:
+        yield from _upholding("verify", {rule.package: rule.versions}, rule.provider, rule.needs, pins)
+    for extra in knowledge.extra_bounds:
+        if extra.id in lock.rules and extra.package in pins and extra.beside in pins:
+            yield from (Constraint(name, f"=={pins[name]}", extra.id) for name in (extra.package, extra.beside))
+
+
+def _upholding(
+    rule: str, when: Mapping[str, str], package: str, needs: str, pins: Mapping[str, str]
+) -> Iterator[Constraint]:
+    """uv has no conditions, so keep the rule the way the lock does: by meeting it, or by staying clear of it."""
+    if not all(name in pins for name in (*when, package)):
+        return
+    unmet = [name for name, specifier in when.items() if not matches(specifier, pins[name])]
+    if not unmet and matches(needs, pins[package]):
+        yield Constraint(package, needs, rule)
+    elif unmet and not matches(needs, pins[package]):
+        yield Constraint(unmet[0], _clear_of(when[unmet[0]], pins[unmet[0]]), rule)
+
+
+def _clear_of(specifier: str, version: str) -> str:
+    """A range around the version that does not meet the specifier."""
+    for clause in sorted(SpecifierSet(specifier), key=str):
+        if clause.operator in _OPPOSITE and not matches(str(clause), version):
+            return _OPPOSITE[clause.operator] + clause.version
+    return f"=={version}"

@@ -1,0 +1,171 @@
+"""Say one or several decisions in uv's settings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import permutations
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from accelres.export.decision import Decision, Source
+from accelres.export.editing import Editor
+from accelres.inputs.evaluate import applies
+from accelres.model.errors import InputError
+from accelres.model.finding import Finding, Place
+from accelres.support.versions import matches
+
+UV = ("tool", "uv")
+EXTRAS = ("project", "optional-dependencies")
+
+
+def write_decisions(editor: Editor, decisions: Mapping[str, Decision]) -> list[Finding]:
+    """One decision holds for the whole project. Several become conflicting extras, named by their keys."""
+    if not editor.get("project", "name", kind=str):
+        raise InputError("uv needs a [project] table with a name", "add one, as `uv init` does", Place(editor.file))
+    writer = _Writer(editor, decisions)
+    writer.constraints()
+    if len(decisions) > 1:
+        writer.extras()
+    writer.python_floor()
+    writer.triton()
+    writer.sources()
+    return writer.findings
+
+
+def _own_platform(editor: Editor, decision: Decision) -> str | None:
+    """A marker for the lock's system, if the project wants another version of a pinned package elsewhere."""
+    lock, pinned = decision.lock, {constraint.name for constraint in decision.constraints}
+    for line in editor.get("project", "dependencies", kind=list):
+        with suppress(InvalidRequirement):
+            wanted = Requirement(str(line))
+            name = canonicalize_name(wanted.name)
+            is_elsewhere = wanted.marker and not applies(str(wanted.marker), lock.target)
+            if is_elsewhere and name in pinned and not matches(str(wanted.specifier), lock.pins[name]):
+                return f"sys_platform == '{lock.target.markers()['sys_platform']}'"
+    return None
+
+
+class _Writer:
+    def __init__(self, editor: Editor, decisions: Mapping[str, Decision]) -> None:
+        self.editor = editor
+        self.decisions = decisions
+        self.findings: list[Finding] = []
+        self._indexes = [index for index in editor.get(*UV, "index", kind=list) if isinstance(index, dict)]
+        first, *others = decisions.values()
+        self._marker = None if others else _own_platform(editor, first)
+        # With extras, uv applies a source only to what the extra itself lists.
+        per_extra = {name for decision in decisions.values() for name in decision.sources} if others else set()
+        self._shared = [
+            constraint
+            for constraint in first.constraints
+            if constraint.name not in per_extra and all(constraint in other.constraints for other in others)
+        ]
+
+    def constraints(self) -> None:
+        for constraint in self._shared:
+            marker = f" ; {self._marker}" if self._marker else ""
+            self._add((*UV, "constraint-dependencies"), f"{constraint}{marker}", constraint.rule)
+
+    def extras(self) -> None:
+        if "optional-dependencies" in self.editor.get("project", "dynamic", kind=list):
+            hint = "list the extras under [project.optional-dependencies], or export one lock"
+            raise InputError("profiles become extras, but this project computes its own", hint, Place(self.editor.file))
+        project = self.editor.get("project", "name", kind=str)
+        for extra, decision in self.decisions.items():
+            keys = (*EXTRAS, self.editor.spelling(*EXTRAS, extra))
+            if included := sorted(self._own_extras(decision) - {extra}):
+                self._add(keys, f"{project}[{','.join(included)}]")
+            own = [constraint for constraint in decision.constraints if constraint not in self._shared]
+            for constraint in own or decision.constraints[:1]:
+                self._add(keys, str(constraint), constraint.rule)
+        for names in (list(self.decisions), *self._foreign_extras()):
+            declared = self.editor.get(*UV, "conflicts", kind=list)
+            wanted = [{"extra": name} for name in names]
+            if not any(isinstance(each, list) and all(item in each for item in wanted) for each in declared):
+                self.editor.append((*UV, "conflicts"), wanted)
+
+    def python_floor(self) -> None:
+        """uv locks for every Python that the project admits, and the pinned releases need not install on all."""
+        major, minor = min(decision.lock.target.python_release[:2] for decision in self.decisions.values())
+        try:
+            admitted = SpecifierSet(self.editor.get("project", "requires-python", kind=str))
+        except InvalidSpecifier as error:
+            raise InputError(f"`requires-python` is not usable: {error}", "correct it", self.editor.file) from None
+        older = (f"{major}.{each}.{patch}" for each in range(minor) for patch in (0, 99))
+        if admitted and any(map(admitted.contains, older)) and not self.editor.get(*UV).get("environments"):
+            self.editor.append((*UV, "environments"), f"python_version >= '{major}.{minor}'")
+
+    def triton(self) -> None:
+        lacking = [extra for extra, decision in self.decisions.items() if decision.lacks_triton]
+        if len(lacking) == len(self.decisions):
+            self._add((*UV, "exclude-dependencies"), "triton")
+        elif lacking:
+            cause = f"uv will install triton over the backend's own triton for {', '.join(lacking)}"
+            self._report(cause, "run `uv sync --no-install-package triton` there")
+
+    def sources(self) -> None:
+        wanted: dict[str, list[dict[str, str]]] = {}
+        for extra, decision in self.decisions.items():
+            for name, source in decision.sources.items():
+                entry = {"index": self._index_name(source)} if source.kind == "index" else {"url": source.url}
+                entry |= {"marker": self._marker} if self._marker else {}
+                wanted.setdefault(name, []).append(entry | {"extra": extra} if len(self.decisions) > 1 else entry)
+        pinned = {each.name for decision in self.decisions.values() for each in decision.constraints}
+        for name in sorted(pinned):
+            keys = (*UV, "sources", self.editor.spelling(*UV, "sources", name))
+            own = self.editor.get(*UV, "sources").get(keys[-1], [])
+            entries, own = wanted.get(name, []), own if isinstance(own, list) else [own]
+            if own == entries or not (entries or any(map(self._is_from_torch_index, own))):
+                continue
+            if own:
+                self.editor.clear(keys)
+                cause = f"the source of {name} was replaced; it was {own}"
+                self._report(cause, "run `accelres lock`, since that source was one of the lock's inputs")
+            for entry in entries:
+                self.editor.append(keys, entry)
+
+    def _is_from_torch_index(self, source: Any) -> bool:
+        from accelres.inputs.torch_hints import torch_index
+
+        named = (
+            index for index in self._indexes if isinstance(source, dict) and index.get("name") == source.get("index")
+        )
+        return any(torch_index(str(index.get("url"))) for index in named)
+
+    def _index_name(self, source: Source) -> str:
+        for index in self._indexes:
+            if str(index.get("url")).rstrip("/") == source.url and "name" in index:
+                return str(index["name"])
+        parts = re.findall(r"(?<=/)(nightly|test|cpu|xpu|cu\d+|rocm[\d.]+)(?=/|$)", source.url)
+        name = "-".join(["pytorch", *parts])
+        while any(index.get("name") == name for index in self._indexes):
+            name += "-locked"
+        self._indexes.append({"name": name, "url": source.url, "explicit": True})
+        self.editor.append_table((*UV, "index"), self._indexes[-1])
+        return name
+
+    def _own_extras(self, decision: Decision) -> set[str]:
+        declared = set(map(canonicalize_name, self.editor.get(*EXTRAS)))
+        return {name for name in map(canonicalize_name, decision.lock.options.get("extra", ())) if name in declared}
+
+    def _foreign_extras(self) -> Iterator[list[str]]:
+        """An extra that only another profile was solved with, for another torch, may not fit this profile's."""
+        pairs = {
+            (name, extra)
+            for (name, one), (_, other) in permutations(self.decisions.items(), 2)
+            for extra in self._own_extras(other) - self._own_extras(one) - self.decisions.keys()
+            if one.lock.pins.get("torch") != other.lock.pins.get("torch")
+        }
+        return map(list, sorted(pairs))
+
+    def _add(self, keys: tuple[str, ...], entry: str, remark: str = "") -> None:
+        if entry not in self.editor.get(*keys, kind=list):
+            self.editor.append(keys, entry, remark)
+
+    def _report(self, cause: str, fix: str) -> None:
+        self.findings.append(Finding("export-uv", "warning", cause, fix, Place(self.editor.file)))

@@ -1,0 +1,1 @@
+"""Wheels and sdists: downloaded whole, or read in part."""

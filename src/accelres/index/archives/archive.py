@@ -1,0 +1,171 @@
+"""The members of a wheel or an sdist, read without unpacking it, and for a wheel without downloading it."""
+
+from __future__ import annotations
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from accelres.index import limits
+from accelres.index.archives import zips
+from accelres.index.archives.downloads import Downloads, cannot_read
+from accelres.index.archives.ranges import HeldBytes, LocalBytes, NoRangesError, RemoteBytes
+from accelres.index.http.addresses import is_remote, local_path
+from accelres.index.http.network import Network
+from accelres.model.errors import BadMetadataError, NetworkError
+from accelres.model.release import DistFile
+from accelres.support.names import normalise
+from accelres.support.untrusted import one_line
+
+_GAP_WORTH_READING = 2**18
+_LONGEST_RUN = 2**24
+
+
+class Archive(ABC):
+    """An absent member is a KeyError. Damage, or a size beyond the limits, is a BadMetadataError."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """Of files, as stored: an sdist's begin with its top folder."""
+
+    @abstractmethod
+    def size(self, member: str) -> int:
+        """Unpacked."""
+
+    def crc(self, member: str) -> int:
+        """CRC-32 of the contents, which a zip file states without being read."""
+        return zlib.crc32(self.read(member))
+
+    @abstractmethod
+    def stream(self, member: str) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def _read_many(self, members: list[str]) -> dict[str, bytes]: ...
+
+    def read(self, member: str) -> bytes:
+        return self.read_many([member])[member]
+
+    def read_many(self, members: Iterable[str]) -> dict[str, bytes]:
+        wanted = list(dict.fromkeys(members))
+        with reading(self.location):
+            if sum(map(self.size, wanted)) > limits.IN_MEMORY_BYTES:
+                raise ValueError(f"the members to read exceed {limits.IN_MEMORY_BYTES // limits.MIB} MiB")
+            return self._read_many(wanted)
+
+
+class ZipArchive(Archive):
+    def __init__(self, source: LocalBytes | RemoteBytes, location: str) -> None:
+        super().__init__(location)
+        self._source = source
+        with reading(location):
+            self._directory = zips.locate_directory(source)
+
+    def names(self) -> list[str]:
+        return [name for name in self._members if not name.endswith("/")]
+
+    def size(self, member: str) -> int:
+        return self._members[member].size
+
+    def crc(self, member: str) -> int:
+        return self._members[member].crc
+
+    def stream(self, member: str) -> Iterator[bytes]:
+        with reading(self.location):
+            yield from zips.contents(self._source, self._members[member], limits.WHEEL_BYTES)
+
+    def wheel_metadata(self, name: str) -> bytes:
+        """METADATA of the project's own `.dist-info`, not that of something it bundles."""
+        start, end = self._directory
+        with reading(self.location):
+            # `.dist-info` is usually listed last, in the part of the directory that has been fetched already.
+            for first in (max(start, end - zips.END_SEARCH_BYTES // 2), start):
+                found = zips.members_ending(self._source.read(first, end), ".dist-info/METADATA")
+                top = [member for member in found if member.name.count("/") == 1]
+                own = [member for member in top if normalise(member.name).startswith(f"{name}-")]
+                if own:
+                    break
+            if len(own or top) != 1:
+                raise ValueError(f"it has {len(own or top) or 'no'} .dist-info/METADATA files")
+            return b"".join(zips.contents(self._source, (own or top)[0], limits.METADATA_BYTES))
+
+    @cached_property
+    def _members(self) -> dict[str, zips.Member]:
+        with reading(self.location):
+            found = zips.members(self._source.read(*self._directory))
+            if sum(member.size for member in found.values()) > limits.WHEEL_BYTES:
+                raise ValueError(f"it unpacks to more than {limits.WHEEL_BYTES // limits.MIB} MiB")
+            return found
+
+    def _read_many(self, members: list[str]) -> dict[str, bytes]:
+        runs: list[list[zips.Member]] = []
+        for member in sorted((self._members[name] for name in members), key=lambda member: member.start):
+            is_near = runs and member.start - runs[-1][-1].end < _GAP_WORTH_READING
+            if is_near and member.end - runs[-1][0].start < _LONGEST_RUN:
+                runs[-1].append(member)
+            else:
+                runs.append([member])
+        if len(runs) > 1 and isinstance(self._source, RemoteBytes):
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(6) as pool:
+                return {name: data for run in pool.map(self._read_run, runs) for name, data in run.items()}
+        return {name: data for run in runs for name, data in self._read_run(run).items()}
+
+    def _read_run(self, run: list[zips.Member]) -> dict[str, bytes]:
+        start = run[0].start
+        held = HeldBytes(self._source, start, min(run[-1].end, start + _LONGEST_RUN, self._source.size))
+        return {member.name: b"".join(zips.contents(held, member, limits.IN_MEMORY_BYTES)) for member in run}
+
+
+def open_archive(file: DistFile, network: Network, downloads: Downloads) -> Archive:
+    if file.filename.endswith((".whl", ".zip")):
+        return open_zip(file, network, downloads)
+    from accelres.index.archives.tars import TarArchive
+
+    return TarArchive(downloads.path(file), file.url)
+
+
+def open_local(path: Path) -> Archive:
+    if path.name.endswith((".whl", ".zip")):
+        return _open_local_zip(DistFile(path.name, str(path)), path)
+    from accelres.index.archives.tars import TarArchive
+
+    return TarArchive(path, str(path))
+
+
+def open_zip(file: DistFile, network: Network, downloads: Downloads) -> ZipArchive:
+    if not is_remote(file.url):
+        return _open_local_zip(file, local_path(file.url))
+    if not network.offline:
+        try:
+            return ZipArchive(RemoteBytes(network, file), file.url)
+        except NoRangesError as refusal:
+            # A wheel without a published hash has to be downloaded in any case.
+            if file.filename.startswith("torch-") and file.sha256 and (refusal.size or 0) > limits.WHOLE_TORCH_BYTES:
+                hint = "use a mirror that answers range requests or serves .metadata files"
+                raise NetworkError(
+                    f"{file.url} can only be downloaded whole, and is too large for that", hint
+                ) from None
+    return _open_local_zip(file, downloads.path(file))
+
+
+@contextmanager
+def reading(location: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OverflowError) as error:
+        hint = "exclude this version, or tell its publisher"
+        raise BadMetadataError(f"cannot read {location}: {one_line(str(error))[:300]}", hint) from None
+
+
+def _open_local_zip(file: DistFile, path: Path) -> ZipArchive:
+    try:
+        return ZipArchive(LocalBytes(path), file.url)
+    except OSError as error:
+        raise cannot_read(file, error) from None

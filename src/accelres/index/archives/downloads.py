@@ -1,0 +1,193 @@
+"""Whole files: downloaded, hashed and checked."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from accelres.index import limits
+from accelres.index.cache import Cache
+from accelres.index.http.addresses import is_remote, local_path
+from accelres.index.http.network import DamagedReplyError, Network
+from accelres.index.once import Once
+from accelres.index.pages.store import Pages
+from accelres.model.errors import HostError, InputError, NetworkError
+from accelres.model.progress import Progress
+from accelres.model.release import DistFile
+from accelres.support.untrusted import one_line
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
+    from accelres.index.http.replies import Reply
+
+_BAR_FROM_BYTES = 2**20
+
+
+class Downloads:
+    def __init__(self, network: Network, cache: Cache, pages: Pages, progress: Progress) -> None:
+        self._network = network
+        self._cache = cache
+        self._pages = pages
+        self._progress = progress
+        self._paths: Once[Path] = Once()
+        self._digests: Once[str] = Once()
+        self._scratch: Once[TemporaryDirectory[str]] = Once()
+
+    def close(self) -> None:
+        for folder in tuple(self._scratch.done.values()):
+            folder.cleanup()
+
+    def sha256(self, file: DistFile) -> str:
+        return file.sha256 or self._digests.get(file, lambda: self._known_digest(file) or self._hash(file))
+
+    def path(self, file: DistFile) -> Path:
+        """The file on this disk, with its hash checked. It may be the cache's copy, so leave it as it is."""
+        return self._paths.get(file, lambda: self._obtain(file))
+
+    def copy_into(self, file: DistFile, folder: Path) -> Path:
+        import shutil
+
+        source, destination = self.path(file), folder / _plain_name(file)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(shutil.SameFileError):
+                shutil.copyfile(source, destination)
+        except OSError as error:
+            raise _cannot_write(destination, error) from None
+        return destination
+
+    def _obtain(self, file: DistFile) -> Path:
+        if not is_remote(file.url):
+            check_digest(file, self.sha256(file._replace(sha256=None)))
+            return local_path(file.url)
+        digest = file.sha256 or self._known_digest(file)
+        kept = Path(self._cache.location("files", digest or "")) / _plain_name(file)
+        with contextlib.suppress(OSError):
+            if digest and _hash_file(kept) == digest:
+                return kept
+        try:
+            return self._download(file, kept.parent.parent)
+        except OSError:
+            from tempfile import TemporaryDirectory
+
+            try:
+                scratch = self._scratch.get("", lambda: TemporaryDirectory(prefix="accelres-"))
+                return self._download(file, Path(scratch.name))
+            except OSError as error:
+                raise _cannot_write(Path(file.filename), error) from None
+
+    def _download(self, file: DistFile, folder: Path) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = folder / f".{os.urandom(8).hex()}.tmp"
+        try:
+            with partial.open("wb") as sink:
+                digest = self._network.request(file.url, lambda reply: self._receive(file, reply, sink))
+            path = folder / Path(self._cache.location("files", digest)).name / _plain_name(file)
+            path.parent.mkdir(exist_ok=True)
+            return partial.replace(path)
+        finally:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+    def _hash(self, file: DistFile) -> str:
+        if is_remote(file.url):
+            return self._network.request(file.url, lambda reply: self._receive(file, reply, None))
+        try:
+            digest = _hash_file(local_path(file.url))
+        except OSError as error:
+            raise cannot_read(file, error) from None
+        self._cache.put("digests", identity(file, self._network), (digest, "", 0.0))
+        return digest
+
+    def _known_digest(self, file: DistFile) -> str | None:
+        """A file without a published hash can be replaced in place, so an old digest is confirmed by its headers."""
+        key = identity(file, self._network)
+        entry: Any = self._cache.get("digests", key)
+        if not entry:
+            return None
+        digest, validator, checked = entry
+        if is_remote(file.url) and not self._pages.is_fresh(checked):
+            if not validator or validator != self._network.request(file.url, _validator, method="HEAD"):
+                return None
+            self._cache.put("digests", key, (digest, validator, time.time()))
+        return str(digest)
+
+    def _receive(self, file: DistFile, reply: Reply, sink: BinaryIO | None) -> str:
+        if reply.status != 200:
+            raise reply.refusal()
+        if sink:
+            sink.seek(0)
+            sink.truncate()
+        watch_end = file.is_wheel and not reply.is_delimited
+        hasher, size, ending = hashlib.sha256(), 0, b""
+        for chunk in self._with_bar(file, reply):
+            hasher.update(chunk)
+            size, ending = size + len(chunk), ending[-(2**16) :] + chunk if watch_end else b""
+            if sink:
+                sink.write(chunk)
+        if not size or (watch_end and b"PK\x05\x06" not in ending) or (not file.sha256 and size < (file.size or 0)):
+            raise DamagedReplyError("the file is cut short")
+        digest = hasher.hexdigest()
+        check_digest(file, digest)
+        if not file.sha256:
+            self._cache.put("digests", identity(file, self._network), (digest, _validator(reply), time.time()))
+        return digest
+
+    def _with_bar(self, file: DistFile, reply: Reply) -> Iterable[bytes]:
+        total = reply.length or file.size
+        progress = self._progress if (total or _BAR_FROM_BYTES) >= _BAR_FROM_BYTES else Progress()
+        with progress.task(file.filename, total, in_bytes=True) as advance:
+            for chunk in reply.chunks(limits.DOWNLOAD_BYTES):
+                advance(len(chunk))
+                yield chunk
+
+
+def identity(file: DistFile, network: Network) -> str:
+    """A cache key. It holds the URL as well as the hash, so that one index cannot answer for another's file."""
+    if is_remote(file.url):
+        url = network.addresses.reveal(file.url)
+        return f"{url.partition('?')[0]} {file.sha256}" if file.sha256 else url
+    try:
+        status = local_path(file.url).stat()
+    except OSError as error:
+        raise cannot_read(file, error) from None
+    return f"{local_path(file.url).absolute()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def check_digest(file: DistFile, digest: str) -> None:
+    if file.sha256 and file.sha256 != digest:
+        message = f"{file.url} has the SHA-256 hash {digest}, not the expected {file.sha256}"
+        raise NetworkError(message, "the file was damaged or replaced; try again, then tell the index's owner")
+
+
+def cannot_read(file: DistFile, error: OSError) -> InputError:
+    return InputError(f"cannot read {local_path(file.url)}: {error.strerror or error}", "check the path")
+
+
+def _cannot_write(path: Path, error: OSError) -> HostError:
+    return HostError(f"cannot write {path}: {error.strerror or error}", "check free space and permissions")
+
+
+def _plain_name(file: DistFile) -> str:
+    if file.filename.strip(".") == "" or any(character in file.filename for character in "/\\:\0"):
+        raise NetworkError(f"{one_line(file.filename)!r} is not a plain file name", "check where it comes from")
+    return file.filename
+
+
+def _validator(reply: Reply) -> str:
+    marks = reply.headers.get("etag") or reply.headers.get("last-modified")
+    return f"{marks} {reply.length}" if marks and reply.status == 200 else ""
+
+
+def _hash_file(path: Path) -> str:
+    hasher = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            hasher.update(chunk)
+    return hasher.hexdigest()

@@ -1,0 +1,1 @@
+"""Requests, and the secrets that go with them."""

@@ -1,0 +1,159 @@
+"""Ask a project's build backend for its metadata, in an environment of its own (PEP 517)."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from accelres.index.archives.unpacking import unpack
+from accelres.inputs.evaluate import expand_variables
+from accelres.inputs.locations import is_url
+from accelres.inputs.project import is_project, read_pyproject
+from accelres.model.errors import HostError, InputError, NeedsBuildError
+from accelres.support.files import uv_binary
+from accelres.support.untrusted import printable
+
+if TYPE_CHECKING:
+    from accelres.index.client import IndexConfig
+
+TIME_LIMIT_SECONDS = 1800
+
+_LOG_LINES_SHOWN = 8
+_NOT_INHERITED = re.compile(
+    r"PYTHON(PATH|HOME)$|VIRTUAL_ENV$|UV_(CONSTRAINT|OVERRIDE|PYTHON|SYSTEM_PYTHON|REQUIRE_HASHES|TORCH_BACKEND)$"
+)
+# Runs under the build environment's Python, which may be as old as the oldest target.
+_CALL_HOOK = """
+import functools, importlib, json, os, sys
+hook, backend, output, *backend_path = sys.argv[1:]
+sys.argv[1:] = []
+sys.path[:] = [os.path.abspath(path) for path in backend_path] + [path for path in sys.path if path]
+module, _, attributes = backend.partition(":")
+backend = functools.reduce(getattr, filter(None, attributes.split(".")), importlib.import_module(module))
+if hook == "requires":
+    requires = getattr(backend, "get_requires_for_build_wheel", list)()
+    with open(os.path.join(output, "requires.json"), "w") as file:
+        json.dump(requires, file)
+else:
+    (getattr(backend, "prepare_metadata_for_build_wheel", None) or backend.build_wheel)(output)
+"""
+
+
+def build_metadata(
+    path: Path, config: IndexConfig | None = None, *, python: str | None = None, label: str | None = None
+) -> bytes:
+    """The core metadata of a project's folder or of an sdist. This runs the project's code.
+
+    Build requirements come from `config`'s indexes. The Python version `python` is used if this machine has it.
+    """
+    with tempfile.TemporaryDirectory(prefix="accelres-build-", ignore_cleanup_errors=True) as scratch:
+        source = path if path.is_dir() else unpack(path, Path(scratch, "source"))
+        label = label or path.name
+        if not is_project(source):
+            raise InputError(f"{label} has no pyproject.toml or setup.py", "name the project's own folder or archive")
+        return _Build(source.resolve(), Path(scratch), config, label).metadata(python)
+
+
+class _Build:
+    def __init__(self, source: Path, scratch: Path, config: IndexConfig | None, label: str) -> None:
+        self._source, self._scratch, self._config, self._label = source, scratch, config, label
+        self._system = read_pyproject(source).get("build-system")
+        self._python = scratch / "env" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+        self._output = scratch / "output"
+
+    def metadata(self, python: str | None) -> bytes:
+        self._output.mkdir()
+        self._create_environment(python)
+        requires = self._system.get("requires")
+        self._install(requires.texts() if requires.exists else ["setuptools>=40.8.0"])
+        self._call_hook("requires")
+        self._install(json.loads((self._output / "requires.json").read_bytes()))
+        self._call_hook("metadata")
+        for file in self._output.glob("*.dist-info/METADATA"):
+            return file.read_bytes()
+        for wheel in self._output.glob("*.whl"):
+            with zipfile.ZipFile(wheel) as archive:
+                for name in archive.namelist():
+                    if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
+                        return archive.read(name)
+        raise NeedsBuildError(f"the build of {self._label} gave no metadata", "check its [build-system]")
+
+    def _create_environment(self, python: str | None) -> None:
+        command = [uv_binary(), "venv", "--quiet", "--no-project", "--no-python-downloads", str(self._scratch / "env")]
+        wanted = re.sub(r"^(\d+\.\d+)\.\d+", r"\1", python or "")
+        is_foreign = wanted not in ("", "{}.{}".format(*sys.version_info))
+        if is_foreign and self._run([*command, f"--python={wanted}"], self._scratch) is None:
+            return
+        if log := self._run([*command, f"--python={sys.executable}"], self._scratch):
+            raise HostError(
+                f"cannot create an environment to build {self._label}:\n{log}", "check the temporary folder"
+            )
+
+    def _install(self, requirements: Sequence[str]) -> None:
+        if not requirements:
+            return
+        options, variables = _index_settings(self._config) if self._config else ([], {})
+        command = [uv_binary(), "pip", "install", "--quiet", f"--python={self._python}", *options, "--", *requirements]
+        if log := self._run(command, self._scratch, variables):
+            hint = "check [build-system] requires, and that the index can be reached"
+            raise NeedsBuildError(f"cannot install what the build of {self._label} needs:\n{log}", hint)
+
+    def _call_hook(self, hook: str) -> None:
+        backend = self._system.get("build-backend").text() or "setuptools.build_meta:__legacy__"
+        arguments = [hook, backend, str(self._output), *self._system.get("backend-path").texts()]
+        variables = {"PATH": f"{self._python.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
+        if log := self._run([str(self._python), "-c", _CALL_HOOK, *arguments], self._source, variables):
+            hint = "state its requirements in a [[tool.uv.dependency-metadata]] table, so that it need not be built"
+            raise NeedsBuildError(f"{self._label} reveals its requirements only when built, which failed:\n{log}", hint)
+
+    def _run(self, command: list[str], folder: Path, variables: Mapping[str, str] | None = None) -> str | None:
+        """None on success, or else the end of what the command printed. An empty variable is left unset."""
+        inherited = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.match(name)}
+        try:
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                env={name: value for name, value in {**inherited, **(variables or {})}.items() if value},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=TIME_LIMIT_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            return f"  it did not finish in {TIME_LIMIT_SECONDS} s"
+        return (
+            _summary(done.stdout.decode(errors="replace")) or f"  exit {done.returncode}" if done.returncode else None
+        )
+
+
+def _index_settings(config: IndexConfig) -> tuple[list[str], dict[str, str]]:
+    """uv's options and variables. URLs go in variables, since any user can read a command line."""
+
+    def usable(location: str) -> str:
+        expanded = expand_variables(location)
+        return expanded if is_url(expanded) else Path(expanded).resolve().as_uri()
+
+    variables = {
+        "UV_DEFAULT_INDEX": usable(config.index_url) if config.index_url else "",
+        "UV_INDEX": " ".join(map(usable, config.extra_index_urls)),
+        "UV_FIND_LINKS": ",".join(map(usable, config.find_links)),
+        "UV_INDEX_URL": "",
+        "UV_EXTRA_INDEX_URL": "",
+    }
+    options = ["--offline"] * config.offline + ["--no-index"] * (not config.index_url)
+    return options, variables
+
+
+def _summary(log: str) -> str:
+    """The last lines, without the frames of a traceback: its final line is what matters."""
+    lines = re.sub(r"(?m)^Traceback \(most recent call last\):\n(?:  .*\n)*", "", log.replace("\r\n", "\n")).split("\n")
+    return "\n".join([f"  {printable(line)[:300]}" for line in lines if line.strip()][-_LOG_LINES_SHOWN:])

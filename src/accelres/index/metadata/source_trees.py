@@ -1,0 +1,57 @@
+"""The core metadata of a folder of source, where its files state it outright."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
+from accelres.inputs.declared import all_of
+from accelres.inputs.lines import parse_line
+from accelres.inputs.locations import requirement_url
+from accelres.inputs.project import has_file, read_project
+from accelres.model.demand import DeclaredMetadata, Demand
+from accelres.support.text import read_bytes
+
+
+def stated_metadata(folder: Path) -> CoreMetadata | None:
+    """None if the name, the version or a requirement is computed by the build."""
+    project = read_project(folder)
+    if not (project.name and project.version) or project.dependencies is None or project.extras is None:
+        return None
+    requirements = []
+    for extra, lines in {"": project.dependencies, **project.extras}.items():
+        for line in lines:
+            demand = None if line.text.startswith("-") else parse_line(line, (folder,))
+            if not (demand and demand.name):
+                return None
+            requirements.append(_requires_dist(demand, extra))
+    return CoreMetadata(project.name, project.version, tuple(requirements), (*project.extras,), project.python_range)
+
+
+def sdist_metadata(folder: Path) -> CoreMetadata | None:
+    """An unpacked sdist's `PKG-INFO`, if it promises the requirements of the wheel."""
+    found = parse_core_metadata(read_bytes(folder / "PKG-INFO")) if has_file(folder, "PKG-INFO") else None
+    return found if found and found.is_static else None
+
+
+def substitute_metadata(folder: Path, name: str, substitutes: Iterable[DeclaredMetadata]) -> CoreMetadata | None:
+    """What the user declared in place of a build. It needs a version, from the declaration or the project."""
+    from packaging.specifiers import SpecifierSet
+
+    project = read_project(folder)
+    for substitute in substitutes:
+        version = project.version or substitute.specifier.removeprefix("==")
+        fits = version[:1].isdigit() and SpecifierSet(substitute.specifier).contains(version, prereleases=True)
+        if substitute.name == (name or project.name) and fits:
+            return CoreMetadata(
+                substitute.name, version, substitute.requires_dist, substitute.extras, substitute.requires_python
+            )
+    return None
+
+
+def _requires_dist(demand: Demand, extra: str) -> str:
+    extras = f"[{','.join(demand.extras)}]" if demand.extras else ""
+    wanted = f" @ {requirement_url(demand.direct)}" if demand.direct else demand.specifier
+    marker = all_of(demand.marker, extra and f'extra == "{extra}"')
+    return f"{demand.name}{extras}{wanted}{f' ; {marker}' if marker else ''}"

@@ -1,0 +1,62 @@
+"""Open the indexes that the settings and the inputs name."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from accelres.inputs.settings import cache_dir, load_knowledge
+from accelres.inputs.torch_hints import torch_index
+from accelres.model.demand import Inputs
+from accelres.model.finding import Finding
+from accelres.model.progress import Progress
+from accelres.model.settings import Settings
+from accelres.model.target import Target
+from accelres.support.names import names
+
+if TYPE_CHECKING:
+    from accelres.index.client import PackageIndex
+
+
+def open_index(
+    settings: Settings, target: Target, progress: Progress, inputs: Inputs | None = None, ambient: bool = False
+) -> PackageIndex:
+    """With `ambient`, the installer's extra indexes and find-links count too, as they would for pip."""
+    from accelres.index.client import IndexConfig, PackageIndex
+    from accelres.index.configuration import ambient_indexes
+
+    inputs = inputs or Inputs()
+    installer = cache(lambda: ambient_indexes(cache_dir(settings)))
+    extra = (*settings.extra_index_url, *inputs.extra_index_urls)
+    links = (*settings.find_links, *inputs.find_links)
+    named = settings.index_url or inputs.index_url
+    ignored = () if named or inputs.no_index else tuple(set(installer().extra_index_urls) - set(extra))
+    own = {*extra, *links, named or inputs.no_index or installer().index_url}
+    if ambient:
+        extra += installer().extra_index_urls
+        links += installer().find_links
+        extra, links = (tuple(url for url in urls if url in own or not torch_index(url)) for urls in (extra, links))
+    config = IndexConfig(
+        None if inputs.no_index else named or installer().index_url,
+        () if inputs.no_index else tuple(dict.fromkeys(extra)),
+        tuple(dict.fromkeys(links)),
+        inputs.package_indexes,
+        settings.torch_index_url,
+        settings.torch_channel,
+        settings.exclude_newer or inputs.exclude_newer,
+        settings.offline,
+        refresh=(settings.upgrade or bool(settings.upgrade_package)) and not settings.offline,
+        cache_dir=cache_dir(settings),
+        build=names(settings.build),
+        only_binary=(*names(settings.only_binary), *inputs.only_binary),
+        no_binary=inputs.no_binary,
+        declared_metadata=load_knowledge(settings._replace(no_rules=False)).declared_metadata,
+        replaced_metadata=inputs.declared_metadata,
+        ambient=frozenset({*extra, *links} - own),
+    )
+    index = PackageIndex(config, target, progress)
+    if ignored and not ambient:
+        count = "an extra index" if len(ignored) == 1 else f"{len(ignored)} extra indexes"
+        cause = f"ignoring {count} in your installer's settings; pass --extra-index-url for private packages"
+        index.warnings.append(Finding("ambient-index", "warning", cause))
+    return index

@@ -1,0 +1,1 @@
+"""The pages of an index, and the releases that they list."""

@@ -1,0 +1,100 @@
+"""The links on a page of either form of the simple API, or in a folder."""
+
+from __future__ import annotations
+
+import json
+import re
+from html import unescape
+from pathlib import Path
+from urllib.parse import unquote, urljoin
+
+from accelres.index.pages.links import SDIST_ENDINGS, Link
+from accelres.support.text import decode
+
+# html.parser is several times slower. Every repeat is bounded, so a hostile page costs time in proportion.
+_BARE, _QUOTED = r"""[^<>"']{0,4096}""", r"""(?:"[^"]{0,8192}"|'[^']{0,8192}')"""
+_TAG = re.compile(rf"(?is)<!--.*?(?:-->|\Z)|<(a|base|meta)\s({_BARE}(?:{_QUOTED}{_BARE}){{0,24}})>")
+_ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+)))?""")
+_ANY_DISTRIBUTION = (".whl", ".egg", ".exe", ".msi", ".rpm", *SDIST_ENDINGS)
+
+
+class NotAnIndexError(ValueError):
+    """A whole page, but of something else: a login form, say."""
+
+
+def parse_page(body: bytes) -> list[Link]:
+    """ValueError if it is damaged. The body decides the form, since proxies and mirrors mislabel it."""
+    if body[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        return _parse_json(body)
+    return _parse_html(decode(body))
+
+
+def list_folder(folder: Path) -> list[Link]:
+    files = sorted(path for path in folder.iterdir() if path.name.endswith(_ANY_DISTRIBUTION) and path.is_file())
+    return [{"filename": path.name, "url": path.as_uri(), "size": path.stat().st_size} for path in files]
+
+
+def _parse_json(body: bytes) -> list[Link]:
+    try:
+        page = json.loads(body)
+    except RecursionError:
+        raise NotAnIndexError("its JSON is nested too deeply") from None
+    links, meta = page.get("files"), page.get("meta")
+    if not isinstance(links, list):
+        raise NotAnIndexError("its JSON has no list of files")
+    _check_api_version(meta.get("api-version") if isinstance(meta, dict) else None)
+    return links
+
+
+def _parse_html(text: str) -> list[Link]:
+    links, base, announced = [], "", False
+    for tag, inside in _TAG.findall(text):
+        attributes = {key.lower(): a or b or c for key, a, b, c in _ATTRIBUTE.findall(inside)}
+        if "&" in inside:
+            attributes = {key: unescape(value) for key, value in attributes.items()}
+        href = attributes.get("href")
+        if attributes.get("name") == "pypi:repository-version":
+            _check_api_version(attributes.get("content"))
+            announced = True
+        elif href and tag.lower() == "base":
+            base = base or href
+        elif href:
+            link = _link(urljoin(base, href) if base else href, attributes)
+            if link["filename"].endswith(_ANY_DISTRIBUTION):
+                links.append(link)
+    if not links and not announced and not _is_empty_listing(text):
+        raise NotAnIndexError("it lists no packages, and may be a login page")
+    return links
+
+
+def _link(href: str, attributes: dict[str, str]) -> Link:
+    url, _, fragment = href.partition("#")
+    link: Link = {
+        "filename": unquote(url.partition("?")[0].rpartition("/")[2]),
+        "url": url,
+        "hashes": _named_hash(fragment),
+        "requires-python": attributes.get("data-requires-python"),
+        "upload-time": attributes.get("data-upload-time"),
+        "yanked": "data-yanked" in attributes,
+    }
+    sidecar = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata"))
+    if sidecar is not None:
+        link["core-metadata"] = _named_hash(sidecar) or sidecar != "false"
+    return link
+
+
+def _named_hash(text: str) -> dict[str, str]:
+    return {"sha256": text[7:].partition("&")[0]} if text.startswith("sha256=") else {}
+
+
+def _is_empty_listing(text: str) -> bool:
+    head = text[:65536].lower()
+    if "<form" in head or "<script" in head or 'http-equiv="refresh' in head:
+        return False
+    words = re.sub(r"<[^<>]*>", " ", head).strip()
+    return "<" in head and (not words or bool(re.search(r"links for|index of|directory listing", words)))
+
+
+def _check_api_version(version: object) -> None:
+    if version and str(version).partition(".")[0] != "1":
+        raise NotAnIndexError("it uses a newer version of the simple API than 1.x")

@@ -1,0 +1,145 @@
+"""Index pages from the cache, the network or the disk."""
+
+from __future__ import annotations
+
+import re
+import time
+from _thread import allocate_lock
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from accelres.index import limits
+from accelres.index.cache import Cache
+from accelres.index.http.addresses import is_remote, local_path
+from accelres.index.http.network import DamagedReplyError, Network
+from accelres.index.pages.links import Link
+from accelres.model.errors import NetworkError, UnreachableError
+
+if TYPE_CHECKING:
+    from accelres.index.http.replies import Reply
+
+T = TypeVar("T")
+
+FRESH_SECONDS = 600
+FOUND, FORBIDDEN, ABSENT = 200, 403, 404
+
+_HEADERS = {
+    "Accept": "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1",
+    "Accept-Encoding": "gzip",
+}
+_VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+
+
+class Page(NamedTuple):
+    url: str
+    """What its links are relative to."""
+    status: int
+    fetched: float
+    links: list[Link]
+
+
+class _Stored(NamedTuple):
+    url: str
+    status: int
+    fetched: float
+    conditions: dict[str, str]
+    body: bytes
+
+
+class Pages:
+    def __init__(self, network: Network, cache: Cache, *, refresh: bool) -> None:
+        self._network = network
+        self._cache = cache
+        self._oldest = time.time() if refresh else 0.0
+        # Parsed, a page is several times its size, and parsing holds the GIL anyway: so large ones take turns.
+        self._parsing = allocate_lock()
+
+    def is_fresh(self, fetched: float, lifetime: float = FRESH_SECONDS) -> bool:
+        return self._network.offline or (fetched >= self._oldest and 0 <= time.time() - fetched < lifetime)
+
+    def read(self, url: str, use: Callable[[Page], T], *, optional: bool = False, lifetime: float = FRESH_SECONDS) -> T:
+        """What `use` makes of the page. For an `optional` index, 403 is an answer rather than an error."""
+        if not is_remote(url):
+            return checked(use, _read_local(url))
+        key = self._network.addresses.reveal(url)
+        entry: Any = self._cache.get("pages", key)
+        old = _Stored(*entry) if entry else None
+        # An absence is kept only for --offline: the project may just have been published, or a proxy mended.
+        if old and self.is_fresh(old.fetched, lifetime if old.status == FOUND else 0):
+            if old.status == FORBIDDEN and not optional:
+                raise UnreachableError(f"{url} answered 403 Forbidden when last asked", "run once without --offline")
+            return self._parse(old, use)
+
+        def consume(reply: Reply) -> T:
+            new = _receive(reply, old, optional)
+            result = self._parse(new, use)
+            if not (new.status == FORBIDDEN and old and old.status == FOUND):
+                self._cache.put("pages", key, tuple(new))
+            return result
+
+        return self._network.request(url, consume, _HEADERS | (old.conditions if old else {}), optional=optional)
+
+    def _parse(self, stored: _Stored, use: Callable[[Page], T]) -> T:
+        with self._parsing if len(stored.body) > limits.MIB else nullcontext():
+            return checked(use, Page(stored.url, stored.status, stored.fetched, _links(stored)))
+
+
+def checked(use: Callable[[Page], T], page: Page) -> T:
+    """Checking the type of every value on a page would cost more than reading it, so faults are caught here."""
+    try:
+        return use(page)
+    except (TypeError, KeyError, AttributeError, IndexError, ValueError):
+        raise NetworkError(f"{page.url} has a malformed entry in its list of files", "tell the index's owner") from None
+
+
+def _links(stored: _Stored) -> list[Link]:
+    from accelres.index.pages.parsing import NotAnIndexError, parse_page
+
+    try:
+        return parse_page(stored.body) if stored.status == FOUND else []
+    except NotAnIndexError as error:
+        hint = "check the URL, and whether a proxy or a sign-in stands in the way"
+        raise UnreachableError(f"{stored.url} is not a package index: {error}", hint) from None
+    except ValueError:
+        raise DamagedReplyError("the page is malformed") from None
+
+
+def _receive(reply: Reply, old: _Stored | None, optional: bool) -> _Stored:
+    now = time.time()
+    if reply.status == 304 and old and old.body:
+        reply.discard()
+        return old._replace(fetched=now)
+    if reply.status in (404, 410) or (reply.status == FORBIDDEN and optional):
+        reply.discard()
+        return _Stored(reply.url, FORBIDDEN if reply.status == FORBIDDEN else ABSENT, now, {}, b"")
+    if reply.status != FOUND:
+        raise reply.refusal()
+    body = reply.read(limits.PAGE_BYTES, as_file=False)
+    if b"@" in body:
+        body = re.sub(rb"""://[^/\s"'<>]{0,4096}@""", b"://", body)
+    if not reply.is_delimited and b"<html" in body[:1024].lower() and b"</html" not in body[-1024:].lower():
+        raise DamagedReplyError("the page is cut short")
+    conditions = {asked: reply.headers[given] for given, asked in _VALIDATORS.items() if given in reply.headers}
+    return _Stored(reply.url, FOUND, now, conditions, body)
+
+
+def _read_local(url: str) -> Page:
+    from accelres.index.pages.parsing import list_folder, parse_page
+
+    path = local_path(url)
+    try:
+        loose = []
+        if path.is_dir():
+            url, loose, path = url.rstrip("/") + "/", list_folder(path), path / "index.html"
+            if not path.is_file():
+                return Page(url, FOUND, time.time(), loose)
+        if path.stat().st_size > limits.PAGE_BYTES:
+            raise ValueError(f"it is larger than {limits.PAGE_BYTES // limits.MIB} MiB")
+        links = parse_page(path.read_bytes())
+        listed = {link["filename"] for link in links} if loose else ()
+        return Page(url, FOUND, time.time(), links + [link for link in loose if link["filename"] not in listed])
+    except FileNotFoundError:
+        return Page(url, ABSENT, time.time(), [])
+    except (OSError, ValueError) as error:
+        raise NetworkError(f"cannot read {path}: {getattr(error, 'strerror', error)}", "check the path") from None

@@ -1,0 +1,163 @@
+"""`accelres install`: choose the lock and the environment, check both, and install."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from accelres.host.interpreter import Interpreter, find_python, read_interpreter
+from accelres.host.targeting import choose_target, looks_like_gpu_site
+from accelres.index.opening import open_index
+from accelres.inputs.settings import from_environment, load_settings
+from accelres.install.apply import Applied, Destination, Manner, apply_plan, named_in
+from accelres.install.choosing import VENV, chosen_environment, system_python
+from accelres.install.environment import Environment
+from accelres.install.fetching import Mirrors
+from accelres.install.plan import make_plan, needs_consent
+from accelres.install.suitability import check_machine, choose_lock, python_series
+from accelres.lock.formats.files import find_locks, lock_path, read_lock, was_edited
+from accelres.model.demand import Inputs
+from accelres.model.errors import HostError, InputError, RefusalError
+from accelres.model.finding import Finding, Place
+from accelres.model.lock import Lock
+from accelres.model.progress import Progress
+from accelres.model.settings import PYTORCH_INDEX, Settings
+from accelres.model.target import Target
+from accelres.support.text import read_text
+
+HARDWARE = ("gpu", "driver", "cuda_compat", "rocm")
+
+
+def install_lock(
+    named: str | None, flags: Mapping[str, Any], manner: Manner, progress: Progress
+) -> tuple[Path, Applied]:
+    settings = load_settings(flags)
+    existing = _existing_interpreter(settings, manner)
+    candidates = _candidates(named, flags, settings)
+    locks = {path: read_lock(path) for path in candidates}
+    needs_gpu_facts = len(locks) > 1 or any(lock.build for lock in locks.values())
+    hardware = _this_machine(flags, settings) if needs_gpu_facts else None
+
+    def machine_with(interpreter: Interpreter) -> Target:
+        here = Target(interpreter.python, interpreter.platform)
+        return hardware._replace(python=here.python, platform=here.platform) if hardware else here
+
+    path = candidates[0]
+    if len(locks) > 1:
+        pythons = {path: existing or _base_interpreter(lock, settings) for path, lock in locks.items()}
+        is_stated = "gpu" in flags or from_environment("gpu")
+        machines = {path: machine_with(found) for path, found in pythons.items()}
+        path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site())
+    lock = locks[path]
+    destination = _destination(existing, lock, settings)
+    environment = destination.environment
+    findings = [*check_machine(lock, path, machine_with(environment.interpreter)), *_caveats(lock, path, settings)]
+
+    plan = make_plan(lock, environment, exact=manner.exact, again=named_in(manner.reinstall, lock))
+    if not settings.allow_torch_change and (change := needs_consent(plan, environment)):
+        hint = "add --allow-torch-change if you mean it, or lock around the installed one: accelres lock --keep-torch"
+        raise RefusalError(f"installing {path} would {change}", hint)
+    mirrors = Mirrors(settings.index_url is not None, settings.torch_index_url != PYTORCH_INDEX)
+    inputs = Inputs(
+        index_url=lock.index_url,
+        extra_index_urls=lock.extra_index_urls,
+        find_links=lock.find_links,
+        no_index=lock.no_index,
+    )
+    with open_index(_as_locked(settings, lock), lock.target, progress, inputs) as index:
+        applied = apply_plan(plan, lock, destination, index, mirrors, settings, manner, progress)
+    return path, applied._replace(findings=(*findings, *applied.findings))
+
+
+def _candidates(named: str | None, flags: Mapping[str, Any], settings: Settings) -> list[Path]:
+    if named:
+        return [Path(named)]
+    if flags.get("profile"):
+        own = [lock_path(settings.output_file, profile) for profile in flags["profile"]]
+        return [path for path in own if path.is_file()] or own
+    if settings.output_file:
+        own = [lock_path(settings.output_file, profile) for profile in (None, *settings.profile)]
+        return [path for path in own if path.is_file()] or own[:1]
+    default = lock_path(None, None)
+    found = find_locks() or [path for path in (default, Path("pylock.toml")) if path.is_file()]
+    if not found:
+        raise InputError(f"there is no {default} or pylock.toml here", "run `accelres lock` first, or name the lock")
+    return found
+
+
+def _this_machine(flags: Mapping[str, Any], settings: Settings) -> Target:
+    """A project's settings say what a lock is for, not what is here, so only flags outrank detection.
+
+    `ACCELRES_GPU` speaks for a machine that shows no GPU, such as an image build.
+    """
+    python = sys.executable
+    stated = Settings(python=python)._replace(**{name: flags[name] for name in HARDWARE if name in flags})
+    from_variables = {name: getattr(settings, name) for name in HARDWARE if from_environment(name)}
+    if "gpu" in from_variables and "gpu" not in flags:
+        with suppress(HostError):
+            seen = choose_target(Settings(python=python)).target
+            if seen.gpus:
+                return choose_target(stated).target
+        stated = stated._replace(**from_variables)
+    return choose_target(stated).target
+
+
+def _existing_interpreter(settings: Settings, manner: Manner) -> Interpreter | None:
+    """The environment that is named or active. One that is merely on PATH must be a venv, and not accelres's own."""
+    if manner.system:
+        return system_python(settings.python)
+    if chosen := chosen_environment(settings.python):
+        return chosen
+    python = find_python(settings.python)
+    found = read_interpreter(python) if python else None
+    return found if found and found.kind == "venv" and found.prefix != Path(sys.prefix) else None
+
+
+def _base_interpreter(lock: Lock, settings: Settings) -> Interpreter:
+    """One of the lock's Python if there is any; otherwise the usual one, which the checks will then refuse."""
+    series = python_series(lock.target.python)
+    usual = read_interpreter(find_python(settings.python) or Path(sys.executable))
+    if settings.python or python_series(usual.python) == series or any(package.provided for package in lock.packages):
+        return usual
+    with suppress(InputError, HostError):
+        return read_interpreter(find_python(series) or usual.executable)
+    return usual
+
+
+def _destination(existing: Interpreter | None, lock: Lock, settings: Settings) -> Destination:
+    interpreter = existing or _base_interpreter(lock, settings)
+    # What a lock expects to be provided can only be in the image's own Python.
+    if existing or any(package.provided for package in lock.packages):
+        return Destination(Environment.read(interpreter))
+    return Destination(Environment(interpreter._replace(externally_managed=False), {}), VENV.absolute())
+
+
+def _caveats(lock: Lock, path: Path, settings: Settings) -> list[Finding]:
+    findings = []
+    if not lock.hashed and settings.require_hashes:
+        raise RefusalError(f"{path} holds no hashes", "relock with --require-hashes, or with -o pylock.toml")
+    if not lock.hashed:
+        cause = "the lock holds no hashes, so files are checked only against those that their index publishes"
+        findings.append(Finding("no-hashes", "note", cause, place=Place(str(path))))
+    if was_edited(read_text(path)):
+        cause = "the lock was edited after it was written, and is installed as it stands"
+        findings.append(Finding("lock-edited", "warning", cause, "accelres check", Place(str(path))))
+    return findings
+
+
+def _as_locked(settings: Settings, lock: Lock) -> Settings:
+    """Settings under which the indexes list every locked file."""
+    settings = settings._replace(exclude_newer=None, only_binary=())
+    member = next((package for package in lock.packages if package.find_links), None)
+    if lock.build is None or member is None or member.find_links is None:
+        return settings
+    page = member.find_links.rstrip("/").removesuffix(f"/{member.name}")
+    if settings.torch_index_url != PYTORCH_INDEX:
+        return settings._replace(
+            torch_channel=next((name for name in ("nightly", "test") if f"/{name}/" in page), "stable")
+        )
+    before, _, after = page.rpartition(lock.build.backend)
+    return settings._replace(torch_index_url=f"{before}{{backend}}{after}", torch_channel="stable")

@@ -1,0 +1,1 @@
+"""`accelres pip install` and `accelres uv pip install`."""

@@ -1,0 +1,90 @@
+"""`accelres pip install` and `accelres uv pip install`: solve around the installed torch, then install the answer."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from accelres.host.interpreter import Interpreter
+from accelres.host.targeting import ChosenTarget, choose_target, looks_like_gpu_site
+from accelres.index.opening import open_index
+from accelres.inputs.evaluate import applies
+from accelres.install.apply import Applied, Destination, apply_plan, named_in
+from accelres.install.choosing import chosen_environment, find_interpreter, system_python
+from accelres.install.environment import Environment
+from accelres.install.fetching import Mirrors
+from accelres.install.installers import Tool, check_options
+from accelres.install.plan import Plan, make_plan
+from accelres.install.wrapper.solve import CONSENT_HINT, Request, consent_given, solve_around_torch
+from accelres.model.errors import InputError, RefusalError
+from accelres.model.progress import Progress
+from accelres.model.settings import Settings
+
+
+def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpreter:
+    """The one that the installer itself would take."""
+    if system:
+        return system_python(python)
+    folders = (Path.cwd(), *Path.cwd().parents) if tool == "uv" else (Path(),)
+    if chosen := chosen_environment(python, folders):
+        return chosen
+    found = find_interpreter(python)
+    if tool == "uv" and found.kind == "system":
+        raise InputError("no virtual environment was found", "create one with `uv venv`, or add --system")
+    return found
+
+
+def install_request(request: Request, interpreter: Interpreter, progress: Progress) -> Applied:
+    environment = Environment.read(interpreter)
+    settings, manner = request.settings, request.manner
+    if manner.options and (manner.tool == "uv" or "pip" in environment.packages):
+        check_options(manner.tool, interpreter, manner.options)
+    chosen = _target(settings, environment)
+    wanted = tuple(demand for demand in request.inputs.requirements if applies(demand.marker, chosen.target))
+    request = request._replace(inputs=request.inputs._replace(requirements=wanted))
+
+    lock, findings = solve_around_torch(request, environment, chosen.target, progress)
+    by_location = [package.name for package in lock.packages if package.direct and package.direct.kind == "directory"]
+    plan = make_plan(lock, environment, exact=manner.exact, again={*named_in(manner.reinstall, lock), *by_location})
+    if plan.changes_torch:
+        _check_change(plan, request, environment, chosen)
+        findings += chosen.findings
+    elif not chosen.target.gpus:
+        # On a login node or in an image build, the installed torch is for GPUs that cannot be seen.
+        findings = [finding for finding in findings if finding.rule != "torch-fit"]
+    _check_hashes(plan, request)
+    with open_index(settings, lock.target, progress, request.inputs, ambient=True) as index:
+        applied = apply_plan(plan, lock, Destination(environment), index, Mirrors(), settings, manner, progress)
+    return applied._replace(findings=tuple(dict.fromkeys((*findings, *applied.findings))))
+
+
+def _target(settings: Settings, environment: Environment) -> ChosenTarget:
+    """The hardware may be named; Python and platform are always the environment's."""
+    if len(settings.profile) > 1:
+        raise InputError("one environment cannot serve several profiles", "name one with --profile, or use --gpu")
+    interpreter = environment.interpreter
+    here = settings._replace(python_version=interpreter.python, python_platform=str(interpreter.platform))
+    return choose_target(here, profile=next(iter(settings.profile), None))
+
+
+def _check_change(plan: Plan, request: Request, environment: Environment, chosen: ChosenTarget) -> None:
+    old, settings = plan.old_torch, request.settings
+    if old and not settings.allow_torch_change and consent_given(request, old) in ("nothing", "reinstall"):
+        raise RefusalError(
+            f"nothing was installed, since this would replace torch {old} with {plan.torch}", CONSENT_HINT
+        )
+    is_guess = chosen.detected and not chosen.target.gpus and settings.torch_backend == "auto"
+    if not is_guess or request.inputs.backend_hints or not plan.torch or plan.torch.family != "cpu":
+        return
+    sign = f"the installed torch is {old}" if old and old.family != "cpu" else looks_like_gpu_site()
+    if sign:
+        hint = "name the GPU that this will run on (--gpu h100), or confirm the CPU with --gpu none"
+        raise InputError(f"no GPU is visible, yet {sign}, so a CPU build of torch is probably not what you want", hint)
+
+
+def _check_hashes(plan: Plan, request: Request) -> None:
+    allowed = {demand.name: demand.hashes for demand in request.inputs.requirements if demand.hashes}
+    for package in (change.package for change in plan.install):
+        if package.name not in allowed and request.settings.require_hashes:
+            raise RefusalError(f"--require-hashes is set, and {package.name} has no hash", "list it with --hash")
+        if package.name in allowed and package.files and package.files[0].sha256 not in allowed[package.name]:
+            raise RefusalError(f"{package.files[0].filename} has none of the listed hashes", "find out why it differs")

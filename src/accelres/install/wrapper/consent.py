@@ -1,0 +1,69 @@
+"""What an installer's command line allows to happen to the installed torch."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from accelres.inputs.torch_hints import built_for
+from accelres.model.build import Build
+from accelres.model.demand import BackendHint, Inputs
+from accelres.model.finding import Place
+from accelres.model.settings import Settings
+from accelres.support.versions import matches
+
+COMMAND_LINE = Place("the command line")
+Consent = Literal["nothing", "reinstall", "rise", "any change"]
+
+
+def consent_of(
+    inputs: Inputs, settings: Settings, typed: Settings, torch: Build, *, upgrade: bool, reinstall: Collection[str]
+) -> Consent:
+    """`typed` holds only what the command line itself says: a file, a variable or a project's setting is no consent."""
+    if typed.keep_torch:
+        return "nothing"
+    if settings.allow_torch_change and (upgrade or is_another_build(torch, settings, inputs.backend_hints)):
+        return "any change"
+    named = [each for each in inputs.requirements if each.name == "torch" and each.place == COMMAND_LINE]
+    if any(each.direct or not _allows(each.specifier, torch.version) for each in named):
+        return "any change"
+    if named and is_another_build(torch, typed, typed_hints(inputs)):
+        return "any change"
+    if "torch" in settings.upgrade_package:
+        bounds = (each for each in inputs.constraints if each.name == "torch" and each.place == COMMAND_LINE)
+        return "rise" if all(_allows(each.specifier, torch.version) for each in bounds) else "any change"
+    if named and upgrade:
+        return "rise"
+    return "reinstall" if "torch" in reinstall or (named and ":all:" in reinstall) else "nothing"
+
+
+def typed_hints(inputs: Inputs) -> list[BackendHint]:
+    return [hint for hint in inputs.backend_hints if hint.place == COMMAND_LINE]
+
+
+def is_another_build(torch: Build, settings: Settings, hints: Sequence[BackendHint]) -> bool:
+    if settings.torch_backend == "pypi":
+        return "+" in torch.version
+    asked = [hint.backend for hint in hints] + [settings.torch_backend]
+    wants_nightly = "nightly" in (settings.torch_channel, *(hint.channel for hint in hints))
+    return any(name != "auto" and not torch.backend.startswith(name) for name in asked) or (
+        wants_nightly and ".dev" not in torch.version
+    )
+
+
+def other_indexes(inputs: Inputs, torch: Build) -> list[BackendHint]:
+    """Index lines for another build. Unlike a labelled pin or wheel, they leave an installed torch satisfied."""
+    pinned = {
+        each.place
+        for each in (*inputs.requirements, *inputs.constraints)
+        if built_for(each).backend or (each.name == "torch" and each in inputs.constraints)
+    }
+    return [
+        hint
+        for hint in inputs.backend_hints
+        if hint.place not in pinned and is_another_build(torch, Settings(), [hint])
+    ]
+
+
+def _allows(specifier: str, version: str) -> bool:
+    return matches(specifier, version) or specifier.lstrip("=") == version

@@ -1,0 +1,238 @@
+"""Solves an installer's command line around the installed torch, moving it only as far as the user consents."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from accelres.index.configuration import ambient_indexes
+from accelres.index.direct import read_direct
+from accelres.index.http.addresses import local_path
+from accelres.index.opening import open_index
+from accelres.inputs.evaluate import applies
+from accelres.inputs.settings import cache_dir, load_knowledge
+from accelres.inputs.sources import read_inputs
+from accelres.install.apply import Manner
+from accelres.install.environment import Environment
+from accelres.install.plan import was_compiled
+from accelres.install.state import is_guard_file
+from accelres.install.wrapper.consent import Consent, consent_of, other_indexes, typed_hints
+from accelres.knowledge.catalogue import catalogue
+from accelres.lock.problem import Start, with_named_torch_index
+from accelres.lock.solve import solve
+from accelres.model.build import Build
+from accelres.model.demand import BackendHint, DeclaredMetadata, Demand, Inputs
+from accelres.model.errors import ConflictError
+from accelres.model.finding import Finding, Place
+from accelres.model.lock import Lock, LockedPackage
+from accelres.model.progress import Progress
+from accelres.model.release import Installed
+from accelres.model.settings import Settings
+from accelres.model.target import Target
+
+_ENVIRONMENT = Place("the environment")
+CONSENT_HINT = "add --allow-torch-change to let torch change"
+
+
+class Request(NamedTuple):
+    """An installer's command line."""
+
+    inputs: Inputs
+    settings: Settings
+    manner: Manner
+    typed: Settings
+    """Only what the command line itself says."""
+    upgrade: bool = False
+    """Of the packages that are asked for."""
+    eager: bool = False
+    """And of all that they need."""
+    no_deps: bool = False
+
+
+def consent_given(request: Request, torch: Build | None) -> Consent:
+    if torch is None:
+        return "any change"
+    inputs, settings, manner, typed = request[:4]
+    return consent_of(inputs, settings, typed, torch, upgrade=request.upgrade, reinstall=manner.reinstall)
+
+
+def solve_around_torch(
+    request: Request, environment: Environment, target: Target, progress: Progress
+) -> tuple[Lock, list[Finding]]:
+    torch = environment.torch
+    consent = consent_given(request, torch)
+    if torch is None or consent == "any change":
+        return _solve(request, environment, target, progress, hold=False)
+    if consent == "rise":
+        with suppress(ConflictError):
+            return _solve(_bounding_torch(request, f">{torch.release}"), environment, target, progress, hold=False)
+    steady, findings = _for_the_installed_build(request, torch, target)
+    try:
+        if consent == "reinstall":
+            labelled = [BackendHint(torch.backend, _ENVIRONMENT)] * torch.version.endswith(f"+{torch.backend}")
+            steady = _bounding_torch(steady, f"==={torch.version}", labelled)
+            lock, found = _solve(steady, environment, target, progress, hold=False, follow=False)
+        else:
+            lock, found = _solve_held(steady, environment, target, progress)
+        return lock, [*findings, *found]
+    except ConflictError as conflict:
+        if "torch" not in conflict.message:
+            raise
+        if request.settings.allow_torch_change:
+            return _solve(request, environment, target, progress, hold=False)
+        hints = [line for line in (conflict.hint or "").splitlines() if "--keep-torch" not in line]
+        if not any("--allow-torch-change" in line for line in hints):
+            hints.append(CONSENT_HINT)
+        message = f"nothing was installed, since no versions fit the installed torch {torch}:\n{conflict.message}"
+        raise ConflictError(message, "\n".join(hints)) from None
+
+
+def _solve_held(
+    request: Request, environment: Environment, target: Target, progress: Progress
+) -> tuple[Lock, list[Finding]]:
+    """Changes as little as will do: nothing, then anything but torch's companions, then those too."""
+    inputs, asked = request.inputs, {demand.name for demand in request.inputs.requirements}
+    renews = request.upgrade or request.settings.upgrade_package or request.manner.reinstall
+    if asked <= environment.packages.keys() and not renews and not any(each.direct for each in inputs.requirements):
+        # As for pip, what is already satisfied needs no index.
+        with suppress(ConflictError):
+            alone = request._replace(inputs=inputs._replace(no_index=True))
+            lock, findings = _solve(alone, environment, target, progress, hold=True)
+            if all(package.provided for package in lock.packages):
+                return lock, findings
+    # A vendor's companions were built with its torch, and no index has their like.
+    loose = set() if environment.is_vendor_torch else _companions(environment) - {"torch"}
+    renewed = loose & {*(asked if renews else ()), *request.settings.upgrade_package, *request.manner.reinstall}
+    try:
+        return _solve(request, environment, target, progress, hold=True, released=renewed)
+    except ConflictError as conflict:
+        if not any(name in conflict.message for name in loose - renewed):
+            raise
+    return _solve(request, environment, target, progress, hold=True, released=loose)
+
+
+def _companions(environment: Environment) -> set[str]:
+    return {name for name in environment.packages if catalogue().in_family(name) and not catalogue().index_only(name)}
+
+
+def _bounding_torch(request: Request, specifier: str, hints: Iterable[BackendHint] = ()) -> Request:
+    inputs = request.inputs
+    constraints = (*inputs.constraints, Demand("torch", specifier, _ENVIRONMENT))
+    return request._replace(
+        inputs=inputs._replace(constraints=constraints, backend_hints=(*inputs.backend_hints, *hints))
+    )
+
+
+def _for_the_installed_build(request: Request, torch: Build, target: Target) -> tuple[Request, list[Finding]]:
+    """An index line or a standing setting says which torch to fetch, and none is fetched."""
+    inputs, settings = request.inputs, request.settings
+    passed_over = [hint for hint in other_indexes(inputs, torch) if applies(hint.marker, target)]
+    findings = [
+        Finding(
+            "torch-held",
+            "warning",
+            f"the {hint.backend} index is not used: torch {torch} stays",
+            CONSENT_HINT,
+            hint.place,
+        )
+        for hint in passed_over
+    ]
+    mirror = with_named_torch_index(settings, inputs, target).torch_index_url
+    settings = settings._replace(torch_index_url=mirror, torch_backend=request.typed.torch_backend)
+    hints = tuple(hint for hint in inputs.backend_hints if hint not in passed_over)
+    return request._replace(inputs=inputs._replace(backend_hints=hints), settings=settings), findings
+
+
+def _solve(
+    request: Request,
+    environment: Environment,
+    target: Target,
+    progress: Progress,
+    *,
+    hold: bool,
+    follow: bool = True,
+    released: Collection[str] = (),
+) -> tuple[Lock, list[Finding]]:
+    """`hold` keeps torch and its family, but for those `released`; otherwise they `follow` it."""
+    inputs, settings = request.inputs, request.settings
+    if not hold and settings.torch_backend == "auto" and any(hint.backend == "cpu" for hint in typed_hints(inputs)):
+        settings = settings._replace(torch_backend="cpu")
+    asked = {demand.name for demand in inputs.requirements}
+    reach = environment.closure(asked) - (environment.closure(["torch"]) - asked if hold else set())
+    upgraded = (reach if request.eager else asked) if request.upgrade else set()
+    settings = settings._replace(
+        upgrade=False, upgrade_package=tuple(sorted({*settings.upgrade_package, *upgraded} - {""}))
+    )
+
+    renewed = set(reach if ":all:" in request.manner.reinstall else request.manner.reinstall)
+    renewed |= environment.unfinished.install
+    followers = _followers(environment, settings) if follow and not hold else []
+    renewed |= {demand.name for demand in followers}
+    if hold:
+        renewed = {name for name in renewed if not catalogue().in_family(name)} | set(released)
+    elif environment.torch and follow:
+        renewed |= {name for name in environment.packages if catalogue().is_accelerator_requirement(name)}
+    installed = {name: package for name, package in environment.packages.items() if name not in renewed}
+
+    direct: list[LockedPackage] = []
+    if request.no_deps:
+        direct = _read_directly(inputs, settings, target, progress)
+        inputs, installed = _without_dependencies(inputs, installed)
+    # The installed torch takes part even if nothing asks for it, so that its rules hold: numpy below 2, for one.
+    present = [Demand("torch", "", _ENVIRONMENT)] if hold else [each for each in followers if each.name not in asked]
+    inputs = _with_ambient_constraints(inputs._replace(requirements=(*inputs.requirements, *present)), settings)
+    start = Start(installed=installed, kept=environment.torch if hold else None, ambient=True)
+    solved = solve(inputs, target, settings, progress, start, hashes=any(each.hashes for each in inputs.requirements))
+    packages = {package.name: package for package in (*solved.lock.packages, *direct)}
+    kept = asked | {package.name for package in direct} if request.no_deps else packages.keys()
+    lock = solved.lock._replace(packages=tuple(packages[name] for name in sorted(kept & packages.keys())))
+    return lock, list(solved.findings)
+
+
+def _with_ambient_constraints(inputs: Inputs, settings: Settings) -> Inputs:
+    named = (file for file in ambient_indexes(cache_dir(settings)).constraints if not is_guard_file(file))
+    files = [str(local_path(file)) if file.startswith("file:") else file for file in named]
+    constraints = read_inputs(files).requirements if files else ()
+    foreign = tuple(demand for demand in constraints if not catalogue().in_family(demand.name))
+    return inputs._replace(constraints=(*inputs.constraints, *foreign))
+
+
+def _followers(environment: Environment, settings: Settings) -> list[Demand]:
+    """What must move with torch: its family at any version, and what was compiled against it, built again."""
+    if environment.torch is None:
+        return []
+    family, knowledge = _companions(environment), load_knowledge(settings)
+    followers = []
+    for name, package in environment.packages.items():
+        if name in family:
+            followers.append(Demand(name, "", _ENVIRONMENT))
+        elif package.direct is None and was_compiled(package, knowledge):
+            followers.append(Demand(name, f"=={package.version.partition('+')[0]}", _ENVIRONMENT))
+    return followers
+
+
+def _read_directly(inputs: Inputs, settings: Settings, target: Target, progress: Progress) -> list[LockedPackage]:
+    packages = []
+    with open_index(settings, target, progress, inputs, ambient=True) as index:
+        for demand in inputs.requirements:
+            if demand.direct:
+                options = index.config
+                found = read_direct(
+                    demand.direct, index, target, cache_dir=options.cache_dir, offline=options.offline, name=demand.name
+                )
+                files = (found.file._replace(sha256=index.sha256(found.file)),) if found.file else ()
+                packages.append(LockedPackage(found.metadata.name, found.metadata.version, files, direct=found.direct))
+    return packages
+
+
+def _without_dependencies(inputs: Inputs, installed: Mapping[str, Installed]) -> tuple[Inputs, dict[str, Installed]]:
+    """For `--no-deps`: versions are still chosen to suit torch, as if no package required anything."""
+    named = tuple(demand._replace(extras=()) for demand in inputs.requirements if not demand.direct)
+    folders = (each.direct.location for each in inputs.requirements if each.direct and each.direct.kind == "directory")
+    inputs = inputs._replace(
+        requirements=named,
+        declared_metadata=tuple(DeclaredMetadata(demand.name, "", ()) for demand in named),
+        projects=(*inputs.projects, *folders),
+    )
+    return inputs, {name: package._replace(requires_dist=()) for name, package in installed.items()}

@@ -1,0 +1,1 @@
+"""`accelres lock` and `accelres why`."""

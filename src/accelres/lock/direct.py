@@ -1,0 +1,79 @@
+"""Packages that are named by where they are."""
+
+from collections.abc import Mapping, Sequence
+
+from accelres.index.client import PackageIndex
+from accelres.inputs.settings import cache_dir
+from accelres.model.demand import Demand
+from accelres.model.errors import AccelresError, InputError
+from accelres.model.finding import Place
+from accelres.model.progress import Progress
+from accelres.model.release import Dependency, Direct, DirectRelease
+from accelres.model.settings import Settings
+
+
+class DirectPackages:
+    """The packages named by a path or URL, in the user's files or in the metadata of another such package."""
+
+    def __init__(
+        self, index: PackageIndex, settings: Settings, progress: Progress, commits: Mapping[Direct, Direct]
+    ) -> None:
+        self.releases: dict[str, DirectRelease] = {}
+        self._index, self._settings, self._progress, self._commits = index, settings, progress, commits
+        self._written: dict[str, Direct] = {}
+
+    def named(self, demand: Demand, is_needed: bool) -> Demand:
+        if demand.direct is None or (demand.name and not is_needed):
+            return demand
+        return demand._replace(name=self._read(demand.name, demand.direct, demand.place))
+
+    def follow(self, requirements: Sequence[Demand], optional: Sequence[Demand]) -> None:
+        for demand in optional:
+            if demand.direct and demand.name not in self.releases:
+                self._read(demand.name, demand.direct, demand.place)
+        queue: list[tuple[Dependency, Place]] = [(d.dependency, d.place) for d in (*requirements, *optional)]
+        seen: set[Dependency] = set()
+        for need, place in queue:
+            if need in seen:
+                continue
+            seen.add(need)
+            if need.direct and need.name not in self.releases:
+                self._read(need.name, need.direct, place)
+            if release := self.releases.get(need.name):
+                extras = (further for extra in need.extras for further in release.metadata.extras.get(extra, ()))
+                for further in (*release.metadata.dependencies, *extras):
+                    if further.direct and further.direct.is_local and not release.direct.is_local:
+                        message = f"{need.name} is downloaded, but requires the local path {further.direct.location}"
+                        raise InputError(message, "if you trust it, require a local copy of it", place)
+                    queue.append((further, place))
+
+    def folders(self) -> list[str]:
+        local = (release.direct for release in self.releases.values())
+        return [direct.location for direct in local if direct.kind == "directory"]
+
+    def _read(self, name: str, direct: Direct, place: Place) -> str:
+        from accelres.index.direct import read_direct
+
+        self._progress.status(f"reading {direct.location}")
+        settings, index = self._settings, self._index
+        try:
+            release = read_direct(
+                self._commits.get(direct, direct),
+                index,
+                index.target,
+                cache_dir=cache_dir(settings),
+                offline=settings.offline,
+                name=name,
+            )
+        except AccelresError as error:
+            raise type(error)(error.message, error.hint, error.place or place) from None
+        name = name or release.metadata.name
+        other = self._written.setdefault(name, direct)
+        if other._replace(editable=False) != direct._replace(editable=False):
+            raise InputError(f"{name} comes from both {other.location} and {direct.location}", "keep one", place)
+        self.releases[name] = release
+        return name
+
+    def revisions(self) -> dict[str, str]:
+        """A branch keeps its locked commit, as a range keeps its locked version, until the line names another."""
+        return {name: direct.revision or "" for name, direct in sorted(self._written.items()) if direct.kind == "git"}

@@ -1,0 +1,113 @@
+"""Locks on disk: finding, reading and writing them, in whichever format their name selects."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from accelres.lock.formats.header import body_digest, has_header, parse_header, recorded_body_digest
+from accelres.lock.formats.requirements_reader import parse_requirements_lock
+from accelres.lock.formats.safety import loaded_location
+from accelres.model.errors import InputError
+from accelres.model.lock import Lock, LockedPackage
+from accelres.model.target import Target
+from accelres.support.files import write_atomically
+from accelres.support.text import read_text, reject_merge_markers
+
+DEFAULT_LOCK = "requirements.lock"
+
+
+def is_pylock(path: str | Path) -> bool:
+    name = Path(path).name.lower()
+    return name.startswith("pylock") and name.endswith(".toml")
+
+
+def is_lock(text: str) -> bool:
+    """Whether accelres wrote it."""
+    return has_header(text)
+
+
+def was_edited(text: str) -> bool:
+    """Whether anything that an installer reads has changed since accelres wrote it."""
+    return recorded_body_digest(text) != body_digest(text)
+
+
+def read_lock(path: str | Path) -> Lock:
+    return parse_lock(read_text(path), str(path))
+
+
+def read_header(path: str | Path) -> Lock:
+    """The lock without its packages."""
+    return parse_lock(read_text(path), str(path), header_only=True)
+
+
+def parse_lock(text: str, file: str, *, header_only: bool = False) -> Lock:
+    if "<<<<<<<" in text or ">>>>>>>" in text:
+        reject_merge_markers(text, file)
+    if not _holds_toml(text, file):
+        return parse_requirements_lock(text, file, header_only=header_only)
+    lock, folder = parse_header(text, file), Path(file).parent
+    lock = lock._replace(
+        index_url=lock.index_url and loaded_location(lock.index_url, folder),
+        extra_index_urls=tuple(loaded_location(url, folder) for url in lock.extra_index_urls),
+        find_links=tuple(loaded_location(location, folder) for location in lock.find_links),
+    )
+    if header_only:
+        return lock._replace(packages=())
+    from accelres.lock.formats.pylock_reader import parse_pylock_packages
+
+    packages = (*lock.packages, *parse_pylock_packages(text, file))
+    return lock._replace(packages=tuple(sorted(packages, key=lambda package: package.name)))
+
+
+def read_pins(path: str | Path, target: Target | None = None) -> tuple[LockedPackage, ...]:
+    """The packages of our lock, a pinned requirements file or any pylock file. `target` decides foreign markers."""
+    text, file = read_text(path), str(path)
+    if is_lock(text):
+        return parse_lock(text, file).packages
+    if _holds_toml(text, file):
+        from accelres.lock.formats.pylock_reader import parse_pylock_packages
+
+        return parse_pylock_packages(text, file, target)
+    from accelres.lock.formats.foreign import parse_foreign_pins
+
+    return parse_foreign_pins(text, file, target)
+
+
+def _holds_toml(text: str, file: str) -> bool:
+    return is_pylock(file) or "\nlock-version = " in text
+
+
+def render_lock(lock: Lock, path: str | Path) -> str:
+    if not is_pylock(path):
+        from accelres.lock.formats.requirements_writer import render_requirements
+
+        return render_requirements(lock, Path(path).parent)
+    from accelres.lock.formats.pylock_writer import render_pylock
+
+    return render_pylock(lock, Path(path).parent)
+
+
+def write_lock(lock: Lock, path: str | Path) -> None:
+    write_atomically(Path(path), render_lock(lock, path).encode())
+
+
+def lock_path(output_file: str | None, profile: str | None) -> Path:
+    """`profile`, a name or a file, is given when there are several and each needs a lock of its own."""
+    path = Path(output_file or DEFAULT_LOCK)
+    if not path.name:
+        raise InputError(f"{output_file!r} is not a file name", f"name the lock itself, as in -o {DEFAULT_LOCK}")
+    if is_pylock(path) and not re.fullmatch(r"pylock(\.[^.]+)?\.toml", path.name):
+        raise InputError(f"installers do not accept a lock named {path.name}", "use pylock.toml or pylock.NAME.toml")
+    if profile is None:
+        return path
+    label = re.sub(r"[^\w-]+", "-", Path(profile).stem if Path(profile).is_file() else profile)
+    separator = "-" if is_pylock(path) and path.stem != "pylock" else "."
+    return path.with_name(f"{path.stem}{separator}{label}{path.suffix}")
+
+
+def find_locks(folder: Path = Path()) -> list[Path]:
+    """Our locks under their usual names, the default name first."""
+    patterns = (DEFAULT_LOCK, "requirements*.lock", "pylock.toml", "pylock.*.toml")
+    found = dict.fromkeys(path for pattern in patterns for path in sorted(folder.glob(pattern)))
+    return [path for path in found if path.is_file() and is_lock(read_text(path))]

@@ -1,0 +1,217 @@
+"""The comments at the top of a lock, the same in both formats: `# key: value`, one record a line."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from accelres.lock.formats.safety import check_package, comment
+from accelres.model.build import Build, is_backend
+from accelres.model.errors import AccelresError, InputError
+from accelres.model.finding import Place
+from accelres.model.lock import LearnedRule, Lock, LockedPackage
+from accelres.model.target import Target
+from accelres.support.untrusted import without_credentials
+
+FORMAT_VERSION = 1
+COMPILED_NOTE = "compiled against torch"
+RELOCK = "restore the file from version control, or delete it and run `accelres lock`"
+
+_MARK = re.compile(r"(?mi)^[ \t]*#[ \t]*accelres-lock:")
+_RECORD = re.compile(r"#\s*([a-z-]+):\s*(.*)", re.IGNORECASE)
+_BODY_RECORD = re.compile(r"(?mi)^[ \t]*#[ \t]*body:[ \t]*(\S+)")
+_COMMENT = re.compile(r"#(?<!\S#).*")
+_NOTICES = {
+    "catalogue": "the PyTorch index was unreachable, so the pins come from the bundled catalogue, without hashes.",
+    "nightly": "nightly wheels expire in about two months; relock with --upgrade, or keep a copy of them.",
+    "compiled": "torch must be installed before building {compiled}, as `accelres install` does.",
+    "no-deps": "this lock departs from published metadata, so a plain installer needs --no-deps.",
+    "provided": "the environment must already hold the provided packages; this lock never installs them.",
+    "unhashed": "this lock holds no hashes.",
+}
+
+
+def has_header(text: str) -> bool:
+    return _MARK.search(text) is not None
+
+
+def body_digest(text: str) -> str:
+    """A digest of what an installer reads: blind to comments, spacing and line ends."""
+    import hashlib
+
+    words = [word for word in _COMMENT.sub("", text).split() if word != "\\"]
+    return hashlib.sha256(" ".join(words).encode(errors="replace")).hexdigest()[:32]
+
+
+def recorded_body_digest(text: str) -> str | None:
+    record = _BODY_RECORD.search(text)
+    return record[1] if record else None
+
+
+def with_header(lock: Lock, body: str, indexes: dict[str, Any] | None = None) -> str:
+    """`indexes` is for a format whose body has no place for them."""
+    lines = [
+        "Written by accelres. Change it with `accelres lock`; install it with `accelres install`, pip or uv.",
+        "",
+        *(f"{key}: {value}" for key, value in _records(lock, body, indexes)),
+        *(f"notice: [{key}] {text}" for key, text in _notices(lock)),
+    ]
+    return "".join(f"# {line}".rstrip() + "\n" for line in lines) + "\n" + body
+
+
+def _records(lock: Lock, body: str, indexes: dict[str, Any] | None) -> Iterator[tuple[str, object]]:
+    yield "accelres-lock", FORMAT_VERSION
+    yield "target", _json(lock.target.to_dict())
+    if lock.build:
+        yield "build", _json({key: getattr(lock.build, key) for key in ("version", "backend", "origin")})
+    yield "options", _json(dict(sorted(lock.options.items())))
+    if indexes:
+        yield "indexes", _json(indexes)
+    yield "inputs", comment(lock.inputs_digest)
+    yield "body", body_digest(body)
+    if lock.rules:
+        yield "rules", _json(lock.rules)
+    for rule in lock.learned:
+        yield "learned", _json(rule._asdict())
+    for package in lock.packages:
+        if package.provided:
+            check_package(package)
+            fields = {key: getattr(package, key) for key in ("name", "version", "extras", "via")}
+            yield "provided", _json({key: value for key, value in fields.items() if value})
+
+
+def _notices(lock: Lock) -> Iterator[tuple[str, str]]:
+    compiled = [package.name for package in lock.packages if package.compiled and not package.provided]
+    applies = {
+        "catalogue": lock.from_catalogue,
+        "nightly": lock.build is not None and lock.build.origin == "index" and ".dev" in lock.build.release,
+        "compiled": bool(compiled),
+        "no-deps": lock.no_deps,
+        "provided": any(package.provided for package in lock.packages),
+        "unhashed": not lock.hashed,
+    }
+    return ((key, text.format(compiled=", ".join(compiled))) for key, text in _NOTICES.items() if applies[key])
+
+
+def _json(value: object) -> str:
+    """ASCII on one line, whatever the value holds."""
+    return json.dumps(_without_credentials(value))
+
+
+def _without_credentials(value: object) -> object:
+    if isinstance(value, str):
+        return without_credentials(value)
+    if isinstance(value, dict):
+        return {key: _without_credentials(item) for key, item in value.items()}
+    return [_without_credentials(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def parse_header(text: str, file: str) -> Lock:
+    """All that the header says. Its packages are the provided ones."""
+    mark = _MARK.search(text)
+    if not mark:
+        raise InputError(
+            "this is not a lock that accelres wrote",
+            "write one with `accelres lock`; if this file should stay as it is, give that command another -o",
+            Place(file),
+        )
+    first_line = text.count("\n", 0, mark.start()) + 1
+    fields: dict[str, Any] = {"build": None, "packages": (), "learned": ()}
+    for number, line in enumerate(text[mark.start() :].split("\n"), first_line):
+        line = line.strip()
+        if line and not line.startswith("#"):
+            break
+        if record := _RECORD.match(line):
+            key, place = record[1].lower(), Place(file, number)
+            if key == "accelres-lock":
+                _check_format_version(record[2], place)
+            try:
+                _read_record(key, record[2], fields)
+            except (AccelresError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                raise InputError(f"the lock's `{key}` record is damaged", RELOCK, place) from None
+    if "target" not in fields:
+        raise InputError("the lock's header records no target", RELOCK, Place(file, first_line))
+    return Lock(**fields)
+
+
+def _check_format_version(text: str, place: Place) -> None:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
+        raise InputError(f"{text!r} is not a lock format version", RELOCK, place)
+    if int(text) > FORMAT_VERSION:
+        message = f"this lock has format version {text}, and this accelres reads versions up to {FORMAT_VERSION}"
+        raise InputError(message, "upgrade accelres", place)
+
+
+def _read_record(key: str, text: str, fields: dict[str, Any]) -> None:
+    """Unknown keys are passed over: they are people's comments, or additions that older readers can do without."""
+    if key == "target":
+        fields["target"] = _target(json.loads(text))
+    elif key == "build":
+        fields["build"] = _build(json.loads(text))
+    elif key == "options":
+        options = json.loads(text).items()
+        fields["options"] = {name: strings(value) if isinstance(value, list) else value for name, value in options}
+    elif key == "indexes":
+        indexes = json.loads(text)
+        fields["index_url"] = _string(indexes.get("index-url", "")) or None
+        fields["extra_index_urls"] = strings(indexes.get("extra-index-urls", []))
+        fields["find_links"] = strings(indexes.get("find-links", []))
+        fields["no_index"] = bool(indexes.get("no-index"))
+    elif key == "inputs":
+        fields["inputs_digest"] = text
+    elif key == "rules":
+        fields["rules"] = strings(json.loads(text))
+    elif key == "learned":
+        rule = json.loads(text)
+        fields["learned"] += (LearnedRule(*(_string(rule[name]) for name in LearnedRule._fields)),)
+    elif key == "provided":
+        entry = json.loads(text)
+        via, extras = strings(entry.get("via", [])), strings(entry.get("extras", []))
+        package = LockedPackage(entry["name"], entry["version"], via=via, extras=extras, provided=True)
+        check_package(package)
+        fields["packages"] += (package,)
+    elif key == "notice":
+        flags = {
+            "[catalogue]": {"from_catalogue": True},
+            "[no-deps]": {"no_deps": True},
+            "[unhashed]": {"hashed": False},
+        }
+        fields.update(flags.get(text.partition(" ")[0], {}))
+
+
+def _target(data: dict[str, Any]) -> Target:
+    target = Target.from_dict(data)
+    versions = (target.driver, target.cuda_compat, target.rocm, target.cuda_toolkit, target.jetpack)
+    valid = (
+        re.fullmatch(r"3\.[0-9]{1,2}(\.[0-9]{1,3})?t?", target.python)
+        and all(version is None or re.match(r"[0-9]", version) for version in versions)
+        and all(gpu.vendor in ("nvidia", "amd", "intel", "apple") for gpu in target.gpus)
+        and all(gpu.arch is None or re.fullmatch(r"sm_[0-9]+[a-z]?|gfx[0-9a-f]+", gpu.arch) for gpu in target.gpus)
+        and all(gpu.name is None or isinstance(gpu.name, str) for gpu in target.gpus)
+    )
+    if not valid:
+        raise ValueError(data)
+    return target
+
+
+def _build(data: dict[str, Any]) -> Build:
+    build = Build(data["version"], data["backend"], data["origin"])
+    check_package(LockedPackage("torch", build.version))
+    if not is_backend(build.backend) or build.origin not in ("pypi", "index", "direct", "environment"):
+        raise ValueError(data)
+    return build
+
+
+def _string(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(value)
+    return value
+
+
+def strings(value: object) -> tuple[str, ...]:
+    """TypeError unless the value is a list of strings."""
+    if not isinstance(value, list):
+        raise TypeError(value)
+    return tuple(map(_string, value))

@@ -1,0 +1,160 @@
+"""Reads back a `requirements.lock`: only the forms that the writer uses, which is what makes it quick."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from accelres.inputs.locations import ARCHIVE_SUFFIXES
+from accelres.lock.formats.header import COMPILED_NOTE, RELOCK, parse_header
+from accelres.lock.formats.safety import VERSION, filename_of, loaded_location
+from accelres.model.errors import InputError
+from accelres.model.finding import Place
+from accelres.model.lock import Lock, LockedPackage
+from accelres.model.release import Direct, DistFile
+from accelres.support.names import NAME, normalise
+
+_NAMED = rf"({NAME})\s*(?:\[([\w.,\s-]*)\])?\s*"
+_PIN = re.compile(rf"{_NAMED}===?\s*({VERSION})", re.ASCII)
+_HASH = re.compile(r"[= ]sha256:([0-9a-fA-F]{64})\s*")
+_OPTION = r'(--index-url|-i|--extra-index-url|--find-links|-f)[=\s]\s*(?:"([^"]+)"|(\S+))(?:\s+#\s*(?:for (\S+)$)?.*)?'
+_EDIT_THE_INPUTS = f"make the change in the lock's sources and run `accelres lock`; or {RELOCK}"
+
+
+def parse_requirements_lock(text: str, file: str, *, header_only: bool = False) -> Lock:
+    lock = parse_header(text, file)
+    packages = {package.name: package for package in lock.packages}
+    pages: dict[str, str] = {}
+    for number, line, notes in _entries(text):
+        place = Place(file, number)
+        if line.startswith("-") and not line.startswith(("-e ", "--editable")):
+            lock = _with_option(lock, line, pages, place)
+        elif header_only:
+            break
+        else:
+            package = _package(line, notes, place)
+            if package.name in packages:
+                raise InputError(f"{package.name} is locked twice", _EDIT_THE_INPUTS, place)
+            packages[package.name] = package
+    if header_only:
+        return lock._replace(packages=())
+    for name in pages.keys() & packages.keys():
+        packages[name] = packages[name]._replace(find_links=pages[name])
+    return lock._replace(packages=tuple(packages[name] for name in sorted(packages)))
+
+
+def _entries(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Each logical line with its number and the indented comments under it."""
+    start, continued = 0, False
+    parts: list[str] = []
+    notes: list[str] = []
+    for number, raw in enumerate(text.split("\n"), 1):
+        line = raw.strip()
+        if not line or line[0] == "#":
+            continued = False
+            if line and raw[0] != "#":
+                notes.append(line[1:])
+            continue
+        if not continued:
+            if parts:
+                yield start, " ".join(parts), notes
+            start, parts, notes = number, [], []
+        continued = line[-1] == "\\"
+        parts.append(line[:-1] if continued else line)
+    if parts:
+        yield start, " ".join(parts), notes
+
+
+def _with_option(lock: Lock, line: str, pages: dict[str, str], place: Place) -> Lock:
+    if line.split()[0] == "--no-index":
+        return lock._replace(no_index=True)
+    match = re.fullmatch(_OPTION, line)
+    if not match:
+        raise InputError(f"a lock cannot hold the line {line[:80]!r}", _EDIT_THE_INPUTS, place)
+    location = _unescaped(match[2] or match[3])
+    if match[1] in ("--index-url", "-i"):
+        return lock._replace(index_url=location)
+    if match[1] == "--extra-index-url":
+        return lock._replace(extra_index_urls=(*lock.extra_index_urls, location))
+    location = loaded_location(location, Path(place.file).parent)
+    if match[4]:
+        pages[normalise(match[4])] = location
+        return lock
+    return lock._replace(find_links=(*lock.find_links, location))
+
+
+def _unescaped(location: str) -> str:
+    is_escaped_path = location.startswith("file:") and not location.startswith("file://")
+    return unquote(location[5:]).replace("\0", "") if is_escaped_path else location
+
+
+def _package(line: str, notes: list[str], place: Place) -> LockedPackage:
+    if "#" in line:
+        line = re.split(r"\s#", line, maxsplit=1)[0]
+    requirement, *hashes = line.split(" --hash")
+    requirement = requirement.strip()
+    digests = [_digest(text, place) for text in hashes]
+    direct = None
+    files = tuple(DistFile("", "", digest) for digest in digests)
+    pin = _PIN.fullmatch(requirement)
+    if not pin:
+        direct = _direct(requirement, place)
+        pin = _identity(direct, notes, place)
+        if direct.kind == "archive":
+            url = direct.location if not direct.is_local and "${" not in direct.location else ""
+            files = tuple(DistFile(filename_of(direct.location), url, digest or None) for digest in digests or [""])
+    extras = tuple(normalise(extra) for extra in pin[2].replace(",", " ").split()) if pin[2] else ()
+    compiled = f" {COMPILED_NOTE}" in notes
+    return LockedPackage(normalise(pin[1]), pin[3], files, _via(notes), extras, direct, compiled=compiled)
+
+
+def _digest(text: str, place: Place) -> str:
+    match = _HASH.fullmatch(text)
+    if not match:
+        raise InputError(f"'--hash{text.rstrip()[:80]}' is not a SHA-256 hash", RELOCK, place)
+    return match[1].lower()
+
+
+def _direct(requirement: str, place: Place) -> Direct:
+    match = re.fullmatch(rf"(?:(-e|--editable)\s+|{_NAMED}@\s*)?((?:[./]|\$\{{|[A-Za-z][\w+]*:)\S*)", requirement)
+    if not match:
+        from accelres.inputs.mistakes import known_mistake
+
+        raise known_mistake(requirement, place) or InputError(
+            f"{requirement[:80]!r} is not an exact pin, a path or a URL", _EDIT_THE_INPUTS, place
+        )
+    location, _, fragment = match[4].partition("#")
+    subdirectory = unquote(fragment.partition("subdirectory=")[2].partition("&")[0]) or None
+    if location.startswith("git+"):
+        url, _, revision = location[4:].rpartition("@")
+        if "/" not in url.partition("://")[2]:  # No revision: any `@` belonged to the user name.
+            url, revision = location[4:], ""
+        return Direct("git", url, revision=unquote(revision) or None, subdirectory=subdirectory)
+    location = _unescaped(location)
+    is_remote = "://" in location and not location.startswith("file:")
+    if not match[1] and (is_remote or location.lower().endswith(ARCHIVE_SUFFIXES)):
+        return Direct("archive", location, subdirectory=subdirectory)
+    return Direct("directory", location, editable=bool(match[1]), subdirectory=subdirectory)
+
+
+def _identity(direct: Direct, notes: list[str], place: Place) -> re.Match[str]:
+    """Name, extras and version of a path or URL: from the note under it, unless a wheel's name says otherwise."""
+    noted = next(filter(None, (_PIN.fullmatch(note[4:]) for note in notes if note.startswith(" is "))), None)
+    filename = filename_of(direct.location)
+    named = _PIN.fullmatch("==".join(filename.split("-")[:2])) if filename.endswith(".whl") else None
+    if noted and (not named or named[3].partition("+")[0] == noted[3].partition("+")[0]):
+        return noted
+    if named:
+        return named
+    raise InputError(f"the note that says which package {direct.location} holds is missing", RELOCK, place)
+
+
+def _via(notes: list[str]) -> tuple[str, ...]:
+    for position, note in enumerate(notes):
+        if note.startswith(" via "):
+            return (note[5:],)
+        if note == " via":
+            return tuple(source[3:] for source in notes[position + 1 :] if source.startswith("   "))
+    return ()

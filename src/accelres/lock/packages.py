@@ -1,0 +1,80 @@
+"""Make a lock of a solution: files, hashes and where each package comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from accelres.index.client import PackageIndex
+from accelres.knowledge.catalogue import catalogue
+from accelres.lock.formats.pinning import can_hold_hashes
+from accelres.model.demand import Demand
+from accelres.model.errors import RefusalError
+from accelres.model.lock import Lock, LockedPackage
+from accelres.model.release import Direct, DistFile
+from accelres.resolve.domain import Choice
+from accelres.resolve.problem import Problem
+from accelres.resolve.solution import Solution
+
+
+def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPackage]:
+    asked: dict[str, list[Demand]] = {}
+    for demand in problem.requirements:
+        asked.setdefault(demand.name, []).append(demand)
+    for name, choice in sorted(solution.choices.items()):
+        edges, demands = solution.edges[name], asked.get(name, [])
+        sources = sorted({f"-r {demand.place.file}" for demand in demands})
+        direct, page = _binding(name, choice)
+        yield LockedPackage(
+            name,
+            choice.version,
+            _allowed_files(name, choice.version, choice.files, demands)[: 1 if direct else None],
+            (*sources, *sorted({edge.parent for edge in edges if edge.parent and edge.parent != name})),
+            tuple(
+                sorted({extra for edge in edges for extra in edge.dependency.extras if extra in choice.metadata.extras})
+            ),
+            direct,
+            page,
+            choice.provided or _is_installed(name, choice, problem),
+            choice.is_source and problem.knowledge.compiled(name) is not None,
+        )
+
+
+def with_hashes(lock: Lock, index: PackageIndex, demands: Sequence[Demand]) -> Lock:
+    """Fill in the hashes that no index published. Each costs a download, so only the best file is kept then."""
+    packages = []
+    for package in lock.packages:
+        if package.files and not package.files[0].sha256:
+            best = package.files[0]
+            hashed = best._replace(sha256=index.sha256(best))
+            files = (hashed, *(file for file in package.files[1:] if file.sha256))
+            own = [demand for demand in demands if demand.name == package.name]
+            package = package._replace(files=_allowed_files(package.name, package.version, files, own))
+        packages.append(package._replace(files=tuple(file for file in package.files if file.sha256)))
+    return lock._replace(packages=tuple(packages))
+
+
+def unhashable(lock: Lock) -> list[str]:
+    return [package.name for package in lock.packages if not package.provided and not can_hold_hashes(package)]
+
+
+def _binding(name: str, choice: Choice) -> tuple[Direct | None, str | None]:
+    """A wheel without a label could be mistaken for PyPI's, so only its URL binds it."""
+    if choice.torch_page and choice.files and "+" not in choice.version and not catalogue().index_only(name):
+        return Direct("archive", choice.files[0].url), None
+    return choice.direct, choice.torch_page
+
+
+def _is_installed(name: str, choice: Choice, problem: Problem) -> bool:
+    """For torch's family, whose installed builds are not candidates of their own."""
+    metadata = problem.installed.get(name)
+    return metadata is not None and metadata.version == choice.version and choice.direct is None
+
+
+def _allowed_files(name: str, version: str, files: tuple[DistFile, ...], demands: list[Demand]) -> tuple[DistFile, ...]:
+    for demand in demands:
+        if demand.hashes and files:
+            files = tuple(file for file in files if file.sha256 in (None, *demand.hashes))
+            if not files:
+                message = f"no file of {name} {version} for this target has a hash that this line allows"
+                raise RefusalError(message, "add the right hash, or remove the --hash options", demand.place)
+    return files

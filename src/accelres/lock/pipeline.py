@@ -1,0 +1,189 @@
+"""Solve lock jobs against what their files held before."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from accelres.inputs.settings import load_knowledge
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.companions import companions
+from accelres.lock.formats.files import is_pylock, read_pins
+from accelres.lock.freshness import rebased
+from accelres.lock.packages import unhashable
+from accelres.lock.plan import Job
+from accelres.lock.problem import Start
+from accelres.lock.solve import Solved, solve
+from accelres.model.build import Build, torch_change
+from accelres.model.errors import AccelresError, InputError, NetworkError, RefusalError
+from accelres.model.finding import Finding
+from accelres.model.lock import LearnedRule, Lock
+from accelres.model.progress import Progress
+from accelres.model.release import Installed
+from accelres.model.settings import Settings
+from accelres.resolve.resolver import NoSolutionError
+
+
+def solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
+    results = []
+    for job in jobs:
+        try:
+            results.append(_solve_job(job, _earlier(job), progress))
+        except AccelresError as error:
+            if isinstance(error, NoSolutionError) and error.tried_in_part:
+                name = next(fact.other or fact.package for fact in error.facts)
+                error.hint = (
+                    f"{error.hint}\n`accelres why {name}`, with the same options, tries that on the whole stack"
+                )
+            if len(jobs) > 1:
+                error.args = (f"{job.profile or job.path}: {error}",)
+            raise
+    if len(jobs) == 1:
+        return results
+    return [_shared(job, own, results, progress) for job, own in zip(jobs, results, strict=True)]
+
+
+def start_of(settings: Settings, previous: Lock | None) -> Start:
+    installed, kept = _environment_to_keep(settings) if settings.keep_torch else ({}, None)
+    return Start(previous, installed, kept, previous.learned if previous else ())
+
+
+def _environment_to_keep(settings: Settings) -> tuple[dict[str, Installed], Build]:
+    """The installed torch, and the installed packages that were built for it."""
+    from accelres.host.interpreter import find_python, read_interpreter
+    from accelres.host.packages import installed_packages, installed_torch
+
+    python = find_python(settings.python)
+    interpreter = read_interpreter(python) if python else None
+    torch = installed_torch(interpreter) if interpreter else None
+    if interpreter is None or torch is None:
+        hint = "lock inside the image that has it, name its interpreter with --python, or pass --forget keep-torch"
+        raise InputError(f"--keep-torch finds no torch in {python or 'any environment'}", hint)
+    known, knowledge = catalogue(), load_knowledge(settings)
+    return {
+        name: package
+        for name, package in installed_packages(interpreter).items()
+        if known.in_family(name)
+        or known.is_accelerator_requirement(name)
+        or name in companions().names
+        or knowledge.compiled(name)
+    }, torch
+
+
+def _earlier(job: Job) -> Lock | None:
+    """The previous lock. If another tool wrote the file, its pins are kept all the same."""
+    if job.previous or not (job.text or "").strip():
+        return job.previous
+    try:
+        packages = read_pins(job.path, job.chosen.target)
+    except InputError as error:
+        message = f"{job.path} exists and is not a lock ({error.message})"
+        raise InputError(message, "delete it, or name another file with -o", error.place) from None
+    version = next((package.version for package in packages if package.name == "torch"), None)
+    release, _, label = (version or "").partition("+")
+    build = catalogue().pypi_build(release, job.chosen.target.platform) if version else None
+    return Lock(
+        job.chosen.target,
+        build and build._replace(version=version or "", backend=label or build.backend),
+        packages,
+        hashed=False,
+    )
+
+
+def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
+    settings = job.settings
+    start = start_of(settings, previous)
+    hashes = not settings.no_hashes or is_pylock(job.path)
+    attempts: list[Solved] = []
+
+    def solve_with(learned: Sequence[LearnedRule]) -> Lock:
+        informed = start._replace(learned=learned)
+        attempts.append(solve(job.inputs, job.chosen.target, settings, progress, informed, hashes=hashes))
+        return attempts[-1].lock
+
+    verified: list[Finding] = []
+    if settings.verify:
+        from accelres.verify.command import lock_until_clean
+
+        lock, verified = lock_until_clean(solve_with, settings, progress, start.learned)
+    else:
+        lock = solve_with(start.learned)
+    solved: Solved = next(attempt for attempt in reversed(attempts) if attempt.lock.packages == lock.packages)
+    packages = tuple(package._replace(via=_via_from(job.path.parent, package.via)) for package in lock.packages)
+    lock = lock._replace(packages=packages, options={**job.options, **lock.options}, inputs_digest=job.digest)
+    _refuse_torch_change(job, previous, solved)
+    lock, hash_findings = _settle_hashes(job, lock, solved)
+    if previous and previous.pins == lock.pins and not settings.upgrade:
+        # Kept pins are never tried against newer releases, so the earlier solve knew more about what holds them.
+        lock = lock._replace(
+            rules=tuple(rule for rule in previous.rules if rule not in settings.ignore_rule and not settings.no_rules)
+        )
+    is_accelerated = lock.build and lock.build.family != "cpu"
+    about_target = [f for f in job.chosen.findings if lock.build and not (f.rule == "no-gpu" and is_accelerated)]
+    if not job.inputs.requirements:
+        about_target = [Finding("no-requirements", "warning", f"{', '.join(settings.sources)} lists no requirements")]
+    return solved._replace(lock=lock, findings=(*about_target, *solved.findings, *hash_findings, *verified))
+
+
+def _via_from(folder: Path, via: tuple[str, ...]) -> tuple[str, ...]:
+    """Sources as seen from the lock, so that its bytes do not depend on where the command was run."""
+    return tuple(f"-r {rebased(each[3:], Path(), folder)}" if each.startswith("-r ") else each for each in via)
+
+
+def _refuse_torch_change(job: Job, previous: Lock | None, solved: Solved) -> None:
+    old, new = previous.build if previous else None, solved.lock.build
+    change = torch_change(old, new) if old and new else None
+    if old and new and old.origin == "environment" != new.origin and old.version != new.version:
+        change = change or f"replace the environment's torch {old} with {new}"
+    if change and not job.settings.allow_torch_change:
+        reasons = "".join(f"\n- {line}" for line in solved.holds.get("torch", ()))
+        if previous and previous.target.hardware != solved.lock.target.hardware:
+            reasons += f"\n- the target changed from {previous.target.hardware} to {solved.lock.target.hardware}"
+        hint = f"{job.path} is unchanged; pass --allow-torch-change to accept this, or pin torch to keep it"
+        raise RefusalError(f"this would {change}{':' if reasons else ''}{reasons}", hint)
+
+
+def _settle_hashes(job: Job, lock: Lock, solved: Solved) -> tuple[Lock, list[Finding]]:
+    if lock.from_catalogue:
+        refusals = {
+            "--require-hashes is set": job.settings.require_hashes,
+            "a pylock.toml needs each wheel's address": is_pylock(job.path),
+            f"{job.path} would lose its hashes": job.previous and job.previous.hashed and not job.settings.no_hashes,
+        }
+        if reason := next((reason for reason, applies in refusals.items() if applies), None):
+            cause = next(finding.cause for finding in solved.findings if finding.rule == "catalogue").partition(";")[0]
+            hint = "name a mirror with --torch-index-url, or try --torch-backend pypi"
+            raise NetworkError(f"{cause}; the catalogue cannot stand in, because {reason}", hint)
+    names = unhashable(lock) if lock.hashed and not is_pylock(job.path) else []
+    if not names:
+        return lock, []
+    cause = f"pip refuses hashes beside a path or git requirement ({', '.join(names)})"
+    if job.settings.require_hashes:
+        raise RefusalError(cause, "write a pylock.toml instead: -o pylock.toml")
+    finding = Finding(
+        "no-hashes", "warning", f"{cause}, so the lock has none", "-o pylock.toml keeps the others' hashes"
+    )
+    return lock._replace(hashed=False), [finding]
+
+
+def _shared(job: Job, own: Solved, everyone: Sequence[Solved], progress: Progress) -> Solved:
+    """Move to the versions that the other profiles have, unless that changes torch or anything that was asked for."""
+    asked = {demand.name for demand in job.inputs.requirements}
+    known, own_pins = catalogue(), own.lock.pins
+    fixed = {n for n in own_pins if n in asked or known.in_family(n) or known.is_accelerator_requirement(n)}
+    fixed |= set(job.previous.pins) if job.previous and not job.settings.upgrade else set()
+    others = [result.lock.pins for result in everyone]
+    packages = tuple(
+        package
+        if package.name in fixed
+        else package._replace(version=min((pins[package.name] for pins in others if package.name in pins), key=Version))
+        for package in own.lock.packages
+    )
+    if packages == own.lock.packages:
+        return own
+    settings = job.settings._replace(upgrade=False, upgrade_package=(), allow_torch_change=True)
+    aligned = _solve_job(job._replace(settings=settings), own.lock._replace(packages=packages), progress)
+    pins = aligned.lock.pins
+    return aligned if all(pins.get(name) == own_pins.get(name) for name in fixed) else own

@@ -1,0 +1,199 @@
+"""Turn inputs and settings into the resolver's problem, reading the paths, URLs and code that they name."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+from accelres.index.client import PackageIndex
+from accelres.inputs.evaluate import applies, evaluate_metadata
+from accelres.inputs.settings import from_environment, load_knowledge
+from accelres.inputs.sources import is_unread_project
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.companions import companions
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.rules import Bound
+from accelres.lock.direct import DirectPackages
+from accelres.model.build import Build, is_backend
+from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
+from accelres.model.errors import InputError, RefusalError
+from accelres.model.finding import Finding, Place
+from accelres.model.lock import LearnedRule, Lock
+from accelres.model.progress import Progress
+from accelres.model.release import DirectRelease, Installed, Metadata
+from accelres.model.settings import PYTORCH_INDEX, Settings
+from accelres.model.target import Target
+from accelres.resolve.problem import DEFAULT_BUDGET, Problem
+from accelres.scan.project import CodeNeeds
+from accelres.support.names import names
+from accelres.support.versions import matches, parse_version
+
+REVISIONS = "git-revisions"
+"""The lock option that holds the branch or tag behind each locked commit."""
+
+
+class Start(NamedTuple):
+    """What a solve starts from, besides the inputs."""
+
+    previous: Lock | None = None
+    installed: Mapping[str, Installed] = MappingProxyType({})
+    """Preferred where they fit, and then locked as provided."""
+    kept: Build | None = None
+    """The installed torch, to be held exactly."""
+    learned: Sequence[LearnedRule] = ()
+    ambient: bool = False
+    """Whether the installer's own extra indexes count."""
+
+
+class Posed(NamedTuple):
+    problem: Problem
+    features: tuple[str, ...]
+    nearby_bounds: tuple[TorchBound, ...]
+    """From code beside a requirements file, which may have nothing to do with it: for warnings only."""
+    findings: list[Finding]
+    revisions: dict[str, str]
+
+
+def with_named_torch_index(settings: Settings, inputs: Inputs, target: Target) -> Settings:
+    """The channel and the mirror that the input names, unless an option names another."""
+    for hint in inputs.backend_hints:
+        if applies(hint.marker, target):
+            if settings.torch_channel == "stable":
+                settings = settings._replace(torch_channel=hint.channel)
+            if hint.mirror and settings.torch_index_url == PYTORCH_INDEX:
+                settings = settings._replace(torch_index_url=hint.mirror)
+    return settings
+
+
+def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Progress, start: Start) -> Posed:
+    previous, installed, kept, learned, _ = start
+    target, knowledge = index.target, load_knowledge(settings)
+    if any(is_unread_project(demand, inputs) for demand in inputs.requirements):
+        from accelres.index.direct import with_built_requirements
+
+        inputs = with_built_requirements(inputs, index, target)
+    if not matches(inputs.requires_python, target.python_full_version):
+        message = f"the project requires Python {inputs.requires_python}, but the target has {target.python}"
+        raise RefusalError(message, "name one that fits with --python-version")
+    upgraded = frozenset(names(settings.upgrade_package))
+    locked = () if previous is None or settings.upgrade else previous.packages
+    held = {package.name: package for package in locked if package.name not in upgraded}
+    revisions = previous.options.get(REVISIONS, {}) if previous else {}
+    commits = {
+        package.direct._replace(revision=revisions[name] or None): package.direct
+        for name, package in held.items()
+        if package.direct and name in revisions
+    }
+    directs = DirectPackages(index, settings, progress, commits)
+    requirements, constraints, overrides = (
+        tuple(directs.named(demand, now) for demand in demands if applies(demand.marker, target))
+        for demands, now in ((inputs.requirements, True), (inputs.constraints, False), (inputs.overrides, False))
+    )
+    directs.follow(requirements, (*overrides, *constraints))
+
+    code = CodeNeeds(inputs, settings, directs.folders(), knowledge, progress)
+    features = {knowledge.feature(name).id: Place(f"--feature {name}") for name in settings.feature}
+    features = dict(code.features) | features
+    in_environment = _evaluated(installed, target)
+    preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
+    preferred |= {name: package.version for name, package in held.items()}
+    hints = _backend_hints(inputs, settings, target, _of_labelled_extensions(requirements, directs.releases))
+    problem = Problem(
+        target,
+        knowledge,
+        requirements,
+        constraints,
+        overrides,
+        frozenset((*inputs.exclusions, *names(settings.exclude), *_supplied_by_vendor(start, requirements, knowledge))),
+        tuple(bound for bound in (*_feature_bounds(features, knowledge), *code.bounds) if _heeded(bound, knowledge)),
+        (*_enforced(knowledge, target, features), *_learned(learned, knowledge)),
+        hints,
+        any_accelerator=bool(hints) and not target.gpus and (settings.torch_backend != "auto" or not settings.gpu),
+        channel=settings.torch_channel,
+        pre=settings.pre or inputs.pre,
+        cutoff=(index.config.exclude_newer or "")[:10] or None,
+        direct=directs.releases,
+        installed=in_environment,
+        kept=kept,
+        preferred={name: version for name, version in preferred.items() if parse_version(version)},
+        previous_build=previous.build if previous else None,
+        upgraded=upgraded,
+        budget=_budget(),
+        progress=progress,
+    )
+    return Posed(problem, tuple(features), code.nearby, [*inputs.findings, *code.findings], directs.revisions())
+
+
+def _supplied_by_vendor(start: Start, demands: Sequence[Demand], knowledge: Knowledge) -> tuple[str, ...]:
+    """A kept torch's own triton answers for `triton`, which would overwrite it."""
+    tritons = set(filter(catalogue().is_triton, start.installed)) if start.kept else set()
+    is_wanted = "triton" in tritons or any(demand.name == "triton" for demand in demands)
+    is_heeded = knowledge.enabled and "one-triton" not in knowledge.ignored
+    return ("triton",) if tritons and is_heeded and not is_wanted else ()
+
+
+def _feature_bounds(features: Mapping[str, Place], knowledge: Knowledge) -> Iterator[TorchBound]:
+    for name, place in features.items():
+        if needs := knowledge.feature(name).torch:
+            yield TorchBound("torch", needs, f"feature {name}", place, name)
+
+
+def _heeded(bound: TorchBound, knowledge: Knowledge) -> bool:
+    return bound.rule not in knowledge.ignored
+
+
+def _enforced(knowledge: Knowledge, target: Target, features: Mapping[str, Place]) -> Iterator[Bound]:
+    for bound in knowledge.bounds:
+        if bound.severity == "error" and bound.feature in (None, *features) and bound.holds_on(target):
+            yield bound
+
+
+def _learned(rules: Sequence[LearnedRule], knowledge: Knowledge) -> Iterator[Bound]:
+    for rule in rules:
+        name = f"verified-{rule.package}-{rule.provider}"
+        if name not in knowledge.ignored:
+            yield Bound(name, {rule.package: rule.versions}, rule.provider, rule.needs, rule.reason)
+
+
+def _of_labelled_extensions(demands: Sequence[Demand], releases: Mapping[str, DirectRelease]) -> Iterator[BackendHint]:
+    """A `+cu118` wheel that requires torch needs a torch of that CUDA major. Listed companions have finer rules."""
+    for demand in demands:
+        release = releases.get(demand.name) if demand.direct else None
+        if release is None or catalogue().in_family(demand.name) or demand.name in companions().names:
+            continue
+        label = release.metadata.version.partition("+")[2]
+        if is_backend(label) and label != "cpu" and any(need.name == "torch" for need in release.metadata.dependencies):
+            yield BackendHint(label[:-1] if label.startswith("cu") else label, demand.place)
+
+
+def _backend_hints(
+    inputs: Inputs, settings: Settings, target: Target, further: Iterable[BackendHint]
+) -> tuple[BackendHint, ...]:
+    hints = [*(hint for hint in inputs.backend_hints if applies(hint.marker, target)), *further]
+    if settings.torch_backend != "auto":
+        # The option outranks an index line. A labelled pin still has to match, and says so if it cannot.
+        return (BackendHint(settings.torch_backend, Place(f"--torch-backend {settings.torch_backend}")),)
+    if target.platform.system == "macos":
+        # Files name a CUDA index for their Linux users; installers fall through to PyPI on a Mac.
+        labelled = {demand.place for demand in inputs.requirements if catalogue().in_family(demand.name)}
+        return tuple(hint for hint in hints if hint.place in labelled)
+    return tuple(hints)
+
+
+def _evaluated(installed: Mapping[str, Installed], target: Target) -> dict[str, Metadata]:
+    evaluated = {}
+    for name, package in installed.items():
+        try:
+            if parse_version(package.version):
+                evaluated[name] = evaluate_metadata(
+                    name, package.version, package.requires_dist, package.extras, "", target
+                )
+        except ValueError:
+            continue  # An installed package whose metadata is broken is as good as absent.
+    return evaluated
+
+
+def _budget() -> int:
+    text = from_environment("search_budget")
+    if text and not text.isdecimal():
+        raise InputError(f"ACCELRES_SEARCH_BUDGET is {text!r}", "set it to a whole number")
+    return int(text) if text else DEFAULT_BUDGET

@@ -1,0 +1,52 @@
+"""What is worth saying about a lock that solved."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from accelres.knowledge.companions import own_build_line
+from accelres.knowledge.findings import Stack, evaluate
+from accelres.lock.problem import Posed
+from accelres.model.finding import Finding
+from accelres.model.lock import Lock
+from accelres.resolve.facts import Fact
+from accelres.resolve.masks import first
+from accelres.resolve.universe import Universe
+from accelres.support.versions import matches
+
+_MOST_NEARBY = 3
+
+
+def remarks(lock: Lock, posed: Posed, universe: Universe, holds: Mapping[str, list[Fact]]) -> list[Finding]:
+    nearby = islice(_of_nearby_code(lock, posed), _MOST_NEARBY)
+    return [*_of_engine(lock, posed), *nearby, *_publishers(universe, holds)]
+
+
+def _of_engine(lock: Lock, posed: Posed) -> Iterator[Finding]:
+    """The solve met every rule that it enforces, so whatever the engine still finds is a warning."""
+    knowledge = posed.problem.knowledge
+    places = {demand.name: demand.place for demand in posed.problem.requirements}
+    prebuilt = (knowledge.compiled(package.name) for package in lock.packages if not package.compiled)
+    moot = {compiled.id for compiled in prebuilt if compiled}
+    for finding in evaluate(knowledge, Stack(lock.pins, lock.build, lock.target, posed.features, places)):
+        if finding.rule not in moot:
+            yield finding._replace(severity="warning") if finding.severity == "error" else finding
+
+
+def _of_nearby_code(lock: Lock, posed: Posed) -> Iterator[Finding]:
+    pins, ignored = lock.pins, posed.problem.knowledge.ignored
+    for bound in posed.nearby_bounds:
+        if bound.package in pins and bound.rule not in ignored and not matches(bound.specifier, pins[bound.package]):
+            cause = f"{bound.what} needs {bound.package}{bound.specifier}, but the lock has {pins[bound.package]}"
+            fix = "enforce it with --scan PATH, or silence it with --no-scan"
+            yield Finding(bound.rule, "warning", cause, fix, bound.place)
+
+
+def _publishers(universe: Universe, holds: Mapping[str, list[Fact]]) -> Iterator[Finding]:
+    for name, facts in holds.items():
+        if any(fact.rule == f"{name}-backend" for fact in facts):
+            domain = universe.domain(name)
+            if line := own_build_line(name, domain.versions[first(domain.ordinary)], None, universe.problem.target):
+                cause = f"PyPI's newer {name} wheels do not fit this target, but its publisher has one that does"
+                yield Finding(f"{name}-backend", "note", cause, f"to use it, require:\n{line}")

@@ -1,0 +1,156 @@
+"""From inputs to a lock, for every command that resolves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from accelres.accelerators.torch.reader import CachedWheelReader
+from accelres.index.client import PackageIndex
+from accelres.index.opening import open_index
+from accelres.inputs.settings import from_environment
+from accelres.knowledge.fit import wanted_family
+from accelres.lock.packages import locked_packages, with_hashes
+from accelres.lock.problem import REVISIONS, Posed, Start, pose, with_named_torch_index
+from accelres.lock.remarks import remarks
+from accelres.model.demand import Inputs
+from accelres.model.errors import NetworkError
+from accelres.model.finding import Finding
+from accelres.model.lock import Lock
+from accelres.model.progress import Progress
+from accelres.model.settings import Settings
+from accelres.model.target import Target
+from accelres.resolve.explain import explain
+from accelres.resolve.facts import Fact
+from accelres.resolve.resolver import NoSolutionError, Resolver
+from accelres.resolve.solution import Solution
+from accelres.support.untrusted import without_credentials
+
+
+class Solved(NamedTuple):
+    lock: Lock
+    findings: tuple[Finding, ...]
+    holds: Mapping[str, list[str]]
+    """For torch and the packages that pin it: what keeps each below its newest release."""
+    source: str | None
+    """The index or page that torch comes from."""
+    download_size: int | None
+    """Of the files whose size is known."""
+
+
+class Session(NamedTuple):
+    posed: Posed
+    resolver: Resolver
+    packages: PackageIndex
+
+    def solve(self, *, thorough: bool = False) -> Solution:
+        """With `thorough`, the way out of a conflict is tried on the whole stack."""
+        try:
+            return self.resolver.solve()
+        except NoSolutionError as conflict:
+            from accelres.lock.advice import hints
+
+            failure = self.resolver.universe.torch_index.failure
+            if failure and any("in the catalogue" in fact.text for fact in conflict.facts):
+                raise NetworkError(
+                    f"{failure.message}, and the catalogue has no build that fits", failure.hint
+                ) from None
+            conflict.hint = "\n".join(hints(conflict, whole_stack=thorough))
+            raise
+
+
+@contextmanager
+def session(inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start) -> Iterator[Session]:
+    settings = with_named_torch_index(settings, inputs, target)
+    progress.status("reading the indexes")
+    with open_index(settings, target, progress, inputs, start.ambient) as index:
+        posed = pose(inputs, settings, index, progress, start)
+        yield Session(posed, Resolver(posed.problem, index, CachedWheelReader(index)), index)
+
+
+def solve(
+    inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start, *, hashes: bool = True
+) -> Solved:
+    findings: list[Finding] = []
+    if settings.torch_backend == "cpu" and wanted_family(target) != "cpu":
+        cause = f"--torch-backend cpu: torch will not use the {target.gpus[0]}"
+        findings.append(Finding("cpu-build", "warning", cause, "say --gpu none if that is what you mean"))
+        target = Target(target.python, target.platform)
+    with session(inputs, target, settings, progress, start) as opened:
+        solution, problem = opened.solve(), opened.posed.problem
+        held = (*problem.knowledge.pinners, "torch")
+        holds = {name: opened.resolver.holds(name, solution) for name in held if name in solution.choices}
+        from_catalogue = any(choice.from_catalogue for choice in solution.choices.values())
+        named_index = None if settings.index_url == from_environment("index_url") else settings.index_url
+        lock = Lock(
+            target,
+            solution.build,
+            tuple(locked_packages(solution, problem)),
+            options={REVISIONS: opened.posed.revisions} if opened.posed.revisions else {},
+            rules=_rules_applied(opened, solution, holds),
+            learned=tuple(start.learned),
+            index_url=without_credentials(named_index or inputs.index_url or "") or None,
+            extra_index_urls=_public((*settings.extra_index_url, *inputs.extra_index_urls, *_bound(inputs, solution))),
+            find_links=_public((*settings.find_links, *inputs.find_links)),
+            no_index=inputs.no_index,
+            hashed=hashes and not from_catalogue,
+            from_catalogue=from_catalogue,
+            no_deps=solution.departs_from_metadata,
+        )
+        findings += [*opened.posed.findings, *_catalogue_findings(opened, solution), *solution.findings]
+        findings += remarks(lock, opened.posed, opened.resolver.universe, holds)
+        if lock.hashed:
+            lock = with_hashes(lock, opened.packages, problem.requirements)
+        sizes = [package.files[0].size or 0 for package in lock.packages if package.files and not package.provided]
+        return Solved(
+            lock,
+            (*opened.packages.warnings, *findings),
+            {name: explain(facts, opened.resolver.graph.domains) for name, facts in holds.items() if facts},
+            _torch_source(opened, solution),
+            sum(sizes) or None,
+        )
+
+
+def _public(urls: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(without_credentials, urls)))
+
+
+def _bound(inputs: Inputs, solution: Solution) -> list[str]:
+    return [url for name, url in sorted(inputs.package_indexes.items()) if name in solution.choices]
+
+
+def _rules_applied(opened: Session, solution: Solution, holds: Mapping[str, list[Fact]]) -> tuple[str, ...]:
+    """The rules that keep some package from a newer release."""
+    solver, rules = opened.resolver.graph.solver, {fact.rule for facts in holds.values() for fact in facts}
+    for name in solution.choices:
+        if newer := opened.resolver.newer(name, solution):
+            active = solver.active(name)
+            declared = 0
+            for known in active:
+                declared |= known.terms[name] if known.cause and not known.cause.rule else 0
+            rules |= {known.cause.rule for known in active if known.cause and known.terms[name] & newer & ~declared}
+    return tuple(sorted(filter(None, rules)))
+
+
+def _catalogue_findings(opened: Session, solution: Solution) -> Iterator[Finding]:
+    failure = opened.resolver.universe.torch_index.failure
+    if failure is None:
+        return
+    for name, choice in solution.choices.items():
+        if choice.incomplete:
+            message = f"{failure.message}, and the catalogue lacks the requirements of {name} {choice.version}"
+            raise NetworkError(message, "name a mirror with --torch-index-url, or try --torch-backend pypi")
+    if any(choice.from_catalogue for choice in solution.choices.values()):
+        cause = f"{failure.message}; torch's build comes from the bundled catalogue, so the lock has no hashes"
+        yield Finding("catalogue", "warning", cause, "lock again where the PyTorch index can be reached")
+    else:
+        cause = f"{failure.message}; the bundled catalogue was used to rule out its builds"
+        yield Finding("catalogue", "note", cause)
+
+
+def _torch_source(opened: Session, solution: Solution) -> str | None:
+    torch = solution.choices.get("torch")
+    if torch is None or torch.provided:
+        return None
+    if torch.torch_page:
+        return torch.torch_page.removesuffix("/torch/")
+    return torch.direct.location if torch.direct else opened.packages.listing("torch").location

@@ -1,0 +1,149 @@
+"""`accelres why`: who needs a locked package, what holds it, and what would lift that."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.fit import fit
+from accelres.lock.advice import hints
+from accelres.lock.pipeline import start_of
+from accelres.lock.plan import Job, plan
+from accelres.lock.solve import Session, session
+from accelres.model.build import Build
+from accelres.model.demand import Demand
+from accelres.model.errors import InputError, RefusalError
+from accelres.model.finding import Place
+from accelres.model.progress import SILENT, Progress
+from accelres.resolve.explain import explain
+from accelres.resolve.facts import restrictive
+from accelres.resolve.masks import first
+from accelres.resolve.problem import Problem
+from accelres.resolve.resolver import NoSolutionError, Resolver
+from accelres.resolve.solution import Solution
+from accelres.support.names import normalise, suggestion
+
+_MOST_CHANGES = 6
+
+
+class Node(NamedTuple):
+    text: str
+    children: tuple[Node, ...] = ()
+
+    def to_json(self) -> dict[str, object]:
+        return {"text": self.text, "children": [child.to_json() for child in self.children]}
+
+
+class Reasons(NamedTuple):
+    lock: str
+    name: str
+    version: str
+    newest: str
+    needed_by: tuple[Node, ...]
+    build: list[str]
+    held_by: list[str]
+    lifted_by: list[str]
+
+
+def why(package: str, flags: Mapping[str, Any], progress: Progress = SILENT) -> list[Reasons]:
+    name, jobs = normalise(package), plan(flags)
+    locks = [job.previous for job in jobs if job.previous]
+    if not locks:
+        # There is no lock if the requirements conflict, and then that is what needs explaining.
+        for job in jobs:
+            with session(job.inputs, job.chosen.target, job.settings, progress, start_of(job.settings, None)) as opened:
+                opened.solve(thorough=True)
+        raise InputError(f"there is no lock at {jobs[0].path}", "run `accelres lock` first, or name one with --lock")
+    found = [_reasons(name, job, progress) for job in jobs if job.previous and name in job.previous.pins]
+    if not found:
+        for job in jobs:
+            if any(demand.name == name for demand in job.inputs.requirements):
+                _reasons(name, job, progress)
+        hint = suggestion(name, locks[0].pins, "add it to the requirements and run `accelres lock`")
+        raise InputError(f"{package} is not in {jobs[0].path}", hint)
+    return found
+
+
+def _reasons(name: str, job: Job, progress: Progress) -> Reasons:
+    lock = job.previous
+    assert lock is not None
+    with session(job.inputs, job.chosen.target, job.settings, progress, start_of(job.settings, lock)) as opened:
+        solution, resolver = opened.solve(thorough=True), opened.resolver
+        if name not in solution.choices or solution.choices[name].version != lock.pins.get(name):
+            raise RefusalError(f"{job.path} no longer fits its inputs as regards {name}", "run `accelres lock` first")
+        domain, newer = resolver.universe.domain(name), resolver.newer(name, solution)
+        held_by = explain(resolver.holds(name, solution), resolver.graph.domains)
+        lifted_by: list[str] = []
+        if newer:
+            held_by, lifted_by = _try_newer(name, opened, solution, held_by)
+        build = solution.choices[name].build
+        return Reasons(
+            str(job.path),
+            name,
+            lock.pins[name],
+            domain.versions[first(newer) if newer else solution.positions[name]],
+            _needed_by(name, solution, resolver.problem, {name}),
+            _build_reasons(build, resolver.problem) if build else [],
+            held_by,
+            lifted_by,
+        )
+
+
+def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str]) -> tuple[list[str], list[str]]:
+    """Solve again, demanding a newer release: either that shows the price, or the proof shows what forbids it."""
+    universe, problem = opened.resolver.universe, opened.resolver.problem
+    probe = Demand(name, f">{solution.choices[name].version.partition('+')[0]}", Place("a newer release"))
+    preferred = {other: version for other, version in problem.preferred.items() if other != name}
+    asking = problem._replace(
+        requirements=(*problem.requirements, probe), preferred=preferred, upgraded=frozenset({name})
+    )
+    try:
+        other = Resolver(asking, universe.source, universe.reader).solve()
+    except NoSolutionError as conflict:
+        facts = restrictive(fact for fact in conflict.facts if fact.demand != probe)
+        return explain(facts, conflict.graph.domains) or held_by, hints(conflict, whole_stack=True, fixed=probe)
+    moved = [
+        f"{each} {choice.version} -> {other.choices[each].version}"
+        for each, choice in sorted(solution.choices.items(), key=lambda item: _is_transitive(item[0], solution))
+        if each != name and each in other.choices and other.choices[each].version != choice.version
+    ]
+    price = ", ".join(moved[:_MOST_CHANGES]) + (
+        f" and {len(moved) - _MOST_CHANGES} more" if moved[_MOST_CHANGES:] else ""
+    )
+    version = other.choices[name].version
+    how = f"requiring {name}>={version.partition('+')[0]}" if held_by else f"`accelres lock --upgrade-package {name}`"
+    lift = f"{how} gives {version}" + (f", and moves {price}" if moved else "")
+    return held_by or ["only the existing lock, whose pins are kept"], [lift]
+
+
+def _is_transitive(name: str, solution: Solution) -> bool:
+    return name != "torch" and all(edge.parent for edge in solution.edges[name])
+
+
+def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str]) -> tuple[Node, ...]:
+    """Each package's own parents are spelt out once."""
+    nodes = [Node(f"{demand.place}: {demand}") for demand in problem.requirements if demand.name == name]
+    edges = [edge for edge in dict.fromkeys(solution.edges[name]) if edge.parent and edge.parent != name]
+    fresh = {edge.parent for edge in edges} - shown
+    shown |= set(filter(None, fresh))
+    for parent, dependency in sorted(edges, key=str):
+        assert parent is not None
+        above = _needed_by(parent, solution, problem, shown) if parent in fresh else ()
+        fresh.discard(parent)
+        nodes.append(Node(f"{parent} {solution.choices[parent].version}: {dependency}", above))
+    return tuple(nodes)
+
+
+def _build_reasons(build: Build, problem: Problem) -> list[str]:
+    target = problem.target
+    if build.origin in ("environment", "direct"):
+        return [
+            f"{build} is {'kept from the environment' if build.origin == 'environment' else 'named by its location'}"
+        ]
+    reasons = [f"{hint.place} asks for {hint.backend}" for hint in problem.backend_hints]
+    if build.origin == "pypi":
+        return [*reasons, f"PyPI's own build ({build.backend}) fits {target.hardware}"]
+    if misfit := fit(catalogue().pypi_build(build.release, target.platform), target).misfit:
+        reasons.append(f"PyPI's build of {build.release} {misfit}")
+    return [*reasons, f"{build.backend} from the PyTorch index fits {target.hardware} and every compiled package"]

@@ -1,0 +1,236 @@
+"""The names of torch and torchvision that one file uses, with aliases resolved and guarded uses left out."""
+
+from __future__ import annotations
+
+import ast
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+from typing import cast
+
+from accelres.knowledge.api_history import PACKAGES
+from accelres.scan.guards import catches_missing_names, last_name
+from accelres.scan.tracking import Alias, Scope, Tracker, Uses
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def find_uses(body: list[ast.stmt], text: str, watched: Collection[str]) -> Uses:
+    return _Collector(text, watched).collect(body)
+
+
+class _Collector(Tracker, ast.NodeVisitor):
+    def __init__(self, text: str, watched: Collection[str]) -> None:
+        super().__init__(text, watched)
+        self.lazy_annotations = False
+        self.around_class: Scope | None = None
+        self.functions: deque[tuple[_Function, Scope, bool]] = deque()
+
+    def collect(self, body: list[ast.stmt]) -> Uses:
+        self.note_test_functions(body)
+        self.block(body)
+        while self.functions:  # a function sees all that the scope around it binds, also further down
+            function, outer, self.guarded = self.functions.popleft()
+            self.scope = Scope(outer.names | _parameters(function.args), (*outer.owners, function.name), outer.base)
+            self.block(function.body)
+        optional = self.only_reached_under_guards()
+        return self.found._replace(uses=[use for use, owners in self.uses if optional.isdisjoint(owners)])
+
+    def note_test_functions(self, body: list[ast.stmt]) -> None:
+        """Flag each `def is_new(): return torch.__version__ >= ...` before any call to it is met."""
+        with self.inside(Scope({package: Alias(package) for package in PACKAGES})):
+            for node in body:
+                if isinstance(node, ast.ClassDef):
+                    self.note_test_functions(node.body)
+                elif isinstance(node, _Function) and self.guards.returns_a_test(node.body):
+                    self.guards.flags.add(node.name)
+
+    def block(self, body: Sequence[ast.stmt], guard: object = False) -> None:
+        with self.under(guard):
+            for node in body:
+                is_simple = not hasattr(node, "body")
+                if is_simple and not (self.guarded or self.stars):
+                    words = self.guards.words(node)
+                    if self.notable.isdisjoint(words) and not self.guards.may_hold_test(words):
+                        continue
+                with self.under(is_simple and not self.ignored.isdisjoint((node.lineno, node.end_lineno))):
+                    self.visit(node)
+                self.guarded = self.guarded or self.guards.covers_what_follows(node)
+
+    def visit_all(self, nodes: Iterable[ast.AST | None], guard: object = False) -> None:
+        with self.under(guard):
+            for node in filter(None, nodes):
+                self.visit(node)
+
+    def visit_Import(self, node: ast.Import) -> None:
+        for each in node.names:
+            bound = each.name if each.asname else each.name.partition(".")[0]
+            self.import_name(each.name, bound, each.asname or bound, each.lineno)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = "." * node.level + (node.module or "")
+        for each in node.names:
+            self.lazy_annotations |= (module, each.name) == ("__future__", "annotations")
+            dotted = module if each.name == "*" else f"{module}.{each.name}"
+            if not self.guarded:
+                self.note_mention(each.name, each.lineno)
+            self.import_name(dotted, dotted, each.asname or each.name, each.lineno)
+            if each.name == "*":
+                self.stars.append(self.scope.names.pop("*"))
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if isinstance(node.ctx, ast.Load):
+            self.use(self.resolve(node), node.lineno)
+            self.note_reference(node.id)
+        else:
+            self.scope.names[node.id] = None
+
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        alias = self.resolve(node)
+        if alias and isinstance(node.ctx, ast.Load):
+            self.use(alias, node.lineno)
+            return
+        if alias:
+            self.found.supplied.add(alias.dotted)
+        self.note_mention(node.attr, node.lineno)
+        self.note_reference(node.attr)
+        self.visit(node.value)
+
+    def visit_Constant(self, node: ast.Constant) -> None:
+        if isinstance(node.value, str):
+            self.note_mention(node.value, node.lineno)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        self.visit(node.func)
+        self.visit_all([*node.args, *node.keywords])
+        callee = self.resolve(node.args[0] if last_name(node) == "partial" and node.args else node.func)
+        for keyword in node.keywords:
+            if keyword.arg and node.lineno not in self.ignored:
+                self.use(callee, keyword.lineno, keyword.arg)
+                if not (isinstance(keyword.value, ast.Constant) and not keyword.value.value):
+                    self.note_mention(keyword.arg, keyword.lineno)
+
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign | ast.NamedExpr) -> None:
+        if node.value is None:
+            return
+        self.visit(node.value)
+        alias = self.resolve(node.value)
+        is_constant = isinstance(node.value, ast.Constant)
+        is_flag = self.guards.is_test(node.value) or (self.guarded and is_constant and _is_switch(node.value))
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            if is_flag:
+                self.guards.flags.update(map(last_name, target.elts if isinstance(target, ast.Tuple) else [target]))
+                self.guards.flags.discard("")
+            if alias and isinstance(target, ast.Name):
+                self.bind(target.id, alias)
+            elif not (self.guarded and is_constant and isinstance(target, ast.Name)):  # `except: torch = None`
+                self.visit(target)
+            elif (kept := self.scope.names.get(target.id)) and kept.dotted in PACKAGES:
+                self.guards.flags.discard(target.id)
+
+    visit_NamedExpr = visit_Assign
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        is_evaluated = self.around_class is not None or not self.scope.owners
+        self.visit_all([node.annotation], self.lazy_annotations or not is_evaluated)
+        self.visit_Assign(node)
+
+    def visit_If(self, node: ast.If | ast.While) -> None:
+        self.visit(node.test)
+        guard = self.guarded or self.guards.is_test(node.test)
+        self.block(node.body, guard)
+        self.block(node.orelse, guard)
+
+    visit_While = visit_If
+
+    def visit_For(self, node: ast.For | ast.AsyncFor) -> None:
+        self.visit_all([node.iter, node.target])
+        self.block(node.body)
+        self.block(node.orelse)
+
+    visit_AsyncFor = visit_For
+
+    def visit_Match(self, node: ast.Match) -> None:
+        self.visit(node.subject)
+        for case in node.cases:
+            self.block(case.body, any(map(self.guards.is_test, filter(None, (node.subject, case.guard)))))
+
+    def visit_IfExp(self, node: ast.IfExp) -> None:
+        self.visit(node.test)
+        self.visit_all([node.body, node.orelse], self.guards.is_test(node.test))
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> None:
+        with self.under(False):
+            for value in node.values:
+                self.visit(value)
+                self.guarded = self.guarded or self.guards.is_test(value)
+
+    def visit_Try(self, node: ast.Try) -> None:
+        guard = catches_missing_names([handler.type for handler in node.handlers])
+        for body in (node.body, *(handler.body for handler in node.handlers), node.orelse):
+            self.block(body, guard)
+        self.block(node.finalbody)
+
+    def visit_TryStar(self, node: ast.AST) -> None:
+        self.visit_Try(cast("ast.Try", node))
+
+    def visit_With(self, node: ast.With | ast.AsyncWith) -> None:
+        self.visit_all(node.items)
+        calls = [item.context_expr for item in node.items if isinstance(item.context_expr, ast.Call)]
+        catching = [call for call in calls if last_name(call) in ("suppress", "raises", "assertRaises")]
+        self.block(node.body, any(catches_missing_names([*call.args]) for call in catching))
+
+    visit_AsyncWith = visit_With
+
+    def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> None:
+        with self.inside(self.scope._replace(names=dict(self.scope.names))), self.under(False):
+            for generator in node.generators:
+                self.visit_all([generator.iter, generator.target])
+                for test in generator.ifs:
+                    self.visit(test)
+                    self.guarded = self.guarded or self.guards.is_test(test)
+            self.visit_all([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt])
+
+    visit_SetComp = visit_GeneratorExp = visit_DictComp = visit_ListComp
+
+    def visit_Lambda(self, node: ast.Lambda) -> None:
+        with self.inside(self.scope._replace(names=self.scope.names | _parameters(node.args))):
+            self.visit(node.body)
+
+    def visit_FunctionDef(self, node: _Function) -> None:
+        outer = self.around_class or self.scope
+        with self.under(self.is_set_aside(node)):
+            self.visit_all([*node.decorator_list, *node.args.defaults, *node.args.kw_defaults])
+            annotations = [each.annotation for each in ast.iter_child_nodes(node.args) if isinstance(each, ast.arg)]
+            self.visit_all([*annotations, node.returns], self.lazy_annotations)
+            self.functions.append((node, self.scope._replace(names=outer.names), self.guarded))
+        self.scope.names[node.name] = None
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> None:
+        base = self.resolve(node.bases[0]) if len(node.bases) == 1 else None
+        around = self.around_class
+        with self.under(self.is_set_aside(node)):
+            self.visit_all([*node.decorator_list, *node.bases, *node.keywords])
+            self.around_class = around or self.scope
+            # A constructor that checks the version speaks for all the methods.
+            checks = [each for init in node.body if getattr(init, "name", "") == "__init__" for each in _body(init)]
+            with self.inside(Scope(dict(self.scope.names), (*self.scope.owners, node.name), base)):
+                self.block(node.body, any(map(self.guards.covers_what_follows, checks)))
+        self.around_class = around
+        self.scope.names[node.name] = None
+
+    def is_set_aside(self, node: _Function | ast.ClassDef) -> bool:
+        return node.lineno in self.ignored or any(map(self.guards.is_demand, node.decorator_list))
+
+
+def _body(node: ast.stmt) -> list[ast.stmt]:
+    return node.body if isinstance(node, ast.FunctionDef) else []
+
+
+def _is_switch(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and (node.value is None or isinstance(node.value, bool))
+
+
+def _parameters(arguments: ast.arguments) -> dict[str, Alias | None]:
+    return {each.arg: None for each in ast.iter_child_nodes(arguments) if isinstance(each, ast.arg)}

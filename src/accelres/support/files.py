@@ -1,0 +1,60 @@
+"""Where accelres finds its own files, and how it writes any file whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+from accelres.model.errors import HostError
+
+
+def data_dir() -> Path:
+    """`index_data`: inside the package in a wheel, beside `src` in a checkout."""
+    package = Path(__file__).parent.parent
+    checkout = package.parent.parent / "index_data"
+    return checkout if package.parent.name == "src" and checkout.is_dir() else package / "index_data"
+
+
+def default_cache_dir() -> Path:
+    if sys.platform == "win32":
+        return Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local") / "accelres" / "cache"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "accelres"
+
+
+def uv_binary() -> str:
+    import shutil
+
+    try:
+        from uv import find_uv_bin
+
+        return find_uv_bin()
+    except (ImportError, FileNotFoundError):
+        found = shutil.which("uv")
+    if found is None:
+        raise HostError("uv is not installed", "reinstall accelres, which depends on it")
+    return found
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Readers and crashes see the old bytes or the new. Caches, which can heal, pass `durable=False`."""
+    real = Path(os.path.realpath(path))
+    scratch = real.with_name(f".{real.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with scratch.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            scratch.chmod(real.stat().st_mode)
+        scratch.replace(real)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+        if isinstance(error, OSError):
+            hint = "check free space and permissions; the file is as it was"
+            raise HostError(f"cannot write {path}: {error.strerror or error}", hint) from None
+        raise

@@ -1,0 +1,135 @@
+"""How far a break reaches: which releases have what is missing, and which want it. Found by bisection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from packaging.version import Version
+
+from accelres.model.errors import BadMetadataError
+from accelres.model.lock import LearnedRule
+from accelres.model.progress import SILENT, Progress
+from accelres.verify.distribution import Distribution
+from accelres.verify.interpreter import Interpreter
+from accelres.verify.names import UNDECIDED
+from accelres.verify.packages import deep_analysis
+from accelres.verify.report import Break, Gap
+from accelres.verify.site import Site
+from accelres.verify.values import ABSENT, Failure, Frame, Module
+from accelres.verify.wording import cause_of
+
+Test = Callable[[Site], bool]
+_NATIVE = ("symbol", "library", "numpy-abi")
+
+
+class Releases(Protocol):
+    def versions(self, name: str) -> Sequence[str]: ...
+    def release(self, name: str, version: str) -> Distribution: ...
+
+
+class Bisector:
+    def __init__(self, site: Site, releases: Releases, progress: Progress = SILENT) -> None:
+        self._site = site
+        self._releases = releases
+        self._progress = progress
+
+    def provider_gap(self, fault: Break) -> Gap | None:
+        """The provider's releases around the locked one that lack the name."""
+        if fault.kind not in ("name", "module") or not fault.provider:
+            return None
+        return self._gap(fault.provider, lambda site: _offers(site, fault))
+
+    def rule_for(self, fault: Break) -> LearnedRule | None:
+        """What a resolver must know to avoid the break; None if no choice of versions is a cure."""
+        if fault.kind in ("package", "raises"):
+            return None
+        reason = cause_of(fault, self._site.pins)
+        importer = self._site.distributions[fault.importer]
+        if fault.kind in _NATIVE:
+            assert fault.provider is not None
+            locked = self._site.pins[fault.provider]
+            needs = "<2" if fault.kind == "numpy-abi" else f"!={locked}"
+            return LearnedRule(importer.name, f"=={importer.version.partition('+')[0]}", fault.provider, needs, reason)
+        affected = self._importer_gap(fault)
+        provider, gap = fault.provider, self.provider_gap(fault)
+        if fault.kind == "unbound" and "torch" in self._site.distributions:
+            # A guard skipped an import, and the guard that matters here is nearly always a test of torch's version.
+            provider, gap = "torch", self._gap("torch", lambda site: not _recurs(site, fault, ("torch",)))
+        if provider and gap and gap.outside:
+            return LearnedRule(importer.name, affected.inside, provider, gap.outside, reason)
+        if affected.outside:
+            return LearnedRule(importer.name, affected.inside, importer.name, affected.outside, reason)
+        return None
+
+    def _importer_gap(self, fault: Break) -> Gap:
+        # Following only the importer's own code is far quicker, where that is enough to show the break.
+        others = [name for name in self._site.distributions if name != fault.importer]
+        with deep_analysis(self._site):
+            shallow = others if _recurs(self._site, fault, others) else ["torch"]
+        return self._gap(fault.importer, lambda site: not _recurs(site, fault, shallow))
+
+    def _gap(self, name: str, is_outside: Test) -> Gap:
+        locked = self._site.pins[name].partition("+")[0]
+        listed = sorted({version.partition("+")[0] for version in self._releases.versions(name)}, key=Version)
+        usable = [each for each in listed if Version(locked).is_prerelease or not Version(each).is_prerelease]
+        older = [each for each in reversed(usable) if Version(each) < Version(locked)]
+        newer = [each for each in usable if Version(each) > Version(locked)]
+
+        def test(version: str) -> bool:
+            self._progress.status(f"trying {name} {version}")
+            try:
+                site = self._site.replacing(self._releases.release(name, version))
+                with deep_analysis(site):
+                    return is_outside(site)
+            except BadMetadataError:
+                return False
+
+        down, up = first_passing(older, test), first_passing(newer, test)
+        within = (*reversed(older[:down]), locked, *newer[:up])
+        return Gap(next(iter(older[down:]), None), within, next(iter(newer[up:]), None))
+
+
+def first_passing(versions: Sequence[str], passes: Callable[[str], bool]) -> int:
+    """The position of the first that passes, or the length. Strides double, as the edge is usually near."""
+    failed, stride = -1, 1
+    while True:
+        if failed == len(versions) - 1:
+            return len(versions)
+        passed = min(failed + stride, len(versions) - 1)
+        if passes(versions[passed]):
+            break
+        failed, stride = passed, stride * 2
+    while passed - failed > 1:
+        middle = (passed + failed) // 2
+        failed, passed = (failed, middle) if passes(versions[middle]) else (middle, passed)
+    return passed
+
+
+def _offers(site: Site, fault: Break) -> bool:
+    if site.find(fault.missing):
+        return True
+    holder, _, name = fault.missing.rpartition(".")
+    if fault.kind == "module":
+        return False
+    interpreter = Interpreter(site, None, shallow=site.distributions)
+    frame = Frame(Module("__main__", None))
+    try:
+        module = interpreter.import_module(holder, frame)
+        value = interpreter.look_up(module, name, frame, importing=True) if isinstance(module, Module) else UNDECIDED
+    except Failure:
+        return False
+    if value is UNDECIDED:
+        # As behind a module's `__getattr__`: ask what found the break, so that the gap is no wider than was shown.
+        return not _recurs(site, fault, ("torch",))
+    return value is not ABSENT
+
+
+def _recurs(site: Site, fault: Break, shallow: Sequence[str]) -> bool:
+    interpreter = Interpreter(site, None, shallow)
+    own_entries = site.distributions[fault.importer].entries
+    module = next(
+        (name for name, path in site.distributions[fault.importer].modules.items() if path == fault.file), None
+    )
+    starts = own_entries if fault.entry in own_entries or module is None else [module]
+    return any(found.identity == fault.identity for start in starts for found in interpreter.try_import(start))

@@ -1,0 +1,76 @@
+"""Packages that lie on disk: installed in an environment, or a project's own source."""
+
+from __future__ import annotations
+
+import csv
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from accelres.model.release import Installed
+from accelres.verify.distribution import Distribution, Store
+
+_CHUNK_BYTES = 2**20
+_NOT_SOURCE = {"__pycache__", "build", "dist", "node_modules", "site-packages"}
+
+
+class Folder:
+    """Files under a root. One that cannot be read counts as code of which nothing is known."""
+
+    def __init__(self, root: Path, names: Iterable[str]) -> None:
+        self._root = root
+        self._names = names
+
+    def names(self) -> list[str]:
+        return [name for name in self._names if os.path.isfile(self._root / name)]  # noqa: PTH113 (never raises)
+
+    def size(self, member: str) -> int:
+        return (self._root / member).stat().st_size
+
+    def read_many(self, members: list[str]) -> Mapping[str, bytes]:
+        return {member: b"".join(self.stream(member)) for member in members}
+
+    def stream(self, member: str) -> Iterator[bytes]:
+        try:
+            with (self._root / member).open("rb") as file:
+                yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+        except OSError:
+            yield b"\0"
+
+
+def installed_distribution(package: Installed, store: Store | None = None) -> Distribution:
+    """Its files are those that its RECORD lists. An editable install lists none of its code, and stays unread."""
+    record = Path(package.path, "RECORD")
+    try:
+        text = record.read_text(encoding="utf-8", errors="replace")
+        rows = list(csv.reader(text.splitlines()))
+    except (OSError, csv.Error):
+        rows = []
+    names = [row[0] for row in rows if row and not row[0].startswith(("..", "/")) and not row[0].endswith(".pyc")]
+    if not names or (package.direct and package.direct.editable):
+        return Distribution(package.name, package.version)
+    folder = Folder(record.parent.parent, names)
+    # People patch installed files, so a summary is good only while none has been touched.
+    stamp = f"{record} {_last_change(record.parent.parent, names)} {text}"
+    return Distribution(package.name, package.version, lambda: folder, store=store, key=stamp)
+
+
+def source_distribution(name: str, version: str, project: Path) -> Distribution:
+    project = project.resolve()
+    names = []
+    for folder, folders, files in os.walk(project):
+        folders[:] = [each for each in folders if each.isidentifier() and each not in _NOT_SOURCE]
+        relative = Path(folder).relative_to(project.parent).as_posix()
+        names += [f"{relative}/{file}" for file in files if file.endswith(".py")]
+    return Distribution(name, version, lambda: Folder(project.parent, names), is_source=True)
+
+
+def _last_change(root: Path, names: list[str]) -> tuple[int, int]:
+    times = []
+    for name in names:
+        if name.endswith(".py") or ".so" in name:
+            try:
+                times.append(os.stat(f"{root}/{name}").st_mtime_ns)  # noqa: PTH116 (Path is slower)
+            except OSError:
+                continue
+    return len(times), max(times, default=0)

@@ -1,0 +1,56 @@
+"""The `_LazyModule` pattern of transformers, diffusers, trl and their kin.
+
+Such a package replaces itself in `sys.modules` with an object built from a table of module to names. Newer
+transformers fills the table by reading the `__all__` of every file in a folder.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from accelres.verify.distribution import Distribution
+from accelres.verify.values import Containers, LazyTable, Module, Value
+
+SCANNER = "define_import_structure"
+_ALL = re.compile(rb"(?m)^__all__[^=\n]*= *[\[(]([^\])]*)")
+_QUOTED = re.compile(rb"""["'](\w+)["']""")
+# A scanned file is replaced by placeholders when a library that its name or a decorator calls for is absent.
+_NEEDS_A_BACKEND = re.compile(r"(?:modeling|tokenization|image_processing|video_processing|generation)_(?!auto\.py)")
+
+
+def read_table(module: Module, arguments: list[Value], containers: Containers) -> LazyTable | None:
+    """The exports of a lazy module that was made from these arguments; None if they are not to be seen."""
+    assert module.outline is not None
+    scans = f"{SCANNER}(" in module.outline.source
+    structure = next((each for each in arguments if isinstance(each, dict)), module.names.get("_import_structure"))
+    if not isinstance(structure, dict) and not scans:
+        return None
+    homes: dict[str, str | None] = {}
+    for submodule, names in structure.items() if isinstance(structure, dict) else ():
+        if isinstance(names, list | set | tuple):
+            home = f"{module.name}.{submodule}" if containers.is_exact(names) else None
+            homes |= {name: home for name in names if isinstance(name, str)}
+    return LazyTable(homes, posixpath.dirname(module.path) if scans else None)
+
+
+def scanned_exports(owner: Distribution, folder: str) -> dict[str, tuple[str, bool]]:
+    """For each name in an `__all__` under the folder: its module, and whether it is there whatever is installed."""
+    top = folder.partition("/")[0]
+    everything = owner.remember(f"exports {top}", lambda: _scan(owner, top))
+    if folder == top:
+        return everything
+    prefix = folder.replace("/", ".") + "."
+    return {name: home for name, home in everything.items() if home[0].startswith(prefix)}
+
+
+def _scan(owner: Distribution, top: str) -> dict[str, tuple[str, bool]]:
+    paths = [path for path in owner.paths if path.startswith(f"{top}/") and path.endswith(".py")]
+    exports = {}
+    for path, source in owner.read([path for path in paths if "/modular_" not in path]).items():
+        listed = _ALL.search(source, max(source.rfind(b"\n__all__"), 0))
+        plain = not _NEEDS_A_BACKEND.match(posixpath.basename(path)) and b"@requires(" not in source
+        for name in _QUOTED.findall(listed[1]) if listed else ():
+            home = path.removesuffix(".py").replace("/", ".")
+            exports[name.decode()] = (home, plain and name.decode() not in exports and "__init__" not in home)
+    return exports

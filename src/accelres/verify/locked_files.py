@@ -1,0 +1,99 @@
+"""Find the files of pinned packages again. A requirements file holds at most their hashes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from accelres.index.client import PackageIndex
+from accelres.index.pages.tags import TagRanks
+from accelres.model.build import Build, is_backend
+from accelres.model.errors import InputError, UnreachableError
+from accelres.model.lock import LockedPackage
+from accelres.model.release import DistFile, Listing
+from accelres.verify.distribution import Distribution
+from accelres.verify.folders import source_distribution
+
+
+class LockedFiles:
+    def __init__(self, index: PackageIndex, build: Build | None) -> None:
+        self._index = index
+        self._build = build
+        self._ranks = TagRanks(index.target)
+        self._by_file: dict[DistFile, Distribution] = {}
+
+    def distribution(self, package: LockedPackage) -> Distribution:
+        direct = package.direct
+        if direct and direct.kind == "directory":
+            return source_distribution(package.name, package.version, Path(direct.location, direct.subdirectory or ""))
+        file = None if package.provided or (direct and direct.kind == "git") else self._file(package)
+        return self._reading(package.name, package.version, file)
+
+    def versions(self, name: str) -> Sequence[str]:
+        return self._index.listing(name).versions
+
+    def release(self, name: str, version: str) -> Distribution:
+        return self._reading(name, version, next(iter(_files_of(self._index.listing(name), version)), None))
+
+    def _reading(self, name: str, version: str, file: DistFile | None) -> Distribution:
+        if file is None:
+            return Distribution(name, version)
+        if file not in self._by_file:
+            self._by_file[file] = Distribution(
+                name,
+                version,
+                lambda: self._index.open_archive(file),
+                is_source=not file.is_wheel,
+                store=self._index.cache,
+                key=file.sha256,
+            )
+        return self._by_file[file]
+
+    def _file(self, package: LockedPackage) -> DistFile | None:
+        """None for a build on the PyTorch index while that cannot be reached."""
+        hashes = {file.sha256 for file in package.files if file.sha256}
+        if package.direct:
+            location = self._index.admit(package.direct.location)
+            filename = package.files[0].filename if package.files else ""
+            return DistFile(filename or location.rpartition("/")[2], location, min(hashes, default=None))
+        if named := self._named_by_lock(package):
+            return named[0]
+        label = package.version.partition("+")[2]
+        backend = self._build.backend if self._build and package.find_links else label if is_backend(label) else None
+        files: Sequence[DistFile] = ()
+        if backend:
+            try:
+                files = _files_of(self._index.torch_listing(package.name, backend), package.version)
+            except UnreachableError:
+                files = ()
+        if not files and not package.find_links:
+            files = _files_of(self._index.listing(package.name), package.version)
+        matching = [file for file in files if not hashes or file.sha256 is None or file.sha256 in hashes]
+        if matching or backend:
+            return next(iter(matching), None)
+        raise self._not_found(package, listed=bool(files))
+
+    def _named_by_lock(self, package: LockedPackage) -> list[DistFile]:
+        """A pylock file says where its files are, but may list them for many targets."""
+        located = [file._replace(url=self._index.admit(file.url)) for file in package.files if file.url]
+        ranks = self._ranks
+        wheels = sorted((file for file in located if file.is_wheel), key=lambda file: ranks[file.filename])
+        return [file for file in wheels if ranks[file.filename] >= 0] + [file for file in located if not file.is_wheel]
+
+    def _not_found(self, package: LockedPackage, *, listed: bool) -> InputError:
+        pin, target = f"{package.name} {package.version}", self._index.target
+        where = f"Python {target.python} on {target.platform}"
+        hint = "check --python-version, --python-platform and --index-url against what the file was made for"
+        if listed:
+            return InputError(f"no file of {pin} for {where} has a hash that is pinned", hint)
+        reason = self._index.listing(package.name).unusable().get(package.version)
+        return InputError(f"{pin} {reason}" if reason else f"the index has no {pin} for {where}", hint)
+
+
+def _files_of(listing: Listing, version: str) -> tuple[DistFile, ...]:
+    if version in listing.versions:
+        return listing.files(listing.versions.index(version))
+    wanted = Version(version)
+    return next((listing.files(at) for at, each in enumerate(listing.versions) if Version(each) == wanted), ())

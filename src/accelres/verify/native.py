@@ -1,0 +1,152 @@
+"""Whether a Linux extension that links torch will load beside the locked build."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from accelres.model.progress import Progress
+from accelres.verify.distribution import Distribution
+from accelres.verify.elf import Library
+from accelres.verify.libraries import SHARED_LIBRARY, library_of, stream_of
+from accelres.verify.report import Break
+from accelres.verify.site import Site
+from accelres.verify.stubs import words_in
+from accelres.verify.torch_exports import TORCH_LIBRARY, TorchExports
+
+MAX_IDLE_BYTES = 32 * 2**20
+"""A library that no import loads is read only up to this size."""
+_RUNTIME = re.compile(r"(libcudart|libamdhip64)[-.\w]*\.so(?:\.(\d+))?")
+_SYSTEM_LIBRARY = re.compile(
+    r"ld-linux|lib(?:c|m|dl|rt|pthread|util|gomp|gcc_s|stdc\+\+|python.*|(?:cu|nv|nccl).*)\.so"
+)
+_REQUIRES_TORCH = re.compile(r"torch\b(?![-_.])[ (]*(?:===?([^\s,;)*]+)(?=[\s;)]|$))?")
+
+
+class NativeCheck:
+    def __init__(self, site: Site, progress: Progress) -> None:
+        self._site = site
+        self._progress = progress
+        self._torch = torch = site.distributions.get("torch")
+        self._verdicts: dict[tuple[str, str], Break | None] = {}
+        self._exports = TorchExports(torch, progress) if torch else None
+        self.checked = 0
+        self.pinned = 0
+
+    def read_ahead(self) -> None:
+        """Start on torch's exports beside the analysis of Python code, if some extension is likely to need them."""
+        torch = self._torch
+        if not (torch and self._exports and self._has_libraries(torch)):
+            return
+        others = (each for each in self._site.distributions.values() if each is not torch and not self._is_pinned(each))
+        if any("torch" in path and path.endswith(".so") for each in others for path in each.paths):
+            self._exports.read_ahead()
+
+    def settle(self) -> bool:
+        """False if an extension was passed before torch's exports were known, and should not have been."""
+        if self._exports is None or self._exports.settle():
+            return True
+        self._verdicts.clear()
+        self.checked = self.pinned = 0
+        return False
+
+    def close(self) -> None:
+        if self._exports:
+            self._exports.close()
+
+    def load(self, owner: Distribution, path: str, *, imports_torch: bool) -> Break | None:
+        """What stops this library from loading, if that can be told."""
+        if not self._torch or owner is self._torch or not self._has_libraries(self._torch) or path.endswith(".pyd"):
+            return None
+        if not (imports_torch or _torch_requirements(owner)):
+            return None
+        if (owner.name, path) not in self._verdicts:
+            pinned = self._is_pinned(owner)
+            self.pinned += pinned
+            self._verdicts[owner.name, path] = None if pinned else self._examine(owner, path)
+        return self._verdicts[owner.name, path]
+
+    def idle_breaks(self, owner: Distribution, *, imports_torch: bool) -> Iterator[Break]:
+        """Faults in libraries that no import was seen to load. Numbered variants are chosen among at run time."""
+        variants: dict[str, list[str]] = {}
+        for path, (_, size) in owner.paths.items():
+            if SHARED_LIBRARY.search(path) and size <= MAX_IDLE_BYTES and ".libs/" not in path:
+                variants.setdefault(re.sub(r"\d+|cpu|cuda|rocm", "", path), []).append(path)
+        for paths in variants.values():
+            if len(paths) == 1 and (fault := self.load(owner, paths[0], imports_torch=imports_torch)):
+                yield fault
+
+    def numpy_break(self) -> Break | None:
+        """A binary built against NumPy 1 looks for its C API only where NumPy 2 no longer keeps it."""
+        numpy, torch, path = self._site.distributions.get("numpy"), self._torch, "torch/lib/libtorch_python.so"
+        if not numpy or not torch or path not in torch.paths or numpy.version.startswith("1."):
+            return None
+        old, new = "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"
+        spelled = torch.remember("numpy abi", lambda: words_in(stream_of(torch, path, self._progress), (old, new)))
+        return Break("numpy-abi", "torch", path, None, "_ARRAY_API", "numpy") if list(spelled) == [old] else None
+
+    def _has_libraries(self, torch: Distribution) -> bool:
+        return "torch/lib/libc10.so" in torch.paths
+
+    def _is_pinned(self, owner: Distribution) -> bool:
+        """An unlabelled pin is met by every backend, but the wheel was built for the one that shares its own label."""
+        assert self._torch is not None
+        release, _, label = self._torch.version.partition("+")
+        pins = {match[1] for match in _torch_requirements(owner)}
+        return self._torch.version in pins or (release in pins and owner.version.partition("+")[2] == label)
+
+    def _examine(self, owner: Distribution, path: str) -> Break | None:
+        assert self._exports is not None
+        libraries = self._with_siblings(owner, path)
+        needed = {name for library in libraries.values() for name in library.needed}
+        if not any(map(TORCH_LIBRARY.fullmatch, needed)):
+            return None
+        self.checked += 1
+        needed -= {posixpath.basename(sibling) for sibling in libraries}
+        for name in sorted(needed):
+            if self._is_lacking(name):
+                unsure = self._site.is_installed and _RUNTIME.match(name) is not None
+                return Break("library", owner.name, path, None, name, "torch", unsure=unsure)
+        known = (TORCH_LIBRARY, _RUNTIME, _SYSTEM_LIBRARY)
+        if not all(any(pattern.match(name) for pattern in known) for name in needed):
+            return None  # Some other library may define the symbols.
+        wanted = {symbol for library in libraries.values() for symbol in library.imports}
+        wanted -= {symbol for library in libraries.values() for symbol in library.exports}
+        missing = self._exports.missing(wanted)
+        if not missing:
+            return None
+        others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+        return Break("symbol", owner.name, path, None, min(missing), "torch", others)
+
+    def _with_siblings(self, owner: Distribution, path: str) -> dict[str, Library]:
+        """The library and those of its own wheel that it brings in."""
+        by_name = {posixpath.basename(other): other for other in owner.paths if SHARED_LIBRARY.search(other)}
+        libraries: dict[str, Library] = {}
+        waiting = [path]
+        while waiting:
+            current = waiting.pop()
+            library = None if current in libraries else library_of(owner, current, self._progress)
+            if library:
+                libraries[current] = library
+                waiting += [by_name[name] for name in library.needed if name in by_name]
+        return libraries
+
+    def _is_lacking(self, name: str) -> bool:
+        assert self._torch is not None
+        if TORCH_LIBRARY.fullmatch(name):
+            return f"torch/lib/{name}" not in self._torch.paths
+        wanted = _RUNTIME.match(name)
+        if not wanted or (self._site.target.cuda_toolkit or "").partition(".")[0] == wanted[2]:
+            return False
+        files = (path for owner in self._site.distributions.values() for path in owner.paths if wanted[1] in path)
+        majors = {found[2] for path in files if (found := _RUNTIME.match(posixpath.basename(path)))}
+        if majors:
+            return not majors & {wanted[2], None}
+        # A torch with no runtime beside it takes the system's, unless it is not built for this kind of GPU at all.
+        kind = "cuda" if wanted[1] == "libcudart" else "hip"
+        return f"torch/lib/libc10_{kind}.so" not in self._torch.paths
+
+
+def _torch_requirements(owner: Distribution) -> list[re.Match[str]]:
+    return [match for line in owner.requirements if "extra" not in line and (match := _REQUIRES_TORCH.match(line))]

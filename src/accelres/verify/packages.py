@@ -1,0 +1,131 @@
+"""Verify a set of packages: import each in thought, then try what the user's own packages offer on demand."""
+
+from __future__ import annotations
+
+import gc
+import re
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from packaging.utils import canonicalize_name
+
+from accelres.model.progress import SILENT, Progress
+from accelres.verify import layout
+from accelres.verify.distribution import Distribution, in_parallel
+from accelres.verify.interpreter import Interpreter
+from accelres.verify.native import NativeCheck
+from accelres.verify.report import Break, Coverage, Report
+from accelres.verify.site import Site
+from accelres.verify.values import Module
+
+ON_DEMAND_LIMIT = 40
+"""How many lazy exports, and how many further modules, of one package are tried unless all are asked for."""
+_RECURSION_LIMIT = 6000  # Each import nests a dozen calls here.
+
+
+def prepare(distributions: Sequence[Distribution], progress: Progress = SILENT) -> None:
+    in_parallel(Distribution.prepare, distributions, "opening wheels", progress)
+
+
+def leaves(site: Site) -> list[str]:
+    """The packages that no other requires, which must be ones that the user asked for."""
+    lines = (line for each in site.distributions.values() for line in each.requirements if "extra" not in line)
+    required = {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
+    return [name for name in site.distributions if name not in required]
+
+
+def verify_packages(
+    site: Site, requested: Collection[str] = (), progress: Progress = SILENT, *, all_modules: bool = False
+) -> Report:
+    """`requested` are the packages that the user named: their on-demand modules are tried too."""
+    with deep_analysis(site), closing(NativeCheck(site, progress)) as native:
+        native.read_ahead()
+        while True:
+            report = _follow(site, requested, native, progress, None if all_modules else ON_DEMAND_LIMIT)
+            if native.settle():
+                return report
+
+
+def _follow(
+    site: Site, requested: Collection[str], native: NativeCheck, progress: Progress, limit: int | None
+) -> Report:
+    interpreter = Interpreter(site, native)
+    interpreter.on_module = lambda module: progress.status(f"following {module.name}")
+    # What the user named goes first, so that a break is reported as their import meets it.
+    distributions = sorted(site.distributions.values(), key=lambda each: (each.name not in requested, each.name))
+    wanted = [each for each in distributions if each.name in requested and each.name != "torch"]
+    breaks: list[Break] = []
+    with progress.task("following imports", len(distributions) + len(wanted)) as advance:
+        for distribution in distributions:
+            for entry in distribution.entries:
+                breaks += [fault._replace(entry=entry) for fault in interpreter.try_import(entry)]
+            advance(1)
+        breaks += filter(None, [native.numpy_break()])
+        for distribution in wanted:
+            breaks += _on_demand(interpreter, distribution, limit)
+            advance(1)
+        for distribution in distributions:
+            idle = native.idle_breaks(distribution, imports_torch=distribution in interpreter.torch_users)
+            breaks += [fault._replace(on_demand=True) for fault in idle]
+    coverage = Coverage(
+        packages=len(distributions) - len(site.unread),
+        modules=sum(isinstance(each, Module) and bool(each.outline) for each in interpreter.modules.values()),
+        names_checked=len(interpreter.checked),
+        names_unchecked=len(interpreter.unchecked - interpreter.checked),
+        libraries_checked=native.checked,
+        libraries_pinned=native.pinned,
+        unread=tuple(site.unread),
+    )
+    first_met: dict[tuple[str, str, str], Break] = {}
+    for fault in breaks:
+        first_met.setdefault(fault.identity, fault)
+    return Report(tuple(first_met.values()), coverage)
+
+
+@contextmanager
+def deep_analysis(site: Site) -> Iterator[None]:
+    """Room for long chains of imports; what was read is kept, even if the analysis is interrupted."""
+    limit, collecting = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    gc.disable()  # Syntax trees are millions of objects without cycles, so looking for cycles only costs time.
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if collecting:
+            gc.enable()
+        for distribution in site.distributions.values():
+            distribution.save()
+
+
+def _on_demand(interpreter: Interpreter, distribution: Distribution, limit: int | None) -> Iterator[Break]:
+    for entry in distribution.entries:
+        exports = [(entry, name) for name in _lazy_exports(interpreter, entry)]
+        unvisited = [
+            name
+            for name, path in distribution.modules.items()
+            if name.startswith(f"{entry}.") and path.endswith(".py") and name not in interpreter.modules
+        ]
+        public = [name for name in unvisited if layout.is_library_module(name) and layout.is_public(name)]
+        modules = [(name, None) for name in sorted(public, key=lambda name: (name.count("."), name))]
+        for module, name in (*exports[:limit], *modules[:limit]):
+            for fault in interpreter.try_import(module, name):
+                # A module that needs an absent package is an optional feature, not a fault.
+                if fault.kind not in ("package", "raises", "unbound"):
+                    # Compiled kernels are no side feature: without them the package is of no use, however late it
+                    # loads them.
+                    optional = fault.kind not in ("symbol", "library")
+                    yield fault._replace(entry=f"{module}:{name}" if name else module, on_demand=optional)
+
+
+def _lazy_exports(interpreter: Interpreter, entry: str) -> list[str]:
+    module = interpreter.modules.get(entry)
+    if not isinstance(module, Module) or module.failure:
+        return []
+    if module.lazy:
+        one_per_home = {home: name for name, home in module.lazy.homes.items() if home}
+        return [one_per_home[home] for home in sorted(one_per_home, key=lambda home: (home.count("."), home))]
+    listed = module.names.get("__all__")
+    names = listed if isinstance(listed, list | tuple) and "__getattr__" in module.names else ()
+    return [name for name in names if isinstance(name, str) and name not in module.names]

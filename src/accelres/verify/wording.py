@@ -1,0 +1,102 @@
+"""Breaks, learned rules and coverage in words."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+
+from accelres.model.finding import Finding, Place, Severity
+from accelres.model.lock import LearnedRule
+from accelres.verify.report import Break, Coverage, Gap
+
+
+def finding_of(fault: Break, pins: Mapping[str, str], gap: Gap | None = None) -> Finding:
+    cause = cause_of(fault, pins)
+    module, _, name = fault.entry.partition(":")
+    if module:
+        statement = f"from {module} import {name}" if name else f"import {module}"
+        cause += f"; `{statement}` {'may fail' if fault.unsure else 'fails'}"
+    elif fault.on_demand:
+        cause += "; no import was seen to load it"
+    severity: Severity = "error" if fault.is_error else "warning"
+    return Finding(f"verify-{fault.kind}", severity, cause, _fix(fault, gap), Place(fault.file, fault.line))
+
+
+def cause_of(fault: Break, pins: Mapping[str, str]) -> str:
+    importer = f"{fault.importer} {pins[fault.importer]}"
+    provider = f"{fault.provider} {pins[fault.provider]}" if fault.provider else ""
+    missing = fault.missing
+    causes = {
+        "name": f"uses {missing}, which {provider} does not have",
+        "module": f"imports {missing}, which {provider} does not have",
+        "package": f"imports {missing}, which no package here provides",
+        "stdlib": f"imports {missing}, which Python {fault.detail} dropped",
+        "unbound": f"uses the name {missing}, but skips importing it beside these versions",
+        "raises": f"raises {missing} on purpose beside these versions",
+        "symbol": f"needs the symbol {readable(missing)}{fault.detail}, which {provider} does not export",
+        "library": f"needs {missing}, which {provider} and the packages beside it do not provide",
+        "numpy-abi": f"was compiled against NumPy 1, so torch.from_numpy and Tensor.numpy fail with {provider}",
+    }
+    return f"{importer} {causes[fault.kind]}"
+
+
+def readable(symbol: str) -> str:
+    """A C++ function's qualified name, then its mangled form, which also holds the argument types."""
+    start = re.match(r"_Z(?:T[VIS])?NK?", symbol)
+    rest, parts = symbol[start.end() :] if start else "", []
+    while length := re.match(r"\d+", rest):
+        end = length.end() + int(length[0])
+        parts.append(rest[length.end() : end])
+        rest = rest[end:]
+    return f"{'::'.join(parts)} ({symbol})" if parts else symbol
+
+
+def learned_finding(rule: LearnedRule) -> Finding:
+    """A note whose fix is the rule as a rules file."""
+    name = re.sub(r"[^a-z0-9]+", "-", f"{rule.package}-{rule.versions}-{rule.provider}".lower()).strip("-")
+    lines = [
+        "to apply it in other projects, put this in a rules file (under `format = 1`):",
+        "[[bound]]",
+        f'id = "{name}"',
+        f'when = {{ {rule.package} = "{rule.versions}" }}',
+        f'package = "{rule.provider}"',
+        f'needs = "{rule.needs}"',
+        f"reason = {json.dumps(rule.reason, ensure_ascii=False)}",
+        'evidence = "read from the wheels by accelres lock --verify"',
+    ]
+    cause = f"{rule.package}{rule.versions} needs {rule.provider}{rule.needs}: {rule.reason}"
+    return Finding("verify-learned", "note", cause, "\n".join(lines))
+
+
+def coverage_rows(coverage: Coverage) -> list[tuple[str, str]]:
+    rows = [
+        ("followed", f"{coverage.modules} modules of {coverage.packages} packages"),
+        ("names", f"{coverage.names_checked} checked, {coverage.names_unchecked} unchecked"),
+    ]
+    if coverage.libraries_checked or coverage.libraries_pinned:
+        pinned = f"{coverage.libraries_pinned} skipped as built for exactly this torch"
+        rows.append(("extensions", f"{coverage.libraries_checked} checked against torch, {pinned}"))
+    if coverage.unread:
+        rows.append(("not read", ", ".join(coverage.unread)))
+    return rows
+
+
+def _fix(fault: Break, gap: Gap | None) -> str:
+    if gap and gap.outside:
+        nearest = " and ".join(filter(None, (gap.older, gap.newer)))
+        has = "releases with it are" if gap.older and gap.newer else "release with it is"
+        return f"the nearest {fault.provider} {has} {nearest}; `accelres lock --verify` resolves around the break"
+    if fault.kind == "package":
+        return f"add the package that provides {fault.missing} to the requirements"
+    if fault.kind == "stdlib":
+        return f"use a newer {fault.importer}, or a Python older than {fault.detail}"
+    if fault.kind == "numpy-abi":
+        return "require numpy<2, or a newer torch"
+    if fault.kind in ("symbol", "library"):
+        return f"use a build of {fault.importer} made for this torch, or the torch that it was made for"
+    if fault.kind == "raises":
+        return f"read that line of {fault.importer} for what it asks"
+    if fault.on_demand:
+        return f"if you use that module, choose another release of {fault.importer} or {fault.provider or 'torch'}"
+    return f"use another release of {fault.importer}; `accelres lock --verify` looks for one"
