@@ -7,7 +7,7 @@ from pathlib import Path
 
 from accelres.check.problem import Edit
 from accelres.support.files import write_atomically
-from accelres.support.text import encoding_of, read_bytes
+from accelres.support.text import decode_exactly, encode_like, read_bytes
 
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
 _CLAUSE = r"(?:===?|[<>!~]=|[<>])\s*[\w.*+!-]+"
@@ -20,23 +20,18 @@ def apply_edit(edit: Edit) -> bool:
     if not number or path.suffix in (".py", ".cfg", ".yml", ".yaml"):
         return False
     data = read_bytes(path)
-    mark, encoding = encoding_of(data)
-    try:
-        text = data[len(mark) :].decode(encoding)
-    except UnicodeDecodeError:
-        return False
+    text = decode_exactly(data)
     edited = edited_text(text, number, edit, is_toml=path.suffix == ".toml")
-    if edited is None or edited == text:
+    if edited is None or edited == text or encode_like(data, text) != data:
         return False
-    write_atomically(path, mark + edited.encode(encoding))
+    write_atomically(path, encode_like(data, edited))
     return True
 
 
 def edited_text(text: str, number: int, edit: Edit, *, is_toml: bool) -> str | None:
     lines = list(_LINE.finditer(text))
     line = lines[number - 1]
-    comment = _COMMENT.search(line[1])
-    code = line[1][: comment.start()] if comment else line[1]
+    code = _COMMENT.split(line[1].replace("\udca0", " "))[0]  # The byte is a legacy no-break space.
     found = _find_requirement(code, edit, is_toml=is_toml)
     if found is None or code.rstrip().endswith("\\"):
         return None

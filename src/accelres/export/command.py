@@ -17,7 +17,7 @@ from accelres.model.finding import Finding, Place
 from accelres.model.progress import Progress
 from accelres.support.exported import exported_pins
 from accelres.support.files import write_atomically
-from accelres.support.text import encoding_of, parse_toml, read_bytes
+from accelres.support.text import decode_exactly, encode_like, parse_toml, read_bytes
 
 # Options that shaped a lock, but that uv reads only from its own settings.
 _UV_KEYS = {
@@ -42,8 +42,7 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     if not Path(PYPROJECT).is_file():
         raise InputError(f"there is no {PYPROJECT} here", "run this in the project's folder, or start with `uv init`")
     data = read_bytes(PYPROJECT)
-    mark, encoding = encoding_of(data)
-    text = data[len(mark) :].decode(encoding, errors="replace")
+    text = decode_exactly(data)
     editor = Editor(text.replace("\r\n", "\n"), PYPROJECT)
 
     locks = locks_by_extra(lock_files, flags, progress)
@@ -58,7 +57,7 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     changed = parse_toml(edited, PYPROJECT) != parse_toml(text, PYPROJECT)
     if changed and write:
         edited = edited.replace("\n", "\r\n") if "\r\n" in text else edited
-        write_atomically(Path(PYPROJECT), mark + edited.encode(encoding))
+        write_atomically(Path(PYPROJECT), encode_like(data, edited))
     return Exported(decisions, changed, list(dict.fromkeys(findings)))
 
 

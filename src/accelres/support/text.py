@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import json
 import re
 import sys
 from pathlib import Path
@@ -13,14 +14,8 @@ from accelres.model.finding import Place
 
 MAX_FILE_BYTES = 32 * 2**20
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_INVISIBLE = {**dict.fromkeys("\xa0\u2007\u2009\u202f\u3000", " "), **dict.fromkeys("\u200b\ufeff", "")}
+# U+DCA0 is the byte that legacy encodings use for a no-break space.
+_ODD_SPACES = {**dict.fromkeys("\xa0\udca0\u2007\u2009\u202f\u3000", " "), **dict.fromkeys("\u200b\ufeff", "")}
 
 
 def read_bytes(path: str | Path, place: Place | None = None) -> bytes:
@@ -39,41 +34,28 @@ def read_bytes(path: str | Path, place: Place | None = None) -> bytes:
     return data
 
 
-def encoding_of(data: bytes) -> tuple[bytes, str]:
-    """The byte order mark, if any, and the codec for what follows it."""
-    for mark, encoding in _BOMS:
-        if data.startswith(mark):
-            return mark, encoding
-    head = data[:200]
-    if head.count(0) * 3 > len(head):
-        return b"", "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        # Legacy encodings turn up in comments, and Latin-1 carries any byte there and back.
-        return b"", "latin-1"
-    return b"", "utf-8"
+def decode_exactly(data: bytes) -> str:
+    """The text to edit. Bytes that are not UTF-8 become surrogates, which `encode_like` turns back."""
+    encoding = json.detect_encoding(data)
+    return data.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
+
+
+def encode_like(original: bytes, text: str) -> bytes:
+    """The edited text, with the encoding, byte order mark and byte order of the original."""
+    encoding = json.detect_encoding(original)
+    if encoding in ("utf-16", "utf-32"):
+        return f"\ufeff{text}".encode(f"{encoding}-{'le' if original.startswith(codecs.BOM_UTF16_LE) else 'be'}")
+    return text.encode(encoding, "surrogateescape")
 
 
 def decode(data: bytes) -> str:
-    """Text with `\\n` line ends and plain spaces, whatever was saved."""
-    mark, encoding = encoding_of(data)
-    if encoding == "latin-1":
-        # Often only one comment is in a legacy encoding, and the other lines are UTF-8.
-        text = "\n".join(map(_decode_line, data.split(b"\n")))
-    else:
-        text = data[len(mark) :].decode(encoding, errors="replace")
+    """The text to read: it has `\\n` line ends, plain spaces and no surrogates, which many parsers refuse."""
+    text = decode_exactly(data)
     if not text.isascii():
-        for odd, plain in _INVISIBLE.items():
+        for odd, plain in _ODD_SPACES.items():
             text = text.replace(odd, plain)
+        text = re.sub("[\udc80-\udcff]", "\ufffd", text)
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode_line(line: bytes) -> str:
-    try:
-        return line.decode("utf-8")
-    except UnicodeDecodeError:
-        return line.decode("latin-1")
 
 
 def read_text(path: str | Path, place: Place | None = None) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from accelres.support.text import encoding_of, read_bytes
+from accelres.support.text import decode_exactly, encode_like, read_bytes
 
 Rewrite = Callable[[str], str]
 
@@ -45,13 +45,12 @@ def contents(path: Path) -> bytes | None:
 def rewritten(data: bytes | None, rewrite: Rewrite) -> bytes:
     """`rewrite` sees `\\n` line ends; the file keeps its own, and its encoding."""
     data = data or b""
-    mark, encoding = encoding_of(data)
-    text = data[len(mark) :].decode(encoding, errors="replace")
+    text = decode_exactly(data)
     plain = text.replace("\r\n", "\n")
     changed = rewrite(plain)
     if changed == plain:
         return data
-    return mark + (changed.replace("\n", "\r\n") if "\r\n" in text else changed).encode(encoding, errors="replace")
+    return encode_like(data, changed.replace("\n", "\r\n") if "\r\n" in text else changed)
 
 
 def reverted(data: bytes | None, edit: Edit | None, take_out: Rewrite) -> bytes | None:
