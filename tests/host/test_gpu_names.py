@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from accelres.host.values import named_gpus
+from accelres.host.profile import named_gpus
 from accelres.knowledge.gpus import gpu_named, product
 from accelres.model.errors import InputError
 from accelres.support.files import data_dir

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from accelres.host.pasted import read_pasted
-from accelres.host.profile import profile_from_output
+from accelres.host.profile_files import profile_from_output
 from accelres.host.reading import Reading
 from accelres.model.errors import InputError
 

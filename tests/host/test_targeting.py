@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from accelres.host import detection
-from accelres.host.profile import render_profile
+from accelres.host.profile_files import render_profile
 from accelres.host.targeting import choose_target
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings

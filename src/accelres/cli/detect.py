@@ -7,7 +7,7 @@ from itertools import groupby
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.host.profile import render_profile, save_profile
+from accelres.host.profile_files import render_profile, save_profile
 from accelres.host.targeting import ChosenTarget, choose_target
 from accelres.inputs.settings import single_profile_settings
 from accelres.knowledge.catalogue import catalogue

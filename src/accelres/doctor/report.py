@@ -9,7 +9,8 @@ from accelres.doctor.case import Case, is_vendor_version
 from accelres.doctor.listing import Listed, Listing, Source
 from accelres.doctor.paste import Paste
 from accelres.host.pasted import read_pasted
-from accelres.host.profile import Profile, profile_from_output
+from accelres.host.profile import Profile
+from accelres.host.profile_files import profile_from_output
 from accelres.host.readers.torch import backend_of
 from accelres.host.reading import Reading, first
 from accelres.host.targeting import choose_target

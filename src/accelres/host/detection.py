@@ -12,8 +12,6 @@ from accelres.model.errors import HostError
 from accelres.model.finding import Finding
 from accelres.model.target import Gpu
 
-__all__ = ["Detection", "detect", "without_spare_graphics"]
-
 
 def detect(machine: Machine | None = None) -> Detection:
     machine = machine or Machine()

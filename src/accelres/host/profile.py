@@ -1,24 +1,36 @@
-"""Another machine, described by a file: a saved profile, or tool output pasted from there."""
+"""The hardware that a person or a file describes, and the checks of its parts."""
 
-import json
+from __future__ import annotations
+
 import re
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from accelres.host.reading import Reading
-from accelres.host.values import OPTION_VENDORS, VENDOR_NAMES, checked_version, named_gpus, one_fleet
-from accelres.knowledge.gpus import gpu_named, is_jetson
+from accelres.knowledge.gpus import gpu_named
 from accelres.model.errors import InputError
-from accelres.model.finding import Place
-from accelres.model.target import Gpu, Platform, Target
-from accelres.support.patterns import deferred
-from accelres.support.text import parse_toml, read_text, reject_merge_markers
+from accelres.model.target import Gpu, Platform
 
-PROFILE_VERSION = 1
 VERSION_FIELDS = ("driver", "cuda_compat", "rocm", "cuda_toolkit", "jetpack")
 QUERY = "nvidia-smi --query-gpu=name,driver_version,compute_cap --format=csv"
-
-_SAVED_KEY = deferred(r"(?mi)^[ \t]*(?:(?:profile[-_]version|gpus?|driver|platform)[ \t]*=|\[\[gpus)")
+OLDEST_PYTHON = (3, 8)
+_CUDA = r"(?:9|1\d)\.\d(?:\.\d+)?"
+# Field: (its shape, what it is, an example).
+_SHAPES = {
+    "driver": (r"[1-9]\d{2,3}(?:\.\d{1,3}){0,2}", "an NVIDIA driver version", "570.86.15"),
+    "cuda_compat": (_CUDA, "a CUDA version", "12.8"),
+    "cuda_toolkit": (_CUDA, "a CUDA version", "12.8"),
+    "rocm": (r"(?:[3-9]|1\d)(?:\.\d{1,2}){1,2}", "a ROCm version", "6.4.1"),
+    "jetpack": (r"\d(?:\.\d){0,2}", "a JetPack version", "6.2"),
+    "python": (r"3\.\d{1,2}(?:\.\d{1,2})?t?", "a Python version", "3.12"),
+}
+# The vendors that each option can describe. A CUDA toolkit beside an AMD GPU matters: some builds trip over it.
+OPTION_VENDORS = {
+    "driver": ("nvidia",),
+    "cuda_compat": ("nvidia",),
+    "rocm": ("amd",),
+    "cuda_toolkit": ("nvidia", "amd", "intel"),
+}
+VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel", "apple": "Apple"}
 
 
 class Profile(NamedTuple):
@@ -35,130 +47,41 @@ class Profile(NamedTuple):
     pasted: bool = False
 
 
-def render_profile(target: Target) -> str:
-    fields = target.to_dict()
-    gpus = fields.pop("gpus")
-    lines = [
-        "# A target for accelres. Use it with: accelres lock --profile FILE",
-        f"profile-version = {PROFILE_VERSION}",
-    ]
-    lines += _assignments(fields) + ([] if gpus else ["gpus = []"])
-    for gpu in gpus:
-        lines += ["", "[[gpus]]", *_assignments(gpu)]
-    return "\n".join(lines) + "\n"
+def checked_version(field: str, value: object, place: object) -> str:
+    """`value` as the version in a Target's `field`."""
+    shape, meaning, example = _SHAPES[field]
+    if not isinstance(value, str):
+        raise InputError(f"{value!r} is not text", f'put it in quotes, as in "{example}"', place)
+    text = value.strip()
+    if not re.fullmatch(shape, text, re.ASCII):
+        hint = f"write it like {example}"
+        if field == "driver" and re.fullmatch(_CUDA, text):
+            hint += f"; {text} is a CUDA version, and nvidia-smi prints the driver's to the left of it"
+        raise InputError(f"{value!r} is not {meaning}", hint, place)
+    if field == "python" and (3, int(text.rstrip("t").split(".")[1])) < OLDEST_PYTHON:
+        raise InputError(f"Python {text} is too old to be a target", "use Python 3.8 or newer", place)
+    return text
 
 
-def _assignments(fields: dict[str, str]) -> list[str]:
-    return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
+def named_gpus(names: Iterable[str], place: object = "--gpu") -> tuple[Gpu, ...] | None:
+    """What `--gpu` says: nothing for `auto` or no name, an empty fleet for `none`."""
+    words = [word.strip() for name in names for word in name.split(",")]
+    distinct = {word.lower().replace("cpu", "none") for word in words}
+    special = distinct & {"auto", "none"}
+    if special and len(distinct) > 1:
+        message = f"{min(special)!r} cannot be combined with another GPU"
+        raise InputError(message, "for one lock each, repeat --profile instead", place)
+    if not words or "auto" in special:
+        return None
+    return () if special else one_fleet(map(gpu_named, words), place)
 
 
-def save_profile(target: Target, file: str) -> None:
-    """Only an earlier profile is replaced: `-o` means the lock to other commands, and is easily carried over."""
-    from accelres.support.files import write_atomically
-
-    path = Path(file)
-    earlier = read_text(path.absolute()).strip() if path.is_file() else ""
-    if earlier and (path.name == "pyproject.toml" or not _SAVED_KEY.search(earlier)):
-        raise InputError(f"{file} exists and is not a saved profile", "delete it, or name another file with -o")
-    write_atomically(path, render_profile(target).encode())
-
-
-def read_profile(file: str) -> Profile:
-    text = read_text(file)
-    reject_merge_markers(text, file)
-    if _SAVED_KEY.search(text):
-        return _SavedProfile(text, file).read()
-    return profile_from_output(text, file)
-
-
-def profile_from_output(text: str, file: str) -> Profile:
-    from accelres.host.detection import without_spare_graphics
-    from accelres.host.pasted import read_pasted
-    from accelres.host.probes.nvidia import forward_compatibility
-
-    reading = read_pasted(text)
-    if reading.error and not reading.vendor:
-        message = f"this is nvidia-smi failing ({reading.error}), which describes no machine"
-        raise InputError(message, "paste its output from a working node, or name the GPU with --gpu", file)
-    if reading == Reading():
-        hint = "give a file from `accelres detect -o FILE`, or the output of nvidia-smi, rocminfo or collect_env"
-        raise InputError("this is neither a saved profile nor the output of a hardware tool", hint, file)
-    gpus = without_spare_graphics(reading.gpus())
-    is_nvidia = reading.vendor == "nvidia" and not reading.jetson and not any(map(is_jetson, gpus))
-    platform = None
-    if reading.os:
-        version = reading.glibc or ".".join((reading.os_version or "").split(".")[:2])
-        machine = {"arm64": "aarch64", None: "x86_64"}.get(reading.arch) or str(reading.arch)
-        platform = Platform(Platform.parse(reading.os).system, machine, version)
-    return Profile(
-        # Only collect_env, which names the Python, is complete enough to show that there is no GPU.
-        gpus=one_fleet(gpus, file) if gpus or (reading.python and not reading.vendor) else None,
-        driver=reading.driver if is_nvidia else None,
-        cuda_compat=forward_compatibility(reading) if is_nvidia else None,
-        rocm=reading.toolkit_rocm,
-        cuda_toolkit=reading.toolkit_cuda,
-        jetpack=reading.jetpack,
-        python=reading.python,
-        platform=platform,
-        pasted=True,
-    )
-
-
-class _SavedProfile(NamedTuple):
-    text: str
-    file: str
-
-    def read(self) -> Profile:
-        data = parse_toml(self.text, self.file)
-        fields: dict[str, Any] = {}
-        for key, value in data.items():
-            try:
-                fields |= self._field(key.lower().replace("-", "_"), value)
-            except InputError as error:
-                raise InputError(f"{key}: {error.message}", error.hint, self._place(key)) from None
-        for gpu in fields.get("gpus", ())[:1]:
-            for field in ("driver", "rocm"):
-                if field in fields and gpu.vendor not in OPTION_VENDORS[field]:
-                    raise InputError(
-                        f"{field} does not describe {gpu}", "delete it, or change the GPU", self._place(field)
-                    )
-        return Profile(**fields)
-
-    def _field(self, name: str, value: object) -> dict[str, Any]:
-        if name == "profile_version":
-            if str(value) != str(PROFILE_VERSION):
-                raise InputError(f"this accelres reads version {PROFILE_VERSION}, not {value!r}", "upgrade accelres")
-            return {}
-        if name in ("gpus", "gpu"):
-            entries = value if isinstance(value, list) else [value]
-            return {"gpus": one_fleet((gpu for entry in entries for gpu in _saved_gpus(entry)), None)}
-        if name == "platform":
-            return {name: Platform.parse(str(value))}
-        if name in (*VERSION_FIELDS, "python"):
-            return {name: checked_version(name, value, None)}
-        known = ", ".join(field.replace("_", "-") for field in ("python", "platform", "gpus", *VERSION_FIELDS))
-        raise InputError("unknown key", f"a profile has: {known}")
-
-    def _place(self, key: str) -> Place:
-        match = re.search(rf"(?mi)^[ \t\[]*{re.escape(key)}\b", self.text)
-        return Place(self.file, match and self.text.count("\n", 0, match.start()) + 1)
-
-
-def _saved_gpus(entry: object) -> tuple[Gpu, ...]:
-    if isinstance(entry, str):
-        if (named := named_gpus([entry], None)) is None:
-            raise InputError("a profile cannot ask for detection", "name the GPU, or pass --gpu auto")
-        return named
-    hint = 'write a GPU as vendor = "nvidia", arch = "sm_90", name = "H100"; other keys go above the first [[gpus]]'
-    if (
-        not isinstance(entry, dict)
-        or set(entry) - set(Gpu._fields)
-        or not all(isinstance(v, str) for v in entry.values())
-    ):
-        raise InputError(f"{entry!r} is not a GPU", hint)
-    vendor = entry.get("vendor", "").lower()
-    needs_arch = vendor not in ("intel", "apple")
-    gpu = gpu_named(entry.get("arch") or entry.get("name", "") if needs_arch else vendor)
-    if vendor not in ("", gpu.vendor):
-        raise InputError(f"{gpu} is made by {VENDOR_NAMES[gpu.vendor]}, not {vendor!r}", hint)
-    return (gpu._replace(name=entry.get("name")),)
+def one_fleet(gpus: Iterable[Gpu], place: object) -> tuple[Gpu, ...]:
+    """Distinct, and in an order that does not depend on how they were listed."""
+    fleet = sorted(set(gpus), key=lambda gpu: (len(gpu.arch or ""), gpu.arch or "", gpu.name or ""))
+    vendors = sorted({VENDOR_NAMES[gpu.vendor] for gpu in fleet})
+    if len(vendors) > 1:
+        message = f"no torch build runs on both {' and '.join(vendors)} GPUs"
+        raise InputError(message, "make a profile for each vendor and repeat --profile, for one lock each", place)
+    named = {gpu.arch for gpu in fleet if gpu.name}
+    return tuple(gpu for gpu in fleet if gpu.name or gpu.arch not in named)

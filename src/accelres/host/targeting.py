@@ -1,20 +1,32 @@
 """Decide what a command is for: options, then a profile, then the lock's record, then this machine."""
 
+from __future__ import annotations
+
 import os
 import sys
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from accelres.host.interpreter import Interpreter, find_python, read_interpreter
-from accelres.host.probes.machine import Detection
-from accelres.host.profile import QUERY, VERSION_FIELDS, Profile, read_profile
-from accelres.host.values import OPTION_VENDORS, VENDOR_NAMES, checked_version, named_gpus, one_fleet
+from accelres.host.profile import (
+    OPTION_VENDORS,
+    QUERY,
+    VENDOR_NAMES,
+    VERSION_FIELDS,
+    Profile,
+    checked_version,
+    named_gpus,
+    one_fleet,
+)
 from accelres.knowledge.gpus import needs_arm
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding
 from accelres.model.settings import Settings
 from accelres.model.target import Gpu, Platform, Target
+
+if TYPE_CHECKING:
+    from accelres.host.interpreter import Interpreter
+    from accelres.host.probes.machine import Detection
 
 _SITE_VARIABLES = (
     *("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "CUDA_VERSION", "CUDA_HOME", "CUDA_PATH"),
@@ -60,7 +72,11 @@ class _Choice:
         self.settings = settings
         self.file = file
         self.recorded = recorded
-        self.profile = read_profile(file) if file else Profile()
+        self.profile = Profile()
+        if file:
+            from accelres.host.profile_files import read_profile
+
+            self.profile = read_profile(file)
         self.findings: list[Finding] = []
         self.detected = False
 
@@ -139,6 +155,8 @@ class _Choice:
 
     @cached_property
     def _active(self) -> Interpreter:
+        from accelres.host.interpreter import find_python, read_interpreter
+
         return read_interpreter(find_python(self.settings.python) or Path(sys.executable))
 
     def _python(self) -> str:

@@ -13,14 +13,13 @@ from accelres.model.errors import InputError
 from accelres.model.release import Dependency, Metadata
 from accelres.model.target import Platform, Target
 from accelres.support.names import normalise
-from accelres.support.patterns import deferred
 
 if TYPE_CHECKING:
     from packaging.markers import Marker
 
-_TRAILING_EXTRA = deferred(r"""(?:^|\sand\s+)extra\s*==\s*(["'])([\w.-]+)\1$""")
-_QUOTED = deferred(r""""([^"]*)"|'([^']*)'""")
-_VARIABLE = deferred(r"\$\{([A-Za-z0-9_]+)\}")
+_TRAILING_EXTRA = r"""(?:^|\sand\s+)extra\s*==\s*(["'])([\w.-]+)\1$"""
+_QUOTED = r""""([^"]*)"|'([^']*)'"""
+_VARIABLE = r"\$\{([A-Za-z0-9_]+)\}"
 _ANY_TARGET = Target("3.12", Platform("linux", "x86_64"))
 
 
@@ -60,7 +59,7 @@ def expand_variables(text: str) -> str:
             raise InputError(f"{text} needs the environment variable {reference[1]}", f"set {reference[1]}")
         return os.environ[reference[1]]
 
-    return _VARIABLE.sub(value, text) if "${" in text else text
+    return re.sub(_VARIABLE, value, text) if "${" in text else text
 
 
 @lru_cache(maxsize=32768)
@@ -82,13 +81,13 @@ def _evaluate_line(line: str, python: str, platform: Platform) -> tuple[Dependen
 def _wanted_by(marker: str, python: str, platform: Platform) -> tuple[str, ...]:
     if "extra" not in marker:
         return ("",) if _holds(marker, "", python, platform) else ()
-    if trailing := _TRAILING_EXTRA.search(marker):
+    if trailing := re.search(_TRAILING_EXTRA, marker):
         condition = marker[: trailing.start()]
         if "extra" not in condition and not re.search(r"\bor\b", condition):
             return (normalise(trailing[2]),) if not condition or _holds(condition, "", python, platform) else ()
     if _holds(marker, "", python, platform):
         return ("",)
-    named = dict.fromkeys(normalise(double or single) for double, single in _QUOTED.findall(marker))
+    named = dict.fromkeys(normalise(double or single) for double, single in re.findall(_QUOTED, marker))
     return tuple(extra for extra in named if _holds(marker, extra, python, platform))
 
 

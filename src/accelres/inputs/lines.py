@@ -14,14 +14,13 @@ from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.support.names import NAME
-from accelres.support.patterns import deferred
 
 MAX_LINE_LENGTH = 2**20
 
-_COMMENT = deferred(r"(?:^|(?<=\s))#")
-_NAMED_URL = deferred(rf"{NAME}\s*(?:\[[^\]]*\]\s*)?@")
-_UNQUOTED_WORD = deferred(r"""("[^"]*"|'[^']*')|[A-Z]+""")
-_TRAILING_EXTRAS = deferred(r"\[([\w.,\s-]*)\]$")
+_COMMENT = r"(?:^|(?<=\s))#"
+_NAMED_URL = rf"{NAME}\s*(?:\[[^\]]*\]\s*)?@"
+_UNQUOTED_WORD = r"""("[^"]*"|'[^']*')|[A-Z]+"""
+_TRAILING_EXTRAS = r"\[([\w.,\s-]*)\]$"
 
 
 class Line(NamedTuple):
@@ -36,7 +35,7 @@ def logical_lines(text: str, file: str) -> Iterator[Line]:
     for number, physical in enumerate([*text.split("\n"), ""], 1):
         if not pieces:
             start = number
-        comment = _COMMENT.search(physical) if "#" in physical else None
+        comment = re.search(_COMMENT, physical) if "#" in physical else None
         content = physical[: comment.start() if comment else None].rstrip()
         pieces.append(content.removesuffix("\\"))
         if content.endswith("\\"):
@@ -61,12 +60,14 @@ def parse_line(line: Line, bases: Sequence[Path], *, editable: bool = False) -> 
     """A relative path is looked for under each of `bases` in turn."""
     text, place = line.text.strip(), line.place
     try:
-        if _is_location(text) or (editable and not _NAMED_URL.match(text)):
+        if _is_location(text) or (editable and not re.match(_NAMED_URL, text)):
             demand = _unnamed(text, place, bases, editable)
         else:
             demand = _named(text, place, bases, editable)
         if demand.marker:
-            demand = demand._replace(marker=_UNQUOTED_WORD.sub(lambda part: part[1] or part[0].lower(), demand.marker))
+            demand = demand._replace(
+                marker=re.sub(_UNQUOTED_WORD, lambda part: part[1] or part[0].lower(), demand.marker)
+            )
             check_marker(demand.marker or "")
     except ValueError as error:
         raise invalid_line(text, str(error), place) from None
@@ -90,7 +91,7 @@ def unquoted(text: str) -> str:
 
 
 def _is_location(text: str) -> bool:
-    if _NAMED_URL.match(text):
+    if re.match(_NAMED_URL, text):
         return False
     location = unquoted(split_marker(text)[0]).partition(";")[0]
     if location.startswith("${") and "/" not in location:
@@ -100,12 +101,12 @@ def _is_location(text: str) -> bool:
         or "/" in location
         or "\\" in location
         or location.lower().startswith(("file:", "git+"))
-        or _TRAILING_EXTRAS.sub("", location).lower().endswith(ARCHIVE_SUFFIXES)
+        or re.sub(_TRAILING_EXTRAS, "", location).lower().endswith(ARCHIVE_SUFFIXES)
     )
 
 
 def _named(text: str, place: Place, bases: Sequence[Path], editable: bool) -> Demand:
-    if "${" in text and not _NAMED_URL.match(text):
+    if "${" in text and not re.match(_NAMED_URL, text):
         text = expanded_at(text, place)
     name, extras, specifier, url, marker = split_requirement(text)
     if not url:
@@ -124,7 +125,7 @@ def _named(text: str, place: Place, bases: Sequence[Path], editable: bool) -> De
 def _unnamed(text: str, place: Place, bases: Sequence[Path], editable: bool) -> Demand:
     location, marker = split_marker(text)
     location = unquoted(location)
-    extras = _TRAILING_EXTRAS.search(location)
+    extras = re.search(_TRAILING_EXTRAS, location)
     if extras:
         location = location[: extras.start()].rstrip()
     if not location:

@@ -9,12 +9,11 @@ from urllib.parse import quote, unquote
 from accelres.inputs.syntax import is_name, split_extras
 from accelres.model.release import Direct
 from accelres.support.names import normalise
-from accelres.support.patterns import deferred
 
-ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar")
+ARCHIVE_SUFFIXES = ".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar"
 
-_SCHEME = deferred(r"([a-z][a-z0-9+]+):", re.IGNORECASE)
-_GIT_TRANSPORTS = ("https", "http", "ssh", "git", "file")
+_SCHEME = r"(?i)([a-z][a-z0-9+]+):"
+_GIT_TRANSPORTS = "https", "http", "ssh", "git", "file"
 
 
 class Located(NamedTuple):
@@ -26,7 +25,7 @@ class Located(NamedTuple):
 
 
 def is_url(text: str) -> bool:
-    return _SCHEME.match(text) is not None or text.startswith(("${", "git+"))
+    return re.match(_SCHEME, text) is not None or text.startswith(("${", "git+"))
 
 
 def relative_path(path: str | Path, start: Path = Path()) -> str:
@@ -91,7 +90,7 @@ def requirement_url(direct: Direct) -> str:
 
 
 def _direct(location: str, base: Path) -> Direct:
-    match = _SCHEME.match(location)
+    match = re.match(_SCHEME, location)
     scheme = match[1].lower() if match else ""
     if location.lower().startswith(("git+", "git://")):
         return _git(location)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,13 +12,12 @@ from accelres.inputs.lines import Line
 from accelres.inputs.toml_nodes import Node
 from accelres.support.exported import blank_exported
 from accelres.support.names import normalise
-from accelres.support.patterns import deferred
 from accelres.support.text import read_text
 
-PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+PROJECT_FILES = "pyproject.toml", "setup.py", "setup.cfg"
 
 # Hatch's and PDM's ways to name the project's folder in a URL.
-_ROOT = deferred(r"\{root:uri\}|file:///?\$\{PROJECT_ROOT\}")
+_ROOT = r"\{root:uri\}|file:///?\$\{PROJECT_ROOT\}"
 
 
 def has_file(folder: Path, name: str) -> bool:
@@ -115,7 +115,7 @@ def _from_setuptools_files(folder: Path) -> Declared:
 
 
 def rooted(lines: Sequence[Line], folder: Path) -> list[Line]:
-    return [line._replace(text=_ROOT.sub(lambda _: folder.absolute().as_uri(), line.text)) for line in lines]
+    return [line._replace(text=re.sub(_ROOT, lambda _: folder.absolute().as_uri(), line.text)) for line in lines]
 
 
 def _tidied(declared: Declared, folder: Path) -> Declared:

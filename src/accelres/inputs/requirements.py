@@ -16,7 +16,6 @@ from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError, RemoteIncludeError
 from accelres.model.finding import Place, Severity
 from accelres.support.names import normalise, suggestion
-from accelres.support.patterns import deferred
 
 MAX_INCLUDE_DEPTH = 32
 
@@ -58,7 +57,7 @@ _OPTIONS = {
     *_SWITCHES,
     *("--hash", "--only-binary", "--no-binary"),
 }
-_OPTION_START = deferred(r"(?:^|(?<=\s))(?=--[A-Za-z]|-[A-Za-z](?:\s|$))")
+_OPTION_START = r"(?:^|(?<=\s))(?=--[A-Za-z]|-[A-Za-z](?:\s|$))"
 
 
 def parse_requirements(text: str, file: str) -> Inputs:
@@ -177,7 +176,7 @@ def _split_options(line: Line) -> tuple[str, list[tuple[str, str]]]:
     """The requirement, and the options after it. A value runs to the next option, so a path may hold spaces."""
     if "-" not in line.text:
         return line.text, []
-    text, *pieces = _OPTION_START.split(line.text)
+    text, *pieces = re.split(_OPTION_START, line.text)
     if text.startswith("-"):
         text, pieces = "", [text, *pieces]
     try:

@@ -173,7 +173,7 @@ def _checked_value(field: str, value: Any, *, is_flag: bool) -> Any:
 
 
 def _check_target_value(field: str, value: Any) -> None:
-    from accelres.host.values import checked_version, named_gpus
+    from accelres.host.profile import checked_version, named_gpus
     from accelres.model.target import Platform
 
     if field == "gpu":

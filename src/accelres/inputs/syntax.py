@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from accelres.support.names import NAME, normalise
-from accelres.support.patterns import deferred
 
 _RELEASE = r"[0-9]{1,18}(?:\.[0-9]{1,18})*"
 _SUFFIXES = r"(?:(?:a|b|rc)[0-9]{1,18})?(?:\.post[0-9]{1,18})?(?:\.dev[0-9]{1,18})?"
@@ -18,8 +17,8 @@ _CLAUSE = (
     rf"|[=!]= *{_RELEASE}(?:\.\*|{_SUFFIXES}(?:\+[a-z0-9]{{1,64}}(?:\.[a-z0-9]{{1,64}})*)?)"
     rf"|~= *[0-9]{{1,18}}\.{_RELEASE}{_SUFFIXES})"
 )
-_PLAIN_SPECIFIER = deferred(rf"{_CLAUSE}(?: *, *{_CLAUSE})*")
-_NAME_AND_EXTRAS = deferred(rf"({NAME})[ \t]*(?:\[[ \t]*({NAME}(?:[ \t]*,[ \t]*{NAME})*)[ \t]*\])?")
+_PLAIN_SPECIFIER = rf"{_CLAUSE}(?: *, *{_CLAUSE})*"
+_NAME_AND_EXTRAS = rf"({NAME})[ \t]*(?:\[[ \t]*({NAME}(?:[ \t]*,[ \t]*{NAME})*)[ \t]*\])?"
 
 # Slips that old releases were published with, and that installers have long put up with.
 _MENDS = (
@@ -58,7 +57,7 @@ def clean_specifier(text: str, lenient: bool = False) -> str:
     text = text.strip()
     if text.startswith("(") and text.endswith(")"):
         text = text[1:-1].strip()
-    if not text or _PLAIN_SPECIFIER.fullmatch(text):
+    if not text or re.fullmatch(_PLAIN_SPECIFIER, text):
         return text.replace(" ", "")
     try:
         return _validated(text)
@@ -90,7 +89,7 @@ def _validated(text: str) -> str:
 def split_requirement(line: str, lenient: bool = False) -> Parts:
     """ValueError says what is wrong. `lenient` is for published metadata, which its reader cannot correct."""
     line = line.strip()
-    head = _NAME_AND_EXTRAS.match(line)
+    head = re.match(_NAME_AND_EXTRAS, line)
     if not head:
         raise ValueError("it does not start with a package name")
     name, extras = normalise(head[1]), split_extras(head[2]) if head[2] else ()

@@ -7,18 +7,16 @@ from typing import Any, NamedTuple, TypeVar
 from accelres.inputs.lines import Line
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.support.patterns import deferred
 from accelres.support.text import parse_toml
 
 KeyPath = tuple[str | int, ...]
 Kind = TypeVar("Kind")
 
-_TOKEN = deferred(
-    r'"""(?:[^"\\]|\\.|"(?!""))*"{3,5}'
+_TOKEN = (
+    r'(?s)"""(?:[^"\\]|\\.|"(?!""))*"{3,5}'
     r"|'''.*?'{3,5}"
     r'|"(?:[^"\\]|\\.)*"'
-    r"|'[^']*'|#[^\n]*|[\n\[\]{},=.]|[^\s\[\]{},=.#\"']+",
-    re.DOTALL,
+    r"|'[^']*'|#[^\n]*|[\n\[\]{},=.]|[^\s\[\]{},=.#\"']+"
 )
 _KIND_NAMES: dict[type, str] = {dict: "a table", list: "a list", str: "a string", bool: "true or false"}
 
@@ -90,7 +88,7 @@ class Node(NamedTuple):
 
 def _tokens(text: str) -> Iterator[tuple[str, int]]:
     line = 1
-    for match in _TOKEN.finditer(text):
+    for match in re.finditer(_TOKEN, text):
         if not match[0].startswith("#"):
             yield match[0], line
             line += match[0].count("\n")

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accelres.host.profile import checked_version
 from accelres.host.targeting import ChosenTarget, choose_target
-from accelres.host.values import checked_version
 from accelres.inputs.digest import inputs_digest
 from accelres.inputs.settings import declared_profiles, load_settings
 from accelres.inputs.sources import default_sources, read_sources

@@ -1,18 +1,16 @@
 """Names of packages and options, and what a misspelt one probably meant."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from accelres.support.patterns import deferred
-
 NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
-
-_SEPARATORS = deferred(r"[-_.]+")
 
 
 @lru_cache(maxsize=8192)
 def normalise(name: str) -> str:
-    return _SEPARATORS.sub("-", name).lower()
+    """As `packaging.utils.canonicalize_name`, which is slow to import (benchmarks/against_libraries.py)."""
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def names(written: tuple[str, ...]) -> tuple[str, ...]:
@@ -21,7 +19,7 @@ def names(written: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(word if word == ":all:" else normalise(word) for word in words if word)
 
 
-ON = ("1", "true", "yes", "on")
+ON = "1", "true", "yes", "on"
 
 
 def is_on(value: str | None) -> bool:

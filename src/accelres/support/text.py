@@ -82,7 +82,3 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
         line = re.search(r"at line (\d+)", str(error))
         place = Place(file, int(line[1]) if line else text.rstrip("\n").count("\n") + 1)
         raise InputError(f"not valid TOML: {error}", "correct that line", place) from None
-
-
-def read_toml(path: str | Path, place: Place | None = None) -> dict[str, Any]:
-    return parse_toml(read_text(path, place), str(path))

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from accelres.support.patterns import deferred
+import re
 
 # A `${VAR}` reference is not itself a secret, and installers expand it from a lock.
-_USERINFO = deferred(r"(?<=://)(?!git@|(?:[\w.-]*:)?\$\{\w+\}(?::\$\{\w+\})?@)[^/\s]*@")
-_CONTROL = deferred(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_USERINFO = r"(?<=://)(?!git@|(?:[\w.-]*:)?\$\{\w+\}(?::\$\{\w+\})?@)[^/\s]*@"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
 
 
 def without_credentials(text: str) -> str:
     """The text with user and password taken out of every URL in it."""
-    return _USERINFO.sub("", text) if "@" in text else text
+    return re.sub(_USERINFO, "", text) if "@" in text else text
 
 
 def printable(text: str) -> str:
     """The text without credentials, and with anything that could steer a terminal escaped."""
     text = without_credentials(text)
-    return text if text.replace("\n", "").isprintable() else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.replace("\n", "").isprintable() else re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:

@@ -12,9 +12,8 @@ from accelres.lock.formats.pinning import can_hold_hashes, needs_exact_pin
 from accelres.lock.formats.safety import check_package, comment, local_path, relative, safe_url, saved_location
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import Direct
-from accelres.support.patterns import deferred
 
-_PLAIN_PATH = deferred(r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+")
+_PLAIN_PATH = r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+"
 
 
 def render_requirements(lock: Lock, folder: Path) -> str:
@@ -44,7 +43,7 @@ def _options(lock: Lock, packages: list[LockedPackage], folder: Path) -> Iterato
 
 def _option_value(location: str, folder: Path) -> str:
     saved = saved_location(location, folder)
-    if "://" in saved or _PLAIN_PATH.fullmatch(saved):
+    if "://" in saved or re.fullmatch(_PLAIN_PATH, saved):
         return saved
     return f'"{saved}"' if re.fullmatch(r"[\w ./+:()-]+", saved) else f"file:{quote(saved, errors='replace')}"
 
@@ -83,7 +82,7 @@ def _direct_line(name: str, direct: Direct) -> str:
     if direct.kind == "directory" and direct.subdirectory:
         path, fragment = f"{path}/{direct.subdirectory}", ""
     path = relative(path, Path())
-    if fragment or not _PLAIN_PATH.fullmatch(path):
+    if fragment or not re.fullmatch(_PLAIN_PATH, path):
         # The one spelling of an awkward path that pip and uv agree on.
         path = f"file:{quote(path, errors='replace')}{fragment}"
     return f"-e {path}" if direct.editable else path

@@ -10,29 +10,26 @@ from accelres.inputs.locations import relative_path
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LockedPackage
 from accelres.support.names import NAME
-from accelres.support.patterns import deferred
 from accelres.support.untrusted import one_line, without_credentials
 
 VERSION = (
     r"(?:[0-9]+!)?[0-9]+(?:\.[0-9]+)*(?:[-_.]?(?:a|b|c|rc|alpha|beta|pre|preview)[-_.]?[0-9]*)?"
     r"(?:-[0-9]+|[-_.]?(?:post|rev|r)[-_.]?[0-9]*)?(?:[-_.]?dev[-_.]?[0-9]*)?(?:\+[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)*)?"
 )
-_NAME = deferred(NAME)
-_VERSION = deferred(VERSION)
-_SHA256 = deferred(r"[0-9a-f]{64}")
-_UNSAFE_IN_URL = deferred(r"[^A-Za-z0-9._~%:/?@!$&()*+,=\[\]{}-]+")
+_SHA256 = r"[0-9a-f]{64}"
+_UNSAFE_IN_URL = r"[^A-Za-z0-9._~%:/?@!$&()*+,=\[\]{}-]+"
 
 
 def check_package(package: LockedPackage) -> None:
     """Refuse a name, version or hash that an installer could read as anything else."""
     checks = [
-        ("name", _NAME, package.name),
-        ("version", _VERSION, package.version),
-        *(("extra", _NAME, extra) for extra in package.extras),
+        ("name", NAME, package.name),
+        ("version", VERSION, package.version),
+        *(("extra", NAME, extra) for extra in package.extras),
         *(("SHA-256 digest", _SHA256, file.sha256) for file in package.files if file.sha256),
     ]
     for what, pattern, text in checks:
-        if not pattern.fullmatch(text):
+        if not re.fullmatch(pattern, text):
             raise BadMetadataError(
                 f"{text!r} is not a valid {what}, so {package.name!r} cannot be locked",
                 "the index or the package's metadata is damaged; try another version or index",
@@ -45,7 +42,7 @@ def comment(text: str) -> str:
 
 def safe_url(url: str) -> str:
     """One word without credentials, fragment or anything that ends a requirement."""
-    return _UNSAFE_IN_URL.sub(lambda match: quote(match[0], safe="", errors="replace"), without_credentials(url))
+    return re.sub(_UNSAFE_IN_URL, lambda match: quote(match[0], safe="", errors="replace"), without_credentials(url))
 
 
 def local_path(location: str) -> str | None:
