@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from accelres.inputs.digest import inputs_digest
-from accelres.inputs.sources import read_inputs
+from accelres.inputs.reading import read_inputs
 from accelres.lock.formats.files import write_lock
 from accelres.model.build import Build
 from accelres.model.lock import Lock, LockedPackage

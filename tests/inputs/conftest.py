@@ -21,7 +21,7 @@ def write(tmp_path, monkeypatch):
 @pytest.fixture
 def read(write):
     """Write one source and read it."""
-    from accelres.inputs.sources import read_inputs
+    from accelres.inputs.reading import read_inputs
 
     return lambda content, name="requirements.txt", **options: read_inputs([write(name, content)], **options)
 

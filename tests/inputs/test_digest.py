@@ -1,7 +1,7 @@
 import pytest
 
 from accelres.inputs.digest import inputs_digest
-from accelres.inputs.sources import read_inputs
+from accelres.inputs.reading import read_inputs
 
 BASE = "a>=1,<2 ; os_name == 'nt'\nb[x,y]\n--extra-index-url https://me:one@example.org/x\n"
 APP = "[project]\nname = 'app'\ndependencies = ['{}']\noptional-dependencies = {{used = ['{}'], unused = ['{}']}}"

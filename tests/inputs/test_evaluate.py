@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
-from accelres.inputs.evaluate import applies, evaluate_metadata, expand_variables
-from accelres.inputs.syntax import clean_specifier
+from accelres.inputs.evaluate import applies, clean_specifier, evaluate_metadata, expand_variables
 from accelres.model.errors import InputError
 from accelres.model.release import Direct
 from accelres.model.target import Platform, Target

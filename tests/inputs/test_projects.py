@@ -1,7 +1,7 @@
 import pytest
 
 from accelres.inputs.evaluate import applies
-from accelres.inputs.sources import declared_choices, is_unread_project, read_inputs
+from accelres.inputs.reading import declared_choices, is_unread_project, read_inputs
 from accelres.inputs.toml_nodes import Node
 from accelres.model.demand import DeclaredMetadata
 from accelres.model.release import Direct

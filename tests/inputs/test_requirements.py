@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from accelres.inputs.digest import inputs_digest
+from accelres.inputs.reading import _standard_input, default_sources, read_inputs
 from accelres.inputs.requirements import parse_requirement
-from accelres.inputs.sources import _standard_input, default_sources, read_inputs
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from accelres.check.context import CheckContext, same_file
 from accelres.check.problem import Edit, Problem
 from accelres.check.silencing import Silencer
-from accelres.inputs.sources import read_sources
+from accelres.inputs.reading import read_sources
 from accelres.lock.formats.files import find_locks, is_lock, is_pylock, parse_lock, read_header
 from accelres.lock.freshness import stale_reason
 from accelres.model.errors import InputError, RemoteIncludeError

@@ -12,7 +12,7 @@ from accelres.check.problem import Problem
 from accelres.check.requirements import Floating, requirement_problems, uses_torch
 from accelres.check.scenario import LINUX, Profile, allowed_pythons
 from accelres.check.stack import Needs
-from accelres.inputs.sources import declared_choices, default_sources, read_inputs, read_sources
+from accelres.inputs.reading import declared_choices, default_sources, read_inputs, read_sources
 from accelres.lock.formats.files import read_pins
 from accelres.model.build import is_backend
 from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound

@@ -12,9 +12,9 @@ from typing import Any
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.inputs.collecting import Collector, IndexKind
+from accelres.inputs.reading import declared_choices, read_inputs
 from accelres.inputs.requirements import parse_requirement
 from accelres.inputs.settings import load_settings
-from accelres.inputs.sources import declared_choices, read_inputs
 from accelres.install.apply import Manner
 from accelres.install.installers import Tool
 from accelres.install.wrapper.consent import COMMAND_LINE

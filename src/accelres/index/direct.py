@@ -11,9 +11,8 @@ from accelres.index.cache import Cache
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
 from accelres.index.metadata.source_trees import sdist_metadata, stated_metadata, substitute_metadata
 from accelres.inputs.evaluate import evaluate_metadata, expand_variables
-from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name, locate, wheel_release
-from accelres.inputs.project import is_project
-from accelres.inputs.sources import is_unread_project
+from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name, is_project, locate, wheel_release
+from accelres.inputs.reading import is_unread_project
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError, NeedsBuildError, NetworkError
 from accelres.model.release import Direct, DirectRelease, DistFile, Metadata

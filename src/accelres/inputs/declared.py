@@ -5,8 +5,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
+from accelres.inputs.evaluate import clean_specifier, split_marker
 from accelres.inputs.lines import Line, logical_lines, parse_line
-from accelres.inputs.syntax import clean_specifier, split_marker
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
@@ -56,7 +56,8 @@ def all_of(*markers: str | None) -> str | None:
 
 
 def under_marker(line: Line, marker: str) -> Line:
-    text, own = split_marker(line.text) if "://" in line.text else line.text.partition(";")[::2]
+    text, _, after = line.text.partition(";")
+    text, own = split_marker(line.text) if "://" in line.text else (text, after)
     return line._replace(text=f"{text} ; {all_of(own and own.strip(), marker)}") if marker else line
 
 

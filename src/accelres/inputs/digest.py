@@ -8,9 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from accelres.inputs.declared import NotDeclaredError, spelled_out
-from accelres.inputs.locations import is_url, relative_path
-from accelres.inputs.project import PROJECT_FILES, has_file, read_project, read_pyproject
+from accelres.inputs.locations import PROJECT_FILES, has_file, is_url, relative_path
 from accelres.model.demand import Demand, Inputs
 from accelres.support.text import read_text
 from accelres.support.untrusted import without_credentials
@@ -69,6 +67,9 @@ def _location(location: str, anchor: Path) -> str:
 
 
 def _project(demand: Demand, anchor: Path) -> list[Fact]:
+    from accelres.inputs.declared import NotDeclaredError, spelled_out
+    from accelres.inputs.project import read_project
+
     folder = Path(demand.direct.location, demand.direct.subdirectory or "") if demand.direct else Path()
     declared = read_project(folder)
     try:
@@ -82,6 +83,8 @@ def _project(demand: Demand, anchor: Path) -> list[Fact]:
 
 def _build_inputs(folder: Path) -> Iterator[Fact]:
     """In place of computed requirements: the code that computes them, and the lists that it mentions."""
+    from accelres.inputs.project import read_pyproject
+
     document = read_pyproject(folder)
     for keys in (("project", "dependencies"), ("project", "optional-dependencies"), ("tool", "poetry")):
         yield keys, json.dumps(document.get(*keys).value, sort_keys=True, default=str)

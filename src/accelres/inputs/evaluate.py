@@ -1,4 +1,8 @@
-"""Markers, core metadata and `${VAR}` references, turned into what they mean for one target."""
+"""Parse PEP 508 requirements, and evaluate them and their markers for one target.
+
+A pattern splits the plain requirements, and `packaging`, which is slow to import, is loaded only for the rest.
+benchmarks/against_libraries.py measures the difference.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +10,114 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from accelres.inputs.syntax import clean_specifier, split_requirement
+from accelres.inputs.locations import UrlError, locate
 from accelres.model.errors import InputError
 from accelres.model.release import Dependency, Metadata
 from accelres.model.target import Platform, Target
-from accelres.support.names import normalise
+from accelres.support.names import NAME, normalise, split_extras
 
 if TYPE_CHECKING:
     from packaging.markers import Marker
 
+_RELEASE = r"[0-9]{1,18}(?:\.[0-9]{1,18})*"
+_SUFFIXES = r"(?:(?:a|b|rc)[0-9]{1,18})?(?:\.post[0-9]{1,18})?(?:\.dev[0-9]{1,18})?"
+_CLAUSE = (
+    rf"(?:[<>]=? *{_RELEASE}{_SUFFIXES}"
+    rf"|[=!]= *{_RELEASE}(?:\.\*|{_SUFFIXES}(?:\+[a-z0-9]{{1,64}}(?:\.[a-z0-9]{{1,64}})*)?)"
+    rf"|~= *[0-9]{{1,18}}\.{_RELEASE}{_SUFFIXES})"
+)
+_PLAIN_SPECIFIER = rf"{_CLAUSE}(?: *, *{_CLAUSE})*"
+_NAME_AND_EXTRAS = rf"({NAME})[ \t]*(?:\[[ \t]*({NAME}(?:[ \t]*,[ \t]*{NAME})*)[ \t]*\])?"
+
+# Slips that old releases were published with, and that installers have long put up with.
+_MENDS = (
+    (r"['\"]", ""),
+    (r"(?<=[0-9*])\s*(?=[<>]|[=!~]=)", ","),
+    (r"!=~([0-9.]+)", r"!=\1.*"),
+    (r"(?<=[0-9])\*", ".*"),
+    (r"([<>]=?\s*[0-9.]+?)(?:\.\*)+", r"\1"),
+    (r">dev", ">0.0.0dev"),
+    (r"(?<=[0-9])((?:a|b|rc|post|dev)[0-9]+)\.0\b", r"\1"),
+    (r",\s*$", ""),
+)
 _TRAILING_EXTRA = r"""(?:^|\sand\s+)extra\s*==\s*(["'])([\w.-]+)\1$"""
 _QUOTED = r""""([^"]*)"|'([^']*)'"""
 _VARIABLE = r"\$\{([A-Za-z0-9_]+)\}"
 _ANY_TARGET = Target("3.12", Platform("linux", "x86_64"))
+
+
+class Parts(NamedTuple):
+    """Name and extras are normalised. The marker is not validated yet."""
+
+    name: str
+    extras: tuple[str, ...]
+    specifier: str
+    url: str | None
+    marker: str | None
+
+
+@lru_cache(maxsize=8192)
+def clean_specifier(text: str, lenient: bool = False) -> str:
+    """The specifier without spaces, in the order written. ValueError if it is not one."""
+    text = text.strip()
+    if text.startswith("(") and text.endswith(")"):
+        text = text[1:-1].strip()
+    if not text or re.fullmatch(_PLAIN_SPECIFIER, text):
+        return text.replace(" ", "")
+    try:
+        return _validated(text)
+    except ValueError:
+        if not lenient:
+            raise
+    for slip, mend in _MENDS:
+        text = re.sub(slip, mend, text)
+    return _validated(text)
+
+
+def _validated(text: str) -> str:
+    from packaging.specifiers import Specifier
+    from packaging.version import Version
+
+    clauses = []
+    for clause in filter(None, map(str.strip, text.split(","))):
+        try:
+            specifier = Specifier(clause)
+            if specifier.operator != "===" or not specifier.version:
+                Version(specifier.version.removesuffix(".*"))
+        except ValueError:
+            raise ValueError(f"{clause!r} is not a version range") from None
+        clauses.append(str(specifier).lower())
+    return ",".join(clauses)
+
+
+@lru_cache(maxsize=32768)
+def split_requirement(line: str, lenient: bool = False) -> Parts:
+    """ValueError says what is wrong. `lenient` is for published metadata, which its reader cannot correct."""
+    line = line.strip()
+    head = re.match(_NAME_AND_EXTRAS, line)
+    if not head:
+        raise ValueError("it does not start with a package name")
+    name, extras = normalise(head[1]), split_extras(head[2]) if head[2] else ()
+    rest = line[head.end() :].lstrip().removeprefix("[]").lstrip()
+    if rest.startswith("@"):
+        url, marker = split_marker(rest[1:].lstrip())
+        if not url:
+            raise UrlError("no URL follows the `@`")
+        return Parts(name, extras, "", url, marker)
+    if rest.startswith("["):
+        raise ValueError("its extras are not a list of names in brackets")
+    specifier, _, marker = rest.partition(";")
+    return Parts(name, extras, clean_specifier(specifier, lenient), None, marker.strip() or None)
+
+
+def split_marker(text: str) -> tuple[str, str | None]:
+    """A URL or path, and the marker after it. A `;` inside a URL has no space beside it."""
+    separator = re.search(r"(?<=\s);|;(?=\s|$|(?:python|sys|platform|os)_\w+\s*[<>=!])", text)
+    if not separator:
+        return text.strip(), None
+    return text[: separator.start()].strip(), text[separator.end() :].strip() or None
 
 
 def applies(marker: str | None, target: Target) -> bool:
@@ -69,8 +166,6 @@ def _evaluate_line(line: str, python: str, platform: Platform) -> tuple[Dependen
         name, extras, specifier, url, marker = split_requirement(line, True)
         wanted_by = _wanted_by(marker, python, platform) if marker else ("",)
         if url:
-            from accelres.inputs.locations import locate
-
             return Dependency(name, "", extras, locate(url).direct), wanted_by
     except ValueError as error:
         raise ValueError(f"invalid requirement {line[:200]!r}: {error}") from None
@@ -122,7 +217,6 @@ def _spelled_out(name: str, version: str, extra: str, sections: Mapping[str, lis
     return found
 
 
-@lru_cache(maxsize=256)
 def _contains(specifier: str, version: str) -> bool:
     from packaging.specifiers import SpecifierSet
 

@@ -1,4 +1,6 @@
-"""The lines of a requirements file, and the requirement on one of them."""
+"""Split a requirements file into lines and parse each, with a correction for every common mistake."""
+
+from __future__ import annotations
 
 import os
 import re
@@ -6,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.inputs.evaluate import check_marker, expand_variables
-from accelres.inputs.locations import ARCHIVE_SUFFIXES, is_url, locate, path_of
-from accelres.inputs.mistakes import invalid_line, known_mistake, reject_wrong_name
-from accelres.inputs.syntax import split_extras, split_marker, split_requirement
+from accelres.inputs.evaluate import check_marker, expand_variables, split_marker, split_requirement
+from accelres.inputs.locations import ARCHIVE_SUFFIXES, UrlError, is_url, locate, path_of
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.support.names import NAME
+from accelres.support.names import NAME, normalise, split_extras
+from accelres.support.untrusted import without_credentials
 
 MAX_LINE_LENGTH = 2**20
 
@@ -21,6 +22,62 @@ _COMMENT = r"(?:^|(?<=\s))#"
 _NAMED_URL = rf"{NAME}\s*(?:\[[^\]]*\]\s*)?@"
 _UNQUOTED_WORD = r"""("[^"]*"|'[^']*')|[A-Z]+"""
 _TRAILING_EXTRAS = r"\[([\w.,\s-]*)\]$"
+_SHOWN = 120
+_HEAD = rf"({NAME}(?:\[[\w,. -]*\])?)"
+_VERSION = r"(v?\d[\w.+*!]*)"
+
+# A pattern for the whole line, what the line is, and the correction, which may use the pattern's groups.
+_MISTAKES = (
+    (r"(?:<{7}|={7}|>{7}|\|{7})(?: .*)?", "is a merge marker", "keep one side and delete the merge markers"),
+    (
+        r"(?:.*[\s!%$>/\\])?pip[\d.]*(?:\.exe)? install +(.*)",
+        "is a command, not a requirement",
+        "leave out `pip install`, and give each package and option a line of its own: \\1",
+    ),
+    (
+        r"[!%$]? ?(?:conda|mamba|micromamba|apt|apt-get|uv|poetry) (?:install|add|create) .*",
+        "is a command, not a requirement",
+        "list only the packages, one a line",
+    ),
+    (r"git clone (\S+)", "is a command, not a requirement", "write git+\\1"),
+    (r"(?:[-*\u2022]|\d+\.) (\w.*)", "is an item of a list", "write \\1"),
+    (r"(.*?)[\u2013\u2014]-?([a-z]{2}.*)", "has a typographic dash", "write \\1--\\2"),
+    (r"(.+?) //(.*)", "has a comment that does not start with #", "write \\1  #\\2"),
+    (r"(\w\S*) (--?[a-z].*)", "has an option, which only a requirements file can hold", "write \\1"),
+    (
+        r"package +version\b.*|-{3,}(?: +-+)+",
+        "is the heading of `pip list` output",
+        "write each package as name==version; `pip list --format=freeze` prints that",
+    ),
+    (
+        r"\[[\w.-]+\]|dependencies ?[=:].*|(?:name|channels): ?.*",
+        "belongs in a pyproject.toml or an environment.yml",
+        "give the file its usual name, by which it is recognised",
+    ),
+    (r"[\"'\u201c\u2018](.*?)[\"'\u201d\u2019],?|(.*),", "has quotes or a comma around it", "write \\1\\2"),
+    (rf"{_HEAD} ?= ?{_VERSION}(?:=\S+)?", "has a single `=`, as conda writes it", "write \\1==\\2"),
+    (rf"{_HEAD} ?= ?[\"']{_VERSION}[\"']", "is written as in TOML", "write \\1==\\2"),
+    (r"```\w*", "is a Markdown fence", "delete it"),
+    (r"_[\w.-]+[= ].*|@explicit", "is a line of `conda list`", "lock the output of `conda env export` instead"),
+    (rf"{_HEAD} ?=([<>~!]) ?{_VERSION}", "has its operator the wrong way round", "write \\1\\2=\\3"),
+    (rf"{_HEAD} ?\u2265 ?{_VERSION}", "has a typographic operator", "write \\1>=\\2"),
+    (rf"{_HEAD} ?[\^~] ?{_VERSION}", "uses Poetry's notation", "write \\1>=\\2, with an upper limit if you want one"),
+    (rf"{_HEAD} ?[<>~]=? ?(\d[\w.]*\+[\w.]+)", "has a local label, which only `==` can take", "write \\1==\\2"),
+    (rf"{_HEAD} ?([<>]=?) ?([\d.]+)\.\*", "has a `.*`, which only `==` and `!=` can take", "write \\1\\2\\3"),
+    (rf"{_HEAD} ?== ?(?:latest|\*)?", "gives no version", "write \\1, or \\1==VERSION"),
+    (rf"{_HEAD} {_VERSION}(?: [^<>=]*)?", "has no operator, like a line of `pip list`", "write \\1==\\2"),
+    (rf"{_HEAD} ?([<>]=?[\d.]+) ?([<>!]=?[\d.]+)", "has no comma between its limits", "write \\1\\2,\\3"),
+    (r"([^#/:]*)#(.*)", "has a comment with no space before it", "write \\1  #\\2"),
+    (rf"{_HEAD}(?:[<>=!~]=[\w.+*]+)?,? [A-Za-z][^;]*", "has more than one package", "give each a line of its own"),
+)
+_WRONG_NAMES = {
+    "pytorch": ("`pytorch` is conda's name; the package of that name fails on installation", "write torch{}"),
+    **dict.fromkeys(
+        ("pytorch-cuda", "cudatoolkit", "cpuonly"),
+        ("this is conda's way to choose a torch build", "delete the line: --gpu or --torch-backend chooses it"),
+    ),
+    "python": ("Python is not a package", "delete the line, and pass --python-version or set requires-python"),
+}
 
 
 class Line(NamedTuple):
@@ -64,13 +121,18 @@ def parse_line(line: Line, bases: Sequence[Path], *, editable: bool = False) -> 
             demand = _unnamed(text, place, bases, editable)
         else:
             demand = _named(text, place, bases, editable)
-        if demand.marker:
-            demand = demand._replace(
-                marker=re.sub(_UNQUOTED_WORD, lambda part: part[1] or part[0].lower(), demand.marker)
-            )
-            check_marker(demand.marker or "")
+    except UrlError as error:
+        raise _invalid_line(text, error, "correct it", place) from None
     except ValueError as error:
-        raise invalid_line(text, str(error), place) from None
+        raise _invalid_line(text, error, "write a name and a range, such as torch>=2.4", place) from None
+    if demand.marker:
+        marker = re.sub(_UNQUOTED_WORD, lambda part: part[1] or part[0].lower(), demand.marker)
+        try:
+            check_marker(marker)
+        except ValueError as error:
+            fix = 'put values in plain quotes, as in ; python_version >= "3.10"'
+            raise _invalid_line(text, error, fix, place) from None
+        return demand._replace(marker=marker)
     return demand
 
 
@@ -110,12 +172,14 @@ def _named(text: str, place: Place, bases: Sequence[Path], editable: bool) -> De
         text = expanded_at(text, place)
     name, extras, specifier, url, marker = split_requirement(text)
     if not url:
-        reject_wrong_name(name, specifier, place)
+        if name in _WRONG_NAMES:
+            cause, fix = _WRONG_NAMES[name]
+            raise InputError(cause, fix.format(specifier), place)
         return Demand(name, specifier, place, extras, marker)
     if name == "git" and re.match(r"[\w.-]+\.\w+:", url):
-        raise ValueError(f"a git URL is written git+ssh://git@{url.replace(':', '/', 1)}")
+        raise UrlError(f"a git URL is written git+ssh://git@{url.replace(':', '/', 1)}")
     if re.fullmatch(r"v?\d[\d.]*|latest", url):
-        raise ValueError(f"`@` introduces a URL; a version is written {name}==VERSION")
+        raise UrlError(f"`@` introduces a URL; a version is written {name}==VERSION")
     found = _unnamed(url, place, bases, editable)
     if found.name not in ("", name) and found.direct and found.direct.location.endswith(".whl"):
         raise ValueError(f"the wheel is one of {found.name}, not of {name}")
@@ -136,7 +200,7 @@ def _unnamed(text: str, place: Place, bases: Sequence[Path], editable: bool) -> 
     if " " in location and not os.path.lexists(base / path_of(location)):
         _reject_prose(location, place)
     if re.fullmatch(r"(?i)https?://\S+\.git(?:[@#]\S*)?", location):
-        raise ValueError("a git URL starts with git+, as in git+https://")
+        raise UrlError("a git URL starts with git+, as in git+https://")
     found = locate(location, editable=editable, base=base)
     all_extras = tuple(sorted({*found.extras, *split_extras(extras[1] if extras else "")}))
     return Demand(found.name, "", place, all_extras, marker, found.direct, found.hashes)
@@ -148,4 +212,29 @@ def _reject_prose(location: str, place: Place) -> None:
     if is_prose and (mistake := known_mistake(location, place)):
         raise mistake
     if re.match(r"(?i)(git\+|https?:)", location) and not location.lower().endswith(ARCHIVE_SUFFIXES):
-        raise ValueError("its URL is followed by more text; a marker starts with ` ; `")
+        raise UrlError("its URL is followed by more text; a marker starts with ` ; `")
+
+
+def _invalid_line(line: str, reason: ValueError, fix: str, place: Place) -> InputError:
+    """The error for a line that does not parse: a known mistake, or else the parser's `reason`."""
+    return known_mistake(line, place) or InputError(f"`{_shortened(line)}` is not a requirement: {reason}", fix, place)
+
+
+def known_mistake(line: str, place: Place) -> InputError | None:
+    words = " ".join(line.split())[:1000]
+    for pattern, what, correction in _MISTAKES:
+        if match := re.fullmatch(pattern, words, re.IGNORECASE):
+            fix = match.expand(correction)
+            # The correction must not lead to the next error.
+            written = re.fullmatch(rf"write ({NAME})(.*)", fix)
+            if written and (wrong := _WRONG_NAMES.get(normalise(written[1]))):
+                _, advice = wrong
+                fix = advice.format(written[2])
+            return InputError(f"`{_shortened(words)}` {what}", fix, place)
+    return None
+
+
+def _shortened(line: str) -> str:
+    # Cutting first could leave a password without the `@` by which it is recognised.
+    line = without_credentials(line)
+    return line if len(line) <= _SHOWN else f"{line[:_SHOWN]}..."

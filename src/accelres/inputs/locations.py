@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from accelres.inputs.syntax import is_name, split_extras
 from accelres.model.release import Direct
-from accelres.support.names import normalise
+from accelres.support.names import is_name, normalise, split_extras
 
 ARCHIVE_SUFFIXES = ".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar"
+PROJECT_FILES = "pyproject.toml", "setup.py", "setup.cfg"
 
 _SCHEME = r"(?i)([a-z][a-z0-9+]+):"
 _GIT_TRANSPORTS = "https", "http", "ssh", "git", "file"
+
+
+class UrlError(ValueError):
+    """A URL is written wrongly, so the advice about names and ranges does not apply."""
 
 
 class Located(NamedTuple):
@@ -47,6 +51,14 @@ def path_of(location: str) -> Path:
     return Path(path[1:] if re.match(r"/[A-Za-z]:[/\\]", path) else path)
 
 
+def has_file(folder: Path, name: str) -> bool:
+    return os.path.isfile(folder / name)  # noqa: PTH113 (Path.is_file raises for a name that is too long)
+
+
+def is_project(folder: Path) -> bool:
+    return any(has_file(folder, name) for name in PROJECT_FILES)
+
+
 def file_name(location: str) -> str:
     last = location.partition("?")[0].rstrip("/").rpartition("/")[2]
     return unquote(last) if is_url(location) else last
@@ -68,7 +80,7 @@ def locate(text: str, *, editable: bool = False, base: Path = Path()) -> Located
     fields = {key: unquote(value) for key, _, value in (field.partition("=") for field in fragment.split("&"))}
     direct = _direct(location, base)._replace(subdirectory=_subdirectory(fields.get("subdirectory", "")))
     if editable and direct.kind == "archive":
-        raise ValueError("only a folder or a git URL can be editable")
+        raise UrlError("only a folder or a git URL can be editable")
     egg = re.match(r"([\w.-]*?)(?:-\d+\.[\w.]*)?(?:\[([\w.,\s-]*)\]|$|(?=[<>=!~]))", fields.get("egg", ""))
     name, extras = (normalise(egg[1]), split_extras(egg[2] or "")) if egg and is_name(egg[1]) else ("", ())
     if direct.kind == "archive" and file_name(direct.location).endswith(".whl") and "${" not in file_name(location):
@@ -97,7 +109,7 @@ def _direct(location: str, base: Path) -> Direct:
     if scheme in ("http", "https") and re.match(r"\w+://[^/]", location):
         return Direct("archive", location.replace(" ", "%20"))
     if scheme not in ("", "file"):
-        raise ValueError(f"only http(s), file and git URLs are supported, not `{scheme}:`")
+        raise UrlError(f"only http(s), file and git URLs are supported, not `{scheme}:`")
     has_suffix = file_name(location).lower().endswith(ARCHIVE_SUFFIXES)
     if "${" in location:
         return Direct("archive" if has_suffix else "directory", location)
@@ -111,7 +123,7 @@ def _git(location: str) -> Direct:
         url = f"ssh://{scp[1]}/{scp[2]}"
     match = re.fullmatch(r"((\w+)://[^/]*|\$\{\w+\})([^@]*)(?:@(.*))?", url)
     if not match or (match[2] and match[2].lower() not in _GIT_TRANSPORTS):
-        raise ValueError("a git URL starts with git+https://, git+ssh:// or git+file://")
+        raise UrlError("a git URL starts with git+https://, git+ssh:// or git+file://")
     if match[4] == "":
         raise ValueError("no revision follows the `@`")
     return Direct("git", match[1] + match[3], revision=unquote(match[4]) if match[4] else None)

@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from accelres.inputs.declared import Declared, listed_in_files, project_file, under_marker
 from accelres.inputs.lines import Line
+from accelres.inputs.locations import has_file
 from accelres.inputs.toml_nodes import Node
 from accelres.support.exported import blank_exported
 from accelres.support.names import normalise
 from accelres.support.text import read_text
 
-PROJECT_FILES = "pyproject.toml", "setup.py", "setup.cfg"
-
 # Hatch's and PDM's ways to name the project's folder in a URL.
 _ROOT = r"\{root:uri\}|file:///?\$\{PROJECT_ROOT\}"
-
-
-def has_file(folder: Path, name: str) -> bool:
-    return os.path.isfile(folder / name)  # noqa: PTH113 (Path.is_file raises for a name that is too long)
-
-
-def is_project(folder: Path) -> bool:
-    return any(has_file(folder, name) for name in PROJECT_FILES)
 
 
 def read_pyproject(folder: Path) -> Node:

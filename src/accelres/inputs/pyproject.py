@@ -1,4 +1,4 @@
-"""A project or a PEP 723 script as a source: its requirements, with the chosen extras and groups."""
+"""Read a project or a PEP 723 script: its requirements, with the chosen extras and groups."""
 
 from __future__ import annotations
 
@@ -9,17 +9,9 @@ from pathlib import Path
 from accelres.inputs.collecting import Collector
 from accelres.inputs.declared import Declared, NotDeclaredError, project_file, spelled_out
 from accelres.inputs.lines import Line
-from accelres.inputs.locations import relative_path
+from accelres.inputs.locations import PROJECT_FILES, has_file, is_project, relative_path
 from accelres.inputs.poetry import apply_poetry_sources, poetry_group_lines, poetry_groups, report_poetry_additions
-from accelres.inputs.project import (
-    PROJECT_FILES,
-    has_file,
-    is_project,
-    parse_pyproject,
-    read_project,
-    read_pyproject,
-    rooted,
-)
+from accelres.inputs.project import parse_pyproject, read_project, read_pyproject, rooted
 from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_settings import apply_uv_settings, reject_conflicting_choices
@@ -38,7 +30,7 @@ _OTHER_TOOLS = (
 _RESOLVING_KEYS = ("dependencies", "optional-dependencies", "requires-python")
 
 
-class ProjectSource:
+class Project:
     def __init__(self, document: Node, folder: Path, declared: Declared | None = None) -> None:
         self._document = document
         self._folder = folder
@@ -140,7 +132,7 @@ class ProjectSource:
         return name
 
 
-def open_project(path: Path, collector: Collector) -> ProjectSource:
+def open_project(path: Path, collector: Collector) -> Project:
     """`path` is a project's folder or one of its files."""
     is_folder = is_project(path)
     folder = path if is_folder else path.parent
@@ -148,16 +140,16 @@ def open_project(path: Path, collector: Collector) -> ProjectSource:
     is_toml = not is_folder and path.suffix.lower() == ".toml"
     collector.files += [project_file(folder, name) for name in PROJECT_FILES if has_file(folder, name)]
     collector.projects.append(relative_path(folder))
-    return ProjectSource(parse_pyproject(text, path.as_posix()) if is_toml else read_pyproject(folder), folder)
+    return Project(parse_pyproject(text, path.as_posix()) if is_toml else read_pyproject(folder), folder)
 
 
-def open_script(path: Path, collector: Collector) -> ProjectSource:
+def open_script(path: Path, collector: Collector) -> Project:
     file = path.as_posix()
     document = Node.parse(_inline_metadata(collector.read(file), file), file)
     python = document.get("requires-python")
     declared = Declared("", None, Line(python.text(), python.place), document.get("dependencies").lines())
     collector.projects.append(relative_path(path))
-    return ProjectSource(document, path.parent, declared)
+    return Project(document, path.parent, declared)
 
 
 def _inline_metadata(text: str, file: str) -> str:

@@ -8,14 +8,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from accelres.inputs.collecting import Collector, IndexKind, Role
-from accelres.inputs.lines import Line, base_holding, expanded_at, logical_lines, parse_line, unquoted
+from accelres.inputs.lines import Line, base_holding, expanded_at, known_mistake, logical_lines, parse_line, unquoted
 from accelres.inputs.locations import is_url, path_of, relative_path
-from accelres.inputs.mistakes import known_mistake
-from accelres.inputs.syntax import is_name
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError, RemoteIncludeError
 from accelres.model.finding import Place, Severity
-from accelres.support.names import normalise, suggestion
+from accelres.support.names import is_name, normalise, suggestion
 
 MAX_INCLUDE_DEPTH = 32
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from accelres.inputs.collecting import Collector, IndexKind, Role
 from accelres.inputs.declared import all_of
 from accelres.inputs.evaluate import check_marker
-from accelres.inputs.locations import locate, relative_path
-from accelres.inputs.project import has_file, read_pyproject
+from accelres.inputs.locations import has_file, locate, relative_path
+from accelres.inputs.project import read_pyproject
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Demand

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from accelres.inputs.digest import inputs_digest
+from accelres.inputs.reading import read_sources
 from accelres.inputs.settings import declared_profiles, from_environment, load_settings, project_table
-from accelres.inputs.sources import read_sources
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock
 from accelres.model.settings import Settings

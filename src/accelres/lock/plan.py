@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from accelres.host.profile import checked_version
 from accelres.host.targeting import ChosenTarget, choose_target
 from accelres.inputs.digest import inputs_digest
+from accelres.inputs.reading import default_sources, read_sources
 from accelres.inputs.settings import declared_profiles, load_settings
-from accelres.inputs.sources import default_sources, read_sources
 from accelres.lock.formats.files import find_locks, is_lock, lock_path, parse_lock
 from accelres.lock.formats.header import RELOCK
 from accelres.lock.freshness import RECORDED, options_to_record, recorded_options, recorded_profile

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
 from accelres.inputs.evaluate import applies, evaluate_metadata
+from accelres.inputs.reading import is_unread_project
 from accelres.inputs.settings import from_environment, load_knowledge
-from accelres.inputs.sources import is_unread_project
 from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.companions import companions
 from accelres.knowledge.database import Knowledge

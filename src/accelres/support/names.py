@@ -13,6 +13,14 @@ def normalise(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def is_name(text: str) -> bool:
+    return re.fullmatch(NAME, text) is not None
+
+
+def split_extras(text: str) -> tuple[str, ...]:
+    return tuple(sorted({normalise(extra.strip()) for extra in text.split(",") if extra.strip()}))
+
+
 def names(written: tuple[str, ...]) -> tuple[str, ...]:
     """Package names as options take them: in any spelling, several to a comma."""
     words = (word.strip() for text in written for word in text.split(","))

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 
 from accelres.index.archives.unpacking import unpack
 from accelres.inputs.evaluate import expand_variables
-from accelres.inputs.locations import is_url
-from accelres.inputs.project import is_project, read_pyproject
+from accelres.inputs.locations import is_project, is_url
+from accelres.inputs.project import read_pyproject
 from accelres.model.errors import HostError, InputError, NeedsBuildError
 from accelres.support.files import uv_binary
 from accelres.support.untrusted import printable

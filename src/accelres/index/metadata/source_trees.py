@@ -8,8 +8,8 @@ from pathlib import Path
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
 from accelres.inputs.declared import all_of
 from accelres.inputs.lines import parse_line
-from accelres.inputs.locations import requirement_url
-from accelres.inputs.project import has_file, read_project
+from accelres.inputs.locations import has_file, requirement_url
+from accelres.inputs.project import read_project
 from accelres.model.demand import DeclaredMetadata, Demand
 from accelres.support.text import read_bytes
 

@@ -11,8 +11,8 @@ from accelres.index.direct import read_direct
 from accelres.index.http.addresses import local_path
 from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
+from accelres.inputs.reading import read_inputs
 from accelres.inputs.settings import cache_dir, load_knowledge
-from accelres.inputs.sources import read_inputs
 from accelres.install.apply import Manner
 from accelres.install.environment import Environment
 from accelres.install.plan import was_compiled

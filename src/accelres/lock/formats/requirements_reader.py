@@ -120,7 +120,7 @@ def _digest(text: str, place: Place) -> str:
 def _direct(requirement: str, place: Place) -> Direct:
     match = re.fullmatch(rf"(?:(-e|--editable)\s+|{_NAMED}@\s*)?((?:[./]|\$\{{|[A-Za-z][\w+]*:)\S*)", requirement)
     if not match:
-        from accelres.inputs.mistakes import known_mistake
+        from accelres.inputs.lines import known_mistake
 
         raise known_mistake(requirement, place) or InputError(
             f"{requirement[:80]!r} is not an exact pin, a path or a URL", _EDIT_THE_INPUTS, place

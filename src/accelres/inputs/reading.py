@@ -1,4 +1,4 @@
-"""Read every source that a command names, whatever its kind."""
+"""Read every input that a command names: requirements files, projects, scripts and conda environments."""
 
 from __future__ import annotations
 
@@ -11,39 +11,40 @@ from typing import TYPE_CHECKING
 
 from accelres.inputs.collecting import Collector, Role
 from accelres.inputs.lines import Line
-from accelres.inputs.project import has_file, is_project, read_pyproject
+from accelres.inputs.locations import has_file, is_project
 from accelres.inputs.requirements import RequirementsReader
-from accelres.inputs.syntax import split_extras
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.settings import Settings
-from accelres.support.names import suggestion
+from accelres.support.names import split_extras, suggestion
 from accelres.support.text import read_text
 
 if TYPE_CHECKING:
-    from accelres.inputs.pyproject import ProjectSource
+    from accelres.inputs.pyproject import Project
 
 STDIN = "<stdin>"
 
-_LAST_RESORTS = ("setup.py", "environment.yml", "environment.yaml", "setup.cfg", "pyproject.toml")
+_USUAL_FILES = ("requirements.in", "requirements.txt", "setup.py", "environment.yml", "environment.yaml", "setup.cfg")
 
 
 def default_sources() -> tuple[str, ...]:
-    here = Path()
-    document = read_pyproject(here)
-    project = document.get("project")
-    if (
-        project.get("dependencies").value
-        or "dependencies" in project.get("dynamic").texts()
-        or document.get("tool", "poetry", "dependencies").table().keys() - {"python"}
-    ):
-        return ("pyproject.toml",)
-    for name in ("requirements.in", "requirements.txt", *_LAST_RESORTS):
-        if has_file(here, name) and (
-            name != "pyproject.toml" or project.exists or document.get("dependency-groups").exists
+    present = [name for name in _USUAL_FILES if has_file(Path(), name)]
+    if has_file(Path(), "pyproject.toml"):
+        from accelres.inputs.project import read_pyproject
+
+        document = read_pyproject(Path())
+        project = document.get("project")
+        if (
+            project.get("dependencies").value
+            or "dependencies" in project.get("dynamic").texts()
+            or document.get("tool", "poetry", "dependencies").table().keys() - {"python"}
         ):
-            return (name,)
+            return ("pyproject.toml",)
+        if project.exists or document.get("dependency-groups").exists:
+            present.append("pyproject.toml")
+    if present:
+        return (present[0],)
     raise InputError(
         "there is no requirements.in, requirements.txt or pyproject.toml with dependencies here",
         "name the file to read, or `-` for standard input",
@@ -95,7 +96,7 @@ def is_unread_project(demand: Demand, inputs: Inputs) -> bool:
     return demand.direct is not None and demand.place.line is None and demand.direct.location in inputs.projects
 
 
-def _open_project(source: str, collector: Collector) -> ProjectSource | None:
+def _open_project(source: str, collector: Collector) -> Project | None:
     path = Path(source)
     name = path.name.lower()
     if name in ("uv.lock", "poetry.lock", "pipfile", "pipfile.lock") or (
@@ -152,6 +153,8 @@ def _report_sources_of_dependencies(collector: Collector) -> None:
         direct = demand.direct
         if not (direct and direct.kind == "directory" and direct.location not in collector.projects):
             continue
+        from accelres.inputs.project import read_pyproject
+
         sources = read_pyproject(Path(direct.location)).get("tool", "uv", "sources")
         if sources.exists:
             cause = f"`tool.uv.sources` of the required project {direct.location} is not applied"
