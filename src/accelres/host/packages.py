@@ -98,17 +98,18 @@ def _text(path: Path) -> str:
 
 
 def _read_distribution(path: Path) -> Installed | None:
+    from packaging.metadata import parse_email
+
     text = _text(path / "METADATA") or _text(path / "PKG-INFO") or _text(path)
-    fields: dict[str, list[str]] = {}
-    for key, value in re.findall(r"(?m)^([\w-]+): *(.*)", text.partition("\n\n")[0]):
-        fields.setdefault(key.lower(), []).append(value.strip())
-    if "name" not in fields or "version" not in fields:
+    fields, repeated = parse_email(text.partition("\n\n")[0])
+    name, version = (fields.get(key) or next(iter(repeated.get(key, ())), "") for key in ("name", "version"))
+    if not (name and version):
         return None
     return Installed(
-        name=normalise(fields["name"][0]),
-        version=fields["version"][0],
-        requires_dist=tuple(fields.get("requires-dist") or _egg_requirements(_text(path / "requires.txt"))),
-        extras=tuple(fields.get("provides-extra", ())),
+        name=normalise(str(name).strip()),
+        version=str(version).strip(),
+        requires_dist=tuple(fields.get("requires_dist") or _egg_requirements(_text(path / "requires.txt"))),
+        extras=tuple(fields.get("provides_extra", ())),
         installer=_text(path / "INSTALLER").strip(),
         direct=_read_direct(_text(path / "direct_url.json")),
         path=str(path),
@@ -127,15 +128,17 @@ def _egg_requirements(text: str) -> Iterator[str]:
 
 
 def _read_direct(text: str) -> Direct | None:
+    from packaging.direct_url import DirectUrl, DirectUrlValidationError
+
     try:
-        record = json.loads(text)
-        url, subdirectory = record["url"], record.get("subdirectory")
-        if url.startswith("file://"):
-            url = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(url.removeprefix("file://")))
-        if "vcs_info" in record:
-            return Direct("git", record["url"], revision=record["vcs_info"].get("commit_id"), subdirectory=subdirectory)
-        if "dir_info" in record:
-            return Direct("directory", url, bool(record["dir_info"].get("editable")), subdirectory=subdirectory)
-        return Direct("archive", url, subdirectory=subdirectory)
-    except (ValueError, KeyError, TypeError, AttributeError):
+        record = DirectUrl.from_dict(json.loads(text))
+    except (DirectUrlValidationError, ValueError, TypeError, AttributeError):
         return None
+    if record.vcs_info:
+        return Direct("git", record.url, revision=record.vcs_info.commit_id, subdirectory=record.subdirectory)
+    location = record.url
+    if location.startswith("file://"):
+        location = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(location.removeprefix("file://")))
+    if record.dir_info:
+        return Direct("directory", location, bool(record.dir_info.editable), subdirectory=record.subdirectory)
+    return Direct("archive", location, subdirectory=record.subdirectory)

@@ -22,25 +22,20 @@ class Reading(NamedTuple):
     gfx: tuple[str, ...] = ()
     pci_ids: tuple[str, ...] = ()
     is_gpu: bool | None = None
-    mig: bool | None = None
     driver: str | None = None
     """The kernel driver, of whichever vendor."""
     driver_cuda: str | None = None
     """The newest CUDA that the driver runs; not a toolkit."""
-    open_module: bool | None = None
     error: str | None = None
     jetson: bool | None = None
-    l4t: str | None = None
     jetpack: str | None = None
     toolkit_cuda: str | None = None
-    toolkit_cuda_full: str | None = None
     toolkit_rocm: str | None = None
     torch: str | None = None
     torch_cuda: str | None = None
     torch_hip: str | None = None
     torch_rocm: str | None = None
     torch_xpu: str | None = None
-    ngc: str | None = None
     os: str | None = None
     os_version: str | None = None
     arch: str | None = None

@@ -36,7 +36,6 @@ def read_smi(text: str) -> Reading:
         names=names,
         driver=oldest(every(rf"(?i)(?:Driver|KMD) Version *: *({DRIVER})", text)),
         driver_cuda=oldest(every(rf"(?i)CUDA (?:UMD )?Version *: *({VERSION})", text)),
-        mig=bool(re.search(r"MIG devices:| Enabled \|", text)) or None,
         jetson="(nvgpu)" in text or None,
         os="windows" if re.search(r" (WDDM|TCC|MCDM) *\|", text) else None,
     )
@@ -91,18 +90,14 @@ def read_kernel_module(text: str) -> Reading:
     line = first(r"^NVRM version:(.*)", text)
     if line is None:
         return Reading()
-    return Reading(vendor="nvidia", driver=first(rf" ({DRIVER})\b", line), open_module="Open Kernel" in line)
+    return Reading(vendor="nvidia", driver=first(rf" ({DRIVER})\b", line))
 
 
 def read_nvcc(text: str) -> Reading:
-    match = re.search(rf"Cuda compilation tools, release ({VERSION}), V({VERSION})", text)
-    return Reading(toolkit_cuda=match[1], toolkit_cuda_full=match[2]) if match else Reading()
+    return Reading(toolkit_cuda=first(rf"Cuda compilation tools, release ({VERSION}), V\d", text))
 
 
 def read_tegra_release(text: str) -> Reading:
     """`# R36 (release), REVISION: 4.3, ...`."""
     match = re.search(rf"# R(\d+) \(release\), REVISION: ({VERSION})", text)
-    if match is None:
-        return Reading()
-    l4t = f"{match[1]}.{match[2]}"
-    return Reading(vendor="nvidia", jetson=True, l4t=l4t, jetpack=jetpack_of(l4t))
+    return Reading(vendor="nvidia", jetson=True, jetpack=jetpack_of(f"{match[1]}.{match[2]}")) if match else Reading()

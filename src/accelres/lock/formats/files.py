@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from accelres.lock.formats.header import body_digest, has_header, parse_header, recorded_body_digest
-from accelres.lock.formats.requirements_reader import parse_requirements_lock
+from accelres.lock.formats.requirements import parse_requirements_lock, render_requirements
 from accelres.lock.formats.safety import loaded_location
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock, LockedPackage
@@ -54,7 +54,7 @@ def parse_lock(text: str, file: str, *, header_only: bool = False) -> Lock:
     )
     if header_only:
         return lock._replace(packages=())
-    from accelres.lock.formats.pylock_reader import parse_pylock_packages
+    from accelres.lock.formats.pylock import parse_pylock_packages
 
     packages = (*lock.packages, *parse_pylock_packages(text, file))
     return lock._replace(packages=tuple(sorted(packages, key=lambda package: package.name)))
@@ -66,7 +66,7 @@ def read_pins(path: str | Path, target: Target | None = None) -> tuple[LockedPac
     if is_lock(text):
         return parse_lock(text, file).packages
     if _holds_toml(text, file):
-        from accelres.lock.formats.pylock_reader import parse_pylock_packages
+        from accelres.lock.formats.pylock import parse_pylock_packages
 
         return parse_pylock_packages(text, file, target)
     from accelres.lock.formats.foreign import parse_foreign_pins
@@ -80,10 +80,8 @@ def _holds_toml(text: str, file: str) -> bool:
 
 def render_lock(lock: Lock, path: str | Path) -> str:
     if not is_pylock(path):
-        from accelres.lock.formats.requirements_writer import render_requirements
-
         return render_requirements(lock, Path(path).parent)
-    from accelres.lock.formats.pylock_writer import render_pylock
+    from accelres.lock.formats.pylock import render_pylock
 
     return render_pylock(lock, Path(path).parent)
 

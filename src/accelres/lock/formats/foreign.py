@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from accelres.inputs.evaluate import applies
-from accelres.inputs.locations import wheel_release
+from accelres.inputs.locations import file_name, wheel_release
 from accelres.inputs.requirements import parse_requirements
-from accelres.lock.formats.safety import VERSION, filename_of
+from accelres.lock.formats.safety import VERSION
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.lock import LockedPackage
@@ -28,7 +28,7 @@ def parse_foreign_pins(text: str, file: str, target: Target | None) -> tuple[Loc
 
 def _package(demand: Demand) -> LockedPackage | None:
     if demand.direct:
-        filename = filename_of(demand.direct.location)
+        filename = file_name(demand.direct.location)
         wheel = wheel_release(filename)
         if not wheel or not re.fullmatch(VERSION, wheel[1]):
             return None

@@ -69,8 +69,3 @@ def saved_location(location: str, folder: Path) -> str:
 def loaded_location(location: str, folder: Path) -> str:
     """The reverse of `saved_location`."""
     return location if "://" in location or location.startswith("${") else relative(folder / location, Path())
-
-
-def filename_of(location: str) -> str:
-    name = location.partition("?")[0].rpartition("/")[2] if "://" in location else location.rpartition("/")[2]
-    return unquote(name) if "://" in location else name

@@ -1,15 +1,28 @@
-"""Reads back a `requirements.lock`: only the forms that the writer uses, which is what makes it quick."""
+"""Write and read `requirements.lock`, which pip 23 and uv install with no flags.
+
+The reader takes only the forms that the writer uses. benchmarks/against_libraries.py measures what that saves.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-from accelres.inputs.locations import ARCHIVE_SUFFIXES
-from accelres.lock.formats.header import COMPILED_NOTE, RELOCK, parse_header
-from accelres.lock.formats.safety import VERSION, filename_of, loaded_location
+from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name
+from accelres.lock.formats.header import COMPILED_NOTE, RELOCK, parse_header, with_header
+from accelres.lock.formats.pinning import can_hold_hashes, needs_exact_pin
+from accelres.lock.formats.safety import (
+    VERSION,
+    check_package,
+    comment,
+    loaded_location,
+    local_path,
+    relative,
+    safe_url,
+    saved_location,
+)
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.lock import Lock, LockedPackage
@@ -20,6 +33,7 @@ _NAMED = rf"({NAME})\s*(?:\[([\w.,\s-]*)\])?\s*"
 _PIN = re.compile(rf"{_NAMED}===?\s*({VERSION})", re.ASCII)
 _HASH = re.compile(r"[= ]sha256:([0-9a-fA-F]{64})\s*")
 _OPTION = r'(--index-url|-i|--extra-index-url|--find-links|-f)[=\s]\s*(?:"([^"]+)"|(\S+))(?:\s+#\s*(?:for (\S+)$)?.*)?'
+_PLAIN_PATH = r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+"
 _EDIT_THE_INPUTS = f"make the change in the lock's sources and run `accelres lock`; or {RELOCK}"
 
 
@@ -104,7 +118,7 @@ def _package(line: str, notes: list[str], place: Place) -> LockedPackage:
         pin = _identity(direct, notes, place)
         if direct.kind == "archive":
             url = direct.location if not direct.is_local and "${" not in direct.location else ""
-            files = tuple(DistFile(filename_of(direct.location), url, digest or None) for digest in digests or [""])
+            files = tuple(DistFile(file_name(direct.location), url, digest or None) for digest in digests or [""])
     extras = tuple(normalise(extra) for extra in pin[2].replace(",", " ").split()) if pin[2] else ()
     compiled = f" {COMPILED_NOTE}" in notes
     return LockedPackage(normalise(pin[1]), pin[3], files, _via(notes), extras, direct, compiled=compiled)
@@ -142,7 +156,7 @@ def _direct(requirement: str, place: Place) -> Direct:
 def _identity(direct: Direct, notes: list[str], place: Place) -> re.Match[str]:
     """Name, extras and version of a path or URL: from the note under it, unless a wheel's name says otherwise."""
     noted = next(filter(None, (_PIN.fullmatch(note[4:]) for note in notes if note.startswith(" is "))), None)
-    filename = filename_of(direct.location)
+    filename = file_name(direct.location)
     named = _PIN.fullmatch("==".join(filename.split("-")[:2])) if filename.endswith(".whl") else None
     if noted and (not named or named[3].partition("+")[0] == noted[3].partition("+")[0]):
         return noted
@@ -158,3 +172,75 @@ def _via(notes: list[str]) -> tuple[str, ...]:
         if note == " via":
             return tuple(source[3:] for source in notes[position + 1 :] if source.startswith("   "))
     return ()
+
+
+def render_requirements(lock: Lock, folder: Path) -> str:
+    packages = sorted((package for package in lock.packages if not package.provided), key=lambda each: each.name)
+    for package in packages:
+        check_package(package)
+    lock = lock._replace(hashed=lock.hashed and all(map(can_hold_hashes, packages)))
+    options = "".join(f"{line}\n" for line in _written_options(lock, packages, folder))
+    entries = "".join(_written_entry(package, lock) for package in packages)
+    return with_header(lock, f"{options}\n{entries}" if options else entries)
+
+
+def _written_options(lock: Lock, packages: list[LockedPackage], folder: Path) -> Iterator[str]:
+    if lock.no_index:
+        yield "--no-index"
+    if lock.index_url:
+        yield f"--index-url {_option_value(lock.index_url, Path())}"
+    for url in lock.extra_index_urls:
+        yield f"--extra-index-url {_option_value(url, Path())}"
+    for location in lock.find_links:
+        # Of all paths in a requirements file, installers take only these from the file's own folder.
+        yield f"--find-links {_option_value(location, folder)}"
+    for package in packages:
+        if package.find_links:
+            yield f"--find-links {_option_value(package.find_links, folder)}  # for {package.name}"
+
+
+def _option_value(location: str, folder: Path) -> str:
+    saved = saved_location(location, folder)
+    if "://" in saved or re.fullmatch(_PLAIN_PATH, saved):
+        return saved
+    return f'"{saved}"' if re.fullmatch(r"[\w ./+:()-]+", saved) else f"file:{quote(saved, errors='replace')}"
+
+
+def _written_entry(package: LockedPackage, lock: Lock) -> str:
+    name = f"{package.name}[{','.join(package.extras)}]" if package.extras else package.name
+    notes = []
+    if package.direct:
+        line = _direct_line(name, package.direct)
+        notes.append(f"is {name}=={package.version}")
+    else:
+        line = f"{name}{'===' if needs_exact_pin(package, lock) else '=='}{package.version}"
+    if lock.hashed:
+        digests = dict.fromkeys(file.sha256 for file in package.files if file.sha256)
+        line += "".join(f" \\\n    --hash=sha256:{digest}" for digest in digests)
+    if package.compiled:
+        notes.append(COMPILED_NOTE)
+    if len(package.via) == 1:
+        notes.append(f"via {comment(package.via[0])}")
+    elif package.via:
+        notes += ["via", *(f"  {comment(source)}" for source in package.via)]
+    return "\n    # ".join([line, *notes]) + "\n"
+
+
+def _direct_line(name: str, direct: Direct) -> str:
+    fragment = f"#subdirectory={quote(direct.subdirectory, errors='replace')}" if direct.subdirectory else ""
+    if direct.kind == "git":
+        url = Path(direct.location).absolute().as_uri() if direct.is_local else direct.location.removeprefix("git+")
+        revision = f"@{quote(direct.revision, errors='replace')}" if direct.revision else ""
+        return f"{name} @ git+{safe_url(url)}{revision}{fragment}"
+    path = local_path(direct.location)
+    if path is None:
+        return (
+            f"-e {safe_url(direct.location)}" if direct.editable else f"{name} @ {safe_url(direct.location)}{fragment}"
+        )
+    if direct.kind == "directory" and direct.subdirectory:
+        path, fragment = f"{path}/{direct.subdirectory}", ""
+    path = relative(path, Path())
+    if fragment or not re.fullmatch(_PLAIN_PATH, path):
+        # The one spelling of an awkward path that pip and uv agree on.
+        path = f"file:{quote(path, errors='replace')}{fragment}"
+    return f"-e {path}" if direct.editable else path

@@ -1,4 +1,4 @@
-"""A lock as PEP 751's `pylock.toml`."""
+"""Read any PEP 751 `pylock.toml`, and write a lock as one."""
 
 from __future__ import annotations
 
@@ -6,18 +6,80 @@ import re
 from pathlib import Path
 from typing import Any
 
-from packaging.pylock import Pylock, PylockValidationError
+from packaging.pylock import Package, PackageArchive, PackageSdist, PackageWheel, Pylock, PylockValidationError
 from packaging.utils import parse_sdist_filename
 from packaging.version import Version
 
-from accelres.lock.formats.header import with_header
+from accelres.inputs.locations import file_name
+from accelres.lock.formats.header import RELOCK, strings, with_header
 from accelres.lock.formats.pinning import needs_exact_pin
-from accelres.lock.formats.safety import check_package, comment, local_path, saved_location
+from accelres.lock.formats.safety import check_package, comment, loaded_location, local_path, saved_location
 from accelres.model.errors import BadMetadataError, InputError
+from accelres.model.finding import Place
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import Direct, DistFile
+from accelres.model.target import Target
+from accelres.support.text import parse_toml
 
 Table = dict[str, Any]
+
+
+def parse_pylock_packages(text: str, file: str, target: Target | None = None) -> tuple[LockedPackage, ...]:
+    """With a target, entries whose marker does not hold there are left out. So are source trees of no known version."""
+    try:
+        document = Pylock.from_dict(parse_toml(text, file))
+    except PylockValidationError as error:
+        raise InputError(f"not a valid pylock file: {error}", RELOCK, Place(file)) from None
+    groups = {"extras": frozenset[str](), "dependency_groups": frozenset(document.default_groups or ())}
+    packages: dict[str, LockedPackage] = {}
+    for entry in document.packages:
+        try:
+            if target and entry.marker and not entry.marker.evaluate({**target.markers(), **groups}, "lock_file"):
+                continue
+            package = _package(entry, Path(file).parent)
+            if package.version:
+                check_package(package)
+                packages.setdefault(package.name, package)
+        except (BadMetadataError, TypeError, ValueError, KeyError, AttributeError):
+            raise InputError(f"the entry for {entry.name} is damaged", RELOCK, _place(text, file, entry.name)) from None
+    return tuple(packages[name] for name in sorted(packages))
+
+
+def _place(text: str, file: str, name: str) -> Place:
+    position = text.find(f'name = "{name}"')
+    return Place(file, text.count("\n", 0, position) + 1 if position >= 0 else None)
+
+
+def _package(entry: Package, folder: Path) -> LockedPackage:
+    ours: dict[str, Any] = (entry.tool or {}).get("accelres", {})
+    direct = None
+    listed = [*(entry.wheels or ()), entry.sdist, entry.archive]
+    files = tuple(_file(file, folder) for file in listed if file)
+    if entry.vcs:
+        location = entry.vcs.url or (folder / (entry.vcs.path or "")).resolve().as_uri()
+        direct = Direct("git", location, revision=entry.vcs.commit_id, subdirectory=entry.vcs.subdirectory)
+    elif entry.directory:
+        location = loaded_location(entry.directory.path, folder)
+        direct = Direct("directory", location, bool(entry.directory.editable), None, entry.directory.subdirectory)
+    elif entry.archive and not ours.get("from-index"):
+        location = entry.archive.url or loaded_location(entry.archive.path or "", folder)
+        direct = Direct("archive", location, subdirectory=entry.archive.subdirectory)
+    return LockedPackage(
+        entry.name,
+        str(entry.version or ours.get("version", "")),
+        files,
+        strings(ours.get("via", [])),
+        strings(ours.get("extras", [])),
+        direct,
+        loaded_location(ours["find-links"], folder) if "find-links" in ours else None,
+        compiled=bool(ours.get("compiled")),
+    )
+
+
+def _file(file: PackageWheel | PackageSdist | PackageArchive, folder: Path) -> DistFile:
+    url = file.url or (folder / (file.path or "")).resolve().as_uri()
+    filename = file_name(url) if isinstance(file, PackageArchive) else file.filename
+    return DistFile(filename, url, file.hashes.get("sha256", "").lower() or None, file.size)
 
 
 def render_pylock(lock: Lock, folder: Path) -> str:
@@ -30,7 +92,7 @@ def render_pylock(lock: Lock, folder: Path) -> str:
         "created-by": "accelres",
     }
     ordered = sorted(lock.packages, key=lambda package: package.name)
-    packages = [_package(package, lock, folder) for package in ordered if not package.provided]
+    packages = [_package_table(package, lock, folder) for package in ordered if not package.provided]
     try:
         Pylock.from_dict(document | {"packages": packages})
     except PylockValidationError as error:
@@ -47,7 +109,7 @@ def render_pylock(lock: Lock, folder: Path) -> str:
     return with_header(lock._replace(hashed=True), body, _without_blanks(indexes))
 
 
-def _package(package: LockedPackage, lock: Lock, folder: Path) -> Table:
+def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
     check_package(package)
     table: Table = {"name": package.name, "version": package.version}
     ours: Table = {}
@@ -62,12 +124,15 @@ def _package(package: LockedPackage, lock: Lock, folder: Path) -> Table:
         sdist = next((file for file in files if _is_standard_sdist(file, package)), None)
         if direct or needs_exact_pin(package, lock) or not (wheels or sdist):
             # Only an `archive` entry makes pip replace another build of the same version.
-            archive = _file(files[0]._replace(url=direct.location) if direct else files[0], folder)
+            archive = _file_table(files[0]._replace(url=direct.location) if direct else files[0], folder)
             del archive["name"]
             table["archive"] = _without_blanks(archive | {"subdirectory": direct and direct.subdirectory})
             ours["from-index"] = not direct
         else:
-            table |= {"sdist": sdist and _file(sdist, folder), "wheels": [_file(file, folder) for file in wheels]}
+            table |= {
+                "sdist": sdist and _file_table(sdist, folder),
+                "wheels": [_file_table(file, folder) for file in wheels],
+            }
     ours |= {
         "extras": list(package.extras),
         "find-links": package.find_links and saved_location(package.find_links, folder),
@@ -102,7 +167,7 @@ def _source_tree(direct: Direct, folder: Path) -> Table:
     return _without_blanks(source | {"subdirectory": direct.subdirectory})
 
 
-def _file(file: DistFile, folder: Path) -> Table:
+def _file_table(file: DistFile, folder: Path) -> Table:
     described = {"name": file.filename, **_where(file.url, folder), "size": file.size}
     return {key: value for key, value in described.items() if value is not None} | {"hashes": {"sha256": file.sha256}}
 
@@ -116,6 +181,7 @@ def _without_blanks(table: Table) -> Table:
 
 
 def _table(table: Table) -> str:
+    """Not tomlkit, which would slow every lock in this format: see benchmarks/against_libraries.py."""
     lines = []
     for key, value in table.items():
         if key == "wheels":
