@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from accelres.index.client import PackageIndex
-from accelres.index.config import IndexConfig
+from accelres.index.configuration import IndexConfig
 from accelres.model.errors import AccelresError
 from accelres.model.release import DistFile
 from accelres.model.target import Platform, Target

@@ -18,7 +18,7 @@ def isolated(monkeypatch, tmp_path):
     for name in ("HOME", "USERPROFILE", "APPDATA", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    monkeypatch.setattr("accelres.index.http.transport._FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("accelres.index.http.network._FIRST_PAUSE_SECONDS", 0)
 
 
 @pytest.fixture

@@ -141,7 +141,7 @@ def test_a_damaged_cache_heals(host, client, needs, tmp_path):
     for _ in range(12):
         index = client(server)
         assert needs(index) == ["lib"]
-        assert index.download(index.listing("app").files(0)[0], tmp_path / "out").read_bytes() == APP.content
+        assert index.path(index.listing("app").files(0)[0]).read_bytes() == APP.content
         for path in filter(Path.is_file, (tmp_path / "cache").rglob("*")):
             data = bytearray(path.read_bytes())
             data[chance.randrange(len(data))] ^= 1
@@ -152,14 +152,14 @@ def test_a_download_is_kept(host, client, tmp_path):
     server = host(APP)
     for offline in (False, True):
         index = client(server, offline=offline)
-        assert index.download(index.listing("app").files(0)[0], tmp_path / str(offline)).read_bytes() == APP.content
+        assert index.path(index.listing("app").files(0)[0]).read_bytes() == APP.content
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(host, client, needs, tmp_path):
     (tmp_path / "cache").write_text("a file in the folder's place")
     index = client(host(APP))
     assert needs(index) == ["lib"]
-    assert index.download(index.listing("app").files(0)[0], tmp_path / "out").read_bytes() == APP.content
+    assert index.path(index.listing("app").files(0)[0]).read_bytes() == APP.content
 
 
 def test_a_full_disk_keeps_the_old_entry(tmp_path, monkeypatch):

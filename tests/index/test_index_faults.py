@@ -155,7 +155,7 @@ def test_a_wrong_hash_leaves_no_file(server, client, tmp_path):
     index = client(server)
     file = index.listing("app").files(0)[0]._replace(sha256="0" * 64)
     with pytest.raises(NetworkError, match=f"{APP.sha256}, not the expected 0000"):
-        index.download(file, tmp_path / "out")
+        index.path(file)
     assert not [*tmp_path.rglob("*.whl"), *tmp_path.rglob("*.tmp")]
 
 
@@ -202,7 +202,7 @@ def test_a_download_that_announces_too_much_is_refused_at_once(server, client, t
     server.fail(FILE, lambda handler, healthy: Answer(200, healthy.body, {"Content-Length": 2**40}))
     index = client(server)
     with pytest.raises(NetworkError, match="more than the limit"):
-        index.download(index.listing("app").files(0)[0], tmp_path)
+        index.path(index.listing("app").files(0)[0])
 
 
 def test_any_text_is_a_page_or_a_value_error():

@@ -126,7 +126,7 @@ def test_a_remote_page_cannot_point_at_this_disk(host, client, tmp_path):
 def test_a_download_cannot_leave_its_folder(host, client, tmp_path):
     server = host(APP)
     with pytest.raises(NetworkError, match="not a plain file name"):
-        client(server).download(DistFile("../app.whl", f"{server.url}/simple/{APP.filename}"), tmp_path / "out")
+        client(server).path(DistFile("../app.whl", f"{server.url}/simple/{APP.filename}"))
 
 
 def test_one_index_cannot_answer_for_anothers_file(host, client, needs):

@@ -1,19 +1,26 @@
-"""Plain data on disk, in a form that loads without parsing."""
+"""Results that are remembered: on disk between runs, and in memory between threads."""
 
 from __future__ import annotations
 
 import contextlib
 import marshal
 import os
+import time
 import zlib
+from _thread import LockType, allocate_lock
+from collections.abc import Callable, Hashable
 from hashlib import blake2b
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 from accelres import __version__
-from accelres.model.errors import HostError
+from accelres.model.errors import AccelresError, HostError
 from accelres.support.files import write_atomically
 
+T = TypeVar("T")
+
 FORMAT = "v1"
+FRESH_SECONDS = 600
 _MARSHAL_VERSION = 4
 _CHECKSUM_BYTES = 4
 
@@ -24,11 +31,19 @@ def pack(value: object) -> bytes:
 
 
 class Cache:
-    """Damage is a miss, and a cache that cannot be written is no error. Keys are stored only as digests."""
+    """Plain data on disk, in a form that loads without parsing.
 
-    def __init__(self, directory: Path | str) -> None:
+    Damage is a miss, and a cache that cannot be written is no error. Keys are stored only as digests.
+    """
+
+    def __init__(self, directory: Path | str, *, offline: bool = False, refresh: bool = False) -> None:
+        self._offline = offline
+        self._oldest = time.time() if refresh else 0.0
         # Entries hold conclusions as well as facts, so each release of accelres keeps its own.
         self._root = str(Path(directory).absolute() / f"{FORMAT}-{__version__}")
+
+    def is_fresh(self, fetched: float, lifetime: float = FRESH_SECONDS) -> bool:
+        return self._offline or (fetched >= self._oldest and 0 <= time.time() - fetched < lifetime)
 
     def get(self, kind: str, key: str) -> object | None:
         try:
@@ -54,3 +69,44 @@ class Cache:
 
 def _checksum(body: bytes | memoryview) -> bytes:
     return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "big")
+
+
+class Once(Generic[T]):
+    """The first caller for a key does the work in its own thread, and the others wait for it.
+
+    Expected failures are remembered too: they come after retries, and must read the same to every caller.
+    """
+
+    def __init__(self) -> None:
+        self.done: dict[Hashable, T] = {}
+        self._failed: dict[Hashable, AccelresError] = {}
+        self._locks: dict[Hashable, LockType] = {}
+
+    def get(self, key: Hashable, work: Callable[[], T]) -> T:
+        if key in self.done:
+            return self.done[key]
+        with self._locks.setdefault(key, allocate_lock()):
+            if key in self._failed:
+                raise self._failed[key]
+            if key not in self.done:
+                try:
+                    self.done[key] = work()
+                except AccelresError as error:
+                    self._failed[key] = error
+                    raise
+            return self.done[key]
+
+
+class lazy(Generic[T]):
+    """Like `functools.cached_property`, which since Python 3.12 lets two threads each make a value."""
+
+    def __init__(self, make: Callable[[Any], T]) -> None:
+        self._make = make
+        self._lock = allocate_lock()
+
+    def __get__(self, instance: object, owner: type) -> T:
+        values: dict[str, T] = vars(instance)
+        with self._lock:
+            if self._make.__name__ not in values:
+                values[self._make.__name__] = self._make(instance)
+        return values[self._make.__name__]

@@ -1,4 +1,7 @@
-"""Everything that accelres asks of package indexes, behind one thread-safe object."""
+"""Everything that accelres asks of package indexes, behind one thread-safe object.
+
+The parts that fetch are imported and made on first use, since a warm lock needs none of them.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from accelres.index.archives.downloads import Downloads, identity
-from accelres.index.cache import Cache
-from accelres.index.config import Cutoff, IndexConfig
-from accelres.index.http.addresses import is_remote, local_path
-from accelres.index.http.network import Network
+from accelres.index.cache import Cache, Once, lazy
+from accelres.index.configuration import Cutoff, IndexConfig, Query
+from accelres.index.http.addresses import Addresses, is_remote, is_safe_filename, local_path
 from accelres.index.metadata.store import MetadataStore
-from accelres.index.once import Once
-from accelres.index.pages.links import is_safe_filename
-from accelres.index.pages.listings import Answer, IndexFile, Listings, Query
-from accelres.index.pages.store import FOUND, Pages
+from accelres.index.pages.listings import Answer, IndexFile, Listings
 from accelres.model.errors import AccelresError, NetworkError, UnreachableError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
@@ -27,8 +25,11 @@ from accelres.support.names import normalise
 
 if TYPE_CHECKING:
     from accelres.index.archives.archive import Archive
+    from accelres.index.archives.downloads import Downloads
+    from accelres.index.http.network import Network
     from accelres.index.metadata.core import CoreMetadata
-    from accelres.index.metadata.routes import MetadataSources
+    from accelres.index.metadata.routes import Routes
+    from accelres.index.pages.store import Pages
     from accelres.index.prefetch import Prefetcher
 
 __all__ = ["IndexConfig", "IndexFile", "PackageIndex"]
@@ -38,35 +39,31 @@ class PackageIndex:
     def __init__(self, config: IndexConfig, target: Target, progress: Progress = SILENT) -> None:
         self.config = config
         self.target = target
-        self.cache = Cache(config.cache_dir or default_cache_dir())
+        self.cache = Cache(config.cache_dir or default_cache_dir(), offline=config.offline, refresh=config.refresh)
         self.warnings: list[Finding] = []
-        self._network = Network(offline=config.offline)
-        self._pages = Pages(self._network, self.cache, refresh=config.refresh)
-        self._listings = Listings(self._pages, self.cache, self._network.addresses, target)
-        self._downloads = Downloads(self._network, self.cache, self._pages, progress)
+        self._progress = progress
+        self._addresses = Addresses()
+        self._listings = Listings(lambda: self._pages, self.cache, self._addresses, target)
         self._cutoff = Cutoff.parse(config.exclude_newer) if config.exclude_newer else None
         self._indexes = [self.admit(url) for url in (*config.extra_index_urls, config.index_url) if url]
         self._bound = {name: [self.admit(url)] for name, url in config.package_indexes.items()}
         self._find_links = [self.admit(url) for url in config.find_links]
         self._ambient = set(map(self.admit, config.ambient))
         self._projects: Once[Listing] = Once()
-        self._metadata = MetadataStore(config, target, self.cache, self._network, self._pages, self._fetch_metadata)
-        self._sources: Once[MetadataSources] = Once()
-        self._prefetcher: Once[Prefetcher] = Once()
+        self._metadata = MetadataStore(config, target, self.cache, self._addresses, self._fetch_metadata)
         self._postponed: list[Dependency] = []
 
     def __enter__(self) -> PackageIndex:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for prefetcher in tuple(self._prefetcher.done.values()):
-            prefetcher.close()
-        self._network.close()
-        self._downloads.close()
+        for part in ("_prefetcher", "_network", "_downloads"):
+            if part in vars(self):
+                vars(self)[part].close()
 
     def admit(self, written: str) -> str:
         """The URL to use and show for a URL or path that the user wrote. Its secrets go with requests to its host."""
-        return self._network.addresses.admit(written)
+        return self._addresses.admit(written)
 
     def listing(self, name: str) -> Listing:
         """From the first index that has the project, and from every find-links location."""
@@ -87,10 +84,10 @@ class PackageIndex:
     def torch_listing(self, name: str, backend: str) -> Listing:
         """The backend's own files, not cut by date."""
         answer = self._torch_answer(name, backend)
-        return answer.listing if answer.status == FOUND else NO_RELEASES
+        return answer.listing if answer.exists else NO_RELEASES
 
     def torch_page_exists(self, backend: str) -> bool:
-        return self._torch_answer("torch", backend).status == FOUND
+        return self._torch_answer("torch", backend).exists
 
     def all_files(self, name: str) -> list[IndexFile]:
         """Every wheel and sdist on the first index that has the project, for any platform and of any date."""
@@ -103,14 +100,11 @@ class PackageIndex:
         return self._metadata.get(name, version, file)
 
     def sha256(self, file: DistFile) -> str:
-        return self._downloads.sha256(file)
+        return file.sha256 or self._downloads.sha256(file)
 
     def path(self, file: DistFile) -> Path:
         """The file on this disk, hash checked: the cache's own copy, so leave it as it is."""
         return self._downloads.path(file)
-
-    def download(self, file: DistFile, folder: Path) -> Path:
-        return self._downloads.copy_into(file, folder)
 
     def size(self, file: DistFile) -> int | None:
         """None, not an error, if it cannot be learnt."""
@@ -119,7 +113,7 @@ class PackageIndex:
         try:
             if not is_remote(file.url):
                 return local_path(file.url).stat().st_size
-            key = identity(file, self._network)
+            key = self._addresses.cache_key(file)
             size = self.cache.get("sizes", key)
             if size is None:
                 from accelres.index.archives.ranges import length_of
@@ -141,20 +135,17 @@ class PackageIndex:
             return
         wanted = [dependency for dependency in dependencies if not dependency.direct]
         self._postponed += wanted
-        if self._prefetcher.done or not all(self._is_at_hand(dependency.name) for dependency in wanted):
+        if "_prefetcher" in vars(self) or not all(self._is_at_hand(dependency.name) for dependency in wanted):
             self._start_prefetching()
 
     def prefetch_metadata(self, name: str, version: str, file: DistFile) -> None:
         if not self.config.offline and not self._metadata.is_at_hand(name, file):
-            self._start_prefetching().read(name, version, file)
+            self._start_prefetching()
+            self._prefetcher.read(name, version, file)
 
-    def _start_prefetching(self) -> Prefetcher:
-        from accelres.index.prefetch import Prefetcher
-
-        prefetcher = self._prefetcher.get("", lambda: Prefetcher(self))
+    def _start_prefetching(self) -> None:
         postponed, self._postponed = self._postponed, []
-        prefetcher.follow(postponed)
-        return prefetcher
+        self._prefetcher.follow(postponed)
 
     def _queries(self, name: str) -> Iterator[Query]:
         for location in self._bound.get(name) or self._eligible(name, self._indexes):
@@ -172,8 +163,8 @@ class PackageIndex:
     def _is_at_hand(self, name: str) -> bool:
         try:
             for query in () if name in self._projects.done else self._queries(name):
-                answer = self._listings.is_at_hand(query)
-                if answer is None or answer.status == FOUND:
+                answer = self._listings.at_hand(query)
+                if answer is None or answer.exists:
                     return answer is not None
         except AccelresError:
             pass  # `listing` will raise it again.
@@ -192,7 +183,7 @@ class PackageIndex:
         is_hidden = False
         for query in queries:
             answer = self._listings.of_project(query)
-            if answer.status == FOUND:
+            if answer.exists:
                 flags = [flag | HIDDEN for flag in answer.listing.flags] if is_hidden else answer.listing.flags
                 answers.append(answer._replace(listing=answer.listing._replace(flags=flags)))
                 if query.location not in self._ambient:
@@ -220,12 +211,38 @@ class PackageIndex:
         return self._listings.of_project(Query(url, url, name, backend=backend))
 
     def _fetch_metadata(self, name: str, version: str, file: DistFile) -> CoreMetadata | None:
-        from accelres.index.metadata.routes import MetadataSources
-
         if self._postponed and is_remote(file.url):
             self._start_prefetching()
-        sidecars = self._listings.sidecars
-        sources = self._sources.get("", lambda: MetadataSources(self._network, self._downloads, sidecars))
         if file.is_wheel:
-            return sources.of_wheel(name, version, file)
-        return sources.of_sdist(name, version, file, self.config, self.target)
+            return self._routes.of_wheel(name, version, file)
+        return self._routes.of_sdist(name, version, file, self.config, self.target)
+
+    @lazy
+    def _network(self) -> Network:
+        from accelres.index.http.network import Network
+
+        return Network(self._addresses, offline=self.config.offline)
+
+    @lazy
+    def _pages(self) -> Pages:
+        from accelres.index.pages.store import Pages
+
+        return Pages(self._network, self.cache)
+
+    @lazy
+    def _downloads(self) -> Downloads:
+        from accelres.index.archives.downloads import Downloads
+
+        return Downloads(self._network, self.cache, self._progress)
+
+    @lazy
+    def _routes(self) -> Routes:
+        from accelres.index.metadata.routes import Routes
+
+        return Routes(self._network, self._downloads, self._listings.sidecars)
+
+    @lazy
+    def _prefetcher(self) -> Prefetcher:
+        from accelres.index.prefetch import Prefetcher
+
+        return Prefetcher(self.config, self.listing, self.metadata)

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import Any
 
+from accelres.index.archives.archive import unpack
 from accelres.index.cache import Cache
+from accelres.index.client import PackageIndex
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
 from accelres.index.metadata.source_trees import sdist_metadata, stated_metadata, substitute_metadata
 from accelres.inputs.evaluate import evaluate_metadata, expand_variables
@@ -19,9 +22,6 @@ from accelres.model.release import Direct, DirectRelease, DistFile, Metadata
 from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 from accelres.support.versions import version_or_none
-
-if TYPE_CHECKING:
-    from accelres.index.client import PackageIndex
 
 
 def read_direct(
@@ -98,15 +98,14 @@ class _Reader:
         file = DistFile(filename, self._index.admit(actual.location))
         if release := wheel_release(filename):
             self._check_tags(filename)
-            return DirectRelease(self._direct, self._index.metadata(release[0], _version(release[1]), file), file)
+            name, version = release
+            return DirectRelease(self._direct, self._index.metadata(name, _version(version), file), file)
         if not filename.lower().endswith(ARCHIVE_SUFFIXES):
             file = file._replace(filename=f"{filename or 'source'}{'.zip' if '/zip' in file.url else '.tar.gz'}")
 
         def read() -> CoreMetadata:
-            from accelres.index.archives.unpacking import unpack
-
             with _scratch() as folder:
-                root = unpack(self._index.download(file, folder), folder / "source")
+                root = unpack(self._index.path(file), folder / "source")
                 stated = None if self._substitutes or self._direct.subdirectory else sdist_metadata(root)
                 return stated or self._read_tree(root)
 
@@ -199,7 +198,5 @@ def _version(text: str) -> str:
 
 @contextmanager
 def _scratch() -> Iterator[Path]:
-    from tempfile import TemporaryDirectory
-
     with TemporaryDirectory(prefix="accelres-", ignore_cleanup_errors=True) as folder:
         yield Path(folder)

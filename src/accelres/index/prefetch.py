@@ -7,14 +7,11 @@ import threading
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 
-from accelres.model.release import HAS_WHEEL, PRERELEASE, YANKED, Dependency, DistFile, Listing
-
-if TYPE_CHECKING:
-    from accelres.index.client import PackageIndex
+from accelres.index.configuration import IndexConfig
+from accelres.model.release import HAS_WHEEL, PRERELEASE, YANKED, Dependency, DistFile, Listing, Metadata
 
 WORKERS = 24
 _LARGEST_SDIST_BYTES = 2**22
@@ -23,8 +20,10 @@ _LARGEST_SDIST_BYTES = 2**22
 class Prefetcher:
     """A blocking call never waits in this queue: it does the work itself, or joins the worker that has begun it."""
 
-    def __init__(self, index: PackageIndex) -> None:
-        self._index = index
+    def __init__(
+        self, config: IndexConfig, listing: Callable[[str], Listing], metadata: Callable[[str, str, DistFile], Metadata]
+    ) -> None:
+        self._config, self._listing, self._metadata = config, listing, metadata
         self._queue: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._seen: set[Hashable] = set()
         self._lock = threading.Lock()
@@ -46,7 +45,7 @@ class Prefetcher:
 
     def read(self, name: str, version: str, file: DistFile) -> None:
         if self._is_cheap(name, file):
-            self._submit(file, partial(self._index.metadata, name, version, file))
+            self._submit(file, partial(self._metadata, name, version, file))
 
     def _submit(self, key: Hashable, work: Callable[[], object]) -> None:
         with self._lock:
@@ -71,21 +70,21 @@ class Prefetcher:
                 self._unfinished -= 1
 
     def _walk(self, dependency: Dependency) -> None:
-        listing = self._index.listing(dependency.name)
+        listing = self._listing(dependency.name)
         position = _best_match(listing, dependency.specifier)
         # What lies below torch depends on the build, which only the solver can choose.
         if position is None or dependency.name == "torch":
             return
         file = listing.files(position)[0]
         if self._is_cheap(dependency.name, file) and not self._closed:
-            metadata = self._index.metadata(dependency.name, listing.versions[position], file)
+            metadata = self._metadata(dependency.name, listing.versions[position], file)
             self.follow(metadata.dependencies)
             for extra in dependency.extras:
                 self.follow(metadata.extras.get(extra, ()))
 
     def _is_cheap(self, name: str, file: DistFile) -> bool:
         """A guess never starts a build or a long download."""
-        return file.is_wheel or (not self._index.config.may_build(name) and (file.size or 0) < _LARGEST_SDIST_BYTES)
+        return file.is_wheel or (not self._config.may_build(name) and (file.size or 0) < _LARGEST_SDIST_BYTES)
 
 
 def _best_match(listing: Listing, specifier: str) -> int | None:

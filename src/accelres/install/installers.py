@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from accelres.host.interpreter import Interpreter
-from accelres.index.config import IndexConfig
+from accelres.index.configuration import IndexConfig
 from accelres.index.http.addresses import is_remote, local_path
 from accelres.inputs.evaluate import expand_variables
 from accelres.install.fetching import Artifact

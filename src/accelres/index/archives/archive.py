@@ -1,4 +1,4 @@
-"""The members of a wheel or an sdist, read without unpacking it, and for a wheel without downloading it."""
+"""The members of a wheel or an sdist. A zip file's can be read without downloading it."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 
 from accelres.index import limits
-from accelres.index.archives import zips
-from accelres.index.archives.downloads import Downloads, cannot_read
+from accelres.index.archives import tars, zips
+from accelres.index.archives.downloads import Downloads
 from accelres.index.archives.ranges import HeldBytes, LocalBytes, NoRangesError, RemoteBytes
-from accelres.index.http.addresses import is_remote, local_path
+from accelres.index.http.addresses import cannot_read, is_remote, local_path
 from accelres.index.http.network import Network
 from accelres.model.errors import BadMetadataError, NetworkError
 from accelres.model.release import DistFile
@@ -41,6 +41,10 @@ class Archive(ABC):
     def crc(self, member: str) -> int:
         """CRC-32 of the contents, which a zip file states without being read."""
         return zlib.crc32(self.read(member))
+
+    @abstractmethod
+    def entries(self) -> Iterator[tars.Entry]:
+        """Every file in turn."""
 
     @abstractmethod
     def stream(self, member: str) -> Iterator[bytes]: ...
@@ -78,6 +82,9 @@ class ZipArchive(Archive):
     def stream(self, member: str) -> Iterator[bytes]:
         with reading(self.location):
             yield from zips.contents(self._source, self._members[member], limits.WHEEL_BYTES)
+
+    def entries(self) -> Iterator[tars.Entry]:
+        return (tars.Entry(name, self.size(name), self.stream(name)) for name in sorted(self.names()))
 
     def wheel_metadata(self, name: str) -> bytes:
         """METADATA of the project's own `.dist-info`, not that of something it bundles."""
@@ -123,25 +130,57 @@ class ZipArchive(Archive):
         return {member.name: b"".join(zips.contents(held, member, limits.IN_MEMORY_BYTES)) for member in run}
 
 
+class TarArchive(Archive):
+    def __init__(self, path: Path, location: str) -> None:
+        super().__init__(location)
+        self._path = path
+
+    def names(self) -> list[str]:
+        return list(self._sizes)
+
+    def size(self, member: str) -> int:
+        return self._sizes[member]
+
+    def entries(self) -> Iterator[tars.Entry]:
+        with reading(self.location), self._path.open("rb") as file:
+            yield from tars.entries(file)
+
+    def stream(self, member: str) -> Iterator[bytes]:
+        with reading(self.location):
+            for entry in self.entries():
+                if entry.name == member:
+                    yield from entry.pieces
+                    return
+        raise KeyError(member)
+
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        return {entry.name: entry.size for entry in self.entries()}
+
+    def _read_many(self, members: list[str]) -> dict[str, bytes]:
+        wanted, found = set(members), {}
+        for entry in self.entries():
+            if entry.name in wanted and entry.size == self._sizes[entry.name]:
+                found[entry.name] = b"".join(entry.pieces)
+            if len(found) == len(wanted):
+                break
+        return found
+
+
 def open_archive(file: DistFile, network: Network, downloads: Downloads) -> Archive:
     if file.filename.endswith((".whl", ".zip")):
         return open_zip(file, network, downloads)
-    from accelres.index.archives.tars import TarArchive
-
     return TarArchive(downloads.path(file), file.url)
 
 
-def open_local(path: Path) -> Archive:
-    if path.name.endswith((".whl", ".zip")):
-        return _open_local_zip(DistFile(path.name, str(path)), path)
-    from accelres.index.archives.tars import TarArchive
-
-    return TarArchive(path, str(path))
+def open_local(path: Path, location: str = "") -> Archive:
+    opener = _open_local_zip if path.name.endswith((".whl", ".zip")) else TarArchive
+    return opener(path, location or str(path))
 
 
 def open_zip(file: DistFile, network: Network, downloads: Downloads) -> ZipArchive:
     if not is_remote(file.url):
-        return _open_local_zip(file, local_path(file.url))
+        return _open_local_zip(local_path(file.url), file.url)
     if not network.offline:
         try:
             return ZipArchive(RemoteBytes(network, file), file.url)
@@ -152,7 +191,20 @@ def open_zip(file: DistFile, network: Network, downloads: Downloads) -> ZipArchi
                 raise NetworkError(
                     f"{file.url} can only be downloaded whole, and is too large for that", hint
                 ) from None
-    return _open_local_zip(file, downloads.path(file))
+    return _open_local_zip(downloads.path(file), file.url)
+
+
+def unpack(path: Path, folder: Path) -> Path:
+    """Unpack a source archive into `folder`, leaving out links and devices, and return the project's folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    total = 0
+    with reading(path.name):
+        for entry in open_local(path, path.name).entries():
+            if (total := total + entry.size) > limits.SDIST_BYTES:
+                raise ValueError(f"it unpacks to more than {limits.SDIST_BYTES >> 30} GiB")
+            _write(entry.name, entry.pieces, folder.resolve())
+    inside = list(folder.iterdir())
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
 
 
 @contextmanager
@@ -164,8 +216,21 @@ def reading(location: str) -> Iterator[None]:
         raise BadMetadataError(f"cannot read {location}: {one_line(str(error))[:300]}", hint) from None
 
 
-def _open_local_zip(file: DistFile, path: Path) -> ZipArchive:
+def _open_local_zip(path: Path, location: str) -> ZipArchive:
     try:
-        return ZipArchive(LocalBytes(path), file.url)
+        return ZipArchive(LocalBytes(path), location)
     except OSError as error:
-        raise cannot_read(file, error) from None
+        raise cannot_read(location, error) from None
+
+
+def _write(name: str, pieces: Iterable[bytes], folder: Path) -> None:
+    path = (folder / name.replace("\\", "/")).resolve()
+    if folder not in path.parents:
+        raise ValueError(f"its member {name!r} lies outside it")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w+b") as file:
+        file.writelines(pieces)
+        file.seek(0)
+        is_script = file.read(2) == b"#!"
+    if is_script:
+        path.chmod(0o755)

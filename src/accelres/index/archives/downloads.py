@@ -8,40 +8,38 @@ import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
 from accelres.index import limits
-from accelres.index.cache import Cache
-from accelres.index.http.addresses import is_remote, local_path
-from accelres.index.http.network import DamagedReplyError, Network
-from accelres.index.once import Once
-from accelres.index.pages.store import Pages
-from accelres.model.errors import HostError, InputError, NetworkError
+from accelres.index.cache import Cache, Once, lazy
+from accelres.index.http.addresses import cannot_read, is_remote, local_path
+from accelres.index.http.network import Network
+from accelres.index.http.replies import DamagedReplyError, Reply
+from accelres.model.errors import HostError, NetworkError
 from accelres.model.progress import Progress
 from accelres.model.release import DistFile
 from accelres.support.untrusted import one_line
-
-if TYPE_CHECKING:
-    from tempfile import TemporaryDirectory
-
-    from accelres.index.http.replies import Reply
 
 _BAR_FROM_BYTES = 2**20
 
 
 class Downloads:
-    def __init__(self, network: Network, cache: Cache, pages: Pages, progress: Progress) -> None:
+    def __init__(self, network: Network, cache: Cache, progress: Progress) -> None:
         self._network = network
         self._cache = cache
-        self._pages = pages
         self._progress = progress
         self._paths: Once[Path] = Once()
         self._digests: Once[str] = Once()
-        self._scratch: Once[TemporaryDirectory[str]] = Once()
 
     def close(self) -> None:
-        for folder in tuple(self._scratch.done.values()):
-            folder.cleanup()
+        if "_scratch" in vars(self):
+            self._scratch.cleanup()
+
+    @lazy
+    def _scratch(self) -> TemporaryDirectory[str]:
+        """For downloads that the cache cannot hold."""
+        return TemporaryDirectory(prefix="accelres-")
 
     def sha256(self, file: DistFile) -> str:
         return file.sha256 or self._digests.get(file, lambda: self._known_digest(file) or self._hash(file))
@@ -49,18 +47,6 @@ class Downloads:
     def path(self, file: DistFile) -> Path:
         """The file on this disk, with its hash checked. It may be the cache's copy, so leave it as it is."""
         return self._paths.get(file, lambda: self._obtain(file))
-
-    def copy_into(self, file: DistFile, folder: Path) -> Path:
-        import shutil
-
-        source, destination = self.path(file), folder / _plain_name(file)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with contextlib.suppress(shutil.SameFileError):
-                shutil.copyfile(source, destination)
-        except OSError as error:
-            raise _cannot_write(destination, error) from None
-        return destination
 
     def _obtain(self, file: DistFile) -> Path:
         if not is_remote(file.url):
@@ -74,13 +60,11 @@ class Downloads:
         try:
             return self._download(file, kept.parent.parent)
         except OSError:
-            from tempfile import TemporaryDirectory
-
             try:
-                scratch = self._scratch.get("", lambda: TemporaryDirectory(prefix="accelres-"))
-                return self._download(file, Path(scratch.name))
+                return self._download(file, Path(self._scratch.name))
             except OSError as error:
-                raise _cannot_write(Path(file.filename), error) from None
+                message = f"cannot write {file.filename}: {error.strerror or error}"
+                raise HostError(message, "check free space and permissions") from None
 
     def _download(self, file: DistFile, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
@@ -101,18 +85,18 @@ class Downloads:
         try:
             digest = _hash_file(local_path(file.url))
         except OSError as error:
-            raise cannot_read(file, error) from None
-        self._cache.put("digests", identity(file, self._network), (digest, "", 0.0))
+            raise cannot_read(file.url, error) from None
+        self._cache.put("digests", self._network.addresses.cache_key(file), (digest, "", 0.0))
         return digest
 
     def _known_digest(self, file: DistFile) -> str | None:
         """A file without a published hash can be replaced in place, so an old digest is confirmed by its headers."""
-        key = identity(file, self._network)
+        key = self._network.addresses.cache_key(file)
         entry: Any = self._cache.get("digests", key)
         if not entry:
             return None
         digest, validator, checked = entry
-        if is_remote(file.url) and not self._pages.is_fresh(checked):
+        if is_remote(file.url) and not self._cache.is_fresh(checked):
             if not validator or validator != self._network.request(file.url, _validator, method="HEAD"):
                 return None
             self._cache.put("digests", key, (digest, validator, time.time()))
@@ -136,7 +120,9 @@ class Downloads:
         digest = hasher.hexdigest()
         check_digest(file, digest)
         if not file.sha256:
-            self._cache.put("digests", identity(file, self._network), (digest, _validator(reply), time.time()))
+            self._cache.put(
+                "digests", self._network.addresses.cache_key(file), (digest, _validator(reply), time.time())
+            )
         return digest
 
     def _with_bar(self, file: DistFile, reply: Reply) -> Iterable[bytes]:
@@ -148,30 +134,10 @@ class Downloads:
                 yield chunk
 
 
-def identity(file: DistFile, network: Network) -> str:
-    """A cache key. It holds the URL as well as the hash, so that one index cannot answer for another's file."""
-    if is_remote(file.url):
-        url = network.addresses.reveal(file.url)
-        return f"{url.partition('?')[0]} {file.sha256}" if file.sha256 else url
-    try:
-        status = local_path(file.url).stat()
-    except OSError as error:
-        raise cannot_read(file, error) from None
-    return f"{local_path(file.url).absolute()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
 def check_digest(file: DistFile, digest: str) -> None:
     if file.sha256 and file.sha256 != digest:
         message = f"{file.url} has the SHA-256 hash {digest}, not the expected {file.sha256}"
         raise NetworkError(message, "the file was damaged or replaced; try again, then tell the index's owner")
-
-
-def cannot_read(file: DistFile, error: OSError) -> InputError:
-    return InputError(f"cannot read {local_path(file.url)}: {error.strerror or error}", "check the path")
-
-
-def _cannot_write(path: Path, error: OSError) -> HostError:
-    return HostError(f"cannot write {path}: {error.strerror or error}", "check free space and permissions")
 
 
 def _plain_name(file: DistFile) -> str:

@@ -5,16 +5,13 @@ from __future__ import annotations
 import hashlib
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from accelres.index.archives.downloads import check_digest
 from accelres.index.archives.zips import END_SEARCH_BYTES
-from accelres.index.http.network import DamagedReplyError, Network
+from accelres.index.http.network import Network
+from accelres.index.http.replies import DamagedReplyError, Reply
 from accelres.model.errors import NetworkError
 from accelres.model.release import DistFile
-
-if TYPE_CHECKING:
-    from accelres.index.http.replies import Reply
 
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18})")
 _LONGEST_TAIL = 2**18
@@ -65,9 +62,9 @@ class RemoteBytes:
         held = self.size - len(self._tail)
         if start >= min(end, held):
             return self._tail[max(0, start - held) : max(0, end - held)]
-        wanted = (start, min(end, held))
-        headers = {"Range": f"bytes={start}-{wanted[1] - 1}"}
-        fetched = self._network.request(self._file.url, lambda reply: self._part(reply, *wanted), headers)
+        stop = min(end, held)
+        headers = {"Range": f"bytes={start}-{stop - 1}"}
+        fetched = self._network.request(self._file.url, lambda reply: self._part(reply, start, stop), headers)
         return fetched + self._tail[: max(0, end - held)]
 
     def _first_request(self) -> tuple[int, bytes]:
@@ -109,7 +106,7 @@ def _tail(reply: Reply, length: int) -> tuple[int, bytes] | None:
         first, size, data = _ranged(reply, length + 1)
         return (size, data) if first + len(data) == size else None
     if reply.status == 200 and reply.length is not None and reply.length <= length:
-        return reply.length, reply.read(length)
+        return reply.length, b"".join(reply.chunks(length))
     if reply.status in (200, 400, 405, 416, 501):
         return None
     raise reply.refusal()
@@ -120,7 +117,7 @@ def _ranged(reply: Reply, limit: int) -> tuple[int, int, bytes]:
     match = _CONTENT_RANGE.fullmatch(reply.headers.get("content-range", ""))
     if not match:
         raise DamagedReplyError("a partial answer does not say which part it is")
-    data = reply.read(limit)
+    data = b"".join(reply.chunks(limit))
     if len(data) != int(match[2]) - int(match[1]) + 1:
         raise DamagedReplyError("the answer is cut short")
     return int(match[1]), int(match[3]), data

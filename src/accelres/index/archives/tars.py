@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import bz2
 import gzip
 import io
 import lzma
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from pathlib import Path
-from typing import IO
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from accelres.index import limits
-from accelres.index.archives.archive import Archive, reading
 
 _DAMAGE = (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError, RecursionError)
 
-Entry = tuple[str, int, Callable[[], IO[bytes]]]
-"""A regular file's name and size, and how to open it before the next entry is taken."""
+
+class Entry(NamedTuple):
+    """A regular file in an archive."""
+
+    name: str
+    size: int
+    pieces: Iterator[bytes]
+    """Its contents. Read them before the next entry is taken."""
 
 
 class ChunkReader(io.RawIOBase):
@@ -59,7 +63,7 @@ def entries(stream: io.BufferedReader) -> Iterator[Entry]:
                 if count >= limits.MEMBERS or total > limits.SDIST_BYTES:
                     raise ValueError(f"it has over {limits.MEMBERS} members or {limits.SDIST_BYTES >> 20} MiB")
                 if member.isreg():
-                    yield member.name.removeprefix("./"), member.size, _opener(archive, member)
+                    yield Entry(member.name.removeprefix("./"), member.size, _pieces(archive, member))
     except _DAMAGE as error:
         raise ValueError(f"it is not a whole tar file ({error})") from None
 
@@ -70,55 +74,14 @@ def _unpacked(stream: io.BufferedReader) -> io.BufferedIOBase:
     if start.startswith(b"\x1f\x8b"):
         return gzip.GzipFile(fileobj=stream)
     if start.startswith(b"BZh"):
-        import bz2
-
         return bz2.BZ2File(stream)
     return lzma.LZMAFile(stream) if start.startswith(b"\xfd7zXZ") else stream
 
 
-def _opener(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Callable[[], IO[bytes]]:
-    return lambda: archive.fileobject(archive, member)
-
-
-def pieces(opener: Callable[[], IO[bytes]]) -> Iterator[bytes]:
+def _pieces(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
     try:
-        file = opener()
+        file = archive.fileobject(archive, member)
         while piece := file.read(limits.MIB):
             yield piece
     except _DAMAGE as error:
         raise ValueError(f"it is not a whole tar file ({error})") from None
-
-
-class TarArchive(Archive):
-    def __init__(self, path: Path, location: str) -> None:
-        super().__init__(location)
-        self._path = path
-
-    def names(self) -> list[str]:
-        return list(self._sizes)
-
-    def size(self, member: str) -> int:
-        return self._sizes[member]
-
-    def stream(self, member: str) -> Iterator[bytes]:
-        with reading(self.location), self._path.open("rb") as file:
-            for name, _, opener in entries(file):
-                if name == member:
-                    yield from pieces(opener)
-                    return
-        raise KeyError(member)
-
-    @cached_property
-    def _sizes(self) -> dict[str, int]:
-        with reading(self.location), self._path.open("rb") as file:
-            return {name: size for name, size, _ in entries(file)}
-
-    def _read_many(self, members: list[str]) -> dict[str, bytes]:
-        wanted, found = set(members), {}
-        with self._path.open("rb") as file:
-            for name, size, opener in entries(file):
-                if name in wanted and size == self._sizes[name]:
-                    found[name] = b"".join(pieces(opener))
-                if len(found) == len(wanted):
-                    break
-        return found

@@ -1,7 +1,7 @@
 """Zip files read in pieces.
 
 `zipfile` builds an object for every member before it yields one, and cannot say which bytes it will need next.
-Finding METADATA among the 12,000 members of a torch wheel needs neither.
+Finding METADATA among the 12,000 members of a torch wheel needs neither (benchmarks/index_readers.py).
 Damage, or a size beyond a limit, is a ValueError.
 """
 

@@ -1,4 +1,4 @@
-"""Keeps the secrets of the user's URLs apart from the URLs that are shown, cached and locked."""
+"""URLs and paths. The secrets in the user's URLs are kept apart from the URLs that are shown, cached and locked."""
 
 from __future__ import annotations
 
@@ -6,15 +6,34 @@ import os
 import re
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from accelres.model.errors import InputError
+from accelres.model.release import DistFile
 from accelres.support.untrusted import without_credentials
 
 Login = tuple[str, str]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _AUTHORITY = re.compile(r"(?i)(https?://)(?:([^/]*)@)?([^/?#]*)")
+_SAFE_FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,250}")
+_PLAIN_URL = re.compile(r"https?://[\w.:/%+~=-]+", re.ASCII)
+
+
+def is_safe_filename(filename: str) -> bool:
+    return _SAFE_FILENAME.fullmatch(filename) is not None
+
+
+def absolute_url(page: str, reference: str) -> str | None:
+    """The link with nothing in it that could end a line or a word. None if it leads from the web to this disk."""
+    if _PLAIN_URL.fullmatch(reference):
+        return reference
+    try:
+        escaped = quote(reference.partition("#")[0].strip(), safe="/:?=&%+~@!,*[]", errors="replace")
+        url = without_credentials(urljoin(page, escaped))
+    except ValueError:
+        return None
+    return url if is_remote(url) or (url.startswith("file:") and page.startswith("file:")) else None
 
 
 def is_remote(url: str) -> bool:
@@ -30,6 +49,10 @@ def local_path(url: str) -> Path:
     if parts.netloc not in ("", "localhost"):
         return Path(f"//{parts.netloc}{path}")
     return Path(path[1:] if os.name == "nt" and re.match(r"/[A-Za-z]:", path) else path)
+
+
+def cannot_read(url: str, error: OSError) -> InputError:
+    return InputError(f"cannot read {local_path(url)}: {error.strerror or error}", "check the path")
 
 
 def origin_of(url: str) -> str:
@@ -86,6 +109,17 @@ class Addresses:
             prefixes = {real: shown for shown, real in self._prefixes.copy().items()}
             url = _swap(url, prefixes, {(key[0], real): key[1] for key, real in self._queries.copy().items()})
         return without_credentials(url)
+
+    def cache_key(self, file: DistFile) -> str:
+        """It holds the URL as well as the hash, so that one index cannot answer for another's file."""
+        if is_remote(file.url):
+            url = self.reveal(file.url)
+            return f"{url.partition('?')[0]} {file.sha256}" if file.sha256 else url
+        try:
+            status = local_path(file.url).stat()
+        except OSError as error:
+            raise cannot_read(file.url, error) from None
+        return f"{local_path(file.url).absolute()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
     def login(self, url: str) -> Login | None:
         """Credentials that were given for this URL's origin (the closest path wins), else those of netrc."""

@@ -1,30 +1,48 @@
-"""The door to the network. httpx and ssl are imported only when something goes through it."""
+"""HTTP requests that are retried, and redirected without leaking credentials.
+
+httpx is slow to import, so it is imported only once a request is made.
+"""
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
-from accelres.index.http.addresses import Addresses
-from accelres.index.once import Once
-from accelres.model.errors import UnreachableError
+from accelres import __version__
+from accelres.index import limits
+from accelres.index.cache import lazy
+from accelres.index.http.addresses import Addresses, is_remote, origin_of
+from accelres.index.http.replies import DamagedReplyError, Reply
+from accelres.model.errors import InputError, NetworkError, UnreachableError
+from accelres.support.untrusted import one_line, without_credentials
 
 if TYPE_CHECKING:
-    from accelres.index.http.replies import Reply
-    from accelres.index.http.transport import Transport
+    import httpx
+
+    from accelres.index.http.clients import Clients
 
 T = TypeVar("T")
 
-
-class DamagedReplyError(Exception):
-    """Raised while consuming a reply, to have the request made again."""
+_PASSING_TROUBLE = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
+_FIRST_PAUSE_SECONDS = 0.1
+_CONNECT_SECONDS = 10.0
+_OPTIONAL_CONNECT_SECONDS = 4.0
+_OPTIONAL_ANSWER_SECONDS = 10.0
 
 
 class Network:
-    def __init__(self, *, offline: bool) -> None:
+    def __init__(self, addresses: Addresses, *, offline: bool) -> None:
+        self.addresses = addresses
         self.offline = offline
-        self.addresses = Addresses()
-        self._transport: Once[Transport] = Once()
+        self._answered: set[str] = set()
+        self._unreachable: dict[str, str] = {}
+        """Why each origin that never answered was given up. It is not tried again in this run."""
+
+    def close(self) -> None:
+        if "_clients" in vars(self):
+            self._clients.close()
 
     def request(
         self,
@@ -38,13 +56,97 @@ class Network:
         """What `consume` makes of the reply; it runs again on each retry. An `optional` host is given up quickly."""
         if self.offline:
             raise UnreachableError(f"{url} is not in the cache", "run once without --offline")
-        return self._transport.get("", self._connect).request(url, consume, headers or {}, method, optional)
+        import httpx
 
-    def close(self) -> None:
-        for transport in tuple(self._transport.done.values()):
-            transport.close()
+        origin, retries, attempt = origin_of(url), _number("ACCELRES_HTTP_RETRIES", 3), 0
+        while origin not in self._unreachable:
+            try:
+                return self._follow(url, consume, headers or {}, method, optional)
+            except (httpx.TransportError, DamagedReplyError) as error:
+                timed_out = isinstance(error, httpx.TimeoutException)
+                reason = "timed out" if timed_out else one_line(str(error))[:200] or "connection lost"
+                is_silent = timed_out or isinstance(error, httpx.ConnectError | httpx.ProxyError)
+                is_hopeless = "CERTIFICATE" in reason or (optional and is_silent and origin not in self._answered)
+                pause = error.pause if isinstance(error, DamagedReplyError) else 0
+            if attempt < int(retries) and not is_hopeless and not self._clients.closed:
+                if pause > limits.RETRY_AFTER_SECONDS:
+                    raise NetworkError(f"{url} is busy ({reason}) for {pause:.0f} s more", "try again then")
+                time.sleep(max(pause, _FIRST_PAUSE_SECONDS * 3 ** min(attempt, 4)))
+                attempt += 1
+            elif origin in self._answered:
+                hint = "try again, or raise ACCELRES_HTTP_TIMEOUT or ACCELRES_HTTP_RETRIES"
+                raise NetworkError(f"cannot fetch {url}: {reason}", hint)
+            else:
+                self._unreachable[origin] = reason
+        hint = "check the URL, the network and HTTPS_PROXY, or use --offline"
+        if "CERTIFICATE" in self._unreachable[origin]:
+            hint = "set SSL_CERT_FILE to your organisation's certificates"
+        raise UnreachableError(f"cannot reach {url}: {self._unreachable[origin]}", hint)
 
-    def _connect(self) -> Transport:
-        from accelres.index.http.transport import Transport
+    @lazy
+    def _clients(self) -> Clients:
+        from accelres.index.http.clients import Clients
 
-        return Transport(self.addresses)
+        return Clients()
+
+    def _follow(
+        self, url: str, consume: Callable[[Reply], T], headers: Mapping[str, str], method: str, optional: bool
+    ) -> T:
+        """Takes one redirect at a time, so that each origin gets its own credentials, proxy and certificates."""
+        real = self.addresses.reveal(url)
+        timeout = _number("ACCELRES_HTTP_TIMEOUT", 30) or float("inf")
+        for _ in range(limits.REDIRECTS + 1):
+            origin, shown = origin_of(real), self.addresses.conceal(real)
+            is_doubtful = optional and origin not in self._answered
+            with self._clients.borrow(origin) as client:
+                response = self._send(client, method, real, headers, _timeouts(timeout, is_doubtful))
+                if response is None:
+                    raise NetworkError(f"{one_line(url)} is not a valid URL, or redirects to none", "check it")
+                try:
+                    self._answered.add(origin)
+                    # A redirect's query is usually a signature.
+                    reply = Reply(response, shown if shown == url else shown.partition("?")[0], 2 * timeout)
+                    if reply.status in _PASSING_TROUBLE:
+                        raise DamagedReplyError(f"status {reply.status}", reply.retry_after)
+                    if response.next_request is None:
+                        return consume(reply)
+                    reply.discard()
+                finally:
+                    response.close()
+            real = without_credentials(str(response.next_request.url))
+            if not is_remote(real) or (origin.startswith("https:") and not real.startswith("https:")):
+                raise NetworkError(f"{url} redirects to an invalid or less secure address", "tell the index's owner")
+        raise NetworkError(f"{url} redirects more than {limits.REDIRECTS} times", "check the URL and the credentials")
+
+    def _send(
+        self, client: httpx.Client, method: str, url: str, headers: Mapping[str, str], timeout: httpx.Timeout
+    ) -> httpx.Response | None:
+        """None if the URL, or the one that it redirects to, is not valid."""
+        import httpx
+
+        sent = {"User-Agent": f"accelres/{__version__}", "Accept-Encoding": "identity", **headers}
+        try:
+            # A request that is built without the client carries none of its cookies.
+            request = httpx.Request(method, url, headers=sent, extensions={"timeout": timeout.as_dict()})
+            return client.send(request, auth=self.addresses.login(url), stream=True)
+        except (httpx.InvalidURL, ValueError, OverflowError):
+            return None
+        except httpx.RemoteProtocolError as error:
+            if isinstance(error.__context__, httpx.InvalidURL):
+                return None
+            raise
+
+
+def _timeouts(seconds: float, is_doubtful: bool) -> httpx.Timeout:
+    import httpx
+
+    if is_doubtful:
+        return httpx.Timeout(min(_OPTIONAL_ANSWER_SECONDS, seconds), connect=min(_OPTIONAL_CONNECT_SECONDS, seconds))
+    return httpx.Timeout(None if seconds == float("inf") else seconds, connect=min(_CONNECT_SECONDS, seconds))
+
+
+def _number(variable: str, default: float) -> float:
+    text = os.environ.get(variable) or str(default)
+    if not text.replace(".", "", 1).isdecimal() or len(text) > 8:
+        raise InputError(f"{variable} is {text!r}", f"set it to a number, such as {default}")
+    return float(text)

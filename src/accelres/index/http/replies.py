@@ -5,14 +5,21 @@ from __future__ import annotations
 import time
 import zlib
 from collections.abc import Iterator
-
-import httpx
+from typing import TYPE_CHECKING
 
 from accelres.index import limits
-from accelres.index.http.network import DamagedReplyError
 from accelres.model.errors import NetworkError, UnreachableError
 
-_INFLATE_STEP = 2**20
+if TYPE_CHECKING:
+    import httpx
+
+
+class DamagedReplyError(Exception):
+    """Raised while a reply is consumed, to have the request made again after at least `pause` seconds."""
+
+    def __init__(self, reason: str, pause: float = 0) -> None:
+        super().__init__(reason)
+        self.pause = pause
 
 
 class Reply:
@@ -36,64 +43,66 @@ class Reply:
         """If not, a lost connection looks like the end of the body."""
         return self.length is not None or "transfer-encoding" in self.headers
 
-    def chunks(self, limit: int, *, as_file: bool = True) -> Iterator[bytes]:
-        """The body. A file is never inflated, since some servers call a `.tar.gz` an encoding."""
-        if (self.length or 0) > limit:
-            raise self._too_large(limit)
-        source = self._arriving()
-        if not as_file and self.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip"):
-            source = _inflated(source)
-        total = 0
-        for chunk in source:
-            if as_file and not total and self.status == 200 and chunk.lstrip()[:5].lower() in (b"<!doc", b"<html"):
+    @property
+    def retry_after(self) -> float:
+        from email.utils import parsedate_to_datetime
+
+        text = self.headers.get("retry-after", "")
+        try:
+            return float(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
+        except (ValueError, OverflowError):
+            return 0.0
+
+    def chunks(self, limit: int) -> Iterator[bytes]:
+        """The body of a file. It is never inflated, since some servers call a `.tar.gz` an encoding."""
+        for count, chunk in enumerate(self._arriving(limit)):
+            if not count and self.status == 200 and chunk.lstrip()[:5].lower() in (b"<!doc", b"<html"):
                 raise NetworkError(f"{self.url} sent a web page instead of the file", "check the URL and credentials")
-            total += len(chunk)
-            if total > limit:
-                raise self._too_large(limit)
             yield chunk
 
-    def read(self, limit: int, *, as_file: bool = True) -> bytes:
-        return b"".join(self.chunks(limit, as_file=as_file))
+    def document(self, limit: int) -> bytes:
+        """The body of a page or of metadata. httpx would inflate it without a limit, and accept it if cut short."""
+        body = b"".join(self._arriving(limit))
+        if self.headers.get("content-encoding", "").lower() not in ("gzip", "x-gzip"):
+            return body
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
+        try:
+            body = inflater.decompress(body, limit + 1)
+        except zlib.error:
+            raise DamagedReplyError("the compressed answer is damaged") from None
+        self._check_size(len(body), limit)
+        if not inflater.eof:
+            raise DamagedReplyError("the compressed answer is cut short")
+        return body
 
     def discard(self) -> None:
         """Read a short body to its end, which keeps the connection usable."""
         if self.length is not None and self.length < 2**16:
-            for _ in self._arriving():
-                pass
+            b"".join(self._arriving(self.length))
 
     def refusal(self) -> NetworkError:
         """The error for a status that the caller cannot use."""
-        message = f"{self.url} answered {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
+        from http.client import responses
+
+        message = f"{self.url} answered {self.status} {responses.get(self.status, '')}".strip()
         if self.status == 401:
-            return NetworkError(
-                message, "give valid credentials in the URL (https://USER:${TOKEN}@HOST) or in ~/.netrc"
-            )
+            hint = "give valid credentials in the URL (https://USER:${TOKEN}@HOST) or in ~/.netrc"
+            return NetworkError(message, hint)
         if self.status in (403, 407):
             return UnreachableError(message, "check the credentials, and whether a proxy blocks this host")
         return NetworkError(message, "check the URL, or try again later")
 
-    def _arriving(self) -> Iterator[bytes]:
-        deadline = time.monotonic() + self._patience
+    def _arriving(self, limit: int) -> Iterator[bytes]:
+        self._check_size(self.length or 0, limit)
+        start, total = time.monotonic(), 0
         for chunk in self._response.iter_raw():
-            deadline += len(chunk) / limits.SLOWEST_BYTES_PER_SECOND
-            if time.monotonic() > deadline:
+            total += len(chunk)
+            self._check_size(total, limit)
+            if time.monotonic() - start > self._patience + total / limits.SLOWEST_BYTES_PER_SECOND:
                 raise DamagedReplyError("the answer arrives too slowly")
             yield chunk
 
-    def _too_large(self, limit: int) -> NetworkError:
-        size = f"{limit // limits.MIB} MiB" if limit >= limits.MIB else f"{limit} bytes"
-        return NetworkError(f"{self.url} sent more than the limit of {size}", "check that it is the right URL")
-
-
-def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
-    try:
-        for chunk in chunks:
-            while chunk and not inflater.eof:
-                yield inflater.decompress(chunk, _INFLATE_STEP)
-                chunk = inflater.unconsumed_tail
-        yield inflater.flush()
-    except zlib.error:
-        raise DamagedReplyError("the compressed answer is damaged") from None
-    if not inflater.eof:
-        raise DamagedReplyError("the compressed answer is cut short")
+    def _check_size(self, size: int, limit: int) -> None:
+        if size > limit:
+            shown = f"{limit // limits.MIB} MiB" if limit >= limits.MIB else f"{limit} bytes"
+            raise NetworkError(f"{self.url} sent more than the limit of {shown}", "check that it is the right URL")

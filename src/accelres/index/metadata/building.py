@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
-import zipfile
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from accelres.index.archives.unpacking import unpack
+from pyproject_hooks import (
+    BackendUnavailable,
+    BuildBackendHookCaller,
+    BuildBackendWarning,
+    HookMissing,
+    UnsupportedOperation,
+)
+
+from accelres.index.archives.archive import unpack
+from accelres.index.configuration import IndexConfig
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import is_project, is_url
 from accelres.inputs.project import read_pyproject
@@ -21,35 +28,15 @@ from accelres.model.errors import HostError, InputError, NeedsBuildError
 from accelres.support.files import uv_binary
 from accelres.support.untrusted import printable
 
-if TYPE_CHECKING:
-    from accelres.index.client import IndexConfig
-
 TIME_LIMIT_SECONDS = 1800
 
 _LOG_LINES_SHOWN = 8
 _NOT_INHERITED = re.compile(
     r"PYTHON(PATH|HOME)$|VIRTUAL_ENV$|UV_(CONSTRAINT|OVERRIDE|PYTHON|SYSTEM_PYTHON|REQUIRE_HASHES|TORCH_BACKEND)$"
 )
-# Runs under the build environment's Python, which may be as old as the oldest target.
-_CALL_HOOK = """
-import functools, importlib, json, os, sys
-hook, backend, output, *backend_path = sys.argv[1:]
-sys.argv[1:] = []
-sys.path[:] = [os.path.abspath(path) for path in backend_path] + [path for path in sys.path if path]
-module, _, attributes = backend.partition(":")
-backend = functools.reduce(getattr, filter(None, attributes.split(".")), importlib.import_module(module))
-if hook == "requires":
-    requires = getattr(backend, "get_requires_for_build_wheel", list)()
-    with open(os.path.join(output, "requires.json"), "w") as file:
-        json.dump(requires, file)
-else:
-    (getattr(backend, "prepare_metadata_for_build_wheel", None) or backend.build_wheel)(output)
-"""
 
 
-def build_metadata(
-    path: Path, config: IndexConfig | None = None, *, python: str | None = None, label: str | None = None
-) -> bytes:
+def build_metadata(path: Path, config: IndexConfig, *, python: str | None = None, label: str | None = None) -> bytes:
     """The core metadata of a project's folder or of an sdist. This runs the project's code.
 
     Build requirements come from `config`'s indexes. The Python version `python` is used if this machine has it.
@@ -63,28 +50,30 @@ def build_metadata(
 
 
 class _Build:
-    def __init__(self, source: Path, scratch: Path, config: IndexConfig | None, label: str) -> None:
+    def __init__(self, source: Path, scratch: Path, config: IndexConfig, label: str) -> None:
         self._source, self._scratch, self._config, self._label = source, scratch, config, label
         self._system = read_pyproject(source).get("build-system")
         self._python = scratch / "env" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
-        self._output = scratch / "output"
 
     def metadata(self, python: str | None) -> bytes:
-        self._output.mkdir()
         self._create_environment(python)
         requires = self._system.get("requires")
         self._install(requires.texts() if requires.exists else ["setuptools>=40.8.0"])
-        self._call_hook("requires")
-        self._install(json.loads((self._output / "requires.json").read_bytes()))
-        self._call_hook("metadata")
-        for file in self._output.glob("*.dist-info/METADATA"):
-            return file.read_bytes()
-        for wheel in self._output.glob("*.whl"):
-            with zipfile.ZipFile(wheel) as archive:
-                for name in archive.namelist():
-                    if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
-                        return archive.read(name)
-        raise NeedsBuildError(f"the build of {self._label} gave no metadata", "check its [build-system]")
+        backend = self._system.get("build-backend").text() or "setuptools.build_meta:__legacy__"
+        backend_path = self._system.get("backend-path").texts()
+        output = self._scratch / "output"
+        output.mkdir()
+        # A backend's warnings are for the project's author.
+        warnings.filterwarnings("ignore", category=BuildBackendWarning)
+        try:
+            hooks = BuildBackendHookCaller(str(self._source), backend, backend_path, self._run_hook, str(self._python))
+            self._install(hooks.get_requires_for_build_wheel())
+            hooks.prepare_metadata_for_build_wheel(str(output))
+            return next(output.glob("*.dist-info/METADATA")).read_bytes()
+        except (BackendUnavailable, UnsupportedOperation) as error:
+            raise self._failure(_summary(error.traceback or str(error))) from None
+        except (HookMissing, OSError, StopIteration, ValueError):
+            raise NeedsBuildError(f"the build of {self._label} gave no metadata", "check its [build-system]") from None
 
     def _create_environment(self, python: str | None) -> None:
         command = [uv_binary(), "venv", "--quiet", "--no-project", "--no-python-downloads", str(self._scratch / "env")]
@@ -100,19 +89,22 @@ class _Build:
     def _install(self, requirements: Sequence[str]) -> None:
         if not requirements:
             return
-        options, variables = _index_settings(self._config) if self._config else ([], {})
+        options, variables = _index_settings(self._config)
         command = [uv_binary(), "pip", "install", "--quiet", f"--python={self._python}", *options, "--", *requirements]
         if log := self._run(command, self._scratch, variables):
             hint = "check [build-system] requires, and that the index can be reached"
             raise NeedsBuildError(f"cannot install what the build of {self._label} needs:\n{log}", hint)
 
-    def _call_hook(self, hook: str) -> None:
-        backend = self._system.get("build-backend").text() or "setuptools.build_meta:__legacy__"
-        arguments = [hook, backend, str(self._output), *self._system.get("backend-path").texts()]
-        variables = {"PATH": f"{self._python.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
-        if log := self._run([str(self._python), "-c", _CALL_HOOK, *arguments], self._source, variables):
-            hint = "state its requirements in a [[tool.uv.dependency-metadata]] table, so that it need not be built"
-            raise NeedsBuildError(f"{self._label} reveals its requirements only when built, which failed:\n{log}", hint)
+    def _run_hook(
+        self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+    ) -> None:
+        path = f"{self._python.parent}{os.pathsep}{os.environ.get('PATH', '')}"
+        if log := self._run(list(cmd), self._source, {"PATH": path, **(extra_environ or {})}):
+            raise self._failure(log)
+
+    def _failure(self, log: str) -> NeedsBuildError:
+        hint = "state its requirements in a [[tool.uv.dependency-metadata]] table, so that it need not be built"
+        return NeedsBuildError(f"{self._label} reveals its requirements only when built, which failed:\n{log}", hint)
 
     def _run(self, command: list[str], folder: Path, variables: Mapping[str, str] | None = None) -> str | None:
         """None on success, or else the end of what the command printed. An empty variable is left unset."""

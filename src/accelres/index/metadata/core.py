@@ -3,13 +3,13 @@
 import re
 from typing import NamedTuple
 
+from packaging.metadata import parse_email
+
 from accelres.support.names import normalise
+from accelres.support.text import decode
 from accelres.support.versions import version_or_none
 
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
-_FIELD = re.compile(
-    r"(?im)^(metadata-version|name|version|requires-dist|provides-extra|requires-python|dynamic):(.*(?:\n[ \t].*)*)"
-)
 
 
 class CoreMetadata(NamedTuple):
@@ -23,26 +23,33 @@ class CoreMetadata(NamedTuple):
 
 
 def parse_core_metadata(data: bytes) -> CoreMetadata:
-    """ValueError if it is not metadata. The `email` parser would spend most of its time on the description."""
-    end = _END_OF_HEADERS.search(data)
-    fields: dict[str, list[str]] = {}
-    for key, value in _FIELD.findall(data[: end.start() if end else None].decode("utf-8-sig", errors="replace")):
-        fields.setdefault(key.lower(), []).append(" ".join(value.split()))
-    if "name" not in fields or "version" not in fields:
+    """ValueError if it is not metadata."""
+    # The description follows the headers, and would take most of the time.
+    headers = decode(_END_OF_HEADERS.split(data, maxsplit=1)[0])
+    fields, repeated = parse_email(headers)
+
+    def first(header: str, value: str | None) -> str:
+        return " ".join((value or repeated.get(header, [""])[0]).split())
+
+    name, version = first("name", fields.get("name")), first("version", fields.get("version"))
+    if not name or not version:
         raise ValueError("its metadata has no Name or no Version")
-    standard = version_or_none(fields.get("metadata-version", ["1.0"])[0])
+    standard = version_or_none(first("metadata-version", fields.get("metadata_version")) or "1.0")
     if standard is None or standard.major > 2:
         raise ValueError("its Metadata-Version is not one that accelres knows")
-    dynamic = {field.lower() for field in fields.get("dynamic", ())}
-    requires_python = fields.get("requires-python", [""])[0]
+    requires_python = first("requires-python", fields.get("requires_python"))
     return CoreMetadata(
-        normalise(fields["name"][0]),
-        fields["version"][0],
-        tuple(filter(None, fields.get("requires-dist", ()))),
-        tuple(filter(None, fields.get("provides-extra", ()))),
+        normalise(name),
+        version,
+        _unfolded(fields.get("requires_dist", [])),
+        _unfolded(fields.get("provides_extra", [])),
         "" if requires_python == "UNKNOWN" else requires_python,
-        standard.release >= (2, 2) and "requires-dist" not in dynamic,
+        standard.release >= (2, 2) and "requires-dist" not in map(str.lower, _unfolded(fields.get("dynamic", []))),
     )
+
+
+def _unfolded(values: list[str]) -> tuple[str, ...]:
+    return tuple(" ".join(value.split()) for value in values if value.strip())
 
 
 def check_identity(found: CoreMetadata, name: str, version: str) -> CoreMetadata:

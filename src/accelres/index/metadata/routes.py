@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import hashlib
+import io
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from accelres.index import limits
-from accelres.index.archives.archive import open_zip, reading
+from accelres.index.archives import tars
+from accelres.index.archives.archive import open_archive, open_zip, reading
 from accelres.index.archives.downloads import Downloads
-from accelres.index.config import IndexConfig
+from accelres.index.configuration import IndexConfig
 from accelres.index.http.addresses import is_remote, origin_of
 from accelres.index.http.network import Network
+from accelres.index.http.replies import Reply
 from accelres.index.metadata.core import CoreMetadata, check_identity, parse_core_metadata
+from accelres.index.metadata.sdists import search_sdist
 from accelres.model.errors import NetworkError
 from accelres.model.release import DistFile
 from accelres.model.target import Target
 
-if TYPE_CHECKING:
-    from accelres.index.http.replies import Reply
-
+_STREAM_FROM_BYTES = 2**18
 _MISSES_TOLERATED = 2
 
 
-class MetadataSources:
+class Routes:
     def __init__(self, network: Network, downloads: Downloads, sidecars: Mapping[str, str | bool]) -> None:
         self._network = network
         self._downloads = downloads
@@ -49,15 +50,28 @@ class MetadataSources:
         self, name: str, version: str, file: DistFile, config: IndexConfig, target: Target
     ) -> CoreMetadata | None:
         """None if it takes a build that was not allowed."""
-        from accelres.index.metadata.sdists import read_sdist
-
-        found = read_sdist(name, file, self._network, self._downloads)
         with reading(file.url):
+            found = self._stated_in_sdist(name, file)
             if config.may_build(name) and not (found and found.is_static):
                 from accelres.index.metadata.building import build_metadata
 
                 found = parse_core_metadata(build_metadata(self._downloads.path(file), config, python=target.python))
             return found and check_identity(found, name, version)
+
+    def _stated_in_sdist(self, name: str, file: DistFile) -> CoreMetadata | None:
+        """A large tar file is streamed only as far as the answer."""
+
+        def streamed(reply: Reply) -> CoreMetadata | None:
+            if reply.status != 200:
+                raise reply.refusal()
+            return search_sdist(
+                name, tars.entries(io.BufferedReader(tars.ChunkReader(reply.chunks(limits.DOWNLOAD_BYTES))))
+            )
+
+        is_large_tar = not file.filename.endswith(".zip") and (not file.size or file.size >= _STREAM_FROM_BYTES)
+        if is_large_tar and is_remote(file.url) and file.sha256 and not self._network.offline:
+            return self._network.request(file.url, streamed)
+        return search_sdist(name, open_archive(file, self._network, self._downloads).entries())
 
     def _of_sidecar(self, name: str, version: str, file: DistFile, announced: str | bool | None) -> CoreMetadata | None:
         """None on any trouble, since the wheel itself can still answer."""
@@ -73,6 +87,6 @@ class MetadataSources:
 
 def _whole_body(reply: Reply) -> bytes:
     if reply.status == 200 and reply.is_delimited:
-        return reply.read(limits.METADATA_BYTES, as_file=False)
+        return reply.document(limits.METADATA_BYTES)
     reply.discard()
     return b""

@@ -2,70 +2,34 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from accelres.index import limits
-from accelres.index.archives import tars
-from accelres.index.archives.archive import open_zip, reading
-from accelres.index.archives.downloads import Downloads
-from accelres.index.http.addresses import is_remote
-from accelres.index.http.network import Network
+from accelres.index.archives.tars import Entry
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
 from accelres.model.errors import InputError
-from accelres.model.release import DistFile
 from accelres.support.names import normalise
-from accelres.support.text import parse_toml
-
-if TYPE_CHECKING:
-    from accelres.index.http.replies import Reply
-
-_Member = tuple[str, int, Callable[[], Iterable[bytes]]]
-_SMALL_BYTES = 2**18
+from accelres.support.text import decode, parse_toml
 
 
-def read_sdist(name: str, file: DistFile, network: Network, downloads: Downloads) -> CoreMetadata | None:
-    """None if only a build can tell. A large tar file is streamed only as far as the answer."""
-
-    def streamed(reply: Reply) -> CoreMetadata | None:
-        if reply.status != 200:
-            raise reply.refusal()
-        return _search(name, _tar_members(io.BufferedReader(tars.ChunkReader(reply.chunks(limits.DOWNLOAD_BYTES)))))
-
-    with reading(file.url):
-        if file.filename.endswith(".zip"):
-            archive = open_zip(file, network, downloads)
-            paths = sorted(archive.names())
-            return _search(name, ((path, archive.size(path), partial(archive.stream, path)) for path in paths))
-        if is_remote(file.url) and file.sha256 and (file.size or _SMALL_BYTES) >= _SMALL_BYTES and not network.offline:
-            return network.request(file.url, streamed)
-        with downloads.path(file).open("rb") as stream:
-            return _search(name, _tar_members(stream))
-
-
-def _tar_members(stream: io.BufferedReader) -> Iterator[_Member]:
-    return ((path, size, partial(tars.pieces, opener)) for path, size, opener in tars.entries(stream))
-
-
-def _search(name: str, members: Iterable[_Member]) -> CoreMetadata | None:
+def search_sdist(name: str, entries: Iterable[Entry]) -> CoreMetadata | None:
+    """None if only a build can tell. It reads no further than the answer."""
     stated: CoreMetadata | None = None
     egg_info: dict[str, bytes] = {}
     pyproject = b""
-    for path, size, pieces in members:
-        *folders, filename = path.split("/")
+    for entry in entries:
+        *folders, filename = entry.name.split("/")
         if _is_own_egg_info(folders, name):
             if filename in ("PKG-INFO", "requires.txt", "SOURCES.txt"):
-                egg_info[filename] = _read(path, size, pieces)
+                egg_info[filename] = _read(entry)
         elif len(folders) == 1 and filename == "PKG-INFO":
-            stated = parse_core_metadata(_read(path, size, pieces))
+            stated = parse_core_metadata(_read(entry))
             if stated.is_static or stated.requires_dist:
                 return stated
         elif found := _from_egg_info(egg_info, stated, complete=False):
             return found
         elif len(folders) == 1 and filename == "pyproject.toml":
-            pyproject = _read(path, size, pieces)
+            pyproject = _read(entry)
     return _from_egg_info(egg_info, stated, complete=True) or (stated and _from_pyproject(pyproject, stated))
 
 
@@ -74,10 +38,10 @@ def _is_own_egg_info(folders: list[str], name: str) -> bool:
     return 1 < len(folders) < 5 and folders[-1].endswith(".egg-info") and normalise(folders[-1][:-9]) == name
 
 
-def _read(path: str, size: int, pieces: Callable[[], Iterable[bytes]]) -> bytes:
-    if size > limits.METADATA_BYTES:
-        raise ValueError(f"{path} is larger than {limits.METADATA_BYTES // limits.MIB} MiB")
-    return b"".join(pieces())
+def _read(entry: Entry) -> bytes:
+    if entry.size > limits.METADATA_BYTES:
+        raise ValueError(f"{entry.name} is larger than {limits.METADATA_BYTES // limits.MIB} MiB")
+    return b"".join(entry.pieces)
 
 
 def _from_egg_info(files: dict[str, bytes], stated: CoreMetadata | None, *, complete: bool) -> CoreMetadata | None:
@@ -90,7 +54,7 @@ def _from_egg_info(files: dict[str, bytes], stated: CoreMetadata | None, *, comp
     stated = stated or (parse_core_metadata(files["PKG-INFO"]) if "PKG-INFO" in files else None)
     if stated is None:
         return None
-    requirements, extras = parse_requires_txt(files.get("requires.txt", b"").decode("utf-8-sig", errors="replace"))
+    requirements, extras = parse_requires_txt(decode(files.get("requires.txt", b"")))
     extras = tuple(dict.fromkeys(stated.extras + extras))
     return stated._replace(requires_dist=requirements or stated.requires_dist, extras=extras, is_static=False)
 
@@ -116,7 +80,7 @@ def _conditional(line: str, marker: str, extra: str) -> str:
 
 def _from_pyproject(data: bytes, stated: CoreMetadata) -> CoreMetadata | None:
     try:
-        project = parse_toml(data.decode("utf-8-sig", errors="replace"), "pyproject.toml")["project"]
+        project = parse_toml(decode(data), "pyproject.toml")["project"]
         if {"dependencies", "optional-dependencies"} & set(project.get("dynamic", ())):
             return None
         groups = {"": project.get("dependencies", ()), **project.get("optional-dependencies", {})}

@@ -8,13 +8,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from accelres.index.archives.downloads import identity
-from accelres.index.cache import Cache, pack
-from accelres.index.config import IndexConfig
-from accelres.index.http.addresses import is_remote
-from accelres.index.http.network import Network
-from accelres.index.once import Once
-from accelres.index.pages.store import Pages
+from accelres.index.cache import Cache, Once, pack
+from accelres.index.configuration import IndexConfig
+from accelres.index.http.addresses import Addresses, is_remote
 from accelres.model.errors import NeedsBuildError
 from accelres.model.release import Dependency, Direct, DistFile, Metadata
 from accelres.model.target import Target
@@ -34,15 +30,13 @@ class MetadataStore:
         config: IndexConfig,
         target: Target,
         cache: Cache,
-        network: Network,
-        pages: Pages,
+        addresses: Addresses,
         fetch: Callable[[str, str, DistFile], CoreMetadata | None],
     ) -> None:
         self._config = config
         self._target = target
         self._cache = cache
-        self._network = network
-        self._pages = pages
+        self._addresses = addresses
         self._fetch = fetch
         self._target_key = f"{target.python} {target.platform.key}"
         self._answers: Once[Metadata] = Once()
@@ -57,20 +51,21 @@ class MetadataStore:
 
     def _key(self, name: str, file: DistFile) -> str:
         built = not file.is_wheel and self._config.may_build(name)
-        return f"{identity(file, self._network)} {self._target_key if built else ''}"
+        return f"{self._addresses.cache_key(file)} {self._target_key if built else ''}"
 
     def _read(self, name: str, version: str, file: DistFile) -> Metadata:
         if declared := self._declared(name, version, file):
             return self._evaluate(name, version, file, declared)
         key = self._key(name, file)
-        entry: Any = self._cache.get("metadata", key)
+        entry: Any = self._cache.get("metadata", key) or (0.0, b"", {})
+        fetched, published, evaluated = entry
         # Without a hash, the file may have been replaced since.
-        if not entry or not (file.sha256 or self._pages.is_fresh(entry[0], _UNHASHED_SECONDS)):
+        if not published or not (file.sha256 or self._cache.is_fresh(fetched, _UNHASHED_SECONDS)):
             found = self._fetch(name, version, file)
-            entry = time.time(), pack(found and (_inert(found.requires_dist), found.extras, found.requires_python)), {}
+            fetched, evaluated = time.time(), {}
+            published = pack(found and (_inert(found.requires_dist), found.extras, found.requires_python))
             if found is None:
-                self._cache.put("metadata", key, entry)
-        _, published, evaluated = entry
+                self._cache.put("metadata", key, (fetched, published, evaluated))
         if self._target_key in evaluated:
             return _from_plain(evaluated[self._target_key])
         fields = marshal.loads(published)
@@ -79,7 +74,7 @@ class MetadataStore:
             raise NeedsBuildError(message, f"add --build {name} to run its build code in isolation")
         metadata = self._evaluate(name, version, file, fields)
         evaluated[self._target_key] = _to_plain(metadata)
-        self._cache.put("metadata", key, entry)
+        self._cache.put("metadata", key, (fetched, published, evaluated))
         return metadata
 
     def _declared(self, name: str, version: str, file: DistFile) -> _Fields | None:

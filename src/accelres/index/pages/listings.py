@@ -1,40 +1,32 @@
-"""The Listing for one page, cached in the form that a solve reads."""
+"""The Listing for one page, cached in the form that a solve reads.
+
+A warm lock reads no page, so the modules that fetch and parse one are imported only when the cache has no answer.
+"""
 
 from __future__ import annotations
 
 import marshal
-from collections.abc import Callable, Sequence
-from functools import partial
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from accelres.index.cache import Cache
-from accelres.index.config import Cutoff
-from accelres.index.http.addresses import Addresses, is_remote
-from accelres.index.once import Once
-from accelres.index.pages.links import Link, absolute_url, is_safe_filename, row_of, valid_sha256, version_in
-from accelres.index.pages.store import ABSENT, FORBIDDEN, FOUND, FRESH_SECONDS, Page, Pages, checked
+from accelres.index.cache import FRESH_SECONDS, Cache, Once, lazy
+from accelres.index.configuration import Query
+from accelres.index.http.addresses import Addresses, absolute_url, is_remote, is_safe_filename
 from accelres.model.errors import InputError, NetworkError
 from accelres.model.release import HAS_WHEEL, HIDDEN, NEAR_WHEEL, YANKED, DistFile, Listing
 from accelres.model.target import Target
 from accelres.support.names import normalise
 
 if TYPE_CHECKING:
-    from accelres.index.pages.selection import Selector, Wanted
+    from accelres.index.pages.selection import Selector
+    from accelres.index.pages.store import Page, Pages
 
 _SETTLED_SECONDS = 24 * 3600
 """The life of a page fetched after the cut-off date: only a yank can still change what it offers."""
-
-
-class Query(NamedTuple):
-    location: str
-    """The index or find-links page."""
-    url: str
-    name: str
-    cutoff: Cutoff | None = None
-    wheels: bool = True
-    sdists: bool = True
-    backend: str = ""
-    """Set for a page of the PyTorch index."""
+_SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 
 
 class IndexFile(NamedTuple):
@@ -46,12 +38,33 @@ class IndexFile(NamedTuple):
 
 class Answer(NamedTuple):
     listing: Listing
-    status: int
+    exists: bool
     undated: bool
 
 
+class _Entry(NamedTuple):
+    """What the cache keeps of a page: where and when it was read, and the selector's columns."""
+
+    url: str
+    exists: bool
+    fetched: float
+    versions: tuple[str, ...]
+    flags: bytes
+    dates: tuple[str, ...]
+    files: tuple[bytes, ...]
+    undated: bool
+
+
+class _Offer(NamedTuple):
+    """One listing's release of a version."""
+
+    flags: int
+    date: str
+    files: Callable[[], Sequence[DistFile]]
+
+
 class Listings:
-    def __init__(self, pages: Pages, cache: Cache, addresses: Addresses, target: Target) -> None:
+    def __init__(self, pages: Callable[[], Pages], cache: Cache, addresses: Addresses, target: Target) -> None:
         self.sidecars: dict[str, str | bool] = {}
         """By file URL, where the page speaks of a `.metadata` file: its hash, or whether there is one."""
         self._pages = pages
@@ -59,14 +72,13 @@ class Listings:
         self._addresses = addresses
         self._target = target
         self._target_key = f"{target.python} {target.platform}"
-        self._selectors: Once[Selector] = Once()
-        self._flat: Once[tuple[Page, dict[str, list[Link]]]] = Once()
+        self._flat: Once[dict[str, Page]] = Once()
         self._answers: Once[Answer] = Once()
 
     def of_project(self, query: Query) -> Answer:
         return self._answers.get(query, lambda: self._stored(query) or self._fetch(query))
 
-    def is_at_hand(self, query: Query) -> Answer | None:
+    def at_hand(self, query: Query) -> Answer | None:
         """The answer, if it takes no request."""
         if not is_remote(query.url):
             return self.of_project(query)
@@ -74,23 +86,21 @@ class Listings:
         return answer and self._answers.done.setdefault(query, answer)
 
     def of_flat_page(self, query: Query) -> Answer | None:
-        page, by_first_word = self._flat.get(query.url, lambda: self._pages.read(query.url, _by_first_word))
-        if page.status == ABSENT:
-            error = NetworkError if is_remote(query.url) else InputError
-            raise error(f"the find-links location {query.url} does not exist", "correct it or remove it")
-        own = page._replace(links=by_first_word.get(query.name.partition("-")[0], []))
-        if not own.links:
+        parts = self._flat.get(query.url, lambda: self._pages().read(query.url, partial(_by_first_word, query.url)))
+        page = parts.get(query.name.partition("-")[0])
+        if page is None:
             return None
-        entry = checked(partial(self._select, query), own)
-        answer = self._answer(query, entry, lambda: checked(partial(self._reasons, query), own))
+        entry = page.read(partial(self._select, query))
+        answer = self._answer(query, entry, lambda: page.read(partial(self._selector.reasons, query=query)))
         return answer if answer.listing.versions or answer.listing.unusable() else None
 
     def every_file(self, name: str, page: Page) -> list[IndexFile]:
+        from accelres.index.pages.selection import row_of, version_in
         from accelres.support.versions import version_or_none
 
         found = []
         for link in page.links:
-            version = version_or_none(version_in(link["filename"], name) or "")
+            version = version_or_none(version_in(link["filename"], name))
             if version and is_safe_filename(link["filename"]):
                 file = self._file_of(page.url, row_of(link))
                 found.append(IndexFile(file, str(version), link.get("upload-time") or "", bool(link.get("yanked"))))
@@ -105,31 +115,26 @@ class Listings:
         """One listing from several. Of two files with one name, that of the earlier listing is kept."""
         from packaging.version import Version
 
-        places: dict[Version, list[tuple[Listing, int]]] = {}
+        offers: dict[Version, list[_Offer]] = {}
         for listing in listings:
             for position, text in enumerate(listing.versions):
-                places.setdefault(Version(text), []).append((listing, position))
-        versions = sorted(places, reverse=True)
-        for version, found in places.items():
-            places[version] = [at for at in found if not at[0].flags[at[1]] & HIDDEN] or found
-        rows = [[at for at in places[v] if not at[0].flags[at[1]] & YANKED] or places[v] for v in versions]
-
-        def flags(row: list[tuple[Listing, int]]) -> int:
-            union = 0
-            for listing, position in row:
-                union |= listing.flags[position]
-            return union & ~NEAR_WHEEL if union & HAS_WHEEL else union
+                offer = _Offer(listing.flags[position], listing.dates[position], partial(listing.files, position))
+                offers.setdefault(Version(text), []).append(offer)
+        versions = sorted(offers, reverse=True)
+        rows = [_avoiding(YANKED, _avoiding(HIDDEN, offers[version])) for version in versions]
+        unions = [reduce(or_, (offer.flags for offer in row)) for row in rows]
+        flags = [union & ~NEAR_WHEEL if union & HAS_WHEEL else union for union in unions]
+        dates = [max(offer.date for offer in row) for row in rows]
 
         def files(position: int) -> tuple[DistFile, ...]:
-            found = _distinct([file for listing, at in rows[position] for file in listing.files(at)])
+            found = _distinct(file for offer in rows[position] for file in offer.files())
             return tuple(sorted(found, key=lambda file: self._selector.rank(file.filename)))
 
         def unusable() -> dict[str, str]:
             reasons = {version: why for listing in listings for version, why in listing.unusable().items()}
-            return {version: why for version, why in reasons.items() if Version(version) not in places}
+            return {version: why for version, why in reasons.items() if Version(version) not in offers}
 
-        dates = [max(listing.dates[at] for listing, at in row) for row in rows]
-        return Listing(list(map(str, versions)), list(map(flags, rows)), dates, files, unusable, listings[-1].location)
+        return Listing(list(map(str, versions)), flags, dates, files, unusable, listings[-1].location)
 
     def _file_of(self, page_url: str, row: Sequence[Any]) -> DistFile:
         filename, reference, sha256, size, sidecar = row
@@ -138,82 +143,84 @@ class Listings:
             raise NetworkError(f"{page_url} has an unusable link for {filename}", "tell the index's owner")
         url = self._addresses.conceal(url)
         if sidecar is not None:
-            self.sidecars[url] = (
-                (valid_sha256(sidecar.get("sha256")) or True) if type(sidecar) is dict else bool(sidecar)
-            )
-        return DistFile(filename, url, valid_sha256(sha256), size if type(size) is int and size > 0 else None)
+            self.sidecars[url] = (_sha256(sidecar.get("sha256")) or True) if type(sidecar) is dict else bool(sidecar)
+        return DistFile(filename, url, _sha256(sha256), size if type(size) is int and size > 0 else None)
 
-    @property
+    @lazy
     def _selector(self) -> Selector:
         from accelres.index.pages.selection import Selector
 
-        return self._selectors.get("", lambda: Selector(self._target))
+        return Selector(self._target)
 
     def _key(self, query: Query) -> str:
-        return f"{self._addresses.reveal(query.url)} {self._target_key} {query[3:]}"
+        terms = f"{query.cutoff} {query.wheels} {query.sdists} {query.backend}"
+        return f"{self._addresses.reveal(query.url)} {self._target_key} {terms}"
 
     def _stored(self, query: Query) -> Answer | None:
-        entry: Any = self._cache.get("listings", self._key(query)) if is_remote(query.url) else None
-        if not entry:
+        fields: Any = self._cache.get("listings", self._key(query)) if is_remote(query.url) else None
+        if not fields:
             return None
-        _, status, fetched, *_, undated = entry
-        settled = query.cutoff and fetched > query.cutoff.timestamp and status == FOUND and not undated
-        if not self._pages.is_fresh(fetched, _SETTLED_SECONDS if settled else FRESH_SECONDS):
+        entry = _Entry(*fields)
+        settled = query.cutoff and entry.fetched > query.cutoff.timestamp and entry.exists and not entry.undated
+        if not self._cache.is_fresh(entry.fetched, _SETTLED_SECONDS if settled else FRESH_SECONDS):
             return None
         return self._answer(query, entry, partial(self._explain, query))
 
     def _fetch(self, query: Query) -> Answer:
-        entry = self._pages.read(query.url, partial(self._select, query), optional=bool(query.backend))
-        answer = self._answer(query, entry, partial(self._explain, query))
-        if is_remote(query.url) and answer.status != FORBIDDEN:
-            self._cache.put("listings", self._key(query), entry)
-        return answer
+        from accelres.index.pages.store import FORBIDDEN
+
+        entry, status = self._pages().read(
+            query.url, lambda page: (self._select(query, page), page.status), optional=bool(query.backend)
+        )
+        if is_remote(query.url) and status != FORBIDDEN:
+            self._cache.put("listings", self._key(query), tuple(entry))
+        return self._answer(query, entry, partial(self._explain, query))
 
     def _explain(self, query: Query) -> dict[str, str]:
-        """Reads the page again: kept, pages would be most of a run's memory."""
-        reasons = partial(self._reasons, query)
-        return self._pages.read(query.url, reasons, optional=bool(query.backend), lifetime=float("inf"))
+        """Reads the page again, since pages would take most of a run's memory if they were kept."""
+        reasons = partial(self._selector.reasons, query=query)
+        return self._pages().read(query.url, reasons, optional=bool(query.backend), lifetime=float("inf"))
 
-    def _select(self, query: Query, page: Page) -> tuple[Any, ...]:
-        return page.url, page.status, page.fetched, *self._selector.select(_links(query, page), _wanted(query))
+    def _select(self, query: Query, page: Page) -> _Entry:
+        return _Entry(page.url, page.exists, page.fetched, **self._selector.select(page, query)._asdict())
 
-    def _reasons(self, query: Query, page: Page) -> dict[str, str]:
-        return self._selector.reasons(_links(query, page), _wanted(query))
-
-    def _answer(self, query: Query, entry: tuple[Any, ...], explain: Callable[[], dict[str, str]]) -> Answer:
-        page_url, status, _, versions, flags, dates, packed, undated = entry
+    def _answer(self, query: Query, entry: _Entry, explain: Callable[[], dict[str, str]]) -> Answer:
         decoded: dict[int, tuple[DistFile, ...]] = {}
         reasons: Once[dict[str, str]] = Once()
 
         def files(position: int) -> tuple[DistFile, ...]:
             if position not in decoded:
-                decoded[position] = _distinct([self._file_of(page_url, row) for row in marshal.loads(packed[position])])
+                rows = marshal.loads(entry.files[position])
+                decoded[position] = _distinct(self._file_of(entry.url, row) for row in rows)
             return decoded[position]
 
-        listing = Listing(versions, flags, dates, files, lambda: reasons.get("", explain), query.location)
-        return Answer(listing, status, undated)
+        unusable = partial(reasons.get, "", explain)
+        listing = Listing(entry.versions, entry.flags, entry.dates, files, unusable, query.location)
+        return Answer(listing, entry.exists, entry.undated)
 
 
-def _by_first_word(page: Page) -> tuple[Page, dict[str, list[Link]]]:
-    groups: dict[str, list[Link]] = {}
+def _by_first_word(location: str, page: Page) -> dict[str, Page]:
+    """A find-links page, split by the first word of each file's name."""
+    if not page.exists:
+        error = NetworkError if is_remote(location) else InputError
+        raise error(f"the find-links location {location} does not exist", "correct it or remove it")
+    parts: dict[str, Page] = {}
     for link in page.links:
-        groups.setdefault(normalise(link["filename"].partition("-")[0]).partition("-")[0], []).append(link)
-    return page, groups
+        word = normalise(link["filename"].partition("-")[0]).partition("-")[0]
+        parts.setdefault(word, page._replace(links=[])).links.append(link)
+    return parts
 
 
-def _links(query: Query, page: Page) -> list[Link]:
-    from accelres.index.pages.torch_pages import files_of_backend
-
-    return files_of_backend(page, query.name, query.backend) if query.backend else page.links
-
-
-def _wanted(query: Query) -> Wanted:
-    from accelres.index.pages.selection import Wanted
-
-    return Wanted(query.name, query.cutoff.text if query.cutoff else "", query.wheels, query.sdists)
+def _avoiding(flag: int, offers: list[_Offer]) -> list[_Offer]:
+    """The offers without the flag, or all of them if each has it."""
+    return [offer for offer in offers if not offer.flags & flag] or offers
 
 
-def _distinct(files: list[DistFile]) -> tuple[DistFile, ...]:
+def _sha256(digest: object) -> str | None:
+    return digest.lower() if isinstance(digest, str) and _SHA256.fullmatch(digest) else None
+
+
+def _distinct(files: Iterable[DistFile]) -> tuple[DistFile, ...]:
     named: dict[str, DistFile] = {}
     for file in files:
         named.setdefault(file.filename, file)

@@ -6,12 +6,18 @@ import json
 import re
 from html import unescape
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urljoin
 
-from accelres.index.pages.links import SDIST_ENDINGS, Link
 from accelres.support.text import decode
 
-# html.parser is several times slower. Every repeat is bounded, so a hostile page costs time in proportion.
+Link = dict[str, Any]
+"""One file, with the keys of the JSON API. Its values are unchecked, since most links are never looked at."""
+
+SDIST_ENDINGS = (".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar")
+
+# html.parser is several times slower (benchmarks/index_readers.py). Every repeat is bounded, so that the time that a
+# hostile page takes grows only with its length.
 _BARE, _QUOTED = r"""[^<>"']{0,4096}""", r"""(?:"[^"]{0,8192}"|'[^']{0,8192}')"""
 _TAG = re.compile(rf"(?is)<!--.*?(?:-->|\Z)|<(a|base|meta)\s({_BARE}(?:{_QUOTED}{_BARE}){{0,24}})>")
 _ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+)))?""")

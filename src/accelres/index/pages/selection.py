@@ -1,34 +1,41 @@
 """From every file on a page to the releases that the target can use."""
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
-from operator import itemgetter
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
+from urllib.parse import urljoin
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import BuildTag, parse_wheel_filename
 from packaging.version import Version
 
 from accelres.index.cache import pack
-from accelres.index.pages.links import Link, is_safe_filename, row_of, version_in
+from accelres.index.configuration import Query
+from accelres.index.http.addresses import is_safe_filename
+from accelres.index.pages.parsing import SDIST_ENDINGS, Link
+from accelres.index.pages.store import Page
 from accelres.index.pages.tags import NEAR, TagRanks
 from accelres.model.release import HAS_WHEEL, NEAR_WHEEL, PRERELEASE, YANKED
 from accelres.model.target import Target
+from accelres.support.names import normalise
 from accelres.support.untrusted import one_line
 from accelres.support.versions import version_or_none
 
-_Ranked = list[tuple[int, Link]]
-
 _SDIST_RANK = 1_000_000
-_BUILD_TAG = re.compile(r"(\d{1,18})(.*)")
+_BACKEND = re.compile(r"cpu|xpu|cu\d|rocm")
+_SHARED_FOLDERS = ("whl", "test", "nightly")
 
 
-class Wanted(NamedTuple):
-    name: str
-    cutoff: str = ""
-    """Files uploaded at or after this UTC time are left out."""
-    wheels: bool = True
-    sdists: bool = True
+class _Usable(NamedTuple):
+    rank: int
+    link: Link
+
+
+class _Objection(NamedTuple):
+    distance: int
+    """How far the file is from being usable."""
+    reason: str
 
 
 class Columns(NamedTuple):
@@ -46,93 +53,126 @@ class Selector:
         self._target = target
         self._python = target.python_full_version
 
-    def select(self, links: Iterable[Link], wanted: Wanted) -> Columns:
-        """The hot loop of a cold run: most files leave on their tags, before any version is parsed."""
-        name, cutoff, wheels, sdists = wanted
-        ranks, python = self._ranks, self._python
-        spelled: dict[str, _Ranked] = {}
+    def select(self, page: Page, query: Query) -> Columns:
+        """This is the hot loop of a cold run, so most files are dropped by their tags, before a version is parsed."""
+        cutoff = query.cutoff.text if query.cutoff else ""
+        spelled: dict[str, list[_Usable]] = {}
         near: set[str] = set()
         undated = False
-        for link in links:
+        for link in _links(page, query):
             filename = link["filename"]
             parts = filename.split("-", 2)
-            rank = ranks[parts[-1]] if filename[-4:] == ".whl" else _SDIST_RANK + (filename[-7:] != ".tar.gz")
-            if rank < NEAR or (rank == NEAR and parts[1] in near) or not (wheels if rank < _SDIST_RANK else sdists):
+            rank = self._ranks[parts[-1]] if filename[-4:] == ".whl" else _SDIST_RANK + (filename[-7:] != ".tar.gz")
+            if rank < NEAR or not (query.wheels if rank < _SDIST_RANK else query.sdists):
                 continue
             uploaded = link.get("upload-time")
             if cutoff and uploaded and uploaded >= cutoff:
                 continue
             if rank == NEAR:
                 near.add(parts[1])
-            elif _admits(link.get("requires-python"), python) and is_safe_filename(filename):
-                text = version_in(filename, name) or ""
-                spelled.setdefault(text, []).append((rank, link))
+            elif _admits(link.get("requires-python"), self._python) and is_safe_filename(filename):
+                spelled.setdefault(version_in(filename, query.name), []).append(_Usable(rank, link))
                 undated = undated or not uploaded
-        rows = [_release(*release) for release in _by_version(spelled, near)]
+        # `1.0` and `1.0.0` are one release.
+        releases: dict[Version, list[_Usable]] = {}
+        nearly: set[Version] = set()
+        for text, found in spelled.items():
+            if version := version_or_none(text):
+                releases.setdefault(version, []).extend(found)
+                if text in near:
+                    nearly.add(version)
+        rows = [_release(version, releases[version], version in nearly) for version in sorted(releases, reverse=True)]
         versions, flags, dates, files = zip(*rows, strict=True) if rows else ((), (), (), ())
         return Columns(versions, bytes(flags), dates, files, undated)
 
     def rank(self, filename: str) -> int:
-        if not filename.endswith(".whl"):
-            return _SDIST_RANK
-        return self._ranks[filename.split("-", 2)[-1]]
+        return self._ranks[filename.split("-", 2)[-1]] if filename.endswith(".whl") else _SDIST_RANK
 
-    def reasons(self, links: Iterable[Link], wanted: Wanted) -> dict[str, str]:
+    def reasons(self, page: Page, query: Query) -> dict[str, str]:
         """For each version that `select` leaves out, why its most promising file is of no use."""
-        found: dict[Version, list[tuple[int, str]]] = {}
-        for link in links:
-            if version := version_or_none(version_in(link["filename"], wanted.name) or ""):
-                found.setdefault(version, []).append(self._objection(link, wanted))
-        closest = {str(version): min(found[version])[1] for version in sorted(found, reverse=True)}
+        found: dict[Version, list[_Objection]] = {}
+        for link in _links(page, query):
+            if version := version_or_none(version_in(link["filename"], query.name)):
+                found.setdefault(version, []).append(self._objection(link, query))
+        closest = {str(version): min(found[version]).reason for version in sorted(found, reverse=True)}
         return {version: reason for version, reason in closest.items() if reason}
 
-    def _objection(self, link: Link, wanted: Wanted) -> tuple[int, str]:
+    def _objection(self, link: Link, query: Query) -> _Objection:
         rank = self.rank(link["filename"])
-        if wanted.cutoff and (link.get("upload-time") or "") >= wanted.cutoff:
-            return 5, "was published after the --exclude-newer date"
+        if query.cutoff and (link.get("upload-time") or "") >= query.cutoff.text:
+            return _Objection(5, "was published after the --exclude-newer date")
         if not _admits(link.get("requires-python"), self._python):
-            return 1, f"needs Python {one_line(link['requires-python'])}"
+            return _Objection(1, f"needs Python {one_line(link['requires-python'])}")
         if rank < 0:
-            return 3, f"has no wheel for Python {self._target.python} on {self._target.platform}"
-        if rank == _SDIST_RANK and not wanted.sdists:
-            return 4, "has only an sdist, which --only-binary rules out"
-        if rank < _SDIST_RANK and not wanted.wheels:
-            return 2, "has no sdist, which --no-binary asks for"
-        return 0, ""
+            return _Objection(3, f"has no wheel for Python {self._target.python} on {self._target.platform}")
+        if rank == _SDIST_RANK and not query.sdists:
+            return _Objection(4, "has only an sdist, which --only-binary rules out")
+        if rank < _SDIST_RANK and not query.wheels:
+            return _Objection(2, "has no sdist, which --no-binary asks for")
+        return _Objection(0, "")
 
 
-def _by_version(spelled: dict[str, _Ranked], near: set[str]) -> list[tuple[Version, _Ranked, bool]]:
-    """Newest first, with `1.0` and `1.0.0` as one."""
-    parsed = [(version, text) for text in spelled if (version := version_or_none(text))]
-    parsed.sort(key=itemgetter(0))
-    releases: list[tuple[Version, _Ranked, bool]] = []
-    for version, text in parsed:
-        found, has_near = spelled[text], text in near
-        if releases and releases[-1][0] == version:
-            version, earlier, had_near = releases.pop()
-            found, has_near = earlier + found, has_near or had_near
-        releases.append((version, found, has_near))
-    return releases[::-1]
+def version_in(filename: str, name: str) -> str:
+    """The version as the file's name spells it, or "" if this is no wheel or sdist of the project.
+
+    `packaging.utils` rejects old names that pip installs, and is slower (benchmarks/index_readers.py).
+    """
+    if filename.endswith(".whl"):
+        parts = filename.split("-")
+        if len(parts) == 5 or (len(parts) == 6 and parts[2][:1].isdigit()):
+            # Old tools wrote the dash of `1.0-1` as an underscore.
+            return parts[1].replace("_", "-") if normalise(parts[0]) == name else ""
+        return ""
+    for ending in SDIST_ENDINGS:
+        if filename.endswith(ending):
+            # Old sdists have dashes in both name and version.
+            dash = filename.find("-", len(name))
+            return filename[dash + 1 : -len(ending)] if dash > 0 and normalise(filename[:dash]) == name else ""
+    return ""
 
 
-def _release(version: Version, found: _Ranked, has_near: bool) -> tuple[str, int, str, bytes]:
-    date = min([link.get("upload-time") or "" for _, link in found])[:10]
-    standing = [pair for pair in found if not pair[1].get("yanked")]
-    usable = standing or found
-    usable.sort(key=itemgetter(0))
-    if len(usable) > 1 and usable[0][0] == usable[1][0]:
-        usable.sort(key=_by_build_tag, reverse=True)
-        usable.sort(key=itemgetter(0))
-    flags = HAS_WHEEL if usable[0][0] < _SDIST_RANK else NEAR_WHEEL if has_near else 0
+def row_of(link: Link) -> tuple[Any, ...]:
+    """Filename, link, SHA-256, size and sidecar: what is kept of a usable file."""
+    sidecar = link.get("core-metadata", link.get("dist-info-metadata"))
+    return link["filename"], link["url"], (link.get("hashes") or {}).get("sha256"), link.get("size"), sidecar
+
+
+def _links(page: Page, query: Query) -> list[Link]:
+    """The PyTorch index lists more on a backend's page than that backend's files."""
+    if not query.backend or "triton" in query.name or query.name.startswith("rocm"):
+        return page.links
+    shared = (*_SHARED_FOLDERS, page.url.partition(f"/{query.backend}/")[0].rpartition("/")[2])
+
+    def belongs(link: Link) -> bool:
+        label = version_in(link["filename"], query.name).partition("+")[2]
+        if _BACKEND.match(label):
+            return label == query.backend
+        # Without a label only the folder tells. A mirror may have its own layout, so only what is surely foreign goes.
+        folder = urljoin(page.url, link["url"]).partition("?")[0].split("/")[-2]
+        return folder == query.backend or not (folder in shared or _BACKEND.match(folder))
+
+    return list(filter(belongs, page.links))
+
+
+def _release(version: Version, found: list[_Usable], has_near: bool) -> tuple[str, int, str, bytes]:
+    date = min([file.link.get("upload-time") or "" for file in found])[:10]
+    standing = [file for file in found if not file.link.get("yanked")]
+    usable = sorted(standing or found, key=attrgetter("rank"))
+    if len(usable) > 1 and usable[0].rank == usable[1].rank:
+        usable.sort(key=_build_tag, reverse=True)
+        usable.sort(key=attrgetter("rank"))
+    flags = HAS_WHEEL if usable[0].rank < _SDIST_RANK else NEAR_WHEEL if has_near else 0
     flags |= (PRERELEASE if version.is_prerelease else 0) | (0 if standing else YANKED)
-    rows = [row_of(link) for _, link in usable]
+    rows = [row_of(file.link) for file in usable]
     return str(version), flags, date if date.replace("-", "").isdecimal() else "", pack(rows)
 
 
-def _by_build_tag(pair: tuple[int, Link]) -> tuple[int, str]:
-    filename = pair[1]["filename"]
-    match = _BUILD_TAG.match(filename.split("-")[2]) if filename.count("-") == 5 else None
-    return (int(match[1]), match[2]) if match else (-1, "")
+def _build_tag(file: _Usable) -> BuildTag:
+    try:
+        _, _, build, _ = parse_wheel_filename(file.link["filename"])
+    except ValueError:
+        return ()
+    return build
 
 
 @lru_cache(maxsize=2048)

@@ -7,21 +7,18 @@ import time
 from _thread import allocate_lock
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from accelres.index import limits
-from accelres.index.cache import Cache
+from accelres.index.cache import FRESH_SECONDS, Cache
 from accelres.index.http.addresses import is_remote, local_path
-from accelres.index.http.network import DamagedReplyError, Network
-from accelres.index.pages.links import Link
+from accelres.index.http.network import Network
+from accelres.index.http.replies import DamagedReplyError, Reply
+from accelres.index.pages.parsing import Link, NotAnIndexError, list_folder, parse_page
 from accelres.model.errors import NetworkError, UnreachableError
-
-if TYPE_CHECKING:
-    from accelres.index.http.replies import Reply
 
 T = TypeVar("T")
 
-FRESH_SECONDS = 600
 FOUND, FORBIDDEN, ABSENT = 200, 403, 404
 
 _HEADERS = {
@@ -38,6 +35,18 @@ class Page(NamedTuple):
     fetched: float
     links: list[Link]
 
+    @property
+    def exists(self) -> bool:
+        return self.status == FOUND
+
+    def read(self, use: Callable[[Page], T]) -> T:
+        """Checking the type of every value on a page would cost more than reading it, so faults are caught here."""
+        try:
+            return use(self)
+        except (TypeError, KeyError, AttributeError, IndexError, ValueError):
+            message = f"{self.url} has a malformed entry in its list of files"
+            raise NetworkError(message, "tell the index's owner") from None
+
 
 class _Stored(NamedTuple):
     url: str
@@ -48,25 +57,21 @@ class _Stored(NamedTuple):
 
 
 class Pages:
-    def __init__(self, network: Network, cache: Cache, *, refresh: bool) -> None:
+    def __init__(self, network: Network, cache: Cache) -> None:
         self._network = network
         self._cache = cache
-        self._oldest = time.time() if refresh else 0.0
         # Parsed, a page is several times its size, and parsing holds the GIL anyway: so large ones take turns.
         self._parsing = allocate_lock()
-
-    def is_fresh(self, fetched: float, lifetime: float = FRESH_SECONDS) -> bool:
-        return self._network.offline or (fetched >= self._oldest and 0 <= time.time() - fetched < lifetime)
 
     def read(self, url: str, use: Callable[[Page], T], *, optional: bool = False, lifetime: float = FRESH_SECONDS) -> T:
         """What `use` makes of the page. For an `optional` index, 403 is an answer rather than an error."""
         if not is_remote(url):
-            return checked(use, _read_local(url))
+            return _read_local(url).read(use)
         key = self._network.addresses.reveal(url)
         entry: Any = self._cache.get("pages", key)
         old = _Stored(*entry) if entry else None
         # An absence is kept only for --offline: the project may just have been published, or a proxy mended.
-        if old and self.is_fresh(old.fetched, lifetime if old.status == FOUND else 0):
+        if old and self._cache.is_fresh(old.fetched, lifetime if old.status == FOUND else 0):
             if old.status == FORBIDDEN and not optional:
                 raise UnreachableError(f"{url} answered 403 Forbidden when last asked", "run once without --offline")
             return self._parse(old, use)
@@ -82,20 +87,10 @@ class Pages:
 
     def _parse(self, stored: _Stored, use: Callable[[Page], T]) -> T:
         with self._parsing if len(stored.body) > limits.MIB else nullcontext():
-            return checked(use, Page(stored.url, stored.status, stored.fetched, _links(stored)))
-
-
-def checked(use: Callable[[Page], T], page: Page) -> T:
-    """Checking the type of every value on a page would cost more than reading it, so faults are caught here."""
-    try:
-        return use(page)
-    except (TypeError, KeyError, AttributeError, IndexError, ValueError):
-        raise NetworkError(f"{page.url} has a malformed entry in its list of files", "tell the index's owner") from None
+            return Page(stored.url, stored.status, stored.fetched, _links(stored)).read(use)
 
 
 def _links(stored: _Stored) -> list[Link]:
-    from accelres.index.pages.parsing import NotAnIndexError, parse_page
-
     try:
         return parse_page(stored.body) if stored.status == FOUND else []
     except NotAnIndexError as error:
@@ -115,7 +110,7 @@ def _receive(reply: Reply, old: _Stored | None, optional: bool) -> _Stored:
         return _Stored(reply.url, FORBIDDEN if reply.status == FORBIDDEN else ABSENT, now, {}, b"")
     if reply.status != FOUND:
         raise reply.refusal()
-    body = reply.read(limits.PAGE_BYTES, as_file=False)
+    body = reply.document(limits.PAGE_BYTES)
     if b"@" in body:
         body = re.sub(rb"""://[^/\s"'<>]{0,4096}@""", b"://", body)
     if not reply.is_delimited and b"<html" in body[:1024].lower() and b"</html" not in body[-1024:].lower():
@@ -125,8 +120,6 @@ def _receive(reply: Reply, old: _Stored | None, optional: bool) -> _Stored:
 
 
 def _read_local(url: str) -> Page:
-    from accelres.index.pages.parsing import list_folder, parse_page
-
     path = local_path(url)
     try:
         loose = []

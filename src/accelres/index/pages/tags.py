@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import chain, product
+from itertools import chain
 
 from packaging import tags
 
@@ -12,6 +12,7 @@ NEAR = -1
 """For this system and processor, but another Python or a newer libc."""
 FOREIGN = -2
 
+_MOST_TAGS = 4096
 _LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
@@ -26,17 +27,18 @@ class TagRanks(dict[str, int]):
         supported = chain(
             tags.cpython_tags(python, [abi], platforms), tags.compatible_tags(python, interpreter, platforms)
         )
-        self._ranks: dict[tuple[str, ...], int] = {}
+        self._ranks: dict[tags.Tag, int] = {}
         for rank, tag in enumerate(supported):
-            self._ranks.setdefault((tag.interpreter, tag.abi, tag.platform), rank)
+            self._ranks.setdefault(tag, rank)
         self._platform = target.platform
 
     def __missing__(self, ending: str) -> int:
-        parts = [part.split(".")[:16] for part in ending.lower().removesuffix(".whl").split("-")[-3:]]
-        if len(parts) < 3:
+        try:
+            stated = tags.parse_tag("-".join(ending.removesuffix(".whl").split("-")[-3:]), limit=_MOST_TAGS)
+        except ValueError:
             return FOREIGN
-        ranks = [self._ranks[tag] for tag in product(*parts) if tag in self._ranks]
-        self[ending] = min(ranks) if ranks else NEAR if any(map(self._is_near, parts[-1])) else FOREIGN
+        ranks = [self._ranks[tag] for tag in stated if tag in self._ranks]
+        self[ending] = min(ranks) if ranks else NEAR if any(self._is_near(tag.platform) for tag in stated) else FOREIGN
         return self[ending]
 
     def _is_near(self, tag: str) -> bool:
