@@ -27,7 +27,8 @@ with PackageIndex(IndexConfig(sys.argv[1], cache_dir=sys.argv[2]), Target("3.12"
     file = index.listing("app").files(0)[0]
     index.prefetch_metadata("app", "1", file)
     print(*index.metadata("app", "1", file).dependencies)
-    print(threading.active_count(), *{"httpx", "ssl", "subprocess", "packaging", "json"} & set(sys.modules))
+    fetching = {f"accelres.index.{name}" for name in ("archives", "http.network", "pages.parsing", "prefetch")}
+    print(threading.active_count(), *{"httpx", "ssl", "subprocess", "packaging", *fetching} & set(sys.modules))
 """
 
 

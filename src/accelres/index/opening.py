@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import TYPE_CHECKING
 
+from accelres.index.client import IndexConfig, PackageIndex
+from accelres.index.configuration import ambient_indexes
 from accelres.inputs.settings import cache_dir, load_knowledge
 from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Inputs
@@ -14,17 +15,11 @@ from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.support.names import names
 
-if TYPE_CHECKING:
-    from accelres.index.client import PackageIndex
-
 
 def open_index(
     settings: Settings, target: Target, progress: Progress, inputs: Inputs | None = None, ambient: bool = False
 ) -> PackageIndex:
     """With `ambient`, the installer's extra indexes and find-links count too, as they would for pip."""
-    from accelres.index.client import IndexConfig, PackageIndex
-    from accelres.index.configuration import ambient_indexes
-
     inputs = inputs or Inputs()
     installer = cache(lambda: ambient_indexes(cache_dir(settings)))
     extra = (*settings.extra_index_url, *inputs.extra_index_urls)

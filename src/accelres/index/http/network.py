@@ -114,7 +114,9 @@ class Network:
                 finally:
                     response.close()
             real = without_credentials(str(response.next_request.url))
-            if not is_remote(real) or (origin.startswith("https:") and not real.startswith("https:")):
+            # httpx percent-encodes what cannot be in a host's name.
+            is_valid = is_remote(real) and "%" not in origin_of(real)
+            if not is_valid or (origin.startswith("https:") and not real.startswith("https:")):
                 raise NetworkError(f"{url} redirects to an invalid or less secure address", "tell the index's owner")
         raise NetworkError(f"{url} redirects more than {limits.REDIRECTS} times", "check the URL and the credentials")
 
