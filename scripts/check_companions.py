@@ -16,7 +16,7 @@ from functools import cache
 
 from accelres.index.client import IndexConfig, PackageIndex
 from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companion_table import companions
+from accelres.knowledge.companions import companions
 from accelres.knowledge.tables import load, numbers
 from accelres.model.errors import AccelresError
 from accelres.model.progress import SILENT

@@ -2,7 +2,7 @@
 
 import sys
 
-from accelres.knowledge.rule_sources import bundle_path, render_bundle, source_entries
+from accelres.knowledge.database import bundle_path, render_bundle, source_entries
 from accelres.model.errors import AccelresError
 from accelres.support.files import write_atomically
 

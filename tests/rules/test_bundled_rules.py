@@ -2,9 +2,8 @@
 
 import pytest
 
-from accelres.knowledge.database import Knowledge
+from accelres.knowledge.database import Knowledge, bundle_path, render_bundle, source_entries
 from accelres.knowledge.rule_cases import failed_cases, missing_proof
-from accelres.knowledge.rule_sources import bundle_path, render_bundle, source_entries
 from accelres.knowledge.signatures import explain_text
 
 ENTRIES = source_entries()

@@ -10,10 +10,9 @@ from accelres.check.limits import Domains, Limit, Words, span
 from accelres.check.problem import Problem
 from accelres.check.scenario import Profile, Scenario
 from accelres.inputs.torch_hints import built_for
-from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.fit import fit, fitting_builds
 from accelres.knowledge.tables import numbers
-from accelres.model.build import family_of, is_backend, runtime_of
+from accelres.knowledge.vocabulary import in_family
 from accelres.model.demand import BackendHint, Demand
 from accelres.model.finding import Finding
 
@@ -136,8 +135,8 @@ def may_exist(version: str, backend: str) -> bool:
         return False
     series = [numbers(each)[:2] for each in known.versions_of(backend)]
     if not series:
-        relatives = (runtime_of(other) for other in known.backends if family_of(other) == family_of(backend))
-        return runtime_of(backend) > max(relatives)
+        relatives = (other.version for other in known.backends if other.family == backend.family)
+        return backend.version > max(relatives)
     *_, previous, newest = known.releases
     carried_on = release == newest and backend in known.index_backends(previous, None)
     return carried_on or series[0] <= numbers(release)[:2] <= series[-1]
@@ -150,7 +149,7 @@ def _labelled(hint: BackendHint, scenario: Scenario) -> Demand | None:
 
 
 def _is_member(demand: Demand | None) -> bool:
-    return demand is not None and catalogue().in_family(demand.name)
+    return demand is not None and in_family(demand.name)
 
 
 def _is_major(backend: str) -> bool:

@@ -12,8 +12,6 @@ from packaging.version import Version
 
 from accelres.check.scenario import Scenario
 from accelres.inputs.torch_hints import exact_version
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companions
 from accelres.knowledge.tables import dotted, numbers
 from accelres.model.build import Build
 from accelres.model.demand import Demand

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from accelres.check.candidates import Candidate, is_vendor_version, known_versions
 from accelres.check.scenario import LINUX, Scenario
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import Companion, companions, label_backend, label_mismatch, mismatch, own_build_line
-from accelres.knowledge.rules import Bound
+from accelres.knowledge.companions import Companion
+from accelres.knowledge.constraints import label_backend
+from accelres.knowledge.publishers import own_build_line
+from accelres.knowledge.vocabulary import in_family
 from accelres.knowledge.wording import remedy, statement
 from accelres.model.build import Build
+from accelres.model.cause import Bound
 from accelres.model.demand import TorchBound
 from accelres.model.finding import Place
 from accelres.support.versions import matches
@@ -124,7 +126,7 @@ def companion_limits(name: str, scenario: Scenario) -> Iterator[Limit]:
         """The index has a family member for each backend, so only its label can be wrong."""
         if build is None or label_backend(version):
             return build and label_mismatch(name, version, build)
-        elsewhere = catalogue().in_family(name) or scenario.other_indexes or "+" in version
+        elsewhere = in_family(name) or scenario.other_indexes or "+" in version
         return (
             None
             if elsewhere or not (scenario.profile or scenario.platform == LINUX)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.lock.formats.files import was_edited

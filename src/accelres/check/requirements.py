@@ -12,7 +12,6 @@ from accelres.check.risks import Risks
 from accelres.check.scenario import Profile, Scenario, scenarios
 from accelres.check.silencing import Silencer
 from accelres.check.stack import Needs, RangeStack
-from accelres.knowledge.companions import companions
 from accelres.knowledge.database import Knowledge
 from accelres.model.demand import Inputs
 from accelres.model.finding import Finding

@@ -9,7 +9,6 @@ from accelres.check.limits import Choice, Domains, Limit, bound_limit, need_limi
 from accelres.check.narrowing import narrowed
 from accelres.check.problem import Edit, Problem
 from accelres.check.stack import RangeStack
-from accelres.knowledge.companions import companions
 from accelres.knowledge.tables import numbers
 from accelres.model.demand import Demand
 from accelres.model.finding import Finding

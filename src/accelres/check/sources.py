@@ -14,7 +14,6 @@ from accelres.check.scenario import LINUX, Profile, allowed_pythons
 from accelres.check.stack import Needs
 from accelres.inputs.reading import declared_choices, default_sources, read_inputs, read_sources
 from accelres.lock.formats.files import read_pins
-from accelres.model.build import is_backend
 from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
 from accelres.model.errors import InputError
 from accelres.model.finding import Place

@@ -9,11 +9,11 @@ from accelres.check.limits import Domains, Limit, bound_limit, companion_limits,
 from accelres.check.narrowing import narrowed, smallest_conflict
 from accelres.check.problem import Problem
 from accelres.check.scenario import Scenario
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companions, is_foreign
+from accelres.knowledge.constraints import is_foreign
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.rules import Bound
-from accelres.knowledge.tables import load, numbers
+from accelres.knowledge.tables import numbers
+from accelres.knowledge.vocabulary import is_triton
+from accelres.model.cause import Bound
 from accelres.model.demand import TorchBound
 from accelres.model.finding import Finding
 
@@ -72,7 +72,7 @@ class RangeStack:
             return False
         if not all(dependent in self.domains for dependent in dependents):
             return False
-        if name == "torch" or name in companions().names or catalogue().is_triton(name):
+        if name == "torch" or name in companions().names or is_triton(name):
             return False  # These are chosen together with torch, or not wanted at all.
         if dependents == ("torch",) and len(self.domains) == 1:
             return False  # Torch itself requires next to nothing.

@@ -11,9 +11,8 @@ from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.inputs.settings import load_knowledge, load_settings
 from accelres.knowledge.browsing import companion_rows, packages_of, rows_of, summary
-from accelres.knowledge.database import Knowledge, suggestion
+from accelres.knowledge.database import Entry, Knowledge, suggestion
 from accelres.knowledge.rule_format import KINDS
-from accelres.knowledge.rule_sources import Entry
 from accelres.knowledge.rule_validation import validate
 from accelres.model.errors import InputError
 

@@ -10,9 +10,9 @@ from accelres.cli.options import add_format, add_options, flags
 from accelres.host.profile_files import render_profile, save_profile
 from accelres.host.targeting import ChosenTarget, choose_target
 from accelres.inputs.settings import single_profile_settings
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.fit import FAMILY_NAMES, fit, fitting_builds, minimum_driver, wanted_family
-from accelres.model.build import Build
+from accelres.knowledge.drivers import minimum_driver
+from accelres.knowledge.fit import fit, fitting_builds, wanted_family
+from accelres.model.build import FAMILY_NAMES, Build
 from accelres.model.target import Target
 
 _RELEASES_SHOWN = 5

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
+from accelres.knowledge.drivers import minimum_driver
 from accelres.lock.command import Locked, lock
 from accelres.model.lock import Lock
 from accelres.model.target import ASSUMED_VERSION
@@ -106,7 +107,6 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
 
 
 def _assumptions(lock: Lock) -> Iterator[str]:
-    from accelres.knowledge.fit import minimum_driver
 
     target, build, platform = lock.target, lock.build, lock.target.platform
     if build and target.vendor == "nvidia" and not (target.driver or target.jetpack):

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 
 from accelres.doctor.case import Case
-from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.fit import fitting_builds, fitting_builds_of
+from accelres.knowledge.vocabulary import in_family
 from accelres.model.finding import Finding
 from accelres.model.target import Target
 from accelres.support.versions import matches
@@ -55,7 +55,7 @@ def _reinstall_for_backend(finding: Finding, case: Case) -> str | None:
     name, backend = finding.rule.removesuffix("-backend"), case.stack.backend
     release, _, label = case.stack.pins.get(name, "").partition("+")
     from_index = name not in case.not_from_index and not case.vendor_torch and "+" in case.stack.pins.get("torch", "")
-    if name != finding.rule and catalogue().in_family(name) and from_index and label not in ("", backend):
+    if name != finding.rule and in_family(name) and from_index and label not in ("", backend):
         return f'accelres pip install "{name}=={release}+{backend}"'
     return None
 

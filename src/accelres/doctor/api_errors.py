@@ -9,7 +9,6 @@ from typing import NamedTuple
 from accelres.doctor.case import Case
 from accelres.doctor.paste import Paste
 from accelres.knowledge.api_history import PACKAGES, api_history
-from accelres.knowledge.companions import companions
 from accelres.model.finding import Finding
 from accelres.support.versions import matches
 

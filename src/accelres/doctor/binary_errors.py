@@ -8,11 +8,8 @@ from collections.abc import Iterator
 from accelres.doctor.advice import switch_to_fitting
 from accelres.doctor.case import Case
 from accelres.doctor.paste import Paste
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companions
 from accelres.knowledge.drivers import driver_need, native_driver
 from accelres.knowledge.fit import first_fitting, fitting_builds
-from accelres.model.build import runtime_of
 from accelres.model.finding import Finding
 from accelres.model.target import Gpu, Platform, Target
 from accelres.support.names import normalise
@@ -64,8 +61,8 @@ def _old_driver(encoded: int, case: Case) -> Finding:
     torch = case.stack.pins.get("torch")
     cause = f"the driver supports CUDA {cuda[0]}.{cuda[1]}, and torch{f' {torch}' if torch else ''} needs a later one"
     on_pypi = (catalogue().pypi_build(version, target.platform) for version in catalogue().releases)
-    if moved := next((one for one in on_pypi if one.family == "cuda" and runtime_of(one.backend) >= later), None):
-        cause += f"; from {moved.release}, PyPI's torch is built for CUDA {runtime_of(moved.backend)[0]} or later"
+    if moved := next((one for one in on_pypi if one.family == "cuda" and one.backend.version >= later), None):
+        cause += f"; from {moved.release}, PyPI's torch is built for CUDA {moved.backend.major} or later"
     ways = [f"install {driver_need(later, target)}", target.driver and switch_to_fitting(torch, target)]
     return Finding("torch-driver", "error", cause, ", or keep this one: ".join(filter(None, ways)))
 
@@ -73,7 +70,7 @@ def _old_driver(encoded: int, case: Case) -> Finding:
 def _no_runtime(library: str, major: int, importer: str | None, case: Case) -> Finding:
     subject, build = importer or "a compiled package (such as vllm or torchaudio)", case.stack.build
     cause = f"{subject} is built for CUDA {major}, and "
-    if build and build.family == "cuda" and runtime_of(build.backend)[0] == major:
+    if build and build.family == "cuda" and build.backend.major == major:
         fix = "import torch first, or reinstall torch with its nvidia-* packages; no version change will help"
         return Finding("cuda-runtime", "error", f"{cause}so is torch {build}, but {library} was not found", fix)
     cause += f"torch {build} does not bring {library}" if build else f"the torch beside it does not bring {library}"

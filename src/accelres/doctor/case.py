@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from accelres.host.packages import is_vendor_build
-from accelres.knowledge.companions import companions
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.model.build import Build

@@ -12,9 +12,8 @@ from packaging.version import InvalidVersion
 from accelres.doctor.case import Case, is_vendor_version
 from accelres.doctor.listing import NAME, VERSION
 from accelres.doctor.paste import Paste
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companions
-from accelres.model.build import Build, family_of, is_backend
+from accelres.knowledge.vocabulary import in_family
+from accelres.model.build import Build
 from accelres.model.finding import Finding
 from accelres.support.names import normalise
 from accelres.support.versions import parse_version
@@ -43,7 +42,7 @@ def install_findings(paste: Paste, case: Case) -> Iterator[Finding]:
     yield from _not_found(paste)
     for match, line in paste.matches(_LEFT_BROKEN):
         name, version, requirement, provider, installed = match.groups()
-        if catalogue().in_family(normalise(provider)):
+        if in_family(normalise(provider)):
             cause = f"{name} {version} requires {requirement}, and {provider} is {installed}"
             yield Finding(f"{normalise(name)}-{provider}", "error", cause, f"use {requirement}", paste.place(line))
 
@@ -75,7 +74,7 @@ def _reasons(paste: Paste, case: Case, old: str) -> Iterator[str]:
             yield f"{match[2]} requires torch{match[1]}"
     installed = " ".join(match[1] for match, _ in paste.matches(_JUST_INSTALLED))
     # torchvision and its like follow torch; they do not lead it.
-    for name in filterfalse(catalogue().in_family, companions().names):
+    for name in filterfalse(in_family, companions().names):
         version = case.stack.pins.get(name)
         companion = companions().lookup(name, version, None) if version else None
         is_new = re.search(rf"\b{name.replace('-', '[-_]')}(?:-|==)\d", installed)
@@ -101,9 +100,9 @@ def _harm(old: str, new: str, build: Build | None) -> str | None:
         return "PyPI's build, which has no GPU support on this platform"
     if is_vendor_version(old):
         return "losing the vendor's build and breaking what was compiled against it"
-    if is_backend(old_label) and family_of(old_label) in ("rocm", "xpu") and not new_label:
+    if is_backend(old_label) and old_label.family in ("rocm", "xpu") and not new_label:
         return f"PyPI's build, which cannot use a {old_label} GPU"
-    if is_backend(old_label) and is_backend(new_label) and family_of(old_label) not in ("cpu", family_of(new_label)):
+    if is_backend(old_label) and is_backend(new_label) and old_label.family not in ("cpu", new_label.family):
         return "a build for another kind of hardware"
     return "an older release" if after.release < before.release else None
 

@@ -9,7 +9,7 @@ from accelres.host.packages import every_distribution
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard
 from accelres.install.guard.status import inspect
-from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.vocabulary import is_triton
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
 from accelres.model.release import Installed
@@ -21,14 +21,14 @@ _NAMES_SHOWN = 8
 def unmet_requirements(environment: Environment, known: Container[str]) -> Iterator[Finding]:
     """What `pip check` would say, for the packages that the knowledge covers."""
     installed = environment.packages
-    has_triton = any(map(catalogue().is_triton, installed))
+    has_triton = any(map(is_triton, installed))
     for package in installed.values():
         for needed in environment.needs_of(package):
             if package.name != "torch" and needed.name not in known:
                 continue
             # ROCm's and XPU's tritons stand in for the one that packages ask for by name.
             provider = installed.get(needed.name)
-            if provider is None and has_triton and catalogue().is_triton(needed.name):
+            if provider is None and has_triton and is_triton(needed.name):
                 continue
             if provider is None or not matches(needed.specifier, provider.version):
                 state = f"{needed.name} is {provider.version}" if provider else "that is not installed"

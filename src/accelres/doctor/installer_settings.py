@@ -13,7 +13,7 @@ from accelres.inputs.evaluate import applies
 from accelres.inputs.requirements import parse_requirements
 from accelres.install.ambient import pip_setting
 from accelres.install.state import is_guard_file
-from accelres.model.build import Build, is_backend
+from accelres.model.build import Build
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Severity
 from accelres.model.target import Target

@@ -14,9 +14,9 @@ from accelres.host.profile_files import profile_from_output
 from accelres.host.readers.torch import backend_of
 from accelres.host.reading import Reading, first
 from accelres.host.targeting import choose_target
-from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.findings import Stack
-from accelres.model.build import Build, is_backend
+from accelres.knowledge.vocabulary import in_family
+from accelres.model.build import Build
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
 from accelres.model.target import Platform, Target
@@ -57,7 +57,7 @@ def case_of(paste: Paste, listing: Listing, settings: Settings, profile_file: st
 def _labelled(listed: Listed) -> str:
     """conda says in its build string what a wheel says in its label: `py310_cu121`."""
     backend = re.fullmatch(r"py\d+_(cpu|cu\d+)", listed.build)
-    return f"{listed.version}+{backend[1]}" if backend and catalogue().in_family(listed.name) else listed.version
+    return f"{listed.version}+{backend[1]}" if backend and in_family(listed.name) else listed.version
 
 
 def _profile(paste: Paste) -> Profile:

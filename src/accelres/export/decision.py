@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companions
 from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import in_family, is_triton
 from accelres.model.lock import Lock, LockedPackage
 from accelres.support.versions import matches
 
@@ -49,19 +48,19 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
     ]
     pinned = {pin.name for pin in pins}
     from_rules = sorted({each for each in _from_rules(lock, knowledge) if each.name not in pinned})
-    lacks_triton = lock.no_deps and "triton" not in lock.pins and any(map(catalogue().is_triton, lock.pins))
+    lacks_triton = lock.no_deps and "triton" not in lock.pins and any(map(is_triton, lock.pins))
     return Decision(lock, (*pins, *from_rules), sources, lacks_triton)
 
 
 def _goes_with_torch(package: LockedPackage) -> bool:
     name = package.name
-    return name == "torch" or catalogue().in_family(name) or name in companions().names or package.compiled
+    return name == "torch" or in_family(name) or name in companions().names or package.compiled
 
 
 def _source(package: LockedPackage, lock: Lock) -> Source | None:
     if package.find_links:
         return Source("index", _index_of(package.find_links))
-    from_torch_index = lock.build is not None and lock.build.origin == "index" and catalogue().in_family(package.name)
+    from_torch_index = lock.build is not None and lock.build.origin == "index" and in_family(package.name)
     if not (from_torch_index and package.direct and package.direct.kind == "archive" and not package.direct.is_local):
         return None
     # A wheel without a label is locked by its address.

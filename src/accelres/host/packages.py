@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from accelres.host.interpreter import Interpreter
 from accelres.host.readers.torch import backend_of, read_version_file
-from accelres.model.build import Build, is_backend
+from accelres.model.build import Build
 from accelres.model.release import Direct, Installed
 from accelres.support.names import normalise
 from accelres.support.text import decode

@@ -15,6 +15,7 @@ from accelres.index.configuration import Cutoff, IndexConfig, Query
 from accelres.index.http.addresses import Addresses, is_remote, is_safe_filename, local_path
 from accelres.index.metadata.store import MetadataStore
 from accelres.index.pages.listings import Answer, IndexFile, Listings
+from accelres.knowledge.vocabulary import in_family
 from accelres.model.errors import AccelresError, NetworkError, UnreachableError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
@@ -156,9 +157,8 @@ class PackageIndex:
     def _eligible(self, name: str, locations: list[str]) -> list[str]:
         if not self._ambient:
             return locations
-        from accelres.knowledge.catalogue import catalogue
 
-        return [place for place in locations if place not in self._ambient or not catalogue().in_family(name)]
+        return [place for place in locations if place not in self._ambient or not in_family(name)]
 
     def _is_at_hand(self, name: str) -> bool:
         try:

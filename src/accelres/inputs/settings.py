@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from accelres.knowledge.database import Knowledge
-from accelres.model.build import is_backend
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.settings import Settings

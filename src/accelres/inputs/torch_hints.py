@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, wheel_release
-from accelres.model.build import is_backend
+from accelres.knowledge.vocabulary import in_family
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.support.patterns import deferred
@@ -75,14 +75,12 @@ def _torch_index(url: str) -> TorchIndex | None:
 
 
 def in_torch_family(name: str) -> bool:
-    from accelres.knowledge.catalogue import catalogue
 
-    return name == "torch" or catalogue().in_family(name)
+    return name == "torch" or in_family(name)
 
 
 def cuda_backend(version: str) -> str:
     """`cu121` for 12.1 or 121; only the major, `cu12`, for a CUDA that torch was never built with."""
-    from accelres.knowledge.catalogue import catalogue
 
     backend = "cu" + "".join(version.split(".")[:2])
     return backend if backend in catalogue().backends else backend[:4]

@@ -11,7 +11,6 @@ from accelres.inputs.declared import checked_range
 from accelres.inputs.lines import Line, parse_line
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_sources import UvSources
-from accelres.model.build import is_backend
 from accelres.model.demand import BackendHint, DeclaredMetadata
 from accelres.support.names import normalise
 

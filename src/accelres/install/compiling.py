@@ -17,8 +17,8 @@ from accelres.install.installers import Installer, InstallerError
 from accelres.install.plan import Plan
 from accelres.install.suitability import python_series
 from accelres.install.toolchain import arch_variables, check_toolchain
-from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.rules import Compiled
+from accelres.knowledge.vocabulary import in_family
 from accelres.model.release import DistFile
 from accelres.model.target import Target
 from accelres.support.files import uv_binary
@@ -104,7 +104,7 @@ class Compilation:
             name = normalise(requirement.name)
             if requirement.marker and not requirement.marker.evaluate(self._target.markers()):
                 continue
-            if name not in pins or not (catalogue().in_family(name) or matches(str(requirement.specifier), pins[name])):
+            if name not in pins or not (in_family(name) or matches(str(requirement.specifier), pins[name])):
                 yield str(requirement)
             # Backends ask for these two only at run time, which a build without isolation skips.
             if name == "setuptools" and "wheel" not in pins and name in pins:

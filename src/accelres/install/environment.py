@@ -11,7 +11,6 @@ from accelres.host.interpreter import Interpreter, read_interpreter
 from accelres.host.packages import installed_packages, installed_torch, is_vendor_build
 from accelres.inputs.evaluate import evaluate_metadata
 from accelres.install.state import Unfinished
-from accelres.knowledge.catalogue import catalogue
 from accelres.model.build import Build
 from accelres.model.errors import HostError
 from accelres.model.release import Dependency, Installed

@@ -12,9 +12,9 @@ from packaging.utils import canonicalize_version
 from accelres.inputs.evaluate import expand_variables
 from accelres.install import records
 from accelres.install.environment import Environment
-from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.database import Knowledge
-from accelres.model.build import Build, is_backend, torch_change
+from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement, is_triton
+from accelres.model.build import Build, torch_change
 from accelres.model.errors import RefusalError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock, LockedPackage
@@ -187,23 +187,23 @@ def _is_of_old_build(present: Installed, environment: Environment) -> bool:
     """An unlabelled member of the family, or a vendor's triton, may have the locked version and other contents."""
     known = catalogue()
     return "+" not in present.version and (
-        known.in_family(present.name) or (environment.is_vendor_torch and known.is_triton(present.name))
+        in_family(present.name) or (environment.is_vendor_torch and is_triton(present.name))
     )
 
 
 def _tritons(names: Collection[str]) -> set[str]:
-    return set(filter(catalogue().is_triton, names))
+    return set(filter(is_triton, names))
 
 
 def _twin_key(name: str) -> str:
     """Equal for packages that install the same files: the tritons, and `nvidia-cublas-cu11` and `-cu12`."""
-    return "triton" if catalogue().is_triton(name) else re.sub(r"^(nvidia-.*)-cu\d+$", r"\1", name)
+    return "triton" if is_triton(name) else re.sub(r"^(nvidia-.*)-cu\d+$", r"\1", name)
 
 
 def _old_backend(others: set[str], wanted: Collection[str], environment: Environment) -> set[str]:
     """Twins of locked packages, and the old torch's accelerator libraries that nothing else needs."""
     known = catalogue()
-    libraries = {name for name in others if known.is_accelerator_requirement(name) or known.is_triton(name)}
+    libraries = {name for name in others if is_accelerator_requirement(name) or is_triton(name)}
     locked = set(map(_twin_key, wanted))
     twins = {name for name in libraries if _twin_key(name) in locked}
     # A vendor's torch need not declare the triton that came with it.
@@ -229,6 +229,6 @@ def _left_behind(plan: Plan, wanted: Collection[str], environment: Environment) 
             held = f"{broken[0].name} {plan.pins[broken[0].name]}" if broken[0].name in plan.pins else "none"
             cause = f"the installed {name} {package.version} needs {broken[0]}, and gets {held}"
             yield Finding("left-behind", "warning", cause, fix)
-        elif knowledge and (catalogue().in_family(name) or was_compiled(package, knowledge)):
+        elif knowledge and (in_family(name) or was_compiled(package, knowledge)):
             cause = f"the installed {name} {package.version} was built for torch {plan.old_torch}"
             yield Finding("left-behind", "warning", cause, fix)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from accelres.knowledge.companions import companion_findings
+from accelres.knowledge.findings import companion_findings
 from accelres.knowledge.fit import fit
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding

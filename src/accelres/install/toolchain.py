@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from accelres.knowledge.rules import Compiled
-from accelres.model.build import Build, runtime_of
+from accelres.model.build import Build
 from accelres.model.errors import HostError
 from accelres.model.target import Target
 
@@ -42,7 +42,7 @@ def check_toolchain(name: str, compiled: Compiled | None, torch: Build) -> None:
         from accelres.host.probes.machine import Machine
         from accelres.host.probes.nvidia import cuda_toolkit
 
-        major, found = runtime_of(torch.backend)[0], cuda_toolkit(Machine())
+        major, found = torch.backend.major, cuda_toolkit(Machine())
         if found is None or found.partition(".")[0] != str(major):
             has = f"nvcc here is CUDA {found}" if found else "there is no nvcc here"
             hint = f"install a CUDA {major} toolkit (a `devel` image has one) and set CUDA_HOME, {instead}"

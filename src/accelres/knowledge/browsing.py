@@ -7,9 +7,8 @@ from itertools import groupby
 
 from packaging.version import Version
 
-from accelres.knowledge.companion_table import Companion, companions
-from accelres.knowledge.database import Knowledge
-from accelres.knowledge.rule_sources import Entry
+from accelres.knowledge.companions import Companion
+from accelres.knowledge.database import Entry, Knowledge
 from accelres.knowledge.wording import ranges, statement
 from accelres.model.target import Platform
 
@@ -44,9 +43,9 @@ def rows_of(entry: Entry) -> list[tuple[str, str]]:
     return rows
 
 
-def companion_rows(name: str) -> list[tuple[str, str]]:
+def companion_rows(knowledge: Knowledge, name: str) -> list[tuple[str, str]]:
     """What each run of a compiled companion's releases was built for; empty for any other package."""
-    table, platform = companions(), Platform.parse("linux")
+    table, platform = knowledge.companions, Platform.parse("linux")
     if name not in table.names:
         return []
     versions = sorted(table.versions(name), key=Version)
@@ -62,7 +61,8 @@ def _built_for(companion: Companion | None) -> str:
     if companion is None:
         return ""
     torch = f"torch{companion.torch}" if companion.torch else "any torch"
-    return ", ".join(filter(None, [torch, companion.backend or companion.family, " ".join(companion.libraries)]))
+    libraries = " ".join(map(str, companion.libraries))
+    return ", ".join(filter(None, [torch, str(companion.backend or companion.family or ""), libraries]))
 
 
 def _statements(entry: Entry) -> list[str]:

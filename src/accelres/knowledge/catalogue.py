@@ -1,20 +1,23 @@
 """Which torch builds exist, on PyPI and on the PyTorch index, and what each was compiled for."""
 
 import re
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from accelres.knowledge.companion_table import companions
-from accelres.knowledge.tables import load, numbers
-from accelres.model.build import Build, Origin, family_of, runtime_of
+from accelres.knowledge.companions import Companions
+from accelres.knowledge.tables import Tables, numbers
+from accelres.knowledge.vocabulary import TORCH
+from accelres.model.build import CPU, Backend, Build, Origin
 from accelres.model.target import Platform, Target
 
 Record = dict[str, Any]
 
 # Before this, the CUDA wheels for aarch64 had requirements of their own, which were not sourced.
 _AARCH64_SHARES_REQUIREMENTS = (2, 9)
+# A backend may be built for a release newer than the catalogue, unless it missed more releases than this.
+_RELEASES_A_BACKEND_LASTS = 3
 
 
 class Release(NamedTuple):
@@ -25,78 +28,108 @@ class Release(NamedTuple):
 class Catalogue:
     """Versions may carry a label or a nightly's suffix; only final releases are catalogued."""
 
-    @cached_property
-    def _pypi(self) -> dict[str, Record]:
-        return {record["version"]: record for record in load("pypi.json")["records"]}
+    def __init__(self, tables: Tables, companions: Companions) -> None:
+        self._tables, self._companions = tables, companions
 
     @cached_property
-    def _index(self) -> dict[tuple[str, str], Record]:
-        return {(record["version"], record["backend"]): record for record in load("index.json")["records"]}
+    def _pypi(self) -> dict[str, Record]:
+        return {record["version"]: record for record in self._tables.load("pypi.json")["records"]}
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, Backend], Record]:
+        records = self._tables.load("index.json")["records"]
+        return {(record["version"], Backend.parse(record["backend"])): record for record in records}
 
     @cached_property
     def releases(self) -> dict[str, Release]:
         """Oldest first. Of the releases before these, only PyPI's wheels are known."""
-        first = numbers(load("pypi.json")["indexed_since"])
+        first = numbers(self._tables.load("pypi.json")["indexed_since"])
         records = (record for version, record in self._pypi.items() if numbers(version) >= first)
         return {record["version"]: Release(record["date"], record["requires_python"]) for record in records}
 
     @cached_property
-    def backends(self) -> tuple[str, ...]:
+    def backends(self) -> tuple[Backend, ...]:
         """By family, oldest first."""
-        return tuple(sorted({backend for _, backend in self._index}, key=lambda b: (family_of(b), runtime_of(b))))
+        return tuple(sorted({backend for _, backend in self._index}))
 
-    def index_backends(self, version: str, platform: Platform | None) -> tuple[str, ...]:
+    def index_backends(self, version: str, platform: Platform | None) -> tuple[Backend, ...]:
         """The backends known for a release, on one platform or on any."""
-        records = (self._index.get((_public(version), backend)) for backend in self.backends)
-        return tuple(r["backend"] for r in records if r and (platform is None or platform.key in r["wheels"]))
+        records = ((backend, self._index.get((_public(version), backend))) for backend in self.backends)
+        return tuple(backend for backend, r in records if r and (platform is None or platform.key in r["wheels"]))
 
-    def versions_of(self, backend: str) -> tuple[str, ...]:
+    def versions_of(self, backend: Backend) -> tuple[str, ...]:
         """The releases known for a backend, oldest first."""
         return tuple(version for version in self.releases if (version, backend) in self._index)
 
     def is_complete(self, version: str) -> bool:
         """Whether a whole index page was seen for this release, so that what is not listed does not exist."""
-        return bool(self._index.get((_public(version), "cpu"), {}).get("complete"))
+        return bool(self._index.get((_public(version), CPU), {}).get("complete"))
+
+    def may_exist(self, version: str, backend: Backend) -> bool:
+        """Whether the PyTorch index may have this build on some platform. The index itself has the last word.
+
+        No whole page was seen for recent releases, so a build that is not listed gets the benefit of the doubt.
+        """
+        release, built = _public(version), self.versions_of(backend)
+        if (release, backend) in self._index:
+            return True
+        if self.is_complete(release):
+            return False
+        if not built:
+            return backend > max(other for other in self.backends if other.family == backend.family)
+        known = list(self.releases)
+        if numbers(release) < numbers(known[0]):
+            return built[0] == known[0]
+        if numbers(release) > numbers(known[-1]):
+            return built[-1] in known[-1 - _RELEASES_A_BACKEND_LASTS :]
+        is_carried_on = release == known[-1] and built[-1] == known[-2]
+        return is_carried_on or numbers(built[0])[:2] <= numbers(release)[:2] <= numbers(built[-1])[:2]
 
     def pypi_build(self, version: str, platform: Platform) -> Build:
         key = platform.key
         wheels = {release: record["wheels"].get(key) for release, record in self._pypi.items()}
-        known = [release for release, wheel in wheels.items() if wheel and _has_archs(wheel["backend"], wheel)]
+        known = [
+            release
+            for release, wheel in wheels.items()
+            if wheel and self._has_archs(Backend.parse(wheel["backend"]), wheel)
+        ]
         if not known:
-            return Build(version, "cpu", "pypi")
+            return Build(version, CPU, "pypi")
         nearest = _nearest(version, known)
         wheel = wheels[nearest] | (wheels.get(_public(version)) or {})
-        return _build(version, wheel["backend"], "pypi", wheel, None if nearest == _public(version) else nearest)
+        return self._build(
+            version, Backend.parse(wheel["backend"]), "pypi", wheel, None if nearest == _public(version) else nearest
+        )
 
-    def index_build(self, version: str, backend: str, platform: Platform) -> Build:
+    def index_build(self, version: str, backend: Backend, platform: Platform) -> Build:
         """The build as it is installed: `2.5.1+cu121`, or without a label where the wheel has none."""
         release = _public(version)
-        labelled = "+" in version or self.is_labelled("torch", release, backend, platform)
+        labelled = "+" in version or self.is_labelled(TORCH, release, backend, platform)
         name = f"{release}+{backend}" if labelled else release
         own = self._index_wheel(release, backend, platform)
-        if own is not None and _has_archs(backend, own):
-            return _build(name, backend, "index", own, None)
+        if own is not None and self._has_archs(backend, own):
+            return self._build(name, backend, "index", own, None)
         stand_in = self._stand_in(release, backend, platform)
         if stand_in is None:
-            return _build(name, backend, "index", own or {}, None)
+            return self._build(name, backend, "index", own or {}, None)
         wheel = self._index[stand_in]["wheels"].get(platform.key) or {}
-        return _build(name, backend, "index", wheel | (own or {}), "+".join(stand_in))
+        return self._build(name, backend, "index", wheel | (own or {}), "+".join(map(str, stand_in)))
 
-    def index_requirements(self, version: str, backend: str, platform: Platform) -> tuple[str, ...] | None:
+    def index_requirements(self, version: str, backend: Backend, platform: Platform) -> tuple[str, ...] | None:
         """What the build requires on account of its backend; None if that is not known in full."""
         release = _public(version)
         if self._index_wheel(release, backend, platform) is None:
             return None
-        if backend == "cpu":
+        if backend == CPU:
             return ()
         if platform.system == "windows":
-            return () if family_of(backend) == "cuda" else None
+            return () if backend.family == "cuda" else None
         if platform.machine != "x86_64" and numbers(release) < _AARCH64_SHARES_REQUIREMENTS:
             return None
         requires = self._index[release, backend].get("requires")
         return None if requires is None else tuple(self._pypi[release]["requires"] if requires == "pypi" else requires)
 
-    def has_wheel(self, version: str, backend: str, target: Target) -> bool:
+    def has_wheel(self, version: str, backend: Backend, target: Target) -> bool:
         """Whether the index has this build for the target's Python and platform. glibc is a matter for `fit`."""
         release = _public(version)
         wheel = self._index_wheel(release, backend, target.platform)
@@ -118,72 +151,70 @@ class Catalogue:
         backends = (b for b in self.index_backends(version, target.platform) if self.has_wheel(version, b, target))
         return found + [self.index_build(version, backend, target.platform) for backend in backends]
 
-    def is_labelled(self, name: str, version: str, backend: str, platform: Platform) -> bool:
+    def is_labelled(self, name: str, version: str, backend: Backend, platform: Platform) -> bool:
         """Whether the wheel on the PyTorch index has `+backend` in its version."""
-        family = load("family.json")
+        family = self._tables.load("family.json")
         if platform.system == "macos" or name not in family["members"]:
             return False
         if name in family["labelled_until"]:
-            last = family["labelled_until"][name].get(backend)
+            last = family["labelled_until"][name].get(str(backend))
             return last is not None and Version(_public(version)) <= Version(last)
         last = family["unlabelled_until"].get(platform.key, {}).get(name)
         return last is None or numbers(version) > numbers(last)
 
-    def family_versions(self, name: str, torch_version: str, backend: str | None = None) -> tuple[str, ...]:
+    def family_versions(self, name: str, torch_version: str, backend: Backend | None = None) -> tuple[str, ...]:
         """The releases of a member that go with a torch, oldest first; with `backend`, those built for it."""
-        versions = companions().built_for(name, torch_version)
-        seen = load("family.json")["seen"].get(name)
+        versions = self._companions.built_for(name, torch_version)
+        seen = self._tables.load("family.json")["seen"].get(name)
         if seen is None or backend is None:
             return versions
-        return tuple(version for version in versions if backend in seen.get(version, "").split())
+        return tuple(version for version in versions if str(backend) in seen.get(version, "").split())
 
     def release_date(self, name: str, version: str) -> str | None:
         """`YYYY-MM-DD`: when PyPI got the release, or the date in a nightly's version."""
         if nightly := re.search(r"\.dev(\d{4})(\d\d)(\d\d)\b", version):
             return "-".join(nightly.groups())
-        if name != "torch":
-            return companions().date(name, _public(version))
+        if name != TORCH:
+            return self._companions.date(name, _public(version))
         date: str | None = self._pypi.get(_public(version), {}).get("date")
         return date
 
-    def in_family(self, name: str) -> bool:
-        return name in load("family.json")["members"] or self.index_only(name)
-
-    def index_only(self, name: str) -> bool:
-        family = load("family.json")
-        return name in family["tritons"] or re.fullmatch(family["index_only"], name) is not None
-
-    def is_triton(self, name: str) -> bool:
-        return name == "triton" or name in load("family.json")["tritons"]
-
-    def is_accelerator_requirement(self, name: str) -> bool:
-        return self.index_only(name) or re.fullmatch(load("family.json")["accelerator_libraries"], name) is not None
-
-    def _index_wheel(self, release: str, backend: str, platform: Platform) -> Record | None:
+    def _index_wheel(self, release: str, backend: Backend, platform: Platform) -> Record | None:
         wheel: Record | None = self._index.get((release, backend), {}).get("wheels", {}).get(platform.key)
         return wheel
 
-    def _stand_in(self, release: str, backend: str, platform: Platform) -> tuple[str, str] | None:
+    def _stand_in(self, release: str, backend: Backend, platform: Platform) -> tuple[str, Backend] | None:
         """The nearest release of this backend whose facts are known, else that of the nearest backend."""
-        runtime = runtime_of(backend)
-        relatives = [other for other in self.backends if family_of(other) == family_of(backend)]
-        older = [other for other in reversed(relatives) if runtime_of(other) <= runtime]
-        newer = [other for other in relatives if runtime_of(other) > runtime]
-        same_major_first = sorted(older + newer, key=lambda other: runtime_of(other)[:1] != runtime[:1])
+        runtime = backend.version
+        relatives = [other for other in self.backends if other.family == backend.family]
+        older = [other for other in reversed(relatives) if other.version <= runtime]
+        newer = [other for other in relatives if other.version > runtime]
+        same_major_first = sorted(older + newer, key=lambda other: other.version[:1] != runtime[:1])
         for other in same_major_first:
             known = [
                 version
                 for version in self.versions_of(other)
-                if (wheel := self._index_wheel(version, other, platform)) is not None and _has_archs(other, wheel)
+                if (wheel := self._index_wheel(version, other, platform)) is not None and self._has_archs(other, wheel)
             ]
             if known:
                 return _nearest(release, known), other
         return None
 
+    def _archs_of_backend(self, backend: Backend) -> str | None:
+        """The targets, where the backend alone decides them; None where each build has its own list."""
+        if backend.family in ("cpu", "xpu"):
+            return ""
+        sdk = self._tables.load("drivers.json")["rocm"]["sdk"]
+        return sdk["devices"] if backend.family == "rocm" and backend.version >= numbers(sdk["since"]) else None
 
-@cache
-def catalogue() -> Catalogue:
-    return Catalogue()
+    def _has_archs(self, backend: Backend, wheel: Record) -> bool:
+        return "archs" in wheel or self._archs_of_backend(backend) is not None
+
+    def _build(self, version: str, backend: Backend, origin: Origin, wheel: Record, assumed_from: str | None) -> Build:
+        archs = self._archs_of_backend(backend) or wheel.get("archs", "")
+        return Build(
+            version, backend, origin, tuple(archs.split()), wheel.get("cxx11_abi"), wheel.get("glibc"), assumed_from
+        )
 
 
 def _public(version: str) -> str:
@@ -194,25 +225,6 @@ def _nearest(version: str, known: list[str]) -> str:
     """The newest known release that is not later, else the oldest. A nightly counts as the release it leads to."""
     wanted = (*numbers(version), 0, 0)[:3]
     return next((release for release in reversed(known) if numbers(release) <= wanted), known[0])
-
-
-def _archs_of_backend(backend: str) -> str | None:
-    """The targets, where the backend alone decides them; None where each build has its own list."""
-    if family_of(backend) in ("cpu", "xpu"):
-        return ""
-    sdk = load("drivers.json")["rocm"]["sdk"]
-    return sdk["devices"] if family_of(backend) == "rocm" and runtime_of(backend) >= numbers(sdk["since"]) else None
-
-
-def _has_archs(backend: str, wheel: Record) -> bool:
-    return "archs" in wheel or _archs_of_backend(backend) is not None
-
-
-def _build(version: str, backend: str, origin: Origin, wheel: Record, assumed_from: str | None) -> Build:
-    archs = _archs_of_backend(backend) or wheel.get("archs", "")
-    return Build(
-        version, backend, origin, tuple(archs.split()), wheel.get("cxx11_abi"), wheel.get("glibc"), assumed_from
-    )
 
 
 def _installs(wheel: Record, target: Target) -> bool:

@@ -1,24 +1,49 @@
-"""Every rule in force: the bundled ones and a team's own, less those that were lifted."""
+"""Everything that accelres knows, as one value: the rules, a team's and plug-ins' too, and the tables."""
 
 from __future__ import annotations
 
+import hashlib
+import json
+import os
+import sys
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from accelres.knowledge.rule_sources import Entry, bundled_entries, file_entries, inline_entries, plugin_entries
-from accelres.knowledge.rules import Advisory, Bound, Compiled, ExtraBound, Feature, Overlap, Signature
+from accelres.knowledge.rules import Advisory, Compiled, ExtraBound, Feature, Overlap, Signature
+from accelres.knowledge.tables import Tables
+from accelres.model.cause import Bound
 from accelres.model.demand import DeclaredMetadata
-from accelres.model.errors import InputError
+from accelres.model.errors import HostError, InputError
+from accelres.support.files import data_dir, write_atomically
 from accelres.support.names import nearest
+from accelres.support.text import parse_toml, read_text
 
+if TYPE_CHECKING:
+    from accelres.knowledge.api_history import ApiHistory
+    from accelres.knowledge.catalogue import Catalogue
+    from accelres.knowledge.companions import Companions
+
+ENTRY_POINT = "accelres.rules"
+Entry = dict[str, Any]
 # What --no-rules leaves: these forbid nothing that the user did not ask for.
 _DESCRIPTIVE = ("feature", "pinner", "compiled", "metadata")
 
 
 class Knowledge:
-    def __init__(self, entries: Iterable[Entry] = (), *, ignore: Iterable[str] = (), enabled: bool = True) -> None:
+    """It never changes. The tables are read when they are first asked for."""
+
+    def __init__(
+        self,
+        entries: Iterable[Entry] = (),
+        *,
+        ignore: Iterable[str] = (),
+        enabled: bool = True,
+        tables: Tables | None = None,
+    ) -> None:
+        self.tables = tables or Tables()
+        self._histories: dict[str, ApiHistory] = {}
         self.enabled = enabled
         self.ignored = frozenset(ignore)
         self.entries: Mapping[str, Entry] = {entry["id"]: entry for entry in entries}
@@ -43,6 +68,46 @@ class Knowledge:
                 knowledge.feature(entry["feature"], f"{entry['file']} (rule `{entry['id']}`)")
         return knowledge
 
+    @cached_property
+    def digest(self) -> str:
+        """Differs whenever a rule, a table or the choice of rules in force does."""
+        everything = [self.entries, sorted(self.ignored), self.enabled, sorted(self.tables.checksums().items())]
+        return hashlib.sha256(json.dumps(everything).encode()).hexdigest()
+
+    def lifting(self, rules: Iterable[str]) -> Knowledge:
+        """The same knowledge, with these rules ignored too."""
+        ignore = self.ignored.union(rules)
+        return Knowledge(self.entries.values(), ignore=ignore, enabled=self.enabled, tables=self.tables)
+
+    def whole(self) -> Knowledge:
+        """The same knowledge, with every rule in force."""
+        return Knowledge(self.entries.values(), tables=self.tables)
+
+    def heeds(self, rule: str) -> bool:
+        return self.enabled and rule not in self.ignored
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        from accelres.knowledge.catalogue import Catalogue
+
+        return Catalogue(self.tables, self.companions)
+
+    @cached_property
+    def companions(self) -> Companions:
+        from accelres.knowledge.companions import Companions
+
+        return Companions(self.tables)
+
+    def api(self, package: str) -> ApiHistory:
+        """The history of one of `api_history.PACKAGES`."""
+        from accelres.knowledge.api_history import ApiHistory
+        from accelres.knowledge.api_table import ApiTable
+
+        if package not in self._histories:
+            table = ApiTable((self.tables.root / "api" / f"{package}.jsonl").read_bytes())
+            self._histories[package] = ApiHistory(package, table)
+        return self._histories[package]
+
     def in_force(self, kind: str) -> list[Entry]:
         if not self.enabled and kind not in _DESCRIPTIVE:
             return []
@@ -50,6 +115,7 @@ class Knowledge:
 
     @cached_property
     def bounds(self) -> tuple[Bound, ...]:
+        """As written. `Constraints` says which of them hold for a target, and how firmly."""
         return tuple(
             Bound(
                 id=entry["id"],
@@ -62,8 +128,6 @@ class Knowledge:
                 platforms=tuple(entry.get("platforms", ())),
                 python=entry.get("python", ""),
                 feature=entry.get("feature"),
-                signature=_signature(entry),
-                evidence=tuple(entry.get("evidence", ())),
                 fix=entry.get("fix"),
             )
             for entry in self.in_force("bound")
@@ -162,3 +226,88 @@ def _signature(entry: Entry) -> Signature | None:
         return None
     also = tuple(entry.get("also", ()))
     return Signature(entry["id"], entry["signature"], also, entry.get("frames"), entry.get("general", False))
+
+
+def bundled_entries() -> list[Entry]:
+    """index_data/rules/*.toml, from their compiled form: parsing TOML would cost every command tens of milliseconds."""
+    path = data_dir() / "rules.json"
+    try:
+        entries: list[Entry] = json.loads((path if path.exists() else _compiled_in_checkout()).read_bytes())["rules"]
+    except (OSError, ValueError, KeyError) as error:
+        raise HostError(f"cannot read the bundled rules: {error}", "reinstall accelres") from None
+    return entries
+
+
+def _compiled_in_checkout() -> Path:
+    """A wheel gets rules.json when it is built. A checkout keeps its own in build/, and renews it after an edit."""
+    folder, path = data_dir() / "rules", data_dir().parent / "build" / "rules.json"
+    edited = max(each.stat().st_mtime_ns for each in (folder, *folder.iterdir()))
+    if not path.exists() or path.stat().st_mtime_ns <= edited:
+        compile_rules(path)
+    return path
+
+
+def compile_rules(path: Path) -> None:
+    from accelres.knowledge.rule_format import FORMAT
+
+    write_atomically(path, json.dumps({"format": FORMAT, "rules": source_entries()}, separators=(",", ":")).encode())
+
+
+def source_entries() -> list[Entry]:
+    """The bundled rules, read afresh from their TOML files."""
+    files = sorted((data_dir() / "rules").glob("*.toml"))
+    return [entry for file in files for entry in file_entries(file, f"index_data/rules/{file.name}")]
+
+
+def file_entries(path: str | Path, label: str | None = None) -> list[Entry]:
+    from accelres.knowledge.rule_format import read_document
+
+    text, file = read_text(path), label or str(path)
+    return read_document(parse_toml(text, file), file, text)
+
+
+def inline_entries(table: Mapping[str, Any]) -> list[Entry]:
+    """Rules written in pyproject.toml, where `format` may be left out."""
+    from accelres.knowledge.rule_format import read_document
+
+    return read_document({"format": 1, **table}, "pyproject.toml")
+
+
+def plugin_entries() -> list[Entry]:
+    """An entry point names a path, a list of paths, or a function that returns either."""
+    if not _any_plugin():
+        return []
+    from importlib.metadata import entry_points
+
+    entries = []
+    for point in sorted(entry_points(group=ENTRY_POINT), key=lambda point: point.name):
+        try:
+            found = point.load()
+            found = found() if callable(found) else found
+            paths = [Path(path) for path in ([found] if isinstance(found, str | os.PathLike) else found)]
+        except Exception as error:
+            raise InputError(
+                f"the {ENTRY_POINT} entry point `{point.name}` ({point.value}) gave no rules files: {error}",
+                "repair or uninstall the package that declares it",
+            ) from None
+        entries += [entry for path in paths for entry in file_entries(path)]
+    return entries
+
+
+def _any_plugin() -> bool:
+    """A look at the files, which costs a small part of importing importlib.metadata."""
+    header = f"[{ENTRY_POINT}]".encode()
+    for folder in sys.path:
+        try:
+            names = os.listdir(folder or ".")  # noqa: PTH208 (paths are slow to build by the hundred)
+        except OSError:
+            continue
+        for name in names:
+            if name.endswith((".dist-info", ".egg-info")):
+                try:
+                    with open(f"{folder or '.'}/{name}/entry_points.txt", "rb", buffering=0) as file:  # noqa: PTH123
+                        if header in file.read():
+                            return True
+                except OSError:
+                    continue
+    return False

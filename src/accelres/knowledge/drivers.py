@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any, Literal
 
-from accelres.knowledge.tables import Numbers, dotted, load, numbers
-from accelres.model.build import family_of, runtime_of
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.tables import Numbers, dotted, numbers
+from accelres.model.build import Backend
 from accelres.model.target import Platform, Target
 
 Support = Literal["native", "minor", "no"]
@@ -14,26 +15,26 @@ Support = Literal["native", "minor", "no"]
 _BRANCH_STEP = 5
 
 
-def cuda_facts(topic: str) -> Any:
-    return load("drivers.json")["cuda"][topic]
+def cuda_facts(knowledge: Knowledge, topic: str) -> Any:
+    return knowledge.tables.load("drivers.json")["cuda"][topic]
 
 
-def rocm_facts(topic: str) -> Any:
-    return load("drivers.json")["rocm"][topic]
+def rocm_facts(knowledge: Knowledge, topic: str) -> Any:
+    return knowledge.tables.load("drivers.json")["rocm"][topic]
 
 
-def driver_supports(cuda: Numbers, target: Target) -> Support:
+def driver_supports(knowledge: Knowledge, cuda: Numbers, target: Target) -> Support:
     """`minor` is minor-version compatibility: kernels run, but PTX cannot be compiled."""
     cuda = (*cuda, 0)[:2]
-    answers = [_by_driver(cuda, target)]
-    if target.cuda_compat and compat_obstacle(target) is None:
+    answers = [_by_driver(knowledge, cuda, target)]
+    if target.cuda_compat and compat_obstacle(knowledge, target) is None:
         answers.append(_by_version(cuda, numbers(target.cuda_compat)))
     return "native" if "native" in answers else "minor" if "minor" in answers else "no"
 
 
-def compat_obstacle(target: Target) -> str | None:
+def compat_obstacle(knowledge: Knowledge, target: Target) -> str | None:
     """Why the target's forward-compatibility package does not count, if so."""
-    facts = cuda_facts("compat")
+    facts = cuda_facts(knowledge, "compat")
     if target.platform.system == "windows":
         return "cuda-compat is for Linux only"
     if any(re.search(facts["consumer_gpus"], gpu.name or "") for gpu in target.gpus):
@@ -44,57 +45,59 @@ def compat_obstacle(target: Target) -> str | None:
     return None
 
 
-def driver_need(cuda: Numbers, target: Target) -> str:
+def driver_need(knowledge: Knowledge, cuda: Numbers, target: Target) -> str:
     """What it would take to run this CUDA major, completing "needs ..."."""
     if target.jetpack:
         return f"a JetPack with CUDA {cuda[0]}"
-    minimum = cuda_facts("minimum")[_numbering(target)].get(str(cuda[0]))
+    minimum = cuda_facts(knowledge, "minimum")[_numbering(target)].get(str(cuda[0]))
     need = f"driver {minimum} or newer" if minimum else f"a driver for CUDA {cuda[0]}"
-    obstacle = compat_obstacle(target) if target.cuda_compat else None
+    obstacle = compat_obstacle(knowledge, target) if target.cuda_compat else None
     return f"{need} ({obstacle})" if obstacle else need
 
 
-def minimum_driver(backend: str, platform: Platform) -> str | None:
+def minimum_driver(knowledge: Knowledge, backend: Backend, platform: Platform) -> str | None:
     """The oldest NVIDIA driver on which a backend starts."""
-    if family_of(backend) != "cuda":
+    if backend.family != "cuda":
         return None
-    table: dict[str, str] = cuda_facts("minimum")["windows" if platform.system == "windows" else "linux"]
-    return table.get(str(runtime_of(backend)[0]))
+    table: dict[str, str] = cuda_facts(knowledge, "minimum")["windows" if platform.system == "windows" else "linux"]
+    return table.get(str(backend.version[0]))
 
 
-def native_driver(cuda: Numbers, target: Target) -> str | None:
+def native_driver(knowledge: Knowledge, cuda: Numbers, target: Target) -> str | None:
     """The oldest driver that supports a CUDA version in full, numbered like the target's."""
-    tables = cuda_facts("native")
+    tables = cuda_facts(knowledge, "native")
     on_linux: str | None = tables["linux"].get(dotted(cuda[:2]))
     if on_linux is None or _numbering(target) == "linux":
         return on_linux
     return str(tables["windows"].get(dotted(cuda[:2]), numbers(on_linux)[0]))
 
 
-def rocm_range(target: Target) -> tuple[Numbers, Numbers] | None:
+def rocm_range(knowledge: Knowledge, target: Target) -> tuple[Numbers, Numbers] | None:
     """The oldest and newest ROCm that the driver runs (the newest is empty if open); None if any will do."""
     if not target.rocm:
         return None
-    oldest, newest = _row_for(numbers(target.rocm)[:2], rocm_facts("driver")["runs"])
+    oldest, newest = _row_for(numbers(target.rocm)[:2], rocm_facts(knowledge, "driver")["runs"])
     return numbers(oldest), numbers(newest)
 
 
-def _by_driver(cuda: Numbers, target: Target) -> Support:
+def _by_driver(knowledge: Knowledge, cuda: Numbers, target: Target) -> Support:
     if target.jetpack:
-        return _by_version(cuda, numbers(_row_for((*numbers(target.jetpack), 0), cuda_facts("jetpack")["cuda"])))
+        return _by_version(
+            cuda, numbers(_row_for((*numbers(target.jetpack), 0), cuda_facts(knowledge, "jetpack")["cuda"]))
+        )
     if not target.driver:
         return "native"
-    minimums = cuda_facts("minimum")[_numbering(target)]
+    minimums = cuda_facts(knowledge, "minimum")[_numbering(target)]
     minimum = minimums.get(str(cuda[0]))
-    if _is_native(cuda, target.driver, target):
+    if _is_native(knowledge, cuda, target.driver, target):
         return "native"
     return "minor" if minimum and _at_least(target.driver, minimum) else "no"
 
 
-def _is_native(cuda: Numbers, driver: str, target: Target) -> bool:
-    if native := native_driver(cuda, target):
+def _is_native(knowledge: Knowledge, cuda: Numbers, driver: str, target: Target) -> bool:
+    if native := native_driver(knowledge, cuda, target):
         return _at_least(driver, native)
-    table = cuda_facts("native")["linux"]
+    table = cuda_facts(knowledge, "native")["linux"]
     earlier = [version for version in table if numbers(version) < cuda]
     if earlier:
         # A toolkit that is not listed came with a later driver branch than the one before it.

@@ -1,13 +1,18 @@
-"""The one engine: what the knowledge says about a set of versions. lock, check, doctor and verify all ask here."""
+"""The constraints evaluated on a set of pins. lock, check, doctor and verify all ask here."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from accelres.knowledge.constraints import Constraints, LabelNeed, WheelNeed, are_present, is_broken, is_foreign
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.rules import Bound, covers
+from accelres.knowledge.drivers import driver_need, driver_supports
+from accelres.knowledge.fit import fit, ptx_warning
+from accelres.knowledge.tables import dotted
+from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.knowledge.wording import remedy
-from accelres.model.build import Build, runtime_of
+from accelres.model.build import Backend, Build
+from accelres.model.cause import Bound, covers
 from accelres.model.finding import Finding, Place
 from accelres.model.target import Target
 from accelres.support.versions import matches, parse_version
@@ -26,11 +31,8 @@ class Stack(NamedTuple):
     """Where each package, or feature, was asked for."""
 
     @property
-    def backend(self) -> str | None:
+    def backend(self) -> Backend | None:
         return self.build.backend if self.build else None
-
-    def has(self, ranges: Mapping[str, str]) -> bool:
-        return all(name in self.pins and matches(specifier, self.pins[name]) for name, specifier in ranges.items())
 
     def named(self, names: Iterable[str], joint: str) -> str:
         return joint.join(f"{name} {self.pins[name]}" for name in names)
@@ -41,99 +43,132 @@ class Stack(NamedTuple):
 
 def evaluate(knowledge: Knowledge, stack: Stack) -> list[Finding]:
     """Errors first, then warnings, then notes."""
-    found = [*rule_findings(knowledge, stack), *_build_findings(knowledge, stack)]
+    found = [*rule_findings(knowledge, stack), *_hardware(knowledge, stack), *companion_findings(knowledge, stack)]
     kept = (finding for finding in found if finding.rule not in knowledge.ignored)
     return sorted(kept, key=lambda finding: _ORDER[finding.severity])
 
 
 def rule_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
     """The findings of the rules files alone, without the tables of builds and companions."""
-    pins = {name: version for name, version in stack.pins.items() if parse_version(version)}
-    stack = stack._replace(pins=pins, features=tuple(knowledge.feature(name).id for name in stack.features))
-    for check in (_features, _bounds, _overlaps, _toolkit, _advisories):
-        yield from check(knowledge, stack)
+    stack = stack._replace(pins={name: version for name, version in stack.pins.items() if parse_version(version)})
+    constraints = Constraints(knowledge, stack.target, dict.fromkeys(stack.features))
+    for check in (_bounds, _overlaps, _toolkit, _advisories):
+        yield from check(constraints, stack)
 
 
-def _features(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
-    torch = stack.pins.get("torch")
-    for feature in map(knowledge.feature, dict.fromkeys(stack.features)):
-        if torch and not matches(feature.torch, torch):
-            cause = f"feature {feature.id} needs torch{feature.torch}, not {torch}: {feature.reason}"
-            yield Finding(feature.id, "error", cause, f"use torch{feature.torch}", stack.place_of("torch", feature.id))
+def companion_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
+    torch = stack.pins.get(TORCH) or (stack.build.version if stack.build else None)
+    if not (torch and knowledge.enabled):
+        return
+    constraints = Constraints(knowledge, stack.target)
+    for name in knowledge.companions.names:
+        if name in stack.pins and not is_foreign(name, stack.pins[name]):
+            finding = _range_finding(constraints, name, stack.pins[name], torch)
+            if finding is None and stack.build:
+                finding = _backend_finding(constraints, name, stack.pins[name], stack.build)
+            if finding:
+                yield finding._replace(place=stack.place_of(name, TORCH))
 
 
-def _bounds(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
+def _bounds(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
     broken: dict[tuple[str, ...], list[Bound]] = {}
-    for bound in knowledge.bounds:
-        if _breaks(bound, stack):
+    for bound in constraints.bounds:
+        if is_broken(bound, stack.pins, stack.backend):
             broken.setdefault((bound.id, *bound.when), []).append(bound)
     for steps in broken.values():
-        bound = steps[-1]
-        subject = stack.named(bound.when, " with ") or "this project"
-        cause = f"{subject} needs {bound.package}{bound.needs}, not {stack.pins[bound.package]}: {bound.reason}"
-        finding = Finding(bound.id, bound.severity, cause, remedy(steps), stack.place_of(bound.package, *bound.when))
-        if bound.feature and bound.feature not in stack.features:
-            fix = f"if you need that, lock with --feature {bound.feature} (or {finding.fix})"
-            finding = finding._replace(severity="warning", fix=fix)
-        yield finding
+        bound, fix = steps[-1], remedy(steps)
+        subject = f"feature {bound.id}" if bound.origin == "feature" else stack.named(bound.when, " with ")
+        cause = f"{subject or 'this project'} needs {bound.package}{bound.needs}, not {stack.pins[bound.package]}"
+        if bound.lacks_feature:
+            fix = f"if you need that, lock with --feature {bound.feature} (or {fix})"
+        place = stack.place_of(bound.package, *bound.when, bound.id)
+        yield Finding(bound.id, bound.severity, f"{cause}: {bound.reason}", fix, place)
 
 
-def _breaks(bound: Bound, stack: Stack) -> bool:
-    return (
-        bound.package in stack.pins
-        and stack.has(bound.when)
-        and not matches(bound.needs, stack.pins[bound.package])
-        and bound.holds_for(stack.backend)
-        and (bound.holds_on(stack.target) if stack.target else not (bound.platforms or bound.python))
-    )
-
-
-def _overlaps(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
-    for overlap in knowledge.overlaps:
+def _overlaps(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
+    for overlap in constraints.knowledge.overlaps:
         present = [name for name in overlap.packages if name in stack.pins]
         if len(present) > 1:
             cause = f"{stack.named(present, ' and ')} overwrite one another: {overlap.reason}"
             yield Finding(overlap.id, overlap.severity, cause, overlap.fix, stack.place_of(*present))
 
 
-def _toolkit(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
-    toolkit = stack.target.cuda_toolkit if stack.target else None
-    if not (knowledge.enabled and toolkit and stack.build and stack.build.family == "cuda"):
-        return
-    major, toolkit_major = runtime_of(stack.build.backend)[0], toolkit.partition(".")[0]
-    if str(major) == toolkit_major:
-        return
+def _toolkit(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
     for name in stack.pins:
-        compiled = knowledge.compiled(name)
-        if compiled and compiled.needs_toolkit:
-            cause = f"{name} compiles against torch {stack.build}, which needs a CUDA {major} toolkit, not {toolkit}"
-            fix = f"install a CUDA {major} toolkit and name it with --cuda-toolkit, or use a CUDA {toolkit_major} torch"
-            yield Finding(compiled.id, "error", cause, fix, stack.place_of(name, "torch"))
+        need, build = constraints.toolkit_need(name), stack.build
+        if need and build and need.obstacle(build):
+            major = build.backend.major
+            cause = f"{name} compiles against torch {build}, which needs a CUDA {major} toolkit, not {need.toolkit}"
+            fix = f"install a CUDA {major} toolkit and name it with --cuda-toolkit, or use a CUDA {need.major} torch"
+            yield Finding(need.rule, "error", cause, fix, stack.place_of(name, TORCH))
 
 
-def _advisories(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
-    for advisory in knowledge.advisories:
-        wanted = advisory.feature is None or advisory.feature in stack.features
-        if advisory.when and wanted and stack.has(advisory.when) and covers(advisory.backends, stack.backend):
+def _advisories(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
+    for advisory in constraints.knowledge.advisories:
+        is_wanted = advisory.feature is None or advisory.feature in constraints.features
+        is_present = advisory.when and are_present(advisory.when, stack.pins)
+        if is_wanted and is_present and covers(advisory.backends, stack.backend):
             yield Finding(advisory.id, "note", advisory.reason, advisory.fix, stack.place_of(*advisory.when))
 
 
-def _build_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
-    if stack.build and stack.target:
-        from accelres.knowledge.fit import fit
+def _hardware(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
+    if not (stack.build and stack.target):
+        return
+    misfit, warnings = fit(knowledge, stack.build, stack.target)
+    if misfit and not stack.target.gpus and stack.build.family != "cpu":
+        # It runs on a CPU, and is often meant for another machine.
+        fix = "name the GPU with --gpu, so that the build is checked against it"
+        yield Finding("torch-fit", "warning", f"torch {stack.build} {misfit}", fix, stack.place_of(TORCH))
+    elif misfit:
+        fix = "lock for this hardware; `accelres detect` lists the builds that fit it"
+        yield Finding("torch-fit", "error", f"torch {stack.build} {misfit}", fix, stack.place_of(TORCH))
+    yield from warnings
 
-        misfit, warnings = fit(stack.build, stack.target)
-        if misfit and not stack.target.gpus and stack.build.family != "cpu":
-            # It runs on a CPU, and is often meant for another machine.
-            fix = "name the GPU with --gpu, so that the build is checked against it"
-            yield Finding("torch-fit", "warning", f"torch {stack.build} {misfit}", fix, stack.place_of("torch"))
-        elif misfit:
-            fix = "lock for this hardware; `accelres detect` lists the builds that fit it"
-            yield Finding("torch-fit", "error", f"torch {stack.build} {misfit}", fix, stack.place_of("torch"))
-        yield from warnings
-    if knowledge.enabled and (stack.build or "torch" in stack.pins):
-        from accelres.knowledge.companions import companion_findings
 
-        for finding in companion_findings(stack.pins, stack.build, stack.target):
-            package = finding.rule.rpartition("-")[0]
-            yield finding._replace(place=finding.place or stack.place_of(package, "torch"))
+def _range_finding(constraints: Constraints, name: str, version: str, torch: str) -> Finding | None:
+    companion = constraints.companion(name, version)
+    bound = constraints.torch_range(name, companion) if companion else None
+    if bound is None or matches(bound.needs, torch):
+        return None
+    verb = "needs" if bound.origin == "declared" else "was built for"
+    fitting = constraints.knowledge.companions.built_for(name, torch)
+    alternative = f"{name}=={fitting[-1]}, or " if fitting else ""
+    cause = f"{name} {version} {verb} torch{bound.needs}, not {torch}"
+    return Finding(bound.id, "error", cause, f"use {alternative}torch{bound.needs}")
+
+
+def _backend_finding(constraints: Constraints, name: str, version: str, build: Build) -> Finding | None:
+    knowledge, target, subject = constraints.knowledge, constraints.target, f"{name} {version}"
+    need: LabelNeed | WheelNeed | None = constraints.label_need(name, version)
+    if need is None and target and not _may_be_from_index(knowledge, name, version, build, target):
+        need = constraints.wheel_need(name, constraints.companion(name, version))
+    if need is None:
+        return None
+    if obstacle := need.obstacle(build):
+        fix = _remedy(knowledge, name, version, build, target)
+        return Finding(need.rule, "error", f"{subject} {obstacle}; torch is {build}", fix)
+    if not (need.cuda and target and target.vendor == "nvidia"):
+        return None
+    support = driver_supports(knowledge, need.cuda, target)
+    if support == "no":
+        cause = f"{subject} is built for CUDA {dotted(need.cuda)} and needs {driver_need(knowledge, need.cuda, target)}"
+        return Finding(need.rule, "error", cause, "update the driver, or lock again for this one")
+    # Torch's own warning covers a driver below both, and its family has kernels wherever torch has.
+    if support == "minor" and driver_supports(knowledge, build.backend.version, target) == "native":
+        return None if in_family(name) else ptx_warning(knowledge, need.rule, subject, need.cuda, target)
+    return None
+
+
+def _may_be_from_index(knowledge: Knowledge, name: str, version: str, build: Build, target: Target) -> bool:
+    """Some of the index's wheels have no label, so that their version does not tell them from PyPI's."""
+    is_labelled = knowledge.catalogue.is_labelled(name, version, build.backend, target.platform)
+    return in_family(name) and not is_labelled and build.family != "cpu"
+
+
+def _remedy(knowledge: Knowledge, name: str, version: str, build: Build, target: Target | None) -> str:
+    from accelres.knowledge.publishers import own_build_line
+
+    if in_family(name):
+        return f"take {name} {version.partition('+')[0]} from the same backend as torch, {build.backend}"
+    line = own_build_line(knowledge, name, version, build, target) if target else None
+    return f"use the publisher's build:\n{line}" if line else f"use a release or build of {name} made for this torch"

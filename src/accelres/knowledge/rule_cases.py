@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
-from accelres.knowledge.database import Knowledge
+from accelres.knowledge.constraints import is_broken
+from accelres.knowledge.database import Entry, Knowledge
 from accelres.knowledge.findings import Stack, rule_findings
 from accelres.knowledge.rule_format import KINDS
-from accelres.knowledge.rule_sources import Entry
 from accelres.knowledge.signatures import explain_text
-from accelres.model.build import Build, is_backend
+from accelres.model.build import Backend, Build, backend_named
 from accelres.model.errors import InputError
 from accelres.model.target import Platform, Target
-from accelres.support.versions import matches, parse_version
+from accelres.support.versions import parse_version
 
 _OPTIONS = ("--torch-backend", "--feature", "--cuda-toolkit", "--python-platform", "--python-version")
 
@@ -32,14 +32,14 @@ def read_case(case: str) -> Stack:
         else:
             raise InputError(f"{word!r} is neither name==version nor OPTION=value with one of {', '.join(_OPTIONS)}")
     backend, python = options.get("--torch-backend"), options.get("--python-version", "3.11")
-    if backend and not is_backend(backend):
+    if backend and not backend_named(backend):
         raise InputError(f"unknown backend {backend!r}")
     if not python.replace(".", "").isdecimal() or not parse_version(python):
         raise InputError(f"{python!r} is not a Python version")
     platform = Platform.parse(options.get("--python-platform", "linux"))
     return Stack(
         pins,
-        Build(pins.get("torch", ""), backend, "index") if backend else None,
+        Build(pins.get("torch", ""), Backend.parse(backend), "index") if backend else None,
         Target(python, platform, cuda_toolkit=options.get("--cuda-toolkit")),
         tuple(filter(None, [options.get("--feature")])),
     )
@@ -74,7 +74,7 @@ def failed_cases(knowledge: Knowledge, entry: Entry) -> Iterator[str]:
                 tripping.append(stack)
     steps = [bound for bound in knowledge.bounds if bound.id == rule]
     for step in steps if tripping else ():
-        if not any(stack.has(step.when) and not matches(step.needs, stack.pins[step.package]) for stack in tripping):
+        if not any(is_broken(step._replace(backends=()), stack.pins, None) for stack in tripping):
             yield f"no `trips` case reaches the step that needs {step.package}{step.needs}"
     for example in entry.get("example", ()):
         if rule not in (finding.rule for finding in explain_text(knowledge, example)):

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from accelres.model.build import is_backend
+from accelres.model.build import backend_named
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.support.names import nearest
@@ -79,7 +79,7 @@ def _pattern(value: Any) -> str:
 
 
 def _backend(value: Any) -> str:
-    if _text(value) not in ("cuda", "rocm") and not is_backend(value):
+    if _text(value) not in ("cuda", "rocm") and not backend_named(value):
         raise ValueError(f"must name cpu, cuda, rocm, xpu or a backend such as cu126, not {value!r}")
     return str(value)
 

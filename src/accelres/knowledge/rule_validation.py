@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from accelres.knowledge.database import Knowledge
+from accelres.knowledge.database import Entry, Knowledge, source_entries
 from accelres.knowledge.rule_cases import failed_cases, missing_proof
-from accelres.knowledge.rule_sources import Entry, bundle_path, render_bundle, source_entries
 from accelres.model.finding import Finding, Place, Severity
-from accelres.support.text import read_text
 
 
 def validate(loaded: Knowledge) -> list[Finding]:
     """Proof is required of the bundled rules, and only asked of a team's."""
-    knowledge = Knowledge(loaded.entries.values())
+    knowledge = loaded.whole()
     sources = source_entries()
-    findings = _bundle_findings(sources)
+    findings = _repeated_ids(sources)
     for rule, entry in knowledge.entries.items():
         place = Place(entry["file"])
         findings += [
@@ -27,12 +25,8 @@ def validate(loaded: Knowledge) -> list[Finding]:
     return findings
 
 
-def _bundle_findings(sources: list[Entry]) -> list[Finding]:
+def _repeated_ids(sources: list[Entry]) -> list[Finding]:
     findings = []
-    if read_text(bundle_path()) != render_bundle(sources):
-        fix = "run `python scripts/compile_rules.py`"
-        place = Place("index_data/rules.json")
-        findings.append(Finding("stale-bundle", "error", "differs from index_data/rules/*.toml", fix, place))
     files: dict[str, str] = {}
     for entry in sources:
         first = files.setdefault(entry["id"], entry["file"])

@@ -1,12 +1,8 @@
-"""The kinds of rule. Package names are normalised throughout."""
+"""The kinds of rule, apart from `Bound`, which causes carry. Package names are normalised throughout."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple
-
-from accelres.model.build import family_of
-from accelres.model.target import Target
-from accelres.support.versions import matches
 
 Level = Literal["error", "warning"]
 
@@ -22,37 +18,6 @@ class Signature(NamedTuple):
     """Must appear too if the text has traceback frames; the error line alone still matches."""
     general: bool = False
     """Gives way to any other signature that matches the same line."""
-
-
-class Bound(NamedTuple):
-    """If every `when` package is present and matches, `package`, if present, must match `needs`."""
-
-    id: str
-    when: Mapping[str, str]
-    package: str
-    needs: str
-    reason: str
-    severity: Level = "error"
-    backends: tuple[str, ...] = ()
-    """Backends (`cu126`) or families (`rocm`); empty for all."""
-    platforms: tuple[str, ...] = ()
-    """Systems (`windows`) or platform keys (`linux_aarch64`); empty for all."""
-    python: str = ""
-    feature: str | None = None
-    """Enforced only with this feature; without it, a warning that names it."""
-    signature: Signature | None = None
-    evidence: tuple[str, ...] = ()
-    fix: str | None = None
-    """Replaces the advice that the ranges give."""
-
-    def holds_on(self, target: Target) -> bool:
-        platform = target.platform
-        if self.platforms and platform.system not in self.platforms and platform.key not in self.platforms:
-            return False
-        return matches(self.python, target.python_full_version)
-
-    def holds_for(self, backend: str | None) -> bool:
-        return covers(self.backends, backend)
 
 
 class Feature(NamedTuple):
@@ -107,8 +72,3 @@ class Advisory(NamedTuple):
     backends: tuple[str, ...] = ()
     feature: str | None = None
     signature: Signature | None = None
-
-
-def covers(backends: tuple[str, ...], backend: str | None) -> bool:
-    """Whether a rule limited to `backends` applies. An unknown backend is covered only by an unlimited rule."""
-    return not backends or (backend is not None and (backend in backends or family_of(backend) in backends))

@@ -1,4 +1,4 @@
-"""The files under `index_data/builds`, and the dotted numbers that fill them.
+"""The files under `index_data`, and the dotted numbers that fill them.
 
 What every lock needs is JSON, even if written by hand: importing a TOML parser takes as long as starting Python.
 """
@@ -6,7 +6,9 @@ What every lock needs is JSON, even if written by hand: importing a TOML parser 
 from __future__ import annotations
 
 import json
+import os
 import re
+import zlib
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,21 +22,31 @@ FORMAT = 1
 Numbers = tuple[int, ...]
 
 
-def builds_dir() -> Path:
-    return data_dir() / "builds"
+class Tables:
+    """Each file is read when it is first needed, and once."""
 
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root or data_dir()
+        self._loaded: dict[str, dict[str, Any]] = {}
 
-@cache
-def load(name: str) -> dict[str, Any]:
-    path = builds_dir() / name
-    try:
-        text = path.read_text(encoding="utf-8")
-        data: dict[str, Any] = json.loads(text) if name.endswith(".json") else parse_toml(text, str(path))
-    except (OSError, ValueError) as error:
-        raise HostError(f"cannot read {path}: {error}", "reinstall accelres") from None
-    if data.get("format") != FORMAT:
-        raise HostError(f"{path} is not in format {FORMAT}", "reinstall accelres")
-    return data
+    def load(self, name: str) -> dict[str, Any]:
+        """A file in `builds/`."""
+        if name not in self._loaded:
+            path = self.root / "builds" / name
+            try:
+                text = path.read_text(encoding="utf-8")
+                data: dict[str, Any] = json.loads(text) if name.endswith(".json") else parse_toml(text, str(path))
+            except (OSError, ValueError) as error:
+                raise HostError(f"cannot read {path}: {error}", "reinstall accelres") from None
+            if data.get("format") != FORMAT:
+                raise HostError(f"{path} is not in format {FORMAT}", "reinstall accelres")
+            self._loaded[name] = data
+        return self._loaded[name]
+
+    def checksums(self) -> dict[str, int]:
+        """Of every file, whatever its kind, so that a new table cannot be forgotten."""
+        paths = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names)
+        return {path.relative_to(self.root).as_posix(): zlib.crc32(path.read_bytes()) for path in paths}
 
 
 def render(head: dict[str, Any], records: list[dict[str, Any]]) -> bytes:

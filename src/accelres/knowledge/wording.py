@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from accelres.knowledge.rules import Bound
+from accelres.model.cause import Bound
 
 _OPPOSITE = {"<": ">=", "<=": ">", "==": ">", ">": "<=", ">=": "<"}
 
@@ -17,6 +17,10 @@ def ranges(when: Mapping[str, str]) -> str:
 def statement(bound: Bound) -> str:
     """`torch<2.3 needs numpy<2`, with the bound's limits."""
     needed = f"{bound.package}{bound.needs}"
+    if bound.origin == "feature":
+        return f"feature {bound.id} needs {needed}"
+    if bound.origin == "code":
+        return f"{bound.place} uses {bound.reason}, which needs {needed}"
     text = f"{ranges(bound.when)} needs {needed}" if bound.when else f"only {needed} is allowed"
     limits = [*bound.backends, *bound.platforms, *([f"Python{bound.python}"] if bound.python else [])]
     return f"{text} on {', '.join(limits)}" if limits else text

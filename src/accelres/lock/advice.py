@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from accelres.knowledge.companions import own_build_line
 from accelres.knowledge.fit import first_fitting
 from accelres.knowledge.gpus import is_jetson
+from accelres.knowledge.publishers import own_build_line
+from accelres.model.cause import Cause
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
 from accelres.model.progress import SILENT
-from accelres.resolve.facts import Fact
 from accelres.resolve.masks import first
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
@@ -28,39 +28,41 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
 
     Trying only the packages in the conflict is nearly free. Trying the whole stack costs as much as a lock.
     """
-    problem, facts = conflict.graph.problem, [fact for fact in conflict.facts if not fixed or fact.demand != fixed]
-    found = [*_publisher_builds(facts, problem, conflict), *_target_changes(conflict, facts)]
-    scope = None if whole_stack else frozenset(name for fact in facts for name in (fact.package, fact.other))
-    if way_out := _way_out(conflict.graph.universe, facts, scope):
+    problem, causes = conflict.graph.problem, [cause for cause in conflict.causes if not fixed or cause.demand != fixed]
+    found = [*_publisher_builds(causes, problem, conflict), *_target_changes(conflict, causes)]
+    scope = None if whole_stack else frozenset(name for cause in causes for name in (cause.package, cause.other))
+    if way_out := _way_out(conflict.graph.universe, causes, scope):
         found.append(way_out)
         conflict.tried_in_part = not whole_stack
-    elif not fixed and any("no kernels" in fact.text for fact in facts) and (oldest := first_fitting(problem.target)):
+    elif (
+        not fixed and any("no kernels" in cause.text for cause in causes) and (oldest := first_fitting(problem.target))
+    ):
         found.append(f"the first torch that runs on {problem.target.hardware} is {oldest}")
     if not found and not fixed:
         found.append("loosen or remove one of the requirements above")
-    rules = sorted({fact.rule for fact in facts if fact.rule and fact.kind != "limit"})
+    rules = sorted({cause.rule for cause in causes if cause.rule and cause.kind != "limit"})
     if rules and len(found) < 3:
         found.append(f"if you know better than a rule, lift it with --ignore-rule {rules[0]}")
     return found
 
 
-def _way_out(universe: Universe, facts: list[Fact], scope: frozenset[str] | None) -> str | None:
-    for advice, relaxed in islice(_relaxations(universe.problem, facts), _MOST_ATTEMPTS):
+def _way_out(universe: Universe, causes: list[Cause], scope: frozenset[str] | None) -> str | None:
+    for advice, relaxed in islice(_relaxations(universe.problem, causes), _MOST_ATTEMPTS):
         universe.problem.progress.status("looking for the nearest stack that works")
         easier = relaxed._replace(scope=scope, budget=_BUDGET, progress=SILENT)
         try:
             solution = Resolver(easier, universe.source, universe.reader).solve()
         except AccelresError:
             continue
-        if stack := _stack(solution, facts):
+        if stack := _stack(solution, causes):
             return f"{advice}: {stack} would {'work' if scope is None else 'end this conflict'}"
         if easier.requirements:
             return advice
     return None
 
 
-def _publisher_builds(facts: list[Fact], problem: Problem, conflict: NoSolutionError) -> Iterator[str]:
-    for name in dict.fromkeys(fact.package for fact in facts if fact.rule == f"{fact.package}-backend"):
+def _publisher_builds(causes: list[Cause], problem: Problem, conflict: NoSolutionError) -> Iterator[str]:
+    for name in dict.fromkeys(cause.package for cause in causes if cause.rule == f"{cause.package}-backend"):
         domain, solver = conflict.graph.domains[name], conflict.graph.solver
         asked = domain.everything
         for demand in problem.requirements:
@@ -70,22 +72,22 @@ def _publisher_builds(facts: list[Fact], problem: Problem, conflict: NoSolutionE
             yield f"{name}'s publisher has a build for this target: {' and '.join(line.splitlines())}"
 
 
-def _target_changes(conflict: NoSolutionError, facts: list[Fact]) -> Iterator[str]:
+def _target_changes(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[str]:
     target = conflict.graph.problem.target
-    if not target.gpus and any(fact.kind == "unusable" and "built for" in fact.text for fact in facts):
+    if not target.gpus and any(cause.kind == "unusable" and "built for" in cause.text for cause in causes):
         yield "if this is for a machine with a GPU, name it: --gpu h100"
     if target.jetpack or any(map(is_jetson, target.gpus)):
         yield "on a Jetson, install NVIDIA's torch and lock around it with --keep-torch"
-    if any(fact.package == "torch" and fact.text.startswith("needs driver") for fact in facts):
+    if any(cause.package == "torch" and cause.text.startswith("needs driver") for cause in causes):
         yield "a newer driver, or a forward-compatibility package (--cuda-compat), allows newer builds"
     if re.search(r"(needs?|no wheel for) Python", conflict.message):
         yield "another Python or platform may have the wheel: see --python-version and --python-platform"
 
 
-def _relaxations(problem: Problem, facts: list[Fact]) -> Iterator[tuple[str, Problem]]:
-    demands = [fact.demand for fact in facts if fact.demand]
+def _relaxations(problem: Problem, causes: list[Cause]) -> Iterator[tuple[str, Problem]]:
+    demands = [cause.demand for cause in causes if cause.demand]
     demands.sort(key=lambda demand: (demand.name != "torch", demand.place.line or 0))
-    for place in dict.fromkeys(fact.place for fact in facts if fact.kind == "limit" and not fact.rule):
+    for place in dict.fromkeys(cause.place for cause in causes if cause.kind == "limit" and not cause.rule):
         others = tuple(hint for hint in problem.backend_hints if hint.place != place)
         plain = tuple(d._replace(specifier=d.specifier.partition("+")[0]) for d in problem.requirements)
         yield (
@@ -106,14 +108,16 @@ def _relaxations(problem: Problem, facts: list[Fact]) -> Iterator[tuple[str, Pro
                 rest += (demand._replace(extras=()),)
             what = f"the extra [{','.join(demand.extras)}] of {demand.name}" if demand.extras else demand.name
             yield f"drop {what} ({demand.place})", problem._replace(requirements=rest)
-    for fact in facts:
-        if fact.kind == "limit" and fact.rule:
-            advice = f"do without what {fact.place} uses" if fact.place and fact.place.line else f"drop {fact.place}"
-            bounds = tuple(bound for bound in problem.torch_bounds if bound.place != fact.place)
+    for cause in causes:
+        if cause.kind == "limit" and cause.rule:
+            advice = (
+                f"do without what {cause.place} uses" if cause.place and cause.place.line else f"drop {cause.place}"
+            )
+            bounds = tuple(bound for bound in problem.torch_bounds if bound.place != cause.place)
             yield advice, problem._replace(torch_bounds=bounds)
 
 
-def _stack(solution: Solution, facts: list[Fact]) -> str:
-    names = dict.fromkeys(name for fact in facts for name in (fact.other, fact.package) if name in solution.choices)
+def _stack(solution: Solution, causes: list[Cause]) -> str:
+    names = dict.fromkeys(name for cause in causes for name in (cause.other, cause.package) if name in solution.choices)
     asked_first = sorted(names, key=lambda name: all(edge.parent for edge in solution.edges[name]))
     return ", ".join(f"{name} {solution.choices[name].version}" for name in asked_first[:4])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from accelres.index.client import PackageIndex
-from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.vocabulary import is_index_only
 from accelres.lock.formats.pinning import can_hold_hashes
 from accelres.model.demand import Demand
 from accelres.model.errors import RefusalError
@@ -59,9 +59,9 @@ def unhashable(lock: Lock) -> list[str]:
 
 def _binding(name: str, choice: Choice) -> tuple[Direct | None, str | None]:
     """A wheel without a label could be mistaken for PyPI's, so only its URL binds it."""
-    if choice.torch_page and choice.files and "+" not in choice.version and not catalogue().index_only(name):
+    if choice.page and choice.files and "+" not in choice.version and not is_index_only(name):
         return Direct("archive", choice.files[0].url), None
-    return choice.direct, choice.torch_page
+    return choice.direct, choice.page
 
 
 def _is_installed(name: str, choice: Choice, problem: Problem) -> bool:

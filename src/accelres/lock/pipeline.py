@@ -8,8 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from accelres.inputs.settings import load_knowledge
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companions
+from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement
 from accelres.lock.formats.files import is_pylock, read_pins
 from accelres.lock.freshness import rebased
 from accelres.lock.packages import unhashable
@@ -33,7 +32,7 @@ def solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
             results.append(_solve_job(job, _earlier(job), progress))
         except AccelresError as error:
             if isinstance(error, NoSolutionError) and error.tried_in_part:
-                name = next(fact.other or fact.package for fact in error.facts)
+                name = next(cause.other or cause.package for cause in error.causes)
                 error.hint = (
                     f"{error.hint}\n`accelres why {name}`, with the same options, tries that on the whole stack"
                 )
@@ -65,10 +64,7 @@ def _environment_to_keep(settings: Settings) -> tuple[dict[str, Installed], Buil
     return {
         name: package
         for name, package in installed_packages(interpreter).items()
-        if known.in_family(name)
-        or known.is_accelerator_requirement(name)
-        or name in companions().names
-        or knowledge.compiled(name)
+        if in_family(name) or is_accelerator_requirement(name) or name in companions().names or knowledge.compiled(name)
     }, torch
 
 
@@ -172,7 +168,7 @@ def _shared(job: Job, own: Solved, everyone: Sequence[Solved], progress: Progres
     """Move to the versions that the other profiles have, unless that changes torch or anything that was asked for."""
     asked = {demand.name for demand in job.inputs.requirements}
     known, own_pins = catalogue(), own.lock.pins
-    fixed = {n for n in own_pins if n in asked or known.in_family(n) or known.is_accelerator_requirement(n)}
+    fixed = {n for n in own_pins if n in asked or in_family(n) or is_accelerator_requirement(n)}
     fixed |= set(job.previous.pins) if job.previous and not job.settings.upgrade else set()
     others = [result.lock.pins for result in everyone]
     packages = tuple(

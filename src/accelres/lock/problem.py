@@ -7,13 +7,11 @@ from typing import NamedTuple
 from accelres.index.client import PackageIndex
 from accelres.inputs.evaluate import applies, evaluate_metadata
 from accelres.inputs.reading import is_unread_project
-from accelres.inputs.settings import from_environment, load_knowledge
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companions
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.rules import Bound
+from accelres.knowledge.vocabulary import in_family, is_triton
 from accelres.lock.direct import DirectPackages
-from accelres.model.build import Build, is_backend
+from accelres.model.build import Build
+from accelres.model.cause import Bound
 from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
@@ -125,7 +123,7 @@ def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Prog
 
 def _supplied_by_vendor(start: Start, demands: Sequence[Demand], knowledge: Knowledge) -> tuple[str, ...]:
     """A kept torch's own triton answers for `triton`, which would overwrite it."""
-    tritons = set(filter(catalogue().is_triton, start.installed)) if start.kept else set()
+    tritons = set(filter(is_triton, start.installed)) if start.kept else set()
     is_wanted = "triton" in tritons or any(demand.name == "triton" for demand in demands)
     is_heeded = knowledge.enabled and "one-triton" not in knowledge.ignored
     return ("triton",) if tritons and is_heeded and not is_wanted else ()
@@ -158,7 +156,7 @@ def _of_labelled_extensions(demands: Sequence[Demand], releases: Mapping[str, Di
     """A `+cu118` wheel that requires torch needs a torch of that CUDA major. Listed companions have finer rules."""
     for demand in demands:
         release = releases.get(demand.name) if demand.direct else None
-        if release is None or catalogue().in_family(demand.name) or demand.name in companions().names:
+        if release is None or in_family(demand.name) or demand.name in companions().names:
             continue
         label = release.metadata.version.partition("+")[2]
         if is_backend(label) and label != "cpu" and any(need.name == "torch" for need in release.metadata.dependencies):
@@ -174,7 +172,7 @@ def _backend_hints(
         return (BackendHint(settings.torch_backend, Place(f"--torch-backend {settings.torch_backend}")),)
     if target.platform.system == "macos":
         # Files name a CUDA index for their Linux users; installers fall through to PyPI on a Mac.
-        labelled = {demand.place for demand in inputs.requirements if catalogue().in_family(demand.name)}
+        labelled = {demand.place for demand in inputs.requirements if in_family(demand.name)}
         return tuple(hint for hint in hints if hint.place in labelled)
     return tuple(hints)
 

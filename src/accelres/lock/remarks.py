@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from accelres.knowledge.companions import own_build_line
 from accelres.knowledge.findings import Stack, evaluate
+from accelres.knowledge.publishers import own_build_line
 from accelres.lock.problem import Posed
+from accelres.model.cause import Cause
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
-from accelres.resolve.facts import Fact
 from accelres.resolve.masks import first
 from accelres.resolve.universe import Universe
 from accelres.support.versions import matches
@@ -18,7 +18,7 @@ from accelres.support.versions import matches
 _MOST_NEARBY = 3
 
 
-def remarks(lock: Lock, posed: Posed, universe: Universe, holds: Mapping[str, list[Fact]]) -> list[Finding]:
+def remarks(lock: Lock, posed: Posed, universe: Universe, holds: Mapping[str, list[Cause]]) -> list[Finding]:
     nearby = islice(_of_nearby_code(lock, posed), _MOST_NEARBY)
     return [*_of_engine(lock, posed), *nearby, *_publishers(universe, holds)]
 
@@ -43,9 +43,9 @@ def _of_nearby_code(lock: Lock, posed: Posed) -> Iterator[Finding]:
             yield Finding(bound.rule, "warning", cause, fix, bound.place)
 
 
-def _publishers(universe: Universe, holds: Mapping[str, list[Fact]]) -> Iterator[Finding]:
-    for name, facts in holds.items():
-        if any(fact.rule == f"{name}-backend" for fact in facts):
+def _publishers(universe: Universe, holds: Mapping[str, list[Cause]]) -> Iterator[Finding]:
+    for name, causes in holds.items():
+        if any(cause.rule == f"{name}-backend" for cause in causes):
             domain = universe.domain(name)
             if line := own_build_line(name, domain.versions[first(domain.ordinary)], None, universe.problem.target):
                 cause = f"PyPI's newer {name} wheels do not fit this target, but its publisher has one that does"

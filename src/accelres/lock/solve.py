@@ -12,6 +12,7 @@ from accelres.knowledge.fit import wanted_family
 from accelres.lock.packages import locked_packages, with_hashes
 from accelres.lock.problem import REVISIONS, Posed, Start, pose, with_named_torch_index
 from accelres.lock.remarks import remarks
+from accelres.model.cause import Cause
 from accelres.model.demand import Inputs
 from accelres.model.errors import NetworkError
 from accelres.model.finding import Finding
@@ -20,7 +21,6 @@ from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.resolve.explain import explain
-from accelres.resolve.facts import Fact
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
 from accelres.support.untrusted import without_credentials
@@ -50,7 +50,7 @@ class Session(NamedTuple):
             from accelres.lock.advice import hints
 
             failure = self.resolver.universe.torch_index.failure
-            if failure and any("in the catalogue" in fact.text for fact in conflict.facts):
+            if failure and any("in the catalogue" in cause.text for cause in conflict.causes):
                 raise NetworkError(
                     f"{failure.message}, and the catalogue has no build that fits", failure.hint
                 ) from None
@@ -104,7 +104,7 @@ def solve(
         return Solved(
             lock,
             (*opened.packages.warnings, *findings),
-            {name: explain(facts, opened.resolver.graph.domains) for name, facts in holds.items() if facts},
+            {name: explain(causes, opened.resolver.graph.domains) for name, causes in holds.items() if causes},
             _torch_source(opened, solution),
             sum(sizes) or None,
         )
@@ -118,9 +118,9 @@ def _bound(inputs: Inputs, solution: Solution) -> list[str]:
     return [url for name, url in sorted(inputs.package_indexes.items()) if name in solution.choices]
 
 
-def _rules_applied(opened: Session, solution: Solution, holds: Mapping[str, list[Fact]]) -> tuple[str, ...]:
+def _rules_applied(opened: Session, solution: Solution, holds: Mapping[str, list[Cause]]) -> tuple[str, ...]:
     """The rules that keep some package from a newer release."""
-    solver, rules = opened.resolver.graph.solver, {fact.rule for facts in holds.values() for fact in facts}
+    solver, rules = opened.resolver.graph.solver, {cause.rule for causes in holds.values() for cause in causes}
     for name in solution.choices:
         if newer := opened.resolver.newer(name, solution):
             active = solver.active(name)
@@ -151,6 +151,6 @@ def _torch_source(opened: Session, solution: Solution) -> str | None:
     torch = solution.choices.get("torch")
     if torch is None or torch.provided:
         return None
-    if torch.torch_page:
-        return torch.torch_page.removesuffix("/torch/")
+    if torch.page:
+        return torch.page.removesuffix("/torch/")
     return torch.direct.location if torch.direct else opened.packages.listing("torch").location

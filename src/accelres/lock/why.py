@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from accelres.knowledge.catalogue import catalogue
 from accelres.knowledge.fit import fit
 from accelres.lock.advice import hints
 from accelres.lock.pipeline import start_of
@@ -16,8 +15,7 @@ from accelres.model.demand import Demand
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Place
 from accelres.model.progress import SILENT, Progress
-from accelres.resolve.explain import explain
-from accelres.resolve.facts import restrictive
+from accelres.resolve.explain import explain, restrictive
 from accelres.resolve.masks import first
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
@@ -101,8 +99,8 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
     try:
         other = Resolver(asking, universe.source, universe.reader).solve()
     except NoSolutionError as conflict:
-        facts = restrictive(fact for fact in conflict.facts if fact.demand != probe)
-        return explain(facts, conflict.graph.domains) or held_by, hints(conflict, whole_stack=True, fixed=probe)
+        causes = restrictive(cause for cause in conflict.causes if cause.demand != probe)
+        return explain(causes, conflict.graph.domains) or held_by, hints(conflict, whole_stack=True, fixed=probe)
     moved = [
         f"{each} {choice.version} -> {other.choices[each].version}"
         for each, choice in sorted(solution.choices.items(), key=lambda item: _is_transitive(item[0], solution))

@@ -1,36 +1,66 @@
-"""A torch version together with the backend that it was compiled for."""
+"""A backend, and a torch version together with the backend that it was compiled for."""
 
 import re
 from functools import cache
 from typing import Literal, NamedTuple
 
-from packaging.version import Version
-
 Family = Literal["cpu", "cuda", "rocm", "xpu"]
 Origin = Literal["pypi", "index", "direct", "environment"]
 
-_BACKEND = re.compile(r"cpu|xpu|cu\d{2,3}|rocm\d+(\.\d+){1,2}")
+FAMILY_NAMES = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU"}
 
 
-def is_backend(text: str) -> bool:
-    return _BACKEND.fullmatch(text) is not None
+class Backend(NamedTuple):
+    """A vendor's runtime and its version. `cu126` is CUDA (12, 6), and `cu12` is any CUDA 12."""
+
+    family: Family
+    version: tuple[int, ...] = ()
+
+    @classmethod
+    def parse(cls, name: str) -> "Backend":
+        """ValueError if the name is no backend's. `backend_named` gives None instead."""
+        backend = backend_named(name)
+        if backend is None:
+            raise ValueError(f"unknown backend {name!r}")
+        return backend
+
+    @property
+    def major(self) -> int:
+        return self.version[0]
+
+    @property
+    def is_major_only(self) -> bool:
+        return len(self.version) == 1
+
+    def without_minor(self) -> "Backend":
+        return self._replace(version=self.version[:1])
+
+    def covers(self, other: "Backend") -> bool:
+        """Whether asking for this backend admits the other."""
+        return self == other or (self.is_major_only and self == other.without_minor())
+
+    def __str__(self) -> str:
+        if self.family == "cuda":
+            return "cu" + "".join(map(str, self.version))
+        return self.family + ".".join(map(str, self.version))
+
+
+CPU = Backend("cpu")
+XPU = Backend("xpu")
 
 
 @cache
-def family_of(backend: str) -> Family:
-    if backend.startswith("cu"):
-        return "cuda"
-    if backend.startswith("rocm"):
-        return "rocm"
-    return "xpu" if backend == "xpu" else "cpu"
+def backend_named(name: str) -> Backend | None:
+    if cuda := re.fullmatch(r"cu(1\d)|cu([1-9]\d?)(\d)", name):
+        return Backend("cuda", tuple(int(part) for part in cuda.groups() if part))
+    if rocm := re.fullmatch(r"rocm(\d+(?:\.\d+){1,2})", name):
+        return Backend("rocm", tuple(map(int, rocm[1].split("."))))
+    return {"cpu": CPU, "xpu": XPU}.get(name)
 
 
-@cache
-def runtime_of(backend: str) -> tuple[int, ...]:
-    """The CUDA or ROCm version in a backend's name: `cu126` is (12, 6); `cpu` has none."""
-    if backend.startswith("cu"):
-        return int(backend[2:-1]), int(backend[-1])
-    return tuple(int(part) for part in re.findall(r"\d+", backend))
+def backend_of_label(version: str) -> Backend | None:
+    """The backend in a version such as `2.5.1+cu121`."""
+    return backend_named(version.partition("+")[2])
 
 
 class Build(NamedTuple):
@@ -38,7 +68,7 @@ class Build(NamedTuple):
 
     version: str
     """As installed: `2.5.1` from PyPI, `2.5.1+cu121` from the PyTorch index, `2.1.2+git98a6632` from a vendor."""
-    backend: str
+    backend: Backend
     origin: Origin
     """`index` is the PyTorch index; `direct` a URL or path that the user named; `environment` an installed torch."""
     archs: tuple[str, ...] = ()
@@ -54,14 +84,20 @@ class Build(NamedTuple):
 
     @property
     def family(self) -> Family:
-        return family_of(self.backend)
+        return self.backend.family
+
+    @property
+    def is_labelled(self) -> bool:
+        return backend_of_label(self.version) == self.backend
 
     def __str__(self) -> str:
-        return self.version if self.version.endswith(f"+{self.backend}") else f"{self.version} ({self.backend})"
+        return self.version if self.is_labelled else f"{self.version} ({self.backend})"
 
 
 def torch_change(old: Build, new: Build) -> str | None:
     """What going from `old` to `new` would do, if that needs `--allow-torch-change`. A rise does not."""
+    from packaging.version import Version
+
     before, after = Version(old.release), Version(new.release)
     if after < before:
         return f"lower torch from {old} to {new}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from accelres.model.build import Backend
 from accelres.model.finding import Finding, Place
 from accelres.model.release import Dependency, Direct
 
@@ -32,8 +33,7 @@ class Demand(NamedTuple):
 class BackendHint(NamedTuple):
     """A torch backend that the input asks for: by a PyTorch index URL, a `+cu121` label or a wheel's name."""
 
-    backend: str
-    """A backend, or `cu12` where only the CUDA major is given."""
+    backend: Backend
     place: Place
     channel: str = "stable"
     marker: str | None = None

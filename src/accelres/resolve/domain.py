@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from accelres.model.build import Build
+from accelres.model.cause import Obstacle
 from accelres.model.release import (
     HAS_WHEEL,
     HIDDEN,
@@ -29,8 +30,8 @@ class Choice(NamedTuple):
     metadata: Metadata
     files: tuple[DistFile, ...] = ()
     direct: Direct | None = None
-    torch_page: str | None = None
-    """Set if it comes from the PyTorch index."""
+    page: str | None = None
+    """Set if it comes from its framework's own index."""
     provided: bool = False
     build: Build | None = None
     from_catalogue: bool = False
@@ -43,10 +44,10 @@ class Choice(NamedTuple):
 
 
 class UnavailableError(Exception):
-    """These candidates turned out not to exist or not to fit. `reason` completes "foo 1.0 ..."."""
+    """These candidates turned out not to exist or not to fit."""
 
-    def __init__(self, mask: int, reason: str, rule: str | None = None) -> None:
-        self.mask, self.reason, self.rule = mask, reason, rule
+    def __init__(self, mask: int, obstacle: Obstacle, rule: str | None = None) -> None:
+        self.mask, self.obstacle, self.rule = mask, obstacle, rule
 
 
 class StaleDomainError(Exception):
@@ -56,7 +57,12 @@ class StaleDomainError(Exception):
 class Domain:
     """Pre-releases, yanked files and sdists behind wheels are *gated*: taken only once a requirement opens them."""
 
-    follows_torch = False
+    leader: str | None = None
+    """The framework whose build decides where a candidate comes from."""
+    leads = False
+    """Whether this is a framework's own package."""
+    builds: Sequence[Build] = ()
+    """For a framework's own package, the build of each candidate."""
 
     def __init__(self, name: str, versions: Sequence[str], flags: Sequence[int], dates: Sequence[str]) -> None:
         self.name, self.versions, self.dates = name, versions, dates
@@ -107,7 +113,8 @@ class Domain:
         """Releases that are not candidates at all, with the reason."""
         return {}
 
-    def choose(self, position: int, torch: Build | None) -> Choice:
+    def choose(self, position: int, beside: Build | None) -> Choice:
+        """`beside` is the build of the leader, if there is one."""
         raise NotImplementedError
 
     def prefetch(self, position: int) -> None:
@@ -142,7 +149,7 @@ class IndexDomain(Domain):
     def unusable(self) -> Mapping[str, str]:
         return self.listing.unusable()
 
-    def choose(self, position: int, torch: Build | None) -> Choice:
+    def choose(self, position: int, beside: Build | None) -> Choice:
         if self._installed and position == self._installed_at:
             return Choice(self._installed.version, self._installed, provided=True)
         version, files = self.versions[position], self.files(position)
@@ -162,6 +169,7 @@ class FixedDomain(Domain):
     def __init__(self, name: str, choice: Choice) -> None:
         super().__init__(name, [str(parse_version(choice.version))], [HAS_WHEEL], [""])
         self.choice = choice
+        self.builds = [choice.build] if choice.build else []
 
     @classmethod
     def of_direct(cls, name: str, release: DirectRelease, build: Build | None) -> "FixedDomain":
@@ -175,7 +183,7 @@ class FixedDomain(Domain):
     def matching_rule(self, specifier: str) -> int:
         return self.everything if matches(specifier, self.versions[0]) else 0
 
-    def choose(self, position: int, torch: Build | None) -> Choice:
+    def choose(self, position: int, beside: Build | None) -> Choice:
         return self.choice
 
 

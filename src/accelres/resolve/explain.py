@@ -1,28 +1,31 @@
-"""Facts worded in a few lines, with versions folded into ranges."""
+"""Causes worded in a few lines, with versions folded into ranges."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from accelres.accelerators.torch.builds import BuildDomain
+from accelres.knowledge.wording import statement
+from accelres.model.cause import Cause, Reason
 from accelres.resolve.domain import Domain, FixedDomain
-from accelres.resolve.facts import Fact
 from accelres.resolve.masks import VersionMasks, first, parse_version, positions
 
+DEMANDS = ("demand", "constraint")
+OWN_WISHES = (*DEMANDS, "backend", "use")
+"""The kinds of cause that the user can take back."""
 _MOST_LINES = 12
 _PLURAL_VERBS = {"has": "have", "is": "are", "does": "do"}
 
 
-def explain(facts: Iterable[Fact], domains: Mapping[str, Domain]) -> list[str]:
+def explain(causes: Iterable[Cause], domains: Mapping[str, Domain]) -> list[str]:
     """The user's own lines first, then outwards from the packages that they name."""
-    groups: dict[tuple[object, ...], list[Fact]] = {}
-    for fact in facts:
-        if fact.kind != "family":
-            groups.setdefault(_likeness(fact), []).append(fact)
+    groups: dict[tuple[object, ...], list[Cause]] = {}
+    for cause in causes:
+        if cause.kind != "family":
+            groups.setdefault(_likeness(cause), []).append(cause)
     depth = _depths([group[0] for group in groups.values()])
-    ordered = sorted(groups.values(), key=lambda group: _place_in_story(group[0], depth))
+    ordered = sorted(groups.values(), key=lambda group: _place_in_story(group[0], depth, domains))
     if len(ordered) > _MOST_LINES // 2:
-        ordered = [group for group in ordered if group[0].kind != "gated" or "wheel" in group[0].text]
+        ordered = [group for group in ordered if group[0].kind != "gated" or group[0].reason is Reason.NO_WHEEL]
     wanted = _demanded((group[0] for group in ordered), domains)
     lines = list(dict.fromkeys(_word(group, domains, wanted) for group in ordered))
     lines += _kept(ordered, domains)
@@ -32,10 +35,22 @@ def explain(facts: Iterable[Fact], domains: Mapping[str, Domain]) -> list[str]:
     return lines
 
 
-def narrowed(facts: Sequence[Fact], domains: Mapping[str, Domain]) -> list[Fact]:
-    """Each fact speaks only of the releases that the demands among them leave in question."""
-    wanted = _demanded(facts, domains)
-    return [fact._replace(mask=fact.mask & wanted.get(fact.package, -1) or fact.mask) for fact in facts]
+def narrowed(causes: Sequence[Cause], domains: Mapping[str, Domain]) -> list[Cause]:
+    """Each cause speaks only of the releases that the demands among them leave in question."""
+    wanted = _demanded(causes, domains)
+    return [cause._replace(mask=cause.mask & wanted.get(cause.package, -1) or cause.mask) for cause in causes]
+
+
+def restrictive(causes: Iterable[Cause]) -> list[Cause]:
+    """Without the steps that a proof needs but a reader does not: that a package is asked for, or a release gated."""
+    return [cause for cause in causes if cause.kind != "gated" and (cause.kind not in DEMANDS or cause.specifier)]
+
+
+def newest_unusable(domain: Domain, specifier: str) -> str | None:
+    """The newest release within the specifier that is no candidate at all."""
+    versions = sorted(domain.unusable(), key=parse_version, reverse=True)
+    mask = VersionMasks(versions).matching(specifier)
+    return versions[first(mask)] if mask else None
 
 
 def fold(domain: Domain, mask: int) -> str:
@@ -57,62 +72,71 @@ def fold(domain: Domain, mask: int) -> str:
     return ", ".join(run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
 
 
-def _demanded(facts: Iterable[Fact], domains: Mapping[str, Domain]) -> dict[str, int]:
+def _demanded(causes: Iterable[Cause], domains: Mapping[str, Domain]) -> dict[str, int]:
     wanted: dict[str, int] = {}
-    for fact in facts:
-        if fact.kind == "demand" and fact.other in domains:
-            wanted[fact.other] = wanted.get(fact.other, -1) & domains[fact.other].matching(fact.specifier)
+    for cause in causes:
+        if cause.kind in DEMANDS and cause.other in domains:
+            wanted[cause.other] = wanted.get(cause.other, -1) & domains[cause.other].matching(cause.specifier)
     return wanted
 
 
-def _likeness(fact: Fact) -> tuple[object, ...]:
-    if fact.kind in ("dependency", "built-for"):
-        return fact.kind, fact.package, fact.other, fact.text
-    return fact._replace(mask=0, demand=None)
+def _likeness(cause: Cause) -> tuple[object, ...]:
+    if cause.kind in ("dependency", "built-for"):
+        return cause.kind, cause.package, cause.other, cause.extra
+    return *cause._replace(mask=0, demand=None, bound=None), cause.bound and statement(cause.bound)
 
 
-def _depths(facts: Sequence[Fact]) -> dict[str, int]:
-    depth = {fact.other: 0 for fact in facts if fact.kind == "demand"}
-    for level in range(len(facts)):
-        reached = {fact.other for fact in facts if depth.get(fact.package) == level} - depth.keys()
+def _depths(causes: Sequence[Cause]) -> dict[str, int]:
+    depth = {cause.other: 0 for cause in causes if cause.kind in DEMANDS}
+    for level in range(len(causes)):
+        reached = {cause.other for cause in causes if depth.get(cause.package) == level} - depth.keys()
         depth |= dict.fromkeys(reached, level + 1)
     return depth
 
 
-def _place_in_story(fact: Fact, depth: Mapping[str, int]) -> tuple[object, ...]:
-    if fact.kind in ("demand", "limit"):
-        return 0, fact.kind, str(fact.place and fact.place.file), (fact.place and fact.place.line) or 0
-    newest_first = first(fact.mask) if fact.mask else -1
-    return 1, fact.package == "torch", depth.get(fact.package, len(depth)), fact.package, newest_first
+def _place_in_story(cause: Cause, depth: Mapping[str, int], domains: Mapping[str, Domain]) -> tuple[object, ...]:
+    if cause.kind in OWN_WISHES:
+        return (
+            0,
+            cause.kind not in DEMANDS,
+            str(cause.place and cause.place.file),
+            (cause.place and cause.place.line) or 0,
+        )
+    newest_first = first(cause.mask) if cause.mask else -1
+    return 1, domains[cause.package].leads, depth.get(cause.package, len(depth)), cause.package, newest_first
 
 
-def _word(group: list[Fact], domains: Mapping[str, Domain], wanted: Mapping[str, int]) -> str:
-    fact = group[0]
-    if fact.kind == "demand":
-        return f"{fact.place} {fact.text} {fact.demand}{_nothing_matches(fact, domains)}"
-    tag = f" [{fact.rule}]" if fact.rule else ""
-    if fact.kind in ("limit", "rule"):
-        return fact.text + (tag if fact.kind == "rule" else "")
-    domain, mask = domains[fact.package], 0
+def _word(group: list[Cause], domains: Mapping[str, Domain], wanted: Mapping[str, int]) -> str:
+    cause = group[0]
+    if cause.kind in DEMANDS:
+        verb = "asks for" if cause.kind == "demand" else "constrains"
+        return f"{cause.place} {verb} {cause.demand}{_nothing_matches(cause, domains)}"
+    if cause.kind == "backend":
+        builds = f"the {cause.backend} build" if cause.backend else "PyPI's own builds"
+        return f"{cause.place} asks for {builds} of {cause.package}"
+    tag = f" [{cause.rule}]" if cause.rule else ""
+    if cause.bound:
+        return statement(cause.bound) + (tag if cause.kind == "rule" else "")
+    domain, mask = domains[cause.package], 0
     for member in group:
         mask |= member.mask
     several = len({domain.versions[position] for position in positions(mask & domain.everything)}) > 1
-    if fact.kind in ("unusable", "gated"):
-        verb, _, rest = fact.text.partition(" ")
+    if cause.kind in ("unusable", "gated"):
+        verb, _, rest = str(cause.obstacle).partition(" ")
         rest = rest.replace("a pre-release", "pre-releases") if several else rest
-        text = f"{_PLURAL_VERBS.get(verb, verb.removesuffix('s'))} {rest}" if several else fact.text
-        return f"{fact.package} {fold(domain, mask)}{_backends(domain, mask)} {text}{tag}"
-    subject = f"{fact.package}[{fact.text}]" if fact.text else fact.package
-    if fact.kind == "built-for" and not fact.text:
+        text = f"{_PLURAL_VERBS.get(verb, verb.removesuffix('s'))} {rest}" if several else cause.obstacle
+        return f"{cause.package} {fold(domain, mask)}{_backends(domain, mask)} {text}{tag}"
+    subject = f"{cause.package}[{cause.extra}]" if cause.extra else cause.package
+    if cause.kind == "built-for" and not cause.extra:
         verb = "were built for" if several else "was built for"
     else:
         verb = "need" if several else "needs"
-    return f"{subject} {fold(domain, mask)} {verb} {_needs(group, domain, domains, wanted.get(fact.other, 0))}{tag}"
+    return f"{subject} {fold(domain, mask)} {verb} {_needs(group, domain, domains, wanted.get(cause.other, 0))}{tag}"
 
 
 def _backends(domain: Domain, mask: int) -> str:
-    """Which of torch's builds are meant, unless it is all of each release."""
-    if not isinstance(domain, BuildDomain) or mask.bit_count() == 1:
+    """Which builds are meant, unless it is all of each release."""
+    if not domain.builds or mask.bit_count() == 1:
         return ""
     releases = {domain.versions[position] for position in positions(mask)}
     if sum(version in releases for version in domain.versions) == mask.bit_count():
@@ -120,12 +144,12 @@ def _backends(domain: Domain, mask: int) -> str:
     builds = [domain.builds[position] for position in positions(mask)]
     if all(build.origin == "pypi" for build in builds):
         return " from PyPI"
-    return f" for {', '.join(sorted({build.backend for build in builds}))}"
+    return f" for {', '.join(sorted({str(build.backend) for build in builds}))}"
 
 
-def _needs(group: list[Fact], domain: Domain, domains: Mapping[str, Domain], wanted: int) -> str:
-    newest = min(group, key=lambda fact: first(fact.mask))
-    specifiers = {fact.specifier for fact in group}
+def _needs(group: list[Cause], domain: Domain, domains: Mapping[str, Domain], wanted: int) -> str:
+    newest = min(group, key=lambda cause: first(cause.mask))
+    specifiers = {cause.specifier for cause in group}
     other = domains.get(newest.other)
     if len(specifiers) == 1 or other is None:
         return f"{_requirement(newest)}{_nothing_matches(newest, domains)}"
@@ -140,35 +164,33 @@ def _needs(group: list[Fact], domain: Domain, domains: Mapping[str, Domain], wan
     return f"{newest.other} {fold(other, allowed & other.ordinary or allowed)} ({example})"
 
 
-def _requirement(fact: Fact) -> str:
+def _requirement(cause: Cause) -> str:
     """Floor first, and without a long list of single exclusions."""
-    clauses = sorted(fact.specifier.split(","), key=lambda clause: not clause.startswith(">"))
+    clauses = sorted(cause.specifier.split(","), key=lambda clause: not clause.startswith(">"))
     bounds = [clause for clause in clauses if not clause.startswith("!=")]
-    return fact.other + ",".join(clauses if len(clauses) - len(bounds) < 3 else [*bounds, "!=..."])
+    return cause.other + ",".join(clauses if len(clauses) - len(bounds) < 3 else [*bounds, "!=..."])
 
 
-def _nothing_matches(fact: Fact, domains: Mapping[str, Domain]) -> str:
+def _nothing_matches(cause: Cause, domains: Mapping[str, Domain]) -> str:
     """Why a requirement fits no candidate at all, if that is so."""
-    domain = domains.get(fact.other)
-    if domain is None or isinstance(domain, FixedDomain) or domain.matching(fact.specifier):
+    domain = domains.get(cause.other)
+    if domain is None or isinstance(domain, FixedDomain) or domain.matching(cause.specifier):
         return ""
     unusable = domain.unusable()
-    versions = sorted(unusable, key=parse_version, reverse=True)
-    if mask := VersionMasks(versions).matching(fact.specifier):
-        version = versions[first(mask)]
+    if version := newest_unusable(domain, cause.specifier):
         return f", but {domain.name} {version} {unusable[version]}"
     if not domain.versions:
         return f", but {'no release of it suits the target' if unusable else 'no index has it'}"
     newest = domain.versions[first(domain.ordinary or domain.everything)]
-    if "+" in fact.specifier and isinstance(domain, BuildDomain):
-        backend = fact.specifier.rpartition("+")[2]
-        last = next((build.version for build in domain.builds if build.backend == backend), None)
+    if "+" in cause.specifier and domain.builds:
+        backend = cause.specifier.rpartition("+")[2]
+        last = next((build.version for build in domain.builds if str(build.backend) == backend), None)
         return ", but that build does not exist" + (f" (the newest for {backend} is {last})" if last else "")
     return f", but there is no such release (the newest is {newest})"
 
 
-def _kept(groups: list[list[Fact]], domains: Mapping[str, Domain]) -> list[str]:
-    """A package that can only be one version is part of the reason, though no fact says so."""
+def _kept(groups: list[list[Cause]], domains: Mapping[str, Domain]) -> list[str]:
+    """A package that can only be one version is part of the reason, though no cause says so."""
     lines = []
     for name in dict.fromkeys(name for group in groups for name in (group[0].package, group[0].other)):
         domain = domains.get(name)

@@ -8,46 +8,56 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from accelres.knowledge.catalogue import catalogue
-from accelres.model.build import Build
+from accelres.knowledge.constraints import StandIn
+from accelres.model.cause import Cause, CauseKind, Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError, BadMetadataError, NeedsBuildError
 from accelres.model.release import Dependency
 from accelres.resolve.domain import Choice, Domain, StaleDomainError, UnavailableError
-from accelres.resolve.facts import Fact
-from accelres.resolve.known import Clause, Encoder, Known, outside
+from accelres.resolve.framework import Clause, Encoder, Terms, outside
 from accelres.resolve.masks import bit, first
 from accelres.resolve.solver import ABSENT, Solver
 from accelres.resolve.universe import Universe
 from accelres.support.versions import matches
 
 PRESENT = bit(0)
-Terms = list[tuple[str, int]]
+_REQUIRING = ("demand", "constraint", "dependency")
+
+
+class Key(NamedTuple):
+    """A candidate, with the build that it was looked up for if it follows one."""
+
+    name: str
+    position: int
+    build: int = 0
+    """The bit of the leader's candidate."""
 
 
 class Graph:
     def __init__(self, universe: Universe, lifted: frozenset[str] = frozenset()) -> None:
         """`lifted` names the soft rules that were given up."""
         self.universe, self.problem = universe, universe.problem
-        self.solver: Solver[Fact] = Solver()
+        self.solver: Solver[Cause] = Solver()
         self.domains: dict[str, Domain] = {}
         self.extras: dict[str, list[str]] = {}
-        self.choices: dict[tuple[str, int, int], Choice] = {}
+        self.choices: dict[Key, Choice] = {}
         self.unreadable: dict[tuple[str, int], AccelresError] = {}
-        self._known = Known(universe)
-        self.tritons = () if "one-triton" in lifted else self._known.stand_in_tritons()
+        offered = (stand_in for framework in universe.frameworks.values() for stand_in in framework.stand_ins)
+        self.stand_ins = {stand_in.name: stand_in for stand_in in offered if stand_in.rule not in lifted}
         self._extra_bounds = [rule for rule in self.problem.knowledge.extra_bounds if rule.id not in lifted]
         self._had_extra: set[str] = set()
         self._overrides = _by_name(self.problem.overrides)
         self._constraints = _by_name(self.problem.constraints)
-        self._waiting: dict[str, list[tuple[tuple[str, ...], Encoder]]] = {}
-        self._expanded: set[tuple[str, int, int]] = set()
-        self._backend_checked: set[tuple[str, int]] = set()
+        self._waiting: dict[str, list[Encoder]] = {}
+        self._expanded: set[Key] = set()
+        self._needs_added: set[tuple[str, int]] = set()
+        self._stated: set[Cause] = set()
         self._closed: set[str] = set()
         self._admitted: set[tuple[str, str]] = set()
-        for names, encoder in self._known.encoders():
-            self._once_met(names, encoder)
+        for encoder in universe.encoders():
+            self._once_met(encoder)
         self._add_requirements()
 
     def meet(self, name: str) -> Domain:
@@ -57,33 +67,37 @@ class Graph:
             self.solver.declare(name, len(domain.versions))
             for demand in self._constraints.get(name, ()):
                 allowed = self._admit(domain, demand.specifier)
-                self.solver.add([(name, outside(allowed))], _demand_fact(demand, "constrains"))
-            for names, encoder in self._waiting.pop(name, ()):
-                self._once_met(names, encoder)
-            if domain.follows_torch:
-                self.meet("torch")
-                self.solver.add([(name, ~ABSENT), ("torch", ABSENT)], Fact("family", name))
+                self.solver.add([(name, outside(allowed))], _demand_cause(demand, "constraint"))
+            for encoder in self._waiting.pop(name, ()):
+                self._once_met(encoder)
+            if domain.leader:
+                self.meet(domain.leader)
+                self.solver.add([(name, ~ABSENT), (domain.leader, ABSENT)], Cause("family", name))
         return domain
 
-    def key(self, name: str, position: int) -> tuple[str, int, int]:
-        """A candidate, with the torch build that it was looked up for if that matters."""
-        return name, position, self.solver.allowed["torch"] if self.domains[name].follows_torch else 0
+    def key(self, name: str, position: int) -> Key:
+        leader = self.domains[name].leader
+        return Key(name, position, self.solver.allowed[leader] if leader else 0)
+
+    def stand_in_for(self, name: str, parent: str | None) -> StandIn | None:
+        stand_in = self.stand_ins.get(name)
+        return stand_in if stand_in and parent != stand_in.framework else None
 
     def expand(self, name: str, position: int) -> bool:
         """Add what a candidate requires. False if that was done already, so that it can be decided."""
         key = self.key(name, position)
         if key in self._expanded:
             return False
-        domain, beside = self.domains[name], [("torch", key[2])] if key[2] else []
-        choice = self.choices.get(key) or self._look_up(domain, position, beside)
+        domain, beside = self.domains[name], self._beside(key)
+        choice = self.choices.get(key) or self._look_up(domain, key)
         if choice is None:
             return True
         self.choices[key] = choice
         terms = [(name, bit(position)), *beside]
-        if self._add_backend_needs(domain, position, choice):
+        if self._add_build_needs(domain, position, choice):
             return True
-        if beside:
-            self._add_torch_pin(name, position, choice)
+        if domain.leader:
+            self._add_leader_pin(name, position, choice, domain.leader)
         if self._require(terms, name, choice.metadata.dependencies):
             self._expanded.add(key)
             self._add_extra_bounds(name, position, choice)
@@ -92,33 +106,33 @@ class Graph:
     def expand_extra(self, variable: str) -> bool:
         """Like `expand`, for an extra of a package that is decided."""
         name, _, extra = variable[:-1].partition("[")
-        _, position, torch = key = self.key(name, first(self.solver.allowed[name]))
-        if (variable, position, torch) in self._expanded:
+        key = self.key(name, first(self.solver.allowed[name]))
+        if key._replace(name=variable) in self._expanded:
             return False
-        terms = [(name, bit(position)), (variable, PRESENT), *([("torch", torch)] if torch else [])]
+        terms = [(name, bit(key.position)), (variable, PRESENT), *self._beside(key)]
         if self._require(terms, name, self.choices[key].metadata.extras.get(extra, ()), extra):
-            self._expanded.add((variable, position, torch))
+            self._expanded.add(key._replace(name=variable))
         return True
 
     def close_gate(self, domain: Domain) -> None:
         """Only gated candidates are left: open them if the requirements allow nothing else, or else rule them out."""
         wanted = domain.everything
         for known in self.solver.active(domain.name):
-            if known.cause and known.cause.kind in ("demand", "dependency") and known.cause.other == domain.name:
+            if known.cause and known.cause.kind in _REQUIRING and known.cause.other == domain.name:
                 wanted &= ~known.terms[domain.name]
         needed = 0 if wanted & domain.ordinary else domain.last_resort(wanted) & ~domain.sdists & ~domain.opened
         if needed:
             self._open(domain, needed)
             return
         self._closed.add(domain.name)
-        for mask, text in (
-            (domain.yanked, "is yanked"),
-            (domain.hidden, "is on a later index than the first that has the package"),
-            (domain.prereleases & ~domain.yanked, "is a pre-release that nothing asks for"),
-            (domain.sdists & ~domain.prereleases & ~domain.yanked, "has no wheel for the target"),
+        for mask, reason in (
+            (domain.yanked, Reason.YANKED),
+            (domain.hidden, Reason.HIDDEN),
+            (domain.prereleases & ~domain.yanked, Reason.PRERELEASE),
+            (domain.sdists & ~domain.prereleases & ~domain.yanked, Reason.NO_WHEEL),
         ):
             closed = mask & ~domain.opened
-            self.solver.add([(domain.name, closed)], Fact("gated", domain.name, closed, text=text))
+            self.solver.add([(domain.name, closed)], Cause("gated", domain.name, closed, obstacle=Obstacle(reason)))
 
     def effective(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
         """The requirements as the user's exclusions and overrides leave them."""
@@ -140,110 +154,121 @@ class Graph:
         ]
         self._prefetch(need for _, need in demands)
         for demand, need in demands:
-            self._depend([], need, _demand_fact(demand, "asks for"))
+            self._depend([], need, _demand_cause(demand, "demand"))
 
-    def _look_up(self, domain: Domain, position: int, beside: Terms) -> Choice | None:
-        name, mask, rule = domain.name, bit(position), None
+    def _beside(self, key: Key) -> Terms:
+        leader = self.domains[key.name].leader
+        return [(leader, key.build)] if leader else []
+
+    def _look_up(self, domain: Domain, key: Key) -> Choice | None:
+        name, position, frameworks = key.name, key.position, self.universe.frameworks
+        mask, rule = bit(position), None
         try:
-            choice = domain.choose(position, self._torch_build() if beside else None)
+            choice = domain.choose(
+                position, frameworks[domain.leader].build(first(key.build)) if domain.leader else None
+            )
         except UnavailableError as error:
-            mask, reason, rule = error.mask, error.reason, error.rule
+            mask, obstacle, rule = error.mask, error.obstacle, error.rule
         except (BadMetadataError, NeedsBuildError) as error:
             self.unreadable[name, position] = error
             is_sdist = isinstance(error, NeedsBuildError)
-            reason = f"states its requirements only when built (--build {name})" if is_sdist else "has broken metadata"
+            obstacle = Obstacle(Reason.NEEDS_BUILD if is_sdist else Reason.BAD_METADATA, (name,))
         else:
-            if name == "torch" and self.universe.drop_stale():
+            if domain.leads and frameworks[name].drop_stale():
                 raise StaleDomainError
             python = choice.metadata.requires_python
             if choice.provided or matches(python, self.problem.target.python_full_version):
                 return choice
-            reason = f"needs Python {python}"
-        fact = Fact("unusable", name, mask, "torch" if beside else "", text=reason, rule=rule)
-        self.solver.add([(name, mask), *beside], fact)
+            obstacle = Obstacle(Reason.PYTHON, (python,))
+        cause = Cause("unusable", name, mask, domain.leader or "", rule=rule, obstacle=obstacle)
+        self.solver.add([(name, mask), *self._beside(key)], cause)
         return None
-
-    def _torch_build(self) -> Build:
-        builds, position = self.universe.torch_builds(), first(self.solver.allowed["torch"])
-        if builds:
-            return builds[position]
-        # A torch built from source says nothing about its backend: assume PyPI's.
-        return catalogue().pypi_build(self.domains["torch"].versions[0], self.problem.target.platform)
 
     def _require(self, terms: Terms, name: str, dependencies: Sequence[Dependency], extra: str = "") -> bool:
         """False if one requirement already rules the candidate out: the others then cost no request."""
         needs = list(self.effective(dependencies))
-        mask, allowed = terms[0][1], self.solver.allowed
+        mask, allowed = dict(terms)[name], self.solver.allowed
         for need in needs:
             if need.direct and need.name not in self.problem.direct:
-                text = f"requires {need.name} from a URL, which only your own files may do"
-                self.solver.add(terms, Fact("unusable", name, mask, text=text))
+                obstacle = Obstacle(Reason.REQUIRES_URL, (need.name,))
+                self.solver.add(terms, Cause("unusable", name, mask, obstacle=obstacle))
                 return False
             domain = self.domains.get(need.name)
             if domain and need.specifier and not allowed[need.name] & domain.matching(need.specifier):
-                self._depend(terms, need, Fact("dependency", name, mask, need.name, need.specifier, extra))
+                self._depend(terms, need, Cause("dependency", name, mask, need.name, need.specifier, extra))
                 return False
         self._prefetch(needs)
         for need in needs:
-            self._depend(terms, need, Fact("dependency", name, mask, need.name, need.specifier, extra))
+            self._depend(terms, need, Cause("dependency", name, mask, need.name, need.specifier, extra))
         return True
 
-    def _depend(self, terms: Terms, need: Dependency, fact: Fact) -> None:
-        if need.name == "triton" and self.tritons and fact.package != "torch":
-            for stand_in in self.tritons:
-                self._once_met((stand_in,), partial(self._if_present, terms, stand_in, need.specifier, fact))
+    def _depend(self, terms: Terms, need: Dependency, cause: Cause) -> None:
+        if stand_in := self.stand_in_for(need.name, cause.package):
+            for package in stand_in.packages:
+                self._if_present(terms, package, need.specifier, cause)
             return
         allowed = self._admit(self.meet(need.name), need.specifier)
-        self.solver.add([*terms, (need.name, ~allowed)], fact)
+        self.solver.add([*terms, (need.name, ~allowed)], cause)
         for extra in need.extras:
             variable = f"{need.name}[{extra}]"
             if variable not in self.solver.allowed:
                 self.solver.declare(variable, 1)
                 self.extras.setdefault(need.name, []).append(variable)
-            self.solver.add([*terms, (variable, ABSENT)], fact)
+            self.solver.add([*terms, (variable, ABSENT)], cause)
 
-    def _add_torch_pin(self, name: str, position: int, choice: Choice) -> None:
-        """A member pins the same torch release on every backend. Learnt per build, each torch would be fetched."""
+    def _add_leader_pin(self, name: str, position: int, choice: Choice, leader: str) -> None:
+        """A member pins the same release on every backend. If that were learnt per build, each would be fetched."""
         for need in self.effective(choice.metadata.dependencies):
             release = need.specifier.partition("+")[0]
-            if need.name == "torch" and re.fullmatch(r"==[\w.]+", release):
-                fact = Fact("dependency", name, bit(position), "torch", release)
-                self._depend([(name, bit(position))], need._replace(specifier=release), fact)
+            if need.name == leader and re.fullmatch(r"==[\w.]+", release):
+                cause = Cause("dependency", name, bit(position), leader, release)
+                self._depend([(name, bit(position))], need._replace(specifier=release), cause)
 
-    def _add_backend_needs(self, domain: Domain, position: int, choice: Choice) -> bool:
+    def _add_build_needs(self, domain: Domain, position: int, choice: Choice) -> bool:
         """True if something was added that may rule the candidate out before its requirements are fetched."""
-        if (domain.name, position) in self._backend_checked or not self._known.is_tied_to_backend(domain.name):
+        if (domain.name, position) in self._needs_added:
             return False
-        self._backend_checked.add((domain.name, position))
-        self._once_met(("torch",), partial(self._known.backend_needs, domain, position, choice))
-        return True
+        self._needs_added.add((domain.name, position))
+        encoders = [framework.needs_of(domain, position, choice) for framework in self.universe.frameworks.values()]
+        for encoder in filter(None, encoders):
+            self._once_met(encoder._replace(clauses=partial(self._unstated, encoder)))
+        return any(encoders)
+
+    def _unstated(self, encoder: Encoder) -> list[Clause]:
+        """Releases that were built alike give the same clauses."""
+        new = [clause for clause in encoder.clauses() if clause.cause not in self._stated]
+        self._stated.update(clause.cause for clause in new)
+        return new
 
     def _add_extra_bounds(self, name: str, position: int, choice: Choice) -> None:
         for rule in self._extra_bounds:
             if rule.package != name:
                 continue
-            terms, fact = [(name, bit(position))], Fact("built-for", name, bit(position), rule.beside, rule=rule.id)
+            terms, cause = [(name, bit(position))], Cause("built-for", name, bit(position), rule.beside, rule=rule.id)
             specifiers = [n.specifier for n in choice.metadata.extras.get(rule.extra, ()) if n.name == rule.beside]
             if specifiers:
                 self._had_extra.add(rule.id)
                 specifier = ",".join(filter(None, specifiers))
-                fact = fact._replace(specifier=specifier, text=rule.extra)
-                self._once_met((rule.beside,), partial(self._if_present, terms, rule.beside, specifier, fact))
+                cause = cause._replace(specifier=specifier, extra=rule.extra)
+                self._if_present(terms, rule.beside, specifier, cause)
             elif rule.id in self._had_extra:
                 # Walking back to before the extra existed would escape the bound, not meet it.
-                fact = fact._replace(kind="unusable", text=f"predates support for {rule.beside}")
-                self._once_met((rule.beside,), partial(self._if_present, terms, rule.beside, "<0", fact))
+                cause = cause._replace(kind="unusable", obstacle=Obstacle(Reason.PREDATES, (rule.beside,)))
+                self._if_present(terms, rule.beside, "<0", cause)
 
-    def _if_present(self, terms: Terms, name: str, specifier: str, fact: Fact) -> list[Clause]:
-        return [([*terms, (name, outside(self.domains[name].matching(specifier)))], fact)]
+    def _if_present(self, terms: Terms, name: str, specifier: str, cause: Cause) -> None:
+        def clauses() -> list[Clause]:
+            return [Clause([*terms, (name, outside(self.domains[name].matching(specifier)))], cause)]
 
-    def _once_met(self, names: tuple[str, ...], encoder: Encoder) -> None:
-        missing = next((name for name in names if name not in self.domains), None)
+        self._once_met(Encoder((name,), clauses))
+
+    def _once_met(self, encoder: Encoder) -> None:
+        missing = next((name for name in encoder.names if name not in self.domains), None)
         if missing is None:
-            for clause in encoder():
-                self.solver.add(*clause)
+            for clause in encoder.clauses():
+                self.solver.add(clause.terms, clause.cause)
         else:
-            self._waiting.setdefault(missing, []).append((names, encoder))
+            self._waiting.setdefault(missing, []).append(encoder)
 
     def _admit(self, domain: Domain, specifier: str) -> int:
         if (domain.name, specifier) not in self._admitted:
@@ -262,8 +287,8 @@ class Graph:
         self.universe.source.prefetch([need for need in new if self.universe.is_on_default_index(need.name)])
 
 
-def _demand_fact(demand: Demand, verb: str) -> Fact:
-    return Fact("demand", other=demand.name, specifier=demand.specifier, text=verb, place=demand.place, demand=demand)
+def _demand_cause(demand: Demand, kind: CauseKind) -> Cause:
+    return Cause(kind, other=demand.name, specifier=demand.specifier, place=demand.place, demand=demand)
 
 
 def _by_name(demands: Iterable[Demand]) -> dict[str, list[Demand]]:

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from accelres.knowledge.companion_table import Companion
+from accelres.knowledge.constraints import Features
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.rules import Bound
-from accelres.model.build import Build, Origin
-from accelres.model.demand import BackendHint, Demand, TorchBound
+from accelres.model.build import Build
+from accelres.model.cause import Bound, Cause
+from accelres.model.demand import BackendHint, Demand
+from accelres.model.finding import Place
 from accelres.model.progress import SILENT, Progress
 from accelres.model.release import Dependency, DirectRelease, DistFile, Listing, Metadata
 from accelres.model.target import Target
@@ -23,16 +24,6 @@ class Source(Protocol):
     def metadata(self, name: str, version: str, file: DistFile) -> Metadata: ...
     def prefetch(self, dependencies: Iterable[Dependency]) -> None: ...
     def prefetch_metadata(self, name: str, version: str, file: DistFile) -> None: ...
-    def torch_page(self, name: str, backend: str) -> str: ...
-    def torch_page_exists(self, backend: str) -> bool: ...
-    def torch_listing(self, name: str, backend: str) -> Listing: ...
-
-
-class WheelReader(Protocol):
-    """Reads from a wheel what the knowledge is too old to say. None if the wheel does not tell."""
-
-    def torch_build(self, file: DistFile, version: str, origin: Origin) -> Build | None: ...
-    def companion(self, name: str, file: DistFile) -> Companion | None: ...
 
 
 class Problem(NamedTuple):
@@ -44,11 +35,12 @@ class Problem(NamedTuple):
     constraints: tuple[Demand, ...] = ()
     overrides: tuple[Demand, ...] = ()
     exclusions: frozenset[str] = frozenset()
-    torch_bounds: tuple[TorchBound, ...] = ()
+    features: Features = MappingProxyType({})
     bounds: tuple[Bound, ...] = ()
-    """The rules to enforce: those for this target and its features, and any that were learned."""
+    """The project's own, beside those of the knowledge: from its code, or learned."""
     backend_hints: tuple[BackendHint, ...] = ()
-    """`pypi` counts as a backend here."""
+    pypi_only: Place | None = None
+    """The option that asks for PyPI's own builds, whatever their backend."""
     any_accelerator: bool = False
     """A backend was named though no GPU is known, so it is taken on trust."""
     channel: str = "stable"
@@ -58,7 +50,7 @@ class Problem(NamedTuple):
     direct: Mapping[str, DirectRelease] = MappingProxyType({})
     installed: Mapping[str, Metadata] = MappingProxyType({})
     kept: Build | None = None
-    """The installed torch, held along with the installed members of its family."""
+    """The installed build, held along with the installed members of its family."""
     preferred: Mapping[str, str] = MappingProxyType({})
     """Versions to keep where they still fit."""
     previous_build: Build | None = None
@@ -70,3 +62,8 @@ class Problem(NamedTuple):
     budget: int = DEFAULT_BUDGET
     """How many dead ends the search may meet."""
     progress: Progress = SILENT
+
+    def backend_causes(self, package: str) -> list[Cause]:
+        """What the user asked of a framework's backend."""
+        named = [Cause("backend", package, place=hint.place, backend=hint.backend) for hint in self.backend_hints]
+        return [Cause("backend", package, place=self.pypi_only), *named] if self.pypi_only else named

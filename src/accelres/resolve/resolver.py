@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import cast
 
+from accelres.model.cause import Cause
 from accelres.model.errors import BadMetadataError, ConflictError
 from accelres.model.finding import Finding
 from accelres.resolve.domain import Domain, FixedDomain, StaleDomainError
-from accelres.resolve.explain import explain, narrowed
-from accelres.resolve.facts import Fact, restrictive
+from accelres.resolve.explain import OWN_WISHES, explain, narrowed, restrictive
 from accelres.resolve.graph import Graph
-from accelres.resolve.known import hint_fact
 from accelres.resolve.masks import bit, first, mask_of
-from accelres.resolve.problem import Problem, Source, WheelReader
 from accelres.resolve.search import Assumption, AssumptionError, Search
 from accelres.resolve.solution import Solution
 from accelres.resolve.solver import ABSENT, UnsatisfiableError
@@ -30,24 +28,29 @@ class NoSolutionError(ConflictError):
     tried_in_part = False
     """The way out in the hint was tried only on the packages in the conflict."""
 
-    def __init__(self, facts: list[Fact], graph: Graph) -> None:
-        if any(fact.kind == "unusable" and fact.package == "torch" for fact in facts):
-            # A named backend also decides which builds were candidates at all, which no step of the proof shows.
-            facts = [*facts, *map(hint_fact, graph.problem.backend_hints)]
-        self.facts, self.graph = narrowed(facts, graph.domains), graph
+    def __init__(self, causes: list[Cause], graph: Graph) -> None:
+        for name in graph.universe.frameworks:
+            if any(cause.kind == "unusable" and cause.package == name for cause in causes):
+                # A named backend also decides which builds were candidates at all, which no step of the proof shows.
+                causes = [*causes, *graph.problem.backend_causes(name)]
+        self.causes, self.graph = narrowed(causes, graph.domains), graph
         target = graph.problem.target
-        lines = "".join(f"\n- {line}" for line in explain(self.facts, graph.domains))
+        lines = "".join(f"\n- {line}" for line in explain(self.causes, graph.domains))
         super().__init__(f"no solution for {target.hardware}, Python {target.python}, {target.platform}:{lines}")
+
+    @property
+    def packages(self) -> set[str]:
+        """Those that take part in the conflict."""
+        return {name for cause in self.causes for name in (cause.package, cause.other) if name}
 
 
 class Resolver:
-    def __init__(self, problem: Problem, source: Source, reader: WheelReader) -> None:
-        self.problem = problem
-        self.universe = Universe(problem, source, reader)
+    def __init__(self, universe: Universe) -> None:
+        self.universe, self.problem = universe, universe.problem
         self._lifted: dict[str, Finding | None] = {}
         self._search: Search | None = None
         self._specifiers: dict[str, set[str]] = {}
-        for demand in (*problem.requirements, *problem.constraints, *problem.overrides):
+        for demand in (*self.problem.requirements, *self.problem.constraints, *self.problem.overrides):
             self._specifiers.setdefault(demand.name, set()).add(demand.specifier)
 
     @property
@@ -67,7 +70,7 @@ class Resolver:
         same_release = domain.versions.index(domain.versions[solution.positions[name]])
         return (bit(same_release) - 2) & domain.favoured
 
-    def holds(self, name: str, solution: Solution) -> list[Fact]:
+    def holds(self, name: str, solution: Solution) -> list[Cause]:
         """What keeps a package below its newest release. Valid until the next search."""
         newer, solver = self.newer(name, solution), self.graph.solver
         if not newer:
@@ -77,13 +80,16 @@ class Resolver:
             cause = known.cause
             if cause and cause.package != name and not newer & ~known.terms[name] and not self._only_follows(cause):
                 return [cause]
-        facts = restrictive(solver.why_not(name, newer))
-        return [fact._replace(mask=fact.mask & newer or fact.mask) if fact.package == name else fact for fact in facts]
+        causes = restrictive(solver.why_not(name, newer))
+        return [
+            cause._replace(mask=cause.mask & newer or cause.mask) if cause.package == name else cause
+            for cause in causes
+        ]
 
-    def _only_follows(self, fact: Fact) -> bool:
-        """A member of torch's family that was free to match any torch pins the chosen one, but is not why."""
-        domain = self.graph.domains.get(fact.package)
-        return bool(domain and domain.follows_torch and self.graph.solver.at_root(fact.package) & ~fact.mask)
+    def _only_follows(self, cause: Cause) -> bool:
+        """A member of a family that was free to match any release of its leader pins the chosen one, but is not why."""
+        domain = self.graph.domains.get(cause.package)
+        return bool(domain and domain.leader and self.graph.solver.at_root(cause.package) & ~cause.mask)
 
     def _run(self, assumptions: Sequence[Assumption]) -> Solution:
         while True:
@@ -93,29 +99,29 @@ class Resolver:
                     self.graph.meet(name)
                 self._search.run(assumptions)
                 solution = Solution.of(self.graph)
-                if not solution.lacks_triton:
+                if not solution.unanswered:
                     return solution
-                self._lifted["one-triton"] = None
+                self._lifted |= dict.fromkeys(stand_in.rule for stand_in in solution.unanswered)
             except StaleDomainError:
                 pass
             except UnsatisfiableError as proof:
-                self._lift_or_fail(cast("list[Fact]", proof.causes))
+                self._lift_or_fail(cast("list[Cause]", proof.causes))
             self._search = None
 
-    def _lift_or_fail(self, facts: list[Fact]) -> None:
+    def _lift_or_fail(self, causes: list[Cause]) -> None:
         soft = {rule.id: rule for rule in self.problem.knowledge.extra_bounds}
-        rule = next((soft[fact.rule] for fact in facts if fact.rule in soft), None)
+        rule = next((soft[cause.rule] for cause in causes if cause.rule in soft), None)
         if rule:
-            cause = f"no solution lets {rule.beside} meet what {rule.package}[{rule.extra}] asks of it"
+            words = f"no solution lets {rule.beside} meet what {rule.package}[{rule.extra}] asks of it"
             fix = f"{rule.package}'s {rule.beside} support may not work; loosen the pins on either to get it"
-            self._lifted[rule.id] = Finding(rule.id, "warning", cause, fix)
+            self._lifted[rule.id] = Finding(rule.id, "warning", words, fix)
             return
         for (name, position), error in self.graph.unreadable.items():
-            blamed = any(fact.package == name and fact.mask & bit(position) for fact in facts)
-            read_one = any(key[0] == name for key in self.graph.choices)
+            blamed = any(cause.package == name and cause.mask & bit(position) for cause in causes)
+            read_one = any(key.name == name for key in self.graph.choices)
             if blamed and not read_one:
                 raise error
-        raise NoSolutionError(facts, self.graph)
+        raise NoSolutionError(causes, self.graph)
 
     def _passed_over(self, solution: Solution) -> list[Finding]:
         """A release that could not be read must not turn into an older one unnoticed."""
@@ -140,27 +146,28 @@ class Resolver:
             for days in (_FRESH_DAYS, STALE_DAYS):
                 # No other package may pay for it by falling behind, or further behind.
                 others = [(n, self._floor(n, days, solution)) for n in self._requested(solution) if n != name]
-                floors = [*others, (name, self._recent(name, days))]
-                is_current &= not floors[-1][1] & self.graph.solver.at_root(name)
+                recent = self._recent(name, days)
+                floors = [*others, (name, recent)]
+                is_current &= not recent & self.graph.solver.at_root(name)
                 if is_current:
-                    facts = self.graph.solver.why_not(name, floors[-1][1])
+                    causes = self.graph.solver.why_not(name, recent)
                     continue
                 try:
                     solution, assumed, is_current = self._run(floors), floors, True
                     break
                 except AssumptionError as failed:
-                    facts = self.graph.solver.why_not(failed.name, failed.mask)
+                    causes = self.graph.solver.why_not(failed.name, failed.mask)
             else:
-                findings[name] = self._lag_finding(name, solution, facts)
+                findings[name] = self._lag_finding(name, solution, causes)
         if not is_current:
             solution = self._run(assumed)
         return solution, [finding for name, finding in findings.items() if self._lags(name, solution)]
 
     def _requested(self, solution: Solution) -> list[str]:
-        """torch and its family are left out: they follow the packages that pin them."""
+        """Frameworks and their families are left out: they follow the packages that pin them."""
         names = dict.fromkeys(demand.name for demand in self.problem.requirements if demand.name in solution.choices)
-        domains = (self.universe.domain(name) for name in names if name != "torch")
-        return [domain.name for domain in domains if not domain.follows_torch and not isinstance(domain, FixedDomain)]
+        domains = (self.universe.domain(name) for name in names)
+        return [each.name for each in domains if not (each.leads or each.leader or isinstance(each, FixedDomain))]
 
     def _lags(self, name: str, solution: Solution) -> bool:
         if name not in solution.positions or self.problem.near:
@@ -187,11 +194,11 @@ class Resolver:
             admitted &= domain.matching(specifier)
         return first(admitted) if admitted else None
 
-    def _lag_finding(self, name: str, solution: Solution, facts: list[Fact]) -> Finding:
+    def _lag_finding(self, name: str, solution: Solution, causes: list[Cause]) -> Finding:
         domain = self.universe.domain(name)
         newest = domain.versions[self._newest_admitted(domain) or 0]
-        nearest = [fact for fact in facts if name in (fact.package, fact.other) or fact.kind in ("demand", "limit")]
+        nearest = [cause for cause in causes if name in (cause.package, cause.other) or cause.kind in OWN_WISHES]
         reasons = explain(restrictive(nearest), self.graph.domains)
-        cause = f"{name} {solution.choices[name].version} is over a year behind {newest}"
-        cause += ":" + "".join(f"\n{line}" for line in reasons[:3]) if reasons else ", to keep the others recent"
-        return Finding("held-back", "warning", cause, f"see `accelres why {name}`")
+        words = f"{name} {solution.choices[name].version} is over a year behind {newest}"
+        words += ":" + "".join(f"\n{line}" for line in reasons[:3]) if reasons else ", to keep the others recent"
+        return Finding("held-back", "warning", words, f"see `accelres why {name}`")

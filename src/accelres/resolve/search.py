@@ -14,8 +14,8 @@ from accelres.resolve.graph import PRESENT, Graph
 from accelres.resolve.masks import bit, first, mask_of, positions
 from accelres.resolve.solver import ABSENT
 
-# Packages that pin torch come before it: otherwise they are walked back for years to keep torch new.
-FORCED, UPGRADED, LOCKED, PINNER, REQUESTED, TORCH, TRANSITIVE, DEFERRED = range(8)
+# Packages that pin a framework come before it: otherwise they are walked back for years to keep it new.
+FORCED, UPGRADED, LOCKED, PINNER, REQUESTED, FRAMEWORK, TRANSITIVE, DEFERRED = range(8)
 _MOST_PREFETCHED = 32
 _MOST_UNDONE_AT_ONCE = 100
 
@@ -40,11 +40,12 @@ class Search:
         self._swapped: set[tuple[str, str]] = set()
         self._parked: dict[str, str] = {}
         """Packages that wait for a decision on the package that they cap to be undone."""
-        self._waiting_for_torch: set[str] = set()
+        self._waiting_for_leader: set[str] = set()
         self._dead_ends = 0
         pinners, requested = self._problem.knowledge.pinners, [d.name for d in self._problem.requirements]
         self._ranks = {name: (REQUESTED, rank) for rank, name in reversed(list(enumerate(requested)))}
-        self._ranks |= {name: (PINNER, rank) for rank, name in enumerate(pinners)} | {"torch": (TORCH, 0)}
+        self._ranks |= {name: (PINNER, rank) for rank, name in enumerate(pinners)}
+        self._ranks |= dict.fromkeys(graph.universe.frameworks, (FRAMEWORK, 0))
 
     def run(self, assumptions: Sequence[Assumption] = ()) -> None:
         """Leave the solver holding a solution. What earlier runs learnt is kept."""
@@ -89,14 +90,14 @@ class Search:
         solver.touched.clear()
         while self._queue:
             entry = heappop(self._queue)
-            name = entry[2]
+            _, _, name = entry
             if not self._is_pending(name) or name in self._parked or entry != self._priority(name):
                 continue
             if name.endswith("]"):
                 if name.partition("[")[0] in solver.decided:
                     return name
-            elif self.graph.domains[name].follows_torch and "torch" not in solver.decided:
-                self._waiting_for_torch.add(name)
+            elif (leader := self.graph.domains[name].leader) and leader not in solver.decided:
+                self._waiting_for_leader.add(name)
             else:
                 return name
         return None
@@ -118,7 +119,7 @@ class Search:
         domain = self.graph.domains[name]
         if self._problem.preferred and allowed & self.graph.universe.preferred(domain):
             return LOCKED, order, name
-        return (TORCH, order, name) if domain.follows_torch else (tier, rank, name)
+        return (FRAMEWORK, order, name) if domain.leader else (tier, rank, name)
 
     def _try(self, domain: Domain) -> None:
         solver, name = self.solver, domain.name
@@ -134,7 +135,7 @@ class Search:
                 self._reject(domain, position)
             return
         solver.decide(name, bit(position))
-        solver.touched.update(self.graph.extras.get(name, ()), self._waiting_for_torch if name == "torch" else ())
+        solver.touched.update(self.graph.extras.get(name, ()), self._waiting_for_leader if domain.leads else ())
         if len(solver.decided) % 8 == 1:
             self._problem.progress.status(f"resolving {name} {domain.versions[position]}")
         self._check_budget()
@@ -145,9 +146,9 @@ class Search:
             usable = _nearest(domain, usable, problem.near.specifier)
         position = first(usable & self.graph.universe.preferred(domain) or usable & domain.favoured or usable)
         old = problem.previous_build
-        if domain.name == "torch" and old and domain.versions[position] == old.release:
+        if domain.leads and old and domain.versions[position] == old.release:
             # Another backend of the locked release would need consent, even when upgrading finds nothing newer.
-            builds = enumerate(self.graph.universe.torch_builds())
+            builds = enumerate(domain.builds)
             same = mask_of(i for i, build in builds if (build.release, build.backend) == (old.release, old.backend))
             return first(same & usable or bit(position))
         return position
@@ -174,7 +175,7 @@ class Search:
         Older releases without the cap did not support the newer dependency: they had not heard of it.
         """
         solver, name = self.solver, domain.name
-        choice = None if domain.follows_torch else self.graph.choices.get(self.graph.key(name, position))
+        choice = None if domain.leader else self.graph.choices.get(self.graph.key(name, position))
         for need in self.graph.effective(choice.metadata.dependencies) if choice else ():
             culprit = need.name
             if culprit not in solver.decided or (name, culprit) in self._swapped:

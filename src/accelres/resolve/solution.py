@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from accelres.knowledge.constraints import StandIn
 from accelres.model.build import Build
 from accelres.model.finding import Finding
 from accelres.model.release import Dependency
@@ -22,23 +23,23 @@ class Solution(NamedTuple):
     edges: dict[str, list[Edge]]
     """Into each package."""
     departs_from_metadata: bool
-    lacks_triton: bool
-    """Something requires triton, and torch brought no stand-in for it."""
+    unanswered: list[StandIn]
+    """Those that something relies on, though their framework brought none of their packages."""
     findings: list[Finding]
 
     @property
     def build(self) -> Build | None:
-        return self.choices["torch"].build if "torch" in self.choices else None
+        return next((choice.build for choice in self.choices.values() if choice.build), None)
 
     @classmethod
     def of(cls, graph: Graph) -> "Solution":
-        """Walks from the user's lines, so that a torch which served only to choose a backend is left out."""
+        """Walks from the user's lines, so that a framework which served only to choose a backend is left out."""
         choices: dict[str, Choice] = {}
         positions: dict[str, int] = {}
         edges: dict[str, list[Edge]] = {}
         findings: list[Finding] = []
         followed: set[tuple[str, str]] = set()
-        on_triton: list[Edge] = []
+        on_stand_ins: dict[StandIn, list[Edge]] = {}
         departs = False
         queue = [Edge(None, demand.dependency) for demand in graph.problem.requirements]
         for parent, declared in queue:
@@ -46,8 +47,8 @@ class Solution(NamedTuple):
             departs |= parent is not None and not needs
             for need in needs:
                 name = need.name
-                if name == "triton" and graph.tritons and parent != "torch":
-                    on_triton.append(Edge(parent, need))
+                if stand_in := graph.stand_in_for(name, parent):
+                    on_stand_ins.setdefault(stand_in, []).append(Edge(parent, need))
                     continue
                 if name not in choices:
                     positions[name] = first(graph.solver.allowed[name])
@@ -63,11 +64,14 @@ class Solution(NamedTuple):
                     if (name, extra) not in followed:
                         followed.add((name, extra))
                         queue += (Edge(name, further) for further in choice.metadata.extras.get(extra, ()))
-        stand_in = next((name for name in graph.tritons if name in choices), None)
-        if stand_in:
-            edges[stand_in] += on_triton
-            departs |= any(edge.parent for edge in on_triton)
-        return cls(choices, positions, edges, departs, bool(on_triton) and not stand_in, findings)
+        unanswered = []
+        for stand_in, relying in on_stand_ins.items():
+            if present := next((name for name in stand_in.packages if name in choices), None):
+                edges[present] += relying
+                departs |= any(edge.parent for edge in relying)
+            else:
+                unanswered.append(stand_in)
+        return cls(choices, positions, edges, departs, unanswered, findings)
 
 
 def _unknown_extra(name: str, choice: Choice, extra: str) -> Finding:

@@ -2,31 +2,42 @@
 
 from __future__ import annotations
 
-from accelres.accelerators.torch.builds import BuildDomain
-from accelres.accelerators.torch.index import TorchIndex
-from accelres.accelerators.torch.members import IndexOnlyDomain, MemberDomain
-from accelres.knowledge.catalogue import catalogue
-from accelres.model.build import Build, is_backend
-from accelres.model.release import Dependency
-from accelres.resolve.domain import Choice, Domain, FixedDomain, IndexDomain, names_prerelease
-from accelres.resolve.masks import parse_version
-from accelres.resolve.problem import Problem, Source, WheelReader
-from accelres.support.versions import matches
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
+
+from accelres.knowledge.constraints import Constraints
+from accelres.model.cause import Bound
+from accelres.resolve.domain import Domain, FixedDomain, IndexDomain, names_prerelease
+from accelres.resolve.framework import Clause, Encoder, Framework, bound_clauses
+from accelres.resolve.problem import Problem, Source
+
+FrameworkFactory = Callable[["Universe"], Framework]
+_Kind = TypeVar("_Kind")
 
 
 class Universe:
-    def __init__(self, problem: Problem, source: Source, reader: WheelReader) -> None:
-        self.problem, self.source, self.reader = problem, source, reader
-        self.torch_index = TorchIndex(problem, source)
+    def __init__(self, problem: Problem, source: Source, factories: Sequence[FrameworkFactory] = ()) -> None:
+        self.problem, self.source, self._factories = problem, source, factories
+        self.known = Constraints(problem.knowledge, problem.target, problem.features, problem.bounds)
         self.domains: dict[str, Domain] = {}
         self._asked: dict[str, list[str]] = {}
         for demand in problem.requirements:
             self._asked.setdefault(demand.name, []).append(demand.specifier)
+        self.frameworks = {framework.package: framework for framework in (make(self) for make in factories)}
+
+    def of(self, problem: Problem) -> Universe:
+        """A fresh one for another problem, with the same sources."""
+        return Universe(problem, self.source, self._factories)
+
+    def framework(self, kind: type[_Kind]) -> _Kind:
+        return next(framework for framework in self.frameworks.values() if isinstance(framework, kind))
 
     def domain(self, name: str) -> Domain:
         domain = self.domains.get(name)
         if domain is None:
             domain = self.domains[name] = self._create(name)
+            domain.leads = name in self.frameworks
             if self._wants_prereleases(name):
                 domain.opened |= domain.plain_prereleases
                 domain.favoured |= domain.opened
@@ -38,63 +49,49 @@ class Universe:
         version = self.problem.preferred.get(domain.name)
         if version is None:
             return 0
-        return domain.matching(f"=={version.partition('+')[0] if domain.name == 'torch' else version}")
+        return domain.matching(f"=={version.partition('+')[0] if domain.leads else version}")
 
     def is_on_default_index(self, name: str) -> bool:
-        return name not in self.problem.direct and not self._is_kept(name) and not catalogue().index_only(name)
+        owner = self._owner(name)
+        return name not in self.problem.direct and (owner is None or owner.is_on_default_index(name))
 
-    def torch_builds(self) -> list[Build]:
-        torch = self.domain("torch")
-        if isinstance(torch, FixedDomain):
-            return [torch.choice.build] if torch.choice.build else []
-        return torch.builds if isinstance(torch, BuildDomain) else []
+    def encoders(self) -> Iterator[Encoder]:
+        """The hardware and the knowledge, so that they explain themselves like any other conflict."""
+        for framework in self.frameworks.values():
+            yield from framework.hardware()
+        # A bound that is limited to some backends is its framework's to encode.
+        bounds = [bound for bound in self.known.bounds if bound.severity == "error" and not bound.backends]
+        uses: dict[str, list[Bound]] = {}
+        for bound in bounds:
+            if bound.origin != "rule":
+                uses.setdefault(bound.package, []).append(bound)
+        for package, own in uses.items():
+            yield Encoder((package,), partial(self._strictest_first, own))
+        for bound in bounds:
+            if bound.origin == "rule":
+                yield Encoder((*bound.when, bound.package), partial(bound_clauses, bound, self.domain))
+        for framework in self.frameworks.values():
+            yield from framework.encoders()
 
-    def drop_stale(self) -> bool:
-        """Forget the domains that a newly tried backend adds to; True if there were any."""
-        stale = [name for name, old in self.domains.items() if isinstance(old, IndexOnlyDomain) and old.is_stale()]
-        for name in stale:
-            del self.domains[name]
-        return bool(stale)
+    def _strictest_first(self, bounds: list[Bound]) -> Iterator[Clause]:
+        """The strictest then takes the blame, and the looser ones add nothing."""
+        domain = self.domain(bounds[0].package)
+        for bound in sorted(bounds, key=lambda bound: domain.matching_rule(bound.needs).bit_count()):
+            yield from bound_clauses(bound, self.domain)
+
+    def _owner(self, name: str) -> Framework | None:
+        return next((framework for framework in self.frameworks.values() if framework.owns(name)), None)
 
     def _create(self, name: str) -> Domain:
-        problem = self.problem
-        if self._is_kept(name):
-            metadata = problem.installed[name]
-            build = problem.kept if name == "torch" else None
-            metadata = metadata._replace(dependencies=tuple(filter(self._binds_kept, metadata.dependencies)))
-            return FixedDomain(name, Choice(metadata.version, metadata, provided=True, build=build))
+        owner, problem = self._owner(name), self.problem
+        if owner and (own := owner.domain(name)):
+            return own
         if name in problem.direct:
-            return FixedDomain.of_direct(name, problem.direct[name], self._direct_build() if name == "torch" else None)
-        if name == "torch":
-            return BuildDomain(problem, self.source, self.torch_index, self.reader)
-        if catalogue().index_only(name):
-            return IndexOnlyDomain(name, problem, self.torch_index)
-        if catalogue().in_family(name):
-            return MemberDomain(name, problem, self.source, self.torch_index)
+            return FixedDomain.of_direct(name, problem.direct[name], None)
         return IndexDomain(name, self.source.listing(name), self.source, problem.installed.get(name))
-
-    def _is_kept(self, name: str) -> bool:
-        return self.problem.kept is not None and name in self.problem.installed and catalogue().in_family(name)
-
-    def _binds_kept(self, need: Dependency) -> bool:
-        """A vendor's torch often names a triton or a CUDA library that its image supplies in another way."""
-        installed = self.problem.installed.get(need.name)
-        is_met = installed is not None and matches(need.specifier, installed.version)
-        return is_met or not catalogue().is_accelerator_requirement(need.name)
-
-    def _direct_build(self) -> Build | None:
-        """None for a torch that is built from source: only its version is known."""
-        release = self.problem.direct["torch"]
-        version, platform = release.metadata.version, self.problem.target.platform
-        label = parse_version(version).local or ""
-        if is_backend(label):
-            return catalogue().index_build(version, label, platform)._replace(origin="direct")
-        return (
-            self.reader.torch_build(release.file, version, "direct") if release.file and release.file.is_wheel else None
-        )
 
     def _wants_prereleases(self, name: str) -> bool:
         problem, asked = self.problem, self._asked.get(name)
-        if (problem.pre or problem.channel == "nightly") and (asked is not None or catalogue().in_family(name)):
+        if (problem.pre or problem.channel == "nightly") and (asked is not None or self._owner(name)):
             return True
         return any(map(names_prerelease, asked or ()))

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from accelres.index.client import PackageIndex
 from accelres.index.pages.tags import TagRanks
-from accelres.model.build import Build, is_backend
+from accelres.model.build import Build
 from accelres.model.errors import InputError, UnreachableError
 from accelres.model.lock import LockedPackage
 from accelres.model.release import DistFile, Listing

@@ -1,48 +1,27 @@
-"""torch's candidates are builds, so that the backend is chosen inside the solve."""
+"""The candidates of torch and its family. torch's are builds, so that the backend is chosen inside the solve."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
 from accelres.accelerators.torch.index import TorchIndex
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.fit import backends_for, fit, preference
-from accelres.model.build import Build, is_backend
-from accelres.model.demand import BackendHint
+from accelres.accelerators.torch.reader import WheelReader
+from accelres.knowledge.constraints import Constraints, backend_rule
+from accelres.knowledge.fit import fit, preference
+from accelres.knowledge.vocabulary import TORCH
+from accelres.model.build import Backend, Build, backend_named
+from accelres.model.cause import Obstacle, Reason
 from accelres.model.errors import UnreachableError
 from accelres.model.release import HAS_WHEEL, PRERELEASE
 from accelres.resolve.domain import Choice, Domain, StaleDomainError, UnavailableError
 from accelres.resolve.masks import VersionMasks, bit, mask_of, parse_version
-from accelres.resolve.problem import Problem, Source, WheelReader
+from accelres.resolve.problem import Problem, Source
 from accelres.support.versions import matches
 
-# A backend may turn up again for this many releases after the last that the catalogue knows.
-_RELEASES_A_BACKEND_LASTS = 3
 
-
-def meets_hint(build: Build, hint: BackendHint) -> bool:
-    if hint.backend == "pypi":
-        return build.origin == "pypi"
-    if None not in (hint.cxx11_abi, build.cxx11_abi) and hint.cxx11_abi != build.cxx11_abi:
-        return False
-    names_major = hint.backend.startswith("cu") and len(hint.backend) == len("cu12")
-    return build.backend[:-1] == hint.backend if names_major else build.backend == hint.backend
-
-
-def misfit_of(build: Build, problem: Problem) -> str | None:
+def misfit_of(build: Build, problem: Problem) -> Obstacle | None:
     is_trusted = problem.kept is not None or (problem.any_accelerator and build.family != "cpu")
-    return None if is_trusted else fit(build, problem.target).misfit
-
-
-def wanted_backends(problem: Problem) -> tuple[str, ...]:
-    """The backends worth looking for on the PyTorch index, best first."""
-    hints = [hint.backend for hint in problem.backend_hints]
-    if "pypi" in hints:
-        return ()
-    named = tuple(dict.fromkeys(backend for backend in hints if is_backend(backend) and len(backend) != len("cu12")))
-    if problem.any_accelerator and not named:
-        return tuple(backend for backend in reversed(catalogue().backends) if backend[:-1] in hints)
-    return named or backends_for(problem.target)
+    return None if is_trusted else fit(problem.knowledge, build, problem.target).misfit
 
 
 class BuildDomain(Domain):
@@ -53,15 +32,17 @@ class BuildDomain(Domain):
 
     def __init__(self, problem: Problem, source: Source, index: TorchIndex, reader: WheelReader) -> None:
         self._problem, self._source, self._index, self._reader = problem, source, index, reader
-        self._listing = source.listing("torch")
+        self._listing = source.listing(TORCH)
         self._on_pypi = {version: position for position, version in enumerate(self._listing.versions)}
-        self._backends = wanted_backends(problem)
+        self._backends = self._index.backends
         self._labelled = self._labelled_builds()
         seen = self._seen_on_index()
         releases = sorted({*self._listed_releases(), *seen}, key=parse_version, reverse=True)
-        self.builds = [build for release in releases for build in self._builds_of(release, seen.get(release, []))]
+        self.builds: list[Build] = [
+            build for release in releases for build in self._builds_of(release, seen.get(release, []))
+        ]
         flags = [self._flags(build) for build in self.builds]
-        super().__init__("torch", [build.release for build in self.builds], flags, list(map(self._date, self.builds)))
+        super().__init__(TORCH, [build.release for build in self.builds], flags, list(map(self._date, self.builds)))
 
     def matching(self, specifier: str) -> int:
         if "+" not in specifier and "===" not in specifier:
@@ -84,14 +65,14 @@ class BuildDomain(Domain):
         build = self.builds[position]
         if build.origin != "index":
             files = self._listing.files(self._on_pypi[build.version])
-            choice = Choice(build.version, self._source.metadata("torch", build.version, files[0]), files)
+            choice = Choice(build.version, self._source.metadata(TORCH, build.version, files[0]), files)
         else:
             self._index.backends_tried[build.backend] = None
-            published = self._index.releases("torch", build.backend)
+            published = self._index.releases(TORCH, build.backend)
             self._require(position, published)
             if published is None:
                 return self._index.catalogued_torch(build)
-            choice = self._index.choose("torch", build.backend, published[build.release])
+            choice = self._index.choose(TORCH, build.backend, published[build.release])
         if self._is_beyond_catalogue(build):
             build = self._reader.torch_build(choice.files[0], choice.version, build.origin) or build
             build = build._replace(version=self.builds[position].version)
@@ -110,20 +91,20 @@ class BuildDomain(Domain):
             if build.origin == "index"
             and build.backend == backend
             and not (
-                catalogue().has_wheel(build.release, backend, target)
+                self._index.catalogue.has_wheel(build.release, backend, target)
                 if published is None
                 else build.release in published
             )
         )
         if missing & bit(position):
-            where = "in the catalogue" if published is None else "on the PyTorch index"
-            raise UnavailableError(missing, f"has no wheel {where} for Python {target.python} on {target.platform.key}")
+            reason = Reason.NOT_IN_CATALOGUE if published is None else Reason.NOT_ON_TORCH_INDEX
+            raise UnavailableError(missing, Obstacle(reason, (target.python, target.platform.key)))
 
     def _listed_releases(self) -> Iterator[str]:
         yield from self._labelled
         if self._problem.channel == "stable":
             yield from (version for version in self._listing.versions if "+" not in version)
-            yield from (release for release in catalogue().releases if self._index.is_in_time("torch", release))
+            yield from (release for release in self._index.catalogue.releases if self._index.is_in_time(TORCH, release))
 
     def _labelled_builds(self) -> dict[str, list[Build]]:
         """Builds on the user's own indexes: a wheelhouse's `+cu121`, or a publisher's `+git8907517`."""
@@ -132,58 +113,55 @@ class BuildDomain(Domain):
             release, _, label = version.partition("+")
             if not (label and self._listing.flags[position] & HAS_WHEEL):
                 continue
-            if is_backend(label):
-                known = catalogue().index_build(version, label, self._problem.target.platform)
+            if backend := backend_named(label):
+                known = self._index.catalogue.index_build(version, backend, self._problem.target.platform)
                 found.setdefault(release, []).append(known._replace(origin="direct"))
             elif build := self._reader.torch_build(self._listing.files(position)[0], version, "direct"):
                 found.setdefault(release, []).append(build._replace(version=version))
         return found
 
-    def _seen_on_index(self) -> dict[str, list[str]]:
+    def _seen_on_index(self) -> dict[str, list[Backend]]:
         """Pages are read up front only where nothing else names the releases."""
         channel = self._problem.channel
         backends = self._backends if channel != "stable" else self._backends[: not self._listing.versions]
-        seen: dict[str, list[str]] = {}
+        seen: dict[str, list[Backend]] = {}
         for backend in backends:
-            for release in self._index.releases("torch", backend) or ():
+            for release in self._index.releases(TORCH, backend) or ():
                 seen.setdefault(release, []).append(backend)
-        if channel != "stable" and backends and not any(map(self._source.torch_page_exists, backends)):
-            url = self._source.torch_page("torch", backends[0])
+        if channel != "stable" and backends and not any(map(self._index.pages.torch_page_exists, backends)):
+            url = self._index.pages.torch_page(TORCH, backends[0])
             hint = f"the catalogue holds no {channel} builds; check the proxy, the mirror or the backend"
             raise UnreachableError(f"{url} is refused or missing, as is every other backend that fits", hint)
         return seen
 
-    def _builds_of(self, release: str, seen: list[str]) -> list[Build]:
-        known, target = catalogue(), self._problem.target
+    def _builds_of(self, release: str, seen: list[Backend]) -> list[Build]:
+        known, target = self._index.catalogue, self._problem.target
         builds: list[Build] = []
         backends = list(seen)
         if self._problem.channel == "stable":
             position = self._on_pypi.get(release)
             if position is not None and self._listing.flags[position] & HAS_WHEEL:
                 builds.append(known.pypi_build(release, target.platform))
-            backends += [backend for backend in self._backends if self._may_exist(release, backend)]
-        builds += sorted(self._labelled.get(release, ()), key=lambda build: preference(build.backend, target))
-        for backend in sorted(set(backends), key=lambda backend: preference(backend, target)):
+            backends += [backend for backend in self._backends if self._is_worth_asking(release, backend)]
+        builds += sorted(
+            self._labelled.get(release, ()),
+            key=lambda build: preference(self._problem.knowledge, build.backend, target),
+        )
+        for backend in sorted(set(backends), key=lambda backend: preference(self._problem.knowledge, backend, target)):
             builds.append(known.index_build(release, backend, target.platform))
         return builds
 
-    def _may_exist(self, release: str, backend: str) -> bool:
-        """Catalogued, or plausible where the catalogue is not known to be whole: the index has the last word."""
-        known, target = catalogue(), self._problem.target
-        if known.has_wheel(release, backend, target):
+    def _is_worth_asking(self, release: str, backend: Backend) -> bool:
+        """The index has the last word, so it is asked for any build that the user names or that may exist."""
+        known = self._index.catalogue
+        if known.has_wheel(release, backend, self._problem.target):
             return True
         if self._problem.backend_hints and len(self._backends) == 1:
             return not known.is_complete(release) or release in self._on_pypi
-        if known.is_complete(release) or release not in self._on_pypi:
-            return False
-        built, releases = known.versions_of(backend), list(known.releases)
-        if not built or parse_version(release) < parse_version(built[0]):
-            return False
-        age = releases.index(release) if release in known.releases else len(releases) - 1
-        return age - releases.index(built[-1]) <= _RELEASES_A_BACKEND_LASTS
+        return release in self._on_pypi and not known.is_complete(release) and known.may_exist(release, backend)
 
     def _is_beyond_catalogue(self, build: Build) -> bool:
-        oldest, *_, newest = catalogue().releases
+        oldest, *_, newest = self._index.catalogue.releases
         is_within = parse_version(oldest) <= parse_version(build.release) <= parse_version(newest)
         return bool(build.assumed_from) and build.family != "cpu" and not is_within
 
@@ -195,4 +173,140 @@ class BuildDomain(Domain):
     def _date(self, build: Build) -> str:
         position = self._on_pypi.get(build.release)
         listed = "" if position is None else self._listing.dates[position]
-        return listed or catalogue().release_date("torch", build.release) or ""
+        return listed or self._index.catalogue.release_date(TORCH, build.release) or ""
+
+
+class MemberDomain(Domain):
+    """A candidate is a release, and torch's build decides where it comes from."""
+
+    leader = TORCH
+
+    def __init__(self, name: str, known: Constraints, problem: Problem, source: Source, index: TorchIndex) -> None:
+        self._known, self._problem, self._source, self._index = known, problem, source, index
+        self._listing = source.listing(name)
+        self._on_pypi = {version: position for position, version in enumerate(self._listing.versions)}
+        self._backends = self._index.backends
+        found = {
+            version: (self._listing.flags[position], self._listing.dates[position])
+            for version, position in self._on_pypi.items()
+            if problem.channel == "stable" or "+" in version or self._is_pure(name, version)
+        }
+        for version in self._index_releases(name):
+            flags, date = found.get(version, (PRERELEASE * parse_version(version).is_prerelease, ""))
+            found[version] = flags | HAS_WHEEL, date or self._index.catalogue.release_date(name, version) or ""
+        versions = sorted(found, key=parse_version, reverse=True)
+        super().__init__(name, versions, [found[v][0] for v in versions], [found[v][1] for v in versions])
+
+    def matching(self, specifier: str) -> int:
+        # The label names a backend, which reaches the solve as a hint.
+        clauses = (clause.partition("+")[0].replace("===", "==") for clause in specifier.split(","))
+        return super().matching(",".join(clauses))
+
+    def unusable(self) -> Mapping[str, str]:
+        return self._listing.unusable()
+
+    def choose(self, position: int, torch: Build | None) -> Choice:
+        assert torch is not None
+        version = self.versions[position]
+        # A labelled wheel on the user's own index says itself what it goes with.
+        if "+" in version or self._prefers_pypi(version, torch):
+            return self._from_pypi(version)
+        published = self._published(torch)
+        if published is None and version in self._catalogued(torch):
+            labelled = self._index.catalogue.is_labelled(
+                self.name, version, torch.backend, self._problem.target.platform
+            )
+            return self._index.catalogued(
+                self.name, f"{version}+{torch.backend}" if labelled else version, torch.backend
+            )
+        if published and version in published:
+            return self._index.choose(self.name, torch.backend, published[version])
+        obstacle = self._without_index(version, torch)
+        if obstacle is None:
+            return self._from_pypi(version)
+        offered = self._catalogued(torch) if published is None else published
+        alike = (v for v in self.versions if v not in offered and self._without_index(v, torch) == obstacle)
+        raise UnavailableError(mask_of(map(self.versions.index, alike)), obstacle, backend_rule(self.name))
+
+    def _index_releases(self, name: str) -> list[str]:
+        if self._problem.channel != "stable":
+            return [release for backend in self._backends for release in self._index.releases(name, backend) or ()]
+        # Where PyPI has no wheel for this platform, the index still may.
+        known = (
+            v
+            for v in self._problem.knowledge.companions.versions(name)
+            if not self._problem.knowledge.companions.is_yanked(name, v)
+        )
+        missing = [v for v in known if v not in self._on_pypi and not parse_version(v).is_prerelease]
+        return [v for v in missing if self._backends and self._index.is_in_time(name, v)]
+
+    def _published(self, torch: Build) -> Mapping[str, int] | None:
+        return self._index.releases(self.name, torch.backend) if self._backends else {}
+
+    def _catalogued(self, torch: Build) -> tuple[str, ...]:
+        return self._index.catalogue.family_versions(self.name, torch.release, torch.backend)
+
+    def _prefers_pypi(self, version: str, torch: Build) -> bool:
+        """Beside the index's torch, only a wheel of that very backend, or of none, is as good as the index's."""
+        if self._without_index(version, torch) or self._is_labelled_by_user():
+            return False
+        if self._is_pure(self.name, version) or torch.origin == "pypi":
+            return True
+        companion = self._problem.knowledge.companions.lookup(self.name, version, self._problem.target.platform)
+        return companion is not None and companion.backend == torch.backend
+
+    def _is_labelled_by_user(self) -> bool:
+        demands = (*self._problem.requirements, *self._problem.constraints)
+        return any(demand.name == self.name and "+" in demand.specifier for demand in demands)
+
+    def _without_index(self, version: str, torch: Build) -> Obstacle | None:
+        """What stands in the way of a release that the PyTorch index lacks; None if PyPI's wheel will do."""
+        if version not in self._on_pypi:
+            return Obstacle(Reason.NO_BUILD, (torch.backend,))
+        if not self._problem.knowledge.heeds(backend_rule(self.name)):
+            return None
+        if companion := self._known.companion(self.name, version):
+            need = self._known.wheel_need(self.name, companion)
+            obstacle = need.obstacle(torch) if need else None
+        else:
+            own = self._index.catalogue.pypi_build(torch.release, self._problem.target.platform).backend
+            obstacle = None if own == torch.backend else Obstacle(Reason.GOES_WITH, (own,))
+        return Obstacle(Reason.NO_FITTING_BUILD, (torch.backend, obstacle)) if obstacle else None
+
+    def _from_pypi(self, version: str) -> Choice:
+        files = self._listing.files(self._on_pypi[version])
+        return Choice(version, self._source.metadata(self.name, version, files[0]), files)
+
+    def _is_pure(self, name: str, version: str) -> bool:
+        return self._problem.knowledge.companions.is_pure_python(name, version)
+
+
+class IndexOnlyDomain(Domain):
+    """The ROCm and XPU tritons and `rocm*`: what the pages of the backends tried so far offer."""
+
+    leader = TORCH
+
+    def __init__(self, name: str, index: TorchIndex) -> None:
+        self.name, self._index = name, index
+        versions = sorted(self._offered(), key=parse_version, reverse=True)
+        flags = [HAS_WHEEL | PRERELEASE * parse_version(version).is_prerelease for version in versions]
+        super().__init__(name, versions, flags, [""] * len(versions))
+
+    def is_stale(self) -> bool:
+        return not self._offered() <= set(self.versions)
+
+    def choose(self, position: int, torch: Build | None) -> Choice:
+        assert torch is not None
+        version = self.versions[position]
+        published = self._index.releases(self.name, torch.backend)
+        if published is None:
+            return self._index.catalogued(self.name, version, torch.backend)
+        if version not in published:
+            missing = mask_of(i for i, other in enumerate(self.versions) if other not in published)
+            raise UnavailableError(missing, Obstacle(Reason.NO_BUILD, (torch.backend,)))
+        return self._index.choose(self.name, torch.backend, published[version])
+
+    def _offered(self) -> set[str]:
+        backends = self._index.backends_tried or self._index.backends[:1]
+        published = {version for backend in backends for version in self._index.releases(self.name, backend) or ()}
+        return published | self._index.catalogued_pins.get(self.name, set())

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from typing import Protocol
+
 from accelres.inputs.evaluate import evaluate_metadata
-from accelres.knowledge.catalogue import catalogue
-from accelres.model.build import Build
+from accelres.knowledge.fit import backends_for
+from accelres.knowledge.vocabulary import TORCH, TRITON, is_accelerator_requirement, is_index_only, is_triton
+from accelres.model.build import Backend, Build
 from accelres.model.errors import UnreachableError
 from accelres.model.release import HAS_WHEEL, Dependency, DistFile, Listing, Metadata
 from accelres.resolve.domain import Choice
@@ -12,24 +16,43 @@ from accelres.resolve.masks import parse_version
 from accelres.resolve.problem import Problem, Source
 
 
+class TorchPages(Protocol):
+    def torch_page(self, name: str, backend: Backend) -> str: ...
+    def torch_page_exists(self, backend: Backend) -> bool: ...
+    def torch_listing(self, name: str, backend: Backend) -> Listing: ...
+
+
 class TorchIndex:
-    def __init__(self, problem: Problem, source: Source) -> None:
-        self._problem, self._source = problem, source
+    def __init__(self, problem: Problem, source: Source, pages: TorchPages) -> None:
+        self._problem, self._source, self.pages = problem, source, pages
+        self.catalogue = problem.knowledge.catalogue
         self.failure: UnreachableError | None = None
         """Why the catalogue is standing in."""
-        self.backends_tried: dict[str, None] = {}
+        self.backends_tried: dict[Backend, None] = {}
         self.catalogued_pins: dict[str, set[str]] = {}
         """The index-only packages that catalogued builds name."""
 
-    def page(self, name: str, backend: str) -> Listing | None:
+    @cached_property
+    def backends(self) -> tuple[Backend, ...]:
+        """Those worth looking for, best first."""
+        problem = self._problem
+        if problem.pypi_only:
+            return ()
+        hints = [hint.backend for hint in problem.backend_hints]
+        named = tuple(dict.fromkeys(backend for backend in hints if not backend.is_major_only))
+        if problem.any_accelerator and not named:
+            return tuple(backend for backend in reversed(self.catalogue.backends) if backend.without_minor() in hints)
+        return named or backends_for(problem.knowledge, problem.target)
+
+    def page(self, name: str, backend: Backend) -> Listing | None:
         """None if the index cannot be reached."""
         if self.failure is None:
             try:
-                if self._source.torch_page_exists(backend):
-                    return self._source.torch_listing(name, backend)
-                if self._problem.channel != "stable" or backend not in catalogue().backends:
-                    return self._source.torch_listing(name, backend)
-                url = self._source.torch_page("torch", backend)
+                if self.pages.torch_page_exists(backend):
+                    return self.pages.torch_listing(name, backend)
+                if self._problem.channel != "stable" or backend not in self.catalogue.backends:
+                    return self.pages.torch_listing(name, backend)
+                url = self.pages.torch_page(TORCH, backend)
                 self.failure = UnreachableError(f"{url} is refused or missing", "check the proxy or the mirror")
             except UnreachableError as error:
                 self.failure = error
@@ -37,12 +60,12 @@ class TorchIndex:
             raise self.failure
         return None
 
-    def releases(self, name: str, backend: str) -> dict[str, int] | None:
+    def releases(self, name: str, backend: Backend) -> dict[str, int] | None:
         """The position on the page of each release (without its label) that has a wheel and is not too new."""
         page = self.page(name, backend)
         if page is None:
             return None
-        keeps_label = catalogue().index_only(name)
+        keeps_label = is_index_only(name)
         found: dict[str, int] = {}
         for position, version in enumerate(page.versions):
             if page.flags[position] & HAS_WHEEL and (keeps_label or self.is_in_time(name, version)):
@@ -57,45 +80,45 @@ class TorchIndex:
         release = version.partition("+")[0]
         if release in self._source.listing(name).versions:
             return True
-        date = catalogue().release_date(name, version)
+        date = self.catalogue.release_date(name, version)
         if date is None:
             # Nothing dates it, so it is later than all that the catalogue knows.
-            return cutoff >= max(known.date for known in catalogue().releases.values())
+            return cutoff >= max(known.date for known in self.catalogue.releases.values())
         return date <= cutoff
 
-    def choose(self, name: str, backend: str, position: int) -> Choice:
-        page = self._source.torch_listing(name, backend)
+    def choose(self, name: str, backend: Backend, position: int) -> Choice:
+        page = self.pages.torch_listing(name, backend)
         version, files = page.versions[position], tuple(file for file in page.files(position) if file.is_wheel)
         metadata = self._source.metadata(name, version, files[0])
-        return Choice(version, metadata, files, torch_page=self._source.torch_page(name, backend))
+        return Choice(version, metadata, files, page=self.pages.torch_page(name, backend))
 
     def catalogued_torch(self, build: Build) -> Choice:
         """PyPI's wheel gives the common requirements, and the catalogue those of the backend."""
-        known, target = catalogue(), self._problem.target
+        known, target = self.catalogue, self._problem.target
         lines = known.index_requirements(build.release, build.backend, target.platform)
-        own = evaluate_metadata("torch", build.version, lines or (), (), "", target).dependencies
-        unnamed = [need for need in own if known.index_only(need.name) and _exact_version(need) is None]
+        own = evaluate_metadata(TORCH, build.version, lines or (), (), "", target).dependencies
+        unnamed = [need for need in own if is_index_only(need.name) and _exact_version(need) is None]
         own = tuple(need for need in own if need not in unnamed)
         for need in own:
-            if known.index_only(need.name):
+            if is_index_only(need.name):
                 self.catalogued_pins.setdefault(need.name, set()).add(str(_exact_version(need)))
-        choice = self.catalogued("torch", build.version, build.backend)
-        common = tuple(need for need in choice.metadata.dependencies if not known.is_accelerator_requirement(need.name))
+        choice = self.catalogued(TORCH, build.version, build.backend)
+        common = tuple(need for need in choice.metadata.dependencies if not is_accelerator_requirement(need.name))
         return choice._replace(
             metadata=choice.metadata._replace(dependencies=common + own),
             build=build,
             incomplete=choice.incomplete or lines is None or bool(unnamed),
         )
 
-    def catalogued(self, name: str, version: str, backend: str) -> Choice:
+    def catalogued(self, name: str, version: str, backend: Backend) -> Choice:
         """A wheel that cannot be read, with the requirements of its twin on PyPI."""
-        twin = "triton" if catalogue().is_triton(name) else name
+        twin = TRITON if is_triton(name) else name
         file = self._pypi_wheel(twin, version)
         metadata = self._source.metadata(twin, version.partition("+")[0], file) if file else None
         return Choice(
             version,
             (metadata or Metadata(name, version, (), {}))._replace(name=name, version=version),
-            torch_page=self._source.torch_page(name, backend),
+            page=self.pages.torch_page(name, backend),
             from_catalogue=True,
             incomplete=metadata is None,
         )

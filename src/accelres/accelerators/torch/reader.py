@@ -1,50 +1,60 @@
-"""Facts read from wheels that are newer than the knowledge, cached so that each is read once."""
+"""Facts read from wheels that are newer than the knowledge."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from accelres.index.client import PackageIndex
-from accelres.knowledge.companion_table import Companion
-from accelres.model.build import Build, Origin
+from accelres.knowledge.companions import Companion, Record
+from accelres.knowledge.database import Knowledge
+from accelres.model.build import Backend, Build, Origin
 from accelres.model.errors import BadMetadataError, NetworkError
 from accelres.model.release import DistFile
 
 
+class WheelReader(Protocol):
+    """Each answer is None if the wheel does not tell."""
+
+    def torch_build(self, file: DistFile, version: str, origin: Origin) -> Build | None: ...
+    def companion(self, name: str, file: DistFile) -> Companion | None: ...
+
+
 class CachedWheelReader:
-    def __init__(self, index: PackageIndex) -> None:
-        self._index = index
+    def __init__(self, index: PackageIndex, knowledge: Knowledge) -> None:
+        self._index, self._knowledge = index, knowledge
 
     def torch_build(self, file: DistFile, version: str, origin: Origin) -> Build | None:
-        def read() -> Build:
+        def read() -> Record:
             from accelres.accelerators.torch.wheel_facts import read_torch_build
 
-            return read_torch_build(self._index.open_archive(file), version, origin)
+            build = read_torch_build(self._index.open_archive(file), version, origin)
+            return build._asdict() | {"backend": str(build.backend)}
 
-        fields = self._cached("torch-builds", file, read)
-        return Build(*fields)._replace(origin=origin) if fields else None
+        record = self._cached("torch-builds", file, read)
+        return Build(**record | {"backend": Backend.parse(record["backend"]), "origin": origin}) if record else None
 
     def companion(self, name: str, file: DistFile) -> Companion | None:
-        def read() -> Companion:
+        def read() -> Record:
             from accelres.accelerators.torch.wheel_facts import read_companion
 
-            return read_companion(name, self._index.open_archive(file), self._index.target.platform)
+            found = read_companion(self._knowledge, name, self._index.open_archive(file), self._index.target.platform)
+            return {"torch": found.torch, "pin": found.pin, **found.wheel_record()}
 
-        fields = self._cached("companions", file, read)
-        return Companion(*fields) if fields else None
+        record = self._cached("companions", file, read)
+        return Companion.from_records(record, {}) if record else None
 
-    def _cached(self, kind: str, file: DistFile, read: Callable[[], tuple[Any, ...]]) -> tuple[Any, ...]:
+    def _cached(self, kind: str, file: DistFile, read: Callable[[], Record]) -> dict[str, Any]:
         key = file.sha256 or file.url
-        fields = self._index.cache.get(kind, key)
-        if not isinstance(fields, tuple):
+        record = self._index.cache.get(kind, key)
+        if not isinstance(record, dict):
             if self._index.config.offline and not file.url.startswith("file:"):
-                return ()
+                return {}
             try:
-                fields = tuple(read())
+                record = read()
             except BadMetadataError:
-                fields = ()
+                record = {}
             except NetworkError:
-                return ()  # The nearest known build is assumed, and the summary says so.
-            self._index.cache.put(kind, key, fields)
-        return fields
+                return {}  # The nearest known build is assumed, and the summary says so.
+            self._index.cache.put(kind, key, record)
+        return record

@@ -12,9 +12,10 @@ from accelres.accelerators.torch.binaries import Compiled, read_extensions, read
 from accelres.host.readers.torch import backend_of, read_version_file
 from accelres.index.archives.archive import Archive, reading
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
-from accelres.knowledge.companion_table import Companion, Match
-from accelres.knowledge.tables import load, numbers
-from accelres.model.build import Build, Origin, family_of, is_backend, runtime_of
+from accelres.knowledge.companions import Companion, Match
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.tables import numbers
+from accelres.model.build import Backend, Build, Origin, backend_named, backend_of_label
 from accelres.model.target import Platform, Target
 from accelres.support.versions import matches
 
@@ -33,9 +34,9 @@ def read_torch_build(archive: Archive, version: str, origin: Origin) -> Build:
         if "torch/version.py" not in names:
             raise ValueError("it has no torch/version.py")
         stated = read_version_file(archive.read("torch/version.py").decode(errors="replace"))
-    backend = backend_of(stated._replace(torch=version) if is_backend(version.partition("+")[2]) else stated)
+    backend = backend_of(stated._replace(torch=version) if backend_of_label(version) else stated)
     library = next((name for name in _TORCH_LIBRARIES if name in names), None)
-    has_gpu = family_of(backend) in ("cuda", "rocm")
+    has_gpu = backend.family in ("cuda", "rocm")
     if library is None or (library.endswith(".dll") and not has_gpu):
         return Build(version, backend, origin, glibc=glibc_of(archive.location))
     archs, abi = read_torch_library(archive, library, has_gpu=has_gpu)
@@ -50,29 +51,30 @@ def glibc_of(filename: str) -> str | None:
     return min(claims, key=numbers, default=None)
 
 
-def read_companion(name: str, archive: Archive, platform: Platform = _LINUX) -> Companion:
-    """For a name in `companions().names`. `platform` is the one that the wheel is for."""
-    curated: Curated = load("curated.toml")[name]
+def read_companion(knowledge: Knowledge, name: str, archive: Archive, platform: Platform = _LINUX) -> Companion:
+    """For a name in `knowledge.companions.names`. `platform` is the one that the wheel is for."""
+    curated: Curated = knowledge.tables.load("curated.toml")[name]
+    package = curated.get("package", name.replace("-", "_"))
     metadata = read_metadata(archive)
     pin = declared(metadata, "torch", platform)
-    override = curated_range(name, metadata.version, pin)
+    override = curated_range(curated, metadata.version, pin)
     companion = Companion(override["torch"] if override else pin or "", pin)
-    binaries = _own_binaries(name, archive)
+    binaries = _own_binaries(package, archive)
     if not binaries or curated["binding"] == "none":
         return companion
     if curated["binding"] == "libraries":
         libraries = _libraries(binaries)
         return companion._replace(libraries=libraries, match=_match(curated, archive, "any") if libraries else "any")
-    compiled = _compiled(name, archive, binaries if platform.system == "linux" else [])
+    compiled = _compiled(package, archive, binaries if platform.system == "linux" else [])
     companion = companion._replace(cxx11_abi=compiled.cxx11_abi)
     if compiled.links_cuda and curated["binding"] != "abi":
         return companion._replace(family="cuda", cuda=compiled.cuda, match=_match(curated, archive, "major"))
     return companion._replace(family="cpu") if curated["binding"] == "tied" else companion
 
 
-def curated_range(name: str, version: str, pin: str | None) -> Curated | None:
+def curated_range(curated: Curated, version: str, pin: str | None) -> Curated | None:
     """The entry that replaces a loose or absent torch requirement."""
-    ranges = () if (pin or "").startswith("==") else load("curated.toml")[name].get("ranges", ())
+    ranges = () if (pin or "").startswith("==") else curated.get("ranges", ())
     return next((entry for entry in ranges if matches(entry["versions"], version)), None)
 
 
@@ -80,9 +82,9 @@ def is_binary(member: str) -> bool:
     return member.endswith((".so", ".pyd", ".dll", ".dylib"))
 
 
-def _own_binaries(name: str, archive: Archive) -> list[str]:
+def _own_binaries(package: str, archive: Archive) -> list[str]:
     """Its extensions, without the libraries of others that it bundles."""
-    folder = f"{_package(name)}/"
+    folder = f"{package}/"
     own = (member for member in archive.names() if member.startswith(folder) and "/third_party/" not in member)
     return list(filter(is_binary, own))
 
@@ -109,30 +111,26 @@ def declared(metadata: CoreMetadata, name: str, platform: Platform = _LINUX, ext
     return None
 
 
-def _package(name: str) -> str:
-    return str(load("curated.toml")[name].get("package", name.replace("-", "_")))
-
-
-def _compiled(name: str, archive: Archive, binaries: list[str]) -> Compiled:
+def _compiled(package: str, archive: Archive, binaries: list[str]) -> Compiled:
     """Linux libraries say most themselves. A note that the build left says the rest, on every system."""
     found = read_extensions(archive, binaries)
-    backend = _noted_backend(_package(name), archive)
-    if backend and family_of(backend) == "cuda" and len(found.cuda or ()) < 2:
-        return found._replace(links_cuda=True, cuda=runtime_of(backend))
+    backend = _noted_backend(package, archive)
+    if backend and backend.family == "cuda" and len(found.cuda or ()) < 2:
+        return found._replace(links_cuda=True, cuda=backend.version)
     return found
 
 
-def _noted_backend(package: str, archive: Archive) -> str | None:
+def _noted_backend(package: str, archive: Archive) -> Backend | None:
     names = archive.names()
     notes = archive.read_many(note for note in (f"{package}/cpp_lib.json", f"{package}/version.py") if note in names)
     label = re.search(rb"\d\+(cu\d+)['\"]", b"".join(notes.values()))
-    return label[1].decode() if label else None
+    return backend_named(label[1].decode()) if label else None
 
 
-def _libraries(binaries: list[str]) -> tuple[str, ...]:
+def _libraries(binaries: list[str]) -> tuple[Backend, ...]:
     found = filter(None, map(_BACKEND_LIBRARY.search, binaries))
     backends = {f"cu{match[1]}" if match[1] else match[4] or f"rocm{match[2]}.{match[3]}" for match in found}
-    return tuple(sorted(backends, key=lambda backend: (family_of(backend), runtime_of(backend))))
+    return tuple(sorted(map(Backend.parse, backends)))
 
 
 def _match(curated: Curated, archive: Archive, otherwise: Match) -> Match:

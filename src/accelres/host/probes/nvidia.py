@@ -7,6 +7,7 @@ from pathlib import Path
 from accelres.host.pasted import read_pasted
 from accelres.host.probes.machine import NAME_IT, Answer, Detection, Machine
 from accelres.host.reading import VERSION, Reading, every, first
+from accelres.knowledge.drivers import driver_supports
 from accelres.knowledge.gpus import jetson_with_chip
 from accelres.model.errors import HostError
 from accelres.model.target import Platform, Target
@@ -49,7 +50,6 @@ def forward_compatibility(reading: Reading) -> str | None:
     """The CUDA version that nvidia-smi reports, if it is above what this branch of the driver has by itself."""
     if not (reading.driver and reading.driver_cuda) or reading.os == "windows":
         return None
-    from accelres.knowledge.fit import driver_supports
 
     last_of_branch = f"{reading.driver.partition('.')[0]}.999"
     target = Target("3.12", Platform("linux", "x86_64"), reading.gpus(), last_of_branch)

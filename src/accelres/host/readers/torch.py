@@ -7,7 +7,6 @@ import re
 from accelres.host.readers.nvidia import DRIVER
 from accelres.host.reading import VERSION, Reading, every, first, oldest
 from accelres.knowledge.gpus import GFX
-from accelres.model.build import is_backend
 
 
 def read_version_file(text: str) -> Reading:

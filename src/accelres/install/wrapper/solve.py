@@ -18,7 +18,7 @@ from accelres.install.environment import Environment
 from accelres.install.plan import was_compiled
 from accelres.install.state import is_guard_file
 from accelres.install.wrapper.consent import Consent, consent_of, other_indexes, typed_hints
-from accelres.knowledge.catalogue import catalogue
+from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement, is_index_only
 from accelres.lock.problem import Start, with_named_torch_index
 from accelres.lock.solve import solve
 from accelres.model.build import Build
@@ -113,7 +113,7 @@ def _solve_held(
 
 
 def _companions(environment: Environment) -> set[str]:
-    return {name for name in environment.packages if catalogue().in_family(name) and not catalogue().index_only(name)}
+    return {name for name in environment.packages if in_family(name) and not is_index_only(name)}
 
 
 def _bounding_torch(request: Request, specifier: str, hints: Iterable[BackendHint] = ()) -> Request:
@@ -170,9 +170,9 @@ def _solve(
     followers = _followers(environment, settings) if follow and not hold else []
     renewed |= {demand.name for demand in followers}
     if hold:
-        renewed = {name for name in renewed if not catalogue().in_family(name)} | set(released)
+        renewed = {name for name in renewed if not in_family(name)} | set(released)
     elif environment.torch and follow:
-        renewed |= {name for name in environment.packages if catalogue().is_accelerator_requirement(name)}
+        renewed |= {name for name in environment.packages if is_accelerator_requirement(name)}
     installed = {name: package for name, package in environment.packages.items() if name not in renewed}
 
     direct: list[LockedPackage] = []
@@ -194,7 +194,7 @@ def _with_ambient_constraints(inputs: Inputs, settings: Settings) -> Inputs:
     named = (file for file in ambient_indexes(cache_dir(settings)).constraints if not is_guard_file(file))
     files = [str(local_path(file)) if file.startswith("file:") else file for file in named]
     constraints = read_inputs(files).requirements if files else ()
-    foreign = tuple(demand for demand in constraints if not catalogue().in_family(demand.name))
+    foreign = tuple(demand for demand in constraints if not in_family(demand.name))
     return inputs._replace(constraints=(*inputs.constraints, *foreign))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from accelres.lock.formats.safety import check_package, comment
-from accelres.model.build import Build, is_backend
+from accelres.model.build import Build
 from accelres.model.errors import AccelresError, InputError
 from accelres.model.finding import Place
 from accelres.model.lock import LearnedRule, Lock, LockedPackage

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from accelres.knowledge.vocabulary import in_family
 from accelres.model.lock import Lock, LockedPackage
 
 
@@ -9,9 +10,8 @@ def needs_exact_pin(package: LockedPackage, lock: Lock) -> bool:
     """`torch==2.2.1` also matches an installed `2.2.1+cu118`, and installers would keep that."""
     if lock.build is None or package.direct or "+" in package.version:
         return False
-    from accelres.knowledge.catalogue import catalogue
 
-    return catalogue().in_family(package.name)
+    return in_family(package.name)
 
 
 def can_hold_hashes(package: LockedPackage) -> bool:

@@ -1,0 +1,248 @@
+"""The one reading of the knowledge: rules and tables as typed constraints.
+
+The resolver encodes these for its solver, and `findings` evaluates them on pins. A new kind of rule is read here once.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
+
+from accelres.knowledge.companions import Companion
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.tables import Numbers, dotted
+from accelres.knowledge.vocabulary import TORCH, TRITON, in_family
+from accelres.model.build import FAMILY_NAMES, Backend, Build, backend_named
+from accelres.model.cause import Bound, Obstacle, Reason
+from accelres.model.demand import TorchBound
+from accelres.model.finding import Place
+from accelres.model.lock import LearnedRule
+from accelres.model.target import Target
+from accelres.support.versions import matches
+
+ONE_TRITON = "one-triton"
+Features = Mapping[str, Place | None]
+"""The features in use, each with where it was named."""
+
+
+class WheelNeed(NamedTuple):
+    """What a companion's wheel needs of torch's build, as the table or the wheel itself says."""
+
+    rule: str
+    companion: Companion
+
+    @property
+    def cuda(self) -> Numbers | None:
+        return self.companion.cuda if self.companion.family == "cuda" else None
+
+    def obstacle(self, build: Build) -> Obstacle | None:
+        companion = self.companion
+        if companion.family and companion.family != build.family:
+            return Obstacle(Reason.OTHER_FAMILY, (FAMILY_NAMES[companion.family], FAMILY_NAMES[build.family]))
+        if build.origin == "pypi" and build.assumed_from:
+            return None  # Its CUDA version and ABI are a neighbour's, and prove nothing.
+        if companion.libraries and (obstacle := self._missing_library(build.backend)):
+            return obstacle
+        if companion.family == "cuda" and companion.cuda and companion.match != "any":
+            needed = companion.cuda[: 1 if companion.match == "major" else 2]
+            if build.backend.version[: len(needed)] != needed:
+                return Obstacle(Reason.OTHER_CUDA, (dotted(needed),))
+        if None not in (companion.cxx11_abi, build.cxx11_abi) and companion.cxx11_abi != build.cxx11_abi:
+            return Obstacle(Reason.OTHER_ABI, ("C++11" if companion.cxx11_abi else "pre-C++11",))
+        return None
+
+    def _missing_library(self, backend: Backend) -> Obstacle | None:
+        if backend.family == "cpu":
+            return None
+        libraries, name = self.companion.libraries, FAMILY_NAMES[backend.family]
+        own = [library for library in libraries if library.family == backend.family]
+        if not own:
+            kinds = " and ".join(dict.fromkeys(FAMILY_NAMES[library.family] for library in libraries))
+            return Obstacle(Reason.NO_LIBRARY_FOR_FAMILY, (kinds, name))
+        if backend.family == "rocm" and backend.major > max(own).major:
+            return None  # Libraries are named for HIP's version, which parted from ROCm's after 7.
+        shared = {"any": 0, "major": 1, "minor": 2}[self.companion.match]
+        if all(library.version[:shared] != backend.version[:shared] for library in own):
+            return Obstacle(Reason.NO_LIBRARY_FOR_VERSION, (name, dotted(backend.version[:shared])))
+        return None
+
+
+class LabelNeed(NamedTuple):
+    """What a wheel with a label such as `+cu121` needs of torch's build."""
+
+    rule: str
+    backend: Backend
+    is_exact: bool
+    """A member of torch's family needs that very backend. Any other wheel needs its CUDA major."""
+
+    @property
+    def cuda(self) -> Numbers | None:
+        return self.backend.version if self.backend.family == "cuda" else None
+
+    def obstacle(self, build: Build) -> Obstacle | None:
+        if self.backend == build.backend:
+            return None
+        if self.is_exact or self.backend.family != build.family:
+            return Obstacle(Reason.OTHER_LABEL, (self.backend, build.backend))
+        alike = Companion(family=build.family, cuda=self.backend.version, match="major")
+        return WheelNeed(self.rule, alike).obstacle(build)
+
+
+class ToolkitNeed(NamedTuple):
+    """What is compiled at install needs a torch of the toolkit's CUDA major."""
+
+    rule: str
+    toolkit: str
+
+    @property
+    def major(self) -> int:
+        return int(self.toolkit.partition(".")[0])
+
+    def obstacle(self, build: Build) -> Obstacle | None:
+        differs = build.family == "cuda" and build.backend.major != self.major
+        return Obstacle(Reason.OTHER_TOOLKIT, (self.major, self.toolkit)) if differs else None
+
+
+BuildNeed = WheelNeed | LabelNeed | ToolkitNeed
+
+
+class StandIn(NamedTuple):
+    """Whichever of `packages` the framework brings answers for a requirement on `name`."""
+
+    rule: str
+    name: str
+    packages: tuple[str, ...]
+    framework: str
+    """Its own requirement on `name` is taken literally."""
+
+
+class Constraints:
+    """What the knowledge asks of the packages of one project. What depends on an unknown target is left out."""
+
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        target: Target | None,
+        features: Features = MappingProxyType({}),
+        further: Iterable[Bound] = (),
+    ) -> None:
+        """`further` are the project's own bounds: from its code, or learned."""
+        self.knowledge, self.target = knowledge, target
+        self.features = {knowledge.feature(name).id: place for name, place in features.items()}
+        self._further = tuple(further)
+
+    @cached_property
+    def bounds(self) -> tuple[Bound, ...]:
+        """Those of the features, of the rules and of the project. Errors are to be enforced."""
+        found = (*self._of_features(), *self._of_rules(), *self._further)
+        return tuple(bound for bound in found if bound.id not in self.knowledge.ignored)
+
+    def has_table(self, name: str) -> bool:
+        return self.knowledge.enabled and name in self.knowledge.companions.names
+
+    def companion(self, name: str, version: str) -> Companion | None:
+        """How a release was built; None if the table does not describe it."""
+        if not self.has_table(name) or ".dev" in version or is_foreign(name, version):
+            return None
+        found = self.knowledge.companions.lookup(name, version, self.target.platform if self.target else None)
+        # A label overrides all that the table says but the torch range.
+        return Companion(found.torch, found.pin) if found and "+" in version else found
+
+    def torch_range(self, name: str, companion: Companion) -> Bound | None:
+        """For the releases that were built so. Lifting the rule does not lift a range that the metadata declares."""
+        rule, is_declared = range_rule(name), companion.torch == companion.pin
+        if not companion.torch or (not is_declared and rule in self.knowledge.ignored):
+            return None
+        return Bound(rule, {name: ""}, TORCH, companion.torch, "", origin="declared" if is_declared else "built-for")
+
+    def wheel_need(self, name: str, companion: Companion | None) -> WheelNeed | None:
+        """Equal for the releases whose wheels need the same of torch's build."""
+        rule, needs = backend_rule(name), companion.without_range() if companion else Companion()
+        return WheelNeed(rule, needs) if needs != Companion() and self.knowledge.heeds(rule) else None
+
+    def label_need(self, name: str, version: str) -> LabelNeed | None:
+        rule, backend = backend_rule(name), label_backend(version)
+        if backend and self.has_table(name) and self.knowledge.heeds(rule):
+            return LabelNeed(rule, backend, in_family(name))
+        return None
+
+    def toolkit_need(self, name: str) -> ToolkitNeed | None:
+        """For a package that is built from its source."""
+        compiled, toolkit = self.knowledge.compiled(name), self.target.cuda_toolkit if self.target else None
+        if compiled and compiled.needs_toolkit and toolkit and self.knowledge.heeds(compiled.id):
+            return ToolkitNeed(compiled.id, toolkit)
+        return None
+
+    def tritons(self, channel: str) -> StandIn | None:
+        """The packages that answer for `triton` on this target."""
+        vendor = self.target.vendor if self.target else None
+        kind = {"amd": "rocm", "intel": "xpu"}.get(vendor or "")
+        packages = (f"pytorch-triton-{kind}", f"triton-{kind}") if kind else ("pytorch-triton",)
+        is_needed = kind or channel == "nightly"
+        return StandIn(ONE_TRITON, TRITON, packages, TORCH) if is_needed and self.knowledge.heeds(ONE_TRITON) else None
+
+    def _of_features(self) -> Iterator[Bound]:
+        for name, place in self.features.items():
+            feature = self.knowledge.feature(name)
+            if feature.torch:
+                yield Bound(name, {}, TORCH, feature.torch, feature.reason, origin="feature", place=place)
+
+    def _of_rules(self) -> Iterator[Bound]:
+        for bound in self.knowledge.bounds:
+            if holds_on(bound, self.target):
+                is_wanted = bound.feature is None or bound.feature in self.features
+                yield bound if is_wanted else bound._replace(severity="warning", lacks_feature=True)
+
+
+def holds_on(bound: Bound, target: Target | None) -> bool:
+    if target is None:
+        return not (bound.platforms or bound.python)
+    platform = target.platform
+    if bound.platforms and platform.system not in bound.platforms and platform.key not in bound.platforms:
+        return False
+    return not bound.python or matches(bound.python, target.python_full_version)
+
+
+def is_broken(bound: Bound, pins: Mapping[str, str], backend: Backend | None) -> bool:
+    is_present = bound.package in pins and are_present(bound.when, pins)
+    return is_present and not matches(bound.needs, pins[bound.package]) and bound.holds_for(backend)
+
+
+def are_present(ranges: Mapping[str, str], pins: Mapping[str, str]) -> bool:
+    return all(name in pins and matches(specifier, pins[name]) for name, specifier in ranges.items())
+
+
+def bound_of_use(use: TorchBound) -> Bound:
+    return Bound(use.rule, {}, use.package, use.specifier, use.what, origin="code", place=use.place)
+
+
+def bound_of_learned(rule: LearnedRule) -> Bound:
+    name = f"verified-{rule.package}-{rule.provider}"
+    return Bound(name, {rule.package: rule.versions}, rule.provider, rule.needs, rule.reason)
+
+
+def range_rule(name: str) -> str:
+    """The id under which a companion's range of torch is reported and lifted."""
+    return f"{name}-torch"
+
+
+def backend_rule(name: str) -> str:
+    """The id under which a companion's need of torch's build is reported and lifted."""
+    return f"{name}-backend"
+
+
+def label_backend(version: str) -> Backend | None:
+    """The backend that a companion's label names. vllm writes ROCm 7.2.1 as `rocm721`."""
+    label = version.partition("+")[2]
+    if label and (short := re.fullmatch(r"rocm(1\d|\d)(\d)\d?", label)):
+        return Backend("rocm", (int(short[1]), int(short[2])))
+    return backend_named(label)
+
+
+def is_foreign(name: str, version: str) -> bool:
+    """Built by someone else, or for a torch of the publisher's own, so that the table does not describe it."""
+    backend = label_backend(version)
+    if backend is None:
+        return "+" in version
+    return backend.family != "cuda" and not in_family(name)

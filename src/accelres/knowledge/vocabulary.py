@@ -1,0 +1,50 @@
+"""Which names belong to torch's family, and which CUDA backends have a name.
+
+Like the names of GPUs, these are the words of input files and locks. Those must read the same whatever rules are loaded,
+so this module is not part of a `Knowledge`. It judges no version.
+"""
+
+import re
+from functools import cache
+from typing import Any
+
+from accelres.knowledge.tables import Tables
+from accelres.model.build import Backend
+
+TORCH = "torch"
+TRITON = "triton"
+
+
+@cache
+def in_family(name: str) -> bool:
+    """Whether the PyTorch index builds it for each backend. torch is a member."""
+    return name in _family()["members"] or is_index_only(name)
+
+
+@cache
+def is_index_only(name: str) -> bool:
+    return name in _family()["tritons"] or re.fullmatch(_family()["index_only"], name) is not None
+
+
+def is_triton(name: str) -> bool:
+    return name == TRITON or name in _family()["tritons"]
+
+
+def is_accelerator_requirement(name: str) -> bool:
+    """Whether torch requires it on account of its backend."""
+    return is_index_only(name) or re.fullmatch(_family()["accelerator_libraries"], name) is not None
+
+
+def is_torch_backend(backend: Backend) -> bool:
+    """Whether torch was ever built for it."""
+    return str(backend) in _backend_names()
+
+
+@cache
+def _family() -> dict[str, Any]:
+    return Tables().load("family.json")
+
+
+@cache
+def _backend_names() -> frozenset[str]:
+    return frozenset(record["backend"] for record in Tables().load("index.json")["records"])

@@ -1,0 +1,77 @@
+"""What the resolver needs to know of an accelerator framework, and the form in which constraints reach the solver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
+
+from accelres.knowledge.constraints import StandIn
+from accelres.model.build import Build
+from accelres.model.cause import Bound, Cause
+from accelres.resolve.domain import Choice, Domain
+from accelres.resolve.solver import ABSENT
+
+Terms = list[tuple[str, int]]
+
+
+class Clause(NamedTuple):
+    """The packages cannot all lie within their masks at once."""
+
+    terms: Terms
+    cause: Cause
+
+
+class Encoder(NamedTuple):
+    """Makes clauses once all these packages have been met, so that a constraint never fetches a package."""
+
+    names: tuple[str, ...]
+    clauses: Callable[[], Iterable[Clause]]
+
+
+class Framework(Protocol):
+    """A package whose candidates are builds, with a family of packages that follow the chosen build."""
+
+    package: str
+    stand_ins: tuple[StandIn, ...]
+
+    def owns(self, name: str) -> bool:
+        """Whether it is the framework's package or of its family."""
+
+    def domain(self, name: str) -> Domain | None:
+        """The candidates of a package that it owns; None if they are the ordinary ones."""
+
+    def is_on_default_index(self, name: str) -> bool:
+        """Whether the page of a package that it owns is worth fetching ahead."""
+
+    def build(self, position: int) -> Build:
+        """The build that the family follows, given a candidate of the framework's package."""
+
+    def hardware(self) -> Iterable[Encoder]:
+        """What the target rules out. These come before the rules, and so take the blame where both apply."""
+
+    def encoders(self) -> Iterable[Encoder]:
+        """The framework's other constraints."""
+
+    def needs_of(self, domain: Domain, position: int, choice: Choice) -> Encoder | None:
+        """What any package's candidate needs of the build, once it has been looked up."""
+
+    def drop_stale(self) -> bool:
+        """Called when a build has been looked up. True if that changed the candidates of the family."""
+
+
+def outside(mask: int) -> int:
+    """Present, and not within the mask."""
+    return ~mask & ~ABSENT
+
+
+def bound_clauses(bound: Bound, domain: Callable[[str], Domain], *further: tuple[str, int]) -> list[Clause]:
+    """`further` terms limit the bound. There is no clause if no candidate can trip it."""
+    terms = [(name, domain(name).matching_rule(specifier)) for name, specifier in bound.when.items()]
+    if not all(mask for _, mask in terms):
+        return []
+    terms += [(bound.package, outside(domain(bound.package).matching_rule(bound.needs))), *further]
+    if bound.origin in ("feature", "code"):
+        cause = Cause("use", bound.package, specifier=bound.needs, rule=bound.id, place=bound.place, bound=bound)
+    else:
+        cause = Cause("rule", next(iter(bound.when), bound.package), other=bound.package, rule=bound.id, bound=bound)
+    return [Clause(terms, cause)]
