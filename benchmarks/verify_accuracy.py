@@ -19,7 +19,7 @@ from uv import find_uv_bin
 from accelres.host.interpreter import read_interpreter
 from accelres.host.packages import installed_packages
 from accelres.support.text import read_toml
-from accelres.verify.folders import installed_distribution
+from accelres.verify.files.folders import installed_distribution
 
 PLATFORM = "x86_64-manylinux_2_31"
 IMPORT_ALL = """

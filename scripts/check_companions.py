@@ -22,10 +22,9 @@ from accelres.model.errors import AccelresError
 from accelres.model.progress import SILENT
 from accelres.model.target import Platform, Target
 from accelres.support.versions import matches
-from accelres.verify.distribution import Distribution
-from accelres.verify.libraries import SHARED_LIBRARY, library_of
-from accelres.verify.locked_files import LockedFiles
-from accelres.verify.torch_exports import TorchExports
+from accelres.verify.files.distribution import Distribution
+from accelres.verify.files.locked import LockedFiles
+from accelres.verify.native.symbols import SHARED_LIBRARY, TorchExports, library_of
 
 PYTHON = "3.11"
 """The one for which every torch from 1.13 on has a Linux wheel."""

@@ -3,10 +3,11 @@
 import struct
 from textwrap import dedent
 
+from accelres.knowledge.database import Knowledge
 from accelres.model.target import Platform, Target
-from accelres.verify.distribution import Distribution
+from accelres.verify.files.distribution import Distribution
+from accelres.verify.files.site import Site
 from accelres.verify.packages import verify_packages
-from accelres.verify.site import Site
 
 
 class MemoryFiles:
@@ -40,9 +41,13 @@ def site_of(*packages, python="3.12", platform="linux", **target):
     return Site(packages, Target(python, Platform.parse(platform), **target))
 
 
+def report_of(site, requested=()):
+    return verify_packages(site, Knowledge(), requested)
+
+
 def errors(*packages, **target):
     """What is missing, for each break that fails an import."""
-    return [fault.missing for fault in verify_packages(site_of(*packages, **target)).breaks if fault.is_error]
+    return [fault.missing for fault in report_of(site_of(*packages, **target)).breaks if fault.is_error]
 
 
 def shared_library(needed=(), imports=(), exports=(), weak=(), *, gnu_hash=False):

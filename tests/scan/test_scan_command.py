@@ -110,6 +110,7 @@ def test_a_notebook_in_another_language_is_passed_over(project):
 
 def test_no_table_is_loaded_for_code_without_torch(project):
     project.write("app.py", "import os\n")
-    code = "import sys; from accelres.scan.command import scan; print(scan(['.']).files, sorted(sys.modules))"
+    code = "import sys; from accelres.scan.command import scan; from accelres.knowledge.database import Knowledge; "
+    code += "print(scan(['.'], Knowledge()).files, sorted(sys.modules))"
     outcome = project.call(sys.executable, "-c", code).expect(0, "1 [")
     assert "api_history" not in outcome.out

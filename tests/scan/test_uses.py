@@ -4,6 +4,7 @@ from textwrap import dedent
 
 import pytest
 
+from accelres.knowledge.database import Knowledge
 from accelres.scan import command as scanning
 
 NORM = ("torch.nn.RMSNorm", ">=2.4.0")
@@ -20,7 +21,7 @@ def scan(request, tmp_path, monkeypatch):
     def run(code, **others):
         for name, text in {"train": code, **others}.items():
             (tmp_path / f"{name}.py").write_text(dedent(text))
-        result = scanning.scan(["."])
+        result = scanning.scan(["."], Knowledge())
         assert not result.findings
         return result
 

@@ -2,10 +2,9 @@ import sys
 import threading
 
 import pytest
-from kit.sites import errors, package, shared_library, site_of
+from kit.sites import errors, package, report_of, shared_library, site_of
 
-from accelres.verify import elf
-from accelres.verify.packages import verify_packages
+from accelres.verify.native import elf
 from accelres.verify.wording import readable
 
 KEPT, GONE, GPU = "_ZN2at4_ops3add4callEv", "_ZN2at4_ops3old4callEv", "_ZN2at4cuda6handleEv"
@@ -69,7 +68,7 @@ def test_the_analysis_goes_on_while_torch_is_read(imports, missing, monkeypatch)
     stream, outline = slow.stream, later.outline
     monkeypatch.setattr(later, "outline", lambda path: reached.set() or outline(path))
     monkeypatch.setattr(slow, "stream", lambda path: stream(path) if reached.wait(30) else pytest.fail("it waited"))
-    report = verify_packages(site_of(extension(imports), slow, later))
+    report = report_of(site_of(extension(imports), slow, later))
     assert ([fault.missing for fault in report.breaks], report.coverage.libraries_checked) == (missing, 1)
 
 
@@ -90,17 +89,17 @@ def test_a_library_is_followed_through_load_library():
 
 def test_a_guarded_load_is_only_a_warning():
     guarded = extension([GONE], init="try:\n    from . import _C\nexcept ImportError:\n    pass")
-    assert [fault.is_error for fault in verify_packages(site_of(guarded, torch()), ["ext"]).breaks] == [False]
+    assert [fault.is_error for fault in report_of(site_of(guarded, torch()), ["ext"]).breaks] == [False]
 
 
 def test_kernels_that_are_loaded_late_are_still_an_error():
     late = extension([GONE], init="", more={"ext/layers.py": "from . import _C"})
-    assert [fault.is_error for fault in verify_packages(site_of(late, torch()), ["ext"]).breaks] == [True]
+    assert [fault.is_error for fault in report_of(site_of(late, torch()), ["ext"]).breaks] == [True]
 
 
 def test_numbered_variants_are_left_alone():
     variants = {"ext/op8.so": shared_library(LINKED, [KEPT]), "ext/op9.so": shared_library(LINKED, [GONE])}
-    assert verify_packages(site_of(extension(init="", more=variants), torch())).breaks == ()
+    assert report_of(site_of(extension(init="", more=variants), torch())).breaks == ()
 
 
 def test_the_runtime_must_be_one_that_the_lock_provides():

@@ -1,11 +1,10 @@
 import pytest
-from kit.sites import MemoryFiles, errors, package, site_of
+from kit.sites import MemoryFiles, errors, package, report_of, site_of
 
 from accelres.index.cache import Cache
-from accelres.verify import distribution as distributions
-from accelres.verify.distribution import Distribution
-from accelres.verify.outline import Outline
-from accelres.verify.packages import verify_packages
+from accelres.verify.files import distribution as distributions
+from accelres.verify.files.distribution import Distribution
+from accelres.verify.files.outline import Outline
 
 LAZY = """
 import sys
@@ -49,14 +48,14 @@ def test_a_lazy_module_imports_only_what_is_asked_for(init, name, missing):
 
 
 def test_a_break_on_demand_is_a_warning_and_only_in_what_the_user_asked_for():
-    [fault] = verify_packages(site_of(*lazy_library(LAZY)), ["lib"]).breaks
+    [fault] = report_of(site_of(*lazy_library(LAZY)), ["lib"]).breaks
     assert (fault.is_error, fault.entry, fault.file, fault.line) == (False, "lib:Tool", "lib/extra.py", 1)
-    assert verify_packages(site_of(*lazy_library(LAZY)), ["base"]).breaks == ()
+    assert report_of(site_of(*lazy_library(LAZY)), ["base"]).breaks == ()
 
 
 def test_every_break_is_reported_once_with_its_place():
     app = package("app", "import base\n\nfrom base import (\n    one,\n)\nbase.two")
-    report = verify_packages(site_of(app, package("base", ""), package("user", "import app")))
+    report = report_of(site_of(app, package("base", ""), package("user", "import app")))
     assert [(fault.missing, fault.line) for fault in report.breaks] == [("base.one", 4), ("base.two", 6)]
 
 
@@ -107,7 +106,7 @@ def test_pkg_resources_needs_a_setuptools_that_has_it():
     app = package("app", "import pkg_resources")
     assert errors(app) == errors(app, package("setuptools", ""), python="3.10") == ["pkg_resources"]
     assert errors(app, package("setuptools", {"pkg_resources/__init__.py": ""})) == []
-    [fault] = verify_packages(site_of(app, python="3.10")).breaks
+    [fault] = report_of(site_of(app, python="3.10")).breaks
     assert fault.unsure
 
 
@@ -139,12 +138,12 @@ def test_a_shared_namespace_may_lack_a_member():
 
 def test_an_sdist_is_followed_but_may_build_more_than_it_holds():
     files = {"app-1.0/src/app/__init__.py": "from ._built import x\nfrom base import gone", "app-1.0/setup.py": "1/0"}
-    app = package("app", files, is_source=True)
+    app = package("app", files, needs_build=True)
     assert errors(app, package("base", ""), package("user", "import app._built")) == ["base.gone"]
 
 
 def test_what_cannot_be_read_is_counted_as_unchecked():
-    report = verify_packages(site_of(package("app", "from base import x"), Distribution("base", "1")))
+    report = report_of(site_of(package("app", "from base import x"), Distribution("base", "1")))
     assert (report.breaks, report.coverage.names_unchecked, report.coverage.unread) == ((), 2, ("base",))
 
 
@@ -194,7 +193,7 @@ def test_only_the_folders_that_are_reached_are_fetched_and_only_once(tmp_path, m
     files = MemoryFiles(sources | {"app/far/c.py": "#" * 50})
     for _ in range(2):
         app = Distribution("app", "1", lambda: files, store=Cache(tmp_path), key="hash")
-        assert verify_packages(site_of(app)).coverage.modules == 3
+        assert report_of(site_of(app)).coverage.modules == 3
     assert [sorted(batch) for batch in files.batches] == [["app/__init__.py"], ["app/near/a.py", "app/near/b.py"]]
 
 

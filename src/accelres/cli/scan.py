@@ -6,8 +6,9 @@ import argparse
 
 from accelres.cli import output
 from accelres.cli.options import add_format
+from accelres.knowledge.database import Knowledge
 from accelres.scan.command import scan
-from accelres.scan.summary import combine
+from accelres.scan.ranges import combine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +17,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    knowledge = Knowledge()
     with output.progress() as progress:
-        result = scan(arguments.paths, progress)
-    ranges, conflicts = combine(result.bounds)
+        result = scan(arguments.paths, knowledge, progress)
+    ranges, conflicts = combine(result.bounds, knowledge)
     if arguments.format == "json":
         output.result_json(
             {

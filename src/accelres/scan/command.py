@@ -7,21 +7,23 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
+from accelres.knowledge.database import Knowledge
 from accelres.model.demand import TorchBound
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
 from accelres.model.progress import SILENT, Progress
-from accelres.scan.files import code_files
-from accelres.scan.sources import Source, parse, read_source, unreadable
+from accelres.scan.files import find_files
+from accelres.scan.ranges import Ranges
+from accelres.scan.reading import CodeFile, read_code, unreadable
 
 if TYPE_CHECKING:
-    from accelres.scan.tracking import Uses
+    from accelres.scan.uses import Uses
 
 FEATURE_NAMES = {"resume_from_checkpoint": "checkpoint-resume"} | dict.fromkeys(
     ("Seq2SeqTrainingArguments", "SFTTrainer", "DPOTrainer", "GRPOTrainer", "TrainingArguments"), "trainer"
 )
 PARSE_ALL_BELOW = 2**17
-"""Characters of code up to which every file is parsed. In more, only those that can change the answer are."""
+"""Up to this many characters of code, every file is parsed. Above it, only files that can change the answer are."""
 
 
 class ScanResult(NamedTuple):
@@ -32,16 +34,17 @@ class ScanResult(NamedTuple):
     files: int
 
 
-def scan(paths: Iterable[str | Path], progress: Progress = SILENT) -> ScanResult:
-    files = code_files(paths)
-    scanner = _Scanner(files)
-    parse_all = sum(len(source.text) for source in scanner.sources) < PARSE_ALL_BELOW
-    with progress.task("scanning the code", len(scanner.sources)) as advance:
-        for source in scanner.sources:
-            if scanner.may_add_to_answer(source.text, sieve=not parse_all):
-                scanner.add(source)
+def scan(paths: Iterable[str | Path], knowledge: Knowledge, progress: Progress = SILENT) -> ScanResult:
+    files = find_files(paths)
+    scanner = _Scanner(files, Ranges(knowledge))
+    parse_all = sum(len(code.text) for code in scanner.code_files) < PARSE_ALL_BELOW
+    with progress.task("scanning the code", len(scanner.code_files)) as advance:
+        for code in scanner.code_files:
+            if scanner.may_add_to_answer(code.text, sieve=not parse_all):
+                scanner.add(code)
             elif parse_all:
-                scanner.findings += parse(source)[1]
+                _, unparsed = code.parse()
+                scanner.findings += unparsed
             advance(1)
     supplied = tuple(f"{name}." for name in scanner.supplied)
     bounds = [bound for bound in scanner.bounds.values() if not f"{bound.what}.".replace("(", ".").startswith(supplied)]
@@ -50,8 +53,9 @@ def scan(paths: Iterable[str | Path], progress: Progress = SILENT) -> ScanResult
 
 
 class _Scanner:
-    def __init__(self, files: list[str]) -> None:
-        self.sources: list[Source] = []
+    def __init__(self, files: list[str], ranges: Ranges) -> None:
+        self._ranges = ranges
+        self.code_files: list[CodeFile] = []
         self.findings: list[Finding] = []
         self.bounds: dict[str, TorchBound] = {}
         self.features: dict[str, Place] = {}
@@ -60,7 +64,7 @@ class _Scanner:
         self._import_lines: list[str] = []
         for file in files:
             try:
-                self.sources.append(read_source(file))
+                self.code_files.append(read_code(file))
             except InputError as error:
                 self.findings.append(unreadable(Place(file), error.message, error.hint))
 
@@ -71,56 +75,51 @@ class _Scanner:
             return "torch" in text
         from accelres.scan.sieve import candidates
 
-        return any(name not in self.bounds for name in candidates(text))
+        return any(name not in self.bounds for name in candidates(text, self._ranges))
 
-    def add(self, source: Source) -> None:
-        uses = self._read(source)
+    def add(self, code: CodeFile) -> None:
+        uses = self._read(code)
         self.supplied |= uses.supplied
         for name, line in uses.mentions.items():
-            self.features.setdefault(FEATURE_NAMES[name], source.place(line))
-        new = [bound for bound in _bounds(source, uses) if bound.what not in self.bounds]
-        if new and not self._is_imported_only_under_guards(source):
+            self.features.setdefault(FEATURE_NAMES[name], code.place(line))
+        new = [bound for bound in self._bounds(code, uses) if bound.what not in self.bounds]
+        if new and not self._is_imported_only_under_guards(code):
             self.bounds |= {bound.what: bound for bound in reversed(new)}
 
-    def _read(self, source: Source) -> Uses:
-        from accelres.scan.uses import find_uses
+    def _bounds(self, code: CodeFile, uses: Uses) -> Iterator[TorchBound]:
+        for (dotted, tried), keyword, line in sorted(uses.uses, key=lambda use: use.line):
+            need = self._ranges.of_keywords(dotted).get(keyword) if keyword else self._ranges.of_name(dotted)
+            if need and need.specifier and not (tried and self._ranges.of_name(tried).specifier):
+                yield TorchBound(dotted.partition(".")[0], need.specifier, need.what, code.place(line))
 
-        if source.file not in self._uses:
-            body, findings = parse(source)
+    def _read(self, code: CodeFile) -> Uses:
+        from accelres.scan.uses import UseCollector
+
+        if code.file not in self._uses:
+            body, findings = code.parse()
             self.findings += findings
             try:
-                self._uses[source.file] = find_uses(body, source.text, FEATURE_NAMES)
+                self._uses[code.file] = UseCollector(code.text, FEATURE_NAMES).collect(body)
             except RecursionError:
-                self.findings.append(unreadable(Place(source.file), "nested too deeply", None))
-                self._uses[source.file] = find_uses([], "", ())
-        return self._uses[source.file]
+                self.findings.append(unreadable(Place(code.file), "nested too deeply", None))
+                self._uses[code.file] = UseCollector("", ()).collect([])
+        return self._uses[code.file]
 
-    def _is_imported_only_under_guards(self, module: Source) -> bool:
-        """As by `if NEW_TORCH: from . import fsdp2`. Modules are told apart by their last name alone."""
+    def _is_imported_only_under_guards(self, module: CodeFile) -> bool:
+        """For example, by `if NEW_TORCH: from . import fsdp2`. Only a module's last name is compared."""
         path = PurePosixPath(module.file)
         name = path.parent.name if path.stem == "__init__" else path.stem
-        self._import_lines = self._import_lines or [_import_lines(source.text) for source in self.sources]
+        self._import_lines = self._import_lines or [_import_lines(code.text) for code in self.code_files]
         word = re.compile(rf"\b{re.escape(name)}\b")
-        pairs = zip(self.sources, self._import_lines, strict=True)
-        importers = [source for source, lines in pairs if name in lines and word.search(lines) and source != module]
+        pairs = zip(self.code_files, self._import_lines, strict=True)
+        importers = [code for code, lines in pairs if name in lines and word.search(lines) and code != module]
         seen = False
-        for importer in sorted(importers, key=lambda source: (source.file not in self._uses, len(source.text))):
+        for importer in sorted(importers, key=lambda code: (code.file not in self._uses, len(code.text))):
             guarded = self._read(importer).imports.get(name)
             if guarded is False:
                 return False
             seen = seen or bool(guarded)
         return seen
-
-
-def _bounds(source: Source, uses: Uses) -> Iterator[TorchBound]:
-    from accelres.scan.needs import keyword_ranges, needed_range, with_keyword
-
-    for (dotted, tried), keyword, line in sorted(uses.uses, key=lambda use: use.line):
-        specifier, what = needed_range(dotted)
-        if keyword:
-            specifier, what = keyword_ranges(dotted).get(keyword, ""), with_keyword(dotted, keyword)
-        if specifier and not (tried and needed_range(tried)[0]):
-            yield TorchBound(dotted.partition(".")[0], specifier, what, source.place(line))
 
 
 def _descending_floor(bound: TorchBound) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -25,7 +26,7 @@ class _Ignores(NamedTuple):
     patterns: GitIgnoreSpec
 
 
-def code_files(paths: Iterable[str | Path]) -> list[str]:
+def find_files(paths: Iterable[str | Path]) -> list[str]:
     """Sorted, and relative to the working directory. A path that is named outright is never skipped."""
     found: set[str] = set()
     for name in paths:
@@ -79,7 +80,7 @@ def _is_ignored(path: Path, suffix: str, ignores: list[_Ignores]) -> bool:
 
 
 def _inherited_ignores(root: Path) -> list[_Ignores]:
-    """Those of the folders from the top of the repository down, unless they ignore the root itself."""
+    """The ignore files of the repository's folders above the root, except any that ignores the root itself."""
     above: list[Path] = []
     for folder in (root, *root.parents):
         above.append(folder)
@@ -103,8 +104,6 @@ def _read_ignores(folder: Path) -> list[_Ignores]:
 
 def _compile(lines: list[str]) -> GitIgnoreSpec:
     """Git passes over a line that is no valid pattern, and so does this."""
-    import re
-
     from pathspec import GitIgnoreSpec
 
     try:

@@ -1,4 +1,4 @@
-"""Whether code is asking which torch it has. In doubt it is: a bound missed does less harm than a false one."""
+"""Recognises tests of torch's version. A doubtful case counts as one, as a false bound is worse than a missed one."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class Guards:
         """Variables, attributes and functions of this file that hold the outcome of a test."""
 
     def words(self, node: ast.stmt | ast.expr | ast.keyword) -> set[str]:
-        """Those on the node's lines. Most code can be passed over on the strength of these alone."""
+        """The words on the node's lines, which are enough to skip most code."""
         return set(_WORD.findall("\n".join(self._lines[node.lineno - 1 : node.end_lineno])))
 
     def may_hold_test(self, words: set[str]) -> bool:

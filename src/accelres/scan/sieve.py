@@ -8,10 +8,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from accelres.scan.needs import keyword_ranges, needed_range, with_keyword
+from accelres.scan.ranges import Ranges
 
 UNTOLD = ""
-"""Stands for what only parsing can tell."""
+"""A candidate that is never ruled out, so that the file is parsed."""
 
 _MODULE = r"torch(?:vision)?\b[\w.]*"
 _FROM_IMPORT = re.compile(rf"from[ \t]+({_MODULE})[ \t]+import\b[ \t]*(\((?:#.*\n|[^)#])*\)|(?:.*\\\n)*.*)")
@@ -21,31 +21,31 @@ _ASSIGNED_TO = re.compile(r"(?<![\w.])(\w+)(?::[^=]*)? *:?= *$")
 _BRACKET = re.compile(r"[()]")
 
 
-def candidates(text: str) -> Iterator[str]:
+def candidates(text: str, ranges: Ranges) -> Iterator[str]:
     aliases = list(dict.fromkeys([("torch", "torch"), ("torchvision", "torchvision"), *_imports(text)]))
     assigned, seen = set(), set()
     for name, target in aliases:
         if name == "*":
             yield UNTOLD
             continue
-        yield from _varying(target)
+        if (need := ranges.of_name(target)).specifier:
+            yield need.what
         # With the name first, rather than a word boundary, the search is a fast scan for a literal.
-        for use in re.finditer(rf"{name}(?<![\w.]{name})\b((?:\s*\.\s*\w+)*)\s*(\(|=(?!=))?", text):
-            dotted = target + "".join(use[1].split())
-            if use[2] == "(":
-                yield from _varying(dotted)
-                if keyword_ranges(dotted):
-                    yield from _varying_keywords(dotted, _arguments(text, use.end()))
+        for use in re.finditer(rf"{name}(?<![\w.]{name})\b(?P<rest>(?:\s*\.\s*\w+)*)\s*(?P<then>\(|=(?!=))?", text):
+            dotted = target + "".join(use["rest"].split())
+            if (need := ranges.of_name(dotted)).specifier:
+                yield UNTOLD if use["then"] == "=" else need.what  # with `=`, the file may supply the name itself
+            if use["then"] == "(":
+                if ranges.of_keywords(dotted):
+                    yield from _keywords_in(_arguments(text, use.end()), dotted, ranges)
                 continue
             if dotted not in seen:  # it may be called as a base class, or through `partial`
                 seen.add(dotted)
-                yield from (*_varying(dotted), *_varying_keywords(dotted, text))
-            if use[2] and needed_range(dotted)[0]:  # the file may supply the name itself
-                yield UNTOLD
+                yield from _keywords_in(text, dotted, ranges)
             if "=" in text[max(use.start() - 3, 0) : use.start()]:
                 alias = _ASSIGNED_TO.search(text[text.rfind("\n", 0, use.start()) + 1 : use.start()][-200:])
-                if alias and (alias[1], name, use[1]) not in assigned:
-                    assigned.add((alias[1], name, use[1]))
+                if alias and (alias[1], name, use["rest"]) not in assigned:
+                    assigned.add((alias[1], name, use["rest"]))
                     aliases.append((alias[1], dotted))
 
 
@@ -57,15 +57,10 @@ def _imports(text: str) -> Iterator[tuple[str, str]]:
             yield alias or name, f"{module}.{name}"
 
 
-def _varying(dotted: str) -> tuple[str, ...]:
-    specifier, name = needed_range(dotted)
-    return (name,) if specifier else ()
-
-
-def _varying_keywords(dotted: str, text: str) -> Iterator[str]:
-    for keyword in keyword_ranges(dotted):
+def _keywords_in(text: str, dotted: str, ranges: Ranges) -> Iterator[str]:
+    for keyword, need in ranges.of_keywords(dotted).items():
         if re.search(rf"{keyword}(?<![\w.]{keyword}) *=", text):
-            yield with_keyword(dotted, keyword)
+            yield need.what
 
 
 def _arguments(text: str, start: int) -> str:

@@ -3,24 +3,65 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
-from typing import cast
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from accelres.knowledge.api_history import PACKAGES
-from accelres.scan.guards import catches_missing_names, last_name
-from accelres.scan.tracking import Alias, Scope, Tracker, Uses
+from accelres.scan.guards import Guards, catches_missing_names, last_name
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_IGNORE = re.compile(r"#.*\baccelres: *ignore(?!\w)(?:\[[^\]]*\btorch-api\b|(?!\[))")
 
 
-def find_uses(body: list[ast.stmt], text: str, watched: Collection[str]) -> Uses:
-    return _Collector(text, watched).collect(body)
+class Alias(NamedTuple):
+    dotted: str
+    tried: str = ""
+    """The name that was bound under a guard. If some releases lack it, the code is prepared for that."""
 
 
-class _Collector(Tracker, ast.NodeVisitor):
+class Use(NamedTuple):
+    alias: Alias
+    keyword: str | None
+    line: int
+
+
+class Uses(NamedTuple):
+    uses: list[Use]
+    mentions: dict[str, int]
+    """The first line on which each watched name is an attribute, a key, or a keyword that is not switched off."""
+    supplied: set[str]
+    """Names that the file sets on torch itself."""
+    imports: dict[str, bool]
+    """Each word in the imports of other modules, and whether every such import is guarded."""
+
+
+class Scope(NamedTuple):
+    names: dict[str, Alias | None]
+    owners: tuple[str, ...] = ()
+    """The functions and classes that the code lies in."""
+    base: Alias | None = None
+    """What `super()` stands for."""
+
+
+class UseCollector(ast.NodeVisitor):
+    """Walks a file, keeping track of its aliases and of whether the current code is guarded."""
+
     def __init__(self, text: str, watched: Collection[str]) -> None:
-        super().__init__(text, watched)
+        self.watched = watched
+        lines = text.split("\n")
+        self.ignored = {number for number, line in enumerate(lines, 1) if "accelres" in line and _IGNORE.search(line)}
+        self.notable = {"import", "super", *watched, *re.findall(r"(?:def|class)[ \t]+(\w+)", text)}
+        """A statement that has none of these words is skipped. Each new alias is added."""
+        self.guards = Guards(lines, lambda node: alias.dotted if (alias := self.resolve(node)) else None)
+        self.guarded = False
+        self.scope = Scope({})
+        self.stars: list[Alias | None] = []
+        self.uses: list[tuple[Use, tuple[str, ...]]] = []
+        self.references: dict[str, set[tuple[str, ...] | None]] = {}
+        self.found = Uses([], {}, set(), {})
         self.lazy_annotations = False
         self.around_class: Scope | None = None
         self.functions: deque[tuple[_Function, Scope, bool]] = deque()
@@ -34,6 +75,73 @@ class _Collector(Tracker, ast.NodeVisitor):
             self.block(function.body)
         optional = self.only_reached_under_guards()
         return self.found._replace(uses=[use for use, owners in self.uses if optional.isdisjoint(owners)])
+
+    @contextmanager
+    def under(self, guard: object) -> Iterator[None]:
+        before = self.guarded
+        self.guarded = before or bool(guard)
+        yield
+        self.guarded = before
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        before, self.scope = self.scope, scope
+        yield
+        self.scope = before
+
+    def resolve(self, node: ast.expr) -> Alias | None:
+        if isinstance(node, ast.Attribute):
+            is_super = isinstance(node.value, ast.Call) and last_name(node.value) == "super"
+            owner = self.scope.base if is_super else self.resolve(node.value)
+            return owner and Alias(f"{owner.dotted}.{node.attr}", owner.tried)
+        if not isinstance(node, ast.Name):
+            return None
+        if node.id in self.scope.names or len(self.stars) != 1 or not (star := self.stars[0]):
+            return self.scope.names.get(node.id)
+        return Alias(f"{star.dotted}.{node.id}", star.tried)
+
+    def use(self, alias: Alias | None, line: int, keyword: str | None = None) -> None:
+        if alias and not self.guarded and line not in self.ignored:
+            self.uses.append((Use(alias, keyword, line), self.scope.owners))
+
+    def bind(self, name: str, alias: Alias | None) -> None:
+        self.notable.add(name)
+        if alias and self.guarded:
+            earlier = self.scope.names.get(name)
+            if earlier and earlier.dotted == alias.dotted:
+                return
+            has_two_meanings = name in self.scope.names and alias.dotted not in PACKAGES
+            alias = None if has_two_meanings else alias._replace(tried=alias.dotted)
+        self.scope.names[name] = alias
+
+    def import_name(self, dotted: str, bound: str, name: str, line: int) -> None:
+        if dotted.partition(".")[0] not in PACKAGES:
+            for word in dotted.split("."):
+                self.found.imports[word] = self.found.imports.get(word, True) and self.guarded
+            self.scope.names[name] = None
+            return
+        with self.under(line in self.ignored):
+            self.use(Alias(dotted), line)
+            self.bind(name, Alias(bound))
+
+    def note_mention(self, name: str, line: int) -> None:
+        if name in self.watched and line not in self.ignored:
+            self.found.mentions.setdefault(name, line)
+
+    def note_reference(self, name: str) -> None:
+        if name not in self.scope.owners:
+            self.references.setdefault(name, set()).add(None if self.guarded else self.scope.owners)
+
+    def only_reached_under_guards(self) -> set[str]:
+        optional: set[str] = set()
+        candidates = {name: places for name, places in self.references.items() if not name.startswith("__")}
+        while more := {
+            name
+            for name, places in candidates.items()
+            if name not in optional and all(owners is None or not optional.isdisjoint(owners) for owners in places)
+        }:
+            optional |= more
+        return optional
 
     def note_test_functions(self, body: list[ast.stmt]) -> None:
         """Flag each `def is_new(): return torch.__version__ >= ...` before any call to it is met."""
@@ -115,7 +223,8 @@ class _Collector(Tracker, ast.NodeVisitor):
         self.visit(node.value)
         alias = self.resolve(node.value)
         is_constant = isinstance(node.value, ast.Constant)
-        is_flag = self.guards.is_test(node.value) or (self.guarded and is_constant and _is_switch(node.value))
+        is_switch = isinstance(node.value, ast.Constant) and isinstance(node.value.value, bool | None)
+        is_flag = self.guards.is_test(node.value) or (self.guarded and is_switch)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             if is_flag:
                 self.guards.flags.update(map(last_name, target.elts if isinstance(target, ast.Tuple) else [target]))
@@ -170,8 +279,7 @@ class _Collector(Tracker, ast.NodeVisitor):
             self.block(body, guard)
         self.block(node.finalbody)
 
-    def visit_TryStar(self, node: ast.AST) -> None:
-        self.visit_Try(cast("ast.Try", node))
+    visit_TryStar = visit_Try  # type: ignore[assignment, unused-ignore]
 
     def visit_With(self, node: ast.With | ast.AsyncWith) -> None:
         self.visit_all(node.items)
@@ -198,7 +306,7 @@ class _Collector(Tracker, ast.NodeVisitor):
 
     def visit_FunctionDef(self, node: _Function) -> None:
         outer = self.around_class or self.scope
-        with self.under(self.is_set_aside(node)):
+        with self.under(self.is_exempt(node)):
             self.visit_all([*node.decorator_list, *node.args.defaults, *node.args.kw_defaults])
             annotations = [each.annotation for each in ast.iter_child_nodes(node.args) if isinstance(each, ast.arg)]
             self.visit_all([*annotations, node.returns], self.lazy_annotations)
@@ -210,26 +318,19 @@ class _Collector(Tracker, ast.NodeVisitor):
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
         base = self.resolve(node.bases[0]) if len(node.bases) == 1 else None
         around = self.around_class
-        with self.under(self.is_set_aside(node)):
+        with self.under(self.is_exempt(node)):
             self.visit_all([*node.decorator_list, *node.bases, *node.keywords])
             self.around_class = around or self.scope
-            # A constructor that checks the version speaks for all the methods.
-            checks = [each for init in node.body if getattr(init, "name", "") == "__init__" for each in _body(init)]
+            # A version check in the constructor guards all the methods.
+            inits = [each for each in node.body if isinstance(each, ast.FunctionDef) and each.name == "__init__"]
+            checks = [each for init in inits for each in init.body]
             with self.inside(Scope(dict(self.scope.names), (*self.scope.owners, node.name), base)):
                 self.block(node.body, any(map(self.guards.covers_what_follows, checks)))
         self.around_class = around
         self.scope.names[node.name] = None
 
-    def is_set_aside(self, node: _Function | ast.ClassDef) -> bool:
+    def is_exempt(self, node: _Function | ast.ClassDef) -> bool:
         return node.lineno in self.ignored or any(map(self.guards.is_demand, node.decorator_list))
-
-
-def _body(node: ast.stmt) -> list[ast.stmt]:
-    return node.body if isinstance(node, ast.FunctionDef) else []
-
-
-def _is_switch(node: ast.expr) -> bool:
-    return isinstance(node, ast.Constant) and (node.value is None or isinstance(node.value, bool))
 
 
 def _parameters(arguments: ast.arguments) -> dict[str, Alias | None]:

@@ -1,23 +1,26 @@
-"""Verification as commands use it: of a lock or pinned file, inside `lock --verify`, and of an environment."""
+"""Verify a lock or an environment, and solve again until a lock verifies.
+
+The analysis is imported only when no saved report answers, which keeps a repeated run fast.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accelres.index.cache import Cache
+from accelres.index.opening import open_index
 from accelres.model.demand import Inputs
 from accelres.model.errors import ConflictError
 from accelres.model.finding import Finding
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
-from accelres.support.files import data_dir, default_cache_dir
-from accelres.verify import report as reports
+from accelres.model.target import Target
+from accelres.support.files import default_cache_dir
 from accelres.verify.report import Break, Coverage, Report
 from accelres.verify.wording import finding_of, learned_finding
 
@@ -25,10 +28,9 @@ if TYPE_CHECKING:
     from accelres.host.interpreter import Interpreter
     from accelres.index.client import PackageIndex
     from accelres.knowledge.database import Knowledge
-    from accelres.verify.distribution import Distribution
     from accelres.verify.edges import Bisector
-    from accelres.verify.locked_files import LockedFiles
-    from accelres.verify.site import Site
+    from accelres.verify.files.locked import LockedFiles
+    from accelres.verify.files.site import Site
 
 MAX_ROUNDS = 12
 _REPORT_KIND = "verify-report"
@@ -39,15 +41,18 @@ class Verified(NamedTuple):
     coverage: Coverage
 
 
-def verify_lock(lock: Lock, settings: Settings, progress: Progress, *, all_modules: bool = False) -> Verified:
+def verify_lock(
+    lock: Lock, knowledge: Knowledge, settings: Settings, progress: Progress, *, all_modules: bool = False
+) -> Verified:
     with _index_of(lock, settings, progress) as index:
-        verification = _Verification(lock, index, progress)
+        verification = _Verification(lock, knowledge, index, progress)
         report = verification.report(all_modules=all_modules)
         return Verified(verification.findings(_heeded(report, settings.ignore_rule)), report.coverage)
 
 
 def lock_until_clean(
     solve_with: Callable[[Sequence[LearnedRule]], Lock],
+    knowledge: Knowledge,
     settings: Settings,
     progress: Progress,
     learned: Sequence[LearnedRule] = (),
@@ -62,7 +67,7 @@ def lock_until_clean(
             conflict.hint = "\n".join(filter(None, [*reasons, conflict.hint])) or None
             raise
         with _index_of(lock, settings, progress) as index:
-            verification = _Verification(lock, index, progress)
+            verification = _Verification(lock, knowledge, index, progress)
             breaks = _heeded(verification.report(), settings.ignore_rule)
             new = verification.rules(breaks, rules) if round_number < MAX_ROUNDS else []
             if not new:
@@ -77,43 +82,46 @@ def verify_environment(
 ) -> list[Finding]:
     """The breaks among the installed packages, from their files on disk and without the network."""
     from accelres.host.packages import installed_packages
-    from accelres.model.target import Target
-    from accelres.verify.folders import installed_distribution
+    from accelres.verify.files.folders import installed_distribution
+    from accelres.verify.files.site import Site
     from accelres.verify.packages import verify_packages
-    from accelres.verify.site import Site
 
     cache = Cache(settings.cache_dir or default_cache_dir())
     distributions = [installed_distribution(package, cache) for package in installed_packages(interpreter).values()]
     target = Target(interpreter.python, interpreter.platform, cuda_toolkit=settings.cuda_toolkit)
-    key = repr((target, [(each.name, each.version, each.key) for each in distributions]))
-    report = _load_report(cache, key)
+    saved = _SavedReport(cache, knowledge, (target, [(each.name, each.version, each.key) for each in distributions]))
+    report = saved.load()
     if report is None:
-        report = verify_packages(Site(distributions, target, is_installed=True), (), progress)
-        _save_report(cache, key, report)
+        report = verify_packages(Site(distributions, target, is_installed=True), knowledge, (), progress)
+        saved.save(report)
     pins = {each.name: each.version for each in distributions}
-    return [finding_of(fault, pins) for fault in _heeded(report, tuple(knowledge.ignored))]
+    return [finding_of(fault, pins) for fault in _heeded(report, knowledge.ignored)]
 
 
 class _Verification:
-    def __init__(self, lock: Lock, index: PackageIndex, progress: Progress) -> None:
+    def __init__(self, lock: Lock, knowledge: Knowledge, index: PackageIndex, progress: Progress) -> None:
         self._lock = lock
+        self._knowledge = knowledge
         self._index = index
         self._progress = progress
+        self._excluded = list(lock.options.get("exclude", ()))
 
     def report(self, *, all_modules: bool = False) -> Report:
         identities = self._identities()
-        requested, target = self._requested(), self._lock.target
-        what = identities, requested, self._excluded(), all_modules, target.python, target.platform, target.cuda_toolkit
-        report = _load_report(self._index.cache, repr(what)) if identities else None
+        pins, target = self._lock.pins, self._lock.target
+        named = [each.name for each in self._lock.packages if not pins.keys() >= set(each.via)]
+        what = identities, named, self._excluded, all_modules, target.python, target.platform, target.cuda_toolkit
+        saved = _SavedReport(self._index.cache, self._knowledge, what)
+        report = saved.load() if identities else None
         if report is None:
-            from accelres.verify.packages import leaves, verify_packages
+            from accelres.verify.packages import verify_packages
 
-            site = self._site
-            report = verify_packages(site, requested or leaves(site), self._progress, all_modules=all_modules)
+            site, progress = self._site, self._progress
+            report = verify_packages(site, self._knowledge, named or site.leaves(), progress, all_modules=all_modules)
             # A package that could not be read today may be read tomorrow.
             expected = {each.name for each in self._lock.packages if each.provided or each.direct}
             if identities and all(name in expected or site.distributions[name].key for name in report.coverage.unread):
-                _save_report(self._index.cache, repr(what), report)
+                saved.save(report)
         return report
 
     def findings(self, breaks: Sequence[Break]) -> list[Finding]:
@@ -132,86 +140,60 @@ class _Verification:
 
     @cached_property
     def _files(self) -> LockedFiles:
-        from accelres.verify.locked_files import LockedFiles
+        from accelres.verify.files.locked import LockedFiles
 
         return LockedFiles(self._index, self._lock.build)
 
     @cached_property
-    def _distributions(self) -> list[Distribution]:
-        from accelres.verify.distribution import in_parallel
-
-        return in_parallel(self._files.distribution, self._lock.packages, "finding files", self._progress)
-
-    @cached_property
     def _site(self) -> Site:
-        from accelres.verify.packages import prepare
-        from accelres.verify.site import Site
-
-        prepare(self._distributions, self._progress)
-        return Site(self._distributions, self._lock.target, self._excluded())
+        return self._files.site(self._lock.packages, self._excluded, self._progress)
 
     @cached_property
     def _bisector(self) -> Bisector:
         from accelres.verify.edges import Bisector
 
-        return Bisector(self._site, self._files, self._progress)
+        return Bisector(self._site, self._knowledge, self._files, self._progress)
 
     def _identities(self) -> list[object]:
-        """What names the contents of every package; empty if some can change without notice."""
+        """The name, version and hashes of every package. Empty if one has no hash, as its contents may then change."""
         packages = self._lock.packages
-        hashes = [sorted(file.sha256 for file in package.files if file.sha256) for package in packages]
-        if not all(known or package.provided for package, known in zip(packages, hashes, strict=True)):
-            hashes = [[each.key] if each.key else [] for each in self._distributions]
-        rows = list(zip(packages, hashes, strict=True))
-        if all(known or package.provided for package, known in rows):
-            return [(package.name, package.version, known) for package, known in rows]
-        return []
-
-    def _requested(self) -> list[str]:
-        pins = self._lock.pins
-        return [each.name for each in self._lock.packages if any(source not in pins for source in each.via)]
-
-    def _excluded(self) -> list[str]:
-        return list(self._lock.options.get("exclude", ()))
+        hashes = {each.name: sorted(file.sha256 for file in each.files if file.sha256) for each in packages}
+        if not all(hashes[each.name] or each.provided for each in packages):
+            hashes = {each.name: [each.key or ""] for each in self._files.distributions(packages, self._progress)}
+        known = all(any(hashes[each.name]) or each.provided for each in packages)
+        return [(each.name, each.version, hashes[each.name]) for each in packages] if known else []
 
 
-@contextmanager
-def _index_of(lock: Lock, settings: Settings, progress: Progress) -> Iterator[PackageIndex]:
-    from accelres.index.opening import open_index
-
+def _index_of(lock: Lock, settings: Settings, progress: Progress) -> AbstractContextManager[PackageIndex]:
     locations = Inputs(
         index_url=lock.index_url,
         extra_index_urls=lock.extra_index_urls,
         find_links=lock.find_links,
         no_index=lock.no_index,
     )
-    with open_index(settings, lock.target, progress, locations) as index:
-        yield index
+    return open_index(settings, lock.target, progress, locations)
 
 
-def _heeded(report: Report, ignored: Sequence[str]) -> list[Break]:
-    kept = [fault for fault in report.breaks if not {f"verify-{fault.kind}", _learned_id(fault)} & set(ignored)]
+def _heeded(report: Report, ignored: Collection[str]) -> list[Break]:
+    """The breaks that the user has not lifted, errors first."""
+    kept = [fault for fault in report.breaks if fault.ids.isdisjoint(ignored)]
     return sorted(kept, key=lambda fault: not fault.is_error)
 
 
-def _learned_id(fault: Break) -> str:
-    """The id under which the resolver would enforce what this break teaches."""
-    return f"verified-{fault.importer}-{fault.provider or fault.importer}"
+class _SavedReport:
+    """A report in the cache. It is reused only with the same knowledge and the same code of this analysis."""
 
+    def __init__(self, cache: Cache, knowledge: Knowledge, subject: object) -> None:
+        code = sorted((file.name, file.stat().st_size) for file in Path(__file__).parent.rglob("*.py"))
+        self._cache = cache
+        self._key = repr((code, knowledge.digest, subject))
 
-def _load_report(cache: Cache, key: str) -> Report | None:
-    saved: Any = cache.get(_REPORT_KIND, _analysis_stamp() + key)
-    return Report(tuple(Break(*fields) for fields in saved[0]), Coverage(*saved[1])) if saved else None
+    def load(self) -> Report | None:
+        saved: Any = self._cache.get(_REPORT_KIND, self._key)
+        if not saved:
+            return None
+        return Report(tuple(Break(**fields) for fields in saved["breaks"]), Coverage(**saved["coverage"]))
 
-
-def _save_report(cache: Cache, key: str, report: Report) -> None:
-    cache.put(
-        _REPORT_KIND, _analysis_stamp() + key, ([tuple(fault) for fault in report.breaks], tuple(report.coverage))
-    )
-
-
-def _analysis_stamp() -> str:
-    """A verdict is only as new as the code and the API history that gave it, even within one version of accelres."""
-    folders = Path(reports.__file__).parent, data_dir() / "api"
-    files = (entry for folder in folders for entry in os.scandir(folder) if entry.is_file())
-    return repr(sorted((entry.name, entry.stat().st_size) for entry in files))
+    def save(self, report: Report) -> None:
+        breaks = [fault._asdict() for fault in report.breaks]
+        self._cache.put(_REPORT_KIND, self._key, {"breaks": breaks, "coverage": report.coverage._asdict()})

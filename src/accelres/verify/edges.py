@@ -3,34 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 from packaging.version import Version
 
+from accelres.knowledge.database import Knowledge
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LearnedRule
 from accelres.model.progress import SILENT, Progress
-from accelres.verify.distribution import Distribution
-from accelres.verify.interpreter import Interpreter
-from accelres.verify.names import UNDECIDED
+from accelres.verify.files.locked import LockedFiles
+from accelres.verify.files.site import Site
+from accelres.verify.imports.values import ABSENT, UNDECIDED, Failure, Frame, Module
+from accelres.verify.imports.walker import Walker
 from accelres.verify.packages import deep_analysis
 from accelres.verify.report import Break, Gap
-from accelres.verify.site import Site
-from accelres.verify.values import ABSENT, Failure, Frame, Module
 from accelres.verify.wording import cause_of
 
-Test = Callable[[Site], bool]
 _NATIVE = ("symbol", "library", "numpy-abi")
 
 
-class Releases(Protocol):
-    def versions(self, name: str) -> Sequence[str]: ...
-    def release(self, name: str, version: str) -> Distribution: ...
-
-
 class Bisector:
-    def __init__(self, site: Site, releases: Releases, progress: Progress = SILENT) -> None:
+    def __init__(self, site: Site, knowledge: Knowledge, releases: LockedFiles, progress: Progress = SILENT) -> None:
         self._site = site
+        self._knowledge = knowledge
         self._releases = releases
         self._progress = progress
 
@@ -38,7 +32,7 @@ class Bisector:
         """The provider's releases around the locked one that lack the name."""
         if fault.kind not in ("name", "module") or not fault.provider:
             return None
-        return self._gap(fault.provider, lambda site: _offers(site, fault))
+        return self._gap(fault.provider, lambda site: self._offers(site, fault))
 
     def rule_for(self, fault: Break) -> LearnedRule | None:
         """What a resolver must know to avoid the break; None if no choice of versions is a cure."""
@@ -55,7 +49,7 @@ class Bisector:
         provider, gap = fault.provider, self.provider_gap(fault)
         if fault.kind == "unbound" and "torch" in self._site.distributions:
             # A guard skipped an import, and the guard that matters here is nearly always a test of torch's version.
-            provider, gap = "torch", self._gap("torch", lambda site: not _recurs(site, fault, ("torch",)))
+            provider, gap = "torch", self._gap("torch", lambda site: not self._recurs(site, fault, ("torch",)))
         if provider and gap and gap.outside:
             return LearnedRule(importer.name, affected.inside, provider, gap.outside, reason)
         if affected.outside:
@@ -66,10 +60,10 @@ class Bisector:
         # Following only the importer's own code is far quicker, where that is enough to show the break.
         others = [name for name in self._site.distributions if name != fault.importer]
         with deep_analysis(self._site):
-            shallow = others if _recurs(self._site, fault, others) else ["torch"]
-        return self._gap(fault.importer, lambda site: not _recurs(site, fault, shallow))
+            shallow = others if self._recurs(self._site, fault, others) else ["torch"]
+        return self._gap(fault.importer, lambda site: not self._recurs(site, fault, shallow))
 
-    def _gap(self, name: str, is_outside: Test) -> Gap:
+    def _gap(self, name: str, is_outside: Callable[[Site], bool]) -> Gap:
         locked = self._site.pins[name].partition("+")[0]
         listed = sorted({version.partition("+")[0] for version in self._releases.versions(name)}, key=Version)
         usable = [each for each in listed if Version(locked).is_prerelease or not Version(each).is_prerelease]
@@ -89,6 +83,28 @@ class Bisector:
         within = (*reversed(older[:down]), locked, *newer[:up])
         return Gap(next(iter(older[down:]), None), within, next(iter(newer[up:]), None))
 
+    def _offers(self, site: Site, fault: Break) -> bool:
+        if site.find(fault.missing) or fault.kind == "module":
+            return bool(site.find(fault.missing))
+        holder, _, name = fault.missing.rpartition(".")
+        modules = Walker(site, self._knowledge, shallow=site.distributions).modules
+        frame = Frame(Module("__main__", None))
+        try:
+            module = modules.import_module(holder, frame)
+            value = modules.look_up(module, name, frame, importing=True) if isinstance(module, Module) else UNDECIDED
+        except Failure:
+            return False
+        if value is UNDECIDED:
+            # The name may be made at run time, so repeat the import that showed the break.
+            return not self._recurs(site, fault, ("torch",))
+        return value is not ABSENT
+
+    def _recurs(self, site: Site, fault: Break, shallow: Sequence[str]) -> bool:
+        walker, importer = Walker(site, self._knowledge, shallow=shallow), site.distributions[fault.importer]
+        module = next((name for name, path in importer.modules.items() if path == fault.file), None)
+        starts = importer.entries if fault.entry in importer.entries or module is None else [module]
+        return any(found.identity == fault.identity for start in starts for found in walker.try_import(start))
+
 
 def first_passing(versions: Sequence[str], passes: Callable[[str], bool]) -> int:
     """The position of the first that passes, or the length. Strides double, as the edge is usually near."""
@@ -104,32 +120,3 @@ def first_passing(versions: Sequence[str], passes: Callable[[str], bool]) -> int
         middle = (passed + failed) // 2
         failed, passed = (failed, middle) if passes(versions[middle]) else (middle, passed)
     return passed
-
-
-def _offers(site: Site, fault: Break) -> bool:
-    if site.find(fault.missing):
-        return True
-    holder, _, name = fault.missing.rpartition(".")
-    if fault.kind == "module":
-        return False
-    interpreter = Interpreter(site, None, shallow=site.distributions)
-    frame = Frame(Module("__main__", None))
-    try:
-        module = interpreter.import_module(holder, frame)
-        value = interpreter.look_up(module, name, frame, importing=True) if isinstance(module, Module) else UNDECIDED
-    except Failure:
-        return False
-    if value is UNDECIDED:
-        # As behind a module's `__getattr__`: ask what found the break, so that the gap is no wider than was shown.
-        return not _recurs(site, fault, ("torch",))
-    return value is not ABSENT
-
-
-def _recurs(site: Site, fault: Break, shallow: Sequence[str]) -> bool:
-    interpreter = Interpreter(site, None, shallow)
-    own_entries = site.distributions[fault.importer].entries
-    module = next(
-        (name for name, path in site.distributions[fault.importer].modules.items() if path == fault.file), None
-    )
-    starts = own_entries if fault.entry in own_entries or module is None else [module]
-    return any(found.identity == fault.identity for start in starts for found in interpreter.try_import(start))

@@ -1,57 +1,50 @@
-"""Verify a set of packages: import each in thought, then try what the user's own packages offer on demand."""
+"""Verify a set of packages: follow the import of each, then the on-demand modules of those that the user named."""
 
 from __future__ import annotations
 
 import gc
-import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 
-from packaging.utils import canonicalize_name
-
+from accelres.knowledge.database import Knowledge
 from accelres.model.progress import SILENT, Progress
-from accelres.verify import layout
-from accelres.verify.distribution import Distribution, in_parallel
-from accelres.verify.interpreter import Interpreter
-from accelres.verify.native import NativeCheck
+from accelres.verify.files import layout
+from accelres.verify.files.distribution import Distribution
+from accelres.verify.files.site import Site
+from accelres.verify.imports.values import Module
+from accelres.verify.imports.walker import Walker
+from accelres.verify.native.check import NativeCheck
 from accelres.verify.report import Break, Coverage, Report
-from accelres.verify.site import Site
-from accelres.verify.values import Module
 
 ON_DEMAND_LIMIT = 40
 """How many lazy exports, and how many further modules, of one package are tried unless all are asked for."""
 _RECURSION_LIMIT = 6000  # Each import nests a dozen calls here.
 
 
-def prepare(distributions: Sequence[Distribution], progress: Progress = SILENT) -> None:
-    in_parallel(Distribution.prepare, distributions, "opening wheels", progress)
-
-
-def leaves(site: Site) -> list[str]:
-    """The packages that no other requires, which must be ones that the user asked for."""
-    lines = (line for each in site.distributions.values() for line in each.requirements if "extra" not in line)
-    required = {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
-    return [name for name in site.distributions if name not in required]
-
-
 def verify_packages(
-    site: Site, requested: Collection[str] = (), progress: Progress = SILENT, *, all_modules: bool = False
+    site: Site,
+    knowledge: Knowledge,
+    requested: Collection[str] = (),
+    progress: Progress = SILENT,
+    *,
+    all_modules: bool = False,
 ) -> Report:
     """`requested` are the packages that the user named: their on-demand modules are tried too."""
     with deep_analysis(site), closing(NativeCheck(site, progress)) as native:
         native.read_ahead()
         while True:
-            report = _follow(site, requested, native, progress, None if all_modules else ON_DEMAND_LIMIT)
+            walker = Walker(site, knowledge, native)
+            report = _follow(walker, requested, native, progress, None if all_modules else ON_DEMAND_LIMIT)
             if native.settle():
                 return report
 
 
 def _follow(
-    site: Site, requested: Collection[str], native: NativeCheck, progress: Progress, limit: int | None
+    walker: Walker, requested: Collection[str], native: NativeCheck, progress: Progress, limit: int | None
 ) -> Report:
-    interpreter = Interpreter(site, native)
-    interpreter.on_module = lambda module: progress.status(f"following {module.name}")
+    modules, site = walker.modules, walker.modules.site
+    modules.on_module = lambda module: progress.status(f"following {module.name}")
     # What the user named goes first, so that a break is reported as their import meets it.
     distributions = sorted(site.distributions.values(), key=lambda each: (each.name not in requested, each.name))
     wanted = [each for each in distributions if each.name in requested and each.name != "torch"]
@@ -59,20 +52,20 @@ def _follow(
     with progress.task("following imports", len(distributions) + len(wanted)) as advance:
         for distribution in distributions:
             for entry in distribution.entries:
-                breaks += [fault._replace(entry=entry) for fault in interpreter.try_import(entry)]
+                breaks += [fault._replace(entry=entry) for fault in walker.try_import(entry)]
             advance(1)
         breaks += filter(None, [native.numpy_break()])
         for distribution in wanted:
-            breaks += _on_demand(interpreter, distribution, limit)
+            breaks += _on_demand(walker, distribution, limit)
             advance(1)
         for distribution in distributions:
-            idle = native.idle_breaks(distribution, imports_torch=distribution in interpreter.torch_users)
+            idle = native.idle_breaks(distribution, imports_torch=distribution in modules.torch_users)
             breaks += [fault._replace(on_demand=True) for fault in idle]
     coverage = Coverage(
         packages=len(distributions) - len(site.unread),
-        modules=sum(isinstance(each, Module) and bool(each.outline) for each in interpreter.modules.values()),
-        names_checked=len(interpreter.checked),
-        names_unchecked=len(interpreter.unchecked - interpreter.checked),
+        modules=sum(isinstance(each, Module) and bool(each.outline) for each in walker.modules.loaded.values()),
+        names_checked=len(modules.checked),
+        names_unchecked=len(modules.unchecked - modules.checked),
         libraries_checked=native.checked,
         libraries_pinned=native.pinned,
         unread=tuple(site.unread),
@@ -85,7 +78,7 @@ def _follow(
 
 @contextmanager
 def deep_analysis(site: Site) -> Iterator[None]:
-    """Room for long chains of imports; what was read is kept, even if the analysis is interrupted."""
+    """Allow long chains of imports, and save what was read even if the analysis is interrupted."""
     limit, collecting = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     gc.disable()  # Syntax trees are millions of objects without cycles, so looking for cycles only costs time.
@@ -99,28 +92,27 @@ def deep_analysis(site: Site) -> Iterator[None]:
             distribution.save()
 
 
-def _on_demand(interpreter: Interpreter, distribution: Distribution, limit: int | None) -> Iterator[Break]:
+def _on_demand(walker: Walker, distribution: Distribution, limit: int | None) -> Iterator[Break]:
     for entry in distribution.entries:
-        exports = [(entry, name) for name in _lazy_exports(interpreter, entry)]
+        exports = [(entry, name) for name in _lazy_exports(walker, entry)]
         unvisited = [
             name
             for name, path in distribution.modules.items()
-            if name.startswith(f"{entry}.") and path.endswith(".py") and name not in interpreter.modules
+            if name.startswith(f"{entry}.") and path.endswith(".py") and name not in walker.modules.loaded
         ]
         public = [name for name in unvisited if layout.is_library_module(name) and layout.is_public(name)]
         modules = [(name, None) for name in sorted(public, key=lambda name: (name.count("."), name))]
         for module, name in (*exports[:limit], *modules[:limit]):
-            for fault in interpreter.try_import(module, name):
+            for fault in walker.try_import(module, name):
                 # A module that needs an absent package is an optional feature, not a fault.
                 if fault.kind not in ("package", "raises", "unbound"):
-                    # Compiled kernels are no side feature: without them the package is of no use, however late it
-                    # loads them.
+                    # A package is of no use without its compiled kernels, however late it loads them.
                     optional = fault.kind not in ("symbol", "library")
                     yield fault._replace(entry=f"{module}:{name}" if name else module, on_demand=optional)
 
 
-def _lazy_exports(interpreter: Interpreter, entry: str) -> list[str]:
-    module = interpreter.modules.get(entry)
+def _lazy_exports(walker: Walker, entry: str) -> list[str]:
+    module = walker.modules.loaded.get(entry)
     if not isinstance(module, Module) or module.failure:
         return []
     if module.lazy:

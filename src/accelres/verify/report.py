@@ -29,6 +29,11 @@ class Break(NamedTuple):
         return not (self.on_demand or self.unsure or self.kind == "raises")
 
     @property
+    def ids(self) -> set[str]:
+        """Its finding's id, and the id of the rule that would be learned from it."""
+        return {f"verify-{self.kind}", f"verified-{self.importer}-{self.provider or self.importer}"}
+
+    @property
     def identity(self) -> tuple[str, str, str]:
         """The same for one fault, wherever in the importer it shows."""
         return self.kind, self.importer, self.missing

@@ -5,18 +5,21 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeVar, cast
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property, partial
+from typing import Protocol, TypeVar, cast
 
+from accelres.index.cache import Cache
 from accelres.model.progress import Progress
-from accelres.verify import layout
-from accelres.verify.memo import lazy
-from accelres.verify.outline import Outline
+from accelres.verify.files import layout
+from accelres.verify.files.outline import Outline
 
 S = TypeVar("S")
 T = TypeVar("T")
 
+_REQUIREMENT = re.compile(r"(?m)^Requires-Dist: *(.*\S)")
 READERS = 12
-SUMMARY_KIND = "verify-summary-3"
+SUMMARY_KIND = "verify-summary-4"
 BATCH_BYTES = 3 * 2**20
 """Source fetched along with a module that is needed: one request for its neighbours is cheaper than one each."""
 
@@ -30,13 +33,8 @@ class Files(Protocol):
     def stream(self, member: str) -> Iterator[bytes]: ...
 
 
-class Store(Protocol):
-    def get(self, kind: str, key: str) -> object | None: ...
-    def put(self, kind: str, key: str, value: Any) -> None: ...
-
-
 class Distribution:
-    """Without `open_files`, a package that is present but cannot be read: nothing is concluded about its names."""
+    """One release of a package. If it has no files it is present but unread, and none of its names is missing."""
 
     def __init__(
         self,
@@ -44,17 +42,17 @@ class Distribution:
         version: str,
         open_files: Callable[[], Files] | None = None,
         *,
-        is_source: bool = False,
-        store: Store | None = None,
+        needs_build: bool = False,
+        store: Cache | None = None,
         key: str | None = None,
     ) -> None:
         self.name = name
         self.version = version
-        self.is_source = is_source
-        self._open_files = open_files
+        self.needs_build = needs_build
+        self._open_files = cache(open_files) if open_files else None
         self._store = store
         self.key = key
-        """Names the contents: a file's hash. Without one, nothing is cached."""
+        """Identifies the contents, usually by the file's hash. Without a key, nothing is cached."""
         self._fetched: dict[str, bytes] = {}
         self._outlines: dict[str, Outline] = {}
         self._changed = False
@@ -62,39 +60,37 @@ class Distribution:
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
-    @lazy
-    def paths(self) -> dict[str, tuple[str, int]]:
-        """Installed path to member and size."""
-        return self.remember("paths", self._list) if self._open_files else {}
+    # What may need the network is not a `cached_property`: before Python 3.12, its lock would make the readers queue.
+    @property
+    def paths(self) -> dict[str, int]:
+        """The size of each file, by its path in site-packages."""
+        return self.remember("sizes", lambda: {path: self._files().size(name) for path, name in self._members.items()})
 
-    @lazy
+    @property
     def path_files(self) -> list[str]:
         """The lines of its .pth files, which Python reads at start-up."""
-        files = [path for path in self.paths if path.endswith(".pth") and "/" not in path]
-        return self.remember("pth", lambda: [line.strip() for path in files for line in self._text(path).splitlines()])
+        return self.remember("pth", lambda: [line.strip() for line in self._text(r"[^/]*\.pth").splitlines()])
 
-    @lazy
+    @property
+    def requirements(self) -> list[str]:
+        return self.remember("requires", lambda: _REQUIREMENT.findall(self._text(r"[^/]*/METADATA")))
+
+    @cached_property
     def modules(self) -> dict[str, str]:
         roots = [f"{posixpath.normpath(line)}/" for line in self.path_files if re.fullmatch(r"[\w./-]+", line)]
         return layout.module_files(self.paths, roots)
 
-    @lazy
+    @cached_property
     def entries(self) -> list[str]:
         return layout.entry_modules(self.modules, self.name)
 
-    @lazy
-    def requirements(self) -> list[str]:
-        files = [path for path in self.paths if path.endswith("/METADATA") and path.count("/") == 1]
-        pattern = re.compile(r"(?m)^Requires-Dist: *(.*\S)")
-        return self.remember("requires", lambda: [line for path in files for line in pattern.findall(self._text(path))])
-
     def prepare(self) -> None:
-        """Fetch what is sure to be needed. Distributions do this side by side, ahead of the analysis."""
+        """Fetch what is sure to be needed. This runs for all distributions in parallel, before the analysis."""
+        _ = self.path_files, self.requirements
         for entry in self.entries:
             path = self.modules[entry]
             if path.endswith(".py") and f"outline {path}" not in self._summary and path not in self._fetched:
                 self._fetch_around(path)
-        _ = self.requirements
 
     def outline(self, path: str) -> Outline:
         if path not in self._outlines:
@@ -102,11 +98,11 @@ class Distribution:
         return self._outlines[path]
 
     def read(self, paths: list[str]) -> dict[str, bytes]:
-        contents = self._files.read_many([self.paths[path][0] for path in paths])
-        return {path: contents[self.paths[path][0]] for path in paths}
+        contents = self._files().read_many([self._members[path] for path in paths])
+        return {path: contents[self._members[path]] for path in paths}
 
     def stream(self, path: str) -> Iterator[bytes]:
-        return self._files.stream(self.paths[path][0])
+        return self._files().stream(self._members[path])
 
     def remember(self, key: str, work_out: Callable[[], T]) -> T:
         """Plain data that depends on this file alone, worked out once."""
@@ -121,23 +117,25 @@ class Distribution:
         self._changed = False
         self._fetched.clear()
 
-    @lazy
+    @cached_property
     def _summary(self) -> dict[str, object]:
         saved = self._store.get(SUMMARY_KIND, self.key) if self._store and self.key else None
         return saved if isinstance(saved, dict) else {}
 
-    @lazy
     def _files(self) -> Files:
         assert self._open_files is not None
         return self._open_files()
 
-    def _list(self) -> dict[str, tuple[str, int]]:
-        members = self._files.names()
-        paths = layout.sdist_paths(members, self.name) if self.is_source else layout.wheel_paths(members)
-        return {path: (member, self._files.size(member)) for path, member in paths.items()}
+    @property
+    def _members(self) -> dict[str, str]:
+        """The archive's name for each installed path."""
+        place = partial(layout.sdist_paths, project=self.name) if self.needs_build else layout.wheel_paths
+        return self.remember("members", lambda: place(self._files().names()) if self._open_files else {})
 
-    def _text(self, path: str) -> str:
-        return self.read([path])[path].decode("utf-8", "replace")
+    def _text(self, pattern: str) -> str:
+        """The files whose paths match, joined."""
+        paths = list(filter(re.compile(pattern).fullmatch, self.paths))
+        return b"\n".join(self.read(paths).values()).decode("utf-8", "replace") if paths else ""
 
     def _summarise(self, path: str) -> Outline:
         if path not in self._fetched:
@@ -148,7 +146,7 @@ class Distribution:
         """Fetch the widest folder around `path` that fits in a batch, or else the files beside it."""
         unread = {
             other: size
-            for other, (_, size) in self.paths.items()
+            for other, size in self.paths.items()
             if other.endswith(".py")
             and "/tests/" not in other
             and other not in self._fetched
@@ -166,8 +164,6 @@ class Distribution:
 
 
 def in_parallel(work: Callable[[S], T], items: Sequence[S], label: str, progress: Progress) -> list[T]:
-    from concurrent.futures import ThreadPoolExecutor
-
     pool, results = ThreadPoolExecutor(READERS), []
     try:
         with progress.task(label, len(items)) as advance:

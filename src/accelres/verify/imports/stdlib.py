@@ -1,8 +1,11 @@
-"""Which standard modules the target's Python has, whichever Python runs accelres."""
+"""The standard modules and constants of the target's Python, whichever Python runs accelres."""
 
 from __future__ import annotations
 
 import sys
+
+from accelres.model.target import Target
+from accelres.verify.imports.values import UNKNOWN, Value
 
 # From each release's "What's New" (PEP 594 for 3.13, PEP 632 for distutils).
 _DROPPED = {
@@ -25,3 +28,15 @@ def is_standard(top: str, python: tuple[int, ...]) -> bool:
     if top in ADDED_IN:
         return python >= ADDED_IN[top]
     return top in sys.stdlib_module_names or top == "__main__"
+
+
+def constants(target: Target) -> dict[str, Value]:
+    markers = target.markers()
+    micro = target.python_release[2] if len(target.python_release) > 2 else UNKNOWN
+    return {
+        "os.name": markers["os_name"],
+        "sys.implementation.name": "cpython",
+        "sys.platform": markers["sys_platform"],
+        "sys.version_info": (*target.python_release[:2], micro, "final", 0),
+        "typing.TYPE_CHECKING": False,
+    }

@@ -10,8 +10,7 @@ import ast
 import re
 import warnings
 import zlib
-
-from accelres.verify.memo import lazy
+from functools import cached_property
 
 Packed = tuple[str, dict[int, int], bool, tuple[str, ...], bytes]
 
@@ -58,7 +57,7 @@ class Outline:
     def imports_cython(self) -> bool:
         return "cython" in self._text and _CYTHON_IMPORT.search(self._text) is not None
 
-    @lazy
+    @cached_property
     def patched_names(self) -> set[str]:
         """Names that any of its code sets on something else."""
         source = self.source

@@ -1,16 +1,19 @@
 """What the analysis knows of a program's values.
 
-Strings, numbers, versions, paths and containers stand for themselves. Whatever cannot be known is `UNKNOWN`.
+Strings, numbers, versions, paths and containers are held as the Python values that they are. A value that cannot be
+known is `UNKNOWN`.
 """
 
 from __future__ import annotations
 
 import ast
 import builtins
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from accelres.verify.distribution import Distribution
-from accelres.verify.outline import Outline
+from accelres.verify.files.distribution import Distribution
+from accelres.verify.files.outline import Outline
 from accelres.verify.report import Break
 
 Value = Any
@@ -25,6 +28,12 @@ SOMETHING: Value = Opaque()
 """An object of which nothing is known except that it is there: true, and not None."""
 ABSENT: Value = Opaque()
 """The answer when a module surely lacks a name."""
+UNDECIDED: Value = Opaque()
+"""The answer when a module may or may not have a name, or when a call was not followed."""
+
+
+class TorchVersion(str):
+    """`torch.__version__`, a string that compares as a version."""
 
 
 class External(Opaque):
@@ -41,8 +50,8 @@ class Method(Opaque):
 
 
 class Class(Opaque):
-    def __init__(self, lineage: tuple[str, ...]) -> None:
-        self.lineage = lineage
+    def __init__(self, name: str, bases: list[Value]) -> None:
+        self.lineage = tuple(dict.fromkeys((name, *(each for base in bases for each in lineage_of(base)))))
         """Its name and its ancestors', for matching exceptions; `?` stands for ancestors that are not known."""
 
 
@@ -54,6 +63,23 @@ class Function(Opaque):
         self.results: dict[tuple[Value, ...], tuple[Value, bool]] = {}
         """By arguments: what it returned, and whether it might have raised."""
         self.vague_calls = 0
+
+    def bind(self, arguments: list[Value], keywords: dict[str, Value]) -> dict[str, Value] | None:
+        """The function's locals at its start; None if the call does not fit, which is left for Python to report."""
+        signature = self.node.args
+        positional = [each.arg for each in (*signature.posonlyargs, *signature.args)]
+        names = {*positional, *(each.arg for each in signature.kwonlyargs)}
+        bound = self.defaults | dict(zip(positional, arguments, strict=False))
+        bound |= {name: value for name, value in keywords.items() if name in names}
+        surplus = tuple(arguments[len(positional) :])
+        surplus_keywords = {name: value for name, value in keywords.items() if name not in names}
+        if names - set(bound) or (surplus and not signature.vararg) or (surplus_keywords and not signature.kwarg):
+            return None
+        if signature.vararg:
+            bound[signature.vararg.arg] = surplus
+        if signature.kwarg:
+            bound[signature.kwarg.arg] = surplus_keywords
+        return bound
 
 
 class Deferred(Opaque):
@@ -97,6 +123,18 @@ class Module(Opaque):
     def is_compiled(self) -> bool:
         return self.path.endswith((".so", ".pyd"))
 
+    def reassigns(self, name: str) -> bool:
+        """Whether one of its functions declares the name `global`."""
+        return self.outline is not None and name in self.outline.global_names
+
+    def absolute_name(self, node: ast.ImportFrom) -> str | None:
+        if not node.level:
+            return node.module
+        parts = self.package.split(".") if self.package else []
+        if node.level > len(parts):
+            return None
+        return ".".join(parts[: len(parts) - node.level + 1] + ([node.module] if node.module else []))
+
 
 class Namespace(Opaque):
     """A module's `globals()`."""
@@ -135,6 +173,23 @@ class Frame:
     @property
     def sure(self) -> bool:
         return not (self.weak or self.may_have_returned or self.may_have_left_loop)
+
+    def nested(self, *, is_call: bool = False) -> Frame:
+        """The frame of a class body or a comprehension, which runs exactly when this one does."""
+        inner = Frame(self.module, self, is_call=is_call)
+        inner.weak, inner.trying = not self.sure, self.trying
+        return inner
+
+    @contextmanager
+    def weakly(self) -> Iterator[None]:
+        """For code that may or may not run."""
+        was_weak, doubted = self.weak, self.doubted
+        self.weak, self.doubted = True, False
+        try:
+            yield
+        finally:
+            self.weak = was_weak or (self.trying and self.doubted)
+            self.doubted |= doubted
 
     def doubt(self) -> Value:
         """Note that this step might raise, so that the rest of a `try` body might not run."""

@@ -7,8 +7,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from accelres.index.cache import Cache
 from accelres.model.release import Installed
-from accelres.verify.distribution import Distribution, Store
+from accelres.verify.files.distribution import Distribution
 
 _CHUNK_BYTES = 2**20
 _NOT_SOURCE = {"__pycache__", "build", "dist", "node_modules", "site-packages"}
@@ -38,7 +39,7 @@ class Folder:
             yield b"\0"
 
 
-def installed_distribution(package: Installed, store: Store | None = None) -> Distribution:
+def installed_distribution(package: Installed, store: Cache | None = None) -> Distribution:
     """Its files are those that its RECORD lists. An editable install lists none of its code, and stays unread."""
     record = Path(package.path, "RECORD")
     try:
@@ -62,7 +63,7 @@ def source_distribution(name: str, version: str, project: Path) -> Distribution:
         folders[:] = [each for each in folders if each.isidentifier() and each not in _NOT_SOURCE]
         relative = Path(folder).relative_to(project.parent).as_posix()
         names += [f"{relative}/{file}" for file in files if file.endswith(".py")]
-    return Distribution(name, version, lambda: Folder(project.parent, names), is_source=True)
+    return Distribution(name, version, lambda: Folder(project.parent, names), needs_build=True)
 
 
 def _last_change(root: Path, names: list[str]) -> tuple[int, int]:

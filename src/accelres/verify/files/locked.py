@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from packaging.version import Version
@@ -12,9 +12,11 @@ from accelres.index.pages.tags import TagRanks
 from accelres.model.build import Build
 from accelres.model.errors import InputError, UnreachableError
 from accelres.model.lock import LockedPackage
+from accelres.model.progress import Progress
 from accelres.model.release import DistFile, Listing
-from accelres.verify.distribution import Distribution
-from accelres.verify.folders import source_distribution
+from accelres.verify.files.distribution import Distribution, in_parallel
+from accelres.verify.files.folders import source_distribution
+from accelres.verify.files.site import Site
 
 
 class LockedFiles:
@@ -23,6 +25,14 @@ class LockedFiles:
         self._build = build
         self._ranks = TagRanks(index.target)
         self._by_file: dict[DistFile, Distribution] = {}
+
+    def site(self, packages: Sequence[LockedPackage], elsewhere: Collection[str], progress: Progress) -> Site:
+        distributions = self.distributions(packages, progress)
+        in_parallel(Distribution.prepare, distributions, "opening wheels", progress)
+        return Site(distributions, self._index.target, elsewhere)
+
+    def distributions(self, packages: Sequence[LockedPackage], progress: Progress) -> list[Distribution]:
+        return in_parallel(self.distribution, packages, "finding files", progress)
 
     def distribution(self, package: LockedPackage) -> Distribution:
         direct = package.direct
@@ -45,7 +55,7 @@ class LockedFiles:
                 name,
                 version,
                 lambda: self._index.open_archive(file),
-                is_source=not file.is_wheel,
+                needs_build=not file.is_wheel,
                 store=self._index.cache,
                 key=file.sha256,
             )

@@ -18,7 +18,7 @@ _IPYTHON_LINE = re.compile(r"(?m)^([ \t]*)(?:(?:[\w, ]+= *)?(?:!(?!=)|%+[A-Za-z]
 _TIMED_LINE = re.compile(r"(?m)^([ \t]*)%time(?:it)? +(?=\w)")
 
 
-class Source(NamedTuple):
+class CodeFile(NamedTuple):
     file: str
     cells: tuple[str, ...]
     """A module is one cell."""
@@ -32,35 +32,36 @@ class Source(NamedTuple):
     def place(self, line: int) -> Place:
         return Place(self.file, self.file_lines[min(line, len(self.file_lines)) - 1] if self.file_lines else line)
 
+    def parse(self) -> tuple[list[ast.stmt], list[Finding]]:
+        """The statements of every cell that parses, numbered as in `text`, and a warning for each other."""
+        body: list[ast.stmt] = []
+        findings = []
+        lines_before = 0
+        for cell in self.cells:
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    body += ast.parse("\n" * lines_before + cell).body
+            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+                place = self.place(getattr(error, "lineno", None) or lines_before + 1)
+                reason = getattr(error, "msg", None) or str(error) or "nested too deeply"
+                findings.append(
+                    unreadable(place, reason, "correct it, or run accelres on a Python that has this syntax")
+                )
+            lines_before += cell.count("\n") + 1
+        return body, findings
+
 
 def unreadable(place: Place, reason: str, fix: str | None) -> Finding:
     return Finding("scan-unreadable", "warning", f"not scanned: {reason}", fix, place)
 
 
-def read_source(file: str) -> Source:
+def read_code(file: str) -> CodeFile:
     text = read_text(file)
-    return _notebook(file, text) if file.endswith(".ipynb") and text.strip() else Source(file, (text,))
+    return _notebook(file, text) if file.endswith(".ipynb") and text.strip() else CodeFile(file, (text,))
 
 
-def parse(source: Source) -> tuple[list[ast.stmt], list[Finding]]:
-    """The statements of every cell that parses, numbered as in `source.text`, and a warning for each other."""
-    body: list[ast.stmt] = []
-    findings = []
-    lines_before = 0
-    for cell in source.cells:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                body += ast.parse("\n" * lines_before + cell).body
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            place = source.place(getattr(error, "lineno", None) or lines_before + 1)
-            reason = getattr(error, "msg", None) or str(error) or "nested too deeply"
-            findings.append(unreadable(place, reason, "correct it, or run accelres on a Python that has this syntax"))
-        lines_before += cell.count("\n") + 1
-    return body, findings
-
-
-def _notebook(file: str, text: str) -> Source:
+def _notebook(file: str, text: str) -> CodeFile:
     cells: list[str] = []
     file_lines: list[int] = []
     position, line = 0, 1
@@ -72,7 +73,7 @@ def _notebook(file: str, text: str) -> Source:
                 position = found + 1
             file_lines.append(line)
         cells.append(_as_python(code))
-    return Source(file, tuple(cells), tuple(file_lines))
+    return CodeFile(file, tuple(cells), tuple(file_lines))
 
 
 def _code_cells(file: str, text: str) -> list[str]:

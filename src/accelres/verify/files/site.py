@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from packaging.utils import canonicalize_name
 
 from accelres.model.target import Target
-from accelres.verify.distribution import Distribution
-from accelres.verify.memo import lazy
+from accelres.verify.files.distribution import Distribution
 
 ROOT = "/site-packages/"
-"""Where the analysed code is told that it lies."""
+"""The folder that `__file__` names in the analysed code."""
 
 
 class Site:
@@ -48,19 +51,25 @@ class Site:
     def holder(self, path: str) -> Distribution | None:
         return next((owner for owner in self.owners(path.partition("/")[0]) if path in owner.paths), None)
 
-    @lazy
+    @cached_property
     def top_levels(self) -> dict[str, list[str]]:
         return {top: [owner.name for owner in owners] for top, owners in self._by_top.items()}
 
-    @lazy
+    @cached_property
     def unread(self) -> list[str]:
         return [name for name, distribution in self.distributions.items() if not distribution.paths]
 
-    @lazy
+    @cached_property
     def is_whole(self) -> bool:
         """Whether a module that no package has is surely not there."""
-        sources = any(distribution.is_source for distribution in self.distributions.values())
+        sources = any(distribution.needs_build for distribution in self.distributions.values())
         return not (self.is_installed or sources or self.elsewhere or set(self.unread) - {"torch"})
+
+    def leaves(self) -> list[str]:
+        """The packages that no other requires, which must be ones that the user asked for."""
+        lines = (line for each in self.distributions.values() for line in each.requirements if "extra" not in line)
+        required = {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
+        return [name for name in self.distributions if name not in required]
 
     def may_supply(self, top: str) -> bool:
         """Whether a package whose files are not known is, by its name, the likely home of this module."""

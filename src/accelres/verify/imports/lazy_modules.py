@@ -1,4 +1,4 @@
-"""The `_LazyModule` pattern of transformers, diffusers, trl and their kin.
+"""The `_LazyModule` pattern of transformers, diffusers, trl and similar packages.
 
 Such a package replaces itself in `sys.modules` with an object built from a table of module to names. Newer
 transformers fills the table by reading the `__all__` of every file in a folder.
@@ -9,8 +9,8 @@ from __future__ import annotations
 import posixpath
 import re
 
-from accelres.verify.distribution import Distribution
-from accelres.verify.values import Containers, LazyTable, Module, Value
+from accelres.verify.files.distribution import Distribution
+from accelres.verify.imports.values import Containers, LazyTable, Module, Value
 
 SCANNER = "define_import_structure"
 _ALL = re.compile(rb"(?m)^__all__[^=\n]*= *[\[(]([^\])]*)")
@@ -34,14 +34,12 @@ def read_table(module: Module, arguments: list[Value], containers: Containers) -
     return LazyTable(homes, posixpath.dirname(module.path) if scans else None)
 
 
-def scanned_exports(owner: Distribution, folder: str) -> dict[str, tuple[str, bool]]:
-    """For each name in an `__all__` under the folder: its module, and whether it is there whatever is installed."""
+def scanned_exports(owner: Distribution, folder: str) -> dict[str, str | None]:
+    """The module of each name in an `__all__` under the folder, or None if that depends on what is installed."""
     top = folder.partition("/")[0]
     everything = owner.remember(f"exports {top}", lambda: _scan(owner, top))
-    if folder == top:
-        return everything
     prefix = folder.replace("/", ".") + "."
-    return {name: home for name, home in everything.items() if home[0].startswith(prefix)}
+    return {name: home if plain else None for name, (home, plain) in everything.items() if home.startswith(prefix)}
 
 
 def _scan(owner: Distribution, top: str) -> dict[str, tuple[str, bool]]:

@@ -26,7 +26,7 @@ def wheel_paths(members: Iterable[str]) -> dict[str, str]:
 
 
 def sdist_paths(members: Iterable[str], project: str) -> dict[str, str]:
-    """The package named after the project. What else a build would install, only the build knows."""
+    """The package named after the project. Only a build could tell what else would be installed."""
     inside = {member.partition("/")[2]: member for member in members if member.endswith((".py", ".pyi"))}
     for folder in _SDIST_SOURCE_FOLDERS:
         paths = {path[len(folder) :]: member for path, member in inside.items() if path.startswith(folder)}

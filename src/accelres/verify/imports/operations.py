@@ -10,8 +10,7 @@ from pathlib import PurePosixPath
 
 from packaging.version import InvalidVersion, Version
 
-from accelres.verify.torch_api import TorchVersion
-from accelres.verify.values import SOMETHING, UNKNOWN, Containers, Function, Method, Module, Opaque, Value
+from accelres.verify.imports.values import UNKNOWN, Containers, Method, Opaque, TorchVersion, Value
 
 MAX_LENGTH = 50_000
 
@@ -81,7 +80,7 @@ def compare(kind: ast.cmpop, left: Value, right: Value, containers: Containers) 
 
 
 def member(value: Value, name: str) -> Value:
-    """`value.name` for a value that stands for itself."""
+    """`value.name` for a string, version, path or container."""
     if name in _PROPERTIES.get(type(value), "").split():
         return getattr(value, name)
     return Method(value, name)
@@ -143,7 +142,7 @@ def _change_container(receiver: Value, name: str, given: list[Value], containers
 
 def _is_same(left: Value, right: Value, containers: Containers) -> bool | None:
     for one, other in ((left, right), (right, left)):
-        known = other is SOMETHING or isinstance(other, Module | Function) or not isinstance(other, Opaque)
+        known = not isinstance(other, Opaque) or containers.truth(other)
         if known and (one is None or isinstance(one, bool)):
             return one is other
     return None

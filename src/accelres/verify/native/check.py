@@ -7,13 +7,11 @@ import re
 from collections.abc import Iterator
 
 from accelres.model.progress import Progress
-from accelres.verify.distribution import Distribution
-from accelres.verify.elf import Library
-from accelres.verify.libraries import SHARED_LIBRARY, library_of, stream_of
+from accelres.verify.files.distribution import Distribution
+from accelres.verify.files.site import Site
+from accelres.verify.native.elf import Library
+from accelres.verify.native.symbols import SHARED_LIBRARY, TORCH_LIBRARY, TorchExports, library_of, stream_of, words_in
 from accelres.verify.report import Break
-from accelres.verify.site import Site
-from accelres.verify.stubs import words_in
-from accelres.verify.torch_exports import TORCH_LIBRARY, TorchExports
 
 MAX_IDLE_BYTES = 32 * 2**20
 """A library that no import loads is read only up to this size."""
@@ -28,36 +26,34 @@ class NativeCheck:
     def __init__(self, site: Site, progress: Progress) -> None:
         self._site = site
         self._progress = progress
-        self._torch = torch = site.distributions.get("torch")
+        self._torch = site.distributions.get("torch") or Distribution("torch", "0")
+        self._has_libraries = "torch/lib/libc10.so" in self._torch.paths
         self._verdicts: dict[tuple[str, str], Break | None] = {}
-        self._exports = TorchExports(torch, progress) if torch else None
+        self._exports = TorchExports(self._torch, progress)
         self.checked = 0
         self.pinned = 0
 
     def read_ahead(self) -> None:
         """Start on torch's exports beside the analysis of Python code, if some extension is likely to need them."""
-        torch = self._torch
-        if not (torch and self._exports and self._has_libraries(torch)):
-            return
-        others = (each for each in self._site.distributions.values() if each is not torch and not self._is_pinned(each))
-        if any("torch" in path and path.endswith(".so") for each in others for path in each.paths):
+        others = (each for each in self._site.distributions.values() if each.name != "torch")
+        paths = (path for each in others if not self._is_pinned(each) for path in each.paths)
+        if self._has_libraries and any("torch" in path and path.endswith(".so") for path in paths):
             self._exports.read_ahead()
 
     def settle(self) -> bool:
         """False if an extension was passed before torch's exports were known, and should not have been."""
-        if self._exports is None or self._exports.settle():
+        if self._exports.settle():
             return True
         self._verdicts.clear()
         self.checked = self.pinned = 0
         return False
 
     def close(self) -> None:
-        if self._exports:
-            self._exports.close()
+        self._exports.close()
 
     def load(self, owner: Distribution, path: str, *, imports_torch: bool) -> Break | None:
         """What stops this library from loading, if that can be told."""
-        if not self._torch or owner is self._torch or not self._has_libraries(self._torch) or path.endswith(".pyd"):
+        if owner is self._torch or not self._has_libraries or path.endswith(".pyd"):
             return None
         if not (imports_torch or _torch_requirements(owner)):
             return None
@@ -68,9 +64,9 @@ class NativeCheck:
         return self._verdicts[owner.name, path]
 
     def idle_breaks(self, owner: Distribution, *, imports_torch: bool) -> Iterator[Break]:
-        """Faults in libraries that no import was seen to load. Numbered variants are chosen among at run time."""
+        """Faults in libraries that no import was seen to load. Numbered variants are skipped: one is picked later."""
         variants: dict[str, list[str]] = {}
-        for path, (_, size) in owner.paths.items():
+        for path, size in owner.paths.items():
             if SHARED_LIBRARY.search(path) and size <= MAX_IDLE_BYTES and ".libs/" not in path:
                 variants.setdefault(re.sub(r"\d+|cpu|cuda|rocm", "", path), []).append(path)
         for paths in variants.values():
@@ -80,24 +76,19 @@ class NativeCheck:
     def numpy_break(self) -> Break | None:
         """A binary built against NumPy 1 looks for its C API only where NumPy 2 no longer keeps it."""
         numpy, torch, path = self._site.distributions.get("numpy"), self._torch, "torch/lib/libtorch_python.so"
-        if not numpy or not torch or path not in torch.paths or numpy.version.startswith("1."):
+        if not numpy or path not in torch.paths or numpy.version.startswith("1."):
             return None
         old, new = "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"
         spelled = torch.remember("numpy abi", lambda: words_in(stream_of(torch, path, self._progress), (old, new)))
         return Break("numpy-abi", "torch", path, None, "_ARRAY_API", "numpy") if list(spelled) == [old] else None
 
-    def _has_libraries(self, torch: Distribution) -> bool:
-        return "torch/lib/libc10.so" in torch.paths
-
     def _is_pinned(self, owner: Distribution) -> bool:
-        """An unlabelled pin is met by every backend, but the wheel was built for the one that shares its own label."""
-        assert self._torch is not None
+        """Whether it was built for the locked torch. A pin such as `==2.5.1` counts only if both labels match."""
         release, _, label = self._torch.version.partition("+")
         pins = {match[1] for match in _torch_requirements(owner)}
         return self._torch.version in pins or (release in pins and owner.version.partition("+")[2] == label)
 
     def _examine(self, owner: Distribution, path: str) -> Break | None:
-        assert self._exports is not None
         libraries = self._with_siblings(owner, path)
         needed = {name for library in libraries.values() for name in library.needed}
         if not any(map(TORCH_LIBRARY.fullmatch, needed)):
@@ -133,7 +124,6 @@ class NativeCheck:
         return libraries
 
     def _is_lacking(self, name: str) -> bool:
-        assert self._torch is not None
         if TORCH_LIBRARY.fullmatch(name):
             return f"torch/lib/{name}" not in self._torch.paths
         wanted = _RUNTIME.match(name)

@@ -1,0 +1,1 @@
+"""The files of the packages under test, and the site-packages folder that they would make."""

@@ -1,0 +1,1 @@
+"""What importing a package would do, worked out from its source without running it."""

@@ -1,0 +1,718 @@
+"""Walks the code that runs at import time, and checks each use of a module's names on the way.
+
+It is an abstract interpreter: it computes the values that the lock and the target decide, such as version tests, and
+treats all others as unknown. `run_X` handles the statement `ast.X`, and `evaluate_X` the expression.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from accelres.knowledge.database import Knowledge
+from accelres.verify.files.site import Site
+from accelres.verify.imports import lazy_modules, models, operations, values
+from accelres.verify.imports.modules import ModuleSystem
+from accelres.verify.imports.values import UNDECIDED, UNKNOWN, External, Failure, Frame, Function, Module, Value
+from accelres.verify.native.check import NativeCheck
+from accelres.verify.report import Break
+
+FUEL_PER_STATEMENT = 5000
+MAX_CALL_DEPTH = 8
+MAX_VAGUE_CALLS = 8
+"""After this many calls on unknown arguments, a function (most likely a decorator) has nothing new to show."""
+_LOGGING = {"debug", "error", "info", "print", "warn", "warning", "warning_once"}
+_HARMLESS_WITH_NAME = re.compile(r"(?i)log|version|tracer|warn|format|split|partition")
+_PLAIN = (str, int, bool, type(None))
+_PLAIN_CONTEXTS = {"catch_warnings", "no_grad", "open"}
+_BUILTINS = {name: External(f"builtins.{name}") for name in dir(builtins) if name == "__import__" or name[0] != "_"}
+
+
+class _Return(Exception):
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+class _LeaveTurn(Exception):
+    def __init__(self, *, whole_loop: bool) -> None:
+        self.whole_loop = whole_loop
+
+
+class Walker:
+    def __init__(
+        self, site: Site, knowledge: Knowledge, native: NativeCheck | None = None, shallow: Collection[str] = ("torch",)
+    ) -> None:
+        self.modules = ModuleSystem(self, site, knowledge, native, shallow)
+        self.containers = self.modules.containers
+        self.fuel = 0
+        """Calls and loop turns left for the module-level statement in progress."""
+        self.call_depth = 0
+        self._met: list[Break] = []
+
+    def try_import(self, name: str, attribute: str | None = None) -> list[Break]:
+        """Import the module, or a name from it, and return the breaks that no earlier call has returned."""
+        frame = Frame(Module("__main__", None))
+        self.fuel = FUEL_PER_STATEMENT
+        try:
+            module = self.modules.import_module(name, frame)
+            if attribute and isinstance(module, Module):
+                self.modules.look_up(module, attribute, frame, importing=True)
+        except Failure as failure:
+            frame.module.failure = failure
+        if frame.module.failure and frame.module.failure.cause:
+            self._met.append(frame.module.failure.cause)
+        found = [fault for fault in self._met if fault.importer]
+        self._met.clear()
+        return found
+
+    def run_module(self, module: Module) -> None:
+        assert module.outline is not None
+        body = module.outline.parse()
+        module.open |= body is None or module.outline.writes_globals
+        module.has_hidden_modules |= body is None or module.outline.writes_globals
+        frame = Frame(module)
+        outer = self.fuel, self.call_depth
+        module.running, self.call_depth = True, 0
+        try:
+            for statement in body or ():
+                self.fuel = FUEL_PER_STATEMENT
+                try:
+                    self.run_block([statement], frame)
+                except Failure as failure:
+                    module.open = True
+                    module.failure = module.failure or failure
+                    if self.modules.guards or failure.cause is None or failure.cause.kind in ("raises", "package"):
+                        break
+                    self._met.append(failure.cause)
+        except (RecursionError, _Return, _LeaveTurn):
+            module.open = True
+        finally:
+            module.running = False
+            self.fuel, self.call_depth = outer
+
+    # Control flow
+
+    def run_function(self, body: list[ast.stmt], frame: Frame) -> Value:
+        try:
+            self.run_block(body, frame)
+        except _Return as returned:
+            return returned.value
+        return UNKNOWN if frame.may_have_returned else None
+
+    def run_block(self, block: Sequence[ast.stmt], frame: Frame) -> None:
+        for node in block:
+            frame.line = node.lineno
+            method = getattr(self, f"run_{type(node).__name__}", None)
+            if method:
+                method(node, frame)
+
+    def _maybe(self, block: Sequence[ast.stmt], frame: Frame) -> None:
+        if block:
+            with frame.weakly():
+                self.run_block(block, frame)
+
+    def run_Expr(self, node: ast.Expr, frame: Frame) -> None:
+        self.evaluate(node.value, frame)
+
+    def run_Assert(self, node: ast.Assert, frame: Frame) -> None:
+        if not self.truth(node.test, frame):
+            frame.doubt()
+
+    def run_Return(self, node: ast.Return, frame: Frame) -> None:
+        value = self.evaluate(node.value, frame) if node.value else None
+        if frame.sure:
+            raise _Return(value)
+        frame.may_have_returned = frame.doubted = True
+
+    def run_Break(self, node: ast.Break | ast.Continue, frame: Frame) -> None:
+        if frame.sure:
+            raise _LeaveTurn(whole_loop=isinstance(node, ast.Break))
+        frame.may_have_left_loop = True
+
+    run_Continue = run_Break
+
+    def run_Raise(self, node: ast.Raise, frame: Frame) -> None:
+        handled = frame.handling
+        cause = handled.cause if handled else None
+        if node.exc is None:
+            frame.fail(handled.lineage if handled else ("?",), cause)
+            return
+        raised = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
+        lineage = values.lineage_of(self.evaluate(raised, frame))
+        frame.fail(lineage, cause or self.modules.broken("raises", frame, lineage[0]))
+
+    def run_If(self, node: ast.If, frame: Frame) -> None:
+        truth = self.truth(node.test, frame)
+        if truth is None:
+            self._maybe(node.body, frame)
+            self._maybe(node.orelse, frame)
+        else:
+            self.run_block(node.body if truth else node.orelse, frame)
+
+    def run_For(self, node: ast.For, frame: Frame) -> None:
+        elements = self.containers.elements(self.evaluate(node.iter, frame))
+        had_left = frame.may_have_left_loop
+        try:
+            if elements is None or len(elements) > self.fuel:
+                self.assign(node.target, UNKNOWN, frame)
+                self._maybe([*node.body, *node.orelse], frame)
+                return
+            self.fuel -= len(elements)
+            for element in elements:
+                self.assign(node.target, element, frame)
+                try:
+                    self.run_block(node.body, frame)
+                except _LeaveTurn as leaving:
+                    if leaving.whole_loop:
+                        return
+            self.run_block(node.orelse, frame)
+        finally:
+            frame.may_have_left_loop = had_left
+
+    def run_While(self, node: ast.While, frame: Frame) -> None:
+        had_left = frame.may_have_left_loop
+        self.evaluate(node.test, frame)
+        self._maybe([*node.body, *node.orelse], frame)
+        frame.may_have_left_loop = had_left
+
+    def run_Match(self, node: ast.Match, frame: Frame) -> None:
+        self.evaluate(node.subject, frame)
+        frame.module.open |= frame.parent is None
+        for case in node.cases:
+            self._maybe(case.body, frame)
+
+    def run_With(self, node: ast.With, frame: Frame) -> None:
+        plain = True
+        for item in node.items:
+            self.evaluate(item.context_expr, frame)
+            called = getattr(item.context_expr, "func", None)
+            plain &= (getattr(called, "attr", None) or getattr(called, "id", None)) in _PLAIN_CONTEXTS
+            if item.optional_vars:
+                self.assign(item.optional_vars, UNKNOWN, frame)
+        # Any other context may swallow errors, or change what `import` does.
+        (self.run_block if plain else self._maybe)(node.body, frame)
+
+    def run_Try(self, node: ast.Try, frame: Frame) -> None:
+        try:
+            if node.handlers:
+                self._run_guarded(node, frame)
+            else:
+                self.run_block(node.body, frame)
+        finally:
+            self.run_block(node.finalbody, frame)
+
+    run_TryStar = run_Try
+
+    def _run_guarded(self, node: ast.Try, frame: Frame) -> None:
+        was_weak, was_trying, had_doubted = frame.weak, frame.trying, frame.doubted
+        failure = None
+        frame.trying, frame.doubted = True, False
+        try:
+            with self.modules.guarded():
+                self.run_block(node.body, frame)
+        except Failure as raised:
+            failure = raised
+        finally:
+            undecided = frame.doubted or not frame.sure
+            frame.weak, frame.trying, frame.doubted = was_weak, was_trying, had_doubted
+        if failure:
+            self._handle(failure, node.handlers, frame)
+        elif undecided:
+            self._maybe_handle(node.handlers, frame)
+            self._maybe(node.orelse, frame)
+            if was_trying and not any(handler.type is None for handler in node.handlers):
+                frame.doubt()
+        else:
+            self.run_block(node.orelse, frame)
+
+    def _handle(self, failure: Failure, handlers: list[ast.ExceptHandler], frame: Frame) -> None:
+        for position, handler in enumerate(handlers):
+            catches = _catches(self.evaluate(handler.type, frame), failure) if handler.type else True
+            if catches is None:
+                self._maybe_handle(handlers[position:], frame)
+                frame.doubt()
+                return
+            if catches:
+                outer, frame.handling = frame.handling, failure
+                try:
+                    if handler.name:
+                        frame.bind(handler.name, UNKNOWN)
+                    self.run_block(handler.body, frame)
+                finally:
+                    frame.handling = outer
+                return
+        raise failure
+
+    def _maybe_handle(self, handlers: list[ast.ExceptHandler], frame: Frame) -> None:
+        for handler in handlers:
+            if handler.name:
+                frame.bind(handler.name, UNKNOWN)
+            self._maybe(handler.body, frame)
+
+    # Statements that bind names
+
+    def run_Import(self, node: ast.Import, frame: Frame) -> None:
+        for alias in node.names:
+            bound = alias.name if alias.asname else alias.name.partition(".")[0]
+            if self._defers(alias.name, frame):
+                value = values.Deferred(bound, None)
+            else:
+                self.modules.import_module(alias.name, frame)
+                value = self.modules.import_module(bound, frame)
+            frame.bind(alias.asname or bound, value)
+
+    def run_ImportFrom(self, node: ast.ImportFrom, frame: Frame) -> None:
+        name = frame.module.absolute_name(node)
+        if name == "__future__":
+            frame.module.postpones_annotations |= any(alias.name == "annotations" for alias in node.names)
+        elif node.names[0].name == "*":
+            self.modules.import_star(self.modules.import_module(name, frame) if name else UNKNOWN, frame)
+        elif name and self._defers(name, frame):
+            for alias in node.names:
+                frame.bind(alias.asname or alias.name, values.Deferred(name, alias.name))
+        else:
+            holder = self.modules.import_module(name, frame) if name else frame.doubt()
+            for alias in node.names:
+                frame.line = alias.lineno
+                if isinstance(holder, Module):
+                    value = self.modules.attribute(holder, alias.name, frame, importing=True)
+                else:
+                    value = self.member(holder, alias.name, frame)
+                    if not isinstance(holder, External):
+                        self.modules.count(frame, f"{name}.{alias.name}", checked=False)
+                    elif isinstance(value, External) and not holder.dotted.startswith("importlib"):
+                        frame.doubt()  # It may have come in a later Python.
+                frame.bind(alias.asname or alias.name, value)
+
+    def run_Assign(self, node: ast.Assign, frame: Frame) -> None:
+        value = self.evaluate(node.value, frame)
+        for target in node.targets:
+            self.assign(target, value, frame)
+
+    def run_AnnAssign(self, node: ast.AnnAssign, frame: Frame) -> None:
+        if node.value:
+            self.assign(node.target, self.evaluate(node.value, frame), frame)
+        if not frame.is_call:
+            self._annotations([node.annotation], frame)
+
+    def run_AugAssign(self, node: ast.AugAssign, frame: Frame) -> None:
+        held, added = self.evaluate(node.target, frame), self.evaluate(node.value, frame)
+        if isinstance(held, list) and isinstance(node.op, ast.Add):
+            operations.call_method(operations.member(held, "extend"), [added], self.containers, sure=frame.sure)
+        else:
+            value = operations.binary(node.op, self.containers.blur(held), added, self.containers)
+            self.assign(node.target, value, frame)
+
+    def run_Delete(self, node: ast.Delete, frame: Frame) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Subscript):
+                self.containers.blur(self.evaluate(target.value, frame))
+
+    def run_Nonlocal(self, node: ast.Nonlocal, frame: Frame) -> None:
+        scope = frame.parent
+        while scope and scope.parent:
+            scope.names |= {name: UNKNOWN for name in node.names if name in scope.names}
+            scope = scope.parent
+
+    def run_TypeAlias(self, node: ast.stmt, frame: Frame) -> None:
+        self.assign(vars(node)["name"], UNKNOWN, frame)
+
+    def run_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef, frame: Frame) -> None:
+        decorators = [self.evaluate(decorator, frame) for decorator in node.decorator_list]
+        signature = node.args
+        positional = [*signature.posonlyargs, *signature.args]
+        with_defaults = [
+            *zip(positional[len(positional) - len(signature.defaults) :], signature.defaults, strict=True),
+            *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+        ]
+        defaults = {each.arg: self.evaluate(default, frame) for each, default in with_defaults if default}
+        parameters = [*positional, *signature.kwonlyargs, signature.vararg, signature.kwarg]
+        self._annotations([*(each.annotation for each in parameters if each), node.returns], frame)
+        is_method = frame.parent is not None and not frame.is_call
+        value = Function(node, frame, defaults) if isinstance(node, ast.FunctionDef) and not is_method else UNKNOWN
+        for decorator in reversed(decorators):
+            value = self.call(decorator, [value], {}, frame)
+        frame.bind(node.name, value)
+
+    run_AsyncFunctionDef = run_FunctionDef
+
+    def run_ClassDef(self, node: ast.ClassDef, frame: Frame) -> None:
+        decorators = [self.evaluate(decorator, frame) for decorator in node.decorator_list]
+        bases, _ = self.evaluate_all(node.bases, frame)
+        self.evaluate_all([keyword.value for keyword in node.keywords], frame)
+        body = frame.nested()
+        self.run_block(node.body, body)
+        if body.doubted:
+            frame.doubt()
+        value = values.Class(node.name, bases)
+        for decorator in reversed(decorators):
+            # `enum.global_enum` copies the members into the module.
+            frame.module.open |= isinstance(decorator, External) and decorator.dotted == "enum.global_enum"
+            value = self.call(decorator, [value], {}, frame)
+        frame.bind(node.name, value)
+
+    def assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
+        if isinstance(target, ast.Name):
+            if frame.parent is None and target.id != "__all__" and isinstance(value, list | dict | set) and not value:
+                self.containers.blur(value)  # A registry, filled by code that may not be followed.
+            frame.module.has_hidden_modules |= target.id == "__path__"
+            frame.bind(target.id, value)
+        elif isinstance(target, ast.Tuple | ast.List):
+            elements = self.containers.elements(value)
+            starred = any(isinstance(each, ast.Starred) for each in target.elts)
+            if elements is None or starred or len(elements) != len(target.elts):
+                elements = [frame.doubt()] * len(target.elts)
+            for each, element in zip(target.elts, elements, strict=True):
+                self.assign(each.value if isinstance(each, ast.Starred) else each, element, frame)
+        elif isinstance(target, ast.Attribute):
+            holder = self.evaluate(target.value, frame)
+            if isinstance(holder, External) and holder.dotted == "sys" and target.attr.endswith("path"):
+                self.modules.note_import_hook(frame, submodules=target.attr == "meta_path")
+            self.modules.set_attribute(holder, target.attr, value, frame)
+        elif isinstance(target, ast.Subscript):
+            self._assign_item(self.evaluate(target.value, frame), self.evaluate(target.slice, frame), value, frame)
+
+    def _assign_item(self, holder: Value, key: Value, value: Value, frame: Frame) -> None:
+        dotted = holder.dotted if isinstance(holder, External) else ""
+        if isinstance(holder, values.Namespace):
+            self.modules.set_attribute(holder.module, key, value, frame)
+        elif dotted == "sys.modules":
+            self.modules.note_replacement(frame, key, value)
+        elif dotted == "os.environ":
+            self.modules.note_variables(key)
+        elif dotted == "sys.path":
+            self.modules.note_import_hook(frame, submodules=False)
+        else:
+            operations.store_item(holder, key, value, self.containers, sure=frame.sure)
+
+    def _annotations(self, annotations: Sequence[ast.expr | None], frame: Frame) -> None:
+        if not frame.module.postpones_annotations and self.modules.python < (3, 14):
+            for annotation in filter(None, annotations):
+                self.evaluate(annotation, frame)
+
+    def _defers(self, name: str, frame: Frame) -> bool:
+        owner = frame.module.owner
+        own = owner is not None and name.partition(".")[0] in owner.modules
+        if own and self.modules.is_shallow(frame.module) and not frame.is_call:
+            frame.doubt()
+            return True
+        return False
+
+    # Expressions
+
+    def evaluate(self, node: ast.expr, frame: Frame) -> Value:
+        if type(node) is ast.Constant:
+            return node.value
+        method = getattr(self, f"evaluate_{type(node).__name__}", None)
+        return method(node, frame) if method else UNKNOWN
+
+    def truth(self, node: ast.expr, frame: Frame) -> bool | None:
+        return self.containers.truth(self.evaluate(node, frame))
+
+    def evaluate_all(self, nodes: Sequence[ast.expr], frame: Frame) -> tuple[list[Value], bool]:
+        """The values with `*` spread out, and whether that is all of them."""
+        items, complete = [], True
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                spread = self.containers.elements(self.evaluate(node.value, frame))
+                items += spread or []
+                complete &= spread is not None
+            else:
+                items.append(self.evaluate(node, frame))
+        return items, complete
+
+    def member(self, holder: Value, name: str, frame: Frame) -> Value:
+        if isinstance(holder, Module):
+            return self.modules.attribute(holder, name, frame)
+        if isinstance(holder, External):
+            return self.modules.external(f"{holder.dotted}.{name}")
+        if isinstance(holder, values.Namespace):
+            return values.Method(holder, name)
+        if isinstance(holder, values.Opaque) or holder is None:
+            return frame.doubt()
+        if isinstance(holder, tuple) and name in ("major", "minor") and len(holder) == 5:
+            return holder[name == "minor"]
+        return operations.member(holder, name)
+
+    def evaluate_Name(self, node: ast.Name, frame: Frame) -> Value:
+        name, module = node.id, frame.module
+        scope: Frame | None = frame
+        while scope and scope.parent:
+            if name in scope.names and (scope is frame or scope.is_call):
+                value = scope.names[name]
+                return UNKNOWN if isinstance(value, values.Deferred) else value
+            scope = scope.parent
+        if module.reassigns(name) or isinstance(module.names.get(name), values.Deferred):
+            return UNKNOWN
+        if name in module.names:
+            return module.names[name]
+        if name in _BUILTINS:
+            return _BUILTINS[name]
+        if name in ("__path__", "__spec__"):
+            module.has_hidden_modules |= name == "__path__"
+            return values.SOMETHING
+        return self._unbound_name(node, frame)
+
+    def _unbound_name(self, node: ast.Name, frame: Frame) -> Value:
+        """A NameError counts only for a name that an import, skipped by a decided guard, would have bound."""
+        module = frame.module
+        is_followed = not (frame.is_call or module.open or self.modules.is_shallow(module))
+        if frame.sure and is_followed and module.outline:
+            imported = rf"(?m)^[ \t]+(?:from \S+ )?import (?:.*[ ,])?{re.escape(node.id)}\b"
+            if re.search(imported, module.outline.source):
+                frame.line = node.lineno
+                frame.fail(values.builtin_lineage("NameError"), self.modules.broken("unbound", frame, node.id))
+        return frame.doubt()
+
+    def evaluate_Attribute(self, node: ast.Attribute, frame: Frame) -> Value:
+        holder = self.evaluate(node.value, frame)
+        frame.line = node.lineno
+        return self.member(holder, node.attr, frame)
+
+    def evaluate_Subscript(self, node: ast.Subscript, frame: Frame) -> Value:
+        holder, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
+        if isinstance(key, str):
+            if isinstance(holder, External) and holder.dotted == "sys.modules":
+                return self.modules.loaded[key] if key in self.modules.loaded else frame.doubt()
+            if isinstance(holder, values.Namespace) and key in holder.module.names:
+                return self.modules.look_up(holder.module, key, frame)
+            if frame.trying and isinstance(holder, dict) and self.containers.is_exact(holder) and key not in holder:
+                return frame.fail(values.builtin_lineage("KeyError"))
+        value = operations.subscript(holder, key, self.containers)
+        return frame.doubt() if value is UNKNOWN else value
+
+    def evaluate_Slice(self, node: ast.Slice, frame: Frame) -> Value:
+        parts = [part and self.evaluate(part, frame) for part in (node.lower, node.upper, node.step)]
+        return slice(*parts) if all(part is None or isinstance(part, int) for part in parts) else UNKNOWN
+
+    def evaluate_Tuple(self, node: ast.Tuple, frame: Frame) -> Value:
+        items, complete = self.evaluate_all(node.elts, frame)
+        return tuple(items) if complete else UNKNOWN
+
+    def evaluate_List(self, node: ast.List, frame: Frame) -> Value:
+        items, complete = self.evaluate_all(node.elts, frame)
+        return items if complete else self.containers.blur(items)
+
+    def evaluate_Set(self, node: ast.Set, frame: Frame) -> Value:
+        items, complete = self.evaluate_all(node.elts, frame)
+        return operations.attempt(set, items) if complete and self.containers.is_concrete(items) else UNKNOWN
+
+    def evaluate_Dict(self, node: ast.Dict, frame: Frame) -> Value:
+        made: dict[Value, Value] = {}
+        for key_node, value_node in zip(node.keys, node.values, strict=True):
+            key = UNKNOWN if key_node is None else self.evaluate(key_node, frame)
+            operations.store_item(made, key, self.evaluate(value_node, frame), self.containers, sure=True)
+        return made
+
+    def evaluate_JoinedStr(self, node: ast.JoinedStr, frame: Frame) -> Value:
+        return operations.attempt("".join, [self.evaluate(part, frame) for part in node.values])
+
+    def evaluate_FormattedValue(self, node: ast.FormattedValue, frame: Frame) -> Value:
+        value = self.evaluate(node.value, frame)
+        plain = node.conversion == -1 and node.format_spec is None
+        return str(value) if plain and isinstance(value, str | int) else UNKNOWN
+
+    def evaluate_BinOp(self, node: ast.BinOp, frame: Frame) -> Value:
+        left, right = self.evaluate(node.left, frame), self.evaluate(node.right, frame)
+        return operations.binary(node.op, left, right, self.containers)
+
+    def evaluate_UnaryOp(self, node: ast.UnaryOp, frame: Frame) -> Value:
+        value = self.evaluate(node.operand, frame)
+        if isinstance(node.op, ast.Not):
+            truth = self.containers.truth(value)
+            return UNKNOWN if truth is None else not truth
+        return -value if isinstance(node.op, ast.USub) and isinstance(value, int | float) else UNKNOWN
+
+    def evaluate_BoolOp(self, node: ast.BoolOp, frame: Frame) -> Value:
+        settling = isinstance(node.op, ast.Or)
+        for position, operand in enumerate(node.values[:-1]):
+            value = self.evaluate(operand, frame)
+            truth = self.containers.truth(value)
+            if truth is None:
+                with frame.weakly():
+                    later, _ = self.evaluate_all(node.values[position + 1 :], frame)
+                return False if not settling and any(each is False for each in later) else UNKNOWN
+            if truth is settling:
+                return value
+        return self.evaluate(node.values[-1], frame)
+
+    def evaluate_IfExp(self, node: ast.IfExp, frame: Frame) -> Value:
+        truth = self.truth(node.test, frame)
+        if truth is None:
+            with frame.weakly():
+                self.evaluate_all([node.body, node.orelse], frame)
+            return UNKNOWN
+        return self.evaluate(node.body if truth else node.orelse, frame)
+
+    def evaluate_Compare(self, node: ast.Compare, frame: Frame) -> Value:
+        left = self.evaluate(node.left, frame)
+        for kind, operand in zip(node.ops, node.comparators, strict=True):
+            right = self.evaluate(operand, frame)
+            outcome = operations.compare(kind, left, right, self.containers)
+            if not outcome:
+                return UNKNOWN if outcome is None else False
+            left = right
+        return True
+
+    def evaluate_NamedExpr(self, node: ast.NamedExpr, frame: Frame) -> Value:
+        value = self.evaluate(node.value, frame)
+        frame.bind(node.target.id, value)
+        return value
+
+    def evaluate_ListComp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp, frame: Frame) -> Value:
+        rows = self._comprehend([node.elt], node.generators, frame)
+        return UNKNOWN if rows is None else [value for (value,) in rows]
+
+    def evaluate_SetComp(self, node: ast.SetComp, frame: Frame) -> Value:
+        items = self.evaluate_ListComp(node, frame)
+        return operations.attempt(set, items) if self.containers.is_concrete(items) else UNKNOWN
+
+    def evaluate_DictComp(self, node: ast.DictComp, frame: Frame) -> Value:
+        rows = self._comprehend([node.key, node.value], node.generators, frame)
+        return dict(rows) if rows is not None and all(isinstance(key, str | int) for key, _ in rows) else UNKNOWN
+
+    def evaluate_GeneratorExp(self, node: ast.GeneratorExp, frame: Frame) -> Value:
+        """A generator may never be consumed, so a failure inside it does not count."""
+        trial = Frame(frame.module, frame, is_call=True)
+        trial.weak = not frame.sure
+        with self.modules.guarded(), suppress(Failure):
+            return self.evaluate_ListComp(node, trial)
+        return UNKNOWN
+
+    def _comprehend(
+        self, results: list[ast.expr], clauses: list[ast.comprehension], frame: Frame
+    ) -> list[tuple[Value, ...]] | None:
+        first = self.evaluate(clauses[0].iter, frame)
+        inner = frame.nested(is_call=True)
+        rows: list[tuple[Value, ...]] = []
+
+        def turn(depth: int) -> bool:
+            if depth == len(clauses):
+                rows.append(tuple(self.evaluate(result, inner) for result in results))
+                return True
+            clause = clauses[depth]
+            elements = self.containers.elements(self.evaluate(clause.iter, inner) if depth else first)
+            if elements is None or len(elements) > self.fuel:
+                return False
+            self.fuel -= len(elements)
+            for element in elements:
+                self.assign(clause.target, element, inner)
+                truth = self.truth(ast.BoolOp(ast.And(), clause.ifs), inner) if clause.ifs else True
+                if truth is None or (truth and not turn(depth + 1)):
+                    return False
+            return True
+
+        complete = turn(0)
+        if inner.doubted or not complete:
+            frame.doubt()
+        return rows if complete else None
+
+    # Calls
+
+    def evaluate_Call(self, node: ast.Call, frame: Frame) -> Value:
+        called = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        was_weak, doubted = frame.weak, frame.doubted
+        callee = self.evaluate(node.func, frame)
+        if called in _LOGGING and not isinstance(callee, Function):
+            frame.weak, frame.doubted = was_weak, doubted
+            return None
+        arguments, complete = self.evaluate_all(node.args, frame)
+        keywords = {keyword.arg or "**": self.evaluate(keyword.value, frame) for keyword in node.keywords}
+        if keywords.get("**") == {} and self.containers.is_exact(keywords["**"]):
+            del keywords["**"]
+        frame.line = node.lineno
+        own_name = any(isinstance(each, ast.Name) and each.id == "__name__" for each in node.args)
+        if own_name and called.endswith("LazyModule") and frame.parent is None:
+            return lazy_modules.read_table(frame.module, arguments, self.containers) or UNKNOWN
+        if not complete or "**" in keywords:
+            value = self._unfollowed(callee, [*arguments, *keywords.values()], frame)
+        else:
+            value = self.call(callee, arguments, keywords, frame)
+        if own_name and (value is UNKNOWN or value is None) and not _HARMLESS_WITH_NAME.search(called):
+            # A function that is given a module's name can add names to it through `sys.modules`.
+            frame.module.open = frame.module.has_hidden_modules = True
+        return value
+
+    def call(self, callee: Value, arguments: list[Value], keywords: dict[str, Value], frame: Frame) -> Value:
+        value = UNDECIDED
+        if isinstance(callee, Function):
+            value = self._call_function(callee, arguments, keywords, frame)
+        elif isinstance(callee, External):
+            value = models.call_external(callee.dotted, models.Call(self.modules, frame, arguments, keywords))
+        elif isinstance(callee, values.Method) and not keywords:
+            return self._call_method(callee, arguments, frame)
+        return self._unfollowed(callee, [*arguments, *keywords.values()], frame) if value is UNDECIDED else value
+
+    def _unfollowed(self, callee: Value, arguments: list[Value], frame: Frame) -> Value:
+        """For a call that is not followed: assume that it changes its arguments and may raise."""
+        for value in (*arguments, callee.receiver if isinstance(callee, values.Method) else None):
+            self.containers.blur(value)
+            if isinstance(value, values.Namespace):
+                value.module.open = value.module.has_hidden_modules = True
+            elif isinstance(value, Module) and value.owner is frame.module.owner:
+                value.open = value.has_hidden_modules = True
+        return frame.doubt()
+
+    def _call_method(self, method: values.Method, arguments: list[Value], frame: Frame) -> Value:
+        if isinstance(method.receiver, values.Namespace):
+            reads = method.name in ("get", "keys", "items", "values", "copy")
+            return UNKNOWN if reads else self._unfollowed(method, arguments, frame)
+        value = operations.call_method(method, arguments, self.containers, sure=frame.sure)
+        if value is UNKNOWN and isinstance(method.receiver, PurePosixPath):
+            value = models.path_method(self.modules.site, method.receiver, method.name, arguments)
+        return frame.doubt() if value is UNKNOWN else value
+
+    def _call_function(
+        self, function: Function, arguments: list[Value], keywords: dict[str, Value], frame: Frame
+    ) -> Value:
+        module = function.frame.module
+        plain = all(isinstance(each, _PLAIN) for each in (*arguments, *keywords.values()))
+        key = (*arguments, *sorted(keywords.items())) if plain else None
+        if key in function.results:
+            value, doubted = function.results[key]
+            if doubted:
+                frame.doubt()
+            return value
+        function.vague_calls += not all(map(self.containers.is_concrete, arguments))
+        exhausted = function.vague_calls > MAX_VAGUE_CALLS and not plain
+        if not frame.sure or exhausted or self.fuel <= 0 or self.call_depth >= MAX_CALL_DEPTH:
+            return UNDECIDED
+        if self.modules.is_shallow(module) and function.node.name != "__getattr__" and module is not frame.module:
+            return UNDECIDED
+        body = module.outline.function_body(function.node) if module.outline else None
+        bound = function.bind(arguments, keywords)
+        if body is None or bound is None:
+            return UNDECIDED
+        inner = Frame(module, function.frame, is_call=True)
+        inner.names |= bound
+        self.fuel -= 1
+        self.call_depth += 1
+        try:
+            value = self.run_function(body, inner)
+        except Failure as failure:
+            if inner.doubted:
+                frame.doubt()
+            return frame.fail(failure.lineage, failure.cause)
+        finally:
+            self.call_depth -= 1
+        if inner.doubted:
+            frame.doubt()
+        if key is not None and not isinstance(value, list | dict | set):
+            function.results[key] = value, inner.doubted
+        return value
+
+
+def _catches(caught: Value, failure: Failure) -> bool | None:
+    if isinstance(caught, tuple):
+        outcomes = [_catches(each, failure) for each in caught]
+        return True if True in outcomes else None if None in outcomes else False
+    name = values.lineage_of(caught)[0]
+    if name == "?" or not isinstance(caught, values.Opaque):
+        return None
+    if name in failure.lineage or (isinstance(caught, External) and name in ("Exception", "BaseException")):
+        return True
+    return None if "?" in failure.lineage else False

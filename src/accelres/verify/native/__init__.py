@@ -1,0 +1,1 @@
+"""Whether compiled extensions will load beside the locked torch."""
