@@ -34,11 +34,11 @@ def run(arguments: argparse.Namespace) -> int:
     given = flags(arguments)
     path = Path(arguments.file) if arguments.file else default_lock(given)
     lock, settings = read_as_lock(path, given)
-    known = []
+    knowledge, known = load_knowledge(settings), []
     if not settings.no_rules:
-        known = evaluate(load_knowledge(settings), Stack(lock.pins, lock.build, lock.target, settings.feature))
+        known = evaluate(knowledge, Stack(lock.pins, lock.build, lock.target, settings.feature))
     with output.progress() as progress:
-        found, coverage = verify_lock(lock, settings, progress, all_modules=arguments.all_modules)
+        found, coverage = verify_lock(lock, knowledge, settings, progress, all_modules=arguments.all_modules)
     findings = sorted([*found, *known], key=lambda finding: ("error", "warning", "note").index(finding.severity))
     errors = sum(finding.severity == "error" for finding in findings)
     if arguments.format == "json":

@@ -45,9 +45,8 @@ class CodeFile(NamedTuple):
             except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
                 place = self.place(getattr(error, "lineno", None) or lines_before + 1)
                 reason = getattr(error, "msg", None) or str(error) or "nested too deeply"
-                findings.append(
-                    unreadable(place, reason, "correct it, or run accelres on a Python that has this syntax")
-                )
+                fix = "correct it, or run accelres on a Python that has this syntax"
+                findings.append(unreadable(place, reason, fix))
             lines_before += cell.count("\n") + 1
         return body, findings
 
