@@ -2,11 +2,13 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.tables import load
-from accelres.model.build import family_of, is_backend
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement
+from accelres.model.build import Backend
 from accelres.model.target import Platform, Target
 
+KNOWLEDGE = Knowledge()
+CATALOGUE = KNOWLEDGE.catalogue
 LINUX, ARM = Platform.parse("linux"), Platform.parse("aarch64-unknown-linux-gnu")
 WINDOWS, MAC = Platform.parse("windows"), Platform.parse("macos")
 
@@ -16,33 +18,33 @@ WINDOWS, MAC = Platform.parse("windows"), Platform.parse("macos")
     [("2.5.1", LINUX, "cu124"), ("2.10.0", ARM, "cpu"), ("2.11.0", ARM, "cu130"), ("2.11.0", WINDOWS, "cpu")],
 )
 def test_pypi_backend_depends_on_version_and_platform(version, platform, backend):
-    build = catalogue().pypi_build(version, platform)
-    assert (build.backend, build.assumed_from) == (backend, None)
+    build = CATALOGUE.pypi_build(version, platform)
+    assert (str(build.backend), build.assumed_from) == (backend, None)
 
 
 def test_pypi_wheels_older_than_the_index_table_are_known_too():
-    build = catalogue().pypi_build("1.11.0", LINUX)
-    assert (build.backend, build.archs[-1], build.assumed_from) == ("cu102", "7.0", None)
-    assert catalogue().pypi_build("1.4.0", LINUX).assumed_from == "1.6.0"
-    assert next(iter(catalogue().releases)) == "1.13.0"
+    build = CATALOGUE.pypi_build("1.11.0", LINUX)
+    assert (str(build.backend), build.archs[-1], build.assumed_from) == ("cu102", "7.0", None)
+    assert CATALOGUE.pypi_build("1.4.0", LINUX).assumed_from == "1.6.0"
+    assert next(iter(CATALOGUE.releases)) == "1.13.0"
 
 
 def test_an_unknown_build_borrows_the_facts_of_the_nearest_and_says_so():
-    nightly = catalogue().index_build("2.3.0.dev20240309", "rocm6.0", LINUX)
+    nightly = CATALOGUE.index_build("2.3.0.dev20240309", Backend.parse("rocm6.0"), LINUX)
     assert (nightly.version, nightly.assumed_from) == ("2.3.0.dev20240309+rocm6.0", "2.3.0+rocm6.0")
     assert "gfx90a" in nightly.archs
-    assert catalogue().index_build("3.0.0", "cu139", LINUX).assumed_from.endswith("+cu134")
-    assert catalogue().pypi_build("3.0.0", LINUX).assumed_from == list(catalogue().releases)[-1]
+    assert CATALOGUE.index_build("3.0.0", Backend.parse("cu139"), LINUX).assumed_from.endswith("+cu134")
+    assert CATALOGUE.pypi_build("3.0.0", LINUX).assumed_from == list(CATALOGUE.releases)[-1]
 
 
 def test_a_build_without_sourced_kernels_takes_those_of_its_backend():
-    build = catalogue().index_build("2.7.1", "cu128", ARM)
+    build = CATALOGUE.index_build("2.7.1", Backend.parse("cu128"), ARM)
     assert (build.assumed_from, "9.0" in build.archs) == ("2.9.0+cu128", True)
 
 
 def test_requirements_of_a_build():
     def names(version, backend, platform=LINUX):
-        lines = catalogue().index_requirements(version, backend, platform)
+        lines = CATALOGUE.index_requirements(version, Backend.parse(backend), platform)
         return None if lines is None else {Requirement(line).name for line in lines}
 
     assert names("2.8.0", "rocm6.4") == {"pytorch-triton-rocm"}
@@ -64,7 +66,7 @@ def test_requirements_of_a_build():
     ],
 )
 def test_has_wheel(version, backend, python, platform, exists):
-    assert catalogue().has_wheel(version, backend, Target(python, platform)) is exists
+    assert CATALOGUE.has_wheel(version, Backend.parse(backend), Target(python, platform)) is exists
 
 
 @pytest.mark.parametrize(
@@ -80,34 +82,33 @@ def test_has_wheel(version, backend, python, platform, exists):
     ],
 )
 def test_labels(name, version, backend, platform, labelled):
-    assert catalogue().is_labelled(name, version, backend, platform) is labelled
+    assert CATALOGUE.is_labelled(name, version, Backend.parse(backend), platform) is labelled
 
 
 def test_the_family():
-    known = catalogue()
+    known = CATALOGUE
     assert known.family_versions("torchvision", "2.0.0") == ("0.15.1",)
     assert known.family_versions("torchaudio", "2.13.0") == ("2.11.0", "2.11.1")
-    assert known.family_versions("xformers", "2.6.0", "cu126") == ("0.0.29.post3",)
-    assert known.family_versions("xformers", "2.6.0", "cpu") == ()
-    assert [known.in_family(name) for name in ("rocm-sdk-core", "triton-xpu", "triton", "vllm")] == [1, 1, 0, 0]
-    assert [known.is_accelerator_requirement(name) for name in ("triton", "cuda-toolkit", "sympy")] == [1, 1, 0]
+    assert known.family_versions("xformers", "2.6.0", Backend.parse("cu126")) == ("0.0.29.post3",)
+    assert known.family_versions("xformers", "2.6.0", Backend.parse("cpu")) == ()
+    assert [in_family(name) for name in ("rocm-sdk-core", "triton-xpu", "triton", "vllm")] == [1, 1, 0, 0]
+    assert [is_accelerator_requirement(name) for name in ("triton", "cuda-toolkit", "sympy")] == [1, 1, 0]
     assert known.release_date("torchvision", "0.18.0+rocm6.0") == known.release_date("torch", "2.3.0") == "2024-04-24"
     assert known.release_date("torch", "2.3.0.dev20240309+rocm6.0") == "2024-03-09"
 
 
 def test_the_tables_are_consistent():
-    known, index = catalogue(), load("index.json")
+    known, index = CATALOGUE, KNOWLEDGE.tables.load("index.json")
     assert list(known.releases) == sorted(known.releases, key=Version)
     for record in index["records"]:
-        version, backend = record["version"], record["backend"]
+        version, backend = record["version"], Backend.parse(record["backend"])
         assert version in known.releases
-        assert is_backend(backend)
         assert record["evidence"]
         assert all(source in index["sources"] or "/" in source for source in record["evidence"])
         for platform in (p for p in (LINUX, ARM, WINDOWS, MAC) if p.key in record["wheels"]):
             build = known.index_build(version, backend, platform)
             assert ("+" in build.version) == record["wheels"][platform.key].get("label", True), build
-            assert bool(build.archs) == (family_of(backend) in ("cuda", "rocm")), build
+            assert bool(build.archs) == (backend.family in ("cuda", "rocm")), build
             assert all(map(Requirement, known.index_requirements(version, backend, platform) or ()))
     for version in known.releases:
         assert known.pypi_build(version, LINUX).archs, version

@@ -2,12 +2,16 @@ import pytest
 
 from accelres.accelerators.torch.wheel_facts import curated_range
 from accelres.inputs.requirements import parse_requirements
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companion_findings, companions, mismatch, own_build_line
-from accelres.knowledge.tables import load
+from accelres.knowledge.constraints import WheelNeed
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.findings import Stack, companion_findings
+from accelres.knowledge.publishers import own_build_line
+from accelres.model.build import Backend
 from accelres.model.target import Gpu, Platform, Target
 from accelres.support.versions import matches
 
+KNOWLEDGE = Knowledge()
+COMPANIONS = KNOWLEDGE.companions
 LINUX, MAC = Platform.parse("x86_64-manylinux_2_35"), Platform.parse("macos")
 A100 = Target("3.12", LINUX, (Gpu("nvidia", "sm_80"),), "570.86.15")
 MI300 = Target("3.12", LINUX, (Gpu("amd", "gfx942"),), rocm="7.0")
@@ -15,8 +19,15 @@ MI300 = Target("3.12", LINUX, (Gpu("amd", "gfx942"),), rocm="7.0")
 
 def torch(version, platform=LINUX):
     release, _, backend = version.partition("+")
-    known = catalogue()
-    return known.index_build(release, backend, platform) if backend else known.pypi_build(release, platform)
+    known = KNOWLEDGE.catalogue
+    return (
+        known.index_build(release, Backend.parse(backend), platform) if backend else known.pypi_build(release, platform)
+    )
+
+
+def mismatch(name, version, platform, build):
+    obstacle = WheelNeed("rule", COMPANIONS.lookup(name, version, platform)).obstacle(build)
+    return obstacle and str(obstacle)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +44,7 @@ def torch(version, platform=LINUX):
     ],
 )
 def test_the_torch_range_is_the_real_one(name, version, works, fails):
-    built_for = companions().lookup(name, version, LINUX).torch
+    built_for = COMPANIONS.lookup(name, version, LINUX).torch
     assert matches(built_for, works)
     assert not matches(built_for, fails)
 
@@ -65,20 +76,20 @@ def test_the_torch_range_is_the_real_one(name, version, works, fails):
     ],
 )
 def test_a_mismatch_is_as_wide_as_the_fault(name, version, build, words):
-    reason = mismatch(name, companions().lookup(name, version, LINUX), torch(build))
+    reason = mismatch(name, version, LINUX, torch(build))
     assert reason is None if words is None else words in reason
 
 
 def test_on_apple_only_cuda_packages_are_refused():
     build = torch("2.8.0", MAC)
-    assert "CUDA only" in mismatch("vllm", companions().lookup("vllm", "0.10.2", MAC), build)
-    assert mismatch("torchvision", companions().lookup("torchvision", "0.23.0", MAC), build) is None
+    assert "CUDA only" in mismatch("vllm", "0.10.2", MAC, build)
+    assert mismatch("torchvision", "0.23.0", MAC, build) is None
 
 
 def test_releases_built_alike_are_equal_and_later_ones_unknown():
-    assert len({companions().lookup("vllm", version, LINUX) for version in ("0.8.0", "0.8.5.post1")}) == 1
-    assert companions().lookup("vllm", "9.0.0", LINUX) is companions().lookup("flask", "1.0", LINUX) is None
-    assert [companions().is_pure_python("xformers", version) for version in ("0.0.35", "0.0.36")] == [False, True]
+    assert len({COMPANIONS.lookup("vllm", version, LINUX) for version in ("0.8.0", "0.8.5.post1")}) == 1
+    assert COMPANIONS.lookup("vllm", "9.0.0", LINUX) is COMPANIONS.lookup("flask", "1.0", LINUX) is None
+    assert [COMPANIONS.is_pure_python("xformers", version) for version in ("0.0.35", "0.0.36")] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -96,30 +107,34 @@ def test_releases_built_alike_are_equal_and_later_ones_unknown():
     ],
 )
 def test_findings(pins, target, expected):
-    found = companion_findings(pins, torch(pins["torch"]), target)
+    found = companion_findings(KNOWLEDGE, Stack(pins, torch(pins["torch"]), target))
     assert [(finding.rule, finding.severity) for finding in found] == expected
 
 
 def test_the_publishers_build_is_offered_where_the_driver_holds_vllm_back():
-    (demand,) = parse_requirements(own_build_line("vllm", "0.35.0", None, A100), "requirements.in").requirements
+    (demand,) = parse_requirements(
+        own_build_line(KNOWLEDGE, "vllm", "0.35.0", None, A100), "requirements.in"
+    ).requirements
     assert demand.direct.location.endswith("v0.32.0/vllm-0.32.0+cu129-cp38-abi3-manylinux_2_28_x86_64.whl")
-    assert "vllm-0.24.0+cu129" in own_build_line("vllm", "0.24.0", torch("2.11.0+cu128"), A100)
+    assert "vllm-0.24.0+cu129" in own_build_line(KNOWLEDGE, "vllm", "0.24.0", torch("2.11.0+cu128"), A100)
 
 
 def test_the_publishers_build_must_fit():
-    assert own_build_line("vllm", "0.15.0", None, MI300).endswith("/rocm/0.15.0/rocm700\nvllm==0.15.0+rocm700")
-    assert own_build_line("vllm", "0.15.0", None, MI300._replace(python="3.11")) is None
-    assert own_build_line("vllm", "0.15.0", None, MI300._replace(rocm="6.0")) is None
-    assert own_build_line("xformers", "0.0.30", None, MI300) is None
+    assert own_build_line(KNOWLEDGE, "vllm", "0.15.0", None, MI300).endswith(
+        "/rocm/0.15.0/rocm700\nvllm==0.15.0+rocm700"
+    )
+    assert own_build_line(KNOWLEDGE, "vllm", "0.15.0", None, MI300._replace(python="3.11")) is None
+    assert own_build_line(KNOWLEDGE, "vllm", "0.15.0", None, MI300._replace(rocm="6.0")) is None
+    assert own_build_line(KNOWLEDGE, "xformers", "0.0.30", None, MI300) is None
 
 
 def test_the_tables_hold_what_is_curated():
-    curated = {name: entry for name, entry in load("curated.toml").items() if name != "format"}
-    assert set(companions().names) == set(curated)
+    curated = {name: entry for name, entry in KNOWLEDGE.tables.load("curated.toml").items() if name != "format"}
+    assert set(COMPANIONS.names) == set(curated)
     for name, entry in curated.items():
         used = []
-        for record in load(f"companions/{name}.json")["records"]:
-            if override := curated_range(name, record["version"], record.get("pin")):
+        for record in KNOWLEDGE.tables.load(f"companions/{name}.json")["records"]:
+            if override := curated_range(entry, record["version"], record.get("pin")):
                 assert record["torch"] == override["torch"], (name, record["version"])
                 used.append(override)
         assert all(each in used and each["evidence"] for each in entry.get("ranges", ())), name

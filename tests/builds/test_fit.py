@@ -1,10 +1,13 @@
 import pytest
 
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.fit import backends_for, driver_supports, first_fitting, fit, fitting_builds, minimum_driver
-from accelres.model.build import Build
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.drivers import driver_supports, minimum_driver
+from accelres.knowledge.fit import backends_for, first_fitting, fit, fitting_builds
+from accelres.model.build import CPU, Backend, Build
+from accelres.model.cause import Obstacle, Reason
 from accelres.model.target import Gpu, Platform, Target
 
+KNOWLEDGE = Knowledge()
 LINUX, ARM = Platform.parse("x86_64-manylinux_2_31"), Platform.parse("aarch64-manylinux_2_35")
 WINDOWS, MAC = Platform.parse("windows"), Platform.parse("macos")
 
@@ -16,7 +19,15 @@ def machine(archs="", platform=LINUX, python="3.12", name=None, **versions):
 
 
 def cuda(archs, backend="cu128"):
-    return Build("9.0.0", backend, "direct", tuple(archs.split()))
+    return Build("9.0.0", Backend.parse(backend), "direct", tuple(archs.split()))
+
+
+def no_kernels(gpu):
+    return Obstacle(Reason.NO_KERNELS, (gpu,))
+
+
+def backends(target):
+    return tuple(map(str, backends_for(KNOWLEDGE, target)))
 
 
 @pytest.mark.parametrize(
@@ -42,7 +53,7 @@ def cuda(archs, backend="cu128"):
     ],
 )
 def test_the_best_build_of_a_release(target, release, best):
-    assert next(str(build) for build in fitting_builds(target) if build.release == release) == best
+    assert next(str(build) for build in fitting_builds(KNOWLEDGE, target) if build.release == release) == best
 
 
 @pytest.mark.parametrize(
@@ -58,13 +69,13 @@ def test_the_best_build_of_a_release(target, release, best):
     ],
 )
 def test_the_newest_build_that_fits(target, newest):
-    assert str(fitting_builds(target)[0]) == newest
+    assert str(fitting_builds(KNOWLEDGE, target)[0]) == newest
 
 
 def test_the_oldest_build_that_fits():
-    assert str(first_fitting(machine("sm_120"))) == "2.7.0+cu128"
-    assert first_fitting(machine("sm_35")) is None
-    assert first_fitting(machine("sm_80", Platform.parse("x86_64-unknown-linux-musl"))) is None
+    assert str(first_fitting(KNOWLEDGE, machine("sm_120"))) == "2.7.0+cu128"
+    assert first_fitting(KNOWLEDGE, machine("sm_35")) is None
+    assert first_fitting(KNOWLEDGE, machine("sm_80", Platform.parse("x86_64-unknown-linux-musl"))) is None
 
 
 @pytest.mark.parametrize(
@@ -87,13 +98,13 @@ def test_the_oldest_build_that_fits():
     ],
 )
 def test_which_kernels_run(archs, gpu, backend, runs):
-    assert fit(cuda(archs, backend), machine(gpu)).misfit == (None if runs else f"has no kernels for {gpu}")
+    assert fit(KNOWLEDGE, cuda(archs, backend), machine(gpu)).misfit == (None if runs else no_kernels(gpu))
 
 
 def test_ptx_reaches_later_gpus_only_on_a_driver_that_can_compile_it():
-    misfit, warnings = fit(cuda("9.0+PTX", "cu129"), machine("sm_120", driver="575.51.03"))
+    misfit, warnings = fit(KNOWLEDGE, cuda("9.0+PTX", "cu129"), machine("sm_120", driver="575.51.03"))
     assert (misfit, [warning.rule for warning in warnings]) == (None, ["torch-ptx-only"])
-    assert fit(cuda("9.0+PTX", "cu129"), machine("sm_120", driver="570.26")).misfit == "has no kernels for sm_120"
+    assert fit(KNOWLEDGE, cuda("9.0+PTX", "cu129"), machine("sm_120", driver="570.26")).misfit == no_kernels("sm_120")
 
 
 @pytest.mark.parametrize(
@@ -125,56 +136,64 @@ def test_ptx_reaches_later_gpus_only_on_a_driver_that_can_compile_it():
     ],
 )
 def test_what_a_driver_supports(version, target, support):
-    assert driver_supports(version, target) == support
+    assert driver_supports(KNOWLEDGE, version, target) == support
 
 
 def test_minor_version_compatibility_fits_with_a_warning():
-    misfit, (warning,) = fit(cuda("8.0"), machine("sm_80", driver="535.104.05"))
+    misfit, (warning,) = fit(KNOWLEDGE, cuda("8.0"), machine("sm_80", driver="535.104.05"))
     assert misfit is None
     assert "PTX" in warning.cause
     assert "570.26" in warning.fix
-    assert fit(cuda("8.0"), machine("sm_80", driver="570.26")).warnings == ()
+    assert fit(KNOWLEDGE, cuda("8.0"), machine("sm_80", driver="570.26")).warnings == ()
 
 
 def test_triton_needs_a_cuda_12_driver_whatever_torch_needs():
-    warnings = fit(cuda("8.0", "cu118"), machine("sm_80", driver="520.61.05")).warnings
+    warnings = fit(KNOWLEDGE, cuda("8.0", "cu118"), machine("sm_80", driver="520.61.05")).warnings
     assert [warning.rule for warning in warnings] == ["driver-triton"]
 
 
 def test_one_cause_has_one_wording_so_that_ranges_fold():
     target = machine("sm_80", driver="570.86.15")
-    misfits = {fit(catalogue().pypi_build(version, LINUX), target).misfit for version in ("2.11.0", "2.16.0")}
-    assert misfits == {"needs driver 580 or newer"}
+    misfits = {
+        fit(KNOWLEDGE, KNOWLEDGE.catalogue.pypi_build(version, LINUX), target).misfit
+        for version in ("2.11.0", "2.16.0")
+    }
+    assert list(map(str, misfits)) == ["needs driver 580 or newer"]
 
 
 @pytest.mark.parametrize("gpu", ["sm_90", "gfx942", "xpu"])
 def test_a_gpu_and_a_cpu_build_never_fit_each_other(gpu):
-    assert "built for CPU" in fit(Build("2.8.0+cpu", "cpu", "index"), machine(gpu)).misfit
-    assert "no GPU" in fit(fitting_builds(machine(gpu))[0], machine()).misfit
+    assert "built for CPU" in str(fit(KNOWLEDGE, Build("2.8.0+cpu", CPU, "index"), machine(gpu)).misfit)
+    assert "no GPU" in str(fit(KNOWLEDGE, fitting_builds(KNOWLEDGE, machine(gpu))[0], machine()).misfit)
 
 
 def test_an_installed_build_is_judged_by_the_catalogue_unless_it_is_a_vendors():
     target = machine("sm_120")
-    assert fit(Build("2.6.0", "cu124", "environment"), target).misfit == "has no kernels for sm_120"
-    assert fit(Build("2.6.0+cu126", "cu126", "environment"), target).misfit == "has no kernels for sm_120"
-    assert fit(Build("2.6.0a0+ecf3bae", "cu128", "environment"), target).misfit is None
+    assert fit(KNOWLEDGE, Build("2.6.0", Backend.parse("cu124"), "environment"), target).misfit == no_kernels("sm_120")
+    assert fit(KNOWLEDGE, Build("2.6.0+cu126", Backend.parse("cu126"), "environment"), target).misfit == no_kernels(
+        "sm_120"
+    )
+    assert fit(KNOWLEDGE, Build("2.6.0a0+ecf3bae", Backend.parse("cu128"), "environment"), target).misfit is None
 
 
 def test_rocm_needs_the_gfx_target_and_a_driver_within_range():
-    build = catalogue().index_build("2.8.0", "rocm6.4", LINUX)
-    assert fit(build, machine("gfx1151")).misfit == "has no kernels for gfx1151"
-    assert "5.6 to 6.2" in fit(build, machine("gfx90a", rocm="6.0.2")).misfit
-    assert [warning.rule for warning in fit(build, machine("gfx906")).warnings] == ["rocm-libraries"]
+    build = KNOWLEDGE.catalogue.index_build("2.8.0", Backend.parse("rocm6.4"), LINUX)
+    assert fit(KNOWLEDGE, build, machine("gfx1151")).misfit == no_kernels("gfx1151")
+    assert "5.6 to 6.2" in str(fit(KNOWLEDGE, build, machine("gfx90a", rocm="6.0.2")).misfit)
+    assert [warning.rule for warning in fit(KNOWLEDGE, build, machine("gfx906")).warnings] == ["rocm-libraries"]
 
 
 def test_backends_come_native_and_newest_first_then_nearest_above():
-    assert backends_for(machine("sm_80", driver="550.54.14"))[:2] == ("cu124", "cu121")
-    assert backends_for(machine("sm_80", driver="550.54.14"))[-3:] == ("cu126", "cu128", "cu129")
-    assert backends_for(machine("gfx942", rocm="7.2"))[:2] == ("rocm7.2", "rocm7.1")
-    assert backends_for(machine("gfx942", rocm="7.2"))[-2:] == ("rocm7.14", "rocm10.0")
-    assert backends_for(machine("apple", MAC)) == ("cpu",)
+    assert backends(machine("sm_80", driver="550.54.14"))[:2] == ("cu124", "cu121")
+    assert backends(machine("sm_80", driver="550.54.14"))[-3:] == ("cu126", "cu128", "cu129")
+    assert backends(machine("gfx942", rocm="7.2"))[:2] == ("rocm7.2", "rocm7.1")
+    assert backends(machine("gfx942", rocm="7.2"))[-2:] == ("rocm7.14", "rocm10.0")
+    assert backends(machine("apple", MAC)) == ("cpu",)
 
 
 def test_minimum_driver():
-    assert [minimum_driver("cu126", LINUX), minimum_driver("cu126", WINDOWS)] == ["525.60.13", "528.33"]
-    assert minimum_driver("rocm6.4", LINUX) is None
+    assert [
+        minimum_driver(KNOWLEDGE, Backend.parse("cu126"), LINUX),
+        minimum_driver(KNOWLEDGE, Backend.parse("cu126"), WINDOWS),
+    ] == ["525.60.13", "528.33"]
+    assert minimum_driver(KNOWLEDGE, Backend.parse("rocm6.4"), LINUX) is None

@@ -5,7 +5,8 @@ import re
 from kit.index import Wheel, serve
 from kit.torch_index import folders, torch_wheel
 
-from accelres.knowledge.companions import own_build_line
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.publishers import own_build_line
 from accelres.model.target import Gpu, Platform, Target
 
 PLATFORM = "x86_64-manylinux_2_35"
@@ -13,7 +14,8 @@ OPTIONS = f"--python-version 3.12 --python-platform {PLATFORM}"
 
 
 def offered(version, gpu, **versions):
-    return own_build_line("vllm", version, None, Target("3.12", Platform.parse(PLATFORM), (gpu,), **versions))
+    target = Target("3.12", Platform.parse(PLATFORM), (gpu,), **versions)
+    return own_build_line(Knowledge(), "vllm", version, None, target)
 
 
 def test_a_cuda_12_wheel_gets_a_cuda_12_torch(project):

@@ -9,11 +9,14 @@ from kit.torch_index import folders, torch_wheel
 from accelres.accelerators.torch.wheel_facts import read_companion, read_torch_build
 from accelres.index.client import IndexConfig, PackageIndex
 from accelres.knowledge.companions import Companion
+from accelres.knowledge.database import Knowledge
+from accelres.model.build import Backend
 from accelres.model.errors import BadMetadataError
 from accelres.model.release import DistFile
 from accelres.model.target import Platform, Target
 
 TARGET = Target("3.12", Platform.parse("linux"))
+ROCM = Backend.parse("rocm6.4")
 TAG = "cp312-cp312-manylinux_2_28_x86_64"
 OLD_ABI = b"\0_ZN3c106detail14torchCheckFailEPKcS2_jRKSs\0"
 NEW_ABI = b"\0_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_stringIcEE\0"
@@ -38,7 +41,7 @@ def test_a_torch_wheel_says_what_it_was_built_for(opened, backend, library, arch
     wheel = torch_wheel("3.0.0", backend, TAG, labelled=False)
     wheel.files["torch/lib/libtorch_python.so"] = NEW_ABI + bytes(5 * 2**20) + library
     build = read_torch_build(opened(wheel), "3.0.0", "pypi")
-    assert (build.backend, build.archs, build.cxx11_abi, build.glibc) == (backend, archs, True, "2.28")
+    assert (str(build.backend), build.archs, build.cxx11_abi, build.glibc) == (backend, archs, True, "2.28")
 
 
 def test_a_wheel_that_is_not_torch_is_bad_metadata(opened):
@@ -72,21 +75,21 @@ def test_a_wheel_that_is_not_torch_is_bad_metadata(opened):
             "bitsandbytes",
             [],
             {f"bitsandbytes/libbitsandbytes_{kind}.so": b"" for kind in ("cpu", "cuda130", "rocm714", "xpu2026")},
-            Companion(libraries=("cu130", "rocm7.14", "xpu")),
+            Companion(libraries=tuple(map(Backend.parse, ("cu130", "rocm7.14", "xpu")))),
         ),
     ],
 )
 def test_a_companion_wheel_says_what_it_was_built_for(opened, name, requires, files, expected):
-    assert read_companion(name, opened(Wheel(name, "9.0", requires, TAG, files))) == expected
+    assert read_companion(Knowledge(), name, opened(Wheel(name, "9.0", requires, TAG, files))) == expected
 
 
 def test_the_stand_in_serves_the_catalogue(tmp_path):
     with serve(folders(versions=("2.8.0",)), missing=403) as server:
         config = IndexConfig(None, torch_index_url=f"{server.url}/whl", cache_dir=tmp_path)
         with PackageIndex(config, TARGET) as index:
-            assert list(index.torch_listing("torchvision", "rocm6.4").versions) == ["0.23.0+rocm6.4"]
-            file = index.torch_listing("torch", "rocm6.4").files(0)[0]
-            assert read_torch_build(index.open_archive(file), "2.8.0", "index").backend == "rocm6.4"
+            assert list(index.torch_listing("torchvision", ROCM).versions) == ["0.23.0+rocm6.4"]
+            file = index.torch_listing("torch", ROCM).files(0)[0]
+            assert read_torch_build(index.open_archive(file), "2.8.0", "index").backend == ROCM
 
 
 @pytest.mark.live

@@ -10,13 +10,14 @@ from packaging.version import Version
 
 from accelres.inputs.evaluate import evaluate_metadata
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.rules import Bound
+from accelres.model.cause import Bound
 from accelres.model.demand import Demand
 from accelres.model.finding import Place
 from accelres.model.release import HAS_WHEEL, NO_RELEASES, PRERELEASE, DistFile, Listing
 from accelres.model.target import Platform, Target
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import Resolver
+from accelres.resolve.universe import Universe
 
 TARGET = Target("3.12", Platform.parse("linux"))
 
@@ -44,9 +45,6 @@ class MemoryIndex:
     def prefetch_metadata(self, name, version, file):
         pass
 
-    def companion(self, name, file):
-        return None
-
 
 def demands(lines):
     parsed = enumerate(map(Requirement, lines), 1)
@@ -56,7 +54,7 @@ def demands(lines):
 def solve(index, lines, knowledge=None, **options):
     index = index if isinstance(index, MemoryIndex) else MemoryIndex(index)
     problem = Problem(TARGET, knowledge or Knowledge(enabled=False), demands(lines), **options)
-    return Resolver(problem, index, index).solve()
+    return Resolver(Universe(problem, index)).solve()
 
 
 def pins(solution):

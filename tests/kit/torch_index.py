@@ -8,12 +8,14 @@ from functools import cache
 
 from packaging.requirements import Requirement
 
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companions
-from accelres.model.build import family_of, runtime_of
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import is_index_only
+from accelres.model.build import Backend
 from accelres.model.target import Platform, Target
 from kit.index import Wheel
 
+KNOWLEDGE = Knowledge()
+CATALOGUE = KNOWLEDGE.catalogue
 PLATFORM_TAGS = {
     "x86_64-unknown-linux-gnu": "linux_x86_64",
     "aarch64-unknown-linux-gnu": "linux_aarch64",
@@ -31,11 +33,11 @@ FROZEN_COPY = Wheel("certifi", "2022.12.7")
 def folders(*, versions=None, pythons=PYTHONS, dependencies=True):
     """`{"whl/cu126": [wheels]}`. Without `dependencies`, wheels need nothing from the default index."""
     found = {}
-    for version in versions or catalogue().releases:
+    for version in versions or CATALOGUE.releases:
         for name in PLATFORM_TAGS:
             for target in (Target(python, Platform.parse(name)) for python in pythons):
-                for backend in catalogue().index_backends(version, target.platform):
-                    if catalogue().has_wheel(version, backend, target):
+                for backend in CATALOGUE.index_backends(version, target.platform):
+                    if CATALOGUE.has_wheel(version, backend, target):
                         folder = found.setdefault(f"whl/{backend}", {FROZEN_COPY.filename: FROZEN_COPY})
                         folder.update((w.filename, w) for w in _wheels(version, backend, target, dependencies))
     return {folder: list(wheels.values()) for folder, wheels in found.items()}
@@ -43,19 +45,20 @@ def folders(*, versions=None, pythons=PYTHONS, dependencies=True):
 
 def torch_wheel(version, backend, tag="py3-none-any", requires=(), *, labelled=True):
     """Also for nightlies and vendor builds: `torch/version.py` says what it was built for."""
-    runtime = ".".join(map(str, runtime_of(backend)))
-    cuda, hip = (runtime if family_of(backend) == family else None for family in ("cuda", "rocm"))
+    backend = Backend.parse(str(backend))
+    runtime = ".".join(map(str, backend.version))
+    cuda, hip = (runtime if backend.family == family else None for family in ("cuda", "rocm"))
     source = f"__version__ = '{version}+{backend}'\ncuda = {cuda!r}\nhip = {hip!r}\n"
     files = {"torch/__init__.py": "from .version import __version__\n", "torch/version.py": source}
     return Wheel("torch", f"{version}+{backend}" if labelled else version, tuple(requires), tag=tag, files=files)
 
 
 def _wheels(version, backend, target, dependencies):
-    known, platform = catalogue(), target.platform
+    known, platform = CATALOGUE, target.platform
     python = f"cp{target.python.replace('.', '')}"
     tag = f"{python}-{python}-{PLATFORM_TAGS[str(platform)]}"
     native = [Requirement(line) for line in known.index_requirements(version, backend, platform) or ()]
-    hosted = [requirement for requirement in native if known.index_only(requirement.name)]
+    hosted = [requirement for requirement in native if is_index_only(requirement.name)]
     requires = [*COMMON, *map(str, native)] if dependencies else map(str, hosted)
     yield torch_wheel(version, backend, tag, requires, labelled=known.is_labelled("torch", version, backend, platform))
     for requirement in hosted:
@@ -63,7 +66,7 @@ def _wheels(version, backend, target, dependencies):
         yield Wheel(requirement.name, lowest, extras=tuple(sorted(requirement.extras)))
     for name, others in MEMBERS.items():
         for release in known.family_versions(name, version, backend):
-            pin = companions().lookup(name, release, None).pin
+            pin = KNOWLEDGE.companions.lookup(name, release, None).pin
             label = f"+{backend}" if known.is_labelled(name, release, backend, platform) else ""
             requires = [*([] if pin is None else [f"torch{pin}"]), *(others if dependencies else ())]
             yield Wheel(name, release + label, tuple(requires), tag=tag)

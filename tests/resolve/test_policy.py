@@ -2,8 +2,8 @@ import pytest
 from kit.memory import MemoryIndex, demands, pins, solve
 
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.rules import Bound
 from accelres.lock.advice import hints
+from accelres.model.cause import Bound
 from accelres.model.errors import GaveUpError
 from accelres.model.release import HAS_WHEEL, NEAR_WHEEL, YANKED
 from accelres.resolve.resolver import NoSolutionError

@@ -2,7 +2,7 @@
 
 import pytest
 
-from accelres.knowledge.database import Knowledge, bundle_path, render_bundle, source_entries
+from accelres.knowledge.database import Knowledge, bundled_entries, source_entries
 from accelres.knowledge.rule_cases import failed_cases, missing_proof
 from accelres.knowledge.signatures import explain_text
 
@@ -14,8 +14,8 @@ def each(entries):
     return pytest.mark.parametrize("entry", entries, ids=lambda entry: entry["id"])
 
 
-def test_the_bundle_is_current():
-    assert bundle_path().read_text() == render_bundle(ENTRIES), "run scripts/compile_rules.py"
+def test_the_compiled_rules_are_those_of_the_files():
+    assert bundled_entries() == ENTRIES
 
 
 def test_ids_are_unique():

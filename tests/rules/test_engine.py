@@ -6,7 +6,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.knowledge.rule_cases import read_case
 from accelres.knowledge.signatures import explain_text
-from accelres.model.build import Build
+from accelres.model.build import Backend, Build
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.target import Gpu, Platform, Target
@@ -85,7 +85,7 @@ def test_errors_come_first():
 
 def test_builds_and_companions_are_reported_with_the_rules():
     target = Target("3.11", Platform.parse("linux"), (Gpu("nvidia", "sm_120"),))
-    build = Build("2.5.1", "cu124", "pypi", ("8.0", "9.0"))
+    build = Build("2.5.1", Backend.parse("cu124"), "pypi", ("8.0", "9.0"))
     stack = Stack({"torch": "2.5.1", "torchvision": "0.19.1"}, build, target, places={"torchvision": Place("in", 2)})
     findings = {finding.rule: finding for finding in evaluate(KNOWLEDGE, stack)}
     assert "sm_120" in findings["torch-fit"].cause
