@@ -17,7 +17,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from accelres.knowledge.api_history import PACKAGES, ApiHistory, api_history
+from accelres.knowledge.api_history import PACKAGES, ApiHistory
+from accelres.knowledge.database import Knowledge
 from accelres.model.demand import TorchBound
 from accelres.scan.command import scan
 
@@ -86,9 +87,10 @@ def main() -> int:
     parser.add_argument("--scan", action="append", metavar="PATH", help="check only the bounds that this code sets")
     parser.add_argument("--show", type=int, default=10, metavar="N", help="examples to print of each kind")
     arguments = parser.parse_args()
-    bounds = scan(arguments.scan).bounds if arguments.scan else None
+    knowledge = Knowledge()
+    bounds = scan(arguments.scan, knowledge).bounds if arguments.scan else None
     agreed = []
-    for history in map(api_history, PACKAGES):
+    for history in map(knowledge.api, PACKAGES):
         questions = sorted(set(listed(history) if bounds is None else scanned(history, bounds)), key=str)
         agreed += [compare(history, python, questions, arguments.show) for python in arguments.pythons]
     return 0 if all(agreed) else 1

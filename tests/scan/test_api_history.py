@@ -1,7 +1,8 @@
 import pytest
 
-from accelres.knowledge.api_history import PACKAGES, api_history
+from accelres.knowledge.api_history import PACKAGES
 from accelres.knowledge.api_table import read_releases, write_releases
+from accelres.knowledge.database import Knowledge
 from accelres.support.files import data_dir
 
 FSDP = "torch.distributed.fsdp.FullyShardedDataParallel"
@@ -37,22 +38,22 @@ FSDP = "torch.distributed.fsdp.FullyShardedDataParallel"
     ],
 )
 def test_ranges(dotted, keyword, specifier):
-    assert api_history(dotted.partition(".")[0]).specifier(dotted, keyword) == specifier
+    assert Knowledge().api(dotted.partition(".")[0]).specifier(dotted, keyword) == specifier
 
 
 @pytest.mark.parametrize("name", ["", ".", "numpy.array", "torch.", "torch..nn", 'torch."', "torch.\udcff"])
 def test_what_is_no_name_is_unknown(name):
-    history = api_history("torch")
+    history = Knowledge().api("torch")
     assert (history.available(name), history.is_module(name), history.find(name)) == (None, False, [])
 
 
 def test_a_gap_is_spelled_by_series_or_by_release():
-    history = api_history("torch")
+    history = Knowledge().api("torch")
     assert history.range_of(("2.0.1", "2.2.0", "2.2.2")) == ">=2.0.1,!=2.1.*,!=2.2.1,<2.3.0"
 
 
 def test_modules_and_suffixes():
-    history = api_history("torch")
+    history = Knowledge().api("torch")
     assert history.is_module("torch.distributed.device_mesh") and not history.is_module("torch.nn.Linear")
     assert history.find("FullyShardedDataParallel.__init__")[0] == f"{FSDP}.__init__"
     assert history.find("Tensor.nbytes")[0] == "torch.Tensor.nbytes"

@@ -52,9 +52,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _document(diagnosis: Diagnosis) -> dict[str, object]:
     stack = diagnosis.stack
+    backend = str(stack.backend) if stack.backend else None
     return {
         "subject": diagnosis.subject,
-        "torch": {"version": stack.pins["torch"], "backend": stack.backend} if "torch" in stack.pins else None,
+        "torch": {"version": stack.pins["torch"], "backend": backend} if "torch" in stack.pins else None,
         "packages": dict(sorted(stack.pins.items())),
         "findings": [finding.to_json() for finding in diagnosis.findings],
     }

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable
 
 from accelres.doctor.case import Case
-from accelres.knowledge.database import Knowledge
 from accelres.knowledge.fit import fitting_builds, fitting_builds_of
 from accelres.knowledge.vocabulary import in_family
 from accelres.model.finding import Finding
@@ -19,7 +18,8 @@ _REQUIREMENT = re.compile(r"use ([\w.-]+)((?:[<>=!~]=?[\w.*+!]+,(?! ))*[<>=!~]=?
 _COMMAND = re.compile(r"\bpip (?:un)?install\b")
 
 
-def prescribe(knowledge: Knowledge, findings: Iterable[Finding], case: Case) -> list[Finding]:
+def prescribe(findings: Iterable[Finding], case: Case) -> list[Finding]:
+    knowledge = case.knowledge
     distinct: dict[tuple[str, str], Finding] = {}
     for finding in sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity)):
         once_per_rule = finding.rule in knowledge.entries or finding.rule.endswith("-torch")
@@ -30,7 +30,7 @@ def prescribe(knowledge: Knowledge, findings: Iterable[Finding], case: Case) -> 
 
 def _with_command(finding: Finding, case: Case) -> str | None:
     if finding.rule == "torch-fit" and case.stack.target:
-        return switch_to_fitting(case.stack.pins.get("torch"), case.stack.target) or finding.fix
+        return switch_to_fitting(case, case.stack.target) or finding.fix
     if command := _reinstall_for_backend(finding, case):
         return f"{finding.fix}\nrun: {command}"
     wanted = _REQUIREMENT.match(finding.fix or "")
@@ -43,7 +43,9 @@ def _with_command(finding: Finding, case: Case) -> str | None:
     if case.vendor_torch:
         lines.append("this torch is a vendor's build: take a newer image, or give it up for an official wheel")
     if case.stack.target and case.has_gpu:
-        builds = [build for build in fitting_builds(case.stack.target) if matches(specifier, build.release)]
+        builds = [
+            build for build in fitting_builds(case.knowledge, case.stack.target) if matches(specifier, build.release)
+        ]
         oldest = next((build for build in builds if build.release == builds[-1].release), None)
         lines += [f"the oldest in that range to fit this hardware is {oldest}"] if oldest else []
     consent = "--allow-torch-change " if case.vendor_torch or "<" in specifier or "==" in specifier else ""
@@ -55,14 +57,15 @@ def _reinstall_for_backend(finding: Finding, case: Case) -> str | None:
     name, backend = finding.rule.removesuffix("-backend"), case.stack.backend
     release, _, label = case.stack.pins.get(name, "").partition("+")
     from_index = name not in case.not_from_index and not case.vendor_torch and "+" in case.stack.pins.get("torch", "")
-    if name != finding.rule and in_family(name) and from_index and label not in ("", backend):
+    if name != finding.rule and in_family(name) and from_index and label not in ("", str(backend)):
         return f'accelres pip install "{name}=={release}+{backend}"'
     return None
 
 
-def switch_to_fitting(torch: str | None, target: Target) -> str | None:
+def switch_to_fitting(case: Case, target: Target) -> str | None:
     """The same release for another backend if there is one, since everything else can then stay."""
-    builds = (torch and fitting_builds_of(torch.partition("+")[0], target)) or fitting_builds(target)
+    release = case.stack.pins.get("torch", "").partition("+")[0]
+    builds = (release and fitting_builds_of(case.knowledge, release, target)) or fitting_builds(case.knowledge, target)
     if not builds:
         return None
     options = f"--allow-torch-change --torch-backend {builds[0].backend}"

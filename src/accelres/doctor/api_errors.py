@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from accelres.doctor.case import Case
 from accelres.doctor.paste import Paste
-from accelres.knowledge.api_history import PACKAGES, api_history
+from accelres.knowledge.api_history import PACKAGES, ApiHistory
+from accelres.knowledge.database import Knowledge
 from accelres.model.finding import Finding
 from accelres.support.versions import matches
 
@@ -43,16 +44,16 @@ def api_findings(paste: Paste, case: Case) -> Iterator[Finding]:
     named += [(f"{match[2]}.{match[1]}", line) for match, line in paste.messages(_IMPORTED_NAME)]
     for dotted, line in named:
         yield _explain(_Use(dotted), case)._replace(place=paste.place(line))
-    for use, line in _partly_named(paste):
+    for use, line in _partly_named(paste, case.knowledge):
         version = case.stack.pins.get(use.package)
-        if version is None or not matches(_certain_range(use), version):
+        if version is None or not matches(_certain_range(case.knowledge.api(use.package), use), version):
             yield _explain(use, case)._replace(place=paste.place(line))
 
 
-def _partly_named(paste: Paste) -> Iterator[tuple[_Use, int]]:
+def _partly_named(paste: Paste, knowledge: Knowledge) -> Iterator[tuple[_Use, int]]:
     """These errors do not say whose class it is, so they count only if torch's gained or lost that very name."""
     for match, line in paste.messages(_CLASS_ATTRIBUTE):
-        if use := _changed(f"{match[1] or match[2]}.{match[3]}", None):
+        if use := _changed(knowledge, f"{match[1] or match[2]}.{match[3]}", None):
             yield use, line
     for match, line in paste.messages(_KEYWORD):
         # Markdown turns `__init__` into a bold `init`.
@@ -64,16 +65,16 @@ def _partly_named(paste: Paste) -> Iterator[tuple[_Use, int]]:
         else:
             # Nor does a method's error name its class then; most of those called are a module's.
             suffixes = [callee, *([f"Module.{callee}"] if f".{callee}(" in source else [])]
-        use = next(filter(None, (_changed(suffix, match[2]) for suffix in suffixes)), None)
+        use = next(filter(None, (_changed(knowledge, suffix, match[2]) for suffix in suffixes)), None)
         if use and not _called_on_another_library(use, source):
             yield use, line
     for match, line in paste.messages(_LOAD_KEYWORD):
-        if api_history("torch").certain("torch.load", match[1]):
+        if knowledge.api("torch").certain("torch.load", match[1]):
             yield _Use("torch.load", match[1]), line
 
 
-def _changed(suffix: str, keyword: str | None) -> _Use | None:
-    for history in map(api_history, PACKAGES):
+def _changed(knowledge: Knowledge, suffix: str, keyword: str | None) -> _Use | None:
+    for history in map(knowledge.api, PACKAGES):
         for dotted in history.find(suffix):
             # A compiled class may have any attribute, so only its stubs show that it gained one.
             having = (not keyword and history.certain(dotted)) or history.available(dotted, keyword)
@@ -83,8 +84,7 @@ def _changed(suffix: str, keyword: str | None) -> _Use | None:
     return None
 
 
-def _certain_range(use: _Use) -> str:
-    history = api_history(use.package)
+def _certain_range(history: ApiHistory, use: _Use) -> str:
     certain = history.certain(*use)
     return history.range_of(certain) if certain else history.specifier(*use) or ""
 
@@ -98,7 +98,7 @@ def _called_on_another_library(use: _Use, source: str) -> bool:
 
 
 def _explain(use: _Use, case: Case) -> Finding:
-    history, package = api_history(use.package), use.package
+    history, package = case.knowledge.api(use.package), use.package
     specifier, version = history.specifier(*use), case.stack.pins.get(package)
     span = f"from {history.releases[0]} to {history.releases[-1]}"
     if specifier is None:
@@ -109,20 +109,20 @@ def _explain(use: _Use, case: Case) -> Finding:
     if not specifier and not history.certain(*use):
         cause = f"whether {package} has {use} depends on the build, which its API history does not record"
         return Finding(RULE, "note", cause, "run `accelres doctor` in that environment to check the build")
-    verb, specifier = ("needs", specifier) if specifier else ("is known only in", _certain_range(use))
+    verb, specifier = ("needs", specifier) if specifier else ("is known only in", _certain_range(history, use))
     if version is None and not specifier:
         cause = f"every {package} {span} has {use}, so no version change among those will help"
         return Finding(
-            RULE, "error", cause, _how_else_it_goes_missing(use, f"if {package} is older, upgrade it; else ")
+            RULE, "error", cause, _how_else_it_goes_missing(history, use, f"if {package} is older, upgrade it; else ")
         )
-    floor = _safe_floor(use, specifier, version)
+    floor = _safe_floor(history, use, specifier, version)
     advised = ",".join([f">={floor}", *re.findall(r"[<!][^,]+", specifier)]) if floor else specifier
     if version and matches(advised, version):
         if re.search(r"a\d+\+|\.dev\d", version) and floor and matches(f"<={floor}", version):
             cause = f"{use} came with {package}{advised}, and {version} is a snapshot from before that release"
             return Finding(RULE, "error", cause, f"use {package}{advised}")
         cause = f"{package} {version} has {use}, so no version change will help"
-        return Finding(RULE, "error", cause, _how_else_it_goes_missing(use, ""))
+        return Finding(RULE, "error", cause, _how_else_it_goes_missing(history, use, ""))
     if advised == specifier or (version and matches(specifier, version)) or not specifier:
         cause = f"{use} {verb if specifier else 'needs'} {package}{advised}"
     else:
@@ -131,9 +131,8 @@ def _explain(use: _Use, case: Case) -> Finding:
     return Finding(RULE, "error", cause, "\n".join([f"use {package}{advised}", *_obstacles(use, advised, case)]))
 
 
-def _safe_floor(use: _Use, specifier: str, version: str | None) -> str | None:
+def _safe_floor(history: ApiHistory, use: _Use, specifier: str, version: str | None) -> str | None:
     """Where to start the advised range. The history counts releases that only may have a name, too."""
-    history = api_history(use.package)
     below_the_table = version is not None and not matches(f">={history.releases[0]}", version)
     if ">=" not in specifier:
         return history.releases[0] if below_the_table else None
@@ -141,8 +140,8 @@ def _safe_floor(use: _Use, specifier: str, version: str | None) -> str | None:
     return (certain or available)[0]
 
 
-def _how_else_it_goes_missing(use: _Use, opening: str) -> str:
-    first = f"write `import {use.dotted}`, and " if api_history(use.package).is_module(use.dotted) else ""
+def _how_else_it_goes_missing(history: ApiHistory, use: _Use, opening: str) -> str:
+    first = f"write `import {use.dotted}`, and " if history.is_module(use.dotted) else ""
     if use.dotted.startswith("torch.distributed."):
         first += "if torch.distributed.is_available() is False, take a build that has it; otherwise "
     return (
@@ -155,7 +154,8 @@ def _obstacles(use: _Use, specifier: str, case: Case) -> Iterator[str]:
     """Installed packages that were built for no torch in the range."""
     if use.package != "torch":
         return
-    table, wanted = companions(), [one for one in api_history("torch").releases if matches(specifier, one)]
+    table = case.knowledge.companions
+    wanted = [one for one in case.knowledge.api("torch").releases if matches(specifier, one)]
     for name in table.names:
         version = case.stack.pins.get(name)
         companion = table.lookup(name, version, None) if version and "+git" not in version else None

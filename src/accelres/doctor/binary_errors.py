@@ -45,25 +45,28 @@ def _no_kernels(arch: str, case: Case) -> Finding:
     target = known._replace(gpus=(Gpu("nvidia", arch),))
     cause = f"torch {case.stack.pins['torch']}" if "torch" in case.stack.pins else "this torch"
     cause += f" has no kernels for {arch}"
-    oldest, builds = first_fitting(target), fitting_builds(target)
+    oldest, builds = first_fitting(case.knowledge, target), fitting_builds(case.knowledge, target)
     if oldest is None:
         fix = "build torch from source for it; no version change will help"
         return Finding("torch-kernels", "error", f"{cause}, and no published build does", fix)
     cause += f"; the builds that have them run from {oldest} to {builds[0]}"
-    return Finding("torch-kernels", "error", cause, switch_to_fitting(case.stack.pins.get("torch"), target))
+    return Finding("torch-kernels", "error", cause, switch_to_fitting(case, target))
 
 
 def _old_driver(encoded: int, case: Case) -> Finding:
     """The driver reports CUDA 12.9 as 12090."""
     cuda, later = (encoded // 1000, encoded % 1000 // 10), (encoded // 1000 + 1, 0)
     known = case.stack.target or _ANY_MACHINE
-    target = known._replace(gpus=known.gpus or (Gpu("nvidia"),), driver=known.driver or native_driver(cuda, known))
+    target = known._replace(
+        gpus=known.gpus or (Gpu("nvidia"),), driver=known.driver or native_driver(case.knowledge, cuda, known)
+    )
     torch = case.stack.pins.get("torch")
     cause = f"the driver supports CUDA {cuda[0]}.{cuda[1]}, and torch{f' {torch}' if torch else ''} needs a later one"
-    on_pypi = (catalogue().pypi_build(version, target.platform) for version in catalogue().releases)
+    catalogue = case.knowledge.catalogue
+    on_pypi = (catalogue.pypi_build(version, target.platform) for version in catalogue.releases)
     if moved := next((one for one in on_pypi if one.family == "cuda" and one.backend.version >= later), None):
         cause += f"; from {moved.release}, PyPI's torch is built for CUDA {moved.backend.major} or later"
-    ways = [f"install {driver_need(later, target)}", target.driver and switch_to_fitting(torch, target)]
+    ways = [f"install {driver_need(case.knowledge, later, target)}", target.driver and switch_to_fitting(case, target)]
     return Finding("torch-driver", "error", cause, ", or keep this one: ".join(filter(None, ways)))
 
 
@@ -99,7 +102,7 @@ def _other_torch(path: str | None, symbol: str, case: Case) -> Finding:
     elif re.search(r"(?:RK|E)Ss", symbol):
         cause += ": another version, or one with the pre-C++11 ABI (such as 2.6.0+cu124, unlike 2.6.0+cu126)"
     fix = "put back the torch that it was built for (in a vendor's image, the image's own), or "
-    if normalise(subject) in companions().names:
+    if normalise(subject) in case.knowledge.companions.names:
         fix += f"take the release made for this torch\nrun: accelres pip install -U {normalise(subject)}"
     else:
         options = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary"

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from accelres.host.packages import is_vendor_build
+from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
-from accelres.model.build import Build
+from accelres.model.build import CPU, Build
 from accelres.model.finding import Finding
 
 
 class Case(NamedTuple):
+    knowledge: Knowledge
     stack: Stack
     vendor_torch: bool = False
     not_from_index: frozenset[str] = frozenset()
@@ -30,12 +32,13 @@ def known_packages(knowledge: Knowledge) -> frozenset[str]:
     """Those that some rule or table speaks of."""
     bounded = (name for bound in knowledge.bounds for name in (bound.package, *bound.when))
     overlapping = (name for overlap in knowledge.overlaps for name in overlap.packages)
-    return frozenset(("torch", *bounded, *overlapping, *companions().names))
+    return frozenset(("torch", *bounded, *overlapping, *knowledge.companions.names))
 
 
-def stack_findings(knowledge: Knowledge, case: Case) -> Iterator[Finding]:
+def stack_findings(case: Case) -> Iterator[Finding]:
     """The engine's findings, less those that rest on something unknown here."""
-    unfounded = {f"{name}-backend" for name in case.not_from_index if "+" not in case.stack.pins.get(name, "")}
+    knowledge = case.knowledge
+    unfounded = {backend_rule(name) for name in case.not_from_index if "+" not in case.stack.pins.get(name, "")}
     if not case.has_gpu:
         unfounded.add("torch-fit")
     if not case.python_known:
@@ -51,4 +54,4 @@ def stack_findings(knowledge: Knowledge, case: Case) -> Iterator[Finding]:
 
 
 def is_vendor_version(version: str) -> bool:
-    return is_vendor_build(Build(version, "cpu", "environment"), {})
+    return is_vendor_build(Build(version, CPU, "environment"), {})

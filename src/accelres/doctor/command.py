@@ -54,15 +54,15 @@ def diagnose_report(file: str, settings: Settings, profile: str | None) -> Diagn
         reject_merge_markers(text, name)
     knowledge, paste = load_knowledge(settings), Paste(text, name)
     listing = read_listing(paste, known := known_packages(knowledge))
-    case = case_of(paste, listing, settings, profile)
+    case = case_of(knowledge, paste, listing, settings, profile)
     case = case._replace(stack=case.stack._replace(features=settings.feature))
-    findings = [*message_findings(knowledge, paste, case), *stack_findings(knowledge, case)]
+    findings = [*message_findings(paste, case), *stack_findings(case)]
     for package, entries in listing.ambiguous.items():
         if package in known:
             cause = f"{package} is listed as {' and '.join(entry.version for entry in entries)}, so it is not judged"
             fix = "give one environment at a time"
             findings.append(Finding("several-environments", "warning", cause, fix, paste.place(entries[-1].line)))
-    return Diagnosis(name, case.stack, prescribe(knowledge, findings, case))
+    return Diagnosis(name, case.stack, prescribe(findings, case))
 
 
 def diagnose_environment(settings: Settings, profile: str | None, checks: Checks, progress: Progress) -> Diagnosis:
@@ -76,12 +76,13 @@ def diagnose_environment(settings: Settings, profile: str | None, checks: Checks
     file, lock = _lock_for(checks.lock, target, findings)
     features = settings.feature or (tuple(lock.options.get("feature", ())) if lock else ())
     case = Case(
+        knowledge,
         Stack({name: package.version for name, package in installed.items()}, build, target, features),
         vendor_torch=environment.is_vendor_torch,
         not_from_index=frozenset(name for name, one in installed.items() if one.direct or one.installer == "conda"),
         is_complete=True,
     )
-    findings += stack_findings(knowledge, case)
+    findings += stack_findings(case)
     drift = list(inspection.drift(lock, file, installed)) if lock else []
     # A lock with overrides departs from published requirements on purpose.
     if drift or not (lock and lock.no_deps):
@@ -96,8 +97,8 @@ def diagnose_environment(settings: Settings, profile: str | None, checks: Checks
     if checks.import_time_limit:
         from accelres.doctor.imports import import_findings
 
-        findings += import_findings(knowledge, case, interpreter.executable, checks.import_time_limit, progress)
-    return Diagnosis(str(interpreter.prefix), case.stack, prescribe(knowledge, findings, case))
+        findings += import_findings(case, interpreter.executable, checks.import_time_limit, progress)
+    return Diagnosis(str(interpreter.prefix), case.stack, prescribe(findings, case))
 
 
 def _hardware(

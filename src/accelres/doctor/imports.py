@@ -10,7 +10,6 @@ from pathlib import Path
 from accelres.doctor.case import Case
 from accelres.doctor.messages import message_findings
 from accelres.doctor.paste import Paste
-from accelres.knowledge.database import Knowledge
 from accelres.model.finding import Finding, Place
 from accelres.model.progress import Progress
 from accelres.support.text import MAX_FILE_BYTES, decode
@@ -43,14 +42,12 @@ def modules_to_import(installed: Container[str]) -> list[str]:
     return [module for name, module in _MODULES.items() if name in installed]
 
 
-def import_findings(
-    knowledge: Knowledge, case: Case, python: Path, time_limit: float, progress: Progress
-) -> Iterator[Finding]:
+def import_findings(case: Case, python: Path, time_limit: float, progress: Progress) -> Iterator[Finding]:
     for module in modules_to_import(case.stack.pins):
         progress.status(f"importing {module}")
         status, said = _try_import(python, module, time_limit)
         place = Place(f"import {module}")
-        explained = message_findings(knowledge, Paste(said, place.file), case)
+        explained = message_findings(Paste(said, place.file), case)
         yield from (finding._replace(place=place) for finding in explained)
         if status is None:
             yield Finding(RULE, "error", f"it did not finish in {time_limit:g} s", "raise --import-timeout", place)

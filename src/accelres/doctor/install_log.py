@@ -12,8 +12,9 @@ from packaging.version import InvalidVersion
 from accelres.doctor.case import Case, is_vendor_version
 from accelres.doctor.listing import NAME, VERSION
 from accelres.doctor.paste import Paste
+from accelres.knowledge.catalogue import Catalogue
 from accelres.knowledge.vocabulary import in_family
-from accelres.model.build import Build
+from accelres.model.build import Build, backend_of_label
 from accelres.model.finding import Finding
 from accelres.support.names import normalise
 from accelres.support.versions import parse_version
@@ -38,8 +39,8 @@ def install_findings(paste: Paste, case: Case) -> Iterator[Finding]:
     yield from _replaced(paste, case)
     yield from _backtracked(paste)
     yield from _without_torch(paste)
-    yield from _conflict(paste)
-    yield from _not_found(paste)
+    yield from _conflict(paste, case.knowledge.catalogue)
+    yield from _not_found(paste, case.knowledge.catalogue)
     for match, line in paste.matches(_LEFT_BROKEN):
         name, version, requirement, provider, installed = match.groups()
         if in_family(normalise(provider)):
@@ -74,9 +75,9 @@ def _reasons(paste: Paste, case: Case, old: str) -> Iterator[str]:
             yield f"{match[2]} requires torch{match[1]}"
     installed = " ".join(match[1] for match, _ in paste.matches(_JUST_INSTALLED))
     # torchvision and its like follow torch; they do not lead it.
-    for name in filterfalse(in_family, companions().names):
+    for name in filterfalse(in_family, case.knowledge.companions.names):
         version = case.stack.pins.get(name)
-        companion = companions().lookup(name, version, None) if version else None
+        companion = case.knowledge.companions.lookup(name, version, None) if version else None
         is_new = re.search(rf"\b{name.replace('-', '[-_]')}(?:-|==)\d", installed)
         if is_new and companion and companion.pin and _excludes(companion.pin, old):
             yield f"{name} {version} requires torch{companion.pin}"
@@ -95,14 +96,14 @@ def _harm(old: str, new: str, build: Build | None) -> str | None:
     before, after = parse_version(old), parse_version(new)
     if before is None or after is None or before == after:
         return None
-    old_label, new_label = before.local or "", after.local or ""
-    if is_backend(old_label) and old_label != "cpu" and not new_label and build and build.family == "cpu":
+    was, now = backend_of_label(old), backend_of_label(new)
+    if was and was.family != "cpu" and not after.local and build and build.family == "cpu":
         return "PyPI's build, which has no GPU support on this platform"
     if is_vendor_version(old):
         return "losing the vendor's build and breaking what was compiled against it"
-    if is_backend(old_label) and old_label.family in ("rocm", "xpu") and not new_label:
-        return f"PyPI's build, which cannot use a {old_label} GPU"
-    if is_backend(old_label) and is_backend(new_label) and old_label.family not in ("cpu", new_label.family):
+    if was and was.family in ("rocm", "xpu") and not after.local:
+        return f"PyPI's build, which cannot use a {was.family} GPU"
+    if was and now and was.family not in ("cpu", now.family):
         return "a build for another kind of hardware"
     return "an older release" if after.release < before.release else None
 
@@ -121,11 +122,11 @@ def _backtracked(paste: Paste) -> Iterator[Finding]:
         yield Finding("backtracked", "error", cause, fix, paste.place(line))
 
 
-def _conflict(paste: Paste) -> Iterator[Finding]:
+def _conflict(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:
     """pip lists everyone who asks for torch; two of them are enough to show why none will do."""
     for match, line in paste.matches(_CONFLICT):
         for one, other in combinations(re.findall(_CONFLICTING, match[1]), 2):
-            tried = {*catalogue().releases, *re.findall(VERSION, f"{one[1]} {other[1]}")}
+            tried = {*catalogue.releases, *re.findall(VERSION, f"{one[1]} {other[1]}")}
             alternatives = one[0].split()[0] == other[0].split()[0] != "The"
             if not alternatives and all(_excludes(one[1], each) or _excludes(other[1], each) for each in tried):
                 cause = "no torch meets both: " + ", and ".join(f"{who} torch{what}" for who, what in (one, other))
@@ -134,18 +135,18 @@ def _conflict(paste: Paste) -> Iterator[Finding]:
                 break
 
 
-def _not_found(paste: Paste) -> Iterator[Finding]:
+def _not_found(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:
     """Only a label tells why: a plain version may be missing for the Python, the platform or the network."""
     for match, line in paste.matches(_NOT_FOUND):
-        release, _, backend = match[1].partition("+")
-        if not is_backend(backend) or release not in catalogue().releases:
+        release, backend = match[1].partition("+")[0], backend_of_label(match[1])
+        if not backend or release not in catalogue.releases:
             continue
-        published = catalogue().index_backends(release, None)
+        published = catalogue.index_backends(release, None)
         if backend in published:
             cause = f"torch {match[1]} is only on the PyTorch index, and only for some Pythons and platforms"
             fix = f'run: accelres pip install "torch=={match[1]}"'
-        elif catalogue().is_complete(release):
-            cause = f"torch {release} was never published for {backend}, only for {', '.join(published)}"
+        elif catalogue.is_complete(release):
+            cause = f"torch {release} was never published for {backend}, only for {', '.join(map(str, published))}"
             fix = f'run: accelres pip install "torch=={release}"'
         else:
             continue

@@ -13,7 +13,7 @@ from accelres.inputs.evaluate import applies
 from accelres.inputs.requirements import parse_requirements
 from accelres.install.ambient import pip_setting
 from accelres.install.state import is_guard_file
-from accelres.model.build import Build
+from accelres.model.build import Build, backend_named, backend_of_label
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Severity
 from accelres.model.target import Target
@@ -43,8 +43,8 @@ def setting_findings(build: Build, target: Target, prefix: Path) -> Iterator[Fin
     for file in (*ambient.constraints, *os.environ.get("UV_OVERRIDE", "").split()):
         if not is_guard_file(file):
             yield from _constraints(file, build, target)
-    backend = os.environ.get("UV_TORCH_BACKEND", "")
-    if is_backend(backend) and backend != build.backend:
+    backend = backend_named(os.environ.get("UV_TORCH_BACKEND", ""))
+    if backend and backend != build.backend:
         cause = f"UV_TORCH_BACKEND makes uv take {backend} builds, and torch is {build}"
         yield Finding(RULE, "error", cause, "run: unset UV_TORCH_BACKEND")
     if os.environ.get("UV_PRERELEASE") == "allow":
@@ -60,15 +60,15 @@ def setting_findings(build: Build, target: Target, prefix: Path) -> Iterator[Fin
 
 def _source(url: str, build: Build, *, alone: bool) -> Iterator[Finding]:
     index = _TORCH_INDEX.search(url)
-    if index and is_backend(index[2]):
-        if index[2] != build.backend:
+    if index and (backend := backend_named(index[2])):
+        if backend != build.backend:
             yield _finding(url, "error", f"offers {index[2]} builds, which can replace torch {build}")
         elif not alone:
             yield _finding(url, "warning", f"does not hold torch to {build.backend}: a higher version on PyPI wins")
     elif "://" not in url or url.startswith("file://"):
         wheels = Path(unquote(url.removeprefix("file://"))).glob("torch-*+*.whl")
-        labels = {wheel.name.split("-")[1].partition("+")[2] for wheel in wheels}
-        if others := sorted(label for label in labels if is_backend(label) and label != build.backend):
+        backends = {backend_of_label(wheel.name.split("-")[1]) for wheel in wheels}
+        if others := sorted(map(str, backends - {None, build.backend})):
             yield _finding(url, "error", f"holds a {' and a '.join(others)} torch, which can replace torch {build}")
 
 

@@ -17,8 +17,9 @@ from accelres.model.finding import Finding
 _LAST_FRAME_LINES = 3
 
 
-def message_findings(knowledge: Knowledge, paste: Paste, case: Case) -> list[Finding]:
+def message_findings(paste: Paste, case: Case) -> list[Finding]:
     """In the order of the text. On one line, a particular rule beats a worked-out answer, which beats a catch-all."""
+    knowledge = case.knowledge
     particular: list[Finding] = []
     general: list[Finding] = []
     signatures = {signature.rule: signature for signature in knowledge.signatures}

@@ -14,9 +14,10 @@ from accelres.host.profile_files import profile_from_output
 from accelres.host.readers.torch import backend_of
 from accelres.host.reading import Reading, first
 from accelres.host.targeting import choose_target
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack
 from accelres.knowledge.vocabulary import in_family
-from accelres.model.build import Build
+from accelres.model.build import CPU, Backend, Build, backend_of_label
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
 from accelres.model.target import Platform, Target
@@ -32,7 +33,7 @@ _SIGNS_OF_A_SYSTEM = {
 _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(?:-cu\d+)?|cuda-toolkit")
 
 
-def case_of(paste: Paste, listing: Listing, settings: Settings, profile_file: str | None) -> Case:
+def case_of(knowledge: Knowledge, paste: Paste, listing: Listing, settings: Settings, profile_file: str | None) -> Case:
     """Target options win over what the paste says."""
     reading, packages = read_pasted(paste.text), dict(listing.packages)
     if reading.torch and parse_version(reading.torch) and "torch" not in (*packages, *listing.ambiguous):
@@ -47,11 +48,11 @@ def case_of(paste: Paste, listing: Listing, settings: Settings, profile_file: st
     if settings.gpu or profile_file or (target and any((settings.driver, settings.rocm, settings.python_platform))):
         stated = target or Target(python or _UNSTATED_PYTHON, Platform.parse("linux"))
         target = choose_target(settings, profile=profile_file, recorded=stated).target
-    build = _build(packages, reading, target) if "torch" in packages else None
+    build = _build(knowledge, packages, reading, target) if "torch" in packages else None
     stack = Stack(pins, build, target, places={name: paste.place(one.line) for name, one in packages.items()})
     vendor = "torch" in pins and is_vendor_version(pins["torch"])
     foreign = frozenset(name for name, listed in packages.items() if listed.build)
-    return Case(stack, vendor, foreign, python_known=bool(settings.python_version or python))
+    return Case(knowledge, stack, vendor, foreign, python_known=bool(settings.python_version or python))
 
 
 def _labelled(listed: Listed) -> str:
@@ -87,27 +88,30 @@ def _platform(paste: Paste, has_linux_driver: bool) -> Platform | None:
     return platform._replace(machine="aarch64") if "aarch64" in text else platform
 
 
-def _build(packages: Mapping[str, Listed], reading: Reading, target: Target | None) -> Build | None:
+def _build(
+    knowledge: Knowledge, packages: Mapping[str, Listed], reading: Reading, target: Target | None
+) -> Build | None:
     torch = packages["torch"]
     backend = _stated_backend(torch, reading)
     if backend is None and target and "+" not in torch.version and not torch.build:
         # An unlabelled torch is PyPI's, if the platform has no other or its CUDA libraries lie beside it.
-        on_pypi = catalogue().pypi_build(torch.version, target.platform)
+        on_pypi = knowledge.catalogue.pypi_build(torch.version, target.platform)
         runtimes = {listed.version.split(".")[0] for name, listed in packages.items() if _CUDA_RUNTIME.fullmatch(name)}
-        agrees = on_pypi.backend[2:-1] in runtimes or (target.platform.system != "linux" and on_pypi.backend == "cpu")
+        agrees = (
+            str(on_pypi.backend.major) in runtimes if on_pypi.family == "cuda" else target.platform.system != "linux"
+        )
         backend = on_pypi.backend if agrees and not on_pypi.assumed_from else None
     return Build(torch.version, backend, "environment") if backend else None
 
 
-def _stated_backend(torch: Listed, reading: Reading) -> str | None:
-    release, _, label = torch.version.partition("+")
-    if is_backend(label):
-        return label
-    if reading.torch and reading.torch.partition("+")[0] == release:
+def _stated_backend(torch: Listed, reading: Reading) -> Backend | None:
+    if labelled := backend_of_label(torch.version):
+        return labelled
+    if reading.torch and reading.torch.partition("+")[0] == torch.version.partition("+")[0]:
         return backend_of(reading)
     if cuda := re.search(r"cuda(1\d)\.?(\d)", torch.build):
-        return f"cu{cuda[1]}{cuda[2]}"
+        return Backend("cuda", (int(cuda[1]), int(cuda[2])))
     if re.search(r"(?:^|_)cpu_", torch.build):
-        return "cpu"
+        return CPU
     by_label = backend_of(Reading(torch=torch.version))
-    return None if by_label == "cpu" else by_label
+    return None if by_label == CPU else by_label

@@ -9,9 +9,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from accelres.knowledge.api_table import ANY_KEYWORD, ApiTable, Member
-from accelres.support.files import data_dir
+from accelres.knowledge.vocabulary import TORCH
 
-PACKAGES = ("torch", "torchvision")
+PACKAGES = (TORCH, "torchvision")
 
 
 class _Found(NamedTuple):
@@ -148,9 +148,3 @@ def _union(members: tuple[Member, ...]) -> int:
 @cache
 def _series(version: str) -> str:
     return ".".join(version.split(".")[:2])
-
-
-@cache
-def api_history(package: str) -> ApiHistory:
-    """The history of one of `PACKAGES`."""
-    return ApiHistory(package, ApiTable((data_dir() / "api" / f"{package}.jsonl").read_bytes()))

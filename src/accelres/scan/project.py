@@ -28,7 +28,7 @@ class CodeNeeds:
         if paths or beside:
             from accelres.scan.command import scan
 
-            found = scan(paths or beside, progress)
+            found = scan(paths or beside, knowledge, progress)
             if paths:
                 self.bounds, self.features, self.findings = found.bounds, found.features, found.findings
             else:

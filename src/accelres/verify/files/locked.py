@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from accelres.index.client import PackageIndex
 from accelres.index.pages.tags import TagRanks
-from accelres.model.build import Build
+from accelres.model.build import Build, backend_of_label
 from accelres.model.errors import InputError, UnreachableError
 from accelres.model.lock import LockedPackage
 from accelres.model.progress import Progress
@@ -70,12 +70,11 @@ class LockedFiles:
             return DistFile(filename or location.rpartition("/")[2], location, min(hashes, default=None))
         if named := self._named_by_lock(package):
             return named[0]
-        label = package.version.partition("+")[2]
-        backend = self._build.backend if self._build and package.find_links else label if is_backend(label) else None
+        backend = self._build.backend if self._build and package.find_links else backend_of_label(package.version)
         files: Sequence[DistFile] = ()
         if backend:
             try:
-                files = _files_of(self._index.torch_listing(package.name, backend), package.version)
+                files = _files_of(self._index.torch_listing(package.name, str(backend)), package.version)
             except UnreachableError:
                 files = ()
         if not files and not package.find_links:
