@@ -69,7 +69,7 @@ def _show(knowledge: Knowledge, words: list[str], as_json: bool) -> None:
         naming = {rule: entry for rule, entry in knowledge.entries.items() if name in packages_of(entry)}
         entries |= naming
         package = name.removesuffix("-torch").removesuffix("-backend")
-        if rows := companion_rows(package):
+        if rows := companion_rows(knowledge, package):
             tables[package] = rows
         elif not naming:
             raise InputError(f"no rule has the id {word!r} or names that package", suggestion(word, knowledge.entries))

@@ -9,7 +9,8 @@ from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.host.profile_files import render_profile, save_profile
 from accelres.host.targeting import ChosenTarget, choose_target
-from accelres.inputs.settings import single_profile_settings
+from accelres.inputs.settings import load_knowledge, single_profile_settings
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import minimum_driver
 from accelres.knowledge.fit import fit, fitting_builds, wanted_family
 from accelres.model.build import FAMILY_NAMES, Build
@@ -33,31 +34,30 @@ def run(arguments: argparse.Namespace) -> int:
         output.result(render_profile(target).rstrip())
         output.findings(chosen.findings)
         return 0
-    builds = fitting_builds(target)
+    knowledge = load_knowledge(settings)
+    builds = fitting_builds(knowledge, target)
     if arguments.save:
         save_profile(target, arguments.save)
     if arguments.format == "json":
-        output.result_json(_document(chosen, builds))
+        output.result_json(_document(knowledge, chosen, builds))
     else:
-        _show_target(chosen, builds)
-        _show_builds(builds, target, None if arguments.all else _RELEASES_SHOWN)
+        _show_target(knowledge, chosen, builds)
+        _show_builds(knowledge, builds, target, None if arguments.all else _RELEASES_SHOWN)
     output.findings(chosen.findings)
     if arguments.save:
         output.note(f"saved {arguments.save}; lock for it anywhere with: accelres lock --profile {arguments.save}")
     return 0
 
 
-def _document(chosen: ChosenTarget, builds: list[Build]) -> dict[str, object]:
+def _document(knowledge: Knowledge, chosen: ChosenTarget, builds: list[Build]) -> dict[str, object]:
     return {
         "target": chosen.target.to_dict(),
         "detected": chosen.detected,
         "source": chosen.source or None,
         "builds": [
             {
-                "version": build.version,
-                "backend": build.backend,
-                "origin": build.origin,
-                "warnings": [warning.rule for warning in fit(build, chosen.target).warnings],
+                **build.to_json(),
+                "warnings": [warning.rule for warning in fit(knowledge, build, chosen.target).warnings],
             }
             for build in builds
         ],
@@ -65,13 +65,13 @@ def _document(chosen: ChosenTarget, builds: list[Build]) -> dict[str, object]:
     }
 
 
-def _show_target(chosen: ChosenTarget, builds: list[Build]) -> None:
+def _show_target(knowledge: Knowledge, chosen: ChosenTarget, builds: list[Build]) -> None:
     target, platform = chosen.target, chosen.target.platform
     rows = [("Hardware", target.hardware), ("From", chosen.source or "no probe found a GPU")]
     rows += [("Python", target.python), ("Platform", str(platform))]
     assumed = []
     if target.vendor == "nvidia" and not (target.driver or target.jetpack):
-        minimum = builds and minimum_driver(builds[0].backend, platform)
+        minimum = builds and minimum_driver(knowledge, builds[0].backend, platform)
         assumed.append("a current driver" + (f" ({builds[0].backend} needs {minimum} or newer)" if minimum else ""))
     if not platform.version and platform.effective_version:
         library = {"linux": "glibc", "musl": "musl", "macos": "macOS"}[platform.system]
@@ -80,17 +80,17 @@ def _show_target(chosen: ChosenTarget, builds: list[Build]) -> None:
     output.result_rows(rows + ([("Assumed", "; ".join(assumed))] if assumed else []))
 
 
-def _show_builds(builds: list[Build], target: Target, limit: int | None) -> None:
+def _show_builds(knowledge: Knowledge, builds: list[Build], target: Target, limit: int | None) -> None:
     if not builds:
         output.result("No published torch build fits this target.")
-        output.result(f"  {_why_none_fits(target)}")
+        output.result(f"  {_why_none_fits(knowledge, target)}")
         return
     releases = [(release, list(group)) for release, group in groupby(builds, lambda build: build.release)]
     shown = releases[:limit]
-    caveats = {build: fit(build, target).warnings for _, group in shown for build in group}
+    caveats = {build: fit(knowledge, build, target).warnings for _, group in shown for build in group}
 
     def label(build: Build) -> str:
-        return build.backend + (" (PyPI)" if build.origin == "pypi" else "") + ("*" if caveats[build] else "")
+        return str(build.backend) + (" (PyPI)" if build.origin == "pypi" else "") + ("*" if caveats[build] else "")
 
     output.result("Torch builds that fit, preferred first")
     output.result_rows((release, ", ".join(map(label, group))) for release, group in shown)
@@ -101,10 +101,10 @@ def _show_builds(builds: list[Build], target: Target, limit: int | None) -> None
         output.result(f"  * with a caveat, such as: {warning.cause}")
 
 
-def _why_none_fits(target: Target) -> str:
-    family = wanted_family(target)
-    published = (build for release in reversed(catalogue().releases) for build in catalogue().builds(release, target))
+def _why_none_fits(knowledge: Knowledge, target: Target) -> str:
+    family, catalogue = wanted_family(target), knowledge.catalogue
+    published = (build for release in reversed(catalogue.releases) for build in catalogue.builds(release, target))
     newest = next((build for build in published if build.family == family), None)
     if newest is None:
         return f"there is no {FAMILY_NAMES[family]} build for Python {target.python} on {target.platform}"
-    return f"the newest, {newest.release} ({newest.backend}), {fit(newest, target).misfit}"
+    return f"the newest, {newest.release} ({newest.backend}), {fit(knowledge, newest, target).misfit}"

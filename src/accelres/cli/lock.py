@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import minimum_driver
+from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.command import Locked, lock
 from accelres.model.lock import Lock
 from accelres.model.target import ASSUMED_VERSION
@@ -63,7 +65,7 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
         "changed": result.changed,
         "written": written and result.changed,
         "target": lock.target.to_dict(),
-        "torch": build and {"version": build.version, "backend": build.backend, "origin": build.origin},
+        "torch": build and build.to_json(),
         "torch_source": result.source,
         "held_by": dict(result.holds),
         "rules": list(lock.rules),
@@ -107,10 +109,9 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
 
 
 def _assumptions(lock: Lock) -> Iterator[str]:
-
     target, build, platform = lock.target, lock.build, lock.target.platform
     if build and target.vendor == "nvidia" and not (target.driver or target.jetpack):
-        minimum = minimum_driver(build.backend, platform)
+        minimum = minimum_driver(Knowledge(), build.backend, platform)
         yield f"a current driver; this build needs {minimum or 'a recent one'} or newer (set it with --driver)"
     if build and target.vendor == "amd" and not target.rocm:
         yield "a current amdgpu driver (set the ROCm version with --rocm)"
@@ -127,7 +128,7 @@ def _changes(result: Locked) -> list[tuple[str, str | None, str | None]]:
     changed = [
         (name, old.get(name), new.get(name)) for name in old.keys() | new.keys() if old.get(name) != new.get(name)
     ]
-    return sorted(changed, key=lambda change: (change[0] != "torch", None in change, change[0]))
+    return sorted(changed, key=lambda change: (change[0] != TORCH, None in change, change[0]))
 
 
 def _size(size: int) -> str:

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from accelres.host.interpreter import Interpreter
 from accelres.host.readers.torch import backend_of, read_version_file
-from accelres.model.build import Build
+from accelres.model.build import Build, backend_named, backend_of_label
 from accelres.model.release import Direct, Installed
 from accelres.support.names import normalise
 from accelres.support.text import decode
@@ -43,7 +43,7 @@ def installed_torch(interpreter: Interpreter) -> Build | None:
     folders = (Path(torch.path).parent, *_search_path(interpreter))
     source = next(filter(None, (_text(folder / "torch" / "version.py") for folder in folders)), "")
     reading = read_version_file(source)
-    if is_backend(torch.version.partition("+")[2]) or not reading.torch:
+    if backend_of_label(torch.version) or not reading.torch:
         reading = reading._replace(torch=torch.version)
     if not source:
         reading = reading._replace(torch_cuda=_cuda_required_by(torch))
@@ -53,7 +53,7 @@ def installed_torch(interpreter: Interpreter) -> Build | None:
 def is_vendor_build(build: Build, installed: Mapping[str, Installed]) -> bool:
     """Whether no index could put this torch back: an image's, conda's, a distribution's or one built from source."""
     release, _, label = build.version.partition("+")
-    if (label and not is_backend(label)) or re.search(r"a\d+$", release):
+    if (label and not backend_named(label)) or re.search(r"a\d+$", release):
         return True
     torch = installed.get("torch")
     if torch is None:

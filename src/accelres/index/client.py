@@ -16,6 +16,7 @@ from accelres.index.http.addresses import Addresses, is_remote, is_safe_filename
 from accelres.index.metadata.store import MetadataStore
 from accelres.index.pages.listings import Answer, IndexFile, Listings
 from accelres.knowledge.vocabulary import in_family
+from accelres.model.build import Backend
 from accelres.model.errors import AccelresError, NetworkError, UnreachableError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
@@ -70,7 +71,7 @@ class PackageIndex:
         """From the first index that has the project, and from every find-links location."""
         return self._projects.done.get(name) or self._projects.get(name, lambda: self._find(name))
 
-    def torch_page(self, name: str, backend: str) -> str:
+    def torch_page(self, name: str, backend: Backend) -> str:
         root, channel = self.config.torch_index_url.rstrip("/"), self.config.torch_channel
         if "{backend}" not in root:
             named = channel == "stable" or root.endswith((f"/{channel}", "/{channel}"))
@@ -80,14 +81,14 @@ class PackageIndex:
         if channel == "stable":
             root = root.replace("/{channel}/", "/")
         root = root.replace("{channel}", channel)
-        return f"{self.admit(root.replace('{backend}', backend))}/{name}/"
+        return f"{self.admit(root.replace('{backend}', str(backend)))}/{name}/"
 
-    def torch_listing(self, name: str, backend: str) -> Listing:
+    def torch_listing(self, name: str, backend: Backend) -> Listing:
         """The backend's own files, not cut by date."""
         answer = self._torch_answer(name, backend)
         return answer.listing if answer.exists else NO_RELEASES
 
-    def torch_page_exists(self, backend: str) -> bool:
+    def torch_page_exists(self, backend: Backend) -> bool:
         return self._torch_answer("torch", backend).exists
 
     def all_files(self, name: str) -> list[IndexFile]:
@@ -206,9 +207,9 @@ class PackageIndex:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def _torch_answer(self, name: str, backend: str) -> Answer:
+    def _torch_answer(self, name: str, backend: Backend) -> Answer:
         url = self.torch_page(name, backend)
-        return self._listings.of_project(Query(url, url, name, backend=backend))
+        return self._listings.of_project(Query(url, url, name, backend=str(backend)))
 
     def _fetch_metadata(self, name: str, version: str, file: DistFile) -> CoreMetadata | None:
         if self._postponed and is_remote(file.url):

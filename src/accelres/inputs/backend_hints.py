@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import re
+from collections import Counter
 
-from accelres.inputs.torch_hints import TorchIndex, exact_version, in_torch_family
+from accelres.inputs.torch_hints import TorchIndex, exact_version
+from accelres.knowledge.vocabulary import in_family
+from accelres.model.build import Backend, backend_named
 from accelres.model.demand import BackendHint, Demand
 
 
@@ -14,7 +16,7 @@ class BackendHints:
         """By a label or a setting."""
         self.of_extensions: list[BackendHint] = []
         self._of_indexes: dict[object, BackendHint] = {}
-        self._indexes: dict[str, TorchIndex] = {}
+        self._indexes: dict[Backend | None, TorchIndex] = {}
 
     def add_index(self, index: TorchIndex, hint: BackendHint) -> None:
         self._of_indexes.setdefault((hint.backend, hint.channel, hint.marker), hint)
@@ -27,15 +29,15 @@ class BackendHints:
     def page_supplying(self, demand: Demand) -> str | None:
         """`torchao==0.9.0+cu126` is not of torch's family, yet only the PyTorch index in the file can supply it."""
         label = exact_version(demand).partition("+")[2] if self._indexes and not demand.direct else ""
-        index = self._indexes.get(label)
-        if not (index and index.root) or in_torch_family(demand.name):
+        index = self._indexes.get(backend_named(label))
+        if not (index and index.root) or in_family(demand.name):
             return None
         channel = "" if index.channel == "stable" else f"/{index.channel}"
         return f"{index.root}{channel}/{label}/{demand.name}/"
 
     def _indexes_where_used(self) -> list[BackendHint]:
         """An index line has no marker. Beside `torch==2.0.1+cu118; sys_platform != "darwin"` it is not for a Mac."""
-        markers: dict[str, dict[str | None, None]] = {}
+        markers: dict[Backend, dict[str | None, None]] = {}
         for hint in self.stated:
             markers.setdefault(hint.backend, {})[hint.marker] = None
         conditions = {
@@ -51,12 +53,10 @@ class BackendHints:
 
     def _extensions_giving_way(self) -> list[BackendHint]:
         """An extension runs on any torch of its CUDA major, so its minor counts only if nothing names another."""
-        minors: dict[str, set[str]] = {}
-        for hint in (*self._of_indexes.values(), *self.stated, *self.of_extensions):
-            if re.fullmatch(r"cu\d{3}", hint.backend):
-                minors.setdefault(hint.backend[:4], set()).add(hint.backend)
+        named = {hint.backend for hint in (*self._of_indexes.values(), *self.stated, *self.of_extensions)}
+        minors = Counter(each.without_minor() for each in named if each.family == "cuda" and not each.is_major_only)
         return [
-            hint._replace(backend=hint.backend[:4]) if len(minors.get(hint.backend[:4], ())) > 1 else hint
+            hint._replace(backend=hint.backend.without_minor()) if minors[hint.backend.without_minor()] > 1 else hint
             for hint in self.of_extensions
         ]
 

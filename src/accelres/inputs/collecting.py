@@ -13,10 +13,10 @@ from accelres.inputs.torch_hints import (
     BuiltFor,
     built_for,
     exact_version,
-    in_torch_family,
     page_built_for,
     torch_index,
 )
+from accelres.knowledge.vocabulary import TRITON, in_family
 from accelres.model.demand import BackendHint, DeclaredMetadata, Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place, Severity
@@ -103,7 +103,7 @@ class Collector:
 
     def bind(self, demand: Demand, url: str, place: Place, base: Path = Path()) -> None:
         """Take one package from one index."""
-        is_torchs = demand.name == "triton" or demand.name.startswith("nvidia-") or in_torch_family(demand.name)
+        is_torchs = demand.name == TRITON or demand.name.startswith("nvidia-") or in_family(demand.name)
         if is_torchs and self.add_torch_index(url, place, demand.marker):
             return
         location = _index_location(url, place, base)

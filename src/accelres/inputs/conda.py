@@ -11,6 +11,7 @@ from accelres.inputs.declared import checked_range
 from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.torch_hints import cuda_backend
+from accelres.model.build import CPU
 from accelres.model.demand import BackendHint, Demand
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
@@ -142,11 +143,11 @@ def _take(spec: _Spec, specs: dict[str, _Spec], collector: Collector) -> bool:
         collector.add(Demand(_PYPI_NAMES[spec.name], _specifier(spec, collector), spec.place))
         built = re.search(r"cu(?:da)?(\d\d\.?\d)", spec.build)
         if spec.name == "pytorch-cpu" or "cpu" in spec.build:
-            collector.hints.stated.append(BackendHint("cpu", spec.place))
+            collector.hints.stated.append(BackendHint(CPU, spec.place))
         elif built and "pytorch-cuda" not in specs:
             collector.hints.stated.append(BackendHint(cuda_backend(built[1]), spec.place))
     elif spec.name == "cpuonly":
-        collector.hints.stated.append(BackendHint("cpu", spec.place))
+        collector.hints.stated.append(BackendHint(CPU, spec.place))
     elif cuda and spec.name in _CUDA_PACKAGES and spec.name == _deciding_cuda(specs):
         # conda-forge's `cuda-version` admits a torch built with any minor version of that CUDA.
         version = cuda[0][:2] if spec.name == "cuda-version" else cuda[0]

@@ -31,7 +31,7 @@ def _facts(inputs: Inputs, anchor: Path) -> Iterator[Fact]:
                 owner = _location(demand.direct.location, anchor)
                 yield from (("project", owner, *fact) for fact in _project(demand, anchor))
     for hint in inputs.backend_hints:
-        yield "backend", hint.backend, hint.channel, _marker(hint.marker), hint.cxx11_abi
+        yield "backend", str(hint.backend), hint.channel, _marker(hint.marker), hint.cxx11_abi
     # The first index that has a package supplies it, so their order counts.
     yield from (("index", rank, _location(url, anchor)) for rank, url in enumerate(inputs.extra_index_urls))
     yield from (("default index", _location(url, anchor)) for url in filter(None, [inputs.index_url]))

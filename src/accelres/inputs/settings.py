@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from accelres.knowledge.database import Knowledge
+from accelres.model.build import backend_named
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.settings import Settings
@@ -158,7 +159,7 @@ def _from_environment() -> dict[str, Any]:
 
 
 def _checked_value(field: str, value: Any, *, is_flag: bool) -> Any:
-    if field == "torch_backend" and value.lower() not in ("auto", "pypi") and not is_backend(value.lower()):
+    if field == "torch_backend" and value.lower() not in ("auto", "pypi") and not backend_named(value.lower()):
         hint = "use auto, pypi, cpu, xpu, a CUDA build such as cu126, or a ROCm build such as rocm6.4"
         raise InputError(f"unknown torch backend {value!r}", hint)
     if field == "torch_channel" and value.lower() not in ("stable", "test", "nightly"):

@@ -7,7 +7,8 @@ from urllib.parse import unquote
 
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, wheel_release
-from accelres.knowledge.vocabulary import in_family
+from accelres.knowledge.vocabulary import in_family, is_torch_backend
+from accelres.model.build import Backend, backend_named
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.support.patterns import deferred
@@ -28,7 +29,7 @@ _BACKEND = deferred(r"(?<![a-z])(?:cu(?:da)?(\d\d\.\d|\d{2,3})(?!\d)|(rocm\d+(?:
 class TorchIndex(NamedTuple):
     root: str
     channel: str
-    backend: str | None
+    backend: Backend | None
 
     @property
     def is_mirror(self) -> bool:
@@ -38,7 +39,7 @@ class TorchIndex(NamedTuple):
 class BuiltFor(NamedTuple):
     torch: str = ""
     """A specifier; empty when no torch is named."""
-    backend: str | None = None
+    backend: Backend | None = None
     cxx11_abi: bool | None = None
 
 
@@ -66,24 +67,21 @@ def _torch_index(url: str) -> TorchIndex | None:
         return TorchIndex(f"{official[0]}/whl", "stable", None) if official else None
     page = layout["page"] or ""
     flat = _FLAT_PAGE.fullmatch(page)
-    if page and not flat and not in_torch_family(page) and (layout["backend"] or not official):
+    if page and not flat and not in_family(page) and (layout["backend"] or not official):
         return None
     if not official and (_LOOKALIKE.search(layout["root"]) or not (layout["backend"] or flat)):
         return None
     channel = layout["channel"] or (flat[1] if flat else "stable")
-    return TorchIndex(url[: layout.end("root")], channel, layout["backend"])
+    return TorchIndex(url[: layout.end("root")], channel, backend_named(layout["backend"] or ""))
 
 
-def in_torch_family(name: str) -> bool:
-
-    return name == "torch" or in_family(name)
-
-
-def cuda_backend(version: str) -> str:
+def cuda_backend(version: str) -> Backend:
     """`cu121` for 12.1 or 121; only the major, `cu12`, for a CUDA that torch was never built with."""
-
-    backend = "cu" + "".join(version.split(".")[:2])
-    return backend if backend in catalogue().backends else backend[:4]
+    digits = "".join(version.split(".")[:2])
+    backend = backend_named(f"cu{digits}")
+    if backend and (is_torch_backend(backend) or len(digits) == 2):
+        return backend
+    return Backend("cuda", (int(digits[:2]),))
 
 
 def exact_version(demand: Demand) -> str:
@@ -100,9 +98,9 @@ def built_for(demand: Demand) -> BuiltFor:
     label = exact_version(demand).partition("+")[2]
     if not label:
         return BuiltFor()
-    if is_backend(label):
+    if backend := backend_named(label):
         # A library that does not load torch, such as llama.cpp's, may use another CUDA than torch does.
-        return BuiltFor(backend=label) if in_torch_family(demand.name) else BuiltFor()
+        return BuiltFor(backend=backend) if in_family(demand.name) else BuiltFor()
     abi = re.search(r"cxx11\.?abi(true|false)", label)
     if not abi or (demand.direct and "linux" not in file_name(demand.direct.location)):
         return _named_in(label)
@@ -125,7 +123,7 @@ def _named_in(text: str) -> BuiltFor:
     backend = _BACKEND.search(text)
     if not backend:
         return BuiltFor(specifier)
-    return BuiltFor(specifier, cuda_backend(backend[1]) if backend[1] else backend[2] or backend[3])
+    return BuiltFor(specifier, cuda_backend(backend[1]) if backend[1] else Backend.parse(backend[2] or backend[3]))
 
 
 def _dotted(digits: str, *, has_patch: bool) -> str:

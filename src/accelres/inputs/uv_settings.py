@@ -11,6 +11,7 @@ from accelres.inputs.declared import checked_range
 from accelres.inputs.lines import Line, parse_line
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_sources import UvSources
+from accelres.model.build import backend_named
 from accelres.model.demand import BackendHint, DeclaredMetadata
 from accelres.support.names import normalise
 
@@ -89,8 +90,8 @@ def _honour(key: str, node: Node, collector: Collector, sources: UvSources) -> b
         collector.no_index |= node.flag()
     elif key == "prerelease" and node.text() == "allow":
         collector.pre = True
-    elif key == "torch-backend" and is_backend(node.text()):
-        collector.hints.stated.append(BackendHint(node.text(), node.place))
+    elif key == "torch-backend" and (backend := backend_named(node.text())):
+        collector.hints.stated.append(BackendHint(backend, node.place))
     elif key == "exclude-newer" and re.match(r"\d{4}-\d\d-\d\d", str(node.value)):
         collector.exclude_newer = str(node.value).replace(" ", "T")
     else:

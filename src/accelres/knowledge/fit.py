@@ -101,7 +101,7 @@ def ptx_warning(knowledge: Knowledge, rule: str, subject: str, cuda: Numbers, ta
         "warning",
         f"{subject} is built for CUDA {dotted(cuda)}, which this driver runs only by minor-version compatibility: "
         "compiled kernels work, but PTX cannot be compiled, which packages such as vllm need at times",
-        f"if a kernel fails to update the driver{f' to {native} or newer' if native else ''}",
+        f"if a kernel fails to load, update the driver{f' to {native} or newer' if native else ''}",
     )
 
 

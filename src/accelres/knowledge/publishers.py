@@ -33,7 +33,7 @@ def own_build_line(knowledge: Knowledge, name: str, version: str, build: Build |
 
 
 def _backend(variant: Variant) -> Backend:
-    return Backend.parse(variant.get("backend", variant["label"]))
+    return Backend.parse(variant.get("backend") or variant["label"])
 
 
 def _suits(knowledge: Knowledge, variant: Variant, build: Build | None, target: Target) -> bool:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 
+from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.fit import first_fitting
 from accelres.knowledge.gpus import is_jetson
 from accelres.knowledge.publishers import own_build_line
-from accelres.model.cause import Cause
+from accelres.knowledge.vocabulary import TORCH
+from accelres.model.cause import Cause, Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
 from accelres.model.progress import SILENT
@@ -34,16 +35,18 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
     if way_out := _way_out(conflict.graph.universe, causes, scope):
         found.append(way_out)
         conflict.tried_in_part = not whole_stack
-    elif (
-        not fixed and any("no kernels" in cause.text for cause in causes) and (oldest := first_fitting(problem.target))
-    ):
+    elif not fixed and _has(causes, Reason.NO_KERNELS) and (oldest := first_fitting(problem.knowledge, problem.target)):
         found.append(f"the first torch that runs on {problem.target.hardware} is {oldest}")
     if not found and not fixed:
         found.append("loosen or remove one of the requirements above")
-    rules = sorted({cause.rule for cause in causes if cause.rule and cause.kind != "limit"})
+    rules = sorted({cause.rule for cause in causes if cause.rule and cause.kind != "use"})
     if rules and len(found) < 3:
         found.append(f"if you know better than a rule, lift it with --ignore-rule {rules[0]}")
     return found
+
+
+def _has(causes: list[Cause], *reasons: Reason) -> bool:
+    return any(cause.reason in reasons for cause in causes)
 
 
 def _way_out(universe: Universe, causes: list[Cause], scope: frozenset[str] | None) -> str | None:
@@ -51,7 +54,7 @@ def _way_out(universe: Universe, causes: list[Cause], scope: frozenset[str] | No
         universe.problem.progress.status("looking for the nearest stack that works")
         easier = relaxed._replace(scope=scope, budget=_BUDGET, progress=SILENT)
         try:
-            solution = Resolver(easier, universe.source, universe.reader).solve()
+            solution = Resolver(universe.of(easier)).solve()
         except AccelresError:
             continue
         if stack := _stack(solution, causes):
@@ -62,37 +65,37 @@ def _way_out(universe: Universe, causes: list[Cause], scope: frozenset[str] | No
 
 
 def _publisher_builds(causes: list[Cause], problem: Problem, conflict: NoSolutionError) -> Iterator[str]:
-    for name in dict.fromkeys(cause.package for cause in causes if cause.rule == f"{cause.package}-backend"):
+    for name in dict.fromkeys(cause.package for cause in causes if cause.rule == backend_rule(cause.package)):
         domain, solver = conflict.graph.domains[name], conflict.graph.solver
         asked = domain.everything
         for demand in problem.requirements:
             asked &= domain.matching(demand.specifier) if demand.name == name else -1
         version = domain.versions[first(asked & domain.ordinary or asked or solver.allowed[name])]
-        if line := own_build_line(name, version, None, problem.target):
+        if line := own_build_line(problem.knowledge, name, version, None, problem.target):
             yield f"{name}'s publisher has a build for this target: {' and '.join(line.splitlines())}"
 
 
 def _target_changes(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[str]:
     target = conflict.graph.problem.target
-    if not target.gpus and any(cause.kind == "unusable" and "built for" in cause.text for cause in causes):
+    if not target.gpus and _has(causes, Reason.NO_GPU, Reason.OTHER_FAMILY, Reason.OTHER_LABEL):
         yield "if this is for a machine with a GPU, name it: --gpu h100"
     if target.jetpack or any(map(is_jetson, target.gpus)):
         yield "on a Jetson, install NVIDIA's torch and lock around it with --keep-torch"
-    if any(cause.package == "torch" and cause.text.startswith("needs driver") for cause in causes):
+    if not target.jetpack and _has(causes, Reason.DRIVER):
         yield "a newer driver, or a forward-compatibility package (--cuda-compat), allows newer builds"
-    if re.search(r"(needs?|no wheel for) Python", conflict.message):
+    if _has(causes, Reason.PYTHON, Reason.NO_WHEEL):
         yield "another Python or platform may have the wheel: see --python-version and --python-platform"
 
 
 def _relaxations(problem: Problem, causes: list[Cause]) -> Iterator[tuple[str, Problem]]:
     demands = [cause.demand for cause in causes if cause.demand]
-    demands.sort(key=lambda demand: (demand.name != "torch", demand.place.line or 0))
-    for place in dict.fromkeys(cause.place for cause in causes if cause.kind == "limit" and not cause.rule):
+    demands.sort(key=lambda demand: (demand.name != TORCH, demand.place.line or 0))
+    for place in dict.fromkeys(cause.place for cause in causes if cause.kind == "backend"):
         others = tuple(hint for hint in problem.backend_hints if hint.place != place)
         plain = tuple(d._replace(specifier=d.specifier.partition("+")[0]) for d in problem.requirements)
         yield (
             f"leave the backend to accelres ({place})",
-            problem._replace(backend_hints=others, requirements=plain, any_accelerator=False),
+            problem._replace(backend_hints=others, pypi_only=None, requirements=plain, any_accelerator=False),
         )
     for demand in demands:
         if demand.specifier and not demand.direct:
@@ -102,19 +105,20 @@ def _relaxations(problem: Problem, causes: list[Cause]) -> Iterator[tuple[str, P
             relaxed = problem._replace(requirements=requirements, constraints=constraints, near=demand)
             yield f"loosen {demand} ({demand.place})", relaxed
     for demand in demands:
-        if demand.name != "torch" and demand in problem.requirements:
+        if demand.name != TORCH and demand in problem.requirements:
             rest = tuple(other for other in problem.requirements if other.name != demand.name)
             if demand.extras:
                 rest += (demand._replace(extras=()),)
             what = f"the extra [{','.join(demand.extras)}] of {demand.name}" if demand.extras else demand.name
             yield f"drop {what} ({demand.place})", problem._replace(requirements=rest)
     for cause in causes:
-        if cause.kind == "limit" and cause.rule:
+        if cause.kind == "use":
             advice = (
                 f"do without what {cause.place} uses" if cause.place and cause.place.line else f"drop {cause.place}"
             )
-            bounds = tuple(bound for bound in problem.torch_bounds if bound.place != cause.place)
-            yield advice, problem._replace(torch_bounds=bounds)
+            bounds = tuple(bound for bound in problem.bounds if bound.place != cause.place)
+            features = {name: place for name, place in problem.features.items() if place != cause.place}
+            yield advice, problem._replace(bounds=bounds, features=features)
 
 
 def _stack(solution: Solution, causes: list[Cause]) -> str:

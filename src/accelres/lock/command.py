@@ -39,7 +39,19 @@ def lock(
     for job, solved in zip(jobs, solve_jobs(jobs, progress), strict=True):
         texts.append(render_lock(solved.lock, job.path))
         changed = texts[-1] != job.text
-        results.append(Locked(job.path, job.profile, solved.lock, job.previous, changed, *solved[1:]))
+        results.append(
+            Locked(
+                job.path,
+                job.profile,
+                solved.lock,
+                job.previous,
+                changed,
+                solved.findings,
+                solved.holds,
+                solved.source,
+                solved.download_size,
+            )
+        )
     if any(finding.severity == "error" for result in results for finding in result.findings) or check:
         return results
     for job, result, text in zip(jobs, results, texts, strict=True):

@@ -8,14 +8,14 @@ from pathlib import Path
 from packaging.version import Version
 
 from accelres.inputs.settings import load_knowledge
-from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement
+from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement
 from accelres.lock.formats.files import is_pylock, read_pins
 from accelres.lock.freshness import rebased
 from accelres.lock.packages import unhashable
 from accelres.lock.plan import Job
 from accelres.lock.problem import Start
 from accelres.lock.solve import Solved, solve
-from accelres.model.build import Build, torch_change
+from accelres.model.build import Build, backend_named, torch_change
 from accelres.model.errors import AccelresError, InputError, NetworkError, RefusalError
 from accelres.model.finding import Finding
 from accelres.model.lock import LearnedRule, Lock
@@ -60,11 +60,14 @@ def _environment_to_keep(settings: Settings) -> tuple[dict[str, Installed], Buil
     if interpreter is None or torch is None:
         hint = "lock inside the image that has it, name its interpreter with --python, or pass --forget keep-torch"
         raise InputError(f"--keep-torch finds no torch in {python or 'any environment'}", hint)
-    known, knowledge = catalogue(), load_knowledge(settings)
+    knowledge = load_knowledge(settings)
     return {
         name: package
         for name, package in installed_packages(interpreter).items()
-        if in_family(name) or is_accelerator_requirement(name) or name in companions().names or knowledge.compiled(name)
+        if in_family(name)
+        or is_accelerator_requirement(name)
+        or name in knowledge.companions.names
+        or knowledge.compiled(name)
     }, torch
 
 
@@ -77,12 +80,12 @@ def _earlier(job: Job) -> Lock | None:
     except InputError as error:
         message = f"{job.path} exists and is not a lock ({error.message})"
         raise InputError(message, "delete it, or name another file with -o", error.place) from None
-    version = next((package.version for package in packages if package.name == "torch"), None)
+    version = next((package.version for package in packages if package.name == TORCH), None)
     release, _, label = (version or "").partition("+")
-    build = catalogue().pypi_build(release, job.chosen.target.platform) if version else None
+    build = load_knowledge(job.settings).catalogue.pypi_build(release, job.chosen.target.platform) if version else None
     return Lock(
         job.chosen.target,
-        build and build._replace(version=version or "", backend=label or build.backend),
+        build and build._replace(version=version or "", backend=backend_named(label) or build.backend),
         packages,
         hashed=False,
     )
@@ -134,7 +137,7 @@ def _refuse_torch_change(job: Job, previous: Lock | None, solved: Solved) -> Non
     if old and new and old.origin == "environment" != new.origin and old.version != new.version:
         change = change or f"replace the environment's torch {old} with {new}"
     if change and not job.settings.allow_torch_change:
-        reasons = "".join(f"\n- {line}" for line in solved.holds.get("torch", ()))
+        reasons = "".join(f"\n- {line}" for line in solved.holds.get(TORCH, ()))
         if previous and previous.target.hardware != solved.lock.target.hardware:
             reasons += f"\n- the target changed from {previous.target.hardware} to {solved.lock.target.hardware}"
         hint = f"{job.path} is unchanged; pass --allow-torch-change to accept this, or pin torch to keep it"
@@ -142,14 +145,14 @@ def _refuse_torch_change(job: Job, previous: Lock | None, solved: Solved) -> Non
 
 
 def _settle_hashes(job: Job, lock: Lock, solved: Solved) -> tuple[Lock, list[Finding]]:
-    if lock.from_catalogue:
+    if lock.from_catalogue and solved.index_failure:
         refusals = {
             "--require-hashes is set": job.settings.require_hashes,
             "a pylock.toml needs each wheel's address": is_pylock(job.path),
             f"{job.path} would lose its hashes": job.previous and job.previous.hashed and not job.settings.no_hashes,
         }
         if reason := next((reason for reason, applies in refusals.items() if applies), None):
-            cause = next(finding.cause for finding in solved.findings if finding.rule == "catalogue").partition(";")[0]
+            cause = solved.index_failure.message
             hint = "name a mirror with --torch-index-url, or try --torch-backend pypi"
             raise NetworkError(f"{cause}; the catalogue cannot stand in, because {reason}", hint)
     names = unhashable(lock) if lock.hashed and not is_pylock(job.path) else []
@@ -167,7 +170,7 @@ def _settle_hashes(job: Job, lock: Lock, solved: Solved) -> tuple[Lock, list[Fin
 def _shared(job: Job, own: Solved, everyone: Sequence[Solved], progress: Progress) -> Solved:
     """Move to the versions that the other profiles have, unless that changes torch or anything that was asked for."""
     asked = {demand.name for demand in job.inputs.requirements}
-    known, own_pins = catalogue(), own.lock.pins
+    own_pins = own.lock.pins
     fixed = {n for n in own_pins if n in asked or in_family(n) or is_accelerator_requirement(n)}
     fixed |= set(job.previous.pins) if job.previous and not job.settings.upgrade else set()
     others = [result.lock.pins for result in everyone]

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from accelres.index.client import PackageIndex
 from accelres.inputs.evaluate import applies, evaluate_metadata
 from accelres.inputs.reading import is_unread_project
+from accelres.inputs.settings import from_environment, load_knowledge
+from accelres.knowledge.constraints import ONE_TRITON, bound_of_learned, bound_of_use
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.vocabulary import in_family, is_triton
+from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_triton
 from accelres.lock.direct import DirectPackages
-from accelres.model.build import Build
-from accelres.model.cause import Bound
+from accelres.model.build import CPU, Build, backend_named, backend_of_label
 from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
@@ -44,7 +45,6 @@ class Start(NamedTuple):
 
 class Posed(NamedTuple):
     problem: Problem
-    features: tuple[str, ...]
     nearby_bounds: tuple[TorchBound, ...]
     """From code beside a requirements file, which may have nothing to do with it: for warnings only."""
     findings: list[Finding]
@@ -63,8 +63,7 @@ def with_named_torch_index(settings: Settings, inputs: Inputs, target: Target) -
 
 
 def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Progress, start: Start) -> Posed:
-    previous, installed, kept, learned, _ = start
-    target, knowledge = index.target, load_knowledge(settings)
+    previous, target, knowledge = start.previous, index.target, load_knowledge(settings)
     if any(is_unread_project(demand, inputs) for demand in inputs.requirements):
         from accelres.index.direct import with_built_requirements
 
@@ -91,10 +90,10 @@ def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Prog
     code = CodeNeeds(inputs, settings, directs.folders(), knowledge, progress)
     features = {knowledge.feature(name).id: Place(f"--feature {name}") for name in settings.feature}
     features = dict(code.features) | features
-    in_environment = _evaluated(installed, target)
+    in_environment = _evaluated(start.installed, target)
     preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
     preferred |= {name: package.version for name, package in held.items()}
-    hints = _backend_hints(inputs, settings, target, _of_labelled_extensions(requirements, directs.releases))
+    hints = _backend_hints(inputs, settings, target, _of_labelled_extensions(requirements, directs.releases, knowledge))
     problem = Problem(
         target,
         knowledge,
@@ -102,65 +101,44 @@ def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Prog
         constraints,
         overrides,
         frozenset((*inputs.exclusions, *names(settings.exclude), *_supplied_by_vendor(start, requirements, knowledge))),
-        tuple(bound for bound in (*_feature_bounds(features, knowledge), *code.bounds) if _heeded(bound, knowledge)),
-        (*_enforced(knowledge, target, features), *_learned(learned, knowledge)),
+        features,
+        (*map(bound_of_use, code.bounds), *map(bound_of_learned, start.learned)),
         hints,
-        any_accelerator=bool(hints) and not target.gpus and (settings.torch_backend != "auto" or not settings.gpu),
+        pypi_only=Place("--torch-backend pypi") if settings.torch_backend == "pypi" else None,
+        any_accelerator=not target.gpus and (settings.torch_backend != "auto" or (bool(hints) and not settings.gpu)),
         channel=settings.torch_channel,
         pre=settings.pre or inputs.pre,
         cutoff=(index.config.exclude_newer or "")[:10] or None,
         direct=directs.releases,
         installed=in_environment,
-        kept=kept,
+        kept=start.kept,
         preferred={name: version for name, version in preferred.items() if parse_version(version)},
         previous_build=previous.build if previous else None,
         upgraded=upgraded,
         budget=_budget(),
         progress=progress,
     )
-    return Posed(problem, tuple(features), code.nearby, [*inputs.findings, *code.findings], directs.revisions())
+    return Posed(problem, code.nearby, [*inputs.findings, *code.findings], directs.revisions())
 
 
 def _supplied_by_vendor(start: Start, demands: Sequence[Demand], knowledge: Knowledge) -> tuple[str, ...]:
     """A kept torch's own triton answers for `triton`, which would overwrite it."""
     tritons = set(filter(is_triton, start.installed)) if start.kept else set()
-    is_wanted = "triton" in tritons or any(demand.name == "triton" for demand in demands)
-    is_heeded = knowledge.enabled and "one-triton" not in knowledge.ignored
-    return ("triton",) if tritons and is_heeded and not is_wanted else ()
+    is_wanted = TRITON in tritons or any(demand.name == TRITON for demand in demands)
+    return (TRITON,) if tritons and knowledge.heeds(ONE_TRITON) and not is_wanted else ()
 
 
-def _feature_bounds(features: Mapping[str, Place], knowledge: Knowledge) -> Iterator[TorchBound]:
-    for name, place in features.items():
-        if needs := knowledge.feature(name).torch:
-            yield TorchBound("torch", needs, f"feature {name}", place, name)
-
-
-def _heeded(bound: TorchBound, knowledge: Knowledge) -> bool:
-    return bound.rule not in knowledge.ignored
-
-
-def _enforced(knowledge: Knowledge, target: Target, features: Mapping[str, Place]) -> Iterator[Bound]:
-    for bound in knowledge.bounds:
-        if bound.severity == "error" and bound.feature in (None, *features) and bound.holds_on(target):
-            yield bound
-
-
-def _learned(rules: Sequence[LearnedRule], knowledge: Knowledge) -> Iterator[Bound]:
-    for rule in rules:
-        name = f"verified-{rule.package}-{rule.provider}"
-        if name not in knowledge.ignored:
-            yield Bound(name, {rule.package: rule.versions}, rule.provider, rule.needs, rule.reason)
-
-
-def _of_labelled_extensions(demands: Sequence[Demand], releases: Mapping[str, DirectRelease]) -> Iterator[BackendHint]:
+def _of_labelled_extensions(
+    demands: Sequence[Demand], releases: Mapping[str, DirectRelease], knowledge: Knowledge
+) -> Iterator[BackendHint]:
     """A `+cu118` wheel that requires torch needs a torch of that CUDA major. Listed companions have finer rules."""
     for demand in demands:
         release = releases.get(demand.name) if demand.direct else None
-        if release is None or in_family(demand.name) or demand.name in companions().names:
+        if release is None or in_family(demand.name) or demand.name in knowledge.companions.names:
             continue
-        label = release.metadata.version.partition("+")[2]
-        if is_backend(label) and label != "cpu" and any(need.name == "torch" for need in release.metadata.dependencies):
-            yield BackendHint(label[:-1] if label.startswith("cu") else label, demand.place)
+        backend = backend_of_label(release.metadata.version)
+        if backend and backend != CPU and any(need.name == TORCH for need in release.metadata.dependencies):
+            yield BackendHint(backend.without_minor() if backend.family == "cuda" else backend, demand.place)
 
 
 def _backend_hints(
@@ -169,7 +147,8 @@ def _backend_hints(
     hints = [*(hint for hint in inputs.backend_hints if applies(hint.marker, target)), *further]
     if settings.torch_backend != "auto":
         # The option outranks an index line. A labelled pin still has to match, and says so if it cannot.
-        return (BackendHint(settings.torch_backend, Place(f"--torch-backend {settings.torch_backend}")),)
+        backend = backend_named(settings.torch_backend)
+        return (BackendHint(backend, Place(f"--torch-backend {backend}")),) if backend else ()
     if target.platform.system == "macos":
         # Files name a CUDA index for their Linux users; installers fall through to PyPI on a Mac.
         labelled = {demand.place for demand in inputs.requirements if in_family(demand.name)}

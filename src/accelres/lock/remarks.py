@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
+from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.knowledge.publishers import own_build_line
 from accelres.lock.problem import Posed
@@ -29,7 +30,9 @@ def _of_engine(lock: Lock, posed: Posed) -> Iterator[Finding]:
     places = {demand.name: demand.place for demand in posed.problem.requirements}
     prebuilt = (knowledge.compiled(package.name) for package in lock.packages if not package.compiled)
     moot = {compiled.id for compiled in prebuilt if compiled}
-    for finding in evaluate(knowledge, Stack(lock.pins, lock.build, lock.target, posed.features, places)):
+    for finding in evaluate(
+        knowledge, Stack(lock.pins, lock.build, lock.target, tuple(posed.problem.features), places)
+    ):
         if finding.rule not in moot:
             yield finding._replace(severity="warning") if finding.severity == "error" else finding
 
@@ -45,8 +48,9 @@ def _of_nearby_code(lock: Lock, posed: Posed) -> Iterator[Finding]:
 
 def _publishers(universe: Universe, holds: Mapping[str, list[Cause]]) -> Iterator[Finding]:
     for name, causes in holds.items():
-        if any(cause.rule == f"{name}-backend" for cause in causes):
-            domain = universe.domain(name)
-            if line := own_build_line(name, domain.versions[first(domain.ordinary)], None, universe.problem.target):
+        if any(cause.rule == backend_rule(name) for cause in causes):
+            domain, problem = universe.domain(name), universe.problem
+            newest = domain.versions[first(domain.ordinary)]
+            if line := own_build_line(problem.knowledge, name, newest, None, problem.target):
                 cause = f"PyPI's newer {name} wheels do not fit this target, but its publisher has one that does"
-                yield Finding(f"{name}-backend", "note", cause, f"to use it, require:\n{line}")
+                yield Finding(backend_rule(name), "note", cause, f"to use it, require:\n{line}")

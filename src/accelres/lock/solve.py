@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from accelres.accelerators.torch.framework import Torch
 from accelres.accelerators.torch.reader import CachedWheelReader
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
 from accelres.inputs.settings import from_environment
 from accelres.knowledge.fit import wanted_family
+from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.packages import locked_packages, with_hashes
 from accelres.lock.problem import REVISIONS, Posed, Start, pose, with_named_torch_index
 from accelres.lock.remarks import remarks
-from accelres.model.cause import Cause
+from accelres.model.cause import Cause, Reason
 from accelres.model.demand import Inputs
 from accelres.model.errors import NetworkError
 from accelres.model.finding import Finding
@@ -23,6 +25,7 @@ from accelres.model.target import Target
 from accelres.resolve.explain import explain
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
+from accelres.resolve.universe import Universe
 from accelres.support.untrusted import without_credentials
 
 
@@ -35,12 +38,18 @@ class Solved(NamedTuple):
     """The index or page that torch comes from."""
     download_size: int | None
     """Of the files whose size is known."""
+    index_failure: NetworkError | None
+    """Why the PyTorch index could not be read."""
 
 
 class Session(NamedTuple):
     posed: Posed
     resolver: Resolver
     packages: PackageIndex
+
+    @property
+    def index_failure(self) -> NetworkError | None:
+        return self.resolver.universe.framework(Torch).index.failure
 
     def solve(self, *, thorough: bool = False) -> Solution:
         """With `thorough`, the way out of a conflict is tried on the whole stack."""
@@ -49,8 +58,8 @@ class Session(NamedTuple):
         except NoSolutionError as conflict:
             from accelres.lock.advice import hints
 
-            failure = self.resolver.universe.torch_index.failure
-            if failure and any("in the catalogue" in cause.text for cause in conflict.causes):
+            failure = self.index_failure
+            if failure and any(cause.reason is Reason.NOT_IN_CATALOGUE for cause in conflict.causes):
                 raise NetworkError(
                     f"{failure.message}, and the catalogue has no build that fits", failure.hint
                 ) from None
@@ -64,7 +73,9 @@ def session(inputs: Inputs, target: Target, settings: Settings, progress: Progre
     progress.status("reading the indexes")
     with open_index(settings, target, progress, inputs, start.ambient) as index:
         posed = pose(inputs, settings, index, progress, start)
-        yield Session(posed, Resolver(posed.problem, index, CachedWheelReader(index)), index)
+        reader = CachedWheelReader(index, posed.problem.knowledge)
+        universe = Universe(posed.problem, index, [lambda universe: Torch(universe, index, reader)])
+        yield Session(posed, Resolver(universe), index)
 
 
 def solve(
@@ -77,7 +88,7 @@ def solve(
         target = Target(target.python, target.platform)
     with session(inputs, target, settings, progress, start) as opened:
         solution, problem = opened.solve(), opened.posed.problem
-        held = (*problem.knowledge.pinners, "torch")
+        held = (*problem.knowledge.pinners, TORCH)
         holds = {name: opened.resolver.holds(name, solution) for name in held if name in solution.choices}
         from_catalogue = any(choice.from_catalogue for choice in solution.choices.values())
         named_index = None if settings.index_url == from_environment("index_url") else settings.index_url
@@ -107,6 +118,7 @@ def solve(
             {name: explain(causes, opened.resolver.graph.domains) for name, causes in holds.items() if causes},
             _torch_source(opened, solution),
             sum(sizes) or None,
+            opened.index_failure,
         )
 
 
@@ -132,7 +144,7 @@ def _rules_applied(opened: Session, solution: Solution, holds: Mapping[str, list
 
 
 def _catalogue_findings(opened: Session, solution: Solution) -> Iterator[Finding]:
-    failure = opened.resolver.universe.torch_index.failure
+    failure = opened.index_failure
     if failure is None:
         return
     for name, choice in solution.choices.items():
@@ -148,9 +160,9 @@ def _catalogue_findings(opened: Session, solution: Solution) -> Iterator[Finding
 
 
 def _torch_source(opened: Session, solution: Solution) -> str | None:
-    torch = solution.choices.get("torch")
+    torch = solution.choices.get(TORCH)
     if torch is None or torch.provided:
         return None
     if torch.page:
         return torch.page.removesuffix("/torch/")
-    return torch.direct.location if torch.direct else opened.packages.listing("torch").location
+    return torch.direct.location if torch.direct else opened.packages.listing(TORCH).location

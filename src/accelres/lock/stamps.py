@@ -10,10 +10,9 @@ from pathlib import Path
 
 from accelres import __version__
 from accelres.index.cache import Cache
-from accelres.inputs.settings import cache_dir, project_table
+from accelres.inputs.settings import cache_dir, load_knowledge, project_table
 from accelres.lock.plan import Job
 from accelres.model.lock import Lock
-from accelres.support.files import data_dir
 
 _NOT_CODE = ("__pycache__", "node_modules", "site-packages")
 
@@ -31,11 +30,9 @@ def _fingerprint(job: Job, lock: Lock, text: str) -> str:
     settings = job.settings
     local = [package.direct.location for package in lock.packages if package.direct and package.direct.is_local]
     code = [] if settings.no_scan else [*settings.scan, *job.inputs.projects]
-    files = sorted(
-        entry for root in (*local, *code, *settings.rules, data_dir() / "rules.json") for entry in _states(str(root))
-    )
+    files = sorted(entry for root in (*local, *code) for entry in _states(root))
     addresses = (settings.index_url, settings.torch_index_url, job.inputs.files)
-    described = (__version__, text, job.options, addresses, project_table(), files)
+    described = (__version__, text, job.options, addresses, project_table(), files, load_knowledge(settings).digest)
     return hashlib.sha256(json.dumps(described, default=str).encode()).hexdigest()
 
 

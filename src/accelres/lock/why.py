@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from accelres.knowledge.fit import fit
+from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.advice import hints
 from accelres.lock.pipeline import start_of
 from accelres.lock.plan import Job, plan
@@ -97,7 +98,7 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
         requirements=(*problem.requirements, probe), preferred=preferred, upgraded=frozenset({name})
     )
     try:
-        other = Resolver(asking, universe.source, universe.reader).solve()
+        other = Resolver(universe.of(asking)).solve()
     except NoSolutionError as conflict:
         causes = restrictive(cause for cause in conflict.causes if cause.demand != probe)
         return explain(causes, conflict.graph.domains) or held_by, hints(conflict, whole_stack=True, fixed=probe)
@@ -116,7 +117,7 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
 
 
 def _is_transitive(name: str, solution: Solution) -> bool:
-    return name != "torch" and all(edge.parent for edge in solution.edges[name])
+    return name != TORCH and all(edge.parent for edge in solution.edges[name])
 
 
 def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str]) -> tuple[Node, ...]:
@@ -134,14 +135,14 @@ def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str])
 
 
 def _build_reasons(build: Build, problem: Problem) -> list[str]:
-    target = problem.target
+    target, knowledge = problem.target, problem.knowledge
     if build.origin in ("environment", "direct"):
         return [
             f"{build} is {'kept from the environment' if build.origin == 'environment' else 'named by its location'}"
         ]
-    reasons = [f"{hint.place} asks for {hint.backend}" for hint in problem.backend_hints]
+    reasons = [f"{cause.place} asks for {cause.backend or 'pypi'}" for cause in problem.backend_causes(TORCH)]
     if build.origin == "pypi":
         return [*reasons, f"PyPI's own build ({build.backend}) fits {target.hardware}"]
-    if misfit := fit(catalogue().pypi_build(build.release, target.platform), target).misfit:
+    if misfit := fit(knowledge, knowledge.catalogue.pypi_build(build.release, target.platform), target).misfit:
         reasons.append(f"PyPI's build of {build.release} {misfit}")
     return [*reasons, f"{build.backend} from the PyTorch index fits {target.hardware} and every compiled package"]

@@ -90,6 +90,9 @@ class Build(NamedTuple):
     def is_labelled(self) -> bool:
         return backend_of_label(self.version) == self.backend
 
+    def to_json(self) -> dict[str, str]:
+        return {"version": self.version, "backend": str(self.backend), "origin": self.origin}
+
     def __str__(self) -> str:
         return self.version if self.is_labelled else f"{self.version} ({self.backend})"
 

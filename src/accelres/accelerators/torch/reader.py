@@ -32,7 +32,10 @@ class CachedWheelReader:
             return build._asdict() | {"backend": str(build.backend)}
 
         record = self._cached("torch-builds", file, read)
-        return Build(**record | {"backend": Backend.parse(record["backend"]), "origin": origin}) if record else None
+        if not record:
+            return None
+        backend, archs = Backend.parse(record["backend"]), tuple(record["archs"])
+        return Build(record["version"], backend, origin, archs, record["cxx11_abi"], record["glibc"])
 
     def companion(self, name: str, file: DistFile) -> Companion | None:
         def read() -> Record:

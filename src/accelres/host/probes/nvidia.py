@@ -7,6 +7,7 @@ from pathlib import Path
 from accelres.host.pasted import read_pasted
 from accelres.host.probes.machine import NAME_IT, Answer, Detection, Machine
 from accelres.host.reading import VERSION, Reading, every, first
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import driver_supports
 from accelres.knowledge.gpus import jetson_with_chip
 from accelres.model.errors import HostError
@@ -54,7 +55,7 @@ def forward_compatibility(reading: Reading) -> str | None:
     last_of_branch = f"{reading.driver.partition('.')[0]}.999"
     target = Target("3.12", Platform("linux", "x86_64"), reading.gpus(), last_of_branch)
     cuda = tuple(int(part) for part in reading.driver_cuda.split("."))
-    return None if driver_supports(cuda, target) == "native" else reading.driver_cuda
+    return None if driver_supports(Knowledge(), cuda, target) == "native" else reading.driver_cuda
 
 
 def _jetson(machine: Machine) -> Detection | None:

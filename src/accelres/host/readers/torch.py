@@ -7,6 +7,7 @@ import re
 from accelres.host.readers.nvidia import DRIVER
 from accelres.host.reading import VERSION, Reading, every, first, oldest
 from accelres.knowledge.gpus import GFX
+from accelres.model.build import CPU, XPU, Backend, backend_named
 
 
 def read_version_file(text: str) -> Reading:
@@ -22,19 +23,18 @@ def read_version_file(text: str) -> Reading:
     )
 
 
-def backend_of(reading: Reading) -> str:
+def backend_of(reading: Reading) -> Backend:
     """The backend of the torch that a reading describes: its label, else what it was built with."""
     label = (reading.torch or "").partition("+")[2]
-    if is_backend(label):
-        return label
+    if labelled := backend_named(label):
+        return labelled
     # `hip` is HIP's own version, which can differ from ROCm's.
-    if rocm := first(r"^(\d+\.\d+)", reading.torch_rocm or "") or first(r"rocm(\d+\.\d+)", label):
-        return f"rocm{rocm}"
-    if hip := first(r"^(\d+\.\d+)", reading.torch_hip or ""):
-        return f"rocm{hip}"
+    rocm = first(r"^(\d+\.\d+)", reading.torch_rocm or "") or first(r"rocm(\d+\.\d+)", label)
+    if rocm := rocm or first(r"^(\d+\.\d+)", reading.torch_hip or ""):
+        return Backend.parse(f"rocm{rocm}")
     if cuda := first(r"^(\d{1,2}\.\d)", reading.torch_cuda or ""):
-        return f"cu{cuda.replace('.', '')}"
-    return first(r"^(cu\d{2,3})\b", label) or ("xpu" if reading.torch_xpu else "cpu")
+        return Backend("cuda", tuple(map(int, cuda.split("."))))
+    return backend_named(first(r"^(cu\d{2,3})\b", label) or "") or (XPU if reading.torch_xpu else CPU)
 
 
 def read_collect_env(text: str) -> Reading:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from accelres.lock.formats.safety import check_package, comment
-from accelres.model.build import Build
+from accelres.model.build import Backend, Build
 from accelres.model.errors import AccelresError, InputError
 from accelres.model.finding import Place
 from accelres.model.lock import LearnedRule, Lock, LockedPackage
@@ -65,7 +65,7 @@ def _records(lock: Lock, body: str, indexes: dict[str, Any] | None) -> Iterator[
     yield "accelres-lock", FORMAT_VERSION
     yield "target", _json(lock.target.to_dict())
     if lock.build:
-        yield "build", _json({key: getattr(lock.build, key) for key in ("version", "backend", "origin")})
+        yield "build", _json(lock.build.to_json())
     yield "options", _json(dict(sorted(lock.options.items())))
     if indexes:
         yield "indexes", _json(indexes)
@@ -197,9 +197,9 @@ def _target(data: dict[str, Any]) -> Target:
 
 
 def _build(data: dict[str, Any]) -> Build:
-    build = Build(data["version"], data["backend"], data["origin"])
+    build = Build(data["version"], Backend.parse(data["backend"]), data["origin"])
     check_package(LockedPackage("torch", build.version))
-    if not is_backend(build.backend) or build.origin not in ("pypi", "index", "direct", "environment"):
+    if build.origin not in ("pypi", "index", "direct", "environment"):
         raise ValueError(data)
     return build
 
