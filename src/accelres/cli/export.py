@@ -45,7 +45,7 @@ def _as_json(exported: Exported) -> dict[str, object]:
         {
             "extra": extra or None,
             "torch": decision.lock.build and decision.lock.build.version,
-            "backend": decision.lock.build and decision.lock.build.backend,
+            "backend": decision.lock.build and str(decision.lock.build.backend),
             "constraints": [str(constraint) for constraint in decision.constraints],
             "sources": {name: source.url for name, source in decision.sources.items()},
         }

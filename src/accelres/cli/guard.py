@@ -44,8 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
             {
                 "environment": str(prefix),
                 "on": guard is not None,
-                "holds": guard and {"version": guard.held.version, "backend": guard.held.backend},
-                "installed": torch and {"version": torch.version, "backend": torch.backend},
+                "holds": guard and {"version": guard.held.version, "backend": str(guard.held.backend)},
+                "installed": torch and {"version": torch.version, "backend": str(torch.backend)},
                 "files": [str(prefix / name) for name in guard.files] if guard else [],
                 "restored": list(map(str, restored)),
                 "findings": [finding.to_json() for finding in findings],

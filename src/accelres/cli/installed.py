@@ -42,7 +42,7 @@ def to_json(applied: Applied, *, dry_run: bool) -> dict[str, object]:
             for package, replaces, reason in plan.install
         ],
         "remove": [{"name": package.name, "version": package.version} for package in plan.remove],
-        "torch": plan.torch and {"version": plan.torch.version, "backend": plan.torch.backend},
+        "torch": plan.torch and {"version": plan.torch.version, "backend": str(plan.torch.backend)},
         "guard": applied.guard is not None,
         "findings": [finding.to_json() for finding in applied.findings],
     }

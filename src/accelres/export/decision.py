@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
+from accelres.knowledge.constraints import holds_on
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import in_family, is_triton
 from accelres.model.lock import Lock, LockedPackage
@@ -44,7 +45,7 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
         # A label is kept, since an index holds files of other backends too.
         Constraint(package.name, f"=={package.version}")
         for package in lock.packages
-        if package.name in sources or (not package.direct and _goes_with_torch(package))
+        if package.name in sources or (not package.direct and _goes_with_torch(package, knowledge))
     ]
     pinned = {pin.name for pin in pins}
     from_rules = sorted({each for each in _from_rules(lock, knowledge) if each.name not in pinned})
@@ -52,9 +53,8 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
     return Decision(lock, (*pins, *from_rules), sources, lacks_triton)
 
 
-def _goes_with_torch(package: LockedPackage) -> bool:
-    name = package.name
-    return name == "torch" or in_family(name) or name in companions().names or package.compiled
+def _goes_with_torch(package: LockedPackage, knowledge: Knowledge) -> bool:
+    return in_family(package.name) or package.name in knowledge.companions.names or package.compiled
 
 
 def _source(package: LockedPackage, lock: Lock) -> Source | None:
@@ -77,7 +77,7 @@ def _from_rules(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
     pins = lock.pins
     backend = lock.build.backend if lock.build else None
     for bound in knowledge.bounds:
-        if bound.id in lock.rules and bound.holds_on(lock.target) and bound.holds_for(backend):
+        if bound.id in lock.rules and holds_on(bound, lock.target) and bound.holds_for(backend):
             yield from _upholding(bound.id, bound.when, bound.package, bound.needs, pins)
     for rule in lock.learned:
         yield from _upholding("verify", {rule.package: rule.versions}, rule.provider, rule.needs, pins)

@@ -81,5 +81,5 @@ def _is_answered(job: Job) -> bool:
 
 def _extra_for(decided: Decided) -> str:
     _, _, label = decided.path.stem.partition(".")
-    backend = decided.lock.build.backend if decided.lock.build else "default"
+    backend = str(decided.lock.build.backend) if decided.lock.build else "default"
     return canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", decided.profile or label).strip("-") or backend)

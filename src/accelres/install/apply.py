@@ -85,7 +85,7 @@ def apply_plan(
     applied = Applied(plan, destination.prefix, plan.findings, created=destination.new_venv is not None)
     if manner.dry_run:
         return applied
-    interpreter = destination.environment.interpreter
+    interpreter, knowledge = destination.environment.interpreter, load_knowledge(settings).whole()
     if (plan.install or plan.remove) and not destination.new_venv:
         _check_environment(destination.environment, manner)
     with TemporaryDirectory(prefix="accelres-", ignore_cleanup_errors=True) as folder:
@@ -97,7 +97,7 @@ def apply_plan(
         machine = lock.target._replace(python=interpreter.python, platform=interpreter.platform)
         transaction.prepare(
             Fetcher(lock, index, machine, scratch, mirrors),
-            load_knowledge(settings._replace(no_rules=False, ignore_rule=())),
+            knowledge,
             lock.target,
             rebuild=named_in(manner.reinstall, lock),
             in_place=named_in(manner.without_isolation, lock),
@@ -106,7 +106,7 @@ def apply_plan(
             progress.status(f"creating {destination.new_venv}")
             interpreter = create_venv(interpreter, destination.new_venv)
         transaction.install_base(interpreter)
-        environment = Environment.read(read_interpreter(interpreter.executable))
+        environment = Environment.read(read_interpreter(interpreter.executable), knowledge)
         _confirm(plan, environment, transaction.compiled)
         # Before the long builds: if one fails, the guard must not be left holding the old torch.
         guard, findings = _guard(environment, transaction, index, mirrors, settings, manner, progress)

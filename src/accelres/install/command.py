@@ -11,13 +11,14 @@ from typing import Any
 from accelres.host.interpreter import Interpreter, find_python, read_interpreter
 from accelres.host.targeting import choose_target, looks_like_gpu_site
 from accelres.index.opening import open_index
-from accelres.inputs.settings import from_environment, load_settings
+from accelres.inputs.settings import from_environment, load_knowledge, load_settings
 from accelres.install.apply import Applied, Destination, Manner, apply_plan, named_in
 from accelres.install.choosing import VENV, chosen_environment, system_python
 from accelres.install.environment import Environment
 from accelres.install.fetching import Mirrors
 from accelres.install.plan import make_plan, needs_consent
 from accelres.install.suitability import check_machine, choose_lock, python_series
+from accelres.knowledge.database import Knowledge
 from accelres.lock.formats.files import find_locks, lock_path, read_lock, was_edited
 from accelres.model.demand import Inputs
 from accelres.model.errors import HostError, InputError, RefusalError
@@ -35,6 +36,7 @@ def install_lock(
     named: str | None, flags: Mapping[str, Any], manner: Manner, progress: Progress
 ) -> tuple[Path, Applied]:
     settings = load_settings(flags)
+    knowledge = load_knowledge(settings).whole()
     existing = _existing_interpreter(settings, manner)
     candidates = _candidates(named, flags, settings)
     locks = {path: read_lock(path) for path in candidates}
@@ -50,13 +52,16 @@ def install_lock(
         pythons = {path: existing or _base_interpreter(lock, settings) for path, lock in locks.items()}
         is_stated = "gpu" in flags or from_environment("gpu")
         machines = {path: machine_with(found) for path, found in pythons.items()}
-        path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site())
+        path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site(), knowledge)
     lock = locks[path]
-    destination = _destination(existing, lock, settings)
+    destination = _destination(existing, lock, settings, knowledge)
     environment = destination.environment
-    findings = [*check_machine(lock, path, machine_with(environment.interpreter)), *_caveats(lock, path, settings)]
+    findings = [
+        *check_machine(lock, path, machine_with(environment.interpreter), knowledge),
+        *_caveats(lock, path, settings),
+    ]
 
-    plan = make_plan(lock, environment, exact=manner.exact, again=named_in(manner.reinstall, lock))
+    plan = make_plan(lock, environment, knowledge, exact=manner.exact, again=named_in(manner.reinstall, lock))
     if not settings.allow_torch_change and (change := needs_consent(plan, environment)):
         hint = "add --allow-torch-change if you mean it, or lock around the installed one: accelres lock --keep-torch"
         raise RefusalError(f"installing {path} would {change}", hint)
@@ -127,11 +132,11 @@ def _base_interpreter(lock: Lock, settings: Settings) -> Interpreter:
     return usual
 
 
-def _destination(existing: Interpreter | None, lock: Lock, settings: Settings) -> Destination:
+def _destination(existing: Interpreter | None, lock: Lock, settings: Settings, knowledge: Knowledge) -> Destination:
     interpreter = existing or _base_interpreter(lock, settings)
     # What a lock expects to be provided can only be in the image's own Python.
     if existing or any(package.provided for package in lock.packages):
-        return Destination(Environment.read(interpreter))
+        return Destination(Environment.read(interpreter, knowledge))
     return Destination(Environment(interpreter._replace(externally_managed=False), {}), VENV.absolute())
 
 
@@ -159,5 +164,5 @@ def _as_locked(settings: Settings, lock: Lock) -> Settings:
         return settings._replace(
             torch_channel=next((name for name in ("nightly", "test") if f"/{name}/" in page), "stable")
         )
-    before, _, after = page.rpartition(lock.build.backend)
+    before, _, after = page.rpartition(str(lock.build.backend))
     return settings._replace(torch_index_url=f"{before}{{backend}}{after}", torch_channel="stable")

@@ -11,7 +11,8 @@ from accelres.host.interpreter import Interpreter, read_interpreter
 from accelres.host.packages import installed_packages, installed_torch, is_vendor_build
 from accelres.inputs.evaluate import evaluate_metadata
 from accelres.install.state import Unfinished
-from accelres.model.build import Build
+from accelres.knowledge.database import Knowledge
+from accelres.model.build import Backend, Build
 from accelres.model.errors import HostError
 from accelres.model.release import Dependency, Installed
 from accelres.model.target import Target
@@ -26,14 +27,14 @@ class Environment(NamedTuple):
     unfinished: Unfinished = Unfinished()
 
     @classmethod
-    def read(cls, interpreter: Interpreter) -> Environment:
+    def read(cls, interpreter: Interpreter, knowledge: Knowledge) -> Environment:
         packages, torch = installed_packages(interpreter), installed_torch(interpreter)
         is_vendor = torch is not None and is_vendor_build(torch, packages)
         if torch and not is_vendor and "+" not in torch.version and not _states_backend(packages["torch"]):
-            torch = torch._replace(backend=catalogue().pypi_build(torch.version, interpreter.platform).backend)
+            torch = torch._replace(backend=knowledge.catalogue.pypi_build(torch.version, interpreter.platform).backend)
         return cls(interpreter, packages, torch, is_vendor, Unfinished.load(interpreter.prefix))
 
-    def has_backend(self, backend: str) -> bool:
+    def has_backend(self, backend: Backend) -> bool:
         """Also true of a torch whose files do not say."""
         return self.torch is not None and (self.torch.backend == backend or not _states_backend(self.packages["torch"]))
 

@@ -14,7 +14,7 @@ from accelres.install import records
 from accelres.install.environment import Environment
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement, is_triton
-from accelres.model.build import Build, torch_change
+from accelres.model.build import Build, backend_of_label, torch_change
 from accelres.model.errors import RefusalError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock, LockedPackage
@@ -48,13 +48,16 @@ class Plan(NamedTuple):
         return self.old_torch != self.torch
 
 
-def make_plan(lock: Lock, environment: Environment, *, exact: bool = False, again: Collection[str] = ()) -> Plan:
+def make_plan(
+    lock: Lock, environment: Environment, knowledge: Knowledge, *, exact: bool = False, again: Collection[str] = ()
+) -> Plan:
     """`again` names packages to install even if they are there."""
     _require_provided(lock, environment)
     installed, old_torch = environment.packages, environment.torch
     wanted = {package.name: package for package in lock.packages if not package.provided}
-    replaces_torch = "torch" in wanted and not _holds_torch(environment, wanted["torch"], lock)
-    torch = _locked_build(lock) if replaces_torch else old_torch
+    locked = _locked_build(lock, knowledge) if "torch" in wanted else None
+    replaces_torch = locked is not None and not _holds_torch(environment, wanted["torch"], locked)
+    torch = locked if replaces_torch else old_torch
 
     provided = {package.name for package in lock.packages if package.provided}
     tritons = _tritons(installed) if old_torch and "torch" not in wanted else set()
@@ -97,7 +100,7 @@ def make_plan(lock: Lock, environment: Environment, *, exact: bool = False, agai
             install.append(Change(package, present.version, reason))
     pins = {name: package.version for name, package in installed.items() if name not in going} | lock.pins
     plan = Plan(tuple(install), remove, old_torch, torch, pins)
-    return plan._replace(findings=(*findings, *_left_behind(plan, wanted, environment)))
+    return plan._replace(findings=(*findings, *_left_behind(plan, wanted, environment, knowledge)))
 
 
 def needs_consent(plan: Plan, environment: Environment) -> str | None:
@@ -133,24 +136,23 @@ def _require_provided(lock: Lock, environment: Environment) -> None:
         )
 
 
-def _locked_build(lock: Lock) -> Build:
+def _locked_build(lock: Lock, knowledge: Knowledge) -> Build:
     """The pin is what gets installed, so it outranks the header of a lock that was edited."""
     version = lock.pins["torch"]
     if lock.build and lock.build.version == version:
         return lock.build
-    label = version.partition("+")[2]
-    if is_backend(label):
-        return Build(version, label, "index")
-    return catalogue().pypi_build(version, lock.target.platform)._replace(version=version)
+    if backend := backend_of_label(version):
+        return Build(version, backend, "index")
+    return knowledge.catalogue.pypi_build(version, lock.target.platform)._replace(version=version)
 
 
-def _holds_torch(environment: Environment, locked: LockedPackage, lock: Lock) -> bool:
+def _holds_torch(environment: Environment, locked: LockedPackage, build: Build) -> bool:
     present = environment.packages.get("torch")
     if present is None or environment.torch is None or not _has_version(present, locked):
         return False
     if locked.direct and _has_origin(present, locked):
         return True
-    return environment.has_backend(_locked_build(lock).backend) and not environment.is_vendor_torch
+    return environment.has_backend(build.backend) and not environment.is_vendor_torch
 
 
 def _same_version(one: str, other: str) -> bool:
@@ -185,7 +187,6 @@ def _has_origin(present: Installed, package: LockedPackage) -> bool:
 
 def _is_of_old_build(present: Installed, environment: Environment) -> bool:
     """An unlabelled member of the family, or a vendor's triton, may have the locked version and other contents."""
-    known = catalogue()
     return "+" not in present.version and (
         in_family(present.name) or (environment.is_vendor_torch and is_triton(present.name))
     )
@@ -202,7 +203,6 @@ def _twin_key(name: str) -> str:
 
 def _old_backend(others: set[str], wanted: Collection[str], environment: Environment) -> set[str]:
     """Twins of locked packages, and the old torch's accelerator libraries that nothing else needs."""
-    known = catalogue()
     libraries = {name for name in others if is_accelerator_requirement(name) or is_triton(name)}
     locked = set(map(_twin_key, wanted))
     twins = {name for name in libraries if _twin_key(name) in locked}
@@ -212,10 +212,11 @@ def _old_backend(others: set[str], wanted: Collection[str], environment: Environ
     return twins | (orphans - without_torch.closure(others - orphans))
 
 
-def _left_behind(plan: Plan, wanted: Collection[str], environment: Environment) -> Iterator[Finding]:
+def _left_behind(
+    plan: Plan, wanted: Collection[str], environment: Environment, knowledge: Knowledge
+) -> Iterator[Finding]:
     """Installed packages that the lock does not cover, and that the plan breaks."""
     changed = {change.package.name for change in plan.install} | {package.name for package in plan.remove}
-    knowledge = Knowledge.load() if plan.changes_torch else None
     for name, package in environment.packages.items() if changed else ():
         if name in wanted or name in changed:
             continue
@@ -229,6 +230,6 @@ def _left_behind(plan: Plan, wanted: Collection[str], environment: Environment) 
             held = f"{broken[0].name} {plan.pins[broken[0].name]}" if broken[0].name in plan.pins else "none"
             cause = f"the installed {name} {package.version} needs {broken[0]}, and gets {held}"
             yield Finding("left-behind", "warning", cause, fix)
-        elif knowledge and (in_family(name) or was_compiled(package, knowledge)):
+        elif plan.changes_torch and (in_family(name) or was_compiled(package, knowledge)):
             cause = f"the installed {name} {package.version} was built for torch {plan.old_torch}"
             yield Finding("left-behind", "warning", cause, fix)

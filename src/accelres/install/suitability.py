@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from accelres.knowledge.findings import companion_findings
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.findings import Stack, companion_findings
 from accelres.knowledge.fit import fit
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding
@@ -20,9 +21,9 @@ def python_series(python: str) -> str:
     return ".".join(python.rstrip("t").split(".")[:2]) + ("t" if python.endswith("t") else "")
 
 
-def check_machine(lock: Lock, path: Path, machine: Target) -> list[Finding]:
+def check_machine(lock: Lock, path: Path, machine: Target, knowledge: Knowledge) -> list[Finding]:
     """RefusalError if the lock cannot run here."""
-    if misfit := _misfit(lock, machine):
+    if misfit := _misfit(lock, machine, knowledge):
         raise RefusalError(f"{path} does not fit this machine: {misfit}", _RELOCK)
     build = lock.build
     if build is None or (build.family == "cpu" and machine.vendor in (None, "apple")):
@@ -35,16 +36,18 @@ def check_machine(lock: Lock, path: Path, machine: Target) -> list[Finding]:
     if build.family == "cpu":
         cause = f"{path} holds torch {build}, a CPU build, which cannot use this machine's {machine.gpus[0]}"
         return [Finding("cpu-lock", "warning", cause, "to use the GPU: accelres lock --gpu auto --allow-torch-change")]
-    return list(fit(build, machine).warnings)
+    return list(fit(knowledge, build, machine).warnings)
 
 
-def choose_lock(locks: Mapping[Path, Lock], machines: Mapping[Path, Target], gpu_site: str | None) -> Path:
+def choose_lock(
+    locks: Mapping[Path, Lock], machines: Mapping[Path, Target], gpu_site: str | None, knowledge: Knowledge
+) -> Path:
     """`machines` has this machine with the Python that each lock would get.
 
     `gpu_site` is a sign that it prepares work for GPUs that it cannot see.
     """
-    misfits = {path: misfit for path, lock in locks.items() if (misfit := _misfit(lock, machines[path]))}
-    scores = {path: _closeness(lock, machines[path]) for path, lock in locks.items() if path not in misfits}
+    misfits = {path: misfit for path, lock in locks.items() if (misfit := _misfit(lock, machines[path], knowledge))}
+    scores = {path: _closeness(lock, machines[path], knowledge) for path, lock in locks.items() if path not in misfits}
     if not scores:
         reasons = "".join(f"\n{path}: {misfit}" for path, misfit in misfits.items())
         raise RefusalError(f"none of the locks fits this machine:{reasons}", _RELOCK)
@@ -57,7 +60,7 @@ def choose_lock(locks: Mapping[Path, Lock], machines: Mapping[Path, Target], gpu
     return best[0]
 
 
-def _misfit(lock: Lock, machine: Target) -> str | None:
+def _misfit(lock: Lock, machine: Target, knowledge: Knowledge) -> str | None:
     target = lock.target
     if target.platform.key != machine.platform.key:
         return f"it is for {target.platform}, and this is {machine.platform}"
@@ -65,20 +68,18 @@ def _misfit(lock: Lock, machine: Target) -> str | None:
         return f"it is for Python {python_series(target.python)}, and the environment has {machine.python}"
     if lock.build is None or lock.build.family == "cpu" or not machine.gpus:
         return None
-    if misfit := fit(lock.build, machine).misfit:
+    if misfit := fit(knowledge, lock.build, machine).misfit:
         return f"torch {lock.build} {misfit} (here: {machine.hardware})"
+    here, there = (
+        {finding.rule: finding for finding in companion_findings(knowledge, stack) if finding.severity == "error"}
+        for stack in (Stack(lock.pins, lock.build, machine), Stack(lock.pins, lock.build, target))
+    )
     # What was already so on the lock's own target was accepted when it was made.
-    accepted = {
-        finding.rule for finding in companion_findings(lock.pins, lock.build, target) if finding.severity == "error"
-    }
-    for finding in companion_findings(lock.pins, lock.build, machine):
-        if finding.severity == "error" and finding.rule not in accepted:
-            return finding.cause
-    return None
+    return next((finding.cause for rule, finding in here.items() if rule not in there), None)
 
 
-def _closeness(lock: Lock, machine: Target) -> tuple[bool, ...]:
+def _closeness(lock: Lock, machine: Target, knowledge: Knowledge) -> tuple[bool, ...]:
     archs, locked = ({gpu.arch for gpu in target.gpus} for target in (machine, lock.target))
-    warned = bool(machine.gpus and lock.build and fit(lock.build, machine).warnings)
+    warned = bool(machine.gpus and lock.build and fit(knowledge, lock.build, machine).warnings)
     same_driver = (lock.target.driver, lock.target.rocm) == (machine.driver, machine.rocm)
     return lock.target.vendor == machine.vendor, archs <= locked, not warned, archs == locked, same_driver

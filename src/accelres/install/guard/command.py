@@ -7,6 +7,7 @@ from pathlib import Path
 
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
+from accelres.inputs.settings import load_knowledge
 from accelres.install.choosing import chosen_environment, find_interpreter
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, Held
@@ -21,7 +22,9 @@ from accelres.support.untrusted import without_credentials
 
 
 def active_environment(settings: Settings) -> Environment:
-    return Environment.read(chosen_environment(settings.python) or find_interpreter(settings.python))
+    return Environment.read(
+        chosen_environment(settings.python) or find_interpreter(settings.python), load_knowledge(settings)
+    )
 
 
 def guard_on(environment: Environment, settings: Settings, progress: Progress, project: Path | None = None) -> Guard:
@@ -30,7 +33,7 @@ def guard_on(environment: Environment, settings: Settings, progress: Progress, p
         hint = "install it first, with `accelres install` or `accelres pip install torch`"
         raise RefusalError(f"there is no torch to guard in {interpreter.prefix}", hint)
     old = Guard.load(interpreter.prefix)
-    if old and old.held[:2] == (torch.version, torch.backend) and old.held.wheel:
+    if old and old.held.wheel and (old.held.version, old.held.backend) == (torch.version, torch.backend):
         return arm(environment, old.held, project)
     held = Held(torch.version, torch.backend)
     origin = environment.packages["torch"].direct

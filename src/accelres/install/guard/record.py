@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from accelres.install.guard.edits import Edit
 from accelres.install.state import FOLDER, damaged, read_record, record_bytes
 from accelres.lock.formats.safety import check_package, safe_url
+from accelres.model.build import Backend
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LockedPackage
 
@@ -21,7 +22,7 @@ class Held(NamedTuple):
     """A torch, and where an isolated build can get that very one."""
 
     version: str
-    backend: str
+    backend: Backend
     find_links: str | None = None
     wheel: str | None = None
 
@@ -58,14 +59,21 @@ class Guard(NamedTuple):
         if record is None:
             return None
         try:
-            held = Held(**{key.replace("-", "_"): value and str(value) for key, value in record["torch"].items()})
+            torch = {key: value and str(value) for key, value in record["torch"].items()}
+            held = Held(torch["version"], Backend.parse(torch["backend"]), torch.get("find-links"), torch.get("wheel"))
             check_package(LockedPackage("torch", held.version))
             return cls(held, {name: _touched(data) for name, data in record["files"].items()})
         except (KeyError, TypeError, ValueError, AttributeError, BadMetadataError):
             raise damaged(path) from None
 
     def to_bytes(self) -> bytes:
-        torch = {key.replace("_", "-"): value for key, value in self.held._asdict().items()}
+        held = self.held
+        torch = {
+            "version": held.version,
+            "backend": str(held.backend),
+            "find-links": held.find_links,
+            "wheel": held.wheel,
+        }
         files = {name: {**touched.edit._asdict(), "entries": touched.entries} for name, touched in self.files.items()}
         return record_bytes({"torch": torch, "files": files})
 

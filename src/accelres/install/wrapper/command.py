@@ -8,6 +8,7 @@ from accelres.host.interpreter import Interpreter
 from accelres.host.targeting import ChosenTarget, choose_target, looks_like_gpu_site
 from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
+from accelres.inputs.settings import load_knowledge
 from accelres.install.apply import Applied, Destination, apply_plan, named_in
 from accelres.install.choosing import chosen_environment, find_interpreter, system_python
 from accelres.install.environment import Environment
@@ -34,8 +35,9 @@ def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpre
 
 
 def install_request(request: Request, interpreter: Interpreter, progress: Progress) -> Applied:
-    environment = Environment.read(interpreter)
     settings, manner = request.settings, request.manner
+    knowledge = load_knowledge(settings).whole()
+    environment = Environment.read(interpreter, knowledge)
     if manner.options and (manner.tool == "uv" or "pip" in environment.packages):
         check_options(manner.tool, interpreter, manner.options)
     chosen = _target(settings, environment)
@@ -44,7 +46,9 @@ def install_request(request: Request, interpreter: Interpreter, progress: Progre
 
     lock, findings = solve_around_torch(request, environment, chosen.target, progress)
     by_location = [package.name for package in lock.packages if package.direct and package.direct.kind == "directory"]
-    plan = make_plan(lock, environment, exact=manner.exact, again={*named_in(manner.reinstall, lock), *by_location})
+    plan = make_plan(
+        lock, environment, knowledge, exact=manner.exact, again={*named_in(manner.reinstall, lock), *by_location}
+    )
     if plan.changes_torch:
         _check_change(plan, request, environment, chosen)
         findings += chosen.findings

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 from accelres.inputs.torch_hints import built_for
-from accelres.model.build import Build
+from accelres.model.build import Build, backend_named
 from accelres.model.demand import BackendHint, Inputs
 from accelres.model.finding import Place
 from accelres.model.settings import Settings
@@ -44,9 +44,9 @@ def typed_hints(inputs: Inputs) -> list[BackendHint]:
 def is_another_build(torch: Build, settings: Settings, hints: Sequence[BackendHint]) -> bool:
     if settings.torch_backend == "pypi":
         return "+" in torch.version
-    asked = [hint.backend for hint in hints] + [settings.torch_backend]
+    asked = filter(None, [*(hint.backend for hint in hints), backend_named(settings.torch_backend)])
     wants_nightly = "nightly" in (settings.torch_channel, *(hint.channel for hint in hints))
-    return any(name != "auto" and not torch.backend.startswith(name) for name in asked) or (
+    return any(not backend.covers(torch.backend) for backend in asked) or (
         wants_nightly and ".dev" not in torch.version
     )
 

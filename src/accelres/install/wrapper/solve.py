@@ -21,7 +21,7 @@ from accelres.install.wrapper.consent import Consent, consent_of, other_indexes,
 from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement, is_index_only
 from accelres.lock.problem import Start, with_named_torch_index
 from accelres.lock.solve import solve
-from accelres.model.build import Build
+from accelres.model.build import CPU, Build
 from accelres.model.demand import BackendHint, DeclaredMetadata, Demand, Inputs
 from accelres.model.errors import ConflictError
 from accelres.model.finding import Finding, Place
@@ -30,6 +30,7 @@ from accelres.model.progress import Progress
 from accelres.model.release import Installed
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.resolve.resolver import NoSolutionError
 
 _ENVIRONMENT = Place("the environment")
 CONSENT_HINT = "add --allow-torch-change to let torch change"
@@ -53,8 +54,14 @@ class Request(NamedTuple):
 def consent_given(request: Request, torch: Build | None) -> Consent:
     if torch is None:
         return "any change"
-    inputs, settings, manner, typed = request[:4]
-    return consent_of(inputs, settings, typed, torch, upgrade=request.upgrade, reinstall=manner.reinstall)
+    return consent_of(
+        request.inputs,
+        request.settings,
+        request.typed,
+        torch,
+        upgrade=request.upgrade,
+        reinstall=request.manner.reinstall,
+    )
 
 
 def solve_around_torch(
@@ -70,14 +77,14 @@ def solve_around_torch(
     steady, findings = _for_the_installed_build(request, torch, target)
     try:
         if consent == "reinstall":
-            labelled = [BackendHint(torch.backend, _ENVIRONMENT)] * torch.version.endswith(f"+{torch.backend}")
+            labelled = [BackendHint(torch.backend, _ENVIRONMENT)] * torch.is_labelled
             steady = _bounding_torch(steady, f"==={torch.version}", labelled)
             lock, found = _solve(steady, environment, target, progress, hold=False, follow=False)
         else:
             lock, found = _solve_held(steady, environment, target, progress)
         return lock, [*findings, *found]
-    except ConflictError as conflict:
-        if "torch" not in conflict.message:
+    except NoSolutionError as conflict:
+        if not any(map(in_family, conflict.packages)):
             raise
         if request.settings.allow_torch_change:
             return _solve(request, environment, target, progress, hold=False)
@@ -106,8 +113,8 @@ def _solve_held(
     renewed = loose & {*(asked if renews else ()), *request.settings.upgrade_package, *request.manner.reinstall}
     try:
         return _solve(request, environment, target, progress, hold=True, released=renewed)
-    except ConflictError as conflict:
-        if not any(name in conflict.message for name in loose - renewed):
+    except NoSolutionError as conflict:
+        if conflict.packages.isdisjoint(loose - renewed):
             raise
     return _solve(request, environment, target, progress, hold=True, released=loose)
 
@@ -156,7 +163,7 @@ def _solve(
 ) -> tuple[Lock, list[Finding]]:
     """`hold` keeps torch and its family, but for those `released`; otherwise they `follow` it."""
     inputs, settings = request.inputs, request.settings
-    if not hold and settings.torch_backend == "auto" and any(hint.backend == "cpu" for hint in typed_hints(inputs)):
+    if not hold and settings.torch_backend == "auto" and any(hint.backend == CPU for hint in typed_hints(inputs)):
         settings = settings._replace(torch_backend="cpu")
     asked = {demand.name for demand in inputs.requirements}
     reach = environment.closure(asked) - (environment.closure(["torch"]) - asked if hold else set())
