@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from accelres.index.addresses import Addresses, is_remote, is_safe_filename, local_path
 from accelres.index.cache import Cache, Once, lazy
 from accelres.index.configuration import Cutoff, IndexConfig, Query
-from accelres.index.http.addresses import Addresses, is_remote, is_safe_filename, local_path
-from accelres.index.metadata.store import MetadataStore
-from accelres.index.pages.listings import Answer, IndexFile, Listings
-from accelres.knowledge.vocabulary import in_family
+from accelres.index.listings import Answer, IndexFile, Listings
+from accelres.index.metadata_store import MetadataStore
+from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.model.build import Backend
 from accelres.model.errors import AccelresError, NetworkError, UnreachableError
 from accelres.model.finding import Finding
@@ -89,7 +89,7 @@ class PackageIndex:
         return answer.listing if answer.exists else NO_RELEASES
 
     def torch_page_exists(self, backend: Backend) -> bool:
-        return self._torch_answer("torch", backend).exists
+        return self._torch_answer(TORCH, backend).exists
 
     def all_files(self, name: str) -> list[IndexFile]:
         """Every wheel and sdist on the first index that has the project, for any platform and of any date."""
@@ -156,9 +156,6 @@ class PackageIndex:
             yield Query(location, url, name, self._cutoff, *self.config.formats(name))
 
     def _eligible(self, name: str, locations: list[str]) -> list[str]:
-        if not self._ambient:
-            return locations
-
         return [place for place in locations if place not in self._ambient or not in_family(name)]
 
     def _is_at_hand(self, name: str) -> bool:

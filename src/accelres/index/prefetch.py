@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from packaging.specifiers import SpecifierSet
 
 from accelres.index.configuration import IndexConfig
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.release import HAS_WHEEL, PRERELEASE, YANKED, Dependency, DistFile, Listing, Metadata
 
 WORKERS = 24
@@ -73,7 +74,7 @@ class Prefetcher:
         listing = self._listing(dependency.name)
         position = _best_match(listing, dependency.specifier)
         # What lies below torch depends on the build, which only the solver can choose.
-        if position is None or dependency.name == "torch":
+        if position is None or dependency.name == TORCH:
             return
         file = listing.files(position)[0]
         if self._is_cheap(dependency.name, file) and not self._closed:

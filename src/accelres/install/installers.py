@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from accelres.host.interpreter import Interpreter
+from accelres.index.addresses import is_remote, local_path
 from accelres.index.configuration import IndexConfig
-from accelres.index.http.addresses import is_remote, local_path
 from accelres.inputs.evaluate import expand_variables
 from accelres.install.fetching import Artifact
 from accelres.install.state import is_guard_file

@@ -5,15 +5,16 @@ from __future__ import annotations
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from accelres.index import limits
+from accelres.index.addresses import cannot_read, is_remote, local_path
 from accelres.index.archives import tars, zips
 from accelres.index.archives.downloads import Downloads
 from accelres.index.archives.ranges import HeldBytes, LocalBytes, NoRangesError, RemoteBytes
-from accelres.index.http.addresses import cannot_read, is_remote, local_path
 from accelres.index.http.network import Network
 from accelres.model.errors import BadMetadataError, NetworkError
 from accelres.model.release import DistFile
@@ -22,6 +23,7 @@ from accelres.support.untrusted import one_line
 
 _GAP_WORTH_READING = 2**18
 _LONGEST_RUN = 2**24
+_PARALLEL_RUNS = 6
 
 
 class Archive(ABC):
@@ -117,12 +119,9 @@ class ZipArchive(Archive):
                 runs[-1].append(member)
             else:
                 runs.append([member])
-        if len(runs) > 1 and isinstance(self._source, RemoteBytes):
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(6) as pool:
-                return {name: data for run in pool.map(self._read_run, runs) for name, data in run.items()}
-        return {name: data for run in runs for name, data in self._read_run(run).items()}
+        with ThreadPoolExecutor(_PARALLEL_RUNS) as pool:
+            each = pool.map if len(runs) > 1 and isinstance(self._source, RemoteBytes) else map
+            return {name: data for run in each(self._read_run, runs) for name, data in run.items()}
 
     def _read_run(self, run: list[zips.Member]) -> dict[str, bytes]:
         start = run[0].start

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 from accelres.index import limits
+from accelres.index.addresses import cannot_read, is_remote, local_path
 from accelres.index.cache import Cache, Once, lazy
-from accelres.index.http.addresses import cannot_read, is_remote, local_path
 from accelres.index.http.network import Network
 from accelres.index.http.replies import DamagedReplyError, Reply
 from accelres.model.errors import HostError, NetworkError

@@ -1,1 +1,1 @@
-"""Requests, and the secrets that go with them."""
+"""Requests and their replies."""

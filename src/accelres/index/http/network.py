@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from accelres import __version__
 from accelres.index import limits
+from accelres.index.addresses import Addresses, is_remote, origin_of
 from accelres.index.cache import lazy
-from accelres.index.http.addresses import Addresses, is_remote, origin_of
 from accelres.index.http.replies import DamagedReplyError, Reply
 from accelres.model.errors import InputError, NetworkError, UnreachableError
 from accelres.support.untrusted import one_line, without_credentials

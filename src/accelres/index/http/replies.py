@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gzip
+import io
 import time
 import zlib
 from collections.abc import Iterator
@@ -65,14 +67,11 @@ class Reply:
         body = b"".join(self._arriving(limit))
         if self.headers.get("content-encoding", "").lower() not in ("gzip", "x-gzip"):
             return body
-        inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
         try:
-            body = inflater.decompress(body, limit + 1)
-        except zlib.error:
-            raise DamagedReplyError("the compressed answer is damaged") from None
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
+        except (OSError, EOFError, zlib.error):
+            raise DamagedReplyError("the compressed answer is damaged or cut short") from None
         self._check_size(len(body), limit)
-        if not inflater.eof:
-            raise DamagedReplyError("the compressed answer is cut short")
         return body
 
     def discard(self) -> None:
@@ -82,9 +81,9 @@ class Reply:
 
     def refusal(self) -> NetworkError:
         """The error for a status that the caller cannot use."""
-        from http.client import responses
+        from httpx import codes
 
-        message = f"{self.url} answered {self.status} {responses.get(self.status, '')}".strip()
+        message = f"{self.url} answered {self.status} {codes.get_reason_phrase(self.status)}".strip()
         if self.status == 401:
             hint = "give valid credentials in the URL (https://USER:${TOKEN}@HOST) or in ~/.netrc"
             return NetworkError(message, hint)

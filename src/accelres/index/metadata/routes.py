@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Mapping
 
 from accelres.index import limits
+from accelres.index.addresses import is_remote, origin_of
 from accelres.index.archives import tars
 from accelres.index.archives.archive import open_archive, open_zip, reading
 from accelres.index.archives.downloads import Downloads
 from accelres.index.configuration import IndexConfig
-from accelres.index.http.addresses import is_remote, origin_of
 from accelres.index.http.network import Network
 from accelres.index.http.replies import Reply
 from accelres.index.metadata.core import CoreMetadata, check_identity, parse_core_metadata

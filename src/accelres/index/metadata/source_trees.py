@@ -12,6 +12,7 @@ from accelres.inputs.locations import has_file, requirement_url
 from accelres.inputs.project import read_project
 from accelres.model.demand import DeclaredMetadata, Demand
 from accelres.support.text import read_bytes
+from accelres.support.versions import matches
 
 
 def stated_metadata(folder: Path) -> CoreMetadata | None:
@@ -37,12 +38,10 @@ def sdist_metadata(folder: Path) -> CoreMetadata | None:
 
 def substitute_metadata(folder: Path, name: str, substitutes: Iterable[DeclaredMetadata]) -> CoreMetadata | None:
     """What the user declared in place of a build. It needs a version, from the declaration or the project."""
-    from packaging.specifiers import SpecifierSet
-
     project = read_project(folder)
     for substitute in substitutes:
         version = project.version or substitute.specifier.removeprefix("==")
-        fits = version[:1].isdigit() and SpecifierSet(substitute.specifier).contains(version, prereleases=True)
+        fits = version[:1].isdigit() and matches(substitute.specifier, version)
         if substitute.name == (name or project.name) and fits:
             return CoreMetadata(
                 substitute.name, version, substitute.requires_dist, substitute.extras, substitute.requires_python

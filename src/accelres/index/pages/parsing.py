@@ -16,7 +16,7 @@ Link = dict[str, Any]
 
 SDIST_ENDINGS = (".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar")
 
-# html.parser is several times slower (benchmarks/index_readers.py). Every repeat is bounded, so that the time that a
+# html.parser takes about twice as long (benchmarks/index_readers.py). Every repeat is bounded, so that the time that a
 # hostile page takes grows only with its length.
 _BARE, _QUOTED = r"""[^<>"']{0,4096}""", r"""(?:"[^"]{0,8192}"|'[^']{0,8192}')"""
 _TAG = re.compile(rf"(?is)<!--.*?(?:-->|\Z)|<(a|base|meta)\s({_BARE}(?:{_QUOTED}{_BARE}){{0,24}})>")

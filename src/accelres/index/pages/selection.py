@@ -10,9 +10,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import BuildTag, parse_wheel_filename
 from packaging.version import Version
 
+from accelres.index.addresses import is_safe_filename
 from accelres.index.cache import pack
 from accelres.index.configuration import Query
-from accelres.index.http.addresses import is_safe_filename
 from accelres.index.pages.parsing import SDIST_ENDINGS, Link
 from accelres.index.pages.store import Page
 from accelres.index.pages.tags import NEAR, TagRanks

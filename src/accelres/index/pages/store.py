@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
+import threading
 import time
-from _thread import allocate_lock
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 from accelres.index import limits
+from accelres.index.addresses import is_remote, local_path
 from accelres.index.cache import FRESH_SECONDS, Cache
-from accelres.index.http.addresses import is_remote, local_path
 from accelres.index.http.network import Network
 from accelres.index.http.replies import DamagedReplyError, Reply
 from accelres.index.pages.parsing import Link, NotAnIndexError, list_folder, parse_page
@@ -61,7 +61,7 @@ class Pages:
         self._network = network
         self._cache = cache
         # Parsed, a page is several times its size, and parsing holds the GIL anyway: so large ones take turns.
-        self._parsing = allocate_lock()
+        self._parsing = threading.Lock()
 
     def read(self, url: str, use: Callable[[Page], T], *, optional: bool = False, lifetime: float = FRESH_SECONDS) -> T:
         """What `use` makes of the page. For an `optional` index, 403 is an answer rather than an error."""

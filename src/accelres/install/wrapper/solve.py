@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from accelres.index.addresses import local_path
 from accelres.index.configuration import ambient_indexes
 from accelres.index.direct import read_direct
-from accelres.index.http.addresses import local_path
 from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
 from accelres.inputs.reading import read_inputs

@@ -12,9 +12,9 @@ from functools import partial, reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from accelres.index.addresses import Addresses, absolute_url, is_remote, is_safe_filename
 from accelres.index.cache import FRESH_SECONDS, Cache, Once, lazy
 from accelres.index.configuration import Query
-from accelres.index.http.addresses import Addresses, absolute_url, is_remote, is_safe_filename
 from accelres.model.errors import InputError, NetworkError
 from accelres.model.release import HAS_WHEEL, HIDDEN, NEAR_WHEEL, YANKED, DistFile, Listing
 from accelres.model.target import Target

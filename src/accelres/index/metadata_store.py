@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from accelres.index.addresses import Addresses, is_remote
 from accelres.index.cache import Cache, Once, pack
 from accelres.index.configuration import IndexConfig
-from accelres.index.http.addresses import Addresses, is_remote
 from accelres.model.errors import NeedsBuildError
 from accelres.model.release import Dependency, Direct, DistFile, Metadata
 from accelres.model.target import Target
@@ -80,8 +80,11 @@ class MetadataStore:
     def _declared(self, name: str, version: str, file: DistFile) -> _Fields | None:
         for_sdists = () if file.is_wheel or self._config.may_build(name) else self._config.declared_metadata
         for declared in (*self._config.replaced_metadata, *for_sdists):
-            if declared.name == name and _matches(declared.specifier, version):
-                return declared.requires_dist, declared.extras, declared.requires_python
+            if declared.name == name:
+                from packaging.specifiers import SpecifierSet
+
+                if SpecifierSet(declared.specifier).contains(version, prereleases=True):
+                    return declared.requires_dist, declared.extras, declared.requires_python
         return None
 
     def _evaluate(self, name: str, version: str, file: DistFile, fields: _Fields) -> Metadata:
@@ -95,12 +98,6 @@ class MetadataStore:
 def _inert(requirements: tuple[str, ...]) -> tuple[str, ...]:
     """`${VAR}` is for the user's own files: in a package's URL it would send the environment to that host."""
     return tuple(line.replace("${", "%24{") for line in requirements)
-
-
-def _matches(specifier: str, version: str) -> bool:
-    from packaging.specifiers import SpecifierSet
-
-    return SpecifierSet(specifier).contains(version, prereleases=True)
 
 
 class _PackedExtras(Mapping[str, tuple[Dependency, ...]]):
