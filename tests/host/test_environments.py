@@ -62,7 +62,7 @@ def test_installed_torch(environment, version, built_with, backend, vendor):
     environment.add("torchvision", "0.20.1")
     environment.add_torch(version, **built_with)
     build = installed_torch(environment.interpreter)
-    assert build[:3] == (version, backend, "environment")
+    assert (build.version, str(build.backend), build.origin) == (version, backend, "environment")
     assert is_vendor_build(build, installed_packages(environment.interpreter)) is vendor
 
 

@@ -35,7 +35,8 @@ def test_an_environment_file(read, write):
         ("torchvision", "env/environment.yml:7"),
         ("transformers>=4.40", "env/environment.yml:12"),
     ]
-    assert (inputs.python_version, inputs.backend_hints[0][:2]) == ("3.10", ("cu121", ("env/environment.yml", 8)))
+    hint = inputs.backend_hints[0]
+    assert (inputs.python_version, str(hint.backend), hint.place) == ("3.10", "cu121", ("env/environment.yml", 8))
     assert [finding.cause for finding in inputs.findings] == ["left to conda, and not locked: ffmpeg, numpy"]
 
 
@@ -58,7 +59,7 @@ def test_an_environment_file(read, write):
 def test_condas_torch(read, entries, torch, backends):
     inputs = read(environment(*entries), YAML)
     assert [str(demand) for demand in inputs.requirements] == [torch]
-    assert [hint.backend for hint in inputs.backend_hints] == backends
+    assert [str(hint.backend) for hint in inputs.backend_hints] == backends
 
 
 def test_a_range_of_pythons_names_none(read):

@@ -131,7 +131,7 @@ UV_TORCH = f"""
 )
 def test_uv_sources_choose_the_backend_by_extra_and_marker(read, extras, target, expected):
     inputs = read(UV_TORCH, TOML, extras=extras)
-    assert [(h.backend, h.place.line) for h in inputs.backend_hints if applies(h.marker, target)] == expected
+    assert [(str(h.backend), h.place.line) for h in inputs.backend_hints if applies(h.marker, target)] == expected
     assert (inputs.package_indexes, inputs.extra_index_urls) == ({"private": f"{HOST}/ours"}, ())
     assert not inputs.findings
 
@@ -204,7 +204,7 @@ def test_uv_settings_are_honoured(read):
         (f"{HOST}/a",),
         ("./wheels",),
     )
-    assert (inputs.only_binary, inputs.backend_hints[0].backend) == (("heavy",), "cu126")
+    assert (inputs.only_binary, str(inputs.backend_hints[0].backend)) == (("heavy",), "cu126")
     assert inputs.declared_metadata == (DeclaredMetadata("flash-attn", "==2.6.3", ("torch", "einops")),)
     assert not inputs.findings
 
@@ -245,7 +245,7 @@ def test_dynamic_dependencies_from_files_need_no_build(read, write, table):
     text = f"[project]\ndynamic = ['dependencies', 'optional-dependencies']\n{table}"
     inputs = read(text, "app/pyproject.toml", extras=["x"])
     assert [str(demand.place) for demand in inputs.requirements] == ["app/base.txt:2", "app/x.txt:1"]
-    assert inputs.backend_hints[0].backend == "cpu"
+    assert str(inputs.backend_hints[0].backend) == "cpu"
 
 
 def test_setup_cfg(read):
@@ -331,7 +331,7 @@ def test_poetry(read):
         (f"tool @ {HOST}/tool.git", 8),
     ]
     assert "any" not in names(inputs.requirements, MAC)
-    assert (inputs.requires_python, inputs.backend_hints[0].backend) == (">=3.10,<4", "cu124")
+    assert (inputs.requires_python, str(inputs.backend_hints[0].backend)) == (">=3.10,<4", "cu124")
 
 
 def test_a_script(read):

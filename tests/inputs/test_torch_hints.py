@@ -8,7 +8,7 @@ HOST = "https://example.org"
 
 
 def hints(inputs):
-    return [(hint.backend, hint.channel) for hint in inputs.backend_hints]
+    return [(str(hint.backend), hint.channel) for hint in inputs.backend_hints]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,9 @@ def test_a_variable_can_name_the_backend_and_its_secret_stays_out(read, monkeypa
 def test_what_an_extension_was_built_for_constrains_torch(read, line, torch, backend, abi):
     inputs = read(f"\n\n{line}")
     assert [(str(demand), demand.place.line) for demand in inputs.constraints] == [(f"torch{torch}", 2)]
-    assert [(hint.backend, hint.cxx11_abi) for hint in inputs.backend_hints] == ([(backend, abi)] if backend else [])
+    assert [(str(hint.backend), hint.cxx11_abi) for hint in inputs.backend_hints] == (
+        [(backend, abi)] if backend else []
+    )
     assert inputs.requirements or inputs.find_links or inputs.extra_index_urls
 
 

@@ -18,7 +18,7 @@ from accelres.lock.formats.files import (
     was_edited,
     write_lock,
 )
-from accelres.model.build import Build
+from accelres.model.build import Backend, Build
 from accelres.model.errors import InputError
 from accelres.model.lock import LearnedRule, Lock, LockedPackage
 from accelres.model.release import Direct, DistFile
@@ -38,7 +38,7 @@ def file(name, digit):
 KERNELS = file(f"kernels-1.0-{TAG}.whl", "4")
 SAMPLE = Lock(
     TARGET,
-    Build("2.5.1+cu121", "cu121", "index"),
+    Build("2.5.1+cu121", Backend.parse("cu121"), "index"),
     (
         LockedPackage(
             "flash-attn", "2.7.4", (file("flash_attn-2.7.4.tar.gz", "1"),), ("-r requirements.in",), compiled=True
@@ -68,7 +68,7 @@ SAMPLE = Lock(
 )
 PYPI_TORCH = Lock(
     TARGET,
-    Build("2.2.1", "cu121", "pypi"),
+    Build("2.2.1", Backend.parse("cu121"), "pypi"),
     (
         LockedPackage("six", "1.0", (file("six-1.0-py3-none-any.whl", "1"),)),
         LockedPackage("torch", "2.2.1", (file(f"torch-2.2.1-{TAG}.whl", "2"),)),
@@ -136,7 +136,7 @@ def test_an_installer_selects_every_package_on_the_target_and_none_elsewhere():
 
 @both_formats
 def test_notices(name):
-    nightly = Build("2.3.0.dev20240309+rocm6.0", "rocm6.0", "index")
+    nightly = Build("2.3.0.dev20240309+rocm6.0", Backend.parse("rocm6.0"), "index")
     text = render_lock(SAMPLE._replace(build=nightly, from_catalogue=True, no_deps=True), name)
     for words in ("bundled catalogue", "two months", "before building flash-attn", "--no-deps", "never installs"):
         assert words in text

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from accelres.lock.formats.files import parse_lock, render_lock, was_edited
-from accelres.model.build import Build
+from accelres.model.build import Backend, Build
 from accelres.model.errors import BadMetadataError, InputError
 from accelres.model.lock import LearnedRule, Lock, LockedPackage
 from accelres.model.release import Direct, DistFile
@@ -62,7 +62,13 @@ locks = st.builds(
         st.just(()) | prose.filter(bool).map(lambda name: (Gpu("amd", "gfx90a", name),)),
         *[st.sampled_from([None, "12.4"])] * 5,
     ),
-    build=st.sampled_from([None, Build("2.5.1", "cu124", "pypi"), Build("2.1.2+git98a6632", "rocm6.0", "environment")]),
+    build=st.sampled_from(
+        [
+            None,
+            Build("2.5.1", Backend.parse("cu124"), "pypi"),
+            Build("2.1.2+git98a6632", Backend.parse("rocm6.0"), "environment"),
+        ]
+    ),
     packages=st.lists(packages(), max_size=5, unique_by=lambda package: package.name).map(sorted).map(tuple),
     options=st.dictionaries(names, st.booleans() | prose | st.lists(prose, max_size=2).map(tuple), max_size=3),
     inputs_digest=digests,
