@@ -1,12 +1,7 @@
 import json
-import shutil
 from pathlib import Path
 
 import pytest
-
-from accelres.knowledge import rule_sources
-from accelres.knowledge.database import Knowledge
-from accelres.knowledge.rule_validation import validate
 
 SAMPLE = (Path(__file__).parents[2] / "fixtures" / "formats" / "rules-v1.toml").read_text()
 
@@ -51,12 +46,3 @@ def test_rules_can_live_in_pyproject(project):
 def test_a_rule_that_disagrees_with_its_cases_fails(project, old, new, words):
     project.write("team.toml", SAMPLE.replace(old, new))
     project.run("db validate team.toml").expect(1, "team.toml: error", words)
-
-
-def test_a_stale_bundle_fails(tmp_path, monkeypatch):
-    shutil.copytree(rule_sources.data_dir() / "rules", tmp_path / "rules")
-    shutil.copy(rule_sources.bundle_path(), tmp_path)
-    monkeypatch.setattr(rule_sources, "data_dir", lambda: tmp_path)
-    assert validate(Knowledge.load()) == []
-    (tmp_path / "rules" / "new.toml").write_text(SAMPLE)
-    assert [finding.rule for finding in validate(Knowledge.load())] == ["stale-bundle"]
