@@ -1,1 +1,1 @@
-"""Choosing versions and the torch build. No I/O of its own."""
+"""Choosing versions, and the builds of frameworks. No I/O of its own."""
