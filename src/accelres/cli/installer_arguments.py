@@ -11,7 +11,7 @@ from typing import Any
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.inputs.collecting import Collector, IndexKind
+from accelres.inputs.collector import Collector, IndexKind
 from accelres.inputs.reading import declared_choices, read_inputs
 from accelres.inputs.requirements import parse_requirement
 from accelres.inputs.settings import load_settings

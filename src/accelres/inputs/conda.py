@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import yaml
 
-from accelres.inputs.collecting import Collector
+from accelres.inputs.collector import Collector
 from accelres.inputs.declared import checked_range
 from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.requirements import RequirementsReader

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from accelres.inputs.collecting import Collector
+from accelres.inputs.collector import Collector
 from accelres.inputs.declared import Declared, NotDeclaredError, all_of
 from accelres.inputs.lines import Line
 from accelres.inputs.toml_nodes import Node

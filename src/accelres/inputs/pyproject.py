@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from accelres.inputs.collecting import Collector
+from accelres.inputs.collector import Collector
 from accelres.inputs.declared import Declared, NotDeclaredError, project_file, spelled_out
 from accelres.inputs.lines import Line
 from accelres.inputs.locations import PROJECT_FILES, has_file, is_project, relative_path

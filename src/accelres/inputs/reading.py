@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from accelres.inputs.collecting import Collector, Role
+from accelres.inputs.collector import Collector, Role
 from accelres.inputs.lines import Line
 from accelres.inputs.locations import has_file, is_project
 from accelres.inputs.requirements import RequirementsReader

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from accelres.inputs.collecting import Collector, IndexKind, Role
+from accelres.inputs.collector import Collector, IndexKind, Role
 from accelres.inputs.lines import Line, base_holding, expanded_at, known_mistake, logical_lines, parse_line, unquoted
 from accelres.inputs.locations import is_url, path_of, relative_path
 from accelres.model.demand import Demand, Inputs

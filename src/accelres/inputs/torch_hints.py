@@ -1,6 +1,7 @@
 """What index URLs, local labels and wheel names say about the torch build that a file was written for."""
 
 import re
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -9,21 +10,20 @@ from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, wheel_release
 from accelres.knowledge.vocabulary import in_family, is_torch_backend
 from accelres.model.build import Backend, backend_named
-from accelres.model.demand import Demand
+from accelres.model.demand import BackendHint, Demand
 from accelres.model.errors import InputError
-from accelres.support.patterns import deferred
 
-_OFFICIAL_HOST = deferred(r"https?://(?:[^/@]*@)?download(?:-r2)?\.pytorch\.org(?::\d+)?(?=/|$)")
-_INDEX_LAYOUT = deferred(
+_OFFICIAL_HOST = re.compile(r"https?://(?:[^/@]*@)?download(?:-r2)?\.pytorch\.org(?::\d+)?(?=/|$)")
+_INDEX_LAYOUT = re.compile(
     r"(?P<root>.*?/(?:whl|pytorch-wheels))(?:/(?P<channel>test|nightly))?"
     r"(?:/(?P<backend>cpu|xpu|cu\d{2,3}|rocm\d+(?:\.\d+){1,2}))?(?:/(?P<page>[\w.-]+))?"
 )
-_FLAT_PAGE = deferred(r"torch_(stable|test|nightly)\.html")
+_FLAT_PAGE = re.compile(r"torch_(stable|test|nightly)\.html")
 # These publish their own wheels in folders named like PyTorch's, and mirror nothing.
-_LOOKALIKE = deferred(r"\.github\.io/|flashinfer|sglang|sgl-project|vllm|llama|gptq|paddle")
+_LOOKALIKE = re.compile(r"\.github\.io/|flashinfer|sglang|sgl-project|vllm|llama|gptq|paddle")
 
-_TORCH = deferred(r"(?:torch[-_]?|(?<![a-z])py?t)(\d{1,2}\.\d{1,2}|[12]\d{1,3}(?!\d))(?:\.\d+)?(\.?andhigher)?")
-_BACKEND = deferred(r"(?<![a-z])(?:cu(?:da)?(\d\d\.\d|\d{2,3})(?!\d)|(rocm\d+(?:\.\d+){1,2})|(cpu|xpu)(?![a-z]))")
+_TORCH = re.compile(r"(?:torch[-_]?|(?<![a-z])py?t)(\d{1,2}\.\d{1,2}|[12]\d{1,3}(?!\d))(?:\.\d+)?(\.?andhigher)?")
+_BACKEND = re.compile(r"(?<![a-z])(?:cu(?:da)?(\d\d\.\d|\d{2,3})(?!\d)|(rocm\d+(?:\.\d+){1,2})|(cpu|xpu)(?![a-z]))")
 
 
 class TorchIndex(NamedTuple):
@@ -130,3 +130,60 @@ def _dotted(digits: str, *, has_patch: bool) -> str:
     """PyG writes torch 2.1 as `pt21` and 1.13 as `pt113`; others write 2.4.0 as `torch240` or `pyt240`."""
     minor = digits[1:-1] if has_patch and len(digits) > 2 else digits[1:]
     return f"{digits[0]}.{minor}"
+
+
+class BackendHints:
+    """Everything that the inputs say about the backend, made to agree where it can."""
+
+    def __init__(self) -> None:
+        self.stated: list[BackendHint] = []
+        """By a label or a setting."""
+        self.of_extensions: list[BackendHint] = []
+        self._of_indexes: dict[object, BackendHint] = {}
+        self._indexes: dict[Backend | None, TorchIndex] = {}
+
+    def add_index(self, index: TorchIndex, hint: BackendHint) -> None:
+        self._of_indexes.setdefault((hint.backend, hint.channel, hint.marker), hint)
+        self._indexes[hint.backend] = index
+
+    def reconciled(self) -> tuple[BackendHint, ...]:
+        hints = (*self._indexes_where_used(), *self.stated, *self._extensions_giving_way())
+        return tuple(dict.fromkeys(map(self._on_channel_of_index, hints)))
+
+    def page_supplying(self, demand: Demand) -> str | None:
+        """`torchao==0.9.0+cu126` is not of torch's family, yet only the PyTorch index in the file can supply it."""
+        label = exact_version(demand).partition("+")[2] if self._indexes and not demand.direct else ""
+        index = self._indexes.get(backend_named(label))
+        if not (index and index.root) or in_family(demand.name):
+            return None
+        channel = "" if index.channel == "stable" else f"/{index.channel}"
+        return f"{index.root}{channel}/{label}/{demand.name}/"
+
+    def _indexes_where_used(self) -> list[BackendHint]:
+        """An index line has no marker. Beside `torch==2.0.1+cu118; sys_platform != "darwin"` it is not for a Mac."""
+        markers: dict[Backend, dict[str | None, None]] = {}
+        for hint in self.stated:
+            markers.setdefault(hint.backend, {})[hint.marker] = None
+        conditions = {
+            backend: " or ".join(f"({marker})" for marker in found)
+            for backend, found in markers.items()
+            if None not in found
+        }
+        # Of several indexes, those that no label refers to supply nothing.
+        indexes = self._of_indexes.values()
+        is_any_labelled = any(hint.backend in markers for hint in indexes)
+        used = (hint for hint in indexes if hint.marker or hint.backend in markers or not is_any_labelled)
+        return [hint._replace(marker=hint.marker or conditions.get(hint.backend)) for hint in used]
+
+    def _extensions_giving_way(self) -> list[BackendHint]:
+        """An extension runs on any torch of its CUDA major, so its minor counts only if nothing names another."""
+        named = {hint.backend for hint in (*self._of_indexes.values(), *self.stated, *self.of_extensions)}
+        minors = Counter(each.without_minor() for each in named if each.family == "cuda" and not each.is_major_only)
+        return [
+            hint._replace(backend=hint.backend.without_minor()) if minors[hint.backend.without_minor()] > 1 else hint
+            for hint in self.of_extensions
+        ]
+
+    def _on_channel_of_index(self, hint: BackendHint) -> BackendHint:
+        index = self._indexes.get(hint.backend)
+        return hint._replace(channel=index.channel) if index and hint.channel == "stable" else hint

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from accelres.inputs.collecting import Collector, IndexKind, Role
+from accelres.inputs.collector import Collector, IndexKind, Role
 from accelres.inputs.declared import checked_range
 from accelres.inputs.lines import Line, parse_line
 from accelres.inputs.toml_nodes import Node

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 
-from accelres.inputs.collecting import Collector, IndexKind, Role
+from accelres.inputs.collector import Collector, IndexKind, Role
 from accelres.inputs.declared import all_of
 from accelres.inputs.evaluate import check_marker
 from accelres.inputs.locations import has_file, locate, relative_path

@@ -10,13 +10,12 @@ from typing import Any
 from accelres.model.errors import InputError
 from accelres.model.target import Gpu, Vendor
 from accelres.support.files import data_dir
-from accelres.support.patterns import deferred
 
 GFX = r"gfx[1-9]\d?[0-9a-f]{2}"
-_CAPABILITY = deferred(r"(?:sm|compute|cc)[_ -]?([3-9]|1\d)\.?(\d)[af]?|([3-9]|1\d)\.(\d)")
-_GLUED_SUFFIX = deferred(r"(?<=\d)(?=(?:ti|super|tisuper|xtx|xt|gre|sxm\d?|pcie|nvl|blackwell)\b)")
+_CAPABILITY = re.compile(r"(?:sm|compute|cc)[_ -]?([3-9]|1\d)\.?(\d)[af]?|([3-9]|1\d)\.(\d)")
+_GLUED_SUFFIX = re.compile(r"(?<=\d)(?=(?:ti|super|tisuper|xtx|xt|gre|sxm\d?|pcie|nvl|blackwell)\b)")
 # People leave the brand out: `4090`, `A6000`, `Orin`.
-_BRAND = deferred(r"^(?:(?:RTX|GTX|RX|Radeon) (?=[A\d])|Quadro (?=[KMP]|RTX 8)|Jetson (?!Nano))")
+_BRAND = re.compile(r"^(?:(?:RTX|GTX|RX|Radeon) (?=[A\d])|Quadro (?=[KMP]|RTX 8)|Jetson (?!Nano))")
 _LONGEST_NAME_IN_WORDS = 4
 _HOW_TO_NAME = "name a product (h100, 'RTX 5090', mi250), an architecture (sm_90, gfx90a), xpu, apple, none or auto"
 

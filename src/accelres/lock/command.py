@@ -1,16 +1,23 @@
 """`accelres lock`: solve each job, hold torch steady, and write only when every lock is ready."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accelres import __version__
+from accelres.index.cache import Cache
+from accelres.inputs.settings import cache_dir, load_knowledge, project_table
 from accelres.lock.formats.files import render_lock, was_edited
 from accelres.lock.plan import Job, plan
-from accelres.lock.stamps import is_stamped, stamp
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress
 from accelres.support.files import write_atomically
+
+_NOT_CODE = ("__pycache__", "node_modules", "site-packages")
 
 
 class Locked(NamedTuple):
@@ -57,7 +64,7 @@ def lock(
     for job, result, text in zip(jobs, results, texts, strict=True):
         if result.changed:
             write_atomically(job.path, text.encode())
-        stamp(job, result.lock, text)
+        Cache(cache_dir(job.settings)).put("stamps", str(job.path.resolve()), _fingerprint(job, result.lock, text))
     return results
 
 
@@ -69,4 +76,28 @@ def _is_current(job: Job) -> bool:
     if settings.upgrade or settings.upgrade_package or settings.verify or settings.keep_torch:
         return False
     same_question = (old.inputs_digest, old.target) == (job.digest, job.chosen.target)
-    return same_question and not was_edited(job.text) and is_stamped(job, old, job.text)
+    stamp = Cache(cache_dir(settings)).get("stamps", str(job.path.resolve()))
+    return same_question and not was_edited(job.text) and stamp == _fingerprint(job, old, job.text)
+
+
+def _fingerprint(job: Job, lock: Lock, text: str) -> str:
+    """All that can change the answer and is not in the lock's header: the knowledge, the code, local packages."""
+    settings = job.settings
+    local = [package.direct.location for package in lock.packages if package.direct and package.direct.is_local]
+    code = [] if settings.no_scan else [*settings.scan, *job.inputs.projects]
+    files = sorted(entry for root in (*local, *code) for entry in _states(root))
+    addresses = (settings.index_url, settings.torch_index_url, job.inputs.files)
+    described = (__version__, text, job.options, addresses, project_table(), files, load_knowledge(settings).digest)
+    return hashlib.sha256(json.dumps(described, default=str).encode()).hexdigest()
+
+
+def _states(root: str) -> Iterator[tuple[str, int, int]]:
+    paths = [Path(root)]
+    for folder, folders, names in os.walk(root):
+        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
+        folders[:] = [] if is_environment else [name for name in folders if name[0] != "." and name not in _NOT_CODE]
+        paths += (Path(folder, name) for name in names if name.endswith((".py", ".ipynb", ".cfg", "pyproject.toml")))
+    for path in paths:
+        if path.is_file():
+            state = path.stat()
+            yield str(path), state.st_mtime_ns, state.st_size

@@ -3,31 +3,54 @@
 from collections.abc import Mapping, Sequence
 
 from accelres.index.client import PackageIndex
+from accelres.index.direct import read_direct
 from accelres.inputs.settings import cache_dir
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError, InputError
 from accelres.model.finding import Place
+from accelres.model.lock import LockedPackage
 from accelres.model.progress import Progress
 from accelres.model.release import Dependency, Direct, DirectRelease
 from accelres.model.settings import Settings
+
+Demands = tuple[Demand, ...]
 
 
 class DirectPackages:
     """The packages named by a path or URL, in the user's files or in the metadata of another such package."""
 
     def __init__(
-        self, index: PackageIndex, settings: Settings, progress: Progress, commits: Mapping[Direct, Direct]
+        self,
+        index: PackageIndex,
+        settings: Settings,
+        progress: Progress,
+        held: Mapping[str, LockedPackage],
+        revisions: Mapping[str, str],
     ) -> None:
+        """`held` are the pins to keep, and `revisions` the branch or tag behind each of their commits."""
         self.releases: dict[str, DirectRelease] = {}
-        self._index, self._settings, self._progress, self._commits = index, settings, progress, commits
+        self._index, self._settings, self._progress = index, settings, progress
+        self._commits = {
+            package.direct._replace(revision=revisions[name] or None): package.direct
+            for name, package in held.items()
+            if package.direct and name in revisions
+        }
         self._written: dict[str, Direct] = {}
 
-    def named(self, demand: Demand, is_needed: bool) -> Demand:
+    def read(self, requirements: Demands, constraints: Demands, overrides: Demands) -> tuple[Demands, Demands, Demands]:
+        """The same demands, each with the name of its package."""
+        requirements = tuple(self._named(demand, is_needed=True) for demand in requirements)
+        constraints = tuple(self._named(demand, is_needed=False) for demand in constraints)
+        overrides = tuple(self._named(demand, is_needed=False) for demand in overrides)
+        self._follow(requirements, (*overrides, *constraints))
+        return requirements, constraints, overrides
+
+    def _named(self, demand: Demand, is_needed: bool) -> Demand:
         if demand.direct is None or (demand.name and not is_needed):
             return demand
         return demand._replace(name=self._read(demand.name, demand.direct, demand.place))
 
-    def follow(self, requirements: Sequence[Demand], optional: Sequence[Demand]) -> None:
+    def _follow(self, requirements: Sequence[Demand], optional: Sequence[Demand]) -> None:
         for demand in optional:
             if demand.direct and demand.name not in self.releases:
                 self._read(demand.name, demand.direct, demand.place)
@@ -47,13 +70,7 @@ class DirectPackages:
                         raise InputError(message, "if you trust it, require a local copy of it", place)
                     queue.append((further, place))
 
-    def folders(self) -> list[str]:
-        local = (release.direct for release in self.releases.values())
-        return [direct.location for direct in local if direct.kind == "directory"]
-
     def _read(self, name: str, direct: Direct, place: Place) -> str:
-        from accelres.index.direct import read_direct
-
         self._progress.status(f"reading {direct.location}")
         settings, index = self._settings, self._index
         try:

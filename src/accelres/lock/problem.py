@@ -11,7 +11,7 @@ from accelres.inputs.settings import from_environment, load_knowledge
 from accelres.knowledge.constraints import ONE_TRITON, bound_of_learned, bound_of_use
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_triton
-from accelres.lock.direct import DirectPackages
+from accelres.lock.code import CodeNeeds
 from accelres.model.build import CPU, Build, backend_named, backend_of_label
 from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
 from accelres.model.errors import InputError, RefusalError
@@ -22,7 +22,6 @@ from accelres.model.release import DirectRelease, Installed, Metadata
 from accelres.model.settings import PYTORCH_INDEX, Settings
 from accelres.model.target import Target
 from accelres.resolve.problem import DEFAULT_BUDGET, Problem
-from accelres.scan.project import CodeNeeds
 from accelres.support.names import names
 from accelres.support.versions import matches, parse_version
 
@@ -43,7 +42,7 @@ class Start(NamedTuple):
     """Whether the installer's own extra indexes count."""
 
 
-class Posed(NamedTuple):
+class Prepared(NamedTuple):
     problem: Problem
     nearby_bounds: tuple[TorchBound, ...]
     """From code beside a requirements file, which may have nothing to do with it: for warnings only."""
@@ -62,7 +61,7 @@ def with_named_torch_index(settings: Settings, inputs: Inputs, target: Target) -
     return settings
 
 
-def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Progress, start: Start) -> Posed:
+def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Progress, start: Start) -> Prepared:
     previous, target, knowledge = start.previous, index.target, load_knowledge(settings)
     if any(is_unread_project(demand, inputs) for demand in inputs.requirements):
         from accelres.index.direct import with_built_requirements
@@ -74,33 +73,36 @@ def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Prog
     upgraded = frozenset(names(settings.upgrade_package))
     locked = () if previous is None or settings.upgrade else previous.packages
     held = {package.name: package for package in locked if package.name not in upgraded}
-    revisions = previous.options.get(REVISIONS, {}) if previous else {}
-    commits = {
-        package.direct._replace(revision=revisions[name] or None): package.direct
-        for name, package in held.items()
-        if package.direct and name in revisions
-    }
-    directs = DirectPackages(index, settings, progress, commits)
-    requirements, constraints, overrides = (
-        tuple(directs.named(demand, now) for demand in demands if applies(demand.marker, target))
-        for demands, now in ((inputs.requirements, True), (inputs.constraints, False), (inputs.overrides, False))
+    demands, constraints, overrides = (
+        tuple(demand for demand in group if applies(demand.marker, target))
+        for group in (inputs.requirements, inputs.constraints, inputs.overrides)
     )
-    directs.follow(requirements, (*overrides, *constraints))
+    releases: dict[str, DirectRelease] = {}
+    revisions: dict[str, str] = {}
+    if any(demand.direct for demand in (*demands, *constraints, *overrides)):
+        from accelres.lock.direct import DirectPackages
 
-    code = CodeNeeds(inputs, settings, directs.folders(), knowledge, progress)
+        directs = DirectPackages(
+            index, settings, progress, held, previous.options.get(REVISIONS, {}) if previous else {}
+        )
+        demands, constraints, overrides = directs.read(demands, constraints, overrides)
+        releases, revisions = directs.releases, directs.revisions()
+
+    folders = [release.direct.location for release in releases.values() if release.direct.kind == "directory"]
+    code = CodeNeeds(inputs, settings, folders, knowledge, progress)
     features = {knowledge.feature(name).id: Place(f"--feature {name}") for name in settings.feature}
     features = dict(code.features) | features
     in_environment = _evaluated(start.installed, target)
     preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
     preferred |= {name: package.version for name, package in held.items()}
-    hints = _backend_hints(inputs, settings, target, _of_labelled_extensions(requirements, directs.releases, knowledge))
+    hints = _backend_hints(inputs, settings, target, _of_labelled_extensions(demands, releases, knowledge))
     problem = Problem(
         target,
         knowledge,
-        requirements,
+        demands,
         constraints,
         overrides,
-        frozenset((*inputs.exclusions, *names(settings.exclude), *_supplied_by_vendor(start, requirements, knowledge))),
+        frozenset((*inputs.exclusions, *names(settings.exclude), *_supplied_by_vendor(start, demands, knowledge))),
         features,
         (*map(bound_of_use, code.bounds), *map(bound_of_learned, start.learned)),
         hints,
@@ -109,7 +111,7 @@ def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Prog
         channel=settings.torch_channel,
         pre=settings.pre or inputs.pre,
         cutoff=(index.config.exclude_newer or "")[:10] or None,
-        direct=directs.releases,
+        direct=releases,
         installed=in_environment,
         kept=start.kept,
         preferred={name: version for name, version in preferred.items() if parse_version(version)},
@@ -118,7 +120,7 @@ def pose(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Prog
         budget=_budget(),
         progress=progress,
     )
-    return Posed(problem, code.nearby, [*inputs.findings, *code.findings], directs.revisions())
+    return Prepared(problem, code.nearby, [*inputs.findings, *code.findings], revisions)
 
 
 def _supplied_by_vendor(start: Start, demands: Sequence[Demand], knowledge: Knowledge) -> tuple[str, ...]:

@@ -7,8 +7,7 @@ from itertools import islice
 
 from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.findings import Stack, evaluate
-from accelres.knowledge.publishers import own_build_line
-from accelres.lock.problem import Posed
+from accelres.lock.problem import Prepared
 from accelres.model.cause import Cause
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
@@ -19,27 +18,27 @@ from accelres.support.versions import matches
 _MOST_NEARBY = 3
 
 
-def remarks(lock: Lock, posed: Posed, universe: Universe, holds: Mapping[str, list[Cause]]) -> list[Finding]:
-    nearby = islice(_of_nearby_code(lock, posed), _MOST_NEARBY)
-    return [*_of_engine(lock, posed), *nearby, *_publishers(universe, holds)]
+def remarks(lock: Lock, prepared: Prepared, universe: Universe, holds: Mapping[str, list[Cause]]) -> list[Finding]:
+    nearby = islice(_of_nearby_code(lock, prepared), _MOST_NEARBY)
+    return [*_of_knowledge(lock, prepared), *nearby, *_publishers(universe, holds)]
 
 
-def _of_engine(lock: Lock, posed: Posed) -> Iterator[Finding]:
-    """The solve met every rule that it enforces, so whatever the engine still finds is a warning."""
-    knowledge = posed.problem.knowledge
-    places = {demand.name: demand.place for demand in posed.problem.requirements}
+def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
+    """The solve met every rule that it enforces, so whatever the knowledge still finds is a warning."""
+    knowledge = prepared.problem.knowledge
+    places = {demand.name: demand.place for demand in prepared.problem.requirements}
     prebuilt = (knowledge.compiled(package.name) for package in lock.packages if not package.compiled)
     moot = {compiled.id for compiled in prebuilt if compiled}
     for finding in evaluate(
-        knowledge, Stack(lock.pins, lock.build, lock.target, tuple(posed.problem.features), places)
+        knowledge, Stack(lock.pins, lock.build, lock.target, tuple(prepared.problem.features), places)
     ):
         if finding.rule not in moot:
             yield finding._replace(severity="warning") if finding.severity == "error" else finding
 
 
-def _of_nearby_code(lock: Lock, posed: Posed) -> Iterator[Finding]:
-    pins, ignored = lock.pins, posed.problem.knowledge.ignored
-    for bound in posed.nearby_bounds:
+def _of_nearby_code(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
+    pins, ignored = lock.pins, prepared.problem.knowledge.ignored
+    for bound in prepared.nearby_bounds:
         if bound.package in pins and bound.rule not in ignored and not matches(bound.specifier, pins[bound.package]):
             cause = f"{bound.what} needs {bound.package}{bound.specifier}, but the lock has {pins[bound.package]}"
             fix = "enforce it with --scan PATH, or silence it with --no-scan"
@@ -49,6 +48,8 @@ def _of_nearby_code(lock: Lock, posed: Posed) -> Iterator[Finding]:
 def _publishers(universe: Universe, holds: Mapping[str, list[Cause]]) -> Iterator[Finding]:
     for name, causes in holds.items():
         if any(cause.rule == backend_rule(name) for cause in causes):
+            from accelres.knowledge.publishers import own_build_line
+
             domain, problem = universe.domain(name), universe.problem
             newest = domain.versions[first(domain.ordinary)]
             if line := own_build_line(problem.knowledge, name, newest, None, problem.target):

@@ -12,7 +12,7 @@ from accelres.inputs.settings import from_environment
 from accelres.knowledge.fit import wanted_family
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.packages import locked_packages, with_hashes
-from accelres.lock.problem import REVISIONS, Posed, Start, pose, with_named_torch_index
+from accelres.lock.problem import REVISIONS, Prepared, Start, prepare, with_named_torch_index
 from accelres.lock.remarks import remarks
 from accelres.model.cause import Cause, Reason
 from accelres.model.demand import Inputs
@@ -43,7 +43,7 @@ class Solved(NamedTuple):
 
 
 class Session(NamedTuple):
-    posed: Posed
+    prepared: Prepared
     resolver: Resolver
     packages: PackageIndex
 
@@ -72,10 +72,10 @@ def session(inputs: Inputs, target: Target, settings: Settings, progress: Progre
     settings = with_named_torch_index(settings, inputs, target)
     progress.status("reading the indexes")
     with open_index(settings, target, progress, inputs, start.ambient) as index:
-        posed = pose(inputs, settings, index, progress, start)
-        reader = CachedWheelReader(index, posed.problem.knowledge)
-        universe = Universe(posed.problem, index, [lambda universe: Torch(universe, index, reader)])
-        yield Session(posed, Resolver(universe), index)
+        prepared = prepare(inputs, settings, index, progress, start)
+        reader = CachedWheelReader(index, prepared.problem.knowledge)
+        universe = Universe(prepared.problem, index, [lambda universe: Torch(universe, index, reader)])
+        yield Session(prepared, Resolver(universe), index)
 
 
 def solve(
@@ -87,7 +87,7 @@ def solve(
         findings.append(Finding("cpu-build", "warning", cause, "say --gpu none if that is what you mean"))
         target = Target(target.python, target.platform)
     with session(inputs, target, settings, progress, start) as opened:
-        solution, problem = opened.solve(), opened.posed.problem
+        solution, problem = opened.solve(), opened.prepared.problem
         held = (*problem.knowledge.pinners, TORCH)
         holds = {name: opened.resolver.holds(name, solution) for name in held if name in solution.choices}
         from_catalogue = any(choice.from_catalogue for choice in solution.choices.values())
@@ -96,7 +96,7 @@ def solve(
             target,
             solution.build,
             tuple(locked_packages(solution, problem)),
-            options={REVISIONS: opened.posed.revisions} if opened.posed.revisions else {},
+            options={REVISIONS: opened.prepared.revisions} if opened.prepared.revisions else {},
             rules=_rules_applied(opened, solution, holds),
             learned=tuple(start.learned),
             index_url=without_credentials(named_index or inputs.index_url or "") or None,
@@ -107,8 +107,8 @@ def solve(
             from_catalogue=from_catalogue,
             no_deps=solution.departs_from_metadata,
         )
-        findings += [*opened.posed.findings, *_catalogue_findings(opened, solution), *solution.findings]
-        findings += remarks(lock, opened.posed, opened.resolver.universe, holds)
+        findings += [*opened.prepared.findings, *_catalogue_findings(opened, solution), *solution.findings]
+        findings += remarks(lock, opened.prepared, opened.resolver.universe, holds)
         if lock.hashed:
             lock = with_hashes(lock, opened.packages, problem.requirements)
         sizes = [package.files[0].size or 0 for package in lock.packages if package.files and not package.provided]

@@ -12,8 +12,14 @@ from packaging.version import Version
 
 from accelres.inputs.locations import file_name
 from accelres.lock.formats.header import RELOCK, strings, with_header
-from accelres.lock.formats.pinning import needs_exact_pin
-from accelres.lock.formats.safety import check_package, comment, loaded_location, local_path, saved_location
+from accelres.lock.formats.safety import (
+    check_package,
+    comment,
+    loaded_location,
+    local_path,
+    needs_exact_pin,
+    saved_location,
+)
 from accelres.model.errors import BadMetadataError, InputError
 from accelres.model.finding import Place
 from accelres.model.lock import Lock, LockedPackage

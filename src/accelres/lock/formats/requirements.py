@@ -12,13 +12,14 @@ from urllib.parse import quote, unquote
 
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name
 from accelres.lock.formats.header import COMPILED_NOTE, RELOCK, parse_header, with_header
-from accelres.lock.formats.pinning import can_hold_hashes, needs_exact_pin
 from accelres.lock.formats.safety import (
     VERSION,
+    can_hold_hashes,
     check_package,
     comment,
     loaded_location,
     local_path,
+    needs_exact_pin,
     relative,
     safe_url,
     saved_location,

@@ -1,4 +1,4 @@
-"""What may enter a lock. Text from an index stays text, and nothing names this machine or holds a secret."""
+"""What may enter a lock, in either form: nothing that an installer could misread, no secret and no absolute path."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from accelres.inputs.locations import relative_path
+from accelres.knowledge.vocabulary import in_family
 from accelres.model.errors import BadMetadataError
-from accelres.model.lock import LockedPackage
+from accelres.model.lock import Lock, LockedPackage
 from accelres.support.names import NAME
 from accelres.support.untrusted import one_line, without_credentials
 
@@ -69,3 +70,15 @@ def saved_location(location: str, folder: Path) -> str:
 def loaded_location(location: str, folder: Path) -> str:
     """The reverse of `saved_location`."""
     return location if "://" in location or location.startswith("${") else relative(folder / location, Path())
+
+
+def needs_exact_pin(package: LockedPackage, lock: Lock) -> bool:
+    """`torch==2.2.1` also matches an installed `2.2.1+cu118`, and installers would keep that."""
+    return bool(lock.build) and in_family(package.name) and not (package.direct or "+" in package.version)
+
+
+def can_hold_hashes(package: LockedPackage) -> bool:
+    """pip refuses a requirements file in which some lines have hashes and others do not."""
+    if package.direct and package.direct.kind != "archive":
+        return False
+    return package.provided or any(file.sha256 for file in package.files)

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from accelres.inputs.backend_hints import BackendHints
 from accelres.inputs.locations import is_url, path_of, relative_path
 from accelres.inputs.torch_hints import (
+    BackendHints,
     BuiltFor,
     built_for,
     exact_version,
@@ -20,7 +20,6 @@ from accelres.knowledge.vocabulary import TRITON, in_family
 from accelres.model.demand import BackendHint, DeclaredMetadata, Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place, Severity
-from accelres.support.patterns import deferred
 from accelres.support.text import read_text
 from accelres.support.untrusted import without_credentials
 
@@ -32,7 +31,7 @@ _SYSTEMS = {
     "sys_platform": {"linux": "linux", "darwin": "darwin", "macos": "darwin", "win32": "win32", "windows": "win32"},
     "platform_system": {"linux": "Linux", "darwin": "Darwin", "macos": "Darwin", "windows": "Windows"},
 }
-_SYSTEM_TEST = deferred(rf"""({"|".join(_SYSTEMS)})\s*[=!]=\s*["'](\w+)["']""")
+_SYSTEM_TEST = re.compile(rf"""({"|".join(_SYSTEMS)})\s*[=!]=\s*["'](\w+)["']""")
 
 
 class Collector:
