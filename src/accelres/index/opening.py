@@ -8,6 +8,7 @@ from accelres.index.client import IndexConfig, PackageIndex
 from accelres.index.configuration import ambient_indexes
 from accelres.inputs.settings import cache_dir, load_knowledge
 from accelres.inputs.torch_hints import torch_index
+from accelres.knowledge.database import Knowledge
 from accelres.model.demand import Inputs
 from accelres.model.finding import Finding
 from accelres.model.progress import Progress
@@ -17,7 +18,12 @@ from accelres.support.names import names
 
 
 def open_index(
-    settings: Settings, target: Target, progress: Progress, inputs: Inputs | None = None, ambient: bool = False
+    settings: Settings,
+    target: Target,
+    progress: Progress,
+    inputs: Inputs | None = None,
+    ambient: bool = False,
+    knowledge: Knowledge | None = None,
 ) -> PackageIndex:
     """With `ambient`, the installer's extra indexes and find-links count too, as they would for pip."""
     inputs = inputs or Inputs()
@@ -45,7 +51,7 @@ def open_index(
         build=names(settings.build),
         only_binary=(*names(settings.only_binary), *inputs.only_binary),
         no_binary=inputs.no_binary,
-        declared_metadata=load_knowledge(settings._replace(no_rules=False)).declared_metadata,
+        declared_metadata=(knowledge or load_knowledge(settings)).declared_metadata,
         replaced_metadata=inputs.declared_metadata,
         ambient=frozenset({*extra, *links} - own),
     )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from accelres import __version__
 from accelres.index.cache import Cache
-from accelres.inputs.settings import cache_dir, load_knowledge, project_table
+from accelres.inputs.settings import cache_dir, project_table
 from accelres.lock.formats.files import render_lock, was_edited
 from accelres.lock.plan import Job, plan
 from accelres.model.finding import Finding
@@ -87,7 +87,7 @@ def _fingerprint(job: Job, lock: Lock, text: str) -> str:
     code = [] if settings.no_scan else [*settings.scan, *job.inputs.projects]
     files = sorted(entry for root in (*local, *code) for entry in _states(root))
     addresses = (settings.index_url, settings.torch_index_url, job.inputs.files)
-    described = (__version__, text, job.options, addresses, project_table(), files, load_knowledge(settings).digest)
+    described = (__version__, text, job.options, addresses, project_table(), files, job.knowledge.digest)
     return hashlib.sha256(json.dumps(described, default=str).encode()).hexdigest()
 
 

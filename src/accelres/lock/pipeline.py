@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from accelres.inputs.settings import load_knowledge
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement
 from accelres.lock.formats.files import is_pylock, read_pins
 from accelres.lock.freshness import rebased
@@ -44,12 +44,12 @@ def solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
     return [_shared(job, own, results, progress) for job, own in zip(jobs, results, strict=True)]
 
 
-def start_of(settings: Settings, previous: Lock | None) -> Start:
-    installed, kept = _environment_to_keep(settings) if settings.keep_torch else ({}, None)
-    return Start(previous, installed, kept, previous.learned if previous else ())
+def start_of(job: Job, previous: Lock | None) -> Start:
+    installed, kept = _environment_to_keep(job.settings, job.knowledge) if job.settings.keep_torch else ({}, None)
+    return Start(job.knowledge, previous, installed, kept, previous.learned if previous else ())
 
 
-def _environment_to_keep(settings: Settings) -> tuple[dict[str, Installed], Build]:
+def _environment_to_keep(settings: Settings, knowledge: Knowledge) -> tuple[dict[str, Installed], Build]:
     """The installed torch, and the installed packages that were built for it."""
     from accelres.host.interpreter import find_python, read_interpreter
     from accelres.host.packages import installed_packages, installed_torch
@@ -60,7 +60,6 @@ def _environment_to_keep(settings: Settings) -> tuple[dict[str, Installed], Buil
     if interpreter is None or torch is None:
         hint = "lock inside the image that has it, name its interpreter with --python, or pass --forget keep-torch"
         raise InputError(f"--keep-torch finds no torch in {python or 'any environment'}", hint)
-    knowledge = load_knowledge(settings)
     return {
         name: package
         for name, package in installed_packages(interpreter).items()
@@ -82,7 +81,7 @@ def _earlier(job: Job) -> Lock | None:
         raise InputError(message, "delete it, or name another file with -o", error.place) from None
     version = next((package.version for package in packages if package.name == TORCH), None)
     release, _, label = (version or "").partition("+")
-    build = load_knowledge(job.settings).catalogue.pypi_build(release, job.chosen.target.platform) if version else None
+    build = job.knowledge.catalogue.pypi_build(release, job.chosen.target.platform) if version else None
     return Lock(
         job.chosen.target,
         build and build._replace(version=version or "", backend=backend_named(label) or build.backend),
@@ -93,7 +92,7 @@ def _earlier(job: Job) -> Lock | None:
 
 def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     settings = job.settings
-    start = start_of(settings, previous)
+    start = start_of(job, previous)
     hashes = not settings.no_hashes or is_pylock(job.path)
     attempts: list[Solved] = []
 
@@ -106,7 +105,7 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     if settings.verify:
         from accelres.verify.command import lock_until_clean
 
-        lock, verified = lock_until_clean(solve_with, settings, progress, start.learned)
+        lock, verified = lock_until_clean(solve_with, job.knowledge, settings, progress, start.learned)
     else:
         lock = solve_with(start.learned)
     solved: Solved = next(attempt for attempt in reversed(attempts) if attempt.lock.packages == lock.packages)

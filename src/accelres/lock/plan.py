@@ -8,7 +8,8 @@ from accelres.host.profile import checked_version
 from accelres.host.targeting import ChosenTarget, choose_target
 from accelres.inputs.digest import inputs_digest
 from accelres.inputs.reading import default_sources, read_sources
-from accelres.inputs.settings import declared_profiles, load_settings
+from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings
+from accelres.knowledge.database import Knowledge
 from accelres.lock.formats.files import find_locks, is_lock, lock_path, parse_lock
 from accelres.lock.formats.header import RELOCK
 from accelres.lock.freshness import RECORDED, options_to_record, recorded_options, recorded_profile
@@ -21,9 +22,12 @@ from accelres.support.text import read_text
 
 
 class Job(NamedTuple):
+    """One lock file, and everything that it is made from."""
+
     path: Path
     profile: str | None
     settings: Settings
+    knowledge: Knowledge
     chosen: ChosenTarget
     inputs: Inputs
     digest: str
@@ -91,6 +95,7 @@ def _job(flags: Mapping[str, Any], forget: Sequence[str], path: Path, profile: s
         path,
         name or (profile and Path(profile).stem),
         settings,
+        load_knowledge(settings),
         chosen,
         inputs,
         inputs_digest(inputs),

@@ -1,17 +1,18 @@
 """Turn inputs and settings into the resolver's problem, reading the paths, URLs and code that they name."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
 from accelres.inputs.evaluate import applies, evaluate_metadata
 from accelres.inputs.reading import is_unread_project
-from accelres.inputs.settings import from_environment, load_knowledge
+from accelres.inputs.settings import from_environment
 from accelres.knowledge.constraints import ONE_TRITON, bound_of_learned, bound_of_use
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_triton
-from accelres.lock.code import CodeNeeds
 from accelres.model.build import CPU, Build, backend_named, backend_of_label
 from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
 from accelres.model.errors import InputError, RefusalError
@@ -32,6 +33,7 @@ REVISIONS = "git-revisions"
 class Start(NamedTuple):
     """What a solve starts from, besides the inputs."""
 
+    knowledge: Knowledge
     previous: Lock | None = None
     installed: Mapping[str, Installed] = MappingProxyType({})
     """Preferred where they fit, and then locked as provided."""
@@ -62,7 +64,7 @@ def with_named_torch_index(settings: Settings, inputs: Inputs, target: Target) -
 
 
 def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: Progress, start: Start) -> Prepared:
-    previous, target, knowledge = start.previous, index.target, load_knowledge(settings)
+    previous, target, knowledge = start.previous, index.target, start.knowledge
     if any(is_unread_project(demand, inputs) for demand in inputs.requirements):
         from accelres.index.direct import with_built_requirements
 
@@ -176,3 +178,40 @@ def _budget() -> int:
     if text and not text.isdecimal():
         raise InputError(f"ACCELRES_SEARCH_BUDGET is {text!r}", "set it to a whole number")
     return int(text) if text else DEFAULT_BUDGET
+
+
+class CodeNeeds:
+    """What the user's code needs of torch."""
+
+    def __init__(
+        self, inputs: Inputs, settings: Settings, folders: list[str], knowledge: Knowledge, progress: Progress
+    ) -> None:
+        self.bounds: tuple[TorchBound, ...] = ()
+        self.nearby: tuple[TorchBound, ...] = ()
+        self.features: Mapping[str, Place] = {}
+        self.findings: Sequence[Finding] = ()
+        if settings.no_scan or not (knowledge.enabled or settings.scan):
+            return
+        paths = list(dict.fromkeys((*settings.scan, *inputs.projects, *folders)))
+        beside = [] if paths else [folder for folder in _folders_of(inputs.files[:1]) if _may_hold_code(folder)]
+        if paths or beside:
+            from accelres.scan.command import scan
+
+            found = scan(paths or beside, knowledge, progress)
+            if paths:
+                self.bounds, self.features, self.findings = found.bounds, found.features, found.findings
+            else:
+                self.nearby = found.bounds
+
+
+def _folders_of(files: Sequence[str]) -> list[str]:
+    return [str(Path(file).parent) for file in files if Path(file).is_file()]
+
+
+def _may_hold_code(folder: str) -> bool:
+    """A file in a home or root folder has no project around it, only a great many unrelated files."""
+    real = Path(folder).resolve()
+    if real in (Path.home(), real.parent, Path(os.environ.get("TMPDIR", "/tmp")).resolve()):
+        return False
+    entries = (entry for entry in real.iterdir() if not entry.name.startswith("."))
+    return any(entry.suffix in (".py", ".ipynb") or entry.is_dir() for entry in entries)

@@ -71,7 +71,7 @@ class Session(NamedTuple):
 def session(inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start) -> Iterator[Session]:
     settings = with_named_torch_index(settings, inputs, target)
     progress.status("reading the indexes")
-    with open_index(settings, target, progress, inputs, start.ambient) as index:
+    with open_index(settings, target, progress, inputs, start.ambient, start.knowledge) as index:
         prepared = prepare(inputs, settings, index, progress, start)
         reader = CachedWheelReader(index, prepared.problem.knowledge)
         universe = Universe(prepared.problem, index, [lambda universe: Torch(universe, index, reader)])

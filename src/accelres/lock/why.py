@@ -51,7 +51,7 @@ def why(package: str, flags: Mapping[str, Any], progress: Progress = SILENT) -> 
     if not locks:
         # There is no lock if the requirements conflict, and then that is what needs explaining.
         for job in jobs:
-            with session(job.inputs, job.chosen.target, job.settings, progress, start_of(job.settings, None)) as opened:
+            with session(job.inputs, job.chosen.target, job.settings, progress, start_of(job, None)) as opened:
                 opened.solve(thorough=True)
         raise InputError(f"there is no lock at {jobs[0].path}", "run `accelres lock` first, or name one with --lock")
     found = [_reasons(name, job, progress) for job in jobs if job.previous and name in job.previous.pins]
@@ -67,7 +67,7 @@ def why(package: str, flags: Mapping[str, Any], progress: Progress = SILENT) -> 
 def _reasons(name: str, job: Job, progress: Progress) -> Reasons:
     lock = job.previous
     assert lock is not None
-    with session(job.inputs, job.chosen.target, job.settings, progress, start_of(job.settings, lock)) as opened:
+    with session(job.inputs, job.chosen.target, job.settings, progress, start_of(job, lock)) as opened:
         solution, resolver = opened.solve(thorough=True), opened.resolver
         if name not in solution.choices or solution.choices[name].version != lock.pins.get(name):
             raise RefusalError(f"{job.path} no longer fits its inputs as regards {name}", "run `accelres lock` first")

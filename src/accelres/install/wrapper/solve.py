@@ -189,7 +189,7 @@ def _solve(
     # The installed torch takes part even if nothing asks for it, so that its rules hold: numpy below 2, for one.
     present = [Demand("torch", "", _ENVIRONMENT)] if hold else [each for each in followers if each.name not in asked]
     inputs = _with_ambient_constraints(inputs._replace(requirements=(*inputs.requirements, *present)), settings)
-    start = Start(installed=installed, kept=environment.torch if hold else None, ambient=True)
+    start = Start(load_knowledge(settings), installed=installed, kept=environment.torch if hold else None, ambient=True)
     solved = solve(inputs, target, settings, progress, start, hashes=any(each.hashes for each in inputs.requirements))
     packages = {package.name: package for package in (*solved.lock.packages, *direct)}
     kept = asked | {package.name for package in direct} if request.no_deps else packages.keys()
