@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.lock.why import Node, Reasons, why
+from accelres.lock.why import Requirer, Reasons, why
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,14 +40,14 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _sections(answer: Reasons) -> list[Node]:
+def _sections(answer: Reasons) -> list[Requirer]:
     lists = {"this build": answer.build, "held by": answer.held_by, "to lift it": answer.lifted_by}
-    return [Node("needed by", answer.needed_by)] + [
-        Node(title, tuple(map(Node, lines))) for title, lines in lists.items() if lines
+    return [Requirer("needed by", answer.needed_by)] + [
+        Requirer(title, tuple(map(Requirer, lines))) for title, lines in lists.items() if lines
     ]
 
 
-def _draw(nodes: Sequence[Node], indent: str) -> Iterator[str]:
+def _draw(nodes: Sequence[Requirer], indent: str) -> Iterator[str]:
     for count, node in enumerate(nodes, 1):
         branch, stem = ("└─ ", "   ") if count == len(nodes) else ("├─ ", "│  ")
         yield f"{indent}{branch}{node.text}"

@@ -26,7 +26,7 @@ _TORCH = re.compile(r"(?:torch[-_]?|(?<![a-z])py?t)(\d{1,2}\.\d{1,2}|[12]\d{1,3}
 _BACKEND = re.compile(r"(?<![a-z])(?:cu(?:da)?(\d\d\.\d|\d{2,3})(?!\d)|(rocm\d+(?:\.\d+){1,2})|(cpu|xpu)(?![a-z]))")
 
 
-class TorchIndex(NamedTuple):
+class TorchIndexUrl(NamedTuple):
     root: str
     channel: str
     backend: Backend | None
@@ -43,7 +43,7 @@ class BuiltFor(NamedTuple):
     cxx11_abi: bool | None = None
 
 
-def torch_index(url: str) -> TorchIndex | None:
+def torch_index(url: str) -> TorchIndexUrl | None:
     """The PyTorch index, or the mirror of it, that an index or find-links URL points into."""
     index = _torch_index(_expanded_if_set(url))
     if not index or "${" not in url or not index.is_mirror:
@@ -59,12 +59,12 @@ def _expanded_if_set(url: str) -> str:
     return url
 
 
-def _torch_index(url: str) -> TorchIndex | None:
+def _torch_index(url: str) -> TorchIndexUrl | None:
     url = url.removesuffix("index.html").rstrip("/")
     official = _OFFICIAL_HOST.match(url.lower())
     layout = _INDEX_LAYOUT.fullmatch(url.lower()) if "://" in url else None
     if not layout:
-        return TorchIndex(f"{official[0]}/whl", "stable", None) if official else None
+        return TorchIndexUrl(f"{official[0]}/whl", "stable", None) if official else None
     page = layout["page"] or ""
     flat = _FLAT_PAGE.fullmatch(page)
     if page and not flat and not in_family(page) and (layout["backend"] or not official):
@@ -72,7 +72,7 @@ def _torch_index(url: str) -> TorchIndex | None:
     if not official and (_LOOKALIKE.search(layout["root"]) or not (layout["backend"] or flat)):
         return None
     channel = layout["channel"] or (flat[1] if flat else "stable")
-    return TorchIndex(url[: layout.end("root")], channel, backend_named(layout["backend"] or ""))
+    return TorchIndexUrl(url[: layout.end("root")], channel, backend_named(layout["backend"] or ""))
 
 
 def cuda_backend(version: str) -> Backend:
@@ -140,9 +140,9 @@ class BackendHints:
         """By a label or a setting."""
         self.of_extensions: list[BackendHint] = []
         self._of_indexes: dict[object, BackendHint] = {}
-        self._indexes: dict[Backend | None, TorchIndex] = {}
+        self._indexes: dict[Backend | None, TorchIndexUrl] = {}
 
-    def add_index(self, index: TorchIndex, hint: BackendHint) -> None:
+    def add_index(self, index: TorchIndexUrl, hint: BackendHint) -> None:
         self._of_indexes.setdefault((hint.backend, hint.channel, hint.marker), hint)
         self._indexes[hint.backend] = index
 

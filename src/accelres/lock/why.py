@@ -26,9 +26,9 @@ from accelres.support.names import normalise, suggestion
 _MOST_CHANGES = 6
 
 
-class Node(NamedTuple):
+class Requirer(NamedTuple):
     text: str
-    children: tuple[Node, ...] = ()
+    children: tuple[Requirer, ...] = ()
 
     def to_json(self) -> dict[str, object]:
         return {"text": self.text, "children": [child.to_json() for child in self.children]}
@@ -39,7 +39,7 @@ class Reasons(NamedTuple):
     name: str
     version: str
     newest: str
-    needed_by: tuple[Node, ...]
+    needed_by: tuple[Requirer, ...]
     build: list[str]
     held_by: list[str]
     lifted_by: list[str]
@@ -120,9 +120,9 @@ def _is_transitive(name: str, solution: Solution) -> bool:
     return name != TORCH and all(edge.parent for edge in solution.edges[name])
 
 
-def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str]) -> tuple[Node, ...]:
+def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str]) -> tuple[Requirer, ...]:
     """Each package's own parents are spelt out once."""
-    nodes = [Node(f"{demand.place}: {demand}") for demand in problem.requirements if demand.name == name]
+    nodes = [Requirer(f"{demand.place}: {demand}") for demand in problem.requirements if demand.name == name]
     edges = [edge for edge in dict.fromkeys(solution.edges[name]) if edge.parent and edge.parent != name]
     fresh = {edge.parent for edge in edges} - shown
     shown |= set(filter(None, fresh))
@@ -130,7 +130,7 @@ def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str])
         assert parent is not None
         above = _needed_by(parent, solution, problem, shown) if parent in fresh else ()
         fresh.discard(parent)
-        nodes.append(Node(f"{parent} {solution.choices[parent].version}: {dependency}", above))
+        nodes.append(Requirer(f"{parent} {solution.choices[parent].version}: {dependency}", above))
     return tuple(nodes)
 
 

@@ -26,13 +26,13 @@ _CUBIN = re.compile(rb"(?s)\x7fELF\x02\x01\x01\x33\x07.{9}\xbe\x00(.)\x00")
 _ARCH_FLAGS = re.compile(rb"((?:sm_\d+[a-z]?|gfx\d[0-9a-f]+)(?:[ ;](?:sm_|compute_|gfx)[0-9a-z]+)+)\0")
 
 
-class Compiled(NamedTuple):
+class LibraryFacts(NamedTuple):
     links_cuda: bool = False
     cuda: Numbers | None = None
     cxx11_abi: bool | None = None
 
 
-def read_extensions(archive: Archive, members: Iterable[str]) -> Compiled:
+def read_extensions(archive: Archive, members: Iterable[str]) -> LibraryFacts:
     """The smallest libraries first, until nothing more is to be learnt."""
     links_cuda, major, toolkit, abi = False, None, None, None
     for count, member in enumerate(sorted(members, key=lambda name: (archive.size(name), name)), 1):
@@ -47,7 +47,7 @@ def read_extensions(archive: Archive, members: Iterable[str]) -> Compiled:
         enough = abi is not None or count >= _LIBRARIES_FOR_ABI
         if (toolkit and enough) or count == _MOST_LIBRARIES:
             break
-    return Compiled(links_cuda or major is not None, toolkit or major, abi)
+    return LibraryFacts(links_cuda or major is not None, toolkit or major, abi)
 
 
 def read_torch_library(archive: Archive, member: str, *, has_gpu: bool) -> tuple[tuple[str, ...], bool | None]:

@@ -25,7 +25,7 @@ class Detection(NamedTuple):
     findings: tuple[Finding, ...] = ()
 
 
-class Answer(NamedTuple):
+class ProgramOutput(NamedTuple):
     status: int
     text: str
     """Both streams, since tools differ in where they complain."""
@@ -60,7 +60,7 @@ class Machine(NamedTuple):
         places = [self.variables.get("PATH", ""), *(str(self.path(folder)) for folder in folders if folder)]
         return shutil.which(command, path=os.pathsep.join(filter(None, places)))
 
-    def run(self, *command: str) -> Answer:
+    def run(self, *command: str) -> ProgramOutput:
         import subprocess
 
         try:
@@ -68,7 +68,7 @@ class Machine(NamedTuple):
                 command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=self.variables
             )
         except OSError as error:
-            return Answer(127, f"cannot start: {error.strerror}")
+            return ProgramOutput(127, f"cannot start: {error.strerror}")
         try:
             output, _ = child.communicate(timeout=self.time_limit)
         except subprocess.TimeoutExpired:
@@ -76,4 +76,4 @@ class Machine(NamedTuple):
             child.kill()
             message = f"{Path(command[0]).name} gave no answer in {self.time_limit:g} s; the GPU driver may be stuck"
             raise HostError(message, f"check the driver, {NAME_IT}") from None
-        return Answer(child.returncode, output.decode("utf-8", "replace"))
+        return ProgramOutput(child.returncode, output.decode("utf-8", "replace"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from accelres.host.pasted import read_pasted
-from accelres.host.probes.machine import NAME_IT, Answer, Detection, Machine
+from accelres.host.probes.machine import NAME_IT, ProgramOutput, Detection, Machine
 from accelres.host.reading import VERSION, Reading, every, first
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import driver_supports
@@ -95,7 +95,7 @@ def _by_smi(machine: Machine, smi: str) -> Detection:
     return found
 
 
-def _complaint(answer: Answer) -> str:
+def _complaint(answer: ProgramOutput) -> str:
     """With one GPU of several lost, the complaint comes after the rows of the others."""
     said = (line.strip() for line in answer.text.splitlines() if line.count(", ") < 2 and line.strip())
     return next(said, f"{'' if answer.text.strip() else 'no output, '}exit status {answer.status}")

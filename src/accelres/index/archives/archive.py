@@ -104,7 +104,7 @@ class ZipArchive(Archive):
             return b"".join(zips.contents(self._source, (own or top)[0], limits.METADATA_BYTES))
 
     @cached_property
-    def _members(self) -> dict[str, zips.Member]:
+    def _members(self) -> dict[str, zips.ArchiveMember]:
         with reading(self.location):
             found = zips.members(self._source.read(*self._directory))
             if sum(member.size for member in found.values()) > limits.WHEEL_BYTES:
@@ -112,7 +112,7 @@ class ZipArchive(Archive):
             return found
 
     def _read_many(self, members: list[str]) -> dict[str, bytes]:
-        runs: list[list[zips.Member]] = []
+        runs: list[list[zips.ArchiveMember]] = []
         for member in sorted((self._members[name] for name in members), key=lambda member: member.start):
             is_near = runs and member.start - runs[-1][-1].end < _GAP_WORTH_READING
             if is_near and member.end - runs[-1][0].start < _LONGEST_RUN:
@@ -123,7 +123,7 @@ class ZipArchive(Archive):
             each = pool.map if len(runs) > 1 and isinstance(self._source, RemoteBytes) else map
             return {name: data for run in each(self._read_run, runs) for name, data in run.items()}
 
-    def _read_run(self, run: list[zips.Member]) -> dict[str, bytes]:
+    def _read_run(self, run: list[zips.ArchiveMember]) -> dict[str, bytes]:
         start = run[0].start
         held = HeldBytes(self._source, start, min(run[-1].end, start + _LONGEST_RUN, self._source.size))
         return {member.name: b"".join(zips.contents(held, member, limits.IN_MEMORY_BYTES)) for member in run}

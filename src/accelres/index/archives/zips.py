@@ -26,14 +26,14 @@ _STEP = 2**20
 END_SEARCH_BYTES = 2**16 + 128
 
 
-class Source(Protocol):
+class ByteRanges(Protocol):
     @property
     def size(self) -> int: ...
 
     def read(self, start: int, end: int) -> bytes: ...
 
 
-class Member(NamedTuple):
+class ArchiveMember(NamedTuple):
     name: str
     start: int
     packed: int
@@ -47,7 +47,7 @@ class Member(NamedTuple):
         return self.start + _LOCAL.size + len(self.name.encode()) + _EXTRA_ALLOWANCE + self.packed
 
 
-def locate_directory(source: Source) -> tuple[int, int]:
+def locate_directory(source: ByteRanges) -> tuple[int, int]:
     """Where the list of members starts and ends."""
     tail_start = max(0, source.size - END_SEARCH_BYTES)
     tail = source.read(tail_start, source.size)
@@ -65,7 +65,7 @@ def locate_directory(source: Source) -> tuple[int, int]:
     return start, start + length
 
 
-def members(directory: bytes) -> dict[str, Member]:
+def members(directory: bytes) -> dict[str, ArchiveMember]:
     found = {}
     position = 0
     while position < len(directory):
@@ -76,7 +76,7 @@ def members(directory: bytes) -> dict[str, Member]:
     return found
 
 
-def members_ending(directory: bytes, ending: str) -> Iterator[Member]:
+def members_ending(directory: bytes, ending: str) -> Iterator[ArchiveMember]:
     """Found by searching, last first, without parsing the other entries."""
     before = len(directory)
     while (at := directory.rfind(ending.encode(), 0, before)) >= 0:
@@ -88,7 +88,7 @@ def members_ending(directory: bytes, ending: str) -> Iterator[Member]:
             yield member
 
 
-def contents(source: Source, member: Member, limit: int) -> Iterator[bytes]:
+def contents(source: ByteRanges, member: ArchiveMember, limit: int) -> Iterator[bytes]:
     """Later pieces are fetched only as they are consumed, in steps that grow."""
     if member.size > limit or member.packed > limit:
         raise ValueError(f"{member.name} is larger than {limit // limits.MIB} MiB")
@@ -105,7 +105,7 @@ def contents(source: Source, member: Member, limit: int) -> Iterator[bytes]:
         raise ValueError(f"{member.name} fails its checksum")
 
 
-def _packed_pieces(source: Source, member: Member) -> Iterator[bytes]:
+def _packed_pieces(source: ByteRanges, member: ArchiveMember) -> Iterator[bytes]:
     first = source.read(member.start, min(member.end, member.start + _STEP, source.size))
     if len(first) < _LOCAL.size or not first.startswith(b"PK\x03\x04"):
         raise ValueError(f"{member.name} is not where its entry says")
@@ -132,7 +132,7 @@ def _inflate(pieces: Iterable[bytes], name: str) -> Iterator[bytes]:
         raise ValueError(f"{name} is damaged") from None
 
 
-def _entry(directory: bytes, position: int) -> tuple[Member, int]:
+def _entry(directory: bytes, position: int) -> tuple[ArchiveMember, int]:
     """The member, and where the next entry starts."""
     try:
         mark, flags, method, crc, packed, size, name_length, extra_length, comment_length, start = _ENTRY.unpack_from(
@@ -147,7 +147,9 @@ def _entry(directory: bytes, position: int) -> tuple[Member, int]:
         raise ValueError("its list of members is damaged")
     name = directory[position + _ENTRY.size : extra].decode(errors="replace").replace("\\", "/")
     encrypted = flags & 1
-    return Member(name, start, packed, size, -1 if encrypted else method, crc), extra + extra_length + comment_length
+    return ArchiveMember(
+        name, start, packed, size, -1 if encrypted else method, crc
+    ), extra + extra_length + comment_length
 
 
 def _widen(values: list[int], extra: bytes) -> list[int]:
