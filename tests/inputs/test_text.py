@@ -2,7 +2,7 @@ import codecs
 
 import pytest
 
-from accelres.export.editing import Editor
+from accelres.export.editor import Editor
 from accelres.install.guard.edits import rewritten
 from accelres.support.text import decode, decode_exactly, encode_like
 

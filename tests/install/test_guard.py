@@ -12,8 +12,8 @@ from accelres.host.interpreter import read_interpreter
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config
 from accelres.install.guard.edits import Edit, reverted, rewritten
-from accelres.install.guard.record import Guard, Held
-from accelres.install.guard.switching import arm, disarm
+from accelres.install.guard.record import Guard, HeldTorch
+from accelres.install.guard.switch import arm, disarm
 from accelres.knowledge.database import Knowledge
 from accelres.model.build import CPU, Backend
 from accelres.support.files import uv_binary
@@ -134,7 +134,7 @@ def test_deactivate_leaves_no_variables_and_a_path_is_no_command(project, shell,
     project.call(*make, "made").expect(0)
     # Renamed afterwards, so that the odd name is in our lines only.
     odd = (project.path / "made").rename(project.path / "it's $(touch ran) `touch ran`;")
-    arm(Environment(read_interpreter(odd / "bin" / "python"), {}), Held("2.2.1", Backend.parse("cu121")))
+    arm(Environment(read_interpreter(odd / "bin" / "python"), {}), HeldTorch("2.2.1", Backend.parse("cu121")))
     shutil.copytree(odd, project.path / "made", symlinks=True)
     script = {"fish": "activate.fish", "pwsh": "[Aa]ctivate.ps1"}.get(shell, "activate")
     activate = f"{'source' if shell == 'fish' else '.'} {next(project.path.glob(f'made/bin/{script}'))}"
@@ -151,7 +151,7 @@ def test_deactivate_leaves_no_variables_and_a_path_is_no_command(project, shell,
 def test_conda_gets_scripts_of_its_own(cpu):
     before = cpu.snapshot()
     interpreter = read_interpreter(cpu.prefix / "bin" / "python")._replace(kind="conda")
-    arm(Environment.read(interpreter, Knowledge()), Held("2.2.1+cpu", CPU))
+    arm(Environment.read(interpreter, Knowledge()), HeldTorch("2.2.1+cpu", CPU))
     on, off = (f". .venv/etc/conda/{folder}/accelres-guard.sh" for folder in ("activate.d", "deactivate.d"))
     assert cpu.project.call("sh", "-c", f"{on} && {uv_binary()} pip install needs-old").code != 0
     assert cpu.project.call("sh", "-c", f"{on}; {off}; {SHOW}").text == ""
@@ -187,7 +187,7 @@ def test_the_saved_record_still_reads_and_a_bad_one_is_named(venv, request):
 
 def test_an_address_from_an_index_adds_no_option_and_reads_no_variable():
     url = "https://user:secret@a.example/${TOKEN} --no-index\n-e ."
-    held = Held("2.2.1+cpu", CPU, url, url)
+    held = HeldTorch("2.2.1+cpu", CPU, url, url)
     assert (len(held.for_pip.split()), len(held.for_uv_builds.split())) == (3, 3)
     assert not any(word in held.for_pip + held.for_uv_builds for word in ("${", "secret"))
 

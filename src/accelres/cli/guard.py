@@ -12,7 +12,7 @@ from accelres.install.environment import Environment
 from accelres.install.guard.command import active_environment, guard_on
 from accelres.install.guard.record import Guard, pip_config_name
 from accelres.install.guard.status import inspect
-from accelres.install.guard.switching import disarm
+from accelres.install.guard.switch import disarm
 from accelres.model.errors import InputError
 
 
@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--project belongs to `guard on`", "`status` reports on the project without it")
     settings = load_settings(flags(arguments))
     environment = active_environment(settings)
-    prefix = environment.interpreter.prefix
+    prefix = environment.prefix
     guard, restored = None, []
     if arguments.action == "on":
         with output.progress() as progress:
@@ -63,6 +63,6 @@ def _coverage(guard: Guard, environment: Environment) -> list[tuple[str, str]]:
     uv = ["in shells activated from now on"] * has_scripts + [f"in and below {path.parent}" for path in guard.projects]
     return [
         ("holds", guard.held.pin),
-        ("pip", f"always, through {environment.interpreter.prefix / pip_config_name()}"),
+        ("pip", f"always, through {environment.prefix / pip_config_name()}"),
         ("uv", ", and ".join(uv) or "not guarded; `accelres guard on --project` guards it in this folder"),
     ]

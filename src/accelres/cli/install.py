@@ -1,13 +1,17 @@
-"""`accelres install`."""
+"""`accelres install`, and the report of an install, which the wrappers share."""
 
 from __future__ import annotations
 
 import argparse
 
-from accelres.cli import installed, output
+from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.install.apply import Manner
 from accelres.install.command import HARDWARE, install_lock
+from accelres.install.installer import InstallOptions
+from accelres.install.plan import Change
+from accelres.install.transaction import Report
+from accelres.model.lock import LockedPackage
+from accelres.model.release import Installed
 from accelres.support.names import normalise
 
 
@@ -29,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    manner = Manner(
+    options = InstallOptions(
         arguments.installer,
         dry_run=arguments.dry_run,
         exact=arguments.exact,
@@ -40,10 +44,64 @@ def run(arguments: argparse.Namespace) -> int:
         echo=output.note if arguments.verbose else None,
     )
     with output.progress() as progress:
-        path, applied = install_lock(arguments.lock, flags(arguments), manner, progress)
+        path, report = install_lock(arguments.lock, flags(arguments), options, progress)
     if arguments.format == "json":
-        output.result_json({"lock": str(path), **installed.to_json(applied, dry_run=manner.dry_run)})
+        output.result_json({"lock": str(path), **to_json(report, dry_run=options.dry_run)})
     else:
         output.result(f"From {path}")
-        installed.show(applied, dry_run=manner.dry_run)
+        show(report, dry_run=options.dry_run)
     return 0
+
+
+def show(report: Report, *, dry_run: bool, quiet: bool = False) -> None:
+    output.findings(report.findings)
+    plan = report.plan
+    if quiet:
+        return
+    if report.created:
+        output.result(f"{'Would create' if dry_run else 'Created'} {report.prefix}")
+    counts = [("install", "installed", len(plan.install)), ("remove", "removed", len(plan.remove))]
+    said = " and ".join(f"{future if dry_run else past} {count}" for future, past, count in counts if count)
+    if said:
+        noun = "package" if (len(plan.remove) or len(plan.install)) == 1 else "packages"
+        output.result(f"{f'Would {said}' if dry_run else said.capitalize()} {noun} in {report.prefix}")
+    else:
+        output.result(f"Nothing to change in {report.prefix}")
+    for change in plan.install:
+        output.result(f"  {_described(change, change.package.name in report.compiled)}")
+    for package in plan.remove:
+        output.result(f"  - {package.name} {package.version}")
+    if plan.torch:
+        was = f", was {plan.old_torch}" if plan.old_torch and plan.changes_torch else ""
+        guard = "" if dry_run else "; the guard is on" if report.guard else "; the guard is off"
+        output.result(f"torch {plan.torch}{was}{guard}")
+
+
+def to_json(report: Report, *, dry_run: bool) -> dict[str, object]:
+    plan = report.plan
+    return {
+        "environment": str(report.prefix),
+        "dry-run": dry_run,
+        "created": report.created,
+        "install": [
+            {**_named(each.package), "replaces": each.replaces, "reason": each.reason} for each in plan.install
+        ],
+        "remove": [_named(package) for package in plan.remove],
+        "torch": plan.torch and {"version": plan.torch.version, "backend": str(plan.torch.backend)},
+        "guard": report.guard is not None,
+        "findings": [finding.to_json() for finding in report.findings],
+    }
+
+
+def _named(package: LockedPackage | Installed) -> dict[str, str]:
+    return {"name": package.name, "version": package.version}
+
+
+def _described(change: Change, compiled: bool) -> str:
+    package = change.package
+    notes = filter(None, [change.reason, "built against torch" if compiled or package.compiled else None])
+    remark = f" ({text})" if (text := "; ".join(notes)) else ""
+    if change.replaces is None:
+        return f"+ {package.name} {package.version}{remark}"
+    was = "" if change.reason else f"{change.replaces} -> "
+    return f"~ {package.name} {was}{package.version}{remark}"

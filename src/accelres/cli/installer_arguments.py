@@ -15,10 +15,8 @@ from accelres.inputs.collector import Collector, IndexKind
 from accelres.inputs.reading import declared_choices, read_inputs
 from accelres.inputs.requirements import parse_requirement
 from accelres.inputs.settings import load_settings
-from accelres.install.apply import Manner
-from accelres.install.installers import Tool
-from accelres.install.wrapper.consent import COMMAND_LINE
-from accelres.install.wrapper.solve import Request
+from accelres.install.installer import InstallOptions, Tool
+from accelres.install.wrapper.request import COMMAND_LINE, Request
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
@@ -42,26 +40,13 @@ _HANDED_ON_WITH_VALUE = (
 )
 # With one of these the packages are not for this environment, so there is no torch to protect.
 _ELSEWHERE = (
-    "-t",
-    "--target",
-    "--prefix",
-    "--root",
-    "--platform",
-    "--python-platform",
-    "--python-version",
-    "--implementation",
-    "--abi",
+    *("-t", "--target", "--prefix", "--root"),
+    *("--platform", "--python-platform", "--python-version", "--implementation", "--abi"),
 )
 _IGNORED_WITH_VALUE = (
     *("--resolution", "--index-strategy", "--fork-strategy", "--prerelease-package", "--exclude-newer-package"),
-    *(
-        "--all-releases",
-        "--only-final",
-        "--upgrade-group",
-        "--no-sources-package",
-        "--no-editable-package",
-        "--project",
-    ),
+    *("--all-releases", "--only-final", "--upgrade-group"),
+    *("--no-sources-package", "--no-editable-package", "--project"),
 )
 _IGNORED = ("--prefer-binary", "--ignore-requires-python", "--isolated", "--no-sources", "--no-editable")
 TAKES_VALUE = frozenset((*_HANDED_ON_WITH_VALUE, *_IGNORED_WITH_VALUE, "-p", "--python", "--directory"))
@@ -172,7 +157,7 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
     )
     inputs = _merged(_from_files(arguments), _from_words(arguments))
     inputs = inputs._replace(constraints=(*inputs.constraints, *(each for each in upgrades if each.specifier)))
-    manner = Manner(
+    options = InstallOptions(
         tool,
         tuple(word for words in arguments.handed_on for word in words),
         dry_run=arguments.dry_run,
@@ -190,7 +175,7 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
         torch_channel=typed.torch_channel or "stable",
         keep_torch=bool(typed.keep_torch),
     )
-    return Request(inputs, settings, manner, stated, arguments.upgrade_asked, eager, arguments.no_deps)
+    return Request(inputs, settings, options, stated, arguments.upgrade_asked, eager, arguments.no_deps)
 
 
 def _from_files(arguments: argparse.Namespace) -> list[Inputs]:

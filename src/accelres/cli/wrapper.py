@@ -7,13 +7,14 @@ import os
 import subprocess
 from collections.abc import Sequence
 
-from accelres.cli import installed, output
+from accelres.cli import output
+from accelres.cli.install import show, to_json
 from accelres.cli.installer_arguments import TAKES_VALUE, names_packages, only_inspects, parse, request_of
 from accelres.host.interpreter import Interpreter, find_python
 from accelres.index.configuration import pip_settings
 from accelres.inputs.settings import load_settings
 from accelres.install.ambient import pip_options, pip_setting, uv_options
-from accelres.install.installers import InstallerError, Tool
+from accelres.install.installer import InstallerError, Tool
 from accelres.install.wrapper.command import install_request, interpreter_for
 from accelres.model.errors import HostError, InputError
 from accelres.support.files import uv_binary
@@ -45,14 +46,14 @@ def wrap(tool: Tool, words: Sequence[str], subcommand: Sequence[str]) -> int:
         request = request._replace(inputs=request.inputs._replace(index_url=index_url))
     try:
         with output.progress() as progress:
-            applied = install_request(request, interpreter, progress)
+            report = install_request(request, interpreter, progress)
     except InstallerError as error:
         output.failure(error, as_json=arguments.format == "json")
         return error.status
     if arguments.format == "json":
-        output.result_json(installed.to_json(applied, dry_run=arguments.dry_run))
+        output.result_json(to_json(report, dry_run=arguments.dry_run))
     else:
-        installed.show(applied, dry_run=arguments.dry_run, quiet=bool({"-q", "--quiet"} & set(request.manner.options)))
+        show(report, dry_run=arguments.dry_run, quiet=bool({"-q", "--quiet"} & set(request.options.words)))
     return 0
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.export.decision import Decision, decide
-from accelres.export.editing import Editor
-from accelres.export.locks import Decided, locks_by_extra
-from accelres.export.writing import write_decisions
+from accelres.export.editor import Editor
+from accelres.export.locks import ExportedLock, locks_by_extra
+from accelres.export.writer import write_decisions
 from accelres.inputs.settings import PYPROJECT, load_knowledge, load_settings
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
 from accelres.model.progress import Progress
@@ -49,7 +50,7 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     decisions = {extra: _decide(each, flags) for extra, each in locks.items()}
     findings = [finding for each in locks.values() for finding in (*each.findings, *_left_out(each, editor))]
     findings += _torch_changes(
-        [pin.partition(" ")[0] for pin in exported_pins(text, "torch")], list(locks.values()), flags
+        [pin.partition(" ")[0] for pin in exported_pins(text, TORCH)], list(locks.values()), flags
     )
     findings += write_decisions(editor, decisions)
 
@@ -61,7 +62,7 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     return Exported(decisions, changed, list(dict.fromkeys(findings)))
 
 
-def _decide(decided: Decided, flags: Mapping[str, Any]) -> Decision:
+def _decide(decided: ExportedLock, flags: Mapping[str, Any]) -> Decision:
     lock = decided.lock
     if lock.build and lock.build.origin == "environment":
         hint = "use `accelres install`, or lock again without --keep-torch"
@@ -69,7 +70,7 @@ def _decide(decided: Decided, flags: Mapping[str, Any]) -> Decision:
     return decide(lock, load_knowledge(load_settings(flags, decided.options)))
 
 
-def _torch_changes(before: list[str], locks: list[Decided], flags: Mapping[str, Any]) -> Iterator[Finding]:
+def _torch_changes(before: list[str], locks: list[ExportedLock], flags: Mapping[str, Any]) -> Iterator[Finding]:
     """Without a lock, only the last export remembers the target, and this machine must not quietly take its place."""
     after = [each.lock.build.version for each in locks if each.lock.build]
     if not set(before) - set(after):
@@ -81,7 +82,7 @@ def _torch_changes(before: list[str], locks: list[Decided], flags: Mapping[str, 
     yield Finding("export-uv", "warning", change, None, Place(PYPROJECT))
 
 
-def _left_out(decided: Decided, editor: Editor) -> Iterator[Finding]:
+def _left_out(decided: ExportedLock, editor: Editor) -> Iterator[Finding]:
     def finding(cause: str, fix: str) -> Finding:
         return Finding("export-uv", "warning", cause, fix, Place(PYPROJECT))
 

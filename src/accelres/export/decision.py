@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from accelres.knowledge.constraints import holds_on
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.vocabulary import in_family, is_triton
+from accelres.knowledge.vocabulary import TRITON, in_family, is_triton
 from accelres.model.lock import Lock, LockedPackage
 from accelres.support.versions import matches
 
@@ -49,7 +49,7 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
     ]
     pinned = {pin.name for pin in pins}
     from_rules = sorted({each for each in _from_rules(lock, knowledge) if each.name not in pinned})
-    lacks_triton = lock.no_deps and "triton" not in lock.pins and any(map(is_triton, lock.pins))
+    lacks_triton = lock.no_deps and TRITON not in lock.pins and any(map(is_triton, lock.pins))
     return Decision(lock, (*pins, *from_rules), sources, lacks_triton)
 
 

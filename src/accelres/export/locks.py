@@ -18,7 +18,7 @@ from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 
 
-class Decided(NamedTuple):
+class ExportedLock(NamedTuple):
     path: Path
     profile: str | None
     lock: Lock
@@ -31,7 +31,7 @@ class Decided(NamedTuple):
         return recorded_options(self.lock, self.path)
 
 
-def locks_by_extra(files: Sequence[str], flags: Mapping[str, Any], progress: Progress) -> dict[str, Decided]:
+def locks_by_extra(files: Sequence[str], flags: Mapping[str, Any], progress: Progress) -> dict[str, ExportedLock]:
     """A lock that is alone needs no extra, and its key is empty."""
     locks = _named(files, flags) if files else _of_project(flags, progress)
     if not files and len({(each.lock.target, each.lock.build) for each in locks}) == 1 and not locks[0].profile:
@@ -45,18 +45,18 @@ def locks_by_extra(files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     return dict(sorted(extras.items()))
 
 
-def _named(files: Sequence[str], flags: Mapping[str, Any]) -> list[Decided]:
+def _named(files: Sequence[str], flags: Mapping[str, Any]) -> list[ExportedLock]:
     if solving := sorted(flags.keys() - {"rules", "cache_dir", "offline"}):
         option = f"--{solving[0].replace('_', '-')}"
         raise InputError(f"{option} cannot change a lock that is named", "give it to `accelres lock`, or name no lock")
     locks = {Path(file): read_lock(file) for file in files}
-    return [Decided(path, recorded_profile(lock), lock) for path, lock in locks.items()]
+    return [ExportedLock(path, recorded_profile(lock), lock) for path, lock in locks.items()]
 
 
-def _of_project(flags: Mapping[str, Any], progress: Progress) -> list[Decided]:
+def _of_project(flags: Mapping[str, Any], progress: Progress) -> list[ExportedLock]:
     jobs = plan(flags)
     if all(map(_is_answered, jobs)):
-        return [Decided(job.path, job.profile, job.previous) for job in jobs if job.previous]
+        return [ExportedLock(job.path, job.profile, job.previous) for job in jobs if job.previous]
     from accelres.lock.pipeline import solve_jobs
 
     locks = []
@@ -67,7 +67,7 @@ def _of_project(flags: Mapping[str, Any], progress: Progress) -> list[Decided]:
         if job.previous:
             cause = f"{job.path} was made for other inputs or options, so the decision was made again"
             findings += (Finding("export-uv", "warning", cause, "run `accelres lock` to bring it into line"),)
-        locks.append(Decided(job.path, job.profile, solved.lock, findings, job.chosen.detected))
+        locks.append(ExportedLock(job.path, job.profile, solved.lock, findings, job.chosen.detected))
     return locks
 
 
@@ -79,7 +79,7 @@ def _is_answered(job: Job) -> bool:
     return (old.inputs_digest, old.target, options) == (job.digest, job.chosen.target, job.options)
 
 
-def _extra_for(decided: Decided) -> str:
+def _extra_for(decided: ExportedLock) -> str:
     _, _, label = decided.path.stem.partition(".")
     backend = str(decided.lock.build.backend) if decided.lock.build else "default"
     return canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", decided.profile or label).strip("-") or backend)

@@ -12,12 +12,13 @@ from accelres.host.interpreter import Interpreter, find_python, read_interpreter
 from accelres.host.targeting import choose_target, looks_like_gpu_site
 from accelres.index.opening import open_index
 from accelres.inputs.settings import from_environment, load_knowledge, load_settings
-from accelres.install.apply import Applied, Destination, Manner, apply_plan, named_in
-from accelres.install.choosing import VENV, chosen_environment, system_python
+from accelres.install.artifacts import Mirrors
+from accelres.install.destination import VENV, chosen_environment, system_python
 from accelres.install.environment import Environment
-from accelres.install.fetching import Mirrors
+from accelres.install.installer import InstallOptions
+from accelres.install.machine import check_machine, choose_lock, python_series
 from accelres.install.plan import make_plan, needs_consent
-from accelres.install.suitability import check_machine, choose_lock, python_series
+from accelres.install.transaction import Report, Transaction, named_in
 from accelres.knowledge.database import Knowledge
 from accelres.lock.formats.files import find_locks, lock_path, read_lock, was_edited
 from accelres.model.demand import Inputs
@@ -33,11 +34,11 @@ HARDWARE = ("gpu", "driver", "cuda_compat", "rocm")
 
 
 def install_lock(
-    named: str | None, flags: Mapping[str, Any], manner: Manner, progress: Progress
-) -> tuple[Path, Applied]:
+    named: str | None, flags: Mapping[str, Any], options: InstallOptions, progress: Progress
+) -> tuple[Path, Report]:
     settings = load_settings(flags)
     knowledge = load_knowledge(settings).whole()
-    existing = _existing_interpreter(settings, manner)
+    existing = _existing_interpreter(settings, options)
     candidates = _candidates(named, flags, settings)
     locks = {path: read_lock(path) for path in candidates}
     needs_gpu_facts = len(locks) > 1 or any(lock.build for lock in locks.values())
@@ -54,14 +55,11 @@ def install_lock(
         machines = {path: machine_with(found) for path, found in pythons.items()}
         path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site(), knowledge)
     lock = locks[path]
-    destination = _destination(existing, lock, settings, knowledge)
-    environment = destination.environment
-    findings = [
-        *check_machine(lock, path, machine_with(environment.interpreter), knowledge),
-        *_caveats(lock, path, settings),
-    ]
+    environment = _environment(existing, lock, settings, knowledge)
+    findings = check_machine(lock, path, machine_with(environment.interpreter), knowledge)
+    findings += _caveats(lock, path, settings)
 
-    plan = make_plan(lock, environment, knowledge, exact=manner.exact, again=named_in(manner.reinstall, lock))
+    plan = make_plan(lock, environment, knowledge, exact=options.exact, again=named_in(options.reinstall, lock))
     if not settings.allow_torch_change and (change := needs_consent(plan, environment)):
         hint = "add --allow-torch-change if you mean it, or lock around the installed one: accelres lock --keep-torch"
         raise RefusalError(f"installing {path} would {change}", hint)
@@ -73,8 +71,8 @@ def install_lock(
         no_index=lock.no_index,
     )
     with open_index(_as_locked(settings, lock), lock.target, progress, inputs) as index:
-        applied = apply_plan(plan, lock, destination, index, mirrors, settings, manner, progress)
-    return path, applied._replace(findings=(*findings, *applied.findings))
+        report = Transaction(lock, plan, environment, index, knowledge, settings, options, progress, mirrors).run()
+    return path, report._replace(findings=(*findings, *report.findings))
 
 
 def _candidates(named: str | None, flags: Mapping[str, Any], settings: Settings) -> list[Path]:
@@ -110,9 +108,9 @@ def _this_machine(flags: Mapping[str, Any], settings: Settings) -> Target:
     return choose_target(stated).target
 
 
-def _existing_interpreter(settings: Settings, manner: Manner) -> Interpreter | None:
+def _existing_interpreter(settings: Settings, options: InstallOptions) -> Interpreter | None:
     """The environment that is named or active. One that is merely on PATH must be a venv, and not accelres's own."""
-    if manner.system:
+    if options.system:
         return system_python(settings.python)
     if chosen := chosen_environment(settings.python):
         return chosen
@@ -132,12 +130,12 @@ def _base_interpreter(lock: Lock, settings: Settings) -> Interpreter:
     return usual
 
 
-def _destination(existing: Interpreter | None, lock: Lock, settings: Settings, knowledge: Knowledge) -> Destination:
+def _environment(existing: Interpreter | None, lock: Lock, settings: Settings, knowledge: Knowledge) -> Environment:
     interpreter = existing or _base_interpreter(lock, settings)
     # What a lock expects to be provided can only be in the image's own Python.
     if existing or any(package.provided for package in lock.packages):
-        return Destination(Environment.read(interpreter, knowledge))
-    return Destination(Environment(interpreter._replace(externally_managed=False), {}), VENV.absolute())
+        return Environment.read(interpreter, knowledge)
+    return Environment(interpreter._replace(externally_managed=False), {}, new_venv=VENV.absolute())
 
 
 def _caveats(lock: Lock, path: Path, settings: Settings) -> list[Finding]:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_version
 
 from accelres.inputs.evaluate import expand_variables
-from accelres.install import records
+from accelres.install import dist_info
 from accelres.install.environment import Environment
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement, is_triton
+from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_accelerator_requirement, is_triton
 from accelres.model.build import Build, backend_of_label, torch_change
 from accelres.model.errors import RefusalError
 from accelres.model.finding import Finding
@@ -55,39 +55,39 @@ def make_plan(
     _require_provided(lock, environment)
     installed, old_torch = environment.packages, environment.torch
     wanted = {package.name: package for package in lock.packages if not package.provided}
-    locked = _locked_build(lock, knowledge) if "torch" in wanted else None
-    replaces_torch = locked is not None and not _holds_torch(environment, wanted["torch"], locked)
+    locked = _locked_build(lock, knowledge) if TORCH in wanted else None
+    replaces_torch = locked is not None and not _holds_torch(environment, wanted[TORCH], locked)
     torch = locked if replaces_torch else old_torch
 
     provided = {package.name for package in lock.packages if package.provided}
-    tritons = _tritons(installed) if old_torch and "torch" not in wanted else set()
+    tritons = _tritons(installed) if old_torch and TORCH not in wanted else set()
     findings = []
-    if tritons and "triton" in wanted.keys() - tritons:
-        del wanted["triton"]
+    if tritons and TRITON in wanted.keys() - tritons:
+        del wanted[TRITON]
         cause = f"triton is left out: it would overwrite the files of torch's own {min(tritons)}"
         findings.append(Finding("one-triton", "warning", cause, f"to have it, uninstall {min(tritons)} first"))
 
-    stays = environment.closure({*_NEVER_STRAY, *provided, *(tritons if "torch" in provided else ())})
+    stays = environment.closure({*_NEVER_STRAY, *provided, *(tritons if TORCH in provided else ())})
     others = {name for name, package in installed.items() if name not in lock.pins and environment.owns(package)}
     going = others - stays if exact else others & environment.unfinished.remove
     if replaces_torch:
         going |= _old_backend(others - going, wanted, environment)
-    if "torch" in going:
+    if TORCH in going:
         torch = None
     remove = tuple(installed[name] for name in sorted(going))
-    vanishing = {file for package in remove for file in records.files_of(package)}
+    vanishing = {file for package in remove for file in dist_info.files_of(package)}
 
     def reason_to_repeat(package: LockedPackage, present: Installed) -> str | None:
-        built_for = records.read_note(present, records.BUILT_FOR).get("torch")
-        if package.name in environment.unfinished.install or records.is_incomplete(present):
+        built_for = dist_info.read_note(present, dist_info.BUILT_FOR).get("torch")
+        if package.name in environment.unfinished.install or dist_info.is_incomplete(present):
             return "an install was interrupted"
         if torch and (built_for != str(torch) if built_for else package.compiled and replaces_torch):
             return "built for another torch"
-        if replaces_torch and package.name != "torch" and _is_of_old_build(present, environment):
+        if replaces_torch and package.name != TORCH and _is_of_old_build(present, environment):
             return "made for another torch"
-        if vanishing and not vanishing.isdisjoint(records.files_of(present)):
+        if vanishing and not vanishing.isdisjoint(dist_info.files_of(present)):
             return "shares files with a removed package"
-        if not _has_origin(present, package) or (replaces_torch and package.name == "torch"):
+        if not _has_origin(present, package) or (replaces_torch and package.name == TORCH):
             return "from another source" if present.direct is None or package.direct is None else "from its source"
         return "asked for" if package.name in again else None
 
@@ -117,7 +117,7 @@ def needs_consent(plan: Plan, environment: Environment) -> str | None:
 
 def was_compiled(package: Installed, knowledge: Knowledge) -> bool:
     """Against torch, by accelres or by anyone."""
-    return bool(knowledge.compiled(package.name) or records.read_note(package, records.BUILT_FOR))
+    return bool(knowledge.compiled(package.name) or dist_info.read_note(package, dist_info.BUILT_FOR))
 
 
 def _require_provided(lock: Lock, environment: Environment) -> None:
@@ -126,19 +126,19 @@ def _require_provided(lock: Lock, environment: Environment) -> None:
         present = environment.packages.get(package.name)
         if present is None or not _same_version(present.version, package.version):
             absent.append(f"{package.name} {package.version} (found {present.version if present else 'none'})")
-        elif package.name == "torch" and lock.build and not environment.has_backend(lock.build.backend):
+        elif package.name == TORCH and lock.build and not environment.has_backend(lock.build.backend):
             absent.append(f"torch {lock.build} (found {environment.torch})")
     if absent:
         listed = ", ".join(absent[:6]) + (f" and {len(absent) - 6} more" if len(absent) > 6 else "")
         raise RefusalError(
-            f"the lock expects {environment.interpreter.prefix} to provide {listed}",
+            f"the lock expects {environment.prefix} to provide {listed}",
             "install it in the image that it was made for (--python), or run `accelres lock --keep-torch` here",
         )
 
 
 def _locked_build(lock: Lock, knowledge: Knowledge) -> Build:
     """The pin is what gets installed, so it outranks the header of a lock that was edited."""
-    version = lock.pins["torch"]
+    version = lock.pins[TORCH]
     if lock.build and lock.build.version == version:
         return lock.build
     if backend := backend_of_label(version):
@@ -147,7 +147,7 @@ def _locked_build(lock: Lock, knowledge: Knowledge) -> Build:
 
 
 def _holds_torch(environment: Environment, locked: LockedPackage, build: Build) -> bool:
-    present = environment.packages.get("torch")
+    present = environment.packages.get(TORCH)
     if present is None or environment.torch is None or not _has_version(present, locked):
         return False
     if locked.direct and _has_origin(present, locked):
@@ -177,7 +177,7 @@ def _has_origin(present: Installed, package: LockedPackage) -> bool:
         # A copy of a folder may be out of date; an editable install is not.
         folder = os.path.realpath(f"{expand_variables(wanted.location)}/{wanted.subdirectory or ''}")
         return wanted.editable and found.editable and os.path.realpath(found.location) == folder
-    recorded = records.read_note(present, records.ORIGIN).get("archive_info", {}).get("hashes", {}).get("sha256")
+    recorded = dist_info.read_note(present, dist_info.ORIGIN).get("archive_info", {}).get("hashes", {}).get("sha256")
     if recorded and (digests := {file.sha256 for file in package.files if file.sha256}):
         return recorded in digests
     if wanted.is_local:
@@ -198,7 +198,7 @@ def _tritons(names: Collection[str]) -> set[str]:
 
 def _twin_key(name: str) -> str:
     """Equal for packages that install the same files: the tritons, and `nvidia-cublas-cu11` and `-cu12`."""
-    return "triton" if is_triton(name) else re.sub(r"^(nvidia-.*)-cu\d+$", r"\1", name)
+    return TRITON if is_triton(name) else re.sub(r"^(nvidia-.*)-cu\d+$", r"\1", name)
 
 
 def _old_backend(others: set[str], wanted: Collection[str], environment: Environment) -> set[str]:
@@ -207,8 +207,8 @@ def _old_backend(others: set[str], wanted: Collection[str], environment: Environ
     locked = set(map(_twin_key, wanted))
     twins = {name for name in libraries if _twin_key(name) in locked}
     # A vendor's torch need not declare the triton that came with it.
-    orphans = (libraries & environment.closure(["torch"])) | (_tritons(others) - {"triton"})
-    without_torch = environment._replace(packages={n: p for n, p in environment.packages.items() if n != "torch"})
+    orphans = (libraries & environment.closure([TORCH])) | (_tritons(others) - {TRITON})
+    without_torch = environment._replace(packages={n: p for n, p in environment.packages.items() if n != TORCH})
     return twins | (orphans - without_torch.closure(others - orphans))
 
 

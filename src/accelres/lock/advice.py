@@ -79,7 +79,7 @@ def _target_changes(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[
     target = conflict.graph.problem.target
     if not target.gpus and _has(causes, Reason.NO_GPU, Reason.OTHER_FAMILY, Reason.OTHER_LABEL):
         yield "if this is for a machine with a GPU, name it: --gpu h100"
-    if target.jetpack or any(map(is_jetson, target.gpus)):
+    if not conflict.graph.problem.kept and (target.jetpack or any(map(is_jetson, target.gpus))):
         yield "on a Jetson, install NVIDIA's torch and lock around it with --keep-torch"
     if not target.jetpack and _has(causes, Reason.DRIVER):
         yield "a newer driver, or a forward-compatibility package (--cuda-compat), allows newer builds"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from accelres.install.guard.edits import Edit
 from accelres.install.state import FOLDER, damaged, read_record, record_bytes
+from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.formats.safety import check_package, safe_url
 from accelres.model.build import Backend
 from accelres.model.errors import BadMetadataError
@@ -18,7 +19,7 @@ from accelres.model.lock import LockedPackage
 Entries = Mapping[str, tuple[str, ...]]
 
 
-class Held(NamedTuple):
+class HeldTorch(NamedTuple):
     """A torch, and where an isolated build can get that very one."""
 
     version: str
@@ -28,7 +29,7 @@ class Held(NamedTuple):
 
     @property
     def pin(self) -> str:
-        check_package(LockedPackage("torch", self.version))
+        check_package(LockedPackage(TORCH, self.version))
         return f"torch{'==' if '+' in self.version else '==='}{self.version}"
 
     @property
@@ -41,15 +42,15 @@ class Held(NamedTuple):
         return f"torch @ {_inert(self.wheel)}" if self.wheel else self.pin
 
 
-class Touched(NamedTuple):
+class EditedFile(NamedTuple):
     edit: Edit
     entries: Entries
     """What was added under each key of a settings file."""
 
 
 class Guard(NamedTuple):
-    held: Held
-    files: Mapping[str, Touched]
+    held: HeldTorch
+    files: Mapping[str, EditedFile]
     """By path: relative to the environment for its own files, absolute for a project's."""
 
     @classmethod
@@ -60,9 +61,11 @@ class Guard(NamedTuple):
             return None
         try:
             torch = {key: value and str(value) for key, value in record["torch"].items()}
-            held = Held(torch["version"], Backend.parse(torch["backend"]), torch.get("find-links"), torch.get("wheel"))
-            check_package(LockedPackage("torch", held.version))
-            return cls(held, {name: _touched(data) for name, data in record["files"].items()})
+            held = HeldTorch(
+                torch["version"], Backend.parse(torch["backend"]), torch.get("find-links"), torch.get("wheel")
+            )
+            check_package(LockedPackage(TORCH, held.version))
+            return cls(held, {name: _edited_file(data) for name, data in record["files"].items()})
         except (KeyError, TypeError, ValueError, AttributeError, BadMetadataError):
             raise damaged(path) from None
 
@@ -74,7 +77,7 @@ class Guard(NamedTuple):
             "find-links": held.find_links,
             "wheel": held.wheel,
         }
-        files = {name: {**touched.edit._asdict(), "entries": touched.entries} for name, touched in self.files.items()}
+        files = {name: {**edited.edit._asdict(), "entries": edited.entries} for name, edited in self.files.items()}
         return record_bytes({"torch": torch, "files": files})
 
     @property
@@ -90,7 +93,7 @@ def pip_config_name() -> str:
     return "pip.ini" if sys.platform == "win32" else "pip.conf"
 
 
-def constraint_files(prefix: Path, held: Held | None) -> dict[Path, str]:
+def constraint_files(prefix: Path, held: HeldTorch | None) -> dict[Path, str]:
     """Each file with its text, which is only a comment when nothing is held."""
     lines = ("", "", "") if held is None else (held.for_pip, held.pin, held.for_uv_builds)
     head = "# Written by accelres to keep torch as it is. `accelres guard off` lifts it."
@@ -98,8 +101,8 @@ def constraint_files(prefix: Path, held: Held | None) -> dict[Path, str]:
     return {prefix / FOLDER / name: f"{head}\n{line}\n" for name, line in zip(names, lines, strict=True)}
 
 
-def _touched(data: dict[str, Any]) -> Touched:
-    return Touched(Edit.from_dict(data), {key: tuple(map(str, lines)) for key, lines in data["entries"].items()})
+def _edited_file(data: dict[str, Any]) -> EditedFile:
+    return EditedFile(Edit.from_dict(data), {key: tuple(map(str, lines)) for key, lines in data["entries"].items()})
 
 
 def _inert(url: str) -> str:

@@ -12,7 +12,7 @@ from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
 from accelres.install.guard.edits import contents
 from accelres.install.guard.record import Guard, constraint_files, pip_config_name
-from accelres.install.guard.switching import pip_keys, uv_entries
+from accelres.install.guard.switch import pip_keys, uv_entries
 from accelres.model.finding import Finding, Place
 from accelres.support.text import decode
 
@@ -33,7 +33,7 @@ def _drift(guard: Guard, environment: Environment) -> Iterator[Finding]:
 
 
 def _damage(guard: Guard, environment: Environment) -> Iterator[Finding]:
-    prefix = environment.interpreter.prefix
+    prefix = environment.prefix
     files = constraint_files(prefix, guard.held)
     broken = [path for path, text in files.items() if contents(path) != text.encode()]
     settings = decode(contents(prefix / pip_config_name()) or b"")

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from accelres.model.errors import InputError, RefusalError
 from accelres.support.text import parse_toml, read_text
+
+if TYPE_CHECKING:
+    from tomlkit import TOMLDocument
 
 
 def settings_file(folder: Path) -> Path:
@@ -42,33 +45,30 @@ def listed(text: str, path: Path, key: str) -> list[str]:
 
 
 def add_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) -> str:
-    import tomlkit
-
-    document = tomlkit.parse(text)
-    table: Any = document
-    for name in _tables(path):
-        table = table.setdefault(name, tomlkit.table(is_super_table=name == "tool"))
+    document, table = _open(text, path)
     for key, lines in entries.items():
-        table.setdefault(key, tomlkit.array()).extend(lines)
-    return tomlkit.dumps(document)
+        table.setdefault(key, []).extend(lines)
+    return document.as_string()
 
 
 def remove_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) -> str:
+    found = [(key, line) for key, lines in entries.items() for line in lines if line in listed(text, path, key)]
+    document, table = _open(text, path)
+    for key, line in found:
+        table[key].remove(line)
+        if not table[key]:
+            del table[key]
+    return document.as_string() if found else text
+
+
+def _open(text: str, path: Path) -> tuple[TOMLDocument, Any]:
+    """The document, and uv's table in it."""
     import tomlkit
 
-    found = {key: [line for line in lines if line in listed(text, path, key)] for key, lines in entries.items()}
-    if not any(found.values()):
-        return text
-    document = tomlkit.parse(text)
-    table: Any = document
+    table: Any = (document := tomlkit.parse(text))
     for name in _tables(path):
-        table = table[name]
-    for key, lines in found.items():
-        for line in lines:
-            table[key].remove(line)
-        if lines and not table[key]:
-            del table[key]
-    return tomlkit.dumps(document)
+        table = table.setdefault(name, tomlkit.table(is_super_table=name == "tool"))
+    return document, table
 
 
 def _tables(path: Path) -> tuple[str, ...]:

@@ -9,13 +9,14 @@ from accelres.host.targeting import ChosenTarget, choose_target, looks_like_gpu_
 from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
 from accelres.inputs.settings import load_knowledge
-from accelres.install.apply import Applied, Destination, apply_plan, named_in
-from accelres.install.choosing import chosen_environment, find_interpreter, system_python
+from accelres.install.artifacts import Mirrors
+from accelres.install.destination import chosen_environment, find_interpreter, system_python
 from accelres.install.environment import Environment
-from accelres.install.fetching import Mirrors
-from accelres.install.installers import Tool, check_options
+from accelres.install.installer import Tool, check_options
 from accelres.install.plan import Plan, make_plan
-from accelres.install.wrapper.solve import CONSENT_HINT, Request, consent_given, solve_around_torch
+from accelres.install.transaction import Report, Transaction, named_in
+from accelres.install.wrapper.request import Request, consent_given
+from accelres.install.wrapper.solve import CONSENT_HINT, solve_around_torch
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
@@ -34,12 +35,12 @@ def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpre
     return found
 
 
-def install_request(request: Request, interpreter: Interpreter, progress: Progress) -> Applied:
-    settings, manner = request.settings, request.manner
+def install_request(request: Request, interpreter: Interpreter, progress: Progress) -> Report:
+    settings, options = request.settings, request.options
     knowledge = load_knowledge(settings).whole()
     environment = Environment.read(interpreter, knowledge)
-    if manner.options and (manner.tool == "uv" or "pip" in environment.packages):
-        check_options(manner.tool, interpreter, manner.options)
+    if options.words and (options.tool == "uv" or "pip" in environment.packages):
+        check_options(options.tool, interpreter, options.words)
     chosen = _target(settings, environment)
     wanted = tuple(demand for demand in request.inputs.requirements if applies(demand.marker, chosen.target))
     request = request._replace(inputs=request.inputs._replace(requirements=wanted))
@@ -47,7 +48,7 @@ def install_request(request: Request, interpreter: Interpreter, progress: Progre
     lock, findings = solve_around_torch(request, environment, chosen.target, progress)
     by_location = [package.name for package in lock.packages if package.direct and package.direct.kind == "directory"]
     plan = make_plan(
-        lock, environment, knowledge, exact=manner.exact, again={*named_in(manner.reinstall, lock), *by_location}
+        lock, environment, knowledge, exact=options.exact, again={*named_in(options.reinstall, lock), *by_location}
     )
     if plan.changes_torch:
         _check_change(plan, request, environment, chosen)
@@ -57,8 +58,8 @@ def install_request(request: Request, interpreter: Interpreter, progress: Progre
         findings = [finding for finding in findings if finding.rule != "torch-fit"]
     _check_hashes(plan, request)
     with open_index(settings, lock.target, progress, request.inputs, ambient=True) as index:
-        applied = apply_plan(plan, lock, Destination(environment), index, Mirrors(), settings, manner, progress)
-    return applied._replace(findings=tuple(dict.fromkeys((*findings, *applied.findings))))
+        report = Transaction(lock, plan, environment, index, knowledge, settings, options, progress, Mirrors()).run()
+    return report._replace(findings=tuple(dict.fromkeys((*findings, *report.findings))))
 
 
 def _target(settings: Settings, environment: Environment) -> ChosenTarget:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from accelres.index.addresses import local_path
 from accelres.index.configuration import ambient_indexes
@@ -13,12 +12,11 @@ from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
 from accelres.inputs.reading import read_inputs
 from accelres.inputs.settings import cache_dir, load_knowledge
-from accelres.install.apply import Manner
 from accelres.install.environment import Environment
 from accelres.install.plan import was_compiled
 from accelres.install.state import is_guard_file
-from accelres.install.wrapper.consent import Consent, consent_of, other_indexes, typed_hints
-from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement, is_index_only
+from accelres.install.wrapper.request import Request, consent_given, other_indexes, typed_hints
+from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement, is_index_only
 from accelres.lock.problem import Start, with_named_torch_index
 from accelres.lock.solve import solve
 from accelres.model.build import CPU, Build
@@ -34,42 +32,12 @@ from accelres.resolve.resolver import NoSolutionError
 
 _ENVIRONMENT = Place("the environment")
 CONSENT_HINT = "add --allow-torch-change to let torch change"
+Answer = tuple[Lock, list[Finding]]
 
 
-class Request(NamedTuple):
-    """An installer's command line."""
-
-    inputs: Inputs
-    settings: Settings
-    manner: Manner
-    typed: Settings
-    """Only what the command line itself says."""
-    upgrade: bool = False
-    """Of the packages that are asked for."""
-    eager: bool = False
-    """And of all that they need."""
-    no_deps: bool = False
-
-
-def consent_given(request: Request, torch: Build | None) -> Consent:
-    if torch is None:
-        return "any change"
-    return consent_of(
-        request.inputs,
-        request.settings,
-        request.typed,
-        torch,
-        upgrade=request.upgrade,
-        reinstall=request.manner.reinstall,
-    )
-
-
-def solve_around_torch(
-    request: Request, environment: Environment, target: Target, progress: Progress
-) -> tuple[Lock, list[Finding]]:
+def solve_around_torch(request: Request, environment: Environment, target: Target, progress: Progress) -> Answer:
     torch = environment.torch
-    consent = consent_given(request, torch)
-    if torch is None or consent == "any change":
+    if torch is None or (consent := consent_given(request, torch)) == "any change":
         return _solve(request, environment, target, progress, hold=False)
     if consent == "rise":
         with suppress(ConflictError):
@@ -88,19 +56,14 @@ def solve_around_torch(
             raise
         if request.settings.allow_torch_change:
             return _solve(request, environment, target, progress, hold=False)
-        hints = [line for line in (conflict.hint or "").splitlines() if "--keep-torch" not in line]
-        if not any("--allow-torch-change" in line for line in hints):
-            hints.append(CONSENT_HINT)
         message = f"nothing was installed, since no versions fit the installed torch {torch}:\n{conflict.message}"
-        raise ConflictError(message, "\n".join(hints)) from None
+        raise ConflictError(message, "\n".join(filter(None, (conflict.hint, CONSENT_HINT)))) from None
 
 
-def _solve_held(
-    request: Request, environment: Environment, target: Target, progress: Progress
-) -> tuple[Lock, list[Finding]]:
+def _solve_held(request: Request, environment: Environment, target: Target, progress: Progress) -> Answer:
     """Changes as little as will do: nothing, then anything but torch's companions, then those too."""
     inputs, asked = request.inputs, {demand.name for demand in request.inputs.requirements}
-    renews = request.upgrade or request.settings.upgrade_package or request.manner.reinstall
+    renews = request.upgrade or request.settings.upgrade_package or request.options.reinstall
     if asked <= environment.packages.keys() and not renews and not any(each.direct for each in inputs.requirements):
         # As for pip, what is already satisfied needs no index.
         with suppress(ConflictError):
@@ -109,8 +72,8 @@ def _solve_held(
             if all(package.provided for package in lock.packages):
                 return lock, findings
     # A vendor's companions were built with its torch, and no index has their like.
-    loose = set() if environment.is_vendor_torch else _companions(environment) - {"torch"}
-    renewed = loose & {*(asked if renews else ()), *request.settings.upgrade_package, *request.manner.reinstall}
+    loose = set() if environment.is_vendor_torch else _companions(environment) - {TORCH}
+    renewed = loose & {*(asked if renews else ()), *request.settings.upgrade_package, *request.options.reinstall}
     try:
         return _solve(request, environment, target, progress, hold=True, released=renewed)
     except NoSolutionError as conflict:
@@ -125,7 +88,7 @@ def _companions(environment: Environment) -> set[str]:
 
 def _bounding_torch(request: Request, specifier: str, hints: Iterable[BackendHint] = ()) -> Request:
     inputs = request.inputs
-    constraints = (*inputs.constraints, Demand("torch", specifier, _ENVIRONMENT))
+    constraints = (*inputs.constraints, Demand(TORCH, specifier, _ENVIRONMENT))
     return request._replace(
         inputs=inputs._replace(constraints=constraints, backend_hints=(*inputs.backend_hints, *hints))
     )
@@ -135,14 +98,9 @@ def _for_the_installed_build(request: Request, torch: Build, target: Target) -> 
     """An index line or a standing setting says which torch to fetch, and none is fetched."""
     inputs, settings = request.inputs, request.settings
     passed_over = [hint for hint in other_indexes(inputs, torch) if applies(hint.marker, target)]
+    stays = f"index is not used: torch {torch} stays"
     findings = [
-        Finding(
-            "torch-held",
-            "warning",
-            f"the {hint.backend} index is not used: torch {torch} stays",
-            CONSENT_HINT,
-            hint.place,
-        )
+        Finding("torch-held", "warning", f"the {hint.backend} {stays}", CONSENT_HINT, hint.place)
         for hint in passed_over
     ]
     mirror = with_named_torch_index(settings, inputs, target).torch_index_url
@@ -160,19 +118,19 @@ def _solve(
     hold: bool,
     follow: bool = True,
     released: Collection[str] = (),
-) -> tuple[Lock, list[Finding]]:
+) -> Answer:
     """`hold` keeps torch and its family, but for those `released`; otherwise they `follow` it."""
     inputs, settings = request.inputs, request.settings
     if not hold and settings.torch_backend == "auto" and any(hint.backend == CPU for hint in typed_hints(inputs)):
         settings = settings._replace(torch_backend="cpu")
     asked = {demand.name for demand in inputs.requirements}
-    reach = environment.closure(asked) - (environment.closure(["torch"]) - asked if hold else set())
+    reach = environment.closure(asked) - (environment.closure([TORCH]) - asked if hold else set())
     upgraded = (reach if request.eager else asked) if request.upgrade else set()
     settings = settings._replace(
         upgrade=False, upgrade_package=tuple(sorted({*settings.upgrade_package, *upgraded} - {""}))
     )
 
-    renewed = set(reach if ":all:" in request.manner.reinstall else request.manner.reinstall)
+    renewed = set(reach if ":all:" in request.options.reinstall else request.options.reinstall)
     renewed |= environment.unfinished.install
     followers = _followers(environment, settings) if follow and not hold else []
     renewed |= {demand.name for demand in followers}
@@ -187,7 +145,7 @@ def _solve(
         direct = _read_directly(inputs, settings, target, progress)
         inputs, installed = _without_dependencies(inputs, installed)
     # The installed torch takes part even if nothing asks for it, so that its rules hold: numpy below 2, for one.
-    present = [Demand("torch", "", _ENVIRONMENT)] if hold else [each for each in followers if each.name not in asked]
+    present = [Demand(TORCH, "", _ENVIRONMENT)] if hold else [each for each in followers if each.name not in asked]
     inputs = _with_ambient_constraints(inputs._replace(requirements=(*inputs.requirements, *present)), settings)
     start = Start(load_knowledge(settings), installed=installed, kept=environment.torch if hold else None, ambient=True)
     solved = solve(inputs, target, settings, progress, start, hashes=any(each.hashes for each in inputs.requirements))

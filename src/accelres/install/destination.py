@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from accelres.host.interpreter import Interpreter, find_python, is_version, read_interpreter
 from accelres.model.errors import HostError, InputError
+from accelres.support.files import uv_binary
 
 VENV = Path(".venv")
 
@@ -58,3 +60,16 @@ def system_python(python: str | None) -> Interpreter:
 def _has_version(interpreter: Interpreter, version: str) -> bool:
     is_same_kind = interpreter.python.endswith("t") == version.endswith("t")
     return is_same_kind and f"{interpreter.python.rstrip('t')}.".startswith(f"{version.rstrip('t')}.")
+
+
+def create_venv(base: Interpreter, folder: Path) -> Interpreter:
+    """With pip where Python has it, so that `pip` in the activated environment is not the system's."""
+    with_pip = [str(base.executable), "-m", "venv", str(folder)]
+    without_pip = [uv_binary(), "venv", "--allow-existing", "--no-project", "-p", str(base.executable), str(folder)]
+    for command in (with_pip, without_pip):
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+        if done.returncode == 0:
+            return read_interpreter(
+                folder / ("Scripts/python.exe" if base.platform.system == "windows" else "bin/python")
+            )
+    raise HostError(f"cannot create {folder}: {done.stderr.strip()}", "create an environment and name it with --python")

@@ -49,11 +49,18 @@ class Editor:
         """Add an entry to an array, on a line of its own."""
         self._expect(keys, value)
         table = self._table(keys[:-1])
-        entries = _entry_lines(table[keys[-1]]) if keys[-1] in table else ""
-        if not entries and keys[-1] in self.get(*keys[:-1]):
-            entries = "  # empty of its own"  # so that the next export does not take the array for one that it made
+        array = table.get(keys[-1], tomlkit.array())
+        if "\n" not in array.as_string():
+            entries, array = list(array), tomlkit.array("[\n]")
+            for entry in entries:
+                array.add_line(entry)
+            if not entries and keys[-1] in self.get(*keys[:-1]):
+                # The comment keeps the next export from taking the array for one that it made.
+                array = tomlkit.array("[  # empty of its own\n]")
+        elif not array.as_string()[:-1].rstrip(" \t").endswith("\n"):
+            array.add_line(indent="")
         comment = f"{MARK}: {remark}" if remark else MARK
-        array = tomlkit.array(f"[{entries}\n{_INDENT}{_inline(value)},  # {comment}\n]")
+        array.add_line(_inline(value), tomlkit.ws(","), tomlkit.ws(" "), comment=comment, add_comma=False)
         table[keys[-1]] = array
 
     def append_table(self, keys: tuple[str, ...], values: Mapping[str, object]) -> None:
@@ -128,32 +135,10 @@ def _marked(value: object) -> tomlkit.items.Item:
     return item
 
 
-def _inline(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_inline(each)}" for key, each in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    return str(tomlkit.item(value).as_string())
-
-
-def _entry_lines(array: Array) -> str:
-    """What lies between the brackets, ready for one more line to follow."""
-    inside = array.as_string()[1:-1].rstrip()
-    if "\n" not in array.as_string():
-        return "".join(f"\n{_INDENT}{tomlkit.item(entry).as_string()}," for entry in array)
-    # The last entry may lack its comma, and comments may follow it.
-    for position in (len(inside), *(index for index in range(len(inside) - 1, 0, -1) if inside[index] in " \t\n#")):
-        for comma in ("", ","):
-            head = inside[:position].rstrip()
-            candidate = head + comma + inside[len(head) :]
-            if _is_array(f"[{candidate}\n0]"):
-                return candidate
-    return inside
-
-
-def _is_array(text: str) -> bool:
-    try:
-        parse_toml(f"key = {text}", "")
-    except InputError:
-        return False
-    return True
+def _inline(value: object) -> object:
+    """A table on one line, with a space inside each brace as uv writes it."""
+    if not isinstance(value, dict):
+        return list(map(_inline, value)) if isinstance(value, list) else value
+    table = tomlkit.inline_table()
+    table.update(value)
+    return tomlkit.value(f"{{ {table.as_string()[1:-1]} }}")

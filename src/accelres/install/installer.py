@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import quote
@@ -14,7 +14,7 @@ from accelres.host.interpreter import Interpreter
 from accelres.index.addresses import is_remote, local_path
 from accelres.index.configuration import IndexConfig
 from accelres.inputs.evaluate import expand_variables
-from accelres.install.fetching import Artifact
+from accelres.install.artifacts import Artifact
 from accelres.install.state import is_guard_file
 from accelres.model.errors import HostError
 from accelres.support.files import uv_binary
@@ -27,6 +27,25 @@ _DROPPED = (
     *("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES", "UV_TORCH_BACKEND"),
     *("UV_INDEX_URL", "UV_SYSTEM_PYTHON", "PIP_REQUIREMENT"),
 )
+
+
+class InstallOptions(NamedTuple):
+    """How to install, as opposed to what."""
+
+    tool: Tool = "uv"
+    words: tuple[str, ...] = ()
+    """The user's options that are handed on to the installer."""
+    dry_run: bool = False
+    exact: bool = False
+    reinstall: Collection[str] = ()
+    """Names, or `:all:`; likewise below."""
+    without_isolation: Collection[str] = ()
+    guard: bool = True
+    system: bool = False
+    """Whether the system's Python is meant, rather than a venv."""
+    break_system_packages: bool = False
+    echo: Callable[[str], None] | None = None
+    """Takes the installer's output, which is otherwise shown only when it fails."""
 
 
 class InstallerError(HostError):

@@ -1,11 +1,13 @@
-"""What an installer's command line allows to happen to the installed torch."""
+"""An installer's command line, and what it allows to happen to the installed torch."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from accelres.inputs.torch_hints import built_for
+from accelres.install.installer import InstallOptions
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Build, backend_named
 from accelres.model.demand import BackendHint, Inputs
 from accelres.model.finding import Place
@@ -16,25 +18,40 @@ COMMAND_LINE = Place("the command line")
 Consent = Literal["nothing", "reinstall", "rise", "any change"]
 
 
-def consent_of(
-    inputs: Inputs, settings: Settings, typed: Settings, torch: Build, *, upgrade: bool, reinstall: Collection[str]
-) -> Consent:
-    """`typed` holds only what the command line itself says: a file, a variable or a project's setting is no consent."""
+class Request(NamedTuple):
+    """An installer's command line."""
+
+    inputs: Inputs
+    settings: Settings
+    options: InstallOptions
+    typed: Settings
+    """Only what the command line itself says."""
+    upgrade: bool = False
+    """Of the packages that are asked for."""
+    eager: bool = False
+    """And of all that they need."""
+    no_deps: bool = False
+
+
+def consent_given(request: Request, torch: Build) -> Consent:
+    """Only the command line gives consent. A file, a variable or a project's setting does not."""
+    inputs, settings, typed = request.inputs, request.settings, request.typed
+    upgrade, reinstall = request.upgrade, request.options.reinstall
     if typed.keep_torch:
         return "nothing"
     if settings.allow_torch_change and (upgrade or is_another_build(torch, settings, inputs.backend_hints)):
         return "any change"
-    named = [each for each in inputs.requirements if each.name == "torch" and each.place == COMMAND_LINE]
+    named = [each for each in inputs.requirements if each.name == TORCH and each.place == COMMAND_LINE]
     if any(each.direct or not _allows(each.specifier, torch.version) for each in named):
         return "any change"
     if named and is_another_build(torch, typed, typed_hints(inputs)):
         return "any change"
-    if "torch" in settings.upgrade_package:
-        bounds = (each for each in inputs.constraints if each.name == "torch" and each.place == COMMAND_LINE)
+    if TORCH in settings.upgrade_package:
+        bounds = (each for each in inputs.constraints if each.name == TORCH and each.place == COMMAND_LINE)
         return "rise" if all(_allows(each.specifier, torch.version) for each in bounds) else "any change"
     if named and upgrade:
         return "rise"
-    return "reinstall" if "torch" in reinstall or (named and ":all:" in reinstall) else "nothing"
+    return "reinstall" if TORCH in reinstall or (named and ":all:" in reinstall) else "nothing"
 
 
 def typed_hints(inputs: Inputs) -> list[BackendHint]:
@@ -46,9 +63,9 @@ def is_another_build(torch: Build, settings: Settings, hints: Sequence[BackendHi
         return "+" in torch.version
     asked = filter(None, [*(hint.backend for hint in hints), backend_named(settings.torch_backend)])
     wants_nightly = "nightly" in (settings.torch_channel, *(hint.channel for hint in hints))
-    return any(not backend.covers(torch.backend) for backend in asked) or (
-        wants_nightly and ".dev" not in torch.version
-    )
+    # `rocm6.2` is met by `rocm6.2.4`, as `cu12` is by `cu126`.
+    differs = any(not str(torch.backend).startswith(str(backend)) for backend in asked)
+    return differs or (wants_nightly and ".dev" not in torch.version)
 
 
 def other_indexes(inputs: Inputs, torch: Build) -> list[BackendHint]:
@@ -56,7 +73,7 @@ def other_indexes(inputs: Inputs, torch: Build) -> list[BackendHint]:
     pinned = {
         each.place
         for each in (*inputs.requirements, *inputs.constraints)
-        if built_for(each).backend or (each.name == "torch" and each in inputs.constraints)
+        if built_for(each).backend or (each.name == TORCH and each in inputs.constraints)
     }
     return [
         hint

@@ -2,7 +2,7 @@
 
 import pytest
 
-from accelres.export.editing import Editor
+from accelres.export.editor import Editor
 from accelres.model.errors import InputError
 from accelres.support.exported import blank_exported
 from accelres.support.text import parse_toml

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from threading import Thread
 from typing import NamedTuple, TypeVar
 
 from packaging.utils import canonicalize_version
@@ -24,7 +22,6 @@ from accelres.model.target import Target
 
 _WORKERS = 8
 _Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 class Artifact(NamedTuple):
@@ -89,13 +86,9 @@ class Fetcher:
 
     def _listed(self, package: LockedPackage) -> list[DistFile]:
         """The files of the locked version that have a locked hash, best first."""
-        build, index = self._lock.build, self._index
-        on_torch_index = build is not None and package.find_links is not None
-        listing = (
-            index.torch_listing(package.name, build.backend)
-            if build and on_torch_index
-            else index.listing(package.name)
-        )
+        index = self._index
+        backend = self._lock.build.backend if self._lock.build and package.find_links else None
+        listing = index.torch_listing(package.name, backend) if backend else index.listing(package.name)
         wanted = canonicalize_version(package.version)
         offered = [
             file
@@ -103,13 +96,11 @@ class Fetcher:
             if version == package.version or (version[:1] == wanted[:1] and canonicalize_version(version) == wanted)
             for file in listing.files(position)
         ]
-        where = listing.location or (
-            index.torch_page(package.name, build.backend) if build and on_torch_index else None
-        )
+        where = listing.location or (backend and index.torch_page(package.name, backend))
         if not offered:
             raise NetworkError(
                 f"{package.name} {package.version} is not on {where or index.config.index_url or 'any index'}",
-                f"name a mirror that has it with {'--torch-index-url' if on_torch_index else '--index-url'}, "
+                f"name a mirror that has it with {'--torch-index-url' if backend else '--index-url'}, "
                 f"or relock with --upgrade-package {package.name}",
             )
         digests = {file.sha256 for file in package.files if file.sha256}
@@ -146,36 +137,17 @@ class Fetcher:
 
 
 def _in_parallel(
-    work: Callable[[_Item], _Result], items: Sequence[_Item], progress: Progress, label: str
-) -> list[_Result]:
-    """On daemon threads, so that Ctrl-C or one failure does not wait for gigabytes in flight."""
-    futures: list[Future[_Result]] = [Future() for _ in items]
-    waiting: SimpleQueue[int] = SimpleQueue()
-    finished: SimpleQueue[int] = SimpleQueue()
-    for position in range(len(items)):
-        waiting.put(position)
-
-    def serve() -> None:
-        while True:
-            try:
-                position = waiting.get_nowait()
-            except Empty:
-                return
-            if futures[position].set_running_or_notify_cancel():
-                try:
-                    futures[position].set_result(work(items[position]))
-                except Exception as error:
-                    futures[position].set_exception(error)
-                finished.put(position)
-
-    for _ in range(min(_WORKERS, len(items))):
-        Thread(target=serve, daemon=True).start()
+    work: Callable[[_Item], Artifact], items: Sequence[_Item], progress: Progress, label: str
+) -> list[Artifact]:
+    pool = ThreadPoolExecutor(_WORKERS)
     try:
+        futures = [pool.submit(work, item) for item in items]
         with progress.task(label, len(items)) as advance:
-            for _ in items:
-                futures[finished.get()].result()
+            for future in as_completed(futures):
+                future.result()
                 advance(1)
+        pool.shutdown()
     finally:
-        for future in futures:
-            future.cancel()
+        # Ctrl-C or one failure must not wait for gigabytes in flight.
+        pool.shutdown(wait=False, cancel_futures=True)
     return [future.result() for future in futures]

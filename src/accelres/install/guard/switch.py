@@ -14,7 +14,15 @@ from accelres.index.configuration import pip_settings
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
 from accelres.install.guard.edits import Edit, Rewrite, contents, reverted, rewritten
-from accelres.install.guard.record import Entries, Guard, Held, Touched, constraint_files, pip_config_name, record_path
+from accelres.install.guard.record import (
+    EditedFile,
+    Entries,
+    Guard,
+    HeldTorch,
+    constraint_files,
+    pip_config_name,
+    record_path,
+)
 from accelres.install.state import is_guard_file, remove_files
 from accelres.support.files import write_atomically
 from accelres.support.text import decode
@@ -37,11 +45,11 @@ class _Patch(NamedTuple):
     entries: Entries
 
 
-def arm(environment: Environment, held: Held, project: Path | None = None) -> Guard:
+def arm(environment: Environment, held: HeldTorch, project: Path | None = None) -> Guard:
     """Files outside the environment are touched only for a `project`, which is then brought up to date."""
-    interpreter, prefix = environment.interpreter, environment.interpreter.prefix
+    interpreter, prefix = environment.interpreter, environment.prefix
     old = Guard.load(prefix)
-    touched = dict(old.files if old else {})
+    edited = dict(old.files if old else {})
     names = [pip_config_name(), *_script_names(interpreter)]
     settings_file = str(uv_project.settings_file(project.resolve())) if project else None
     if settings_file:
@@ -50,16 +58,16 @@ def arm(environment: Environment, held: Held, project: Path | None = None) -> Gu
     for name in names:
         path = prefix / name
         current = contents(path)
-        original = _original(name, current, touched.pop(name, None))
+        original = _original(name, current, edited.pop(name, None))
         if current is None and Path(name).is_absolute() and name != settings_file:
             continue  # The project has gone.
         patch = _patch(name, decode(original or b""), environment, held)
         data = rewritten(original, patch.rewrite)
         if data != (original or b""):
-            touched[name] = Touched(Edit.between(original, data), patch.entries)
+            edited[name] = EditedFile(Edit.between(original, data), patch.entries)
         if data != (current or b""):
             changed[path] = data
-    guard = Guard(held, dict(sorted(touched.items())))
+    guard = Guard(held, dict(sorted(edited.items())))
     # What the edits refer to, and what undoes them, is written before they are.
     own = {path: text.encode() for path, text in constraint_files(prefix, held).items()}
     own[_unisolated_builds_file(interpreter)] = _UNISOLATED_BUILDS
@@ -73,11 +81,11 @@ def disarm(interpreter: Interpreter) -> list[Path]:
     """Returns the files that were restored."""
     prefix = interpreter.prefix
     guard = Guard.load(prefix)
-    touched = guard.files if guard else {}
+    edited = guard.files if guard else {}
     restored = []
-    for name in dict.fromkeys([pip_config_name(), *_script_names(interpreter), *touched]):
+    for name in dict.fromkeys([pip_config_name(), *_script_names(interpreter), *edited]):
         current = contents(prefix / name)
-        original = _original(name, current, touched.get(name))
+        original = _original(name, current, edited.get(name))
         if original != current:
             restored.append(prefix / name)
             if original is not None:
@@ -101,7 +109,7 @@ def pip_keys(environment: Environment) -> tuple[str, ...]:
     return pip_config.KEYS[:1] if pip and matches(_PIPS_WITHOUT_BUILD_CONSTRAINT, pip.version) else pip_config.KEYS
 
 
-def uv_entries(held: Held) -> dict[str, str]:
+def uv_entries(held: HeldTorch) -> dict[str, str]:
     return {"constraint-dependencies": held.pin, "build-constraint-dependencies": held.for_uv_builds}
 
 
@@ -118,18 +126,18 @@ def _script_names(interpreter: Interpreter) -> Iterator[str]:
         yield from (f"{interpreter.scripts.name}/{path.name}" for path in scripts)
 
 
-def _original(name: str, current: bytes | None, touched: Touched | None) -> bytes | None:
-    entries: Entries = touched.entries if touched else {}
+def _original(name: str, current: bytes | None, edited: EditedFile | None) -> bytes | None:
+    entries: Entries = edited.entries if edited else {}
     take_out: Rewrite = shells.remove_blocks
     if name.endswith(".toml"):
         take_out = partial(uv_project.remove_entries, path=Path(name), entries=entries)
     elif name == pip_config_name():
         take_out = partial(pip_config.remove_entries, entries=entries)
-    return reverted(current, touched.edit if touched else None, take_out)
+    return reverted(current, edited.edit if edited else None, take_out)
 
 
-def _patch(name: str, text: str, environment: Environment, held: Held) -> _Patch:
-    path, prefix = Path(name), environment.interpreter.prefix
+def _patch(name: str, text: str, environment: Environment, held: HeldTorch) -> _Patch:
+    path, prefix = Path(name), environment.prefix
     for_pip, for_uv, for_uv_builds = (file.as_uri() for file in constraint_files(prefix, held))
     entries: Mapping[str, tuple[str, ...]]
     if name.endswith(".toml"):

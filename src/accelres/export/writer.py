@@ -13,8 +13,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from accelres.export.decision import Decision, Source
-from accelres.export.editing import Editor
+from accelres.export.editor import Editor
 from accelres.inputs.evaluate import applies
+from accelres.knowledge.vocabulary import TORCH, TRITON
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
 from accelres.support.versions import matches
@@ -103,7 +104,7 @@ class _Writer:
     def triton(self) -> None:
         lacking = [extra for extra, decision in self.decisions.items() if decision.lacks_triton]
         if len(lacking) == len(self.decisions):
-            self._add((*UV, "exclude-dependencies"), "triton")
+            self._add((*UV, "exclude-dependencies"), TRITON)
         elif lacking:
             cause = f"uv will install triton over the backend's own triton for {', '.join(lacking)}"
             self._report(cause, "run `uv sync --no-install-package triton` there")
@@ -159,7 +160,7 @@ class _Writer:
             (name, extra)
             for (name, one), (_, other) in permutations(self.decisions.items(), 2)
             for extra in self._own_extras(other) - self._own_extras(one) - self.decisions.keys()
-            if one.lock.pins.get("torch") != other.lock.pins.get("torch")
+            if one.lock.pins.get(TORCH) != other.lock.pins.get(TORCH)
         }
         return map(list, sorted(pairs))
 

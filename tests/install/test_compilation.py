@@ -3,7 +3,7 @@ import json
 import pytest
 from kit.environments import buildable
 
-from accelres.install.toolchain import arch_variables
+from accelres.install.compilation import arch_variables
 from accelres.knowledge.database import Knowledge
 from accelres.model.target import Gpu, Platform, Target
 
