@@ -198,3 +198,9 @@ def test_words_are_sorted_as_the_installer_would():
     assert (sorted(arguments.packages), arguments.files, arguments.extra_indexes) == (list("abc"), ["one.txt"], ["URL"])
     assert arguments.handed_on == [["-q"], ["--timeout", "9"], ["-C", "k=v"], ["--no-cache-dir"], ["--no-compile"]]
     assert (arguments.upgrade_asked, arguments.ignored) == (True, [["--resolution", "lowest"]])
+
+
+def test_torch_is_not_blamed_for_a_name_like_its_own(cpu):
+    Wheel("torchfoo", "1", ["plain<2"]).save(cpu.project.path / "wheels")
+    outcome = cpu.run("uv pip install -f wheels torchfoo plain==2").expect(1, "torchfoo", "plain<2")
+    assert "--allow-torch-change" not in outcome.text and "installed torch" not in outcome.text

@@ -25,7 +25,7 @@ class Constraint(NamedTuple):
         return self.name + self.specifier
 
 
-class Source(NamedTuple):
+class UvSource(NamedTuple):
     kind: str
     """`index`, or `url` for a single wheel."""
     url: str
@@ -34,7 +34,7 @@ class Source(NamedTuple):
 class Decision(NamedTuple):
     lock: Lock
     constraints: tuple[Constraint, ...]
-    sources: Mapping[str, Source]
+    sources: Mapping[str, UvSource]
     lacks_triton: bool
     """Another triton stands in for the package of that name."""
 
@@ -57,16 +57,16 @@ def _goes_with_torch(package: LockedPackage, knowledge: Knowledge) -> bool:
     return in_family(package.name) or package.name in knowledge.companions.names or package.compiled
 
 
-def _source(package: LockedPackage, lock: Lock) -> Source | None:
+def _source(package: LockedPackage, lock: Lock) -> UvSource | None:
     if package.find_links:
-        return Source("index", _index_of(package.find_links))
+        return UvSource("index", _index_of(package.find_links))
     from_torch_index = lock.build is not None and lock.build.origin == "index" and in_family(package.name)
     if not (from_torch_index and package.direct and package.direct.kind == "archive" and not package.direct.is_local):
         return None
     # A wheel without a label is locked by its address.
     wheel = package.direct.location
     indexes = (_index_of(other.find_links) for other in lock.packages if other.find_links)
-    return next((Source("index", url) for url in indexes if wheel.startswith(f"{url}/")), Source("url", wheel))
+    return next((UvSource("index", url) for url in indexes if wheel.startswith(f"{url}/")), UvSource("url", wheel))
 
 
 def _index_of(project_page: str) -> str:

@@ -12,7 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from accelres.export.decision import Decision, Source
+from accelres.export.decision import Decision, UvSource
 from accelres.export.editor import Editor
 from accelres.inputs.evaluate import applies
 from accelres.knowledge.vocabulary import TORCH, TRITON
@@ -138,7 +138,7 @@ class _Writer:
         )
         return any(torch_index(str(index.get("url"))) for index in named)
 
-    def _index_name(self, source: Source) -> str:
+    def _index_name(self, source: UvSource) -> str:
         for index in self._indexes:
             if str(index.get("url")).rstrip("/") == source.url and "name" in index:
                 return str(index["name"])
