@@ -1,4 +1,4 @@
-"""Ask every vendor's probe, then choose. "No GPU" is an answer only when nothing is broken."""
+"""Detect this machine's GPUs. A broken GPU is an error, and is never reported as no GPU."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a project declares about itself, whichever of its files says it."""
+"""The name, version and requirements that a project declares, in whichever of its files."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path

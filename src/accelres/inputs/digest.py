@@ -1,4 +1,4 @@
-"""A digest of what the inputs ask for, by which a lock knows that it is stale."""
+"""A digest of what the inputs ask for. A lock that records another digest is stale."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def _project(demand: Demand, anchor: Path) -> list[Fact]:
 
 
 def _build_inputs(folder: Path) -> Iterator[Fact]:
-    """In place of computed requirements: the code that computes them, and the lists that it mentions."""
+    """Computed requirements are unknown, so digest the code that computes them and the files that it mentions."""
     from accelres.inputs.project import read_pyproject
 
     document = read_pyproject(folder)

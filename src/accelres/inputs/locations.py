@@ -28,6 +28,11 @@ class Located(NamedTuple):
     hashes: tuple[str, ...] = ()
 
 
+class WheelRelease(NamedTuple):
+    name: str
+    version: str
+
+
 def is_url(text: str) -> bool:
     return re.match(_SCHEME, text) is not None or text.startswith(("${", "git+"))
 
@@ -64,11 +69,10 @@ def file_name(location: str) -> str:
     return unquote(last) if is_url(location) else last
 
 
-def wheel_release(filename: str) -> tuple[str, str] | None:
-    """Name and version in a wheel's file name."""
+def wheel_release(filename: str) -> WheelRelease | None:
     parts = filename.removesuffix(".whl").split("-")
     if filename.endswith(".whl") and len(parts) in (5, 6) and is_name(parts[0]):
-        return normalise(parts[0]), parts[1]
+        return WheelRelease(normalise(parts[0]), parts[1])
     return None
 
 
@@ -87,7 +91,7 @@ def locate(text: str, *, editable: bool = False, base: Path = Path()) -> Located
         release = wheel_release(file_name(direct.location))
         if not release:
             raise ValueError("a wheel's file name has the form name-version-python-abi-platform.whl")
-        name = release[0]
+        name = release.name
     hashes = (fields["sha256"].lower(),) if re.fullmatch(r"[0-9a-fA-F]{64}", fields.get("sha256", "")) else ()
     return Located(direct._replace(editable=editable), name, extras, hashes)
 

@@ -1,4 +1,4 @@
-"""TOML values that know their line, and say so when they have the wrong type."""
+"""TOML values with their line numbers, so that an error can point to the line."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -74,8 +74,8 @@ class Node(NamedTuple):
     def lines(self) -> list[Line]:
         return [Line(entry.text(), entry.place) for entry in self.entries()]
 
-    def error(self, problem: str, hint: str) -> InputError:
-        return InputError(f"`{self.name}` {problem}", hint, self.place)
+    def error(self, complaint: str, hint: str) -> InputError:
+        return InputError(f"`{self.name}` {complaint}", hint, self.place)
 
     def _typed(self, kind: type[Kind], default: Kind) -> Kind:
         if self.value is None:
@@ -104,11 +104,11 @@ def _key_lines(text: str) -> dict[KeyPath, int]:
     expecting = "key"
     tokens = _tokens(text)
     for token, line in tokens:
-        inside = containers[-1] if containers else ("", table)
+        bracket, parent = containers[-1] if containers else ("", table)
         if token == "\n":
             expecting = expecting if containers else "key"
         elif token == ",":
-            expecting = "key" if inside[0] == "{" else "value"
+            expecting = "key" if bracket == "{" else "value"
         elif token in ("]", "}"):
             containers, expecting = containers[:-1], "end"
         elif expecting == "key" and token == "[":
@@ -116,12 +116,12 @@ def _key_lines(text: str) -> dict[KeyPath, int]:
             _record(lines, table, line)
             expecting = "end"
         elif expecting == "key":
-            key = (*inside[1], *_dotted_key(token, tokens, "="))
+            key = (*parent, *_dotted_key(token, tokens, "="))
             _record(lines, key, line)
             expecting = "value"
         elif expecting == "value":
-            if inside[0] == "[":
-                key = _next_entry(inside[1], lengths)
+            if bracket == "[":
+                key = _next_entry(parent, lengths)
                 lines[key] = line
             if token in ("[", "{"):
                 containers.append((token, key))
@@ -130,9 +130,11 @@ def _key_lines(text: str) -> dict[KeyPath, int]:
 
 
 def _header(tokens: Iterator[tuple[str, int]], lengths: dict[KeyPath, int]) -> KeyPath:
-    first = next(tokens)[0]
+    first, _ = next(tokens)
     is_array = first == "["
-    *parents, last = _dotted_key(next(tokens)[0] if is_array else first, tokens, "]")
+    if is_array:
+        first, _ = next(tokens)
+    *parents, last = _dotted_key(first, tokens, "]")
     path: KeyPath = ()
     for parent in parents:
         path = (*path, parent)
@@ -146,7 +148,7 @@ def _dotted_key(token: str, tokens: Iterator[tuple[str, int]], end: str) -> list
     while token != end:
         if token != ".":
             parts.append(token[1:-1] if token[0] in "\"'" else token)
-        token = next(tokens)[0]
+        token, _ = next(tokens)
     return parts
 
 

@@ -88,7 +88,7 @@ def exact_version(demand: Demand) -> str:
     """The one version that the demand admits, by `==` or by naming a wheel; empty if there is none."""
     if demand.direct:
         release = wheel_release(file_name(demand.direct.location))
-        return release[1].lower() if release else ""
+        return release.version.lower() if release else ""
     pin = re.search(r"(?:^|,)===?([^,*]+)(?:,|$)", demand.specifier)
     return pin[1] if pin else ""
 

@@ -1,4 +1,4 @@
-"""The lines that `accelres export uv` wrote into pyproject.toml. They are a result, and never an input."""
+"""The lines that `accelres export uv` wrote into pyproject.toml. They are never read as requirements."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ _LINE = rf"[ \t]*[^#\s].*# {MARK}(?:: .*)?[ \t]*\r?$"
 
 
 def blank_exported(text: str) -> str:
-    """For reading: the other lines keep their numbers."""
+    """Empty the exported lines, so that the others keep their numbers."""
     return re.sub(rf"(?m)^{_LINE}", "", text) if MARK in text else text
 
 
 def remove_exported(text: str) -> str:
-    """For writing anew. An array that holds nothing else goes too, and so does the empty line above a table."""
+    """Delete the exported lines, any array that holds nothing else, and the empty line above their tables."""
     text = re.sub(rf"(?m)^[^#\s\[].* = \[\n(?:{_LINE}\n)+\]\n", "", text)
     return re.sub(rf"(?m)^(?:\r?\n(?=\[\[))?{_LINE}\n?", "", text)
 

@@ -1,4 +1,4 @@
-"""Text files as people save them. Every reader of a user's file starts here."""
+"""Read the user's text files, however they were saved."""
 
 from __future__ import annotations
 

@@ -30,11 +30,11 @@ def _package(demand: Demand) -> LockedPackage | None:
     if demand.direct:
         filename = file_name(demand.direct.location)
         wheel = wheel_release(filename)
-        if not wheel or not re.fullmatch(VERSION, wheel[1]):
+        if not wheel or not re.fullmatch(VERSION, wheel.version):
             return None
         url = "" if demand.direct.is_local else demand.direct.location
         files = (DistFile(filename, url, next(iter(demand.hashes), None)),)
-        return LockedPackage(*wheel, files, extras=demand.extras, direct=demand.direct)
+        return LockedPackage(wheel.name, wheel.version, files, extras=demand.extras, direct=demand.direct)
     pin = re.search(rf"(?:^|,)===?({VERSION})(?:,|$)", demand.specifier)
     if not pin:
         raise InputError(f"{demand} is not pinned to one version", "lock it first: `accelres lock`", demand.place)

@@ -135,10 +135,8 @@ def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
             table["archive"] = _without_blanks(archive | {"subdirectory": direct and direct.subdirectory})
             ours["from-index"] = not direct
         else:
-            table |= {
-                "sdist": sdist and _file_table(sdist, folder),
-                "wheels": [_file_table(file, folder) for file in wheels],
-            }
+            table["sdist"] = sdist and _file_table(sdist, folder)
+            table["wheels"] = [_file_table(file, folder) for file in wheels]
     ours |= {
         "extras": list(package.extras),
         "find-links": package.find_links and saved_location(package.find_links, folder),
