@@ -11,7 +11,7 @@ from kit.torch_index import torch_wheel
 from accelres.host.interpreter import read_interpreter
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config
-from accelres.install.guard.edits import Edit, reverted, rewritten
+from accelres.install.guard.edits import ReversibleEdit, reverted, rewritten
 from accelres.install.guard.record import Guard, HeldTorch
 from accelres.install.guard.switch import arm, disarm
 from accelres.knowledge.database import Knowledge
@@ -216,6 +216,6 @@ def test_any_pip_configuration_gains_our_file_and_loses_nothing(lines, newline, 
     assert reverted(original, None, lambda text: pip_config.remove_entries(text, entries)) == original
     armed = rewritten(original, lambda text: pip_config.add_entries(text, entries))
     assert read(armed) == before | {("install", key): [*before.get(("install", key), []), OURS] for key in entries}
-    assert reverted(armed, Edit.between(original, armed), str) == original
+    assert reverted(armed, ReversibleEdit.between(original, armed), str) == original
     taken_out = read(reverted(armed, None, lambda text: pip_config.remove_entries(text, entries)))
     assert {key: value for key, value in taken_out.items() if value} == {k: v for k, v in before.items() if v}

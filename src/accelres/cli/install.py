@@ -9,7 +9,7 @@ from accelres.cli.options import add_format, add_options, flags
 from accelres.install.command import HARDWARE, install_lock
 from accelres.install.installer import InstallOptions
 from accelres.install.plan import Change
-from accelres.install.transaction import Report
+from accelres.install.transaction import InstallReport
 from accelres.model.lock import LockedPackage
 from accelres.model.release import Installed
 from accelres.support.names import normalise
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def show(report: Report, *, dry_run: bool, quiet: bool = False) -> None:
+def show(report: InstallReport, *, dry_run: bool, quiet: bool = False) -> None:
     output.findings(report.findings)
     plan = report.plan
     if quiet:
@@ -77,7 +77,7 @@ def show(report: Report, *, dry_run: bool, quiet: bool = False) -> None:
         output.result(f"torch {plan.torch}{was}{guard}")
 
 
-def to_json(report: Report, *, dry_run: bool) -> dict[str, object]:
+def to_json(report: InstallReport, *, dry_run: bool) -> dict[str, object]:
     plan = report.plan
     return {
         "environment": str(report.prefix),

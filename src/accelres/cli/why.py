@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.lock.why import Requirer, Reasons, why
+from accelres.lock.why import Reasons, Requirer, why
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,14 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.utils import canonicalize_name
+
 from accelres.export.decision import Decision, decide
 from accelres.export.editor import Editor
-from accelres.export.locks import ExportedLock, locks_by_extra
 from accelres.export.writer import write_decisions
 from accelres.inputs.settings import PYPROJECT, load_knowledge, load_settings
 from accelres.knowledge.vocabulary import TORCH
+from accelres.lock.formats.files import read_lock
+from accelres.lock.freshness import recorded_options, recorded_profile
+from accelres.lock.plan import Job, plan
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
+from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.support.exported import exported_pins
 from accelres.support.files import write_atomically
@@ -25,11 +30,24 @@ _UV_KEYS = {
     "constraint": "constraint-dependencies",
     "override": "override-dependencies",
     "exclude": "exclude-dependencies",
-    "exclude_newer": "exclude-newer",
-    "index_url": "index",
-    "extra_index_url": "index",
-    "find_links": "find-links",
+    "exclude-newer": "exclude-newer",
+    "index-url": "index",
+    "extra-index-url": "index",
+    "find-links": "find-links",
 }
+
+
+class ExportedLock(NamedTuple):
+    path: Path
+    profile: str | None
+    lock: Lock
+    findings: tuple[Finding, ...] = ()
+    for_this_machine: bool = False
+    """Solved just now, for hardware that nobody named."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return recorded_options(self.lock, self.path)
 
 
 class Exported(NamedTuple):
@@ -46,12 +64,10 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     text = decode_exactly(data)
     editor = Editor(text.replace("\r\n", "\n"), PYPROJECT)
 
-    locks = locks_by_extra(lock_files, flags, progress)
+    locks = _locks_by_extra(lock_files, flags, progress)
     decisions = {extra: _decide(each, flags) for extra, each in locks.items()}
     findings = [finding for each in locks.values() for finding in (*each.findings, *_left_out(each, editor))]
-    findings += _torch_changes(
-        [pin.partition(" ")[0] for pin in exported_pins(text, TORCH)], list(locks.values()), flags
-    )
+    findings += _torch_changes(text, list(locks.values()), flags)
     findings += write_decisions(editor, decisions)
 
     edited = editor.text()
@@ -62,16 +78,71 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     return Exported(decisions, changed, list(dict.fromkeys(findings)))
 
 
-def _decide(decided: ExportedLock, flags: Mapping[str, Any]) -> Decision:
-    lock = decided.lock
+def _locks_by_extra(files: Sequence[str], flags: Mapping[str, Any], progress: Progress) -> dict[str, ExportedLock]:
+    """A lock that is alone needs no extra, and its key is empty."""
+    locks = _named(files, flags) if files else _of_project(flags, progress)
+    if not files and len({(each.lock.target, each.lock.build) for each in locks}) == 1 and not locks[0].profile:
+        locks = locks[:1]  # the same decision in both formats
+    if len(locks) == 1:
+        return {"": locks[0]}
+    extras = {_extra_for(each): each for each in locks}
+    if len(extras) < len(locks):
+        listed = ", ".join(str(each.path) for each in locks)
+        raise InputError(f"two of these locks would become the same extra: {listed}", "name the ones to export")
+    return dict(sorted(extras.items()))
+
+
+def _named(files: Sequence[str], flags: Mapping[str, Any]) -> list[ExportedLock]:
+    if solving := sorted(flags.keys() - {"rules", "cache_dir", "offline"}):
+        option = f"--{solving[0].replace('_', '-')}"
+        raise InputError(f"{option} cannot change a lock that is named", "give it to `accelres lock`, or name no lock")
+    locks = {Path(file): read_lock(file) for file in files}
+    return [ExportedLock(path, recorded_profile(lock), lock) for path, lock in locks.items()]
+
+
+def _of_project(flags: Mapping[str, Any], progress: Progress) -> list[ExportedLock]:
+    jobs = plan(flags)
+    if all(map(_is_answered, jobs)):
+        return [ExportedLock(job.path, job.profile, job.previous) for job in jobs if job.previous]
+    from accelres.lock.pipeline import solve_jobs
+
+    locks = []
+    for job, solved in zip(jobs, solve_jobs(jobs, progress), strict=True):
+        if error := next((finding for finding in solved.findings if finding.severity == "error"), None):
+            raise RefusalError(error.cause, error.fix, error.place)
+        findings = solved.findings
+        if job.previous:
+            cause = f"{job.path} was made for other inputs or options, so the decision was made again"
+            findings += (Finding("export-uv", "warning", cause, "run `accelres lock` to bring it into line"),)
+        locks.append(ExportedLock(job.path, job.profile, solved.lock, findings, job.chosen.detected))
+    return locks
+
+
+def _is_answered(job: Job) -> bool:
+    old = job.previous
+    if old is None or job.settings.upgrade or job.settings.upgrade_package:
+        return False
+    options = {key: list(value) if isinstance(value, tuple) else value for key, value in old.options.items()}
+    return (old.inputs_digest, old.target, options) == (job.digest, job.chosen.target, job.options)
+
+
+def _extra_for(exported: ExportedLock) -> str:
+    _, _, label = exported.path.stem.partition(".")
+    backend = str(exported.lock.build.backend) if exported.lock.build else "default"
+    return canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", exported.profile or label).strip("-") or backend)
+
+
+def _decide(exported: ExportedLock, flags: Mapping[str, Any]) -> Decision:
+    lock = exported.lock
     if lock.build and lock.build.origin == "environment":
         hint = "use `accelres install`, or lock again without --keep-torch"
         raise RefusalError(f"torch {lock.build} comes from the environment, and `uv sync` would replace it", hint)
-    return decide(lock, load_knowledge(load_settings(flags, decided.options)))
+    return decide(lock, load_knowledge(load_settings(flags, exported.options)))
 
 
-def _torch_changes(before: list[str], locks: list[ExportedLock], flags: Mapping[str, Any]) -> Iterator[Finding]:
+def _torch_changes(text: str, locks: list[ExportedLock], flags: Mapping[str, Any]) -> Iterator[Finding]:
     """Without a lock, only the last export remembers the target, and this machine must not quietly take its place."""
+    before = [pin.partition(" ")[0] for pin in exported_pins(text, TORCH)]
     after = [each.lock.build.version for each in locks if each.lock.build]
     if not set(before) - set(after):
         return
@@ -82,27 +153,24 @@ def _torch_changes(before: list[str], locks: list[ExportedLock], flags: Mapping[
     yield Finding("export-uv", "warning", change, None, Place(PYPROJECT))
 
 
-def _left_out(decided: ExportedLock, editor: Editor) -> Iterator[Finding]:
+def _left_out(exported: ExportedLock, editor: Editor) -> Iterator[Finding]:
     def finding(cause: str, fix: str) -> Finding:
         return Finding("export-uv", "warning", cause, fix, Place(PYPROJECT))
 
-    options = {key.replace("-", "_"): value for key, value in decided.options.items()}
-    uv = editor.get("tool", "uv")
+    options, uv = exported.options, editor.get("tool", "uv")
     for option, key in _UV_KEYS.items():
         if options.get(option) and key not in uv:
-            yield finding(f"--{option.replace('_', '-')} is not passed on to uv", f"set `{key}` under [tool.uv]")
-    if not decided.lock.build and editor.get("project", "optional-dependencies") | editor.get("dependency-groups"):
-        yield finding(
-            "the decision has no torch", "if an extra or a group brings it, name that with --extra or --group"
-        )
+            yield finding(f"--{option} is not passed on to uv", f"set `{key}` under [tool.uv]")
+    if not exported.lock.build and editor.get("project", "optional-dependencies") | editor.get("dependency-groups"):
+        fix = "if an extra or a group brings it, name that with --extra or --group"
+        yield finding("the decision has no torch", fix)
     for source in options.get("sources", ()):
         if not re.search(r"(pyproject\.toml|^\.(\[.*\])?)$", source):
             yield finding(f"uv does not read {source}", f"move its requirements to the project: uv add -r {source}")
-    for name in (package.name for package in decided.lock.packages if package.compiled):
+    for name in (package.name for package in exported.lock.packages if package.compiled):
         if not uv.keys() & {"no-build-isolation", "no-build-isolation-package", "extra-build-dependencies"}:
             fix = f'set no-build-isolation-package = ["{name}"] under [tool.uv]'
             yield finding(f"{name} must be compiled against the locked torch", fix)
     if Path("uv.toml").is_file():
-        yield finding(
-            "uv.toml takes the place of the indexes and constraints in [tool.uv]", f"merge it into {PYPROJECT}"
-        )
+        cause = "uv.toml takes the place of the indexes and constraints in [tool.uv]"
+        yield finding(cause, f"merge it into {PYPROJECT}")

@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 from accelres.export.decision import Decision, UvSource
 from accelres.export.editor import Editor
 from accelres.inputs.evaluate import applies
+from accelres.inputs.torch_hints import torch_index
 from accelres.knowledge.vocabulary import TORCH, TRITON
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
@@ -131,12 +132,8 @@ class _Writer:
                 self.editor.append(keys, entry)
 
     def _is_from_torch_index(self, source: Any) -> bool:
-        from accelres.inputs.torch_hints import torch_index
-
-        named = (
-            index for index in self._indexes if isinstance(source, dict) and index.get("name") == source.get("index")
-        )
-        return any(torch_index(str(index.get("url"))) for index in named)
+        names = [index.get("name") for index in self._indexes if torch_index(str(index.get("url")))]
+        return isinstance(source, dict) and source.get("index") in names
 
     def _index_name(self, source: UvSource) -> str:
         for index in self._indexes:

@@ -18,7 +18,7 @@ from accelres.install.environment import Environment
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import check_machine, choose_lock, python_series
 from accelres.install.plan import make_plan, needs_consent
-from accelres.install.transaction import Report, Transaction, named_in
+from accelres.install.transaction import InstallReport, Transaction, named_in
 from accelres.knowledge.database import Knowledge
 from accelres.lock.formats.files import find_locks, lock_path, read_lock, was_edited
 from accelres.model.demand import Inputs
@@ -35,7 +35,7 @@ HARDWARE = ("gpu", "driver", "cuda_compat", "rocm")
 
 def install_lock(
     named: str | None, flags: Mapping[str, Any], options: InstallOptions, progress: Progress
-) -> tuple[Path, Report]:
+) -> tuple[Path, InstallReport]:
     settings = load_settings(flags)
     knowledge = load_knowledge(settings).whole()
     existing = _existing_interpreter(settings, options)

@@ -38,7 +38,7 @@ from accelres.support.names import is_on, normalise
 _CONFIG_SETTINGS = ("-C", "--config-setting", "--global-option", "--install-option")
 
 
-class Report(NamedTuple):
+class InstallReport(NamedTuple):
     """What an install did, or would do."""
 
     plan: Plan
@@ -65,9 +65,9 @@ class Transaction:
     progress: Progress
     mirrors: Mirrors
 
-    def run(self) -> Report:
+    def run(self) -> InstallReport:
         plan, options, new_venv = self.plan, self.options, self.environment.new_venv
-        report = Report(plan, self.environment.prefix, plan.findings, created=new_venv is not None)
+        report = InstallReport(plan, self.environment.prefix, plan.findings, created=new_venv is not None)
         if options.dry_run:
             return report
         if (plan.install or plan.remove) and not new_venv:

@@ -13,7 +13,7 @@ from accelres.support.text import decode_exactly, encode_like, read_bytes
 Rewrite = Callable[[str], str]
 
 
-class Edit(NamedTuple):
+class ReversibleEdit(NamedTuple):
     """Holds only the lines that were replaced, never the whole file, which may have passwords in it."""
 
     created: bool
@@ -23,7 +23,7 @@ class Edit(NamedTuple):
     """Ranges of its lines, each with the bytes (as Latin-1) that stood there."""
 
     @classmethod
-    def between(cls, before: bytes | None, after: bytes) -> Edit:
+    def between(cls, before: bytes | None, after: bytes) -> ReversibleEdit:
         old, new = (before or b"").splitlines(keepends=True), after.splitlines(keepends=True)
         undo = tuple(
             (start, end, b"".join(old[old_start:old_end]).decode("latin-1"))
@@ -33,7 +33,7 @@ class Edit(NamedTuple):
         return cls(before is None, hashlib.sha256(after).hexdigest(), undo)
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> Edit:
+    def from_dict(cls, data: dict[str, Any]) -> ReversibleEdit:
         undo = tuple((int(start), int(end), str(text)) for start, end, text in data["undo"])
         return cls(bool(data["created"]), str(data["digest"]), undo)
 
@@ -53,7 +53,7 @@ def rewritten(data: bytes | None, rewrite: Rewrite) -> bytes:
     return encode_like(data, changed.replace("\n", "\r\n") if "\r\n" in text else changed)
 
 
-def reverted(data: bytes | None, edit: Edit | None, take_out: Rewrite) -> bytes | None:
+def reverted(data: bytes | None, edit: ReversibleEdit | None, take_out: Rewrite) -> bytes | None:
     """The file without our change; None if it should not exist. `take_out` serves when it has changed since."""
     if data is None:
         return None

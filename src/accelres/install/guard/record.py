@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from accelres.install.guard.edits import Edit
+from accelres.install.guard.edits import ReversibleEdit
 from accelres.install.state import FOLDER, damaged, read_record, record_bytes
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.formats.safety import check_package, safe_url
@@ -43,7 +43,7 @@ class HeldTorch(NamedTuple):
 
 
 class EditedFile(NamedTuple):
-    edit: Edit
+    edit: ReversibleEdit
     entries: Entries
     """What was added under each key of a settings file."""
 
@@ -102,7 +102,9 @@ def constraint_files(prefix: Path, held: HeldTorch | None) -> dict[Path, str]:
 
 
 def _edited_file(data: dict[str, Any]) -> EditedFile:
-    return EditedFile(Edit.from_dict(data), {key: tuple(map(str, lines)) for key, lines in data["entries"].items()})
+    return EditedFile(
+        ReversibleEdit.from_dict(data), {key: tuple(map(str, lines)) for key, lines in data["entries"].items()}
+    )
 
 
 def _inert(url: str) -> str:

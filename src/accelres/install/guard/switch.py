@@ -13,7 +13,7 @@ from accelres.host.interpreter import Interpreter
 from accelres.index.configuration import pip_settings
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
-from accelres.install.guard.edits import Edit, Rewrite, contents, reverted, rewritten
+from accelres.install.guard.edits import ReversibleEdit, Rewrite, contents, reverted, rewritten
 from accelres.install.guard.record import (
     EditedFile,
     Entries,
@@ -64,7 +64,7 @@ def arm(environment: Environment, held: HeldTorch, project: Path | None = None) 
         patch = _patch(name, decode(original or b""), environment, held)
         data = rewritten(original, patch.rewrite)
         if data != (original or b""):
-            edited[name] = EditedFile(Edit.between(original, data), patch.entries)
+            edited[name] = EditedFile(ReversibleEdit.between(original, data), patch.entries)
         if data != (current or b""):
             changed[path] = data
     guard = Guard(held, dict(sorted(edited.items())))

@@ -14,7 +14,7 @@ from accelres.install.destination import chosen_environment, find_interpreter, s
 from accelres.install.environment import Environment
 from accelres.install.installer import Tool, check_options
 from accelres.install.plan import Plan, make_plan
-from accelres.install.transaction import Report, Transaction, named_in
+from accelres.install.transaction import InstallReport, Transaction, named_in
 from accelres.install.wrapper.request import Request, consent_given
 from accelres.install.wrapper.solve import CONSENT_HINT, solve_around_torch
 from accelres.model.errors import InputError, RefusalError
@@ -35,7 +35,7 @@ def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpre
     return found
 
 
-def install_request(request: Request, interpreter: Interpreter, progress: Progress) -> Report:
+def install_request(request: Request, interpreter: Interpreter, progress: Progress) -> InstallReport:
     settings, options = request.settings, request.options
     knowledge = load_knowledge(settings).whole()
     environment = Environment.read(interpreter, knowledge)
