@@ -10,7 +10,8 @@ from accelres.doctor.case import Case
 from accelres.doctor.paste import Paste
 from accelres.knowledge.api_history import PACKAGES, ApiHistory
 from accelres.knowledge.database import Knowledge
-from accelres.model.finding import Finding
+from accelres.knowledge.vocabulary import TORCH
+from accelres.model.finding import Change, Finding
 from accelres.support.versions import matches
 
 RULE = "torch-api"
@@ -69,7 +70,7 @@ def _partly_named(paste: Paste, knowledge: Knowledge) -> Iterator[tuple[_Use, in
         if use and not _called_on_another_library(use, source):
             yield use, line
     for match, line in paste.messages(_LOAD_KEYWORD):
-        if knowledge.api("torch").certain("torch.load", match[1]):
+        if knowledge.api(TORCH).certain("torch.load", match[1]):
             yield _Use("torch.load", match[1]), line
 
 
@@ -117,10 +118,11 @@ def _explain(use: _Use, case: Case) -> Finding:
         )
     floor = _safe_floor(history, use, specifier, version)
     advised = ",".join([f">={floor}", *re.findall(r"[<!][^,]+", specifier)]) if floor else specifier
+    change = Change(package, advised)
     if version and matches(advised, version):
         if re.search(r"a\d+\+|\.dev\d", version) and floor and matches(f"<={floor}", version):
             cause = f"{use} came with {package}{advised}, and {version} is a snapshot from before that release"
-            return Finding(RULE, "error", cause, f"use {package}{advised}")
+            return Finding(RULE, "error", cause, f"use {change}", change=change)
         cause = f"{package} {version} has {use}, so no version change will help"
         return Finding(RULE, "error", cause, _how_else_it_goes_missing(history, use, ""))
     if advised == specifier or (version and matches(specifier, version)) or not specifier:
@@ -128,7 +130,7 @@ def _explain(use: _Use, case: Case) -> Finding:
     else:
         cause = f"{use} needs {package}{specifier} at the least, and is certain to be there only from {floor}"
     cause += f", and {package} is {version}" if version else ""
-    return Finding(RULE, "error", cause, "\n".join([f"use {package}{advised}", *_obstacles(use, advised, case)]))
+    return Finding(RULE, "error", cause, "\n".join([f"use {change}", *_obstacles(use, advised, case)]), change=change)
 
 
 def _safe_floor(history: ApiHistory, use: _Use, specifier: str, version: str | None) -> str | None:
@@ -152,10 +154,10 @@ def _how_else_it_goes_missing(history: ApiHistory, use: _Use, opening: str) -> s
 
 def _obstacles(use: _Use, specifier: str, case: Case) -> Iterator[str]:
     """Installed packages that were built for no torch in the range."""
-    if use.package != "torch":
+    if use.package != TORCH:
         return
     table = case.knowledge.companions
-    wanted = [one for one in case.knowledge.api("torch").releases if matches(specifier, one)]
+    wanted = [one for one in case.knowledge.api(TORCH).releases if matches(specifier, one)]
     for name in table.names:
         version = case.stack.pins.get(name)
         companion = table.lookup(name, version, None) if version and "+git" not in version else None

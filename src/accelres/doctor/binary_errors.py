@@ -10,6 +10,7 @@ from accelres.doctor.case import Case
 from accelres.doctor.paste import Paste
 from accelres.knowledge.drivers import driver_need, native_driver
 from accelres.knowledge.fit import first_fitting, fitting_builds
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.finding import Finding
 from accelres.model.target import Gpu, Platform, Target
 from accelres.support.names import normalise
@@ -33,7 +34,7 @@ def binary_findings(paste: Paste, case: Case) -> Iterator[Finding]:
         yield _old_driver(int(match[1]), case)._replace(place=paste.place(line))
     for match, line in paste.matches(_NO_RUNTIME):
         importers = re.findall(_PACKAGE_FOLDER, paste.before(line, _FRAMES_SHOWING_THE_IMPORTER))
-        importer = next((name for name in reversed(importers) if name != "torch"), None)
+        importer = next((name for name in reversed(importers) if name != TORCH), None)
         if importer or not importers:
             yield _no_runtime(match[1], int(match[2]), importer, case)._replace(place=paste.place(line))
     for match, line in paste.matches(_TORCH_SYMBOL):
@@ -43,7 +44,7 @@ def binary_findings(paste: Paste, case: Case) -> Iterator[Finding]:
 def _no_kernels(arch: str, case: Case) -> Finding:
     known = case.stack.target or _ANY_MACHINE
     target = known._replace(gpus=(Gpu("nvidia", arch),))
-    cause = f"torch {case.stack.pins['torch']}" if "torch" in case.stack.pins else "this torch"
+    cause = f"torch {case.torch}" if case.torch else "this torch"
     cause += f" has no kernels for {arch}"
     oldest, builds = first_fitting(case.knowledge, target), fitting_builds(case.knowledge, target)
     if oldest is None:
@@ -60,7 +61,7 @@ def _old_driver(encoded: int, case: Case) -> Finding:
     target = known._replace(
         gpus=known.gpus or (Gpu("nvidia"),), driver=known.driver or native_driver(case.knowledge, cuda, known)
     )
-    torch = case.stack.pins.get("torch")
+    torch = case.torch
     cause = f"the driver supports CUDA {cuda[0]}.{cuda[1]}, and torch{f' {torch}' if torch else ''} needs a later one"
     catalogue = case.knowledge.catalogue
     on_pypi = (catalogue.pypi_build(version, target.platform) for version in catalogue.releases)
@@ -88,14 +89,14 @@ def _no_runtime(library: str, major: int, importer: str | None, case: Case) -> F
 def _other_torch(path: str | None, symbol: str, case: Case) -> Finding:
     folder = re.search(_PACKAGE_FOLDER, path or "")
     subject = folder[1] if folder else (path or "").rpartition("/")[2].partition(".")[0]
-    if subject == "torch":
+    if subject == TORCH:
         cause = "torch's own libraries come from different builds, through LD_LIBRARY_PATH or a half-replaced install"
         return Finding(
             "torch-abi", "error", cause, "take other copies of torch off LD_LIBRARY_PATH, or reinstall torch"
         )
     # Packages name their extension `_C`, which tells the reader nothing.
     subject = subject if subject and not subject.startswith("_") else "a compiled extension"
-    torch = f"torch {case.stack.pins['torch']}" if "torch" in case.stack.pins else "the installed torch"
+    torch = f"torch {case.torch}" if case.torch else "the installed torch"
     cause = f"{subject} was compiled against another torch build than {torch}"
     if "__cxx11" in symbol:
         cause += ": another version, or one with the C++11 ABI"

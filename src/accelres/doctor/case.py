@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from accelres.host.packages import is_vendor_build
 from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.findings import Stack, evaluate
+from accelres.knowledge.findings import Stack, evaluate_installed
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import CPU, Build
 from accelres.model.finding import Finding
 
@@ -27,30 +27,17 @@ class Case(NamedTuple):
     def has_gpu(self) -> bool:
         return bool(self.stack.target and self.stack.target.gpus)
 
+    @property
+    def torch(self) -> str | None:
+        return self.stack.pins.get(TORCH)
 
-def known_packages(knowledge: Knowledge) -> frozenset[str]:
-    """Those that some rule or table speaks of."""
-    bounded = (name for bound in knowledge.bounds for name in (bound.package, *bound.when))
-    overlapping = (name for overlap in knowledge.overlaps for name in overlap.packages)
-    return frozenset(("torch", *bounded, *overlapping, *knowledge.companions.names))
-
-
-def stack_findings(case: Case) -> Iterator[Finding]:
-    """The engine's findings, less those that rest on something unknown here."""
-    knowledge = case.knowledge
-    unfounded = {backend_rule(name) for name in case.not_from_index if "+" not in case.stack.pins.get(name, "")}
-    if not case.has_gpu:
-        unfounded.add("torch-fit")
-    if not case.python_known:
-        unfounded.update(bound.id for bound in knowledge.bounds if bound.python)
-    overlaps = {overlap.id for overlap in knowledge.overlaps}
-    for finding in evaluate(knowledge, case.stack):
-        # In a lock an overlap is a risk; here the files have been overwritten.
-        if finding.rule in overlaps:
-            yield finding._replace(severity="error")
-        # What is installed is compiled already, so the toolkit no longer matters to it.
-        elif finding.rule not in unfounded and knowledge.entries.get(finding.rule, {}).get("kind") != "compiled":
-            yield finding
+    def findings(self) -> list[Finding]:
+        """What the constraints say of the packages, less what rests on something unknown here."""
+        unfounded = {backend_rule(name) for name in self.not_from_index if "+" not in self.stack.pins.get(name, "")}
+        if not self.has_gpu:
+            unfounded.add("torch-fit")
+        found = evaluate_installed(self.knowledge, self.stack, python_known=self.python_known)
+        return [finding for finding in found if finding.rule not in unfounded]
 
 
 def is_vendor_version(version: str) -> bool:

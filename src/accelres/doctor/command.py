@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from accelres.doctor import installed as inspection
 from accelres.doctor.advice import prescribe
-from accelres.doctor.case import Case, known_packages, stack_findings
+from accelres.doctor.case import Case
 from accelres.doctor.installer_settings import setting_findings
 from accelres.doctor.listing import read_listing
 from accelres.doctor.messages import message_findings
@@ -17,7 +17,7 @@ from accelres.host.interpreter import Interpreter, find_python, read_interpreter
 from accelres.host.targeting import choose_target
 from accelres.inputs.settings import load_knowledge
 from accelres.install.environment import Environment
-from accelres.knowledge.findings import Stack
+from accelres.knowledge.findings import Stack, known_packages
 from accelres.lock.formats.files import find_locks, read_lock
 from accelres.model.build import Build
 from accelres.model.errors import HostError, InputError
@@ -56,7 +56,7 @@ def diagnose_report(file: str, settings: Settings, profile: str | None) -> Diagn
     listing = read_listing(paste, known := known_packages(knowledge))
     case = case_of(knowledge, paste, listing, settings, profile)
     case = case._replace(stack=case.stack._replace(features=settings.feature))
-    findings = [*message_findings(paste, case), *stack_findings(case)]
+    findings = [*message_findings(paste, case), *case.findings()]
     for package, entries in listing.ambiguous.items():
         if package in known:
             cause = f"{package} is listed as {' and '.join(entry.version for entry in entries)}, so it is not judged"
@@ -82,7 +82,7 @@ def diagnose_environment(settings: Settings, profile: str | None, checks: Checks
         not_from_index=frozenset(name for name, one in installed.items() if one.direct or one.installer == "conda"),
         is_complete=True,
     )
-    findings += stack_findings(case)
+    findings += case.findings()
     drift = list(inspection.drift(lock, file, installed)) if lock else []
     # A lock with overrides departs from published requirements on purpose.
     if drift or not (lock and lock.no_deps):

@@ -13,9 +13,9 @@ from accelres.doctor.case import Case, is_vendor_version
 from accelres.doctor.listing import NAME, VERSION
 from accelres.doctor.paste import Paste
 from accelres.knowledge.catalogue import Catalogue
-from accelres.knowledge.vocabulary import in_family
+from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.model.build import Build, backend_of_label
-from accelres.model.finding import Finding
+from accelres.model.finding import Change, Finding
 from accelres.support.names import normalise
 from accelres.support.versions import parse_version
 
@@ -45,12 +45,16 @@ def install_findings(paste: Paste, case: Case) -> Iterator[Finding]:
         name, version, requirement, provider, installed = match.groups()
         if in_family(normalise(provider)):
             cause = f"{name} {version} requires {requirement}, and {provider} is {installed}"
-            yield Finding(f"{normalise(name)}-{provider}", "error", cause, f"use {requirement}", paste.place(line))
+            rule, change = (
+                f"{normalise(name)}-{provider}",
+                Change(provider, requirement[len(provider) :].partition(";")[0]),
+            )
+            yield Finding(rule, "error", cause, f"use {requirement}", paste.place(line), change)
 
 
 def _replaced(paste: Paste, case: Case) -> Iterator[Finding]:
     removed = next(paste.matches(_REMOVED_BY_UV if paste.is_uv_log else _REMOVED), None)
-    new = case.stack.pins.get("torch")
+    new = case.torch
     if removed is None or new is None:
         return
     old, line = removed[0][1], removed[1]
@@ -71,7 +75,7 @@ def _replaced(paste: Paste, case: Case) -> Iterator[Finding]:
 def _reasons(paste: Paste, case: Case, old: str) -> Iterator[str]:
     """pip names the first package that asked for torch, which need not be the one that ruled the old one out."""
     for match, _ in paste.matches(_WANTED_BY):
-        if match[2] != "torch" and _excludes(match[1], old):
+        if match[2] != TORCH and _excludes(match[1], old):
             yield f"{match[2]} requires torch{match[1]}"
     installed = " ".join(match[1] for match, _ in paste.matches(_JUST_INSTALLED))
     # torchvision and its like follow torch; they do not lead it.

@@ -9,8 +9,8 @@ from accelres.host.packages import every_distribution
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard
 from accelres.install.guard.status import inspect
-from accelres.knowledge.vocabulary import is_triton
-from accelres.model.finding import Finding, Place
+from accelres.knowledge.vocabulary import TORCH, is_triton
+from accelres.model.finding import Change, Finding, Place
 from accelres.model.lock import Lock
 from accelres.model.release import Installed
 from accelres.support.versions import matches, parse_version
@@ -24,7 +24,7 @@ def unmet_requirements(environment: Environment, known: Container[str]) -> Itera
     has_triton = any(map(is_triton, installed))
     for package in installed.values():
         for needed in environment.needs_of(package):
-            if package.name != "torch" and needed.name not in known:
+            if package.name != TORCH and needed.name not in known:
                 continue
             # ROCm's and XPU's tritons stand in for the one that packages ask for by name.
             provider = installed.get(needed.name)
@@ -33,18 +33,15 @@ def unmet_requirements(environment: Environment, known: Container[str]) -> Itera
             if provider is None or not matches(needed.specifier, provider.version):
                 state = f"{needed.name} is {provider.version}" if provider else "that is not installed"
                 cause = f"{package.name} {package.version} requires {needed}, and {state}"
-                fix = (
-                    f"use {needed.name}{needed.specifier}"
-                    if needed.specifier
-                    else f"accelres pip install {needed.name}"
-                )
-                yield Finding(f"{package.name}-{needed.name}", "error", cause, fix)
+                change = Change(needed.name, needed.specifier)
+                fix = f"use {change}" if needed.specifier else f"install {change}"
+                yield Finding(f"{package.name}-{needed.name}", "error", cause, fix, change=change)
 
 
 def upkeep(environment: Environment) -> Iterator[Finding]:
     """What earlier installs left behind, and whether the guard still holds."""
     interpreter, unfinished = environment.interpreter, environment.unfinished
-    yield from _stray_torches([one for one in every_distribution(interpreter, "torch") if one.name == "torch"])
+    yield from _stray_torches([one for one in every_distribution(interpreter, TORCH) if one.name == TORCH])
     if names := sorted(unfinished.install | unfinished.remove):
         cause = f"an install was interrupted while changing {', '.join(names[:_NAMES_SHOWN])}"
         yield Finding("install-unfinished", "error", cause, "run: accelres install")
@@ -67,7 +64,7 @@ def _stray_torches(copies: Sequence[Installed]) -> Iterator[Finding]:
 
 def drift(lock: Lock, file: str, installed: Mapping[str, Installed]) -> Iterator[Finding]:
     changes = []
-    for package in sorted(lock.packages, key=lambda package: package.name != "torch"):
+    for package in sorted(lock.packages, key=lambda package: package.name != TORCH):
         present = installed.get(package.name)
         # A working copy's version moves with its commits.
         has_fixed_version = package.version and not (package.direct and package.direct.kind == "directory")

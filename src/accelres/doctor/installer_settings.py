@@ -13,6 +13,7 @@ from accelres.inputs.evaluate import applies
 from accelres.inputs.requirements import parse_requirements
 from accelres.install.ambient import pip_setting
 from accelres.install.state import is_guard_file
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Build, backend_named, backend_of_label
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Severity
@@ -82,7 +83,7 @@ def _constraints(file: str, build: Build, target: Target) -> Iterator[Finding]:
         yield _finding(file, "warning", f"cannot be read, so pip and uv may fail: {error}")
         return
     for demand in demands:
-        if demand.name == "torch" and applies(demand.marker, target) and not matches(demand.specifier, build.version):
+        if demand.name == TORCH and applies(demand.marker, target) and not matches(demand.specifier, build.version):
             yield _finding(file, "error", f"demands {demand}, which would replace torch {build}")
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from accelres.doctor.paste import Paste
+from accelres.knowledge.vocabulary import TORCH
 from accelres.support.names import normalise
 from accelres.support.versions import parse_version
 
@@ -21,14 +22,14 @@ _CONDA_ROW = re.compile(rf"(?:\[conda\] |- )?({NAME})(?: +|=)({VERSION})(?:(?: +
 _PIP_ROW = re.compile(rf"(?<!\S)({NAME})[ \t|]+v?({VERSION})(?!\S)")
 _JSON_ROW = re.compile(rf'"name": ?"({NAME})", ?"version": ?"({VERSION})"')
 _TABLE_HEADER = re.compile(r"(?i)(?:# *Name|Package)[ \t|]+Version\b")
-_CONDA_NAMES = {"pytorch": "torch"}
+_CONDA_NAMES = {"pytorch": TORCH}
 _FLATTENED_FROM = 3
 
 
-class Source(IntEnum):
-    """The higher one is believed."""
+class Mention(IntEnum):
+    """How a paste gives a version. The higher one is believed."""
 
-    MENTIONED = 0
+    IN_PASSING = 0
     CONDA = 1
     LISTED = 2
     JUST_INSTALLED = 3
@@ -38,30 +39,30 @@ class Listed(NamedTuple):
     name: str
     version: str
     line: int
-    source: Source
+    mention: Mention
     build: str = ""
     """conda's build string, or the URL of a wheel. With neither, the package came from an index."""
 
 
-class Listing(NamedTuple):
+class PastedPackages(NamedTuple):
     packages: dict[str, Listed]
     ambiguous: dict[str, list[Listed]]
     """Listed in several versions, as when two environments are pasted."""
 
 
-def read_listing(paste: Paste, known: Container[str]) -> Listing:
+def read_listing(paste: Paste, known: Container[str]) -> PastedPackages:
     """Outside a table, `name 1.2` counts only for a `known` name: logs are full of such pairs."""
     by_name: dict[str, list[Listed]] = {}
     for listed in (*_rows(paste, known), *_from_log(paste)):
         if parse_version(listed.version):
             name = normalise(listed.name)
             by_name.setdefault(name, []).append(listed._replace(name=name))
-    listing = Listing({}, {})
+    listing = PastedPackages({}, {})
     for name, entries in by_name.items():
-        source = max(entry.source for entry in entries)
-        best = sorted((entry for entry in entries if entry.source == source), key=lambda entry: entry.line)
+        mention = max(entry.mention for entry in entries)
+        best = sorted((entry for entry in entries if entry.mention == mention), key=lambda entry: entry.line)
         versions = {entry.version: entry for entry in best}
-        if len(versions) > 1 and source != Source.JUST_INSTALLED:
+        if len(versions) > 1 and mention != Mention.JUST_INSTALLED:
             listing.ambiguous[name] = list(versions.values())
             continue
         # pip lists conda's packages too, but only conda knows their build.
@@ -80,7 +81,7 @@ def _rows(paste: Paste, known: Container[str]) -> Iterator[Listed]:
         elif "==" in line or " @ " in line:
             yield from _pins(line, number, paste.is_uv_log)
         elif row := _table_row(line, number):
-            if in_table or row.source == Source.CONDA or normalise(row.name) in known:
+            if in_table or row.mention == Mention.CONDA or normalise(row.name) in known:
                 yield row
         elif line.strip("- |"):
             in_table = False
@@ -88,7 +89,7 @@ def _rows(paste: Paste, known: Container[str]) -> Iterator[Listed]:
 
 
 def _pairs(pattern: re.Pattern[str], line: str, number: int) -> Iterator[Listed]:
-    return (Listed(name, version, number, Source.LISTED) for name, version in pattern.findall(line))
+    return (Listed(name, version, number, Mention.LISTED) for name, version in pattern.findall(line))
 
 
 def _pins(line: str, number: int, is_uv_log: bool) -> Iterator[Listed]:
@@ -101,21 +102,21 @@ def _pins(line: str, number: int, is_uv_log: bool) -> Iterator[Listed]:
     start = line.rfind(": ", 0, pins[0].start() if pins else 0) + 1
     if not only_pins and (len(pins) < _FLATTENED_FROM or _REQUEST.search(line, start)):
         return
-    source = Source.JUST_INSTALLED if is_uv_log and line.startswith("+ ") else Source.LISTED
+    mention = Mention.JUST_INSTALLED if is_uv_log and line.startswith("+ ") else Mention.LISTED
     for pin in pins:
         name, version, url = pin.groups("")
         wheel = re.match(r"[\w.]+-(\d[^-]*)-.*\.whl", unquote(url).rpartition("/")[2])
         if "." in version or wheel:
-            yield Listed(name, wheel[1] if wheel else version, number, source, url)
+            yield Listed(name, wheel[1] if wheel else version, number, mention, url)
 
 
 def _table_row(line: str, number: int) -> Listed | None:
     if (row := _CONDA_ROW.fullmatch(line)) and row[3] and re.search(r"_|<pip>|^0$|^py\d+$", row[3]):
         by_pip = row[3] in ("pypi_0", "<pip>", "dev_0")
-        return Listed(_CONDA_NAMES.get(row[1], row[1]), row[2], number, Source.CONDA, "" if by_pip else row[3])
+        return Listed(_CONDA_NAMES.get(row[1], row[1]), row[2], number, Mention.CONDA, "" if by_pip else row[3])
     # A third column is where an editable package lives, or a wheel's build number.
     if (row := _PIP_ROW.match(line)) and re.fullmatch(r"(?: +(?:\d+|/.*|[A-Z]:\\.*))?", line[row.end() :]):
-        return Listed(row[1], row[2], number, Source.LISTED)
+        return Listed(row[1], row[2], number, Mention.LISTED)
     return None
 
 
@@ -124,7 +125,7 @@ def _from_log(paste: Paste) -> Iterator[Listed]:
         for word in line.partition("Successfully installed ")[2].split():
             name, _, version = word.rpartition("-")
             if name:
-                yield Listed(name, version, number, Source.JUST_INSTALLED)
+                yield Listed(name, version, number, Mention.JUST_INSTALLED)
     mentions = (
         rf"^Requirement already satisfied: ({NAME}).* \(({VERSION})\)$",
         rf"but you have ({NAME}) ({VERSION})",
@@ -132,4 +133,4 @@ def _from_log(paste: Paste) -> Iterator[Listed]:
         rf"^Name: ({NAME})\nVersion: ({VERSION})",
     )
     for pattern in mentions:
-        yield from (Listed(match[1], match[2], line, Source.MENTIONED) for match, line in paste.matches(pattern))
+        yield from (Listed(match[1], match[2], line, Mention.IN_PASSING) for match, line in paste.matches(pattern))

@@ -9,8 +9,7 @@ from accelres.doctor.binary_errors import binary_findings
 from accelres.doctor.case import Case
 from accelres.doctor.install_log import install_findings
 from accelres.doctor.paste import Paste
-from accelres.knowledge.database import Knowledge
-from accelres.knowledge.signatures import explain_text
+from accelres.knowledge.signatures import Recognised, recognise
 from accelres.model.finding import Finding
 
 # The file, its source line and a row of carets.
@@ -19,16 +18,13 @@ _LAST_FRAME_LINES = 3
 
 def message_findings(paste: Paste, case: Case) -> list[Finding]:
     """In the order of the text. On one line, a particular rule beats a worked-out answer, which beats a catch-all."""
-    knowledge = case.knowledge
-    particular: list[Finding] = []
-    general: list[Finding] = []
-    signatures = {signature.rule: signature for signature in knowledge.signatures}
-    for finding in explain_text(knowledge, paste.text, case.stack.pins):
-        signature = signatures[finding.rule]
-        match = re.search(signature.pattern, paste.text)
-        line = paste.text.count("\n", 0, match.start() if match else 0) + 1
-        if not _blames_a_bystander(knowledge, finding.rule, paste, line, case):
-            (general if signature.general else particular).append(finding._replace(place=paste.place(line)))
+    hits = [
+        hit for hit in recognise(case.knowledge, paste.text, case.stack.pins) if not _is_bystander(hit, paste, case)
+    ]
+    particular, general = (
+        [hit.finding._replace(place=paste.place(hit.line)) for hit in hits if hit.is_general == wanted]
+        for wanted in (False, True)
+    )
     found = [*particular, *install_findings(paste, case)]
     for fallback in ([*api_findings(paste, case), *binary_findings(paste, case)], general):
         answered = {finding.place for finding in found if finding.severity == "error"}
@@ -38,17 +34,16 @@ def message_findings(paste: Paste, case: Case) -> list[Finding]:
     return sorted(kept, key=lambda finding: finding.place.line or 0 if finding.place else 0)
 
 
-def _blames_a_bystander(knowledge: Knowledge, rule: str, paste: Paste, line: int, case: Case) -> bool:
+def _is_bystander(hit: Recognised, paste: Paste, case: Case) -> bool:
     """A bound's error can also come from code that has nothing to do with the bound's packages."""
-    steps = [bound for bound in knowledge.bounds if bound.id == rule and bound.when]
-    if not steps:
+    if not hit.packages:
         return False
     if case.is_complete:
-        return not any(all(name in case.stack.pins for name in bound.when) for bound in steps)
-    above = paste.before(line, _LAST_FRAME_LINES)
+        return not any(names <= case.stack.pins.keys() for names in hit.packages)
+    above = paste.before(hit.line, _LAST_FRAME_LINES)
     frames = re.findall(r'File "([^"\n]*)", line \d+.*\n(.*)', above)
-    missing = re.findall(r"'([\w.]+)'", paste.lines[line - 1])
-    if not frames or not missing or any(name.replace("-", "_") in above for bound in steps for name in bound.when):
+    missing = re.findall(r"'([\w.]+)'", paste.lines[hit.line - 1])
+    if not frames or not missing or any(name.replace("-", "_") in above for names in hit.packages for name in names):
         return False
     file, source = frames[-1]
     return "-packages" not in file and any(re.search(rf"\b{re.escape(name)}\b", source) for name in missing)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from accelres.doctor.case import Case, is_vendor_version
-from accelres.doctor.listing import Listed, Listing, Source
+from accelres.doctor.listing import Listed, Mention, PastedPackages
 from accelres.doctor.paste import Paste
 from accelres.host.pasted import read_pasted
 from accelres.host.profile import Profile
@@ -16,7 +16,7 @@ from accelres.host.reading import Reading, first
 from accelres.host.targeting import choose_target
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack
-from accelres.knowledge.vocabulary import in_family
+from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.model.build import CPU, Backend, Build, backend_of_label
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
@@ -33,14 +33,16 @@ _SIGNS_OF_A_SYSTEM = {
 _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(?:-cu\d+)?|cuda-toolkit")
 
 
-def case_of(knowledge: Knowledge, paste: Paste, listing: Listing, settings: Settings, profile_file: str | None) -> Case:
+def case_of(
+    knowledge: Knowledge, paste: Paste, listing: PastedPackages, settings: Settings, profile_file: str | None
+) -> Case:
     """Target options win over what the paste says."""
     reading, packages = read_pasted(paste.text), dict(listing.packages)
-    if reading.torch and parse_version(reading.torch) and "torch" not in (*packages, *listing.ambiguous):
+    if reading.torch and parse_version(reading.torch) and TORCH not in (*packages, *listing.ambiguous):
         line = next((line for _, line in paste.matches(r"^(?:PyTorch version|__version__)")), 1)
         # `__version__` is also what other packages call their version.
         if reading.python or reading.torch_cuda or reading.torch_hip or "PyTorch version" in paste.text:
-            packages["torch"] = Listed("torch", reading.torch, line, Source.MENTIONED)
+            packages[TORCH] = Listed(TORCH, reading.torch, line, Mention.IN_PASSING)
     pins = {name: _labelled(listed) for name, listed in packages.items()}
     profile = _profile(paste)
     python = profile.python or first(r"(?:/python|\bPython )(3\.\d{1,2})\b", paste.text)
@@ -48,9 +50,9 @@ def case_of(knowledge: Knowledge, paste: Paste, listing: Listing, settings: Sett
     if settings.gpu or profile_file or (target and any((settings.driver, settings.rocm, settings.python_platform))):
         stated = target or Target(python or _UNSTATED_PYTHON, Platform.parse("linux"))
         target = choose_target(settings, profile=profile_file, recorded=stated).target
-    build = _build(knowledge, packages, reading, target) if "torch" in packages else None
+    build = _build(knowledge, packages, reading, target) if TORCH in packages else None
     stack = Stack(pins, build, target, places={name: paste.place(one.line) for name, one in packages.items()})
-    vendor = "torch" in pins and is_vendor_version(pins["torch"])
+    vendor = TORCH in pins and is_vendor_version(pins[TORCH])
     foreign = frozenset(name for name, listed in packages.items() if listed.build)
     return Case(knowledge, stack, vendor, foreign, python_known=bool(settings.python_version or python))
 
@@ -91,7 +93,7 @@ def _platform(paste: Paste, has_linux_driver: bool) -> Platform | None:
 def _build(
     knowledge: Knowledge, packages: Mapping[str, Listed], reading: Reading, target: Target | None
 ) -> Build | None:
-    torch = packages["torch"]
+    torch = packages[TORCH]
     backend = _stated_backend(torch, reading)
     if backend is None and target and "+" not in torch.version and not torch.build:
         # An unlabelled torch is PyPI's, if the platform has no other or its CUDA libraries lie beside it.

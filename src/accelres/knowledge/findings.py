@@ -10,10 +10,10 @@ from accelres.knowledge.drivers import driver_need, driver_supports
 from accelres.knowledge.fit import fit, ptx_warning
 from accelres.knowledge.tables import dotted
 from accelres.knowledge.vocabulary import TORCH, in_family
-from accelres.knowledge.wording import remedy
+from accelres.knowledge.wording import first_change, remedy
 from accelres.model.build import Backend, Build
 from accelres.model.cause import Bound, covers
-from accelres.model.finding import Finding, Place
+from accelres.model.finding import Change, Finding, Place
 from accelres.model.target import Target
 from accelres.support.versions import matches, parse_version
 
@@ -46,6 +46,23 @@ def evaluate(knowledge: Knowledge, stack: Stack) -> list[Finding]:
     found = [*rule_findings(knowledge, stack), *_hardware(knowledge, stack), *companion_findings(knowledge, stack)]
     kept = (finding for finding in found if finding.rule not in knowledge.ignored)
     return sorted(kept, key=lambda finding: _ORDER[finding.severity])
+
+
+def evaluate_installed(knowledge: Knowledge, stack: Stack, *, python_known: bool = True) -> Iterator[Finding]:
+    """For packages that are in place: they are compiled already, and an overlap has overwritten files."""
+    target = stack.target._replace(cuda_toolkit=None) if stack.target else None
+    overlaps = {overlap.id for overlap in knowledge.overlaps}
+    undecided = {bound.id for bound in knowledge.bounds if bound.python and not python_known}
+    for finding in evaluate(knowledge, stack._replace(target=target)):
+        if finding.rule not in undecided:
+            yield finding._replace(severity="error") if finding.rule in overlaps else finding
+
+
+def known_packages(knowledge: Knowledge) -> frozenset[str]:
+    """Those that some rule or table speaks of."""
+    bounded = (name for bound in knowledge.bounds for name in (bound.package, *bound.when))
+    overlapping = (name for overlap in knowledge.overlaps for name in overlap.packages)
+    return frozenset((TORCH, *bounded, *overlapping, *knowledge.companions.names))
 
 
 def rule_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
@@ -82,7 +99,8 @@ def _bounds(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
         if bound.lacks_feature:
             fix = f"if you need that, lock with --feature {bound.feature} (or {fix})"
         place = stack.place_of(bound.package, *bound.when, bound.id)
-        yield Finding(bound.id, bound.severity, f"{cause}: {bound.reason}", fix, place)
+        change = None if bound.lacks_feature else first_change(steps)
+        yield Finding(bound.id, bound.severity, f"{cause}: {bound.reason}", fix, place, change)
 
 
 def _overlaps(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
@@ -134,7 +152,8 @@ def _range_finding(constraints: Constraints, name: str, version: str, torch: str
     fitting = constraints.knowledge.companions.built_for(name, torch)
     alternative = f"{name}=={fitting[-1]}, or " if fitting else ""
     cause = f"{name} {version} {verb} torch{bound.needs}, not {torch}"
-    return Finding(bound.id, "error", cause, f"use {alternative}torch{bound.needs}")
+    change = Change(name, f"=={fitting[-1]}") if fitting else Change(TORCH, bound.needs)
+    return Finding(bound.id, "error", cause, f"use {alternative}torch{bound.needs}", change=change)
 
 
 def _backend_finding(constraints: Constraints, name: str, version: str, build: Build) -> Finding | None:

@@ -15,12 +15,24 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
+class Change(NamedTuple):
+    """A requirement whose installation would cure a finding."""
+
+    package: str
+    specifier: str
+
+    def __str__(self) -> str:
+        return self.package + self.specifier
+
+
 class Finding(NamedTuple):
     rule: str
     severity: Severity
     cause: str
     fix: str | None = None
     place: Place | None = None
+    change: Change | None = None
+    """The first way out that `fix` words, if that is a change of version."""
 
     def to_json(self) -> dict[str, object]:
         file, line = self.place or (None, None)

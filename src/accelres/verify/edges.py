@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from packaging.version import Version
 
 from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LearnedRule
 from accelres.model.progress import SILENT, Progress
@@ -47,9 +48,9 @@ class Bisector:
             return LearnedRule(importer.name, f"=={importer.version.partition('+')[0]}", fault.provider, needs, reason)
         affected = self._importer_gap(fault)
         provider, gap = fault.provider, self.provider_gap(fault)
-        if fault.kind == "unbound" and "torch" in self._site.distributions:
+        if fault.kind == "unbound" and TORCH in self._site.distributions:
             # A guard skipped an import, and the guard that matters here is nearly always a test of torch's version.
-            provider, gap = "torch", self._gap("torch", lambda site: not self._recurs(site, fault, ("torch",)))
+            provider, gap = TORCH, self._gap(TORCH, lambda site: not self._recurs(site, fault, (TORCH,)))
         if provider and gap and gap.outside:
             return LearnedRule(importer.name, affected.inside, provider, gap.outside, reason)
         if affected.outside:
@@ -60,7 +61,7 @@ class Bisector:
         # Following only the importer's own code is far quicker, where that is enough to show the break.
         others = [name for name in self._site.distributions if name != fault.importer]
         with deep_analysis(self._site):
-            shallow = others if self._recurs(self._site, fault, others) else ["torch"]
+            shallow = others if self._recurs(self._site, fault, others) else [TORCH]
         return self._gap(fault.importer, lambda site: not self._recurs(site, fault, shallow))
 
     def _gap(self, name: str, is_outside: Callable[[Site], bool]) -> Gap:
@@ -96,7 +97,7 @@ class Bisector:
             return False
         if value is UNDECIDED:
             # The name may be made at run time, so repeat the import that showed the break.
-            return not self._recurs(site, fault, ("torch",))
+            return not self._recurs(site, fault, (TORCH,))
         return value is not ABSENT
 
     def _recurs(self, site: Site, fault: Break, shallow: Sequence[str]) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 
 from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.progress import SILENT, Progress
 from accelres.verify.files import layout
 from accelres.verify.files.distribution import Distribution
@@ -47,7 +48,7 @@ def _follow(
     modules.on_module = lambda module: progress.status(f"following {module.name}")
     # What the user named goes first, so that a break is reported as their import meets it.
     distributions = sorted(site.distributions.values(), key=lambda each: (each.name not in requested, each.name))
-    wanted = [each for each in distributions if each.name in requested and each.name != "torch"]
+    wanted = [each for each in distributions if each.name in requested and each.name != TORCH]
     breaks: list[Break] = []
     with progress.task("following imports", len(distributions) + len(wanted)) as advance:
         for distribution in distributions:

@@ -74,7 +74,7 @@ class LockedFiles:
         files: Sequence[DistFile] = ()
         if backend:
             try:
-                files = _files_of(self._index.torch_listing(package.name, str(backend)), package.version)
+                files = _files_of(self._index.torch_listing(package.name, backend), package.version)
             except UnreachableError:
                 files = ()
         if not files and not package.find_links:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from packaging.utils import canonicalize_name
 
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.target import Target
 from accelres.verify.files.distribution import Distribution
 
@@ -63,7 +64,7 @@ class Site:
     def is_whole(self) -> bool:
         """Whether a module that no package has is surely not there."""
         sources = any(distribution.needs_build for distribution in self.distributions.values())
-        return not (self.is_installed or sources or self.elsewhere or set(self.unread) - {"torch"})
+        return not (self.is_installed or sources or self.elsewhere or set(self.unread) - {TORCH})
 
     def leaves(self) -> list[str]:
         """The packages that no other requires, which must be ones that the user asked for."""

@@ -7,6 +7,7 @@ import re
 from packaging.version import Version
 
 from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import TORCH
 from accelres.verify.files.distribution import Distribution
 from accelres.verify.imports.values import Module
 from accelres.verify.native.symbols import words_in
@@ -40,7 +41,7 @@ def extension_has(module: Module, name: str) -> bool | None:
 
 def torch_has(torch: Distribution, dotted: str, knowledge: Knowledge) -> bool | None:
     """The API history answers. For a release or a name that it does not cover, the wheel's stubs and headers do."""
-    history = knowledge.api("torch")
+    history = knowledge.api(TORCH)
     public = Version(Version(torch.version).public)
     release = next((each for each in history.releases if Version(each) == public), None)
     having = history.available(dotted) if release else None

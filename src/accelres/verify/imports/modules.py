@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import TORCH
 from accelres.verify.files import layout
 from accelres.verify.files.distribution import Distribution
 from accelres.verify.files.site import ROOT, Site
@@ -87,7 +88,7 @@ class ModuleSystem:
             if name not in _ALWAYS_IMPORTABLE:
                 frame.doubt()
             return External(name)
-        if top == "torch" and frame.module.owner:
+        if top == TORCH and frame.module.owner:
             self.torch_users.add(frame.module.owner)
         if not frame.sure:
             self.count(frame, name, checked=False)
@@ -110,7 +111,7 @@ class ModuleSystem:
         top = name.partition(".")[0]
         if stdlib.is_standard(top, self.python):
             return True if name in _ALWAYS_IMPORTABLE else None
-        if self.site.find(name) or (name == "torch" and name in self.site.distributions):
+        if self.site.find(name) or (name == TORCH and name in self.site.distributions):
             return True
         if name in self.loaded or self._may_appear(top):
             return None
@@ -141,7 +142,7 @@ class ModuleSystem:
     def _load(self, name: str) -> Module | None:
         found = self.site.find(name)
         if not found:
-            if name != "torch" or name not in self.site.distributions:
+            if name != TORCH or name not in self.site.distributions:
                 return None
             found = [(self.site.distributions[name], "")]
         owner, path = found[0]
@@ -281,7 +282,7 @@ class ModuleSystem:
             # A package was tested with itself, so a fault within one is more likely a fault in this analysis.
             if module.owner is frame.module.owner:
                 return UNDECIDED
-            if module.owner and module.owner.name == "torch":
+            if module.owner and module.owner.name == TORCH:
                 known = compiled.torch_has(module.owner, dotted, self._knowledge)
                 return value if known is None else UNKNOWN if known else ABSENT
         return value

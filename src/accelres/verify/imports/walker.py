@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import TORCH
 from accelres.verify.files.site import Site
 from accelres.verify.imports import lazy_modules, models, operations, values
 from accelres.verify.imports.modules import ModuleSystem
@@ -44,7 +45,7 @@ class _LeaveTurn(Exception):
 
 class Walker:
     def __init__(
-        self, site: Site, knowledge: Knowledge, native: NativeCheck | None = None, shallow: Collection[str] = ("torch",)
+        self, site: Site, knowledge: Knowledge, native: NativeCheck | None = None, shallow: Collection[str] = (TORCH,)
     ) -> None:
         self.modules = ModuleSystem(self, site, knowledge, native, shallow)
         self.containers = self.modules.containers

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.progress import Progress
 from accelres.verify.files.distribution import Distribution
 from accelres.verify.files.site import Site
@@ -26,7 +27,7 @@ class NativeCheck:
     def __init__(self, site: Site, progress: Progress) -> None:
         self._site = site
         self._progress = progress
-        self._torch = site.distributions.get("torch") or Distribution("torch", "0")
+        self._torch = site.distributions.get(TORCH) or Distribution(TORCH, "0")
         self._has_libraries = "torch/lib/libc10.so" in self._torch.paths
         self._verdicts: dict[tuple[str, str], Break | None] = {}
         self._exports = TorchExports(self._torch, progress)
@@ -35,9 +36,9 @@ class NativeCheck:
 
     def read_ahead(self) -> None:
         """Start on torch's exports beside the analysis of Python code, if some extension is likely to need them."""
-        others = (each for each in self._site.distributions.values() if each.name != "torch")
+        others = (each for each in self._site.distributions.values() if each.name != TORCH)
         paths = (path for each in others if not self._is_pinned(each) for path in each.paths)
-        if self._has_libraries and any("torch" in path and path.endswith(".so") for path in paths):
+        if self._has_libraries and any(TORCH in path and path.endswith(".so") for path in paths):
             self._exports.read_ahead()
 
     def settle(self) -> bool:
@@ -80,7 +81,7 @@ class NativeCheck:
             return None
         old, new = "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"
         spelled = torch.remember("numpy abi", lambda: words_in(stream_of(torch, path, self._progress), (old, new)))
-        return Break("numpy-abi", "torch", path, None, "_ARRAY_API", "numpy") if list(spelled) == [old] else None
+        return Break("numpy-abi", TORCH, path, None, "_ARRAY_API", "numpy") if list(spelled) == [old] else None
 
     def _is_pinned(self, owner: Distribution) -> bool:
         """Whether it was built for the locked torch. A pin such as `==2.5.1` counts only if both labels match."""
@@ -98,7 +99,7 @@ class NativeCheck:
         for name in sorted(needed):
             if self._is_lacking(name):
                 unsure = self._site.is_installed and _RUNTIME.match(name) is not None
-                return Break("library", owner.name, path, None, name, "torch", unsure=unsure)
+                return Break("library", owner.name, path, None, name, TORCH, unsure=unsure)
         known = (TORCH_LIBRARY, _RUNTIME, _SYSTEM_LIBRARY)
         if not all(any(pattern.match(name) for pattern in known) for name in needed):
             return None  # Some other library may define the symbols.
@@ -108,7 +109,7 @@ class NativeCheck:
         if not missing:
             return None
         others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-        return Break("symbol", owner.name, path, None, min(missing), "torch", others)
+        return Break("symbol", owner.name, path, None, min(missing), TORCH, others)
 
     def _with_siblings(self, owner: Distribution, path: str) -> dict[str, Library]:
         """The library and those of its own wheel that it brings in."""
