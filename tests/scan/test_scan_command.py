@@ -114,3 +114,18 @@ def test_no_table_is_loaded_for_code_without_torch(project):
     code += "print(scan(['.'], Knowledge()).files, sorted(sys.modules))"
     outcome = project.call(sys.executable, "-c", code).expect(0, "1 [")
     assert "api_history" not in outcome.out
+
+
+def test_a_line_with_escapes_is_found_in_its_notebook(project):
+    cells = [{"cell_type": "code", "source": ["import torch\n", f"é = torch.{name}\n"]} for name in ("nn", "compile")]
+    text = json.dumps({"cells": cells}, indent=1)
+    project.write("demo.ipynb", text)
+    line = next(number for number, each in enumerate(text.split("\n"), 1) if "torch.compile" in each)
+    project.run("scan").expect(0, f"demo.ipynb:{line}: torch.compile")
+
+
+@pytest.mark.parametrize(("start", "answer"), [("if hasattr(torch, 'compile'): f0()", "no bound"), ("f0()", ">=2.0")])
+def test_a_guard_covers_a_long_chain_of_functions(project, start, answer):
+    chain = "".join(f"def f{number}(): f{number + 1}()\n" for number in range(3000))
+    project.write("chain.py", f"import torch\n{chain}def f3000(): torch.compile(1)\n{start}\n")
+    project.run("scan").expect(0, answer)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
-from functools import cache
 
 # `is_torch_greater_or_equal`, `TORCH_VERSION`, `HAS_DTENSOR`, `is_xpu_available`, `_supports_flex`, `PT_2_4`, ...
 _TELLING_NAME = re.compile(
@@ -17,7 +16,6 @@ _TELLING_NAME = re.compile(
 _ABOUT_SOMETHING_ELSE = re.compile(
     r"\w*[a-z]Version|Version|parse_version|version_info|python_version|is_torch(vision)?_available|(\w*_)?cuda_available"
 )
-_WORD = re.compile(r"""\w+|["']torch""")
 _PROBES = ("hasattr", "getattr", "dir", "vars", "signature", "getfullargspec")
 _DEMANDING_NAME = re.compile(r"require|check|assert|ensure|skip|xfail", re.IGNORECASE)
 _MISSING_NAME_ERRORS = {
@@ -61,29 +59,13 @@ def _is_torch_text(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and re.fullmatch(r"torch(vision)?\W*[\d.]*", str(node.value)) is not None
 
 
-@cache
-def _hints_at_test(word: str) -> bool:
-    return word in (*_PROBES, "__dict__", "'torch", '"torch') or _TELLING_NAME.search(word) is not None
-
-
 class Guards:
-    def __init__(self, lines: list[str], torch_name: Callable[[ast.expr], str | None]) -> None:
-        self._lines = lines
+    def __init__(self, torch_name: Callable[[ast.expr], str | None]) -> None:
         self._torch_name = torch_name
         self.flags: set[str] = set()
         """Variables, attributes and functions of this file that hold the outcome of a test."""
 
-    def words(self, node: ast.stmt | ast.expr | ast.keyword) -> set[str]:
-        """The words on the node's lines, which are enough to skip most code."""
-        return set(_WORD.findall("\n".join(self._lines[node.lineno - 1 : node.end_lineno])))
-
-    def may_hold_test(self, words: set[str]) -> bool:
-        return not self.flags.isdisjoint(words) or any(map(_hints_at_test, words))
-
-    def is_test(self, node: ast.expr | ast.keyword) -> bool:
-        return self.may_hold_test(self.words(node)) and self._holds_test(node)
-
-    def _holds_test(self, node: ast.AST) -> bool:
+    def is_test(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Call) and last_name(node) in _PROBES and node.args:
             if self._torch_name(node.args[0]):
                 return True
@@ -91,13 +73,13 @@ class Guards:
             return True  # `version("torch")`, `compare("torch>=2")`
         elif isinstance(node, ast.Name | ast.Attribute):
             return self._is_telling(node)
-        return any(map(self._holds_test, ast.iter_child_nodes(node)))
+        return any(map(self.is_test, ast.iter_child_nodes(node)))
 
     def is_demand(self, node: ast.expr) -> bool:
         """For a decorator or a bare call: `@require_torch_2`, `@skipif(OLD)`, `require_version("torch>=2")`."""
         if not _DEMANDING_NAME.search(last_name(node)):
             return False
-        if isinstance(node, ast.Call) and any(map(self._holds_test, [*node.args, *node.keywords])):
+        if isinstance(node, ast.Call) and any(map(self.is_test, [*node.args, *node.keywords])):
             return True
         return self.is_test(node) and (last_name(node) in self.flags or "torch" in ast.unparse(node).lower())
 
@@ -139,4 +121,4 @@ class Guards:
         if name == "__version__":
             return "torch" in last_name(node.value).lower()
         is_parser = name in ("parse", "Version")  # `packaging.version`: what it is given decides
-        return not is_parser and (_TELLING_NAME.search(name) is not None or self._holds_test(node.value))
+        return not is_parser and (_TELLING_NAME.search(name) is not None or self.is_test(node.value))

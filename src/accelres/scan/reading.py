@@ -6,6 +6,8 @@ import ast
 import json
 import re
 import warnings
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from accelres.model.errors import InputError
@@ -15,6 +17,7 @@ from accelres.support.text import read_text
 _PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "writefile", "px")
 # `!pip install`, `%env`, `files = !ls` and `torch.load?`, with any lines that they continue on.
 _IPYTHON_LINE = re.compile(r"(?m)^([ \t]*)(?:(?:[\w, ]+= *)?(?:!(?!=)|%+[A-Za-z])(?:.*\\\n)*.*|\?+[\w.]+|[\w.]+\?+)$")
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(?P<is_key>\s*:)?')
 _TIMED_LINE = re.compile(r"(?m)^([ \t]*)%time(?:it)? +(?=\w)")
 
 
@@ -41,9 +44,10 @@ class CodeFile(NamedTuple):
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
-                    body += ast.parse("\n" * lines_before + cell).body
+                    tree = ast.parse(cell)
+                body += (ast.increment_lineno(tree, lines_before) if lines_before else tree).body
             except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-                place = self.place(getattr(error, "lineno", None) or lines_before + 1)
+                place = self.place(lines_before + (getattr(error, "lineno", None) or 1))
                 reason = getattr(error, "msg", None) or str(error) or "nested too deeply"
                 fix = "correct it, or run accelres on a Python that has this syntax"
                 findings.append(unreadable(place, reason, fix))
@@ -63,28 +67,41 @@ def read_code(file: str) -> CodeFile:
 def _notebook(file: str, text: str) -> CodeFile:
     cells: list[str] = []
     file_lines: list[int] = []
-    position, line = 0, 1
-    for code in _code_cells(file, text):
-        for written in code.split("\n"):
-            found = text.find(json.dumps(written, ensure_ascii=False)[1:-1], position) if written else -1
-            if found >= 0:
-                line += text.count("\n", position, found)
-                position = found + 1
-            file_lines.append(line)
-        cells.append(_as_python(code))
+    for pieces in _code_cells(file, text):
+        cells.append(_as_python("".join(piece for _, piece in pieces)))
+        file_lines += [line for line, piece in pieces for _ in range(piece.count("\n"))]
+        file_lines.append(pieces[-1][0])
     return CodeFile(file, tuple(cells), tuple(file_lines))
 
 
-def _code_cells(file: str, text: str) -> list[str]:
+def _code_cells(file: str, text: str) -> Iterator[list[tuple[int, str]]]:
+    """The strings that each cell is written in, each with its line in the file."""
     try:
-        notebook: Any = json.loads(text)
-        language = notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python")
-        cells = notebook["worksheets"][0]["cells"] if "worksheets" in notebook else notebook["cells"]
-        code = [cell.get("source", cell.get("input", "")) for cell in cells if cell["cell_type"] == "code"]
-        return [re.sub(r"\r\n?", "\n", "".join(lines)) for lines in code] if "python" in language.lower() else []
+        notebook = json.loads(text)
+        if "python" not in notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python").lower():
+            return
+        # The same document, with its line number in place of each string.
+        numbered = "\n".join(
+            _STRING.sub(partial(_numbered, number), line) for number, line in enumerate(text.split("\n"), 1)
+        )
+        for cell, twin in zip(_cells(notebook), _cells(json.loads(numbered)), strict=True):
+            key = "source" if "source" in cell else "input"
+            if cell["cell_type"] == "code" and cell.get(key):
+                pairs = (
+                    [(twin[key], cell[key])] if isinstance(cell[key], str) else zip(twin[key], cell[key], strict=True)
+                )
+                yield [(line, re.sub(r"\r\n?", "\n", piece)) for line, piece in pairs]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         place = Place(file, getattr(error, "lineno", None))
         raise InputError("it is not a valid notebook", "save it again from Jupyter", place) from None
+
+
+def _cells(notebook: Any) -> Any:
+    return notebook["worksheets"][0]["cells"] if "worksheets" in notebook else notebook["cells"]
+
+
+def _numbered(line: int, string: re.Match[str]) -> str:
+    return string[0] if string["is_key"] else str(line)
 
 
 def _as_python(code: str) -> str:

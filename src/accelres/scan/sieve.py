@@ -18,6 +18,8 @@ _FROM_IMPORT = re.compile(rf"from[ \t]+({_MODULE})[ \t]+import\b[ \t]*(\((?:#.*\
 _IMPORT_AS = re.compile(rf"({_MODULE})[ \t]+as[ \t]+(\w+)")
 _IMPORTED_NAME = re.compile(r"(\w+|\*)(?:\s+as\s+(\w+))?")
 _ASSIGNED_TO = re.compile(r"(?<![\w.])(\w+)(?::[^=]*)? *:?= *$")
+_MOST_ALIASES = 200  # Each costs a search of the whole text.
+_LONGEST_CALL = 5000
 _BRACKET = re.compile(r"[()]")
 
 
@@ -25,7 +27,7 @@ def candidates(text: str, ranges: Ranges) -> Iterator[str]:
     aliases = list(dict.fromkeys([("torch", "torch"), ("torchvision", "torchvision"), *_imports(text)]))
     assigned, seen = set(), set()
     for name, target in aliases:
-        if name == "*":
+        if name == "*" or len(aliases) > _MOST_ALIASES:
             yield UNTOLD
             continue
         if (need := ranges.of_name(target)).specifier:
@@ -36,14 +38,15 @@ def candidates(text: str, ranges: Ranges) -> Iterator[str]:
             if (need := ranges.of_name(dotted)).specifier:
                 yield UNTOLD if use["then"] == "=" else need.what  # with `=`, the file may supply the name itself
             if use["then"] == "(":
-                if ranges.of_keywords(dotted):
-                    yield from _keywords_in(_arguments(text, use.end()), dotted, ranges)
-                continue
+                arguments = _arguments(text, use.end()) if ranges.of_keywords(dotted) else ""
+                if arguments is not None:
+                    yield from _keywords_in(arguments, dotted, ranges)
+                    continue
             if dotted not in seen:  # it may be called as a base class, or through `partial`
                 seen.add(dotted)
                 yield from _keywords_in(text, dotted, ranges)
             if "=" in text[max(use.start() - 3, 0) : use.start()]:
-                alias = _ASSIGNED_TO.search(text[text.rfind("\n", 0, use.start()) + 1 : use.start()][-200:])
+                alias = _ASSIGNED_TO.search(text[max(use.start() - 200, 0) : use.start()].rpartition("\n")[2])
                 if alias and (alias[1], name, use["rest"]) not in assigned:
                     assigned.add((alias[1], name, use["rest"]))
                     aliases.append((alias[1], dotted))
@@ -63,13 +66,13 @@ def _keywords_in(text: str, dotted: str, ranges: Ranges) -> Iterator[str]:
             yield need.what
 
 
-def _arguments(text: str, start: int) -> str:
-    """Up to the bracket that closes the call; all the rest if that may lie in a string or a comment."""
+def _arguments(text: str, start: int) -> str | None:
+    """Up to the bracket that closes the call. None if that is far off, or may lie in a string or a comment."""
     depth = 1
-    for bracket in _BRACKET.finditer(text, start):
+    for bracket in _BRACKET.finditer(text, start, start + _LONGEST_CALL):
         depth += 1 if bracket[0] == "(" else -1
         if not depth:
             inside = text[start : bracket.end()]
             hidden = inside.count('"') % 2 or inside.count("'") % 2 or "#" in inside.rpartition("\n")[2]
-            return text[start:] if hidden else inside
-    return text[start:]
+            return None if hidden else inside
+    return None

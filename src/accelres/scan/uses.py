@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import deque
+from collections import ChainMap, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -39,7 +39,7 @@ class Uses(NamedTuple):
 
 
 class Scope(NamedTuple):
-    names: dict[str, Alias | None]
+    names: ChainMap[str, Alias | None]
     owners: tuple[str, ...] = ()
     """The functions and classes that the code lies in."""
     base: Alias | None = None
@@ -53,14 +53,13 @@ class UseCollector(ast.NodeVisitor):
         self.watched = watched
         lines = text.split("\n")
         self.ignored = {number for number, line in enumerate(lines, 1) if "accelres" in line and _IGNORE.search(line)}
-        self.notable = {"import", "super", *watched, *re.findall(r"(?:def|class)[ \t]+(\w+)", text)}
-        """A statement that has none of these words is skipped. Each new alias is added."""
-        self.guards = Guards(lines, lambda node: alias.dotted if (alias := self.resolve(node)) else None)
+        self.guards = Guards(lambda node: alias.dotted if (alias := self.resolve(node)) else None)
         self.guarded = False
-        self.scope = Scope({})
+        self.scope = Scope(ChainMap())
         self.stars: list[Alias | None] = []
         self.uses: list[tuple[Use, tuple[str, ...]]] = []
-        self.references: dict[str, set[tuple[str, ...] | None]] = {}
+        self.references: dict[str, set[tuple[str, ...]]] = {}
+        """For each name, the owners of its unguarded mentions."""
         self.found = Uses([], {}, set(), {})
         self.lazy_annotations = False
         self.around_class: Scope | None = None
@@ -71,7 +70,9 @@ class UseCollector(ast.NodeVisitor):
         self.block(body)
         while self.functions:  # a function sees all that the scope around it binds, also further down
             function, outer, self.guarded = self.functions.popleft()
-            self.scope = Scope(outer.names | _parameters(function.args), (*outer.owners, function.name), outer.base)
+            self.scope = Scope(
+                outer.names.new_child(_parameters(function.args)), (*outer.owners, function.name), outer.base
+            )
             self.block(function.body)
         optional = self.only_reached_under_guards()
         return self.found._replace(uses=[use for use, owners in self.uses if optional.isdisjoint(owners)])
@@ -105,7 +106,6 @@ class UseCollector(ast.NodeVisitor):
             self.uses.append((Use(alias, keyword, line), self.scope.owners))
 
     def bind(self, name: str, alias: Alias | None) -> None:
-        self.notable.add(name)
         if alias and self.guarded:
             earlier = self.scope.names.get(name)
             if earlier and earlier.dotted == alias.dotted:
@@ -130,22 +130,27 @@ class UseCollector(ast.NodeVisitor):
 
     def note_reference(self, name: str) -> None:
         if name not in self.scope.owners:
-            self.references.setdefault(name, set()).add(None if self.guarded else self.scope.owners)
+            self.references.setdefault(name, set()).update([] if self.guarded else [self.scope.owners])
 
     def only_reached_under_guards(self) -> set[str]:
-        optional: set[str] = set()
-        candidates = {name: places for name, places in self.references.items() if not name.startswith("__")}
-        while more := {
-            name
-            for name, places in candidates.items()
-            if name not in optional and all(owners is None or not optional.isdisjoint(owners) for owners in places)
-        }:
-            optional |= more
-        return optional
+        """The functions and classes of which every mention is guarded, or lies in another such."""
+        unguarded = {name: places for name, places in self.references.items() if name[:2] != "__"}
+        lying_in = defaultdict(list)
+        for name, places in unguarded.items():
+            for owners in places:
+                for owner in owners:
+                    lying_in[owner].append((name, owners))
+        optional = [name for name, places in unguarded.items() if not places]
+        for owner in optional:
+            for name, owners in lying_in[owner]:
+                if owners in unguarded[name]:
+                    unguarded[name].remove(owners)
+                    optional += [] if unguarded[name] else [name]
+        return set(optional)
 
     def note_test_functions(self, body: list[ast.stmt]) -> None:
         """Flag each `def is_new(): return torch.__version__ >= ...` before any call to it is met."""
-        with self.inside(Scope({package: Alias(package) for package in PACKAGES})):
+        with self.inside(Scope(ChainMap({package: Alias(package) for package in PACKAGES}))):
             for node in body:
                 if isinstance(node, ast.ClassDef):
                     self.note_test_functions(node.body)
@@ -156,10 +161,6 @@ class UseCollector(ast.NodeVisitor):
         with self.under(guard):
             for node in body:
                 is_simple = not hasattr(node, "body")
-                if is_simple and not (self.guarded or self.stars):
-                    words = self.guards.words(node)
-                    if self.notable.isdisjoint(words) and not self.guards.may_hold_test(words):
-                        continue
                 with self.under(is_simple and not self.ignored.isdisjoint((node.lineno, node.end_lineno))):
                     self.visit(node)
                 self.guarded = self.guarded or self.guards.covers_what_follows(node)
@@ -290,7 +291,7 @@ class UseCollector(ast.NodeVisitor):
     visit_AsyncWith = visit_With
 
     def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> None:
-        with self.inside(self.scope._replace(names=dict(self.scope.names))), self.under(False):
+        with self.inside(self.scope._replace(names=self.scope.names.new_child())), self.under(False):
             for generator in node.generators:
                 self.visit_all([generator.iter, generator.target])
                 for test in generator.ifs:
@@ -301,7 +302,7 @@ class UseCollector(ast.NodeVisitor):
     visit_SetComp = visit_GeneratorExp = visit_DictComp = visit_ListComp
 
     def visit_Lambda(self, node: ast.Lambda) -> None:
-        with self.inside(self.scope._replace(names=self.scope.names | _parameters(node.args))):
+        with self.inside(self.scope._replace(names=self.scope.names.new_child(_parameters(node.args)))):
             self.visit(node.body)
 
     def visit_FunctionDef(self, node: _Function) -> None:
@@ -324,7 +325,7 @@ class UseCollector(ast.NodeVisitor):
             # A version check in the constructor guards all the methods.
             inits = [each for each in node.body if isinstance(each, ast.FunctionDef) and each.name == "__init__"]
             checks = [each for init in inits for each in init.body]
-            with self.inside(Scope(dict(self.scope.names), (*self.scope.owners, node.name), base)):
+            with self.inside(Scope(self.scope.names.new_child(), (*self.scope.owners, node.name), base)):
                 self.block(node.body, any(map(self.guards.covers_what_follows, checks)))
         self.around_class = around
         self.scope.names[node.name] = None
