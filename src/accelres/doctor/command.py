@@ -70,7 +70,7 @@ def diagnose_environment(settings: Settings, profile: str | None, checks: Checks
     if python is None:
         raise InputError("no Python environment was found", "activate one, or name it with --python")
     interpreter, knowledge = read_interpreter(python), load_knowledge(settings)
-    environment = Environment.read(interpreter)
+    environment = Environment.read(interpreter, knowledge)
     installed, build = environment.packages, environment.torch
     target, findings = _hardware(settings, profile, interpreter, build)
     file, lock = _lock_for(checks.lock, target, findings)
