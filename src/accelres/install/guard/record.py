@@ -102,9 +102,8 @@ def constraint_files(prefix: Path, held: HeldTorch | None) -> dict[Path, str]:
 
 
 def _edited_file(data: dict[str, Any]) -> EditedFile:
-    return EditedFile(
-        ReversibleEdit.from_dict(data), {key: tuple(map(str, lines)) for key, lines in data["entries"].items()}
-    )
+    entries = {key: tuple(map(str, lines)) for key, lines in data["entries"].items()}
+    return EditedFile(ReversibleEdit.from_dict(data), entries)
 
 
 def _inert(url: str) -> str:
