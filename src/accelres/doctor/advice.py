@@ -8,7 +8,7 @@ from accelres.doctor.case import Case
 from accelres.knowledge.constraints import backend_rule, range_rule
 from accelres.knowledge.fit import fitting_builds, fitting_builds_of
 from accelres.knowledge.vocabulary import TORCH, in_family
-from accelres.model.finding import Change, Finding
+from accelres.model.finding import Finding, VersionChange
 from accelres.model.target import Target
 from accelres.support.versions import matches
 
@@ -46,13 +46,13 @@ def _with_command(finding: Finding, case: Case) -> str | None:
     return "\n".join([*lines, f'run: accelres pip install {consent}"{change}"'])
 
 
-def _relabelling(finding: Finding, case: Case) -> Change | None:
+def _relabelling(finding: Finding, case: Case) -> VersionChange | None:
     """For a member of torch's family that has the right version and the wrong label."""
     name = next((name for name in case.stack.pins if backend_rule(name) == finding.rule), "")
     release, _, label = case.stack.pins.get(name, "").partition("+")
     from_index = name not in case.not_from_index and not case.vendor_torch and "+" in (case.torch or "")
     if in_family(name) and from_index and label not in ("", str(case.stack.backend)):
-        return Change(name, f"=={release}+{case.stack.backend}")
+        return VersionChange(name, f"=={release}+{case.stack.backend}")
     return None
 
 

@@ -11,7 +11,7 @@ from accelres.doctor.paste import Paste
 from accelres.knowledge.api_history import PACKAGES, ApiHistory
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
-from accelres.model.finding import Change, Finding
+from accelres.model.finding import Finding, VersionChange
 from accelres.support.versions import matches
 
 RULE = "torch-api"
@@ -118,7 +118,7 @@ def _explain(use: _Use, case: Case) -> Finding:
         )
     floor = _safe_floor(history, use, specifier, version)
     advised = ",".join([f">={floor}", *re.findall(r"[<!][^,]+", specifier)]) if floor else specifier
-    change = Change(package, advised)
+    change = VersionChange(package, advised)
     if version and matches(advised, version):
         if re.search(r"a\d+\+|\.dev\d", version) and floor and matches(f"<={floor}", version):
             cause = f"{use} came with {package}{advised}, and {version} is a snapshot from before that release"

@@ -15,7 +15,7 @@ from accelres.doctor.paste import Paste
 from accelres.knowledge.catalogue import Catalogue
 from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.model.build import Build, backend_of_label
-from accelres.model.finding import Change, Finding
+from accelres.model.finding import Finding, VersionChange
 from accelres.support.names import normalise
 from accelres.support.versions import parse_version
 
@@ -47,7 +47,7 @@ def install_findings(paste: Paste, case: Case) -> Iterator[Finding]:
             cause = f"{name} {version} requires {requirement}, and {provider} is {installed}"
             rule, change = (
                 f"{normalise(name)}-{provider}",
-                Change(provider, requirement[len(provider) :].partition(";")[0]),
+                VersionChange(provider, requirement[len(provider) :].partition(";")[0]),
             )
             yield Finding(rule, "error", cause, f"use {requirement}", paste.place(line), change)
 

@@ -10,7 +10,7 @@ from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard
 from accelres.install.guard.status import inspect
 from accelres.knowledge.vocabulary import TORCH, is_triton
-from accelres.model.finding import Change, Finding, Place
+from accelres.model.finding import Finding, Place, VersionChange
 from accelres.model.lock import Lock
 from accelres.model.release import Installed
 from accelres.support.versions import matches, parse_version
@@ -33,7 +33,7 @@ def unmet_requirements(environment: Environment, known: Container[str]) -> Itera
             if provider is None or not matches(needed.specifier, provider.version):
                 state = f"{needed.name} is {provider.version}" if provider else "that is not installed"
                 cause = f"{package.name} {package.version} requires {needed}, and {state}"
-                change = Change(needed.name, needed.specifier)
+                change = VersionChange(needed.name, needed.specifier)
                 fix = f"use {change}" if needed.specifier else f"install {change}"
                 yield Finding(f"{package.name}-{needed.name}", "error", cause, fix, change=change)
 

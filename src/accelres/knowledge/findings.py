@@ -13,7 +13,7 @@ from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.knowledge.wording import first_change, remedy
 from accelres.model.build import Backend, Build
 from accelres.model.cause import Bound, covers
-from accelres.model.finding import Change, Finding, Place
+from accelres.model.finding import Finding, Place, VersionChange
 from accelres.model.target import Target
 from accelres.support.versions import matches, parse_version
 
@@ -152,7 +152,7 @@ def _range_finding(constraints: Constraints, name: str, version: str, torch: str
     fitting = constraints.knowledge.companions.built_for(name, torch)
     alternative = f"{name}=={fitting[-1]}, or " if fitting else ""
     cause = f"{name} {version} {verb} torch{bound.needs}, not {torch}"
-    change = Change(name, f"=={fitting[-1]}") if fitting else Change(TORCH, bound.needs)
+    change = VersionChange(name, f"=={fitting[-1]}") if fitting else VersionChange(TORCH, bound.needs)
     return Finding(bound.id, "error", cause, f"use {alternative}torch{bound.needs}", change=change)
 
 

@@ -15,7 +15,7 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
-class Change(NamedTuple):
+class VersionChange(NamedTuple):
     """A requirement whose installation would cure a finding."""
 
     package: str
@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     cause: str
     fix: str | None = None
     place: Place | None = None
-    change: Change | None = None
+    change: VersionChange | None = None
     """The first way out that `fix` words, if that is a change of version."""
 
     def to_json(self) -> dict[str, object]:
