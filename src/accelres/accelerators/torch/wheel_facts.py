@@ -8,7 +8,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from accelres.accelerators.torch.binaries import Compiled, read_extensions, read_torch_library
+from accelres.accelerators.torch.binaries import LibraryFacts, read_extensions, read_torch_library
 from accelres.host.readers.torch import backend_of, read_version_file
 from accelres.index.archives.archive import Archive, reading
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
@@ -111,7 +111,7 @@ def declared(metadata: CoreMetadata, name: str, platform: Platform = _LINUX, ext
     return None
 
 
-def _compiled(package: str, archive: Archive, binaries: list[str]) -> Compiled:
+def _compiled(package: str, archive: Archive, binaries: list[str]) -> LibraryFacts:
     """Linux libraries say most themselves. A note that the build left says the rest, on every system."""
     found = read_extensions(archive, binaries)
     backend = _noted_backend(package, archive)
