@@ -9,7 +9,7 @@ import yaml
 from accelres.inputs.digest import inputs_digest
 from accelres.inputs.reading import read_inputs
 from accelres.lock.formats.files import write_lock
-from accelres.model.build import Build
+from accelres.model.build import Backend, Build
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import DistFile
 from accelres.model.target import Gpu, Platform, Target
@@ -26,7 +26,7 @@ def locked(project, run):
         files = {name: DistFile(wheel, f"https://files.example/{wheel}", "0" * 64) for name, wheel in wheels.items()}
         lock = Lock(
             Target("3.11", Platform.parse("linux"), (Gpu("nvidia", gpu),)),
-            Build(pins["torch"], "cu121", "pypi"),
+            Build(pins["torch"], Backend.parse("cu121"), "pypi"),
             tuple(LockedPackage(name, pins[name], (files[name],)) for name in sorted(pins)),
             {"sources": ("requirements.in",), **dict(options)},
             inputs_digest(read_inputs(["requirements.in"])),

@@ -6,6 +6,7 @@ import pytest
 
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
+from accelres.model.build import Backend
 from accelres.support.versions import matches
 
 INDEX = "https://download.pytorch.org/whl"
@@ -41,7 +42,7 @@ FSDP2 = "from torch.distributed.fsdp import fully_shard\n"
             "2 error torch-numpy2",
             [],
         ),
-        ("torch==2.7.1\nbitsandbytes==0.44.1", "1 error bitsandbytes-triton-ops", ["brings triton 3.3.1", "0.45.1"]),
+        ("torch==2.7.1\nbitsandbytes==0.44.1", "1 error bitsandbytes-triton-ops", ["needs triton==3.3.1", "0.45.1"]),
     ],
 )
 def test_errors(found, run, text, expected, words):
@@ -260,3 +261,16 @@ def test_an_error_means_that_no_real_versions_work(found):
 
 def test_an_include_by_url_does_not_block_a_commit(found):
     assert found("torch\n-r https://example.org/base.txt") == ["2 warning unchecked"]
+
+
+@pytest.mark.parametrize("release", ["1.12.1", "2.5.1", "2.8.0", "2.15.0", "2.17.0"])
+def test_check_and_lock_agree_on_which_builds_may_exist(found, release):
+    catalogue = Knowledge.load().catalogue
+    for backend in map(Backend.parse, ("cpu", "cu113", "cu121", "cu124", "cu126", "cu130", "rocm6.4")):
+        expected = [] if catalogue.may_exist(release, backend) else ["1 error unpublished-build"]
+        assert found(f"torch=={release}+{backend}") == expected, backend
+
+
+def test_a_build_from_before_the_catalogue_may_have_an_older_backend(found):
+    assert found("torch==1.12.1+cu113") == []
+    assert found("torch==1.12.1+cu121") == ["1 error unpublished-build"]

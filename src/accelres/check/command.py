@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.check.context import CheckContext, same_file
-from accelres.check.problem import Edit, Problem
+from accelres.check.fault import Edit, Fault
 from accelres.check.silencing import Silencer
 from accelres.inputs.reading import read_sources
+from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.formats.files import find_locks, is_lock, is_pylock, parse_lock, read_header
 from accelres.lock.freshness import stale_reason
 from accelres.model.errors import InputError, RemoteIncludeError
@@ -40,13 +41,13 @@ class Report(NamedTuple):
 def check(files: Sequence[str], flags: Mapping[str, Any], *, fix: bool = False) -> Report:
     """Uses no network, no cache, no ACCELRES_* variable and nothing about this machine's GPU."""
     checker = _Checker(tuple(dict.fromkeys(map(_tidy, files))) or usual_files(), flags)
-    problems = checker.problems()
+    faults = checker.faults()
     fixed: list[Edit] = []
-    while fix and len(fixed) < _MOST_EDITS and (edit := checker.apply_first(problems)):
+    while fix and len(fixed) < _MOST_EDITS and (edit := checker.apply_first(faults)):
         fixed.append(edit)
-        problems = checker.problems()
-    findings = tuple(problem.finding for problem in problems)
-    fixable = 0 if fix else sum(problem.edit is not None for problem in problems)
+        faults = checker.faults()
+    findings = tuple(fault.finding for fault in faults)
+    fixable = 0 if fix else sum(fault.edit is not None for fault in faults)
     return Report(checker.files, findings, tuple(fixed), fixable, any(f.rule == "unreadable" for f in findings))
 
 
@@ -60,54 +61,54 @@ class _Checker:
         self.files = files
         self._context = CheckContext(flags)
 
-    def problems(self) -> list[Problem]:
+    def faults(self) -> list[Fault]:
         silencer, ignored = Silencer(), self._context.settings.ignore_rule
-        distinct: dict[object, Problem] = {}
+        distinct: dict[object, Fault] = {}
         for file in self.files:
-            for problem in self._readable(file):
-                finding = problem.finding
-                if finding.rule not in ignored and (finding.rule == "unreadable" or not silencer.silences(problem)):
+            for fault in self._readable(file):
+                finding = fault.finding
+                if finding.rule not in ignored and (finding.rule == "unreadable" or not silencer.silences(fault)):
                     # Profiles differ in their cause; extras and markers only repeat one another.
                     key = finding.rule, finding.place, finding.severity, finding.rule == "torch-fit" and finding.cause
-                    distinct.setdefault((*key, problem.edit and problem.edit.clause[0]), problem)
-        return sorted(distinct.values(), key=lambda problem: _position(problem.finding.place))
+                    distinct.setdefault((*key, fault.edit and fault.edit.clause[0]), fault)
+        return sorted(distinct.values(), key=lambda fault: _position(fault.finding.place))
 
-    def apply_first(self, problems: Iterable[Problem]) -> Edit | None:
+    def apply_first(self, faults: Iterable[Fault]) -> Edit | None:
         """Only files that were named are changed, not those that they include."""
         from accelres.check.fixing import apply_edit
 
-        edits = (problem.edit for problem in problems if problem.edit)
+        edits = (fault.edit for fault in faults if fault.edit)
         own = (edit for edit in edits if any(same_file(edit.demand.place.file, file) for file in self.files))
         return next(filter(apply_edit, own), None)
 
-    def _readable(self, file: str) -> Iterator[Problem]:
+    def _readable(self, file: str) -> Iterator[Fault]:
         try:
-            yield from self._problems_in(file)
+            yield from self._faults_in(file)
         except InputError as error:
             name, _, line = (error.place or file).rpartition(":")
             place = Place(name, int(line)) if name and line.isdigit() else Place(error.place or file)
             if isinstance(error, RemoteIncludeError):
-                yield Problem(Finding("unchecked", "warning", error.message, error.hint, place))
+                yield Fault(Finding("unchecked", "warning", error.message, error.hint, place))
             else:
-                yield Problem(Finding("unreadable", "error", error.message, error.hint, place))
+                yield Fault(Finding("unreadable", "error", error.message, error.hint, place))
 
-    def _problems_in(self, file: str) -> Iterator[Problem]:
+    def _faults_in(self, file: str) -> Iterator[Fault]:
         if file == "-":
             raise InputError("check reads files, not standard input", "save the text and name the file")
         text = read_text(file)
         if is_lock(text):
-            yield from map(Problem, self._lock_findings(parse_lock(text, file), text, file))
+            yield from map(Fault, self._lock_findings(parse_lock(text, file), text, file))
             return
-        from accelres.check.sources import pin_problems, source_problems
+        from accelres.check.sources import pin_faults, source_faults
 
         if is_pylock(file):
-            yield from pin_problems(file, self._context)
+            yield from pin_faults(file, self._context)
             return
         locks = [(path, lock) for path, lock in self._locks_near(file) if self._feeds(file, lock, path)]
-        yield from source_problems(file, text, self._context, is_locked=bool(locks))
+        yield from source_faults(file, text, self._context, is_locked=bool(locks))
         # A commit that changes only the requirements does not name the lock that it outdates.
         for path, lock in locks:
-            yield from map(Problem, self._staleness(lock, path.as_posix()))
+            yield from map(Fault, self._staleness(lock, path.as_posix()))
 
     def _lock_findings(self, lock: Lock, text: str, file: str) -> Iterator[Finding]:
         from accelres.check.locks import lock_findings
@@ -116,7 +117,7 @@ class _Checker:
         settings = self._context.settings_of_lock(lock, Path(file))
         projects = [source for source in settings.sources if Path(source).is_dir() or source.endswith(".toml")]
         folders = [source if Path(source).is_dir() else str(Path(source).parent) for source in projects]
-        code = self._context.code(settings, folders) if "torch" in lock.pins else None
+        code = self._context.code(settings, folders) if TORCH in lock.pins else None
         features = (*settings.feature, *(code.features if code else ()))
         knowledge = self._context.knowledge(settings)
         yield from lock_findings(lock, text, file, knowledge, features, code.bounds if code else ())

@@ -62,7 +62,7 @@ class CheckContext:
         if paths and paths not in self._code:
             from accelres.scan.command import scan
 
-            result = scan(paths)
+            result = scan(paths, self.knowledge(settings))
             self._code[paths] = Code(result.bounds, tuple(result.features))
         code = self._code.get(paths, Code())
         return code._replace(bounds=tuple(bound for bound in code.bounds if bound.rule not in settings.ignore_rule))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from accelres.check.problem import Edit
+from accelres.check.fault import Edit
 from accelres.support.files import write_atomically
 from accelres.support.text import decode_exactly, encode_like, read_bytes
 

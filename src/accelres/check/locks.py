@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from accelres.knowledge.catalogue import Catalogue
+from accelres.knowledge.constraints import range_rule
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.lock.formats.files import was_edited
@@ -24,8 +26,10 @@ def lock_findings(
         yield Finding("edited-lock", "error", "the lock was changed after accelres wrote it", fix, Place(file, 1))
     pins, places = lock.pins, _places(text, file)
     overridden = bool(lock.no_deps and lock.options.get("override"))
-    for finding in evaluate(knowledge, Stack(pins, _with_facts(lock), lock.target, features, places)):
-        if finding.severity == "error" and not (overridden and finding.rule.endswith("-torch")):
+    for finding in evaluate(
+        knowledge, Stack(pins, _with_facts(lock, knowledge.catalogue), lock.target, features, places)
+    ):
+        if finding.severity == "error" and not (overridden and finding.rule in map(range_rule, pins)):
             yield finding._replace(place=finding.place or Place(file, 1))
     unmet = (need for need in needs if need.package in pins and not matches(need.specifier, pins[need.package]))
     if need := next(unmet, None):
@@ -34,15 +38,15 @@ def lock_findings(
         yield Finding(need.rule, "error", cause, fix, places.get(need.package, Place(file, 1)))
 
 
-def _with_facts(lock: Lock) -> Build | None:
+def _with_facts(lock: Lock, catalogue: Catalogue) -> Build | None:
     """A lock saves only the build's name; the catalogue has its kernels and ABI, unless it is newer."""
     build, platform = lock.build, lock.target.platform
     if build is None or build.origin not in ("pypi", "index"):
         return build
     if build.origin == "pypi":
-        known = catalogue().pypi_build(build.version, platform)
+        known = catalogue.pypi_build(build.version, platform)
     else:
-        known = catalogue().index_build(build.version, build.backend, platform)
+        known = catalogue.index_build(build.version, build.backend, platform)
     return known if known.backend == build.backend and not known.assumed_from else build
 
 

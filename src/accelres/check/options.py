@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from accelres.check.builds import may_exist
-from accelres.check.candidates import as_catalogued, pinned_version
-from accelres.check.problem import Problem
+from accelres.check.fault import Fault
+from accelres.check.versions import pinned_version
 from accelres.inputs.lines import logical_lines
 from accelres.inputs.torch_hints import torch_index
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.demand import Inputs
 from accelres.model.finding import Finding, Place
 from accelres.support.text import read_text
@@ -19,10 +20,10 @@ _ADDED_SOURCE = re.compile(r"--extra-index|--find-links|-f")
 _PRE = re.compile(r"(?:^|\s)--pre(?:\s|$)|^prerelease\s*=\s*['\"]allow")
 
 
-def option_risks(inputs: Inputs) -> Iterator[Problem]:
+def option_risks(inputs: Inputs, knowledge: Knowledge) -> Iterator[Fault]:
     if not (inputs.pre or inputs.backend_hints):
         return
-    torch = [demand for demand in (*inputs.requirements, *inputs.constraints) if demand.name == "torch"]
+    torch = [demand for demand in (*inputs.requirements, *inputs.constraints) if demand.name == TORCH]
     is_bound = any(demand.direct or "+" in (pinned_version([demand]) or "") for demand in torch)
     for file in inputs.files:
         for text, place in logical_lines(read_text(file), file):
@@ -31,14 +32,14 @@ def option_risks(inputs: Inputs) -> Iterator[Problem]:
             extra = _EXTRA_INDEX.search(text) if text.startswith("-") and not is_bound else None
             if extra and (index := torch_index(extra[1])):
                 version = pinned_version(torch)
-                exists = version and (not index.backend or may_exist(as_catalogued(version), index.backend))
+                exists = version and (not index.backend or knowledge.catalogue.may_exist(version, index.backend))
                 pin = f"torch=={version if exists else 'VERSION'}+{index.backend or 'BACKEND'}"
                 cause = (
                     "--extra-index-url only adds to the default index, so the highest torch of either wins, "
                     "whatever it was built for"
                 )
                 finding = Finding("extra-index-url", "warning", cause, f"pin the label too: {pin}", place)
-                yield Problem(finding, tuple(demand.place for demand in torch))
+                yield Fault(finding, tuple(demand.place for demand in torch))
 
 
 def added_sources(inputs: Inputs) -> frozenset[Place]:
@@ -48,7 +49,7 @@ def added_sources(inputs: Inputs) -> frozenset[Place]:
     return frozenset(place for text, place in lines if _ADDED_SOURCE.match(text))
 
 
-def _global_pre(place: Place) -> Problem:
+def _global_pre(place: Place) -> Fault:
     cause = "--pre lets in pre-releases of every dependency, not only of the packages named here"
     fix = "delete it, and name the pre-release where you need one: torch>=2.9.0.dev0"
-    return Problem(Finding("global-pre", "warning", cause, fix, place))
+    return Fault(Finding("global-pre", "warning", cause, fix, place))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from accelres.check.problem import Problem
+from accelres.check.fault import Fault
 from accelres.model.finding import Place
 from accelres.support.text import read_text
 
@@ -13,16 +13,16 @@ _IGNORE = re.compile(r"#\s*accelres:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w\[-]))")
 
 
 class Silencer:
-    """A comment counts on any line that a problem concerns, or alone on the line above it."""
+    """A comment counts on any line that a fault concerns, or alone on the line above it."""
 
     def __init__(self) -> None:
         self._lines: dict[str, list[str]] = {}
 
-    def silences(self, problem: Problem) -> bool:
-        places = filter(None, (problem.finding.place, *problem.related))
+    def silences(self, fault: Fault) -> bool:
+        places = filter(None, (fault.finding.place, *fault.related))
         comments = (_IGNORE.search(line) for place in places for line in self._lines_at(place))
         return any(
-            comment[1] is None or problem.finding.rule in re.split(r"[,\s]+", comment[1].lower())
+            comment[1] is None or fault.finding.rule in re.split(r"[,\s]+", comment[1].lower())
             for comment in comments
             if comment
         )

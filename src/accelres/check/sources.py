@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from accelres.check.conflicts import Needs
 from accelres.check.context import CheckContext, same_file
-from accelres.check.problem import Problem
-from accelres.check.requirements import Floating, requirement_problems, uses_torch
-from accelres.check.scenario import LINUX, Profile, allowed_pythons
-from accelres.check.stack import Needs
+from accelres.check.fault import Fault
+from accelres.check.requirements import Floating, requirement_faults, uses_torch
+from accelres.check.scenario import LINUX, Hardware, allowed_pythons
 from accelres.inputs.reading import declared_choices, default_sources, read_inputs, read_sources
+from accelres.knowledge.constraints import bound_of_use
 from accelres.lock.formats.files import read_pins
-from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
+from accelres.model.build import backend_named
+from accelres.model.demand import BackendHint, Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.settings import Settings
@@ -24,49 +26,48 @@ from accelres.model.target import Target
 _COMPILED = re.compile(r"--hash[= ]|(?m:^\s*# via\b)|\s# via\b")
 
 
-def source_problems(file: str, text: str, context: CheckContext, *, is_locked: bool) -> Iterator[Problem]:
+def source_faults(file: str, text: str, context: CheckContext, *, is_locked: bool) -> Iterator[Fault]:
     floating: Floating = "nothing" if is_locked else "listed" if _COMPILED.search(text) else "anything"
     own = context.settings._replace(sources=(file,), extra=(), group=())
     if not any(same_file(file, source) for source in _sources(context.settings)):
         own = own._replace(constraint=(), override=(), exclude=(), torch_backend="auto")
     base = _read(own)
-    yield from _problems(base, own, context, floating)
+    yield from _faults(base, own, context, floating)
     extras, groups = declared_choices(file)
     for choice in [*(own._replace(extra=(x,)) for x in extras), *(own._replace(group=(g,)) for g in groups)]:
         with_choice = _read(choice)
-        for problem in _problems(with_choice, choice, context, floating):
+        for fault in _faults(with_choice, choice, context, floating):
             # An edit for the sake of one extra must not bind those who install without it.
-            binds_others = problem.edit and problem.edit.demand in base.requirements
-            yield problem._replace(edit=None) if binds_others else problem
-    yield from _profile_problems(file, context)
+            binds_others = fault.edit and fault.edit.demand in base.requirements
+            yield fault._replace(edit=None) if binds_others else fault
+    yield from _profile_faults(file, context)
 
 
-def pin_problems(file: str, context: CheckContext) -> Iterator[Problem]:
+def pin_faults(file: str, context: CheckContext) -> Iterator[Fault]:
     """A pylock.toml that another tool wrote."""
     packages = read_pins(file, Target(allowed_pythons("")[0], LINUX))
     pins = (Demand(package.name, f"=={package.version}", Place(file, 1)) for package in packages if package.version)
-    yield from _problems(Inputs(tuple(pins)), context.settings._replace(torch_backend="auto"), context, "nothing")
+    yield from _faults(Inputs(tuple(pins)), context.settings._replace(torch_backend="auto"), context, "nothing")
 
 
-def _problems(
-    inputs: Inputs, settings: Settings, context: CheckContext, floating: Floating, profile: Profile | None = None
-) -> Iterator[Problem]:
+def _faults(
+    inputs: Inputs, settings: Settings, context: CheckContext, floating: Floating, hardware: Hardware | None = None
+) -> Iterator[Fault]:
     knowledge = context.knowledge(settings)
-    if is_backend(settings.torch_backend) and not (profile or inputs.backend_hints):
-        hint = BackendHint(settings.torch_backend, Place("pyproject.toml"), settings.torch_channel)
-        inputs = inputs._replace(backend_hints=(hint,))
-    needs = _needs(inputs, settings, context) if uses_torch(inputs, knowledge) else Needs()
-    yield from requirement_problems(inputs, knowledge, needs, floating, profile)
+    if (backend := backend_named(settings.torch_backend)) and (hardware or not inputs.backend_hints):
+        hint = BackendHint(backend, Place("pyproject.toml"), settings.torch_channel)
+        inputs = inputs._replace(backend_hints=(*inputs.backend_hints, hint))
+    needs = _needs(inputs, settings, context) if uses_torch(inputs, knowledge) else Needs({})
+    yield from requirement_faults(inputs, knowledge, needs, floating, hardware)
 
 
 def _needs(inputs: Inputs, settings: Settings, context: CheckContext) -> Needs:
     """As in `lock`, the code of a project binds, and the code beside a plain file only warns."""
     code = context.code(settings, inputs.projects)
     folders = [] if inputs.projects or settings.scan else [str(Path(source).parent) for source in settings.sources]
-    beside = context.code(settings, folders)
-    features = [context.knowledge(settings).feature(name) for name in (*settings.feature, *code.features)]
-    ranges = [TorchBound("torch", f.torch, f"feature {f.id}", Place("--feature"), f.id) for f in features if f.torch]
-    return Needs(tuple(f.id for f in features), (*ranges, *code.bounds), beside.bounds if folders else ())
+    beside = context.code(settings, folders).bounds if folders else ()
+    bounds = [*map(bound_of_use, code.bounds), *(bound_of_use(use)._replace(severity="warning") for use in beside)]
+    return Needs(dict.fromkeys((*settings.feature, *code.features), Place("--feature")), tuple(bounds))
 
 
 def _read(settings: Settings) -> Inputs:
@@ -90,7 +91,7 @@ def _sources(settings: Settings) -> tuple[str, ...]:
     return ()
 
 
-def _profile_problems(file: str, context: CheckContext) -> Iterator[Problem]:
+def _profile_faults(file: str, context: CheckContext) -> Iterator[Fault]:
     """A profile concerns the files that `accelres lock` would read for it, and the file that declares it."""
     for name, settings, saved in context.profiles:
         settings = settings._replace(sources=_sources(settings))
@@ -98,10 +99,10 @@ def _profile_problems(file: str, context: CheckContext) -> Iterator[Problem]:
             continue
         inputs = _read(settings)
         if any(same_file(file, other) for other in ("pyproject.toml", *inputs.files)):
-            profile = Profile(name, _targets(settings, saved, inputs), settings.torch_backend)
-            for problem in _problems(inputs, settings, context, "nothing", profile):
-                finding = problem.finding
-                yield problem._replace(finding=finding._replace(place=finding.place or Place("pyproject.toml")))
+            hardware = Hardware(name, _targets(settings, saved, inputs), settings.torch_backend)
+            for fault in _faults(inputs, settings, context, "nothing", hardware):
+                finding = fault.finding
+                yield fault._replace(finding=finding._replace(place=finding.place or Place("pyproject.toml")))
 
 
 def _targets(settings: Settings, saved: str | None, inputs: Inputs) -> tuple[Target, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from accelres.check.command import Report, check
-from accelres.check.problem import Edit
+from accelres.check.fault import Edit
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.model.errors import InputError

@@ -1,7 +1,7 @@
 """Which torch builds exist, on PyPI and on the PyTorch index, and what each was compiled for."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from packaging.version import Version
@@ -30,6 +30,8 @@ class Catalogue:
 
     def __init__(self, tables: Tables, companions: Companions) -> None:
         self._tables, self._companions = tables, companions
+        # `check` solves hundreds of small problems, and each asks for the same builds.
+        self.pypi_build, self.index_build = cache(self._pypi_build), cache(self._index_build)
 
     @cached_property
     def _pypi(self) -> dict[str, Record]:
@@ -75,17 +77,18 @@ class Catalogue:
             return True
         if self.is_complete(release):
             return False
-        if not built:
-            return backend > max(other for other in self.backends if other.family == backend.family)
         known = list(self.releases)
         if numbers(release) < numbers(known[0]):
-            return built[0] == known[0]
+            first = self.index_backends(known[0], None)
+            return any(backend.family == other.family and backend <= other for other in first)
+        if not built:
+            return backend > max(other for other in self.backends if other.family == backend.family)
         if numbers(release) > numbers(known[-1]):
             return built[-1] in known[-1 - _RELEASES_A_BACKEND_LASTS :]
         is_carried_on = release == known[-1] and built[-1] == known[-2]
         return is_carried_on or numbers(built[0])[:2] <= numbers(release)[:2] <= numbers(built[-1])[:2]
 
-    def pypi_build(self, version: str, platform: Platform) -> Build:
+    def _pypi_build(self, version: str, platform: Platform) -> Build:
         key = platform.key
         wheels = {release: record["wheels"].get(key) for release, record in self._pypi.items()}
         known = [
@@ -101,7 +104,7 @@ class Catalogue:
             version, Backend.parse(wheel["backend"]), "pypi", wheel, None if nearest == _public(version) else nearest
         )
 
-    def index_build(self, version: str, backend: Backend, platform: Platform) -> Build:
+    def _index_build(self, version: str, backend: Backend, platform: Platform) -> Build:
         """The build as it is installed: `2.5.1+cu121`, or without a label where the wheel has none."""
         release = _public(version)
         labelled = "+" in version or self.is_labelled(TORCH, release, backend, platform)

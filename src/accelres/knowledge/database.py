@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,8 +76,18 @@ class Knowledge:
 
     def lifting(self, rules: Iterable[str]) -> Knowledge:
         """The same knowledge, with these rules ignored too."""
-        ignore = self.ignored.union(rules)
-        return Knowledge(self.entries.values(), ignore=ignore, enabled=self.enabled, tables=self.tables)
+        return self._with(self.entries.values(), self.ignored.union(rules))
+
+    def about(self, packages: Set[str]) -> Knowledge:
+        """The same knowledge, without the bounds that only other packages can set off."""
+        kept = {bound.id for bound in self.bounds if bound.when.keys() <= packages}
+        entries = (entry for entry in self.entries.values() if entry["kind"] != "bound" or entry["id"] in kept)
+        return self._with(entries, self.ignored)
+
+    def _with(self, entries: Iterable[Entry], ignore: Iterable[str]) -> Knowledge:
+        other = Knowledge(entries, ignore=ignore, enabled=self.enabled, tables=self.tables)
+        other.catalogue, other.companions = self.catalogue, self.companions
+        return other
 
     def whole(self) -> Knowledge:
         """The same knowledge, with every rule in force."""

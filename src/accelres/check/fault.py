@@ -18,7 +18,7 @@ class Edit(NamedTuple):
         return self.package != self.demand.name
 
 
-class Problem(NamedTuple):
+class Fault(NamedTuple):
     finding: Finding
     related: tuple[Place, ...] = ()
     """Further lines on which an ignore comment silences it."""

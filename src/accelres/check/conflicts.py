@@ -1,0 +1,180 @@
+"""The errors of one scenario: solve it, report what the proof blames, leave that out, and solve again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from accelres.check.fault import Fault
+from accelres.check.scenario import Scenario
+from accelres.check.solving import Answer, Question
+from accelres.check.versions import allowed_versions, known_versions, pinned_version
+from accelres.check.wording import Proof, conflict_fault, never_released
+from accelres.knowledge.constraints import Constraints, Features, holds_on, is_broken, is_foreign
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.tables import numbers
+from accelres.knowledge.vocabulary import TORCH, is_triton
+from accelres.model.cause import Bound, Cause, Reason
+from accelres.model.finding import Finding
+from accelres.resolve.resolver import NoSolutionError
+
+
+class Needs(NamedTuple):
+    """What the project asks for besides its requirements."""
+
+    features: Features
+    code: tuple[Bound, ...] = ()
+    """Errors for the code of a project or of `--scan`; warnings for code that merely lies beside a file."""
+
+
+class _Outcome(NamedTuple):
+    proofs: list[Proof]
+    question: Question
+    """Without what the proofs blame."""
+    answer: Answer
+
+
+class Conflicts:
+    def __init__(self, scenario: Scenario, knowledge: Knowledge, needs: Needs) -> None:
+        self.scenario = scenario
+        knowledge = knowledge.about({TORCH, *scenario.demands})
+        # A rule for one platform or Python counts only if the declared hardware leaves no other.
+        targets = scenario.targets if scenario.hardware else [None]
+        limited = (bound.id for bound in knowledge.bounds if not all(holds_on(bound, each) for each in targets))
+        self.knowledge = knowledge.lifting(limited)
+        self.bounds = Constraints(self.knowledge, scenario.targets[0], needs.features, needs.code).bounds
+        self.versions: dict[str, list[str]] = {}
+        for name in self._present():
+            self.versions[name] = self.versions_of(name)
+        for bound in self.bounds:
+            if bound.package in scenario.demands and self.comes_unlisted(bound):
+                self.versions[bound.package] = self.versions_of(bound.package)
+        self.faults = [self._contradiction(name) for name, versions in self.versions.items() if not versions]
+        self.versions = {name: versions for name, versions in self.versions.items() if versions}
+        question = self._question(needs)
+        if unreleased := never_released(question):
+            self.faults.append(unreleased)
+            question = replace(question, hints=())
+        outcome = _settled(question)
+        for target in scenario.targets[1:] if question.hints or question.hardware else ():
+            # The build that is missing may exist for another Python.
+            if any(cause.package == TORCH for proof in outcome.proofs for cause in proof.error.causes):
+                outcome = min(outcome, _settled(replace(question, target=target)), key=lambda each: len(each.proofs))
+        proofs, self.question, self.answer = outcome
+        self.faults += [*(conflict_fault(proof, self.answer) for proof in proofs), *self._unmet_warnings()]
+
+    def versions_of(self, name: str) -> list[str]:
+        ranges = [bound.needs for bound in self.bounds if bound.package == name]
+        ranges += [bound.when[name] for bound in self.bounds if name in bound.when]
+        torch, known = self.versions.get(TORCH), known_versions(self.knowledge, name)
+        future = bool(torch and numbers(torch[-1]) > numbers(list(self.knowledge.catalogue.releases)[-1]))
+        return allowed_versions(known, self.scenario.demands_on([name]), ranges, future=future)
+
+    def comes_unlisted(self, bound: Bound) -> bool:
+        """Whether the bound is on a package that no line requires, but that its `when` packages are likely to bring."""
+        name, dependents = bound.package, bound.when.keys()
+        if name in self.versions or name in self.scenario.required or bound.severity != "error":
+            return False
+        if name == TORCH or name in self.knowledge.companions.names or is_triton(name):
+            return False  # These are chosen together with torch, or not wanted at all.
+        if not dependents or dependents - self.versions.keys() or self.versions.keys() == {TORCH}:
+            return False  # Torch itself requires next to nothing.
+        optional = self.knowledge.tables.load("optional.toml")["optional"]
+        return not any(name in optional.get(dependent, ()) for dependent in dependents)
+
+    def _present(self) -> list[str]:
+        """The packages that the knowledge speaks of, torch first. A checkout has no version to judge."""
+        scenario, companions = self.scenario, self.knowledge.companions.names
+        known = {*companions, *(name for bound in self.bounds for name in (bound.package, *bound.when))}
+        names = sorted(scenario.required & known - {TORCH})
+        brings_torch = scenario.required & {TORCH, *companions, *self.knowledge.pinners}
+        lines = {name: scenario.demands_on([name]) for name in ([TORCH, *names] if brings_torch else names)}
+        names = [name for name, own in lines.items() if pinned_version(own) or not any(each.direct for each in own)]
+        return names if TORCH in names else [name for name in names if name not in companions]
+
+    def _question(self, needs: Needs) -> Question:
+        scenario, torches = self.scenario, self.versions.get(TORCH, ())
+        is_official = not any(is_foreign(TORCH, version) for version in torches)
+        is_catalogued = any(version.partition("+")[0] in self.knowledge.catalogue.releases for version in torches)
+        is_direct = any(demand.direct for demand in scenario.demands_on([TORCH]))
+        return Question(
+            scenario,
+            scenario.targets[0],
+            self.knowledge,
+            self.versions,
+            needs.features,
+            needs.code,
+            tuple(hint._replace(cxx11_abi=None) for hint in scenario.hints if torches and is_official),
+            scenario.hardware if is_official and is_catalogued else None,
+            scenario.other_indexes or is_direct or any(hint.channel != "stable" for hint in scenario.hints),
+        )
+
+    def _contradiction(self, name: str) -> Fault:
+        demands = self.scenario.demands[name]
+        cause = f"no version of {name} meets {' and '.join(f'{each} ({each.place})' for each in demands)}"
+        finding = Finding("contradiction", "error", cause, "loosen or delete one of them", demands[-1].place)
+        return Fault(finding, tuple(demand.place for demand in demands))
+
+    def _unmet_warnings(self) -> Iterator[Fault]:
+        """A rule that is not enforced is reported only if no allowed versions meet it."""
+        question, answer = self.question, self.answer
+        backend = answer.build.backend if answer.build else None
+        soft = [bound for bound in self.bounds if bound.severity == "warning"]
+        for rule in dict.fromkeys(bound.id for bound in soft if is_broken(bound, answer.pins, backend)):
+            enforced = tuple(bound._replace(severity="error") for bound in soft if bound.id == rule)
+            try:
+                replace(question, bounds=question.bounds + enforced).solve()
+            except NoSolutionError as error:
+                blamed = next(cause for cause in error.causes if cause.bound in enforced)
+                fault = conflict_fault(Proof(question, error, blamed), answer)
+                yield fault._replace(finding=fault.finding._replace(severity="warning"))
+
+
+def _settled(question: Question) -> _Outcome:
+    proofs: list[Proof] = []
+    while True:
+        try:
+            answer = question.solve()
+        except NoSolutionError as error:
+            # The builds of an index that is only added bind nobody else.
+            gives_way = question.scenario.falls_back and any(
+                cause.reason is Reason.NOT_ON_TORCH_INDEX for cause in error.causes
+            )
+            blamed = None if gives_way else _blamed(error.causes)
+            proofs.append(Proof(question, error, blamed))
+            question = _without(question, blamed)
+        else:
+            needed = [proof for proof in proofs if proof is proofs[-1] or _matters(proof, question)]
+            return _Outcome(needed, question, answer)
+
+
+def _matters(proof: Proof, settled: Question) -> bool:
+    """A proof may lean on a rule that is met once the later conflicts are left out."""
+    if not (proof.blamed and proof.blamed.rule):
+        return True
+    knowledge = proof.question.knowledge.lifting(settled.knowledge.ignored - {proof.blamed.rule})
+    try:
+        replace(settled, knowledge=knowledge).solve()
+    except NoSolutionError:
+        return True
+    return False
+
+
+def _blamed(causes: Sequence[Cause]) -> Cause | None:
+    """A rule before a companion, and a companion before the code. None if torch's builds alone are at fault."""
+    suspects = (cause for cause in causes if cause.bound or cause.package not in ("", TORCH))
+    own = (cause for cause in suspects if cause.kind != "family")
+    return max(own, key=lambda c: (c.kind == "rule", c.kind != "use", c.kind == "unusable", c.package), default=None)
+
+
+def _without(question: Question, blamed: Cause | None) -> Question:
+    if blamed is None:
+        if question.hardware:
+            return replace(question, hardware=None)
+        gives_way = question.any_build_exists or question.scenario.falls_back
+        return replace(question, hints=()) if gives_way else replace(question, any_build_exists=True)
+    if blamed.rule:
+        return replace(question, knowledge=question.knowledge.lifting([blamed.rule]))
+    # What a package declares cannot be lifted.
+    return replace(question, versions={name: own for name, own in question.versions.items() if name != blamed.package})
