@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.check.context import CheckContext, same_file
-from accelres.check.fault import Edit, Fault
+from accelres.check.fault import Fault, RangeEdit
 from accelres.check.silencing import Silencer
 from accelres.inputs.reading import read_sources
 from accelres.knowledge.vocabulary import TORCH
@@ -30,25 +30,25 @@ _USUAL_FILES = (
 _MOST_EDITS = 200
 
 
-class Report(NamedTuple):
+class CheckReport(NamedTuple):
     files: tuple[str, ...]
     findings: tuple[Finding, ...]
-    fixed: tuple[Edit, ...]
+    fixed: tuple[RangeEdit, ...]
     fixable: int
     unreadable: bool
 
 
-def check(files: Sequence[str], flags: Mapping[str, Any], *, fix: bool = False) -> Report:
+def check(files: Sequence[str], flags: Mapping[str, Any], *, fix: bool = False) -> CheckReport:
     """Uses no network, no cache, no ACCELRES_* variable and nothing about this machine's GPU."""
     checker = _Checker(tuple(dict.fromkeys(map(_tidy, files))) or usual_files(), flags)
     faults = checker.faults()
-    fixed: list[Edit] = []
+    fixed: list[RangeEdit] = []
     while fix and len(fixed) < _MOST_EDITS and (edit := checker.apply_first(faults)):
         fixed.append(edit)
         faults = checker.faults()
     findings = tuple(fault.finding for fault in faults)
     fixable = 0 if fix else sum(fault.edit is not None for fault in faults)
-    return Report(checker.files, findings, tuple(fixed), fixable, any(f.rule == "unreadable" for f in findings))
+    return CheckReport(checker.files, findings, tuple(fixed), fixable, any(f.rule == "unreadable" for f in findings))
 
 
 def usual_files() -> tuple[str, ...]:
@@ -73,7 +73,7 @@ class _Checker:
                     distinct.setdefault((*key, fault.edit and fault.edit.clause[0]), fault)
         return sorted(distinct.values(), key=lambda fault: _position(fault.finding.place))
 
-    def apply_first(self, faults: Iterable[Fault]) -> Edit | None:
+    def apply_first(self, faults: Iterable[Fault]) -> RangeEdit | None:
         """Only files that were named are changed, not those that they include."""
         from accelres.check.fixing import apply_edit
 

@@ -6,7 +6,7 @@ from accelres.model.demand import Demand
 from accelres.model.finding import Finding, Place
 
 
-class Edit(NamedTuple):
+class RangeEdit(NamedTuple):
     """Narrow `package` by one clause: in `demand` if that names it, else on a new line after it."""
 
     demand: Demand
@@ -22,4 +22,4 @@ class Fault(NamedTuple):
     finding: Finding
     related: tuple[Place, ...] = ()
     """Further lines on which an ignore comment silences it."""
-    edit: Edit | None = None
+    edit: RangeEdit | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from accelres.check.fault import Edit
+from accelres.check.fault import RangeEdit
 from accelres.support.files import write_atomically
 from accelres.support.text import decode_exactly, encode_like, read_bytes
 
@@ -14,7 +14,7 @@ _CLAUSE = r"(?:===?|[<>!~]=|[<>])\s*[\w.*+!-]+"
 _COMMENT = re.compile(r"(?:^|\s)#")
 
 
-def apply_edit(edit: Edit) -> bool:
+def apply_edit(edit: RangeEdit) -> bool:
     """False, with the file untouched, if the line is written in a way that cannot be edited safely."""
     path, number = Path(edit.demand.place.file), edit.demand.place.line
     if not number or path.suffix in (".py", ".cfg", ".yml", ".yaml"):
@@ -28,7 +28,7 @@ def apply_edit(edit: Edit) -> bool:
     return True
 
 
-def edited_text(text: str, number: int, edit: Edit, *, is_toml: bool) -> str | None:
+def edited_text(text: str, number: int, edit: RangeEdit, *, is_toml: bool) -> str | None:
     lines = list(_LINE.finditer(text))
     line = lines[number - 1]
     code = _COMMENT.split(line[1].replace("\udca0", " "))[0]  # The byte is a legacy no-break space.
@@ -57,7 +57,7 @@ def edited_text(text: str, number: int, edit: Edit, *, is_toml: bool) -> str | N
     return f"{text[:at]}{indent}{entry}{ending}{text[at:]}"
 
 
-def _find_requirement(code: str, edit: Edit, *, is_toml: bool) -> re.Match[str] | None:
+def _find_requirement(code: str, edit: RangeEdit, *, is_toml: bool) -> re.Match[str] | None:
     """The demand's own text: in TOML a PEP 508 string, which Poetry's tables are not."""
     name = "[-_.]+".join(map(re.escape, edit.demand.name.split("-")))
     opening = r"""(?P<opening>["'])\s*""" if is_toml else r"^\s*"

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import takewhile
 
 from accelres.check.conflicts import Conflicts
-from accelres.check.fault import Edit, Fault
+from accelres.check.fault import Fault, RangeEdit
 from accelres.check.versions import JUST_ABOVE, pinned_version
 from accelres.check.wording import reasoned
 from accelres.knowledge.constraints import Constraints, backend_rule, is_broken, range_rule
@@ -136,9 +136,9 @@ class Risks:
     def _admits(self, name: str, specifier: str) -> bool:
         return name not in self._sound or any(matches(specifier, version) for version in self._sound[name])
 
-    def _edit(self, demand: Demand, name: str, clause: str, causes: Sequence[Demand]) -> Edit | None:
+    def _edit(self, demand: Demand, name: str, clause: str, causes: Sequence[Demand]) -> RangeEdit | None:
         """None unless it is safe: it leaves a sound version, and binds no machine that its cause does not."""
         same_machines = all(cause.marker in (None, demand.marker) for cause in causes)
         is_range = not (demand.direct or pinned_version([demand])) or name != demand.name
         safe = clause[0] in "<>" and is_range and same_machines and not demand.hashes and self._admits(name, clause)
-        return Edit(demand, name, clause) if safe else None
+        return RangeEdit(demand, name, clause) if safe else None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from accelres.check.command import Report, check
-from accelres.check.fault import Edit
+from accelres.check.command import CheckReport, check
+from accelres.check.fault import RangeEdit
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.model.errors import InputError
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(any(finding.severity == "error" or arguments.strict for finding in report.findings))
 
 
-def _print(report: Report) -> None:
+def _print(report: CheckReport) -> None:
     for edit in report.fixed:
         done = f"added {edit.package}{edit.clause}" if edit.adds_line else f"held {edit.demand} to {edit.clause}"
         output.result(f"{edit.demand.place}: fixed: {done}")
@@ -52,7 +52,7 @@ def _print(report: Report) -> None:
         output.note("there is no requirements file, pyproject.toml or lock here; name the files to check")
 
 
-def _edit_json(edit: Edit) -> dict[str, object]:
+def _edit_json(edit: RangeEdit) -> dict[str, object]:
     return {**edit.demand.place._asdict(), "package": edit.package, "specifier": edit.clause}
 
 
