@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from accelres.check.fault import Fault
 from accelres.check.scenario import Scenario
-from accelres.check.solving import Answer, Question
+from accelres.check.solving import Question, Selection
 from accelres.check.versions import allowed_versions, known_versions, pinned_version
 from accelres.check.wording import Proof, conflict_fault, never_released
 from accelres.knowledge.constraints import Constraints, Features, holds_on, is_broken, is_foreign
@@ -32,7 +32,7 @@ class _Outcome(NamedTuple):
     proofs: list[Proof]
     question: Question
     """Without what the proofs blame."""
-    answer: Answer
+    answer: Selection
 
 
 class Conflicts:

@@ -29,7 +29,7 @@ Versions = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Answer:
+class Selection:
     pins: Mapping[str, str]
     build: Build | None
     possible: Versions
@@ -51,7 +51,7 @@ class Question:
     any_build_exists: bool = False
     """torch may come from an index that the catalogue does not describe."""
 
-    def solve(self) -> Answer:
+    def solve(self) -> Selection:
         """Raises NoSolutionError."""
         resolver = Resolver(Universe(self._problem(), self, [lambda universe: Torch(universe, self, self)]))
         solution, graph = resolver.solve(), resolver.graph
@@ -59,7 +59,7 @@ class Question:
             name: list(dict.fromkeys(graph.domains[name].versions[i] for i in positions(graph.solver.at_root(name))))
             for name in self.versions
         }
-        return Answer({name: choice.version for name, choice in solution.choices.items()}, solution.build, possible)
+        return Selection({name: choice.version for name, choice in solution.choices.items()}, solution.build, possible)
 
     def triton_of(self, torch: str) -> str | None:
         """The triton that a torch brings where no line names one."""

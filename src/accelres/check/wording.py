@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from accelres.check.fault import Fault
-from accelres.check.solving import Answer, Question
+from accelres.check.solving import Question, Selection
 from accelres.check.versions import pinned_version
 from accelres.knowledge.constraints import is_foreign, range_rule
 from accelres.knowledge.findings import Stack, companion_findings, rule_findings
@@ -29,7 +29,7 @@ class Proof(NamedTuple):
     """None if torch's builds alone are at fault."""
 
 
-def conflict_fault(proof: Proof, answer: Answer) -> Fault:
+def conflict_fault(proof: Proof, answer: Selection) -> Fault:
     """`answer` is what remains possible once every conflict is left out."""
     question, error, blamed = proof
     causes = [cause for cause in error.causes if cause.kind != "demand"]
@@ -73,7 +73,7 @@ def reasoned(bound: Bound) -> str:
     return f"{statement(bound)}: {bound.reason}" if bound.origin == "rule" else statement(bound)
 
 
-def _fix(question: Question, rule: str, blamed: Cause, answer: Answer) -> str:
+def _fix(question: Question, rule: str, blamed: Cause, answer: Selection) -> str:
     """The advice that `doctor` would give for the nearest pins."""
     if blamed.bound and blamed.kind == "use":
         return remedy([blamed.bound]) + (", or guard that use" if blamed.bound.origin == "code" else "")
