@@ -1,4 +1,6 @@
 import ast
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 SOURCE = Path(__file__).parent.parent / "src" / "accelres"
@@ -33,3 +35,19 @@ def test_the_resolver_does_no_io_and_nothing_imports_torch():
     in_resolver = {module for file in (SOURCE / "resolve").glob("*.py") for module in imports(file)}
     assert not {m for m in in_resolver if m.startswith(("accelres.index", "accelres.host", "os", "pathlib", "http"))}
     assert not [file for file in SOURCE.rglob("*.py") if "torch" in {m.partition(".")[0] for m in imports(file)}]
+
+
+def modules():
+    return {".".join(file.relative_to(SOURCE.parent).with_suffix("").parts): file for file in SOURCE.rglob("*.py")}
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    files = modules()
+    graph = {name: set(imports(file)) & files.keys() for name, file in files.items()}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(files)
+
+
+def test_each_public_class_has_a_name_of_its_own():
+    trees = (ast.parse(file.read_text(encoding="utf-8")) for file in modules().values())
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
