@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
+from accelres.inputs.settings import load_settings
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import minimum_driver
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.command import Locked, lock
+from accelres.model.errors import InputError
 from accelres.model.lock import Lock
+from accelres.model.progress import Progress
 from accelres.model.target import ASSUMED_VERSION
+
+if TYPE_CHECKING:
+    from accelres.lock.pipeline import Tester
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,13 +31,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--forget", action="append", default=[], metavar="OPTION", help="drop an option that the lock recorded"
     )
+    parser.add_argument(
+        "--test",
+        nargs="?",
+        const="",
+        metavar="COMMAND",
+        help="run this, or `test` of [tool.accelres], in a scratch environment, and move versions until it passes",
+    )
+    parser.add_argument(
+        "--test-imports", action="store_true", help="as --test, importing the listed packages and what the code imports"
+    )
     add_format(parser)
-    add_options(parser, "target", "torch", "knowledge", "index", "lock")
+    add_options(parser, "target", "torch", "knowledge", "index", "lock", "test")
 
 
 def run(arguments: argparse.Namespace) -> int:
     with output.progress() as progress:
-        results = lock(flags(arguments), check=arguments.check, forget=arguments.forget, progress=progress)
+        results = lock(
+            flags(arguments),
+            check=arguments.check,
+            forget=arguments.forget,
+            progress=progress,
+            tester=_tester(arguments, progress),
+        )
     findings = list(dict.fromkeys(finding for result in results for finding in result.findings))
     failed = any(finding.severity == "error" for finding in findings)
     written = not (arguments.check or failed)
@@ -42,6 +66,21 @@ def run(arguments: argparse.Namespace) -> int:
     return int(failed or (arguments.check and any(result.changed for result in results)))
 
 
+def _tester(arguments: argparse.Namespace, progress: Progress) -> Tester | None:
+    """Only a flag asks for a test, because a test runs downloaded code."""
+    if arguments.test is None and not arguments.test_imports:
+        return None
+    from accelres.trial.bench import Trial
+    from accelres.trial.command import run_trial
+
+    settings = load_settings(flags(arguments))
+    if arguments.test is not None and not (settings.test or "").strip():
+        raise InputError("--test has no command", 'write --test "pytest -x", or set `test` in [tool.accelres]')
+    command = None if arguments.test is None else settings.test
+    trial = Trial(command, arguments.test_imports, int(settings.test_timeout), int(settings.test_runs))
+    return partial(run_trial, trial, progress)
+
+
 _MOST_CHANGES = 12
 
 
@@ -50,7 +89,7 @@ def print_summary(result: Locked, written: bool) -> None:
     count = f"{len(lock.packages)} package{'s' * (len(lock.packages) != 1)}"
     if not result.changed:
         output.result(f"{result.path} is up to date ({count}{f', torch {lock.build}' if lock.build else ''})")
-        if not result.holds:
+        if not (result.holds or lock.tested):
             return
     else:
         output.result(f"Locked {count} in {result.path}" if written else f"{result.path} would change ({count})")
@@ -69,6 +108,7 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
         "torch_source": result.source,
         "held_by": dict(result.holds),
         "rules": list(lock.rules),
+        **({"tested": lock.tested._asdict()} if lock.tested else {}),
         "hashed": lock.hashed,
         "needs_no_deps": lock.no_deps,
         "download_size": result.download_size,
@@ -94,6 +134,8 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
             "Compiled",
             f"{', '.join(compiled)}: built against torch, so install torch first, as `accelres install` does",
         )
+    if lock.tested:
+        yield "Tested", f"{lock.tested.what} passed on {lock.tested.where}"
     if lock.no_deps:
         yield "Install", "this lock departs from published metadata, so plain pip and uv need --no-deps"
     if result.download_size:

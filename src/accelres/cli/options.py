@@ -59,6 +59,10 @@ _GROUPS: dict[str, dict[str, tuple[str | None, str]]] = {
         "no_hashes": (None, "write no hashes"),
         "require_hashes": (None, "fail rather than write a lock without hashes"),
     },
+    "test": {
+        "test_timeout": ("SECONDS", "the time limit of one run of --test (default: 600)"),
+        "test_runs": ("NUMBER", "how many runs the search for a lock that passes may take (default: 40)"),
+    },
 }
 _ALIASES = {
     "python": ["-p"],

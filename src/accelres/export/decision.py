@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from accelres.knowledge.constraints import holds_on
+from accelres.knowledge.constraints import bound_of_learned, holds_on
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TRITON, in_family, is_triton
 from accelres.model.lock import Lock, LockedPackage
@@ -80,7 +80,7 @@ def _from_rules(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
         if bound.id in lock.rules and holds_on(bound, lock.target) and bound.holds_for(backend):
             yield from _upholding(bound.id, bound.when, bound.package, bound.needs, pins)
     for rule in lock.learned:
-        yield from _upholding("verify", {rule.package: rule.versions}, rule.provider, rule.needs, pins)
+        yield from _upholding(rule.method, bound_of_learned(rule).when, rule.provider, rule.needs, pins)
     for extra in knowledge.extra_bounds:
         if extra.id in lock.rules and extra.package in pins and extra.beside in pins:
             yield from (Constraint(name, f"=={pins[name]}", extra.id) for name in (extra.package, extra.beside))

@@ -22,6 +22,7 @@ _TABLE = ("tool", "accelres")
 _DEFAULTS: dict[str, Any] = Settings._field_defaults
 _TABLES = ("profiles", "knowledge")
 _TARGET_FIELDS = ("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "python_version", "python_platform")
+_COUNTS = ("test_timeout", "test_runs")
 _OPPOSITES = {"no_hashes": "require_hashes", "require_hashes": "no_hashes", "scan": "no_scan", "no_scan": "scan"}
 _SWITCHES = {**dict.fromkeys(ON, True), **dict.fromkeys(("0", "false", "no", "off"), False)}
 # What a named profile lists is added to the project's own.
@@ -124,6 +125,8 @@ def _typed(table: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
             hint = suggestion(key, options, "keys are named as the options of `accelres lock --help`")
             raise InputError(f"unknown key {key!r} in {where}", hint, _place(keys, field))
         default = _DEFAULTS[field]
+        if field in _COUNTS and type(value) is int:
+            value = str(value)
         if hasattr(value, "isoformat"):
             value = value.isoformat()
         if isinstance(default, tuple):
@@ -164,6 +167,8 @@ def _checked_value(field: str, value: Any, *, is_flag: bool) -> Any:
         raise InputError(f"unknown torch backend {value!r}", hint)
     if field == "torch_channel" and value.lower() not in ("stable", "test", "nightly"):
         raise InputError(f"unknown torch channel {value!r}", "use stable, test or nightly")
+    if field in _COUNTS and not re.fullmatch(r"[1-9][0-9]{0,5}", value):
+        raise InputError(f"--{field.replace('_', '-')} is {value!r}", "give a whole number above zero")
     if field == "exclude_newer" and value:
         _check_date(value)
     if field in _TARGET_FIELDS and not is_flag:

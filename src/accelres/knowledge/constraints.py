@@ -218,8 +218,8 @@ def bound_of_use(use: TorchBound) -> Bound:
 
 
 def bound_of_learned(rule: LearnedRule) -> Bound:
-    name = f"verified-{rule.package}-{rule.provider}"
-    return Bound(name, {rule.package: rule.versions}, rule.provider, rule.needs, rule.reason)
+    when = {rule.package: rule.versions} if rule.package else {}
+    return Bound(rule.id, when, rule.provider, rule.needs, rule.reason)
 
 
 def range_rule(name: str) -> str:

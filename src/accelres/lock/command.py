@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accelres import __version__
 from accelres.index.cache import Cache
@@ -16,6 +16,9 @@ from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress
 from accelres.support.files import write_atomically
+
+if TYPE_CHECKING:
+    from accelres.lock.pipeline import Tester
 
 _NOT_CODE = ("__pycache__", "node_modules", "site-packages")
 
@@ -33,17 +36,22 @@ class Locked(NamedTuple):
 
 
 def lock(
-    flags: Mapping[str, Any], *, check: bool = False, forget: Sequence[str] = (), progress: Progress = SILENT
+    flags: Mapping[str, Any],
+    *,
+    check: bool = False,
+    forget: Sequence[str] = (),
+    progress: Progress = SILENT,
+    tester: "Tester | None" = None,
 ) -> list[Locked]:
     """With `check`, nothing is written, and `changed` says whether it would have been."""
     jobs = plan(flags, forget)
-    if all(map(_is_current, jobs)):
+    if not tester and all(map(_is_current, jobs)):
         return [Locked(job.path, job.profile, job.previous, job.previous, False) for job in jobs if job.previous]
     from accelres.lock.pipeline import solve_jobs
 
     results: list[Locked] = []
     texts = []
-    for job, solved in zip(jobs, solve_jobs(jobs, progress), strict=True):
+    for job, solved in zip(jobs, solve_jobs(jobs, progress, tester), strict=True):
         texts.append(render_lock(solved.lock, job.path))
         changed = texts[-1] != job.text
         results.append(

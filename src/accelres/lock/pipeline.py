@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -23,9 +24,52 @@ from accelres.model.progress import Progress
 from accelres.model.release import Installed
 from accelres.model.settings import Settings
 from accelres.resolve.resolver import NoSolutionError
+from accelres.support.names import names
+from accelres.support.versions import matches
 
 
-def solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
+class Verdict(NamedTuple):
+    """A lock that passed the user's test."""
+
+    lock: Lock
+    findings: tuple[Finding, ...]
+
+
+Tester = Callable[[Job, Lock], Verdict]
+
+
+def solve_jobs(jobs: Sequence[Job], progress: Progress, tester: Tester | None = None) -> list[Solved]:
+    if tester is None:
+        return _solve_jobs(jobs, progress)
+    jobs = [_without_upgraded_lessons(job) for job in jobs]
+    return [_tested(job, own, tester, progress) for job, own in zip(jobs, _solve_jobs(jobs, progress), strict=True)]
+
+
+def _without_upgraded_lessons(job: Job) -> Job:
+    """A test that comes with an upgrade finds out again whether the earlier tests' limits are needed."""
+    if job.previous is None:
+        return job
+    upgraded = job.previous.pins if job.settings.upgrade else names(job.settings.upgrade_package)
+    kept = tuple(rule for rule in job.previous.learned if rule.method != "test" or rule.provider not in upgraded)
+    return job._replace(previous=job.previous._replace(learned=kept))
+
+
+def _tested(job: Job, solved: Solved, tester: Tester, progress: Progress) -> Solved:
+    if any(finding.severity == "error" for finding in solved.findings):
+        return solved
+    lock, findings = tester(job, solved.lock)
+    if lock.pins != solved.lock.pins:
+        # The search solved without hashes, and under rules of its own.
+        limits = {rule.id for rule in lock.learned[len(solved.lock.learned) :] if not rule.adds}
+        lock = lock._replace(rules=tuple(sorted({*solved.lock.rules, *limits})))
+        settings = job.settings._replace(upgrade=False, upgrade_package=(), allow_torch_change=True)
+        solved = _solve_job(job._replace(settings=settings), lock, progress)
+        _refuse_torch_change(job, _earlier(job), solved)
+    tested = lock.tested if lock.pins == solved.lock.pins else None
+    return solved._replace(lock=solved.lock._replace(tested=tested), findings=(*solved.findings, *findings))
+
+
+def _solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
     results = []
     for job in jobs:
         try:
@@ -103,9 +147,11 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
 
     verified: list[Finding] = []
     if settings.verify:
+        from accelres.lock.learned import learned_findings
         from accelres.verify.command import lock_until_clean
 
         lock, verified = lock_until_clean(solve_with, job.knowledge, settings, progress, start.learned)
+        verified += learned_findings(lock.learned[len(start.learned) :])
     else:
         lock = solve_with(start.learned)
     solved: Solved = next(attempt for attempt in reversed(attempts) if attempt.lock.packages == lock.packages)
@@ -118,11 +164,20 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
         lock = lock._replace(
             rules=tuple(rule for rule in previous.rules if rule not in settings.ignore_rule and not settings.no_rules)
         )
+    still_apply = tuple(rule for rule in lock.learned if rule.method != "test" or _applies(rule, lock))
+    lock = lock._replace(
+        learned=still_apply, tested=previous.tested if previous and previous.pins == lock.pins else None
+    )
     is_accelerated = lock.build and lock.build.family != "cpu"
     about_target = [f for f in job.chosen.findings if lock.build and not (f.rule == "no-gpu" and is_accelerated)]
     if not job.inputs.requirements:
         about_target = [Finding("no-requirements", "warning", f"{', '.join(settings.sources)} lists no requirements")]
     return solved._replace(lock=lock, findings=(*about_target, *solved.findings, *hash_findings, *verified))
+
+
+def _applies(rule: LearnedRule, lock: Lock) -> bool:
+    pins = lock.pins
+    return rule.provider in pins and (not rule.package or matches(rule.versions, pins.get(rule.package, "")))
 
 
 def _via_from(folder: Path, via: tuple[str, ...]) -> tuple[str, ...]:

@@ -28,13 +28,32 @@ class LockedPackage(NamedTuple):
 
 
 class LearnedRule(NamedTuple):
-    """A break that `lock --verify` found: `package` within `versions` needs `provider` within `needs`."""
+    """A break that `--verify` or `--test` found: `package` within `versions` needs `provider` within `needs`."""
 
     package: str
+    """Empty if the project's own code has the need."""
     versions: str
     provider: str
     needs: str
     reason: str
+    adds: bool = False
+    """Whether the provider must be added, since nothing requires it."""
+    method: str = "verify"
+    """`verify` or `test`."""
+
+    @property
+    def id(self) -> str:
+        return "-".join(filter(None, ("tested" if self.method == "test" else "verified", self.package, self.provider)))
+
+    def __str__(self) -> str:
+        return f"{self.package + self.versions or 'this project'} needs {self.provider}{self.needs}"
+
+
+class Tested(NamedTuple):
+    """A run that passed with exactly the lock's pins."""
+
+    what: str
+    where: str
 
 
 class Lock(NamedTuple):
@@ -58,6 +77,7 @@ class Lock(NamedTuple):
     """Written while the PyTorch index was unreachable."""
     no_deps: bool = False
     """Departs from published metadata, so a plain installer needs `--no-deps`."""
+    tested: Tested | None = None
 
     @property
     def pins(self) -> dict[str, str]:

@@ -54,3 +54,8 @@ class Settings(NamedTuple):
     upgrade_package: tuple[str, ...] = ()
     no_hashes: bool = False
     require_hashes: bool = False
+
+    test: str | None = None
+    """The command for `--test`. Setting it runs nothing."""
+    test_timeout: str = "600"
+    test_runs: str = "40"

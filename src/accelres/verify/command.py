@@ -22,7 +22,7 @@ from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.support.files import default_cache_dir
 from accelres.verify.report import Break, Coverage, Report
-from accelres.verify.wording import finding_of, learned_finding
+from accelres.verify.wording import finding_of
 
 if TYPE_CHECKING:
     from accelres.host.interpreter import Interpreter
@@ -74,7 +74,7 @@ def lock_until_clean(
                 findings = verification.findings(breaks)
                 break
         rules += new
-    return lock, findings + [learned_finding(rule) for rule in rules[len(learned) :]]
+    return lock, findings
 
 
 def verify_environment(

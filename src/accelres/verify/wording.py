@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 
 from accelres.model.finding import Finding, Place, Severity
-from accelres.model.lock import LearnedRule
 from accelres.verify.report import Break, Coverage, Gap
 
 
@@ -50,23 +48,6 @@ def readable(symbol: str) -> str:
         parts.append(rest[length.end() : end])
         rest = rest[end:]
     return f"{'::'.join(parts)} ({symbol})" if parts else symbol
-
-
-def learned_finding(rule: LearnedRule) -> Finding:
-    """A note whose fix is the rule as a rules file."""
-    name = re.sub(r"[^a-z0-9]+", "-", f"{rule.package}-{rule.versions}-{rule.provider}".lower()).strip("-")
-    lines = [
-        "to apply it in other projects, put this in a rules file (under `format = 1`):",
-        "[[bound]]",
-        f'id = "{name}"',
-        f'when = {{ {rule.package} = "{rule.versions}" }}',
-        f'package = "{rule.provider}"',
-        f'needs = "{rule.needs}"',
-        f"reason = {json.dumps(rule.reason, ensure_ascii=False)}",
-        'evidence = "read from the wheels by accelres lock --verify"',
-    ]
-    cause = f"{rule.package}{rule.versions} needs {rule.provider}{rule.needs}: {rule.reason}"
-    return Finding("verify-learned", "note", cause, "\n".join(lines))
 
 
 def coverage_rows(coverage: Coverage) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from accelres.host.pasted import read_pasted
-from accelres.host.probes.machine import NAME_IT, ProgramOutput, Detection, Machine
+from accelres.host.probes.machine import NAME_IT, Detection, Machine, ProgramOutput
 from accelres.host.reading import VERSION, Reading, every, first
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import driver_supports

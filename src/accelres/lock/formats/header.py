@@ -11,7 +11,7 @@ from accelres.lock.formats.safety import check_package, comment
 from accelres.model.build import Backend, Build
 from accelres.model.errors import AccelresError, InputError
 from accelres.model.finding import Place
-from accelres.model.lock import LearnedRule, Lock, LockedPackage
+from accelres.model.lock import LearnedRule, Lock, LockedPackage, Tested
 from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 
@@ -74,7 +74,10 @@ def _records(lock: Lock, body: str, indexes: dict[str, Any] | None) -> Iterator[
     if lock.rules:
         yield "rules", _json(lock.rules)
     for rule in lock.learned:
-        yield "learned", _json(rule._asdict())
+        defaults = LearnedRule._field_defaults.items()
+        yield "learned", _json({key: value for key, value in rule._asdict().items() if (key, value) not in defaults})
+    if lock.tested:
+        yield "tested", _json(lock.tested._asdict())
     for package in lock.packages:
         if package.provided:
             check_package(package)
@@ -165,7 +168,12 @@ def _read_record(key: str, text: str, fields: dict[str, Any]) -> None:
         fields["rules"] = strings(json.loads(text))
     elif key == "learned":
         rule = json.loads(text)
-        fields["learned"] += (LearnedRule(*(_string(rule[name]) for name in LearnedRule._fields)),)
+        texts = {name: _string(rule[name]) for name in ("package", "versions", "provider", "needs", "reason")}
+        method = "test" if rule.get("method") == "test" else "verify"
+        fields["learned"] += (LearnedRule(**texts, adds=rule.get("adds") is True, method=method),)
+    elif key == "tested" and text.startswith("{"):
+        run = json.loads(text)
+        fields["tested"] = Tested(_string(run["what"]), _string(run["where"]))
     elif key == "provided":
         entry = json.loads(text)
         via, extras = strings(entry.get("via", [])), strings(entry.get("extras", []))

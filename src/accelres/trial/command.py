@@ -1,0 +1,127 @@
+"""Test a solved lock. If it fails, find the nearest one that passes, and turn the difference into rules."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from packaging.version import Version
+
+from accelres.index.opening import open_index
+from accelres.lock.learned import learned_findings
+from accelres.lock.pipeline import Verdict
+from accelres.lock.plan import Job
+from accelres.model.errors import RefusalError
+from accelres.model.finding import Finding
+from accelres.model.lock import LearnedRule, Lock, Tested
+from accelres.model.progress import Progress
+from accelres.support.untrusted import without_credentials
+from accelres.trial.bench import ScratchBench, Trial
+from accelres.trial.candidates import limit
+from accelres.trial.scratch import scratch_environment
+from accelres.trial.search import Attempt, Blame, Cure, Move, OutOfRunsError, VersionSearch
+
+
+def run_trial(trial: Trial, progress: Progress, job: Job, lock: Lock) -> Verdict:
+    """RefusalError, with the command's own error, if no lock that may be written passes."""
+    index = open_index(job.settings, lock.target, progress, job.inputs, knowledge=job.knowledge)
+    with index, scratch_environment(lock, job.settings, progress) as scratch:
+        bench = ScratchBench(trial, job, lock, scratch, index, progress)
+        first = bench.attempt(Move())
+        assert first
+        if first.failure is None:
+            return _verdict(trial, bench, lock)
+        if first.failure.is_the_users_own:
+            raise _failed(trial, first, "no version can cure that", "correct the command or the code that it runs")
+        if _is_flaky(bench, first):
+            return _verdict(trial, bench, lock, _flaky(trial, first))
+        search, cure = _search(trial, bench, first)
+        if any(_is_flaky(bench, blame.attempt) for blame in cure.blames):
+            if not _is_flaky(bench, first):
+                raise _failed(trial, first, "but not always with one lock, so no version is blamed", _STEADY)
+            return _verdict(trial, bench, lock, _flaky(trial, first))
+        cured = bench.attempt(cure.move)
+        assert cured
+        rules = [*cure.move.additions, *(_rule(trial, cure.move, blame, lock) for blame in cure.blames)]
+        findings = learned_findings(rules)
+        if not search.is_complete:
+            cause = f"the {trial.runs} runs were used up, so this lock passes but may hold back more than it must"
+            findings.append(Finding("test-budget", "warning", cause, "lock again with --upgrade and more --test-runs"))
+        return _verdict(trial, bench, cured.lock._replace(learned=(*lock.learned, *rules)), *findings)
+
+
+_STEADY = "make the command give the same result each time"
+
+
+def _search(trial: Trial, bench: ScratchBench, first: Attempt) -> tuple[VersionSearch, Cure]:
+    """Torch moves only if nothing else helps. The user's pins and the rules are overruled only to name them."""
+    candidates, furthest = bench.candidates, first
+    hint = "if the fault is not the command's own, pin a version that is known to work"
+    try:
+        for stage in ("torch stays", "torch may move", "overruling"):
+            candidates.may_move_torch = stage != "torch stays"
+            candidates.may_overrule = stage == "overruling"
+            search = VersionSearch(bench, first)
+            try:
+                cure = search.find()
+            finally:
+                furthest = search.furthest if furthest is first else furthest
+            if cure and candidates.may_overrule and bench.attempt(cure.move) and bench.overruled:
+                change = ", ".join(_changes(cure.move, first.lock))
+                what = f"it passes with {change}, which {' and '.join(bench.overruled)} forbids"
+                raise _failed(trial, first, what, "loosen that pin, or lift that rule with --ignore-rule")
+            if cure:
+                return search, cure
+            if not candidates.was_blocked:
+                break
+        what = f"no other versions passed in {bench.runs} runs"
+    except OutOfRunsError:
+        what, hint = f"no other versions passed in the {trial.runs} runs allowed", f"raise --test-runs; {hint}"
+    assert furthest.failure
+    if furthest is not first:
+        what += f"; some got further, and then failed with: {furthest.failure.summary}"
+    if (module := furthest.failure.missing_module) and not bench.addition(furthest):
+        hint = f"nothing names a package that supplies {module}; if you know it, add it to the requirements"
+    if furthest.failure.status is None:
+        hint = "allow more time with --test-timeout"
+    raise _failed(trial, first, what, hint)
+
+
+def _changes(move: Move, first: Lock) -> Iterator[str]:
+    yield from (rule.provider for rule in move.additions)
+    yield from (f"{name}{limit(name, version, first).needs}" for name, version in move.versions.items())
+
+
+def _is_flaky(bench: ScratchBench, failed: Attempt) -> bool:
+    return bench.run(failed.lock, is_confirmation=True).failure is None
+
+
+def _flaky(trial: Trial, first: Attempt) -> Finding:
+    assert first.failure
+    cause = f"{trial} both failed and passed with one lock, so nothing was learned from it: {first.failure.summary}"
+    return Finding("test-flaky", "warning", cause, _STEADY)
+
+
+def _failed(trial: Trial, first: Attempt, what: str, hint: str) -> RefusalError:
+    assert first.failure
+    output = "".join(f"\n| {line}" for line in first.failure.tail.splitlines() if not line.startswith("Traceback"))
+    return RefusalError(f"{trial} failed: {first.failure.summary}{output}\n{what}", f"{hint}\nnothing was written")
+
+
+def _rule(trial: Trial, move: Move, blame: Blame, first: Lock) -> LearnedRule:
+    """It is tied to the package that called the culprit, so that it lapses when that package moves on."""
+    assert blame.attempt.failure
+    rule, pins = limit(blame.name, move.versions[blame.name], first), blame.attempt.lock.pins
+    reason = f"with {blame.name} {pins.get(blame.name, blame.version)}, {blame.attempt.failure.summary}"
+    callers = blame.attempt.callers
+    outer = callers[callers.index(blame.name) + 1 :] if blame.name in callers else callers
+    with suppress(StopIteration):
+        caller = next(name for name in outer if name not in move.versions and name in first.pins)
+        versions = f"{rule.needs[:2]}{Version(first.pins[caller]).public}"
+        rule = rule._replace(package=caller, versions=versions)
+    return rule._replace(reason=without_credentials(reason))
+
+
+def _verdict(trial: Trial, bench: ScratchBench, lock: Lock, *findings: Finding) -> Verdict:
+    is_blind = bool(lock.target.gpus) and not bench.machine.exercises_gpu(lock)
+    here = bench.machine.target
+    place = f"{here.hardware}; {here.platform}" + ("; the target's GPU was not exercised" if is_blind else "")
+    return Verdict(lock._replace(tested=Tested(without_credentials(str(trial)), place)), findings)

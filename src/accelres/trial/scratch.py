@@ -1,0 +1,151 @@
+"""The environment in which candidates are installed and run. The user's own is never touched."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import distributions
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+from accelres.host.interpreter import find_python, is_version, read_interpreter
+from accelres.inputs.settings import cache_dir
+from accelres.install.command import install_lock
+from accelres.install.installer import InstallOptions
+from accelres.install.machine import python_series
+from accelres.lock.formats.files import write_lock
+from accelres.model.errors import HostError
+from accelres.model.lock import Lock
+from accelres.model.progress import Progress
+from accelres.model.settings import Settings
+from accelres.support.files import uv_binary
+from accelres.support.names import normalise
+from accelres.trial.failure import RunFailure
+
+_KEPT_OUTPUT = 2**18
+_PASSED_ON = ("index_url", "extra_index_url", "torch_index_url", "offline", "cache_dir", "rules", "build")
+
+
+class Scratch:
+    def __init__(self, folder: Path, lock: Lock, settings: Settings, progress: Progress) -> None:
+        self.folder, self._progress = folder, progress
+        self._prefix = folder / "environment"
+        self._create(lock, settings)
+        self.interpreter = read_interpreter(find_python(str(self._prefix)) or self._prefix)
+        named = {field: getattr(settings, field) for field in _PASSED_ON if getattr(settings, field)}
+        self._flags = {**named, "python": str(self._prefix), "allow_torch_change": True, "no_hashes": True}
+        self._files: dict[str, list[str]] = {}
+
+    def install(self, lock: Lock) -> None:
+        path = self.folder / "candidate.lock"
+        write_lock(lock, path)
+        install_lock(str(path), self._flags, InstallOptions(exact=True, guard=False), self._progress)
+        self._files = {}
+
+    def run(self, command: str | list[str], seconds: int) -> RunFailure | None:
+        """A string goes through the shell. No process outlives the call."""
+        variables = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
+        variables["VIRTUAL_ENV"] = str(self._prefix)
+        variables["PATH"] = os.pathsep.join([str(self.interpreter.executable.parent), *os.get_exec_path()])
+        with TemporaryFile(dir=self.folder) as log:
+            process = subprocess.Popen(
+                command,
+                shell=isinstance(command, str),
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            try:
+                status: int | None = process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                status = None
+            finally:
+                _kill_with_children(process)
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
+            return None if status == 0 else RunFailure.read(status, log.read().decode(errors="replace"))
+
+    def owner(self, module: str) -> str | None:
+        """The installed package that holds the module, or the longest part of its name."""
+        parts = module.split(".")
+        for length in range(len(parts), 0, -1):
+            stem = "/".join(parts[:length])
+            for name, files in self.files.items():
+                if any(file.startswith((f"{stem}/", f"{stem}.")) for file in files):
+                    return name
+        return None
+
+    def definer(self, definition: str, names: Iterable[str]) -> str | None:
+        """The first of the packages that has a class or a function of this name."""
+        pattern = re.compile(rf"(?m)^ *(?:class|def) {definition}\b".encode())
+        for name in names:
+            for file in self.files.get(name, ()):
+                with suppress(OSError):
+                    text = (self._site / file).read_bytes() if file.endswith(".py") else b""
+                    if definition.encode() in text and pattern.search(text):
+                        return name
+        return None
+
+    @property
+    def files(self) -> dict[str, list[str]]:
+        """The code of each installed package, by its paths in site-packages."""
+        if not self._files:
+            for found in distributions(path=[str(self._site)]):
+                paths = (line.partition(",")[0] for line in (found.read_text("RECORD") or "").splitlines())
+                self._files[normalise(found.name)] = [path for path in paths if path.endswith((".py", ".so", ".pyd"))]
+        return self._files
+
+    @property
+    def _site(self) -> Path:
+        return next(self._prefix.glob("[Ll]ib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"))
+
+    def _create(self, lock: Lock, settings: Settings) -> None:
+        """It gets no pip and no setuptools, so that a package which needs one of them shows it."""
+        python = python_series(lock.target.python)
+        usual = None if settings.python and is_version(settings.python) else find_python(settings.python)
+        if usual and python_series(read_interpreter(usual).python) == python:
+            python = str(usual)
+        shared = ["--system-site-packages"] if any(package.provided for package in lock.packages) else []
+        command = [uv_binary(), "venv", "--quiet", "--no-project", *shared, "--python", python, str(self._prefix)]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            message = f"the test needs Python {python_series(lock.target.python)} here: {done.stderr.strip()}"
+            raise HostError(message, "install that Python, or name one with --python")
+
+
+@contextmanager
+def scratch_environment(lock: Lock, settings: Settings, progress: Progress) -> Iterator[Scratch]:
+    """It lies in the cache, which is usually on the disk of uv's cache, so that installs are links."""
+    parent = cache_dir(settings) / "trials"
+    parent.mkdir(parents=True, exist_ok=True)
+    with _termination_as_interrupt(), TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Scratch(Path(folder).absolute(), lock, settings, progress)
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """The command runs in a session of its own, so a signal that ends accelres would not reach it."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
+    defaults = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in defaults:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in defaults:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _kill_with_children(process: "subprocess.Popen[bytes]") -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
