@@ -1,7 +1,7 @@
 """The search for the nearest lock that passes. It installs and runs nothing itself: a `Bench` does.
 
-First it looks for any change that passes, guided by the failure. Then it shrinks that change to the fewest packages, and
-moves each of them back as far as it passes.
+First it looks for any change that passes, guided by the failure. Then it shrinks that change to the fewest packages,
+and moves each of them back as far as it passes.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -290,7 +290,7 @@ def _current_on(day: str, releases: Sequence[DatedRelease]) -> str:
 
 
 def _middle(versions: Sequence[str]) -> int:
-    """Where to bisect, strictly inside. Breaks come with a new major or minor series, so those edges are tried first."""
+    """Where to bisect, strictly inside. Breaks come with a major or minor release, so those are tried first."""
     parts = [Version(version).release for version in versions]
     for depth in (1, 2):
         edges = [i for i in range(len(parts) - 1) if parts[i][:depth] != parts[i + 1][:depth]]
