@@ -79,7 +79,7 @@ def test_a_rule_in_the_way_is_named_and_kept(project, stack):
 
 
 def test_lowering_the_locked_torch_needs_consent(project, stack):
-    torches = [torch_wheel(version, "cpu", labelled=False) for version in ("2.7.1", "2.8.0")]
+    torches = [torch_wheel("2.7.1", "cu126", labelled=False), torch_wheel("2.8.0", "cu128", labelled=False)]
     stack(torches, "torch\n", "import importlib.metadata as m\nassert m.version('torch') < '2.8', 'torch is too new'\n")
     project.run(f"{LOCK} --torch-backend pypi").expect(0)
     project.run(TEST).expect(1, "lower torch", "--allow-torch-change")

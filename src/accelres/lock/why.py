@@ -76,6 +76,7 @@ def _reasons(name: str, job: Job, progress: Progress) -> Reasons:
         lifted_by: list[str] = []
         if newer:
             held_by, lifted_by = _try_newer(name, opened, solution, held_by)
+        held_by += [f"`lock --{rule.method}` found: {rule.reason}" for rule in lock.learned if rule.provider == name]
         build = solution.choices[name].build
         return Reasons(
             str(job.path),

@@ -16,7 +16,7 @@ from packaging.version import Version
 from accelres.model.lock import LearnedRule, Lock
 from accelres.trial.failure import RunFailure
 
-_STRIDES = (2, 8, 32, 128)
+_STRIDES = (3, 12, 48, 192)
 """How many releases to go back when no date suggests one."""
 _DAYS_BACK = (180, 540, 1100)
 _MOST_SUSPECTS = 3
@@ -139,8 +139,8 @@ class VersionSearch:
         suspects = [name for name in failed.suspects if name in self._pins and name in pins]
         guesses = [[base.to(name, each) for each in self._guesses(name, failed)] for name in suspects]
         guesses = list(filter(None, guesses))[:_MOST_SUSPECTS]
-        # The first suspect's second guess is likelier than anything else's first.
-        opening = [guesses[0].pop(0)] if guesses else []
+        # The first suspect is most often the culprit, so it gets a head start.
+        opening = [guesses[0].pop(0) for _ in guesses[0][:2]] if guesses else []
         rounds = zip_longest(*guesses, self._earlier_times(base, failed))
         yield from chain(opening, (move for moves in rounds for move in moves if move is not None))
 
