@@ -14,8 +14,8 @@ CONFIRMATIONS = 2
 
 def failure(message, line=1, package=None):
     frame = f'  File "/env/site-packages/{package}/__init__.py", line 3, in f\n' if package else ""
-    text = f'Traceback (most recent call last):\n  File "probe.py", line {line}, in <module>\n{frame}ValueError: {message}\n'
-    return RunFailure.read(1, text)
+    opening = f'Traceback (most recent call last):\n  File "probe.py", line {line}, in <module>\n'
+    return RunFailure.read(1, f"{opening}{frame}ValueError: {message}\n")
 
 
 class Bench:

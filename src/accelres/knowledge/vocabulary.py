@@ -1,7 +1,7 @@
 """Which names belong to torch's family, and which CUDA backends have a name.
 
-Like the names of GPUs, these are the words of input files and locks. Those must read the same whatever rules are loaded,
-so this module is not part of a `Knowledge`. It judges no version.
+Like the names of GPUs, these are the words of input files and locks. Those must read the same whatever rules are
+loaded, so this module is not part of a `Knowledge`. It judges no version.
 """
 
 import re
