@@ -10,6 +10,7 @@ What is listed may still come through another requirement, so lock the release b
 
 import argparse
 import ast
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -19,10 +20,10 @@ from importlib.util import resolve_name
 from find_edge import SAMPLES, releases, runs
 from packaging.requirements import Requirement
 
-from accelres.accelerators.torch.wheel_facts import read_metadata
 from accelres.index.archives.archive import Archive
 from accelres.index.client import PackageIndex
 from accelres.index.configuration import IndexConfig
+from accelres.index.metadata.core import parse_core_metadata
 from accelres.model.errors import AccelresError
 from accelres.model.release import DistFile
 from accelres.model.target import Platform, Target
@@ -85,11 +86,9 @@ def undeclared(index: PackageIndex, file: DistFile, start: list[str]) -> str:
     own = {path.partition("/")[0].partition(".")[0] for path in paths}
     foreign = {name for name in reached(archive, files, start or tops) if "." not in name} - own
     foreign -= sys.stdlib_module_names - PROVIDERS.keys()
-    required = [
-        normalise(Requirement(line).name)
-        for line in read_metadata(archive).get_all("Requires-Dist", [])
-        if "extra" not in line.partition(";")[2]
-    ]
+    metadata = parse_core_metadata(archive.read(next(path for path in paths if path.endswith(".dist-info/METADATA"))))
+    lines = (line for line in metadata.requires_dist if "extra" not in line.partition(";")[2])
+    required = [normalise(re.split(r"[^\w.-]", line)[0]) for line in lines]
     missing = [name for name in foreign if not any(normalise(PROVIDERS.get(name, name)) in each for each in required)]
     return " ".join(sorted(missing)) or "nothing"
 

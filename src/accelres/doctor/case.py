@@ -36,7 +36,8 @@ class Case(NamedTuple):
         unfounded = {backend_rule(name) for name in self.not_from_index if "+" not in self.stack.pins.get(name, "")}
         if not self.has_gpu:
             unfounded.add("torch-fit")
-        found = evaluate_installed(self.knowledge, self.stack, python_known=self.python_known)
+        stack = self.stack._replace(is_complete=self.is_complete)
+        found = evaluate_installed(self.knowledge, stack, python_known=self.python_known)
         return [finding for finding in found if finding.rule not in unfounded]
 
 

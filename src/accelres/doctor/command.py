@@ -26,6 +26,7 @@ from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.support.names import names
 from accelres.support.text import read_text, reject_merge_markers
 
 
@@ -75,9 +76,11 @@ def diagnose_environment(settings: Settings, profile: str | None, checks: Checks
     target, findings = _hardware(settings, profile, interpreter, build)
     file, lock = _lock_for(checks.lock, target, findings)
     features = settings.feature or (tuple(lock.options.get("feature", ())) if lock else ())
+    excluded = lock.options.get("exclude", ()) if lock else ()
+    pins = {name: package.version for name, package in installed.items()}
     case = Case(
         knowledge,
-        Stack({name: package.version for name, package in installed.items()}, build, target, features),
+        Stack(pins, build, target, features, excluded=names((*settings.exclude, *excluded))),
         vendor_torch=environment.is_vendor_torch,
         not_from_index=frozenset(name for name, one in installed.items() if one.direct or one.installer == "conda"),
         is_complete=True,

@@ -67,7 +67,7 @@ def _built_for(companion: Companion | None) -> str:
 
 def _statements(entry: Entry) -> list[str]:
     match entry["kind"]:
-        case "bound":
+        case "bound" | "addition":
             return [statement(bound) for bound in Knowledge([entry]).bounds]
         case "feature" if "torch" in entry:
             return [f"needs torch{entry['torch']}"]

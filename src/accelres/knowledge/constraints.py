@@ -138,6 +138,11 @@ class Constraints:
         found = (*self._of_features(), *self._of_rules(), *self._further)
         return tuple(bound for bound in found if bound.id not in self.knowledge.ignored)
 
+    @cached_property
+    def additions(self) -> tuple[Bound, ...]:
+        """The bounds that bring their package in."""
+        return tuple(bound for bound in self.bounds if bound.adds and not bound.lacks_feature)
+
     def has_table(self, name: str) -> bool:
         return self.knowledge.enabled and name in self.knowledge.companions.names
 
@@ -207,6 +212,11 @@ def holds_on(bound: Bound, target: Target | None) -> bool:
 def is_broken(bound: Bound, pins: Mapping[str, str], backend: Backend | None) -> bool:
     is_present = bound.package in pins and are_present(bound.when, pins)
     return is_present and not matches(bound.needs, pins[bound.package]) and bound.holds_for(backend)
+
+
+def is_missing(addition: Bound, pins: Mapping[str, str]) -> bool:
+    is_served = addition.package in pins or any(are_present(dict([each]), pins) for each in addition.unless.items())
+    return not is_served and are_present(addition.when, pins)
 
 
 def are_present(ranges: Mapping[str, str], pins: Mapping[str, str]) -> bool:

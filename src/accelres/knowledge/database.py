@@ -131,7 +131,7 @@ class Knowledge:
                 id=entry["id"],
                 when=step.get("when", {}),
                 package=entry["package"],
-                needs=step["needs"],
+                needs=step.get("needs", ""),
                 reason=entry["reason"],
                 severity=entry.get("severity", "error"),
                 backends=tuple(entry.get("backends", ())),
@@ -139,8 +139,10 @@ class Knowledge:
                 python=entry.get("python", ""),
                 feature=entry.get("feature"),
                 fix=entry.get("fix"),
+                adds=entry["kind"] == "addition",
+                unless=entry.get("unless", {}),
             )
-            for entry in self.in_force("bound")
+            for entry in self.in_force("bound") + self.in_force("addition")
             for step in entry.get("steps", [entry])
         )
 
@@ -148,7 +150,9 @@ class Knowledge:
     def features(self) -> Mapping[str, Feature]:
         """A lifted feature keeps its name and loses its range."""
         return {
-            name: Feature(name, "" if name in self.ignored else entry.get("torch", ""), entry["reason"])
+            name: Feature(
+                name, "" if name in self.ignored else entry.get("torch", ""), entry["reason"], (*entry.get("uses", ()),)
+            )
             for name, entry in self.entries.items()
             if entry["kind"] == "feature"
         }
@@ -222,7 +226,8 @@ class Knowledge:
 
     @cached_property
     def signatures(self) -> tuple[Signature, ...]:
-        return tuple(filter(None, map(_signature, self.in_force("bound") + self.in_force("advisory"))))
+        entries = (entry for kind in ("bound", "addition", "advisory") for entry in self.in_force(kind))
+        return tuple(filter(None, map(_signature, entries)))
 
 
 def suggestion(word: str, known: Iterable[str], list_options: str = "") -> str:

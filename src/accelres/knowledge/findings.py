@@ -1,10 +1,18 @@
 """The constraints evaluated on a set of pins. lock, check, doctor and verify all ask here."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from accelres.knowledge.constraints import Constraints, LabelNeed, WheelNeed, are_present, is_broken, is_foreign
+from accelres.knowledge.constraints import (
+    Constraints,
+    LabelNeed,
+    WheelNeed,
+    are_present,
+    is_broken,
+    is_foreign,
+    is_missing,
+)
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import driver_need, driver_supports
 from accelres.knowledge.fit import fit, ptx_warning
@@ -29,6 +37,10 @@ class Stack(NamedTuple):
     features: tuple[str, ...] = ()
     places: Mapping[str, Place] = MappingProxyType({})
     """Where each package, or feature, was asked for."""
+    is_complete: bool = False
+    """Whether a package that is not pinned is known to be absent."""
+    excluded: Collection[str] = ()
+    """Those whose absence from the pins is no fault."""
 
     @property
     def backend(self) -> Backend | None:
@@ -67,9 +79,10 @@ def known_packages(knowledge: Knowledge) -> frozenset[str]:
 
 def rule_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
     """The findings of the rules files alone, without the tables of builds and companions."""
-    stack = stack._replace(pins={name: version for name, version in stack.pins.items() if parse_version(version)})
+    pins = {name: version for name, version in stack.pins.items() if parse_version(version)}
+    stack = stack._replace(pins=pins, excluded={*stack.excluded, *(stack.pins.keys() - pins.keys())})
     constraints = Constraints(knowledge, stack.target, dict.fromkeys(stack.features))
-    for check in (_bounds, _overlaps, _toolkit, _advisories):
+    for check in (_bounds, _additions, _overlaps, _toolkit, _advisories):
         yield from check(constraints, stack)
 
 
@@ -101,6 +114,20 @@ def _bounds(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
         place = stack.place_of(bound.package, *bound.when, bound.id)
         change = None if bound.lacks_feature else first_change(steps)
         yield Finding(bound.id, bound.severity, f"{cause}: {bound.reason}", fix, place, change)
+
+
+def _additions(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
+    missing: dict[str, list[Bound]] = {}
+    for addition in constraints.additions if stack.is_complete else ():
+        if addition.package not in stack.excluded and is_missing(addition, stack.pins):
+            missing.setdefault(addition.id, []).append(addition)
+    for steps in missing.values():
+        first = steps[0]
+        change = VersionChange(first.package, ",".join(dict.fromkeys(step.needs for step in steps if step.needs)))
+        subject = stack.named(first.when, " with ") or "this project"
+        cause = f"{subject} needs {change}, which nothing requires and which is missing: {first.reason}"
+        fix = f"add {change} to the requirements, or lock with --exclude {first.package} to do without it"
+        yield Finding(first.id, first.severity, cause, fix, stack.place_of(*first.when), change)
 
 
 def _overlaps(constraints: Constraints, stack: Stack) -> Iterator[Finding]:

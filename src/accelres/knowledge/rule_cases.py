@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
-from accelres.knowledge.constraints import is_broken
+from accelres.knowledge.constraints import is_broken, is_missing
 from accelres.knowledge.database import Entry, Knowledge
 from accelres.knowledge.findings import Stack, rule_findings
 from accelres.knowledge.rule_format import KINDS
 from accelres.knowledge.signatures import explain_text
 from accelres.model.build import Backend, Build, backend_named
+from accelres.model.cause import Bound
 from accelres.model.errors import InputError
 from accelres.model.target import Platform, Target
 from accelres.support.versions import parse_version
@@ -42,6 +43,7 @@ def read_case(case: str) -> Stack:
         Build(pins.get("torch", ""), Backend.parse(backend), "index") if backend else None,
         Target(python, platform, cuda_toolkit=options.get("--cuda-toolkit")),
         tuple(filter(None, [options.get("--feature")])),
+        is_complete=True,
     )
 
 
@@ -74,8 +76,12 @@ def failed_cases(knowledge: Knowledge, entry: Entry) -> Iterator[str]:
                 tripping.append(stack)
     steps = [bound for bound in knowledge.bounds if bound.id == rule]
     for step in steps if tripping else ():
-        if not any(is_broken(step._replace(backends=()), stack.pins, None) for stack in tripping):
+        if not any(_reaches(stack, step) for stack in tripping):
             yield f"no `trips` case reaches the step that needs {step.package}{step.needs}"
     for example in entry.get("example", ()):
         if rule not in (finding.rule for finding in explain_text(knowledge, example)):
             yield f"`signature` does not explain the example {example!r}"
+
+
+def _reaches(stack: Stack, step: Bound) -> bool:
+    return is_broken(step._replace(backends=()), stack.pins, None) or (step.adds and is_missing(step, stack.pins))

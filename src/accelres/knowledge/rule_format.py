@@ -118,7 +118,14 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
         | {"steps": _many(lambda step: _read_table(step, ("when", "needs"), _STEP))}
         | (_SCOPE | _SIGNATURE | _CASES),
     ),
-    "feature": ((), {"torch": _range} | _CASES),
+    "addition": (
+        ("package",),
+        {"package": _name, "needs": _range, "severity": _SEVERITY, "platforms": _many(_PLATFORM), "python": _range}
+        | {"when": _ranges, "unless": _ranges, "feature": _ID, "module": _many(_text)}
+        | {"steps": _many(lambda step: _read_table(step, ("when",), _STEP))}
+        | (_SIGNATURE | _CASES),
+    ),
+    "feature": ((), {"torch": _range, "uses": _many(_shaped(r"\w+(\.\w+)?", "a name, or module.name"))} | _CASES),
     "extra": (("package", "extra", "beside"), {"package": _name, "extra": _name, "beside": _name}),
     "overlap": (("packages", "fix"), {"packages": _many(_name), "fix": _prose, "severity": _SEVERITY} | _CASES),
     "compiled": (
@@ -168,8 +175,9 @@ def read_document(document: Mapping[str, Any], file: str, text: str = "") -> lis
 def _read_entry(kind: str, table: Any) -> Entry:
     required, readers = KINDS[kind]
     entry = _read_table(table, ("id", "reason", *required), _COMMON | readers)
-    if kind == "bound":
-        if bool(entry.get("steps")) == ("needs" in entry) or {"steps", "when"} <= entry.keys():
+    if kind in ("bound", "addition"):
+        is_whole = "needs" in entry if kind == "bound" else bool(entry.get("when"))
+        if not entry.get("steps", is_whole) or ("steps" in entry and {"when", "needs"} & entry.keys()):
             raise ValueError("give either `when` and `needs`, or `steps`")
         if any(entry["package"] in step.get("when", ()) for step in entry.get("steps", [entry])):
             raise ValueError("`when` must not name `package` itself")

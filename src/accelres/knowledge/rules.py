@@ -25,6 +25,8 @@ class Feature(NamedTuple):
     torch: str
     """Empty if the feature only switches rules on."""
     reason: str
+    uses: tuple[str, ...] = ()
+    """The names in a project's code that switch it on."""
 
 
 class ExtraBound(NamedTuple):

@@ -24,6 +24,8 @@ def statement(bound: Bound) -> str:
     if bound.origin == "code":
         return f"{bound.place} uses {bound.reason}, which needs {needed}"
     text = f"{ranges(bound.when)} needs {needed}" if bound.when else f"only {needed} is allowed"
+    if bound.adds:
+        text = f"{ranges(bound.when) or 'this project'} needs {needed} without declaring it"
     limits = [*bound.backends, *bound.platforms, *([f"Python{bound.python}"] if bound.python else [])]
     return f"{text} on {', '.join(limits)}" if limits else text
 
@@ -33,6 +35,8 @@ def remedy(steps: Sequence[Bound]) -> str:
     loosest, strictest = steps[0], steps[-1]
     if strictest.fix:
         return strictest.fix
+    if not strictest.needs:
+        return f"add {strictest.package}"
     too_new = strictest.needs.startswith(">")
     others = (_way_out(name, specifier, too_new) for name, specifier in loosest.when.items())
     return ", or ".join([f"use {strictest.package}{strictest.needs}", *filter(None, others)])

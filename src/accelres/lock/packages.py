@@ -9,7 +9,7 @@ from accelres.knowledge.vocabulary import is_index_only
 from accelres.lock.formats.safety import can_hold_hashes
 from accelres.model.demand import Demand
 from accelres.model.errors import RefusalError
-from accelres.model.lock import Lock, LockedPackage
+from accelres.model.lock import VIA_RULE, Lock, LockedPackage
 from accelres.model.release import Direct, DistFile
 from accelres.resolve.domain import Choice
 from accelres.resolve.problem import Problem
@@ -23,12 +23,13 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
     for name, choice in sorted(solution.choices.items()):
         edges, demands = solution.edges[name], asked.get(name, [])
         sources = sorted({f"-r {demand.place.file}" for demand in demands})
+        rules = sorted({f"{VIA_RULE}{edge.rule}" for edge in edges if edge.rule})
         direct, page = _binding(name, choice)
         yield LockedPackage(
             name,
             choice.version,
             _allowed_files(name, choice.version, choice.files, demands)[: 1 if direct else None],
-            (*sources, *sorted({edge.parent for edge in edges if edge.parent and edge.parent != name})),
+            (*sources, *sorted({edge.parent for edge in edges if edge.parent and edge.parent != name}), *rules),
             tuple(
                 sorted({extra for edge in edges for extra in edge.dependency.extras if extra in choice.metadata.extras})
             ),

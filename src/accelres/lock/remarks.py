@@ -29,9 +29,8 @@ def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
     places = {demand.name: demand.place for demand in prepared.problem.requirements}
     prebuilt = (knowledge.compiled(package.name) for package in lock.packages if not package.compiled)
     moot = {compiled.id for compiled in prebuilt if compiled}
-    for finding in evaluate(
-        knowledge, Stack(lock.pins, lock.build, lock.target, tuple(prepared.problem.features), places)
-    ):
+    stack = Stack(lock.pins, lock.build, lock.target, tuple(prepared.problem.features), places)
+    for finding in evaluate(knowledge, stack._replace(is_complete=True, excluded=prepared.problem.exclusions)):
         if finding.rule not in moot:
             yield finding._replace(severity="warning") if finding.severity == "error" else finding
 

@@ -124,14 +124,16 @@ def _is_transitive(name: str, solution: Solution) -> bool:
 def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str]) -> tuple[Requirer, ...]:
     """Each package's own parents are spelt out once."""
     nodes = [Requirer(f"{demand.place}: {demand}") for demand in problem.requirements if demand.name == name]
+    nodes += [Requirer(f"the rule {edge.rule}") for edge in solution.edges[name] if edge.rule and not edge.parent]
     edges = [edge for edge in dict.fromkeys(solution.edges[name]) if edge.parent and edge.parent != name]
     fresh = {edge.parent for edge in edges} - shown
     shown |= set(filter(None, fresh))
-    for parent, dependency in sorted(edges, key=str):
+    for parent, dependency, rule in sorted(edges, key=str):
         assert parent is not None
         above = _needed_by(parent, solution, problem, shown) if parent in fresh else ()
         fresh.discard(parent)
-        nodes.append(Requirer(f"{parent} {solution.choices[parent].version}: {dependency}", above))
+        undeclared = f", which it does not declare [{rule}]" if rule else ""
+        nodes.append(Requirer(f"{parent} {solution.choices[parent].version}: {dependency}{undeclared}", above))
     return tuple(nodes)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import Enum
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from accelres.model.build import Backend
@@ -82,6 +83,10 @@ class Bound(NamedTuple):
     """The last two are a companion's range of torch: the one in its metadata, or a narrower one."""
     place: Place | None = None
     """Where the feature is named, or the line of code."""
+    adds: bool = False
+    """Whether `package` must be present as well, though no metadata requires it."""
+    unless: Mapping[str, str] = MappingProxyType({})
+    """Packages of which any one serves in place of the added package, if it is there already."""
 
     def holds_for(self, backend: Backend | None) -> bool:
         return covers(self.backends, backend)

@@ -8,6 +8,8 @@ from accelres.model.build import Build
 from accelres.model.release import Direct, DistFile
 from accelres.model.target import Target
 
+VIA_RULE = "rule "
+
 
 class LockedPackage(NamedTuple):
     name: str
@@ -15,7 +17,7 @@ class LockedPackage(NamedTuple):
     files: tuple[DistFile, ...] = ()
     """Best first. From a `requirements.lock`, only the hashes are known."""
     via: tuple[str, ...] = ()
-    """The packages that need it, and the sources (`-r requirements.in`) that name it."""
+    """The packages that need it, the sources that name it (`-r requirements.in`), and the rules that add it."""
     extras: tuple[str, ...] = ()
     direct: Direct | None = None
     """Named by the user, or a wheel on the PyTorch index that has no label."""
@@ -25,6 +27,11 @@ class LockedPackage(NamedTuple):
     """Expected from the environment, and never installed by the lock."""
     compiled: bool = False
     """Built against torch at install time."""
+
+    @property
+    def added_by(self) -> list[str]:
+        """The ids of the rules that add it."""
+        return [each.removeprefix(VIA_RULE) for each in self.via if each.startswith(VIA_RULE)]
 
 
 class LearnedRule(NamedTuple):

@@ -11,10 +11,11 @@ from functools import partial
 from typing import NamedTuple
 
 from accelres.knowledge.constraints import StandIn
-from accelres.model.cause import Cause, CauseKind, Obstacle, Reason
+from accelres.model.cause import Bound, Cause, CauseKind, Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError, BadMetadataError, NeedsBuildError
 from accelres.model.release import Dependency
+from accelres.resolve.additions import needing
 from accelres.resolve.domain import Choice, Domain, StaleDomainError, UnavailableError
 from accelres.resolve.framework import Clause, Encoder, Terms, outside
 from accelres.resolve.masks import bit, first
@@ -47,6 +48,13 @@ class Graph:
         offered = (stand_in for framework in universe.frameworks.values() for stand_in in framework.stand_ins)
         self.stand_ins = {stand_in.name: stand_in for stand_in in offered if stand_in.rule not in lifted}
         self._extra_bounds = [rule for rule in self.problem.knowledge.extra_bounds if rule.id not in lifted]
+        self.additions: list[Bound] = []
+        """Those that some candidate called for, and that a source offers."""
+        self._uncalled: dict[str, list[Bound]] = {}
+        """The other additions, under the first package of their condition."""
+        for addition in universe.known.additions:
+            if addition.id not in lifted:
+                self._uncalled.setdefault(next(iter(addition.when), ""), []).append(addition)
         self._had_extra: set[str] = set()
         self._overrides = _by_name(self.problem.overrides)
         self._constraints = _by_name(self.problem.constraints)
@@ -59,6 +67,8 @@ class Graph:
         for encoder in universe.encoders():
             self._once_met(encoder)
         self._add_requirements()
+        for addition in self._uncalled.pop("", ()):
+            self._once_met(Encoder((), partial(self._addition_clauses, addition)))
 
     def meet(self, name: str) -> Domain:
         domain = self.domains.get(name)
@@ -101,6 +111,7 @@ class Graph:
         if self._require(terms, name, choice.metadata.dependencies):
             self._expanded.add(key)
             self._add_extra_bounds(name, position, choice)
+            self._add_additions(name, position)
         return True
 
     def expand_extra(self, variable: str) -> bool:
@@ -255,6 +266,22 @@ class Graph:
                 # Walking back to before the extra existed would escape the bound, not meet it.
                 cause = cause._replace(kind="unusable", obstacle=Obstacle(Reason.PREDATES, (rule.beside,)))
                 self._if_present(terms, rule.beside, "<0", cause)
+
+    def _add_additions(self, name: str, position: int) -> None:
+        """Only once a candidate is in a rule's range, so that the rule costs no request until then."""
+        for addition in list(self._uncalled.get(name, ())):
+            if self.domains[name].matching_rule(addition.when[name]) & bit(position):
+                self._uncalled[name].remove(addition)
+                self._once_met(Encoder(tuple(addition.when), partial(self._addition_clauses, addition)))
+
+    def _addition_clauses(self, addition: Bound) -> list[Clause]:
+        terms = needing(addition, self.universe.domain)
+        cause = Cause("rule", next(iter(addition.when), addition.package), other=addition.package, rule=addition.id)
+        for need in self.effective([Dependency(addition.package, addition.needs)]):
+            if all(mask for _, mask in terms) and self.meet(need.name).matching(need.specifier):
+                self.additions.append(addition)
+                self._depend(terms, need, cause._replace(bound=addition))
+        return []
 
     def _if_present(self, terms: Terms, name: str, specifier: str, cause: Cause) -> None:
         def clauses() -> list[Clause]:

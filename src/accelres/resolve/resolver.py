@@ -109,6 +109,9 @@ class Resolver:
             self._search = None
 
     def _lift_or_fail(self, causes: list[Cause]) -> None:
+        if addition := next((cause.bound for cause in causes if cause.bound in self.graph.additions), None):
+            self._lifted[addition.id] = None  # Whoever evaluates the pins reports what is missing.
+            return
         soft = {rule.id: rule for rule in self.problem.knowledge.extra_bounds}
         rule = next((soft[cause.rule] for cause in causes if cause.rule in soft), None)
         if rule:

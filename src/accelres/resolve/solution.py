@@ -1,11 +1,13 @@
 """The packages that a finished search leaves, and who needs each."""
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from accelres.knowledge.constraints import StandIn
 from accelres.model.build import Build
 from accelres.model.finding import Finding
 from accelres.model.release import Dependency
+from accelres.resolve.additions import applies
 from accelres.resolve.domain import Choice
 from accelres.resolve.graph import Graph
 from accelres.resolve.masks import VersionMasks, first, parse_version
@@ -15,6 +17,8 @@ class Edge(NamedTuple):
     parent: str | None
     """None for the user's own line."""
     dependency: Dependency
+    rule: str | None = None
+    """The rule that states it, where the parent's metadata does not."""
 
 
 class Solution(NamedTuple):
@@ -42,7 +46,7 @@ class Solution(NamedTuple):
         on_stand_ins: dict[StandIn, list[Edge]] = {}
         departs = False
         queue = [Edge(None, demand.dependency) for demand in graph.problem.requirements]
-        for parent, declared in queue:
+        for parent, declared, rule in _with_additions(queue, graph, positions):
             needs = list(graph.effective([declared]))
             departs |= parent is not None and not needs
             for need in needs:
@@ -55,8 +59,8 @@ class Solution(NamedTuple):
                     choices[name] = graph.choices[graph.key(name, positions[name])]
                     queue += (Edge(name, further) for further in choices[name].metadata.dependencies)
                 choice = choices[name]
-                edges.setdefault(name, []).append(Edge(parent, need))
-                if parent and (need != declared or choice.provided):
+                edges.setdefault(name, []).append(Edge(parent, need, rule))
+                if parent and not rule and (need != declared or choice.provided):
                     departs |= not VersionMasks([str(parse_version(choice.version))]).matching(declared.specifier)
                 for extra in need.extras:
                     if parent is None and extra not in choice.metadata.extras:
@@ -72,6 +76,18 @@ class Solution(NamedTuple):
             else:
                 unanswered.append(stand_in)
         return cls(choices, positions, edges, departs, unanswered, findings)
+
+
+def _with_additions(queue: list[Edge], graph: Graph, positions: Mapping[str, int]) -> Iterator[Edge]:
+    """Empties the queue, which grows meanwhile, and then refills it with what the packages found so far add."""
+    waiting = list(graph.additions)
+    while True:
+        yield from queue
+        due = [addition for addition in waiting if applies(addition, positions, graph.universe.domain)]
+        if not due:
+            return
+        waiting = [addition for addition in waiting if addition not in due]
+        queue[:] = (Edge(next(iter(each.when), None), Dependency(each.package, each.needs), each.id) for each in due)
 
 
 def _unknown_extra(name: str, choice: Choice, extra: str) -> Finding:

@@ -19,9 +19,6 @@ from accelres.scan.reading import CodeFile, read_code, unreadable
 if TYPE_CHECKING:
     from accelres.scan.uses import Uses
 
-FEATURE_NAMES = {"resume_from_checkpoint": "checkpoint-resume"} | dict.fromkeys(
-    ("Seq2SeqTrainingArguments", "SFTTrainer", "DPOTrainer", "GRPOTrainer", "TrainingArguments"), "trainer"
-)
 PARSE_ALL_BELOW = 2**17
 """Up to this many characters of code, every file is parsed. Above it, only files that can change the answer are."""
 
@@ -36,7 +33,7 @@ class ScanResult(NamedTuple):
 
 def scan(paths: Iterable[str | Path], knowledge: Knowledge, progress: Progress = SILENT) -> ScanResult:
     files = find_files(paths)
-    scanner = _Scanner(files, Ranges(knowledge))
+    scanner = _Scanner(files, knowledge)
     parse_all = sum(len(code.text) for code in scanner.code_files) < PARSE_ALL_BELOW
     with progress.task("scanning the code", len(scanner.code_files)) as advance:
         for code in scanner.code_files:
@@ -53,8 +50,9 @@ def scan(paths: Iterable[str | Path], knowledge: Knowledge, progress: Progress =
 
 
 class _Scanner:
-    def __init__(self, files: list[str], ranges: Ranges) -> None:
-        self._ranges = ranges
+    def __init__(self, files: list[str], knowledge: Knowledge) -> None:
+        self._ranges = Ranges(knowledge)
+        self._watched = {name: feature.id for feature in knowledge.features.values() for name in feature.uses}
         self.code_files: list[CodeFile] = []
         self.findings: list[Finding] = []
         self.bounds: dict[str, TorchBound] = {}
@@ -69,7 +67,8 @@ class _Scanner:
                 self.findings.append(unreadable(Place(file), error.message, error.hint))
 
     def may_add_to_answer(self, text: str, *, sieve: bool) -> bool:
-        if any(name in text for name, feature in FEATURE_NAMES.items() if feature not in self.features):
+        unseen = (name for name, feature in self._watched.items() if feature not in self.features)
+        if any(all(word in text for word in name.split(".")) for name in unseen):
             return True
         if "torch" not in text or not sieve:
             return "torch" in text
@@ -81,7 +80,7 @@ class _Scanner:
         uses = self._read(code)
         self.supplied |= uses.supplied
         for name, line in uses.mentions.items():
-            self.features.setdefault(FEATURE_NAMES[name], code.place(line))
+            self.features.setdefault(self._watched[name], code.place(line))
         new = [bound for bound in self._bounds(code, uses) if bound.what not in self.bounds]
         if new and not self._is_imported_only_under_guards(code):
             self.bounds |= {bound.what: bound for bound in reversed(new)}
@@ -99,7 +98,7 @@ class _Scanner:
             body, findings = code.parse()
             self.findings += findings
             try:
-                self._uses[code.file] = UseCollector(code.text, FEATURE_NAMES).collect(body)
+                self._uses[code.file] = UseCollector(code.text, self._watched).collect(body)
             except RecursionError:
                 self.findings.append(unreadable(Place(code.file), "nested too deeply", None))
                 self._uses[code.file] = UseCollector("", ()).collect([])
