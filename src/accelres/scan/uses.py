@@ -51,6 +51,8 @@ class UseCollector(ast.NodeVisitor):
 
     def __init__(self, text: str, watched: Collection[str]) -> None:
         self.watched = watched
+        self.modules: dict[str, str] = {}
+        """The module that each name of an `import` statement stands for."""
         lines = text.split("\n")
         self.ignored = {number for number, line in enumerate(lines, 1) if "accelres" in line and _IGNORE.search(line)}
         self.guards = Guards(lambda node: alias.dotted if (alias := self.resolve(node)) else None)
@@ -173,6 +175,7 @@ class UseCollector(ast.NodeVisitor):
     def visit_Import(self, node: ast.Import) -> None:
         for each in node.names:
             bound = each.name if each.asname else each.name.partition(".")[0]
+            self.modules[each.asname or bound] = bound
             self.import_name(each.name, bound, each.asname or bound, each.lineno)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
@@ -182,6 +185,7 @@ class UseCollector(ast.NodeVisitor):
             dotted = module if each.name == "*" else f"{module}.{each.name}"
             if not self.guarded:
                 self.note_mention(each.name, each.lineno)
+                self.note_mention(dotted, each.lineno)
             self.import_name(dotted, dotted, each.asname or each.name, each.lineno)
             if each.name == "*":
                 self.stars.append(self.scope.names.pop("*"))
@@ -201,6 +205,8 @@ class UseCollector(ast.NodeVisitor):
         if alias:
             self.found.supplied.add(alias.dotted)
         self.note_mention(node.attr, node.lineno)
+        if isinstance(node.value, ast.Name) and node.value.id in self.modules and not self.guarded:
+            self.note_mention(f"{self.modules[node.value.id]}.{node.attr}", node.lineno)
         self.note_reference(node.attr)
         self.visit(node.value)
 
