@@ -41,15 +41,30 @@ def main() -> int:
     # A command is short and allocates millions of small objects, nearly none in cycles.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    code = run(sys.argv[1:])
+    _replace_closed_streams()
+    try:
+        code = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        # A second Ctrl-C came while the first was being reported.
+        os._exit(INTERRUPTED)
     threading = sys.modules.get("threading")
-    if threading and threading.active_count() > 1:
-        # Prefetches may still be inside OpenSSL, which an orderly exit would free under them.
+    if code == INTERRUPTED or (threading and threading.active_count() > 1):
+        # Prefetches may still be inside OpenSSL, which an orderly exit would free under them. And another Ctrl-C
+        # during an orderly exit would print a traceback.
         with contextlib.suppress(OSError):
             sys.stdout.flush()
             sys.stderr.flush()
         os._exit(code)
     return code
+
+
+def _replace_closed_streams() -> None:
+    """Python sets a closed stream to None, and the next file that is opened would take its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode, encoding="utf-8")  # noqa: PTH123, SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)
 
 
 def run(arguments: Sequence[str]) -> int:

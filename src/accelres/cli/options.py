@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from accelres.model.settings import Settings
+from accelres.model.settings import FLEET_FIELDS, Settings
 
 # field: (metavar, help). A field whose default is a bool is a switch; one whose default is a tuple repeats.
 _GROUPS: dict[str, dict[str, tuple[str | None, str]]] = {
     "target": {
         "gpu": ("GPU", "h100, 'RTX 5090', mi250, sm_90, gfx90a, xpu, apple, none or auto; repeat for a mixed fleet"),
-        "driver": ("VERSION", "the NVIDIA driver there (default: a current one)"),
+        "driver": ("VERSION", "the NVIDIA driver there; of several, the oldest counts (default: a current one)"),
         "cuda_compat": ("VERSION", "the CUDA version of a forward-compatibility package there"),
         "rocm": ("VERSION", "the ROCm version there"),
         "cuda_toolkit": ("VERSION", "the CUDA toolkit that will compile extensions"),
@@ -87,7 +87,7 @@ def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
             if metavar is None:
                 section.add_argument(*spellings, dest=field, action="store_true", default=None, help=summary)
             else:
-                action = "append" if Settings._field_defaults[field] == () else "store"
+                action = "append" if Settings._field_defaults[field] == () or field in FLEET_FIELDS else "store"
                 section.add_argument(*spellings, dest=field, action=action, metavar=metavar, help=summary)
 
 

@@ -12,7 +12,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.model.build import backend_named
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.model.settings import Settings
+from accelres.model.settings import FLEET_FIELDS, Settings
 from accelres.support.files import default_cache_dir
 from accelres.support.names import ON, suggestion
 from accelres.support.text import parse_toml, read_text
@@ -129,7 +129,7 @@ def _typed(table: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
             value = str(value)
         if hasattr(value, "isoformat"):
             value = value.isoformat()
-        if isinstance(default, tuple):
+        if isinstance(default, tuple) or (field in FLEET_FIELDS and isinstance(value, list) and value):
             value = tuple(value) if isinstance(value, (list, tuple)) else (value,)
             valid, wanted = all(isinstance(item, str) for item in value), "a string or a list of strings"
         elif isinstance(default, bool):
@@ -171,10 +171,21 @@ def _checked_value(field: str, value: Any, *, is_flag: bool) -> Any:
         raise InputError(f"--{field.replace('_', '-')} is {value!r}", "give a whole number above zero")
     if field == "exclude_newer" and value:
         _check_date(value)
+    if field in FLEET_FIELDS and value:
+        return _oldest(field, value, f"--{field.replace('_', '-')}" if is_flag else None)
     if field in _TARGET_FIELDS and not is_flag:
         # Choosing the target checks these too, but would blame an option that nobody typed.
         _check_target_value(field, value)
     return value.lower() if field in ("torch_backend", "torch_channel") else value
+
+
+def _oldest(field: str, value: str | tuple[str, ...], place: str | None) -> str:
+    from accelres.host.profile import checked_version
+
+    written = (value if isinstance(value, str) else ",".join(value)).split(",")
+    versions = [checked_version(field, each, place) for each in written]
+    # A bare branch, such as 570, stands for its newest driver.
+    return min(versions, key=lambda version: [*map(int, version.split(".")), float("inf")])
 
 
 def _check_target_value(field: str, value: Any) -> None:

@@ -16,6 +16,7 @@ from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress
 from accelres.support.files import write_atomically
+from accelres.support.names import names, suggestion
 
 if TYPE_CHECKING:
     from accelres.lock.pipeline import Tester
@@ -51,7 +52,9 @@ def lock(
 
     results: list[Locked] = []
     texts = []
-    for job, solved in zip(jobs, solve_jobs(jobs, progress, tester), strict=True):
+    everyone = solve_jobs(jobs, progress, tester)
+    unknown = list(_unknown_names(jobs, [solved.lock for solved in everyone]))
+    for job, solved in zip(jobs, everyone, strict=True):
         texts.append(render_lock(solved.lock, job.path))
         changed = texts[-1] != job.text
         results.append(
@@ -61,7 +64,7 @@ def lock(
                 solved.lock,
                 job.previous,
                 changed,
-                solved.findings,
+                (*solved.findings, *unknown),
                 solved.holds,
                 solved.source,
                 solved.download_size,
@@ -74,6 +77,16 @@ def lock(
             write_atomically(job.path, text.encode())
         Cache(cache_dir(job.settings)).put("stamps", str(job.path.resolve()), _fingerprint(job, result.lock, text))
     return results
+
+
+def _unknown_names(jobs: Sequence[Job], locks: Sequence[Lock]) -> Iterator[Finding]:
+    """A package that an option names and no lock has is probably misspelt."""
+    earlier = (job.previous for job in jobs if job.previous)
+    known = {name for each in (*locks, *earlier) for name in each.pins}
+    for name in names(jobs[0].settings.upgrade_package):
+        if name not in known:
+            cause = f"--upgrade-package {name} had no effect, because the lock has no such package"
+            yield Finding("unknown-package", "warning", cause, suggestion(name, known, "name a package of the lock"))
 
 
 def _is_current(job: Job) -> bool:
@@ -101,10 +114,10 @@ def _fingerprint(job: Job, lock: Lock, text: str) -> str:
 
 def _states(root: str) -> Iterator[tuple[str, int, int]]:
     paths = [Path(root)]
-    for folder, folders, names in os.walk(root):
-        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
+    for folder, folders, files in os.walk(root):
+        is_environment = "pyvenv.cfg" in files or "conda-meta" in folders
         folders[:] = [] if is_environment else [name for name in folders if name[0] != "." and name not in _NOT_CODE]
-        paths += (Path(folder, name) for name in names if name.endswith((".py", ".ipynb", ".cfg", "pyproject.toml")))
+        paths += (Path(folder, name) for name in files if name.endswith((".py", ".ipynb", ".cfg", "pyproject.toml")))
     for path in paths:
         if path.is_file():
             state = path.stat()

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 PYTORCH_INDEX = "https://download.pytorch.org/whl"
+FLEET_FIELDS = ("driver", "cuda_compat", "rocm")
+"""These may be given several times, once for each kind of machine. The oldest version counts."""
 
 
 class Settings(NamedTuple):
