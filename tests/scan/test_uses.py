@@ -21,7 +21,7 @@ def scan(request, tmp_path, monkeypatch):
     def run(code, **others):
         for name, text in {"train": code, **others}.items():
             (tmp_path / f"{name}.py").write_text(dedent(text))
-        result = scanning.scan(["."], Knowledge())
+        result = scanning.scan(["."], Knowledge.load())
         assert not result.findings
         return result
 
