@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    knowledge = Knowledge()
+    knowledge = Knowledge.load()
     with output.progress() as progress:
         result = scan(arguments.paths, knowledge, progress)
     ranges, conflicts = combine(result.bounds, knowledge)
