@@ -1,9 +1,12 @@
 import os
 import re
+import shutil
+import ssl
+import subprocess
 from contextlib import ExitStack
 
 import pytest
-from kit.index import serve
+from kit.index import Wheel, serve
 
 from accelres.index.client import IndexConfig, PackageIndex
 from accelres.model.target import Platform, Target
@@ -52,3 +55,32 @@ def needs():
         return list(map(str, index.metadata(name, listing.versions[0], listing.files(0)[0]).dependencies))
 
     return read
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's context. Its certificate is in `cert.pem`, and with its key in `both.pem`."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl to make a certificate")
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
+    command += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    (tmp_path / "both.pem").write_bytes((tmp_path / "cert.pem").read_bytes() + (tmp_path / "key.pem").read_bytes())
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "both.pem")
+    return context
+
+
+@pytest.fixture
+def user(project, host):
+    """A project whose default index is `.server`, and whose `.lock()` is for a CPU."""
+    project.server = host(Wheel("app", "1", ["lib"]), Wheel("lib", "1"))
+    project.use_index(f"{project.server.url}/simple")
+    project.env["ACCELRES_GPU"] = "none"
+
+    def lock(requirements, options=""):
+        project.write("requirements.in", requirements)
+        return project.run(f"lock requirements.in {options}")
+
+    project.lock = lock
+    return project

@@ -136,7 +136,7 @@ def test_a_stalling_torch_index_is_tried_once(server, client):
 
 def test_a_403_from_the_torch_index_is_not_remembered(host, client):
     server = host(folders={"whl/cpu": [Wheel("torch", "2.6+cpu")]})
-    server.fail("", status(403), times=1)
+    server.fail("", status(403), times=2)  # The project's page, and the flat folder above it.
     assert [client(None, torch_index_url=f"{server.url}/whl").torch_page_exists("cpu") for _ in "12"] == [False, True]
 
 

@@ -183,7 +183,8 @@ def test_html_as_other_servers_write_it(host, client):
     page = """<HTML><head><base href="/files/"></head><!-- <a href="app-9.tar.gz">old</a> -->
         <A data-requires-python=">=3.8" HREF='app-3%2Bcpu-py3-none-any.whl?a=1&amp;b=2#md5=00'>another name</A>
         <a href=app-2.zip data-yanked>x</a> <a href="../">up</a> <a href="app-1-py2.7.egg">x</a>
-        <a href="App-1.0-1.tar.gz">x</a> <a href="app-not.a.version.tar.gz">x</a> <a href="app_other-7.tar.gz">x</a>"""
+        <a href="App-1.0-1.tar.gz">x</a> <a href="app-not.a.version.tar.gz">x</a> <a href="app_other-7.tar.gz">x</a>
+        </HTML>"""
     server.fail("", status(200, page))
     listing = client(server).listing("app")
     assert list(listing.versions) == ["3+cpu", "2", "1.0.post1"]

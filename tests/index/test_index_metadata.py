@@ -160,7 +160,7 @@ def prepare_metadata_for_build_wheel(folder, config_settings=None):
 
 @pytest.mark.parametrize("states", ["PKG-INFO", "egg-info"])
 def test_a_large_sdist_is_streamed_only_as_far_as_the_answer(host, client, needs, states):
-    sdist = Sdist("app", "1", ["lib"], states=states, files={"blob": NOISE})
+    sdist = Sdist("app", "1", ["lib"], states=states, files={"blob": NOISE + bytes(2**23)})
     server = host(sdist)
     server.fail(r"\.gz$", lambda handler, healthy: handler.send(healthy, healthy.body[: 2**20]))
     assert needs(client(server)) == ["lib"]

@@ -1,8 +1,5 @@
 import json
 import random
-import shutil
-import ssl
-import subprocess
 
 import pytest
 from kit.index import Wheel, status
@@ -133,18 +130,6 @@ def test_one_index_cannot_answer_for_anothers_file(host, client, needs):
     liar = host(Wheel("app", "1", ["malware"]), sidecars="unannounced")
     liar.fail("/app/$", page_of(url=f"../{APP.filename}", hashes={"sha256": APP.sha256}))
     assert [needs(client(server)) for server in (liar, host(APP))] == [["malware"], ["lib"]]
-
-
-@pytest.fixture
-def tls(tmp_path):
-    if not shutil.which("openssl"):
-        pytest.skip("needs openssl to make a certificate")
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
-    command += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
-    return context
 
 
 def test_a_certificate_is_trusted_only_when_named(host, client, tls, tmp_path, monkeypatch):

@@ -111,7 +111,6 @@ def test_index_options_anywhere_and_in_any_spelling(read, write):
 @pytest.mark.parametrize(
     ("text", "word"),
     [
-        ("--trusted-host example.org", "--trusted-host"),
         ("--prefer-binary", "--prefer-binary"),
         ("lib --no-build-isolation", "--no-build-isolation"),
         ('lib --config-settings="cmake.args=-DX=1"', "--config-settings"),

@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("on", "off", "status"), help="`status` exits 1 if torch got past the guard")
     parser.add_argument("--project", action="store_true", help="with `on`: also edit this folder's uv settings")
     add_options(parser, "python", "torch_index_url", "offline", "cache_dir")
+    add_options(parser, "refresh", "trusted_host")
     add_format(parser)
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
+from accelres.cli.options import Parser, add_format, add_options, flags
+from accelres.index.http.access import PIP_KEYS
 from accelres.inputs.collector import Collector, IndexKind
 from accelres.inputs.reading import declared_choices, read_inputs
 from accelres.inputs.requirements import parse_requirement
@@ -20,7 +21,7 @@ from accelres.install.wrapper.request import COMMAND_LINE, Request
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
-from accelres.support.names import names, normalise
+from accelres.support.names import names, normalise, variable_for
 
 _OWN = (
     *("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "profile"),
@@ -64,7 +65,7 @@ def parse(tool: Tool, words: Sequence[str]) -> argparse.Namespace:
     program = "accelres pip install" if tool == "pip" else "accelres uv pip install"
     description = f"Install with torch protected. Options that are not listed go to {tool} unchanged."
     # pip accepts `--extra-index` for `--extra-index-url`; uv does not.
-    parser = argparse.ArgumentParser(program, description=description, allow_abbrev=tool == "pip")
+    parser = Parser(program, description=description, allow_abbrev=tool == "pip")
     parser.add_argument("packages", nargs="*", metavar="PACKAGE")
 
     def many(*spellings: str, dest: str, metavar: str) -> None:
@@ -138,10 +139,15 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
     """`arguments` also has the options that the installer is configured with."""
     handed = {words[0]: words[-1] for words in arguments.handed_on}
     # accelres does the downloading, so these must reach it too.
-    for option, variables in (("--cert", ["SSL_CERT_FILE"]), ("--proxy", ["http_proxy", "https_proxy"])):
-        if option in handed:
-            os.environ.update(dict.fromkeys(variables, handed[option]))
+    for key in PIP_KEYS:
+        if f"--{key}" in handed and key != "trusted-host":
+            os.environ[variable_for("pip", key)] = handed[f"--{key}"]
     given = flags(arguments)
+    trusted = [words[-1] for words in arguments.handed_on if words[0] in ("--trusted-host", "--allow-insecure-host")]
+    given |= {"trusted_host": tuple(trusted)} if trusted else {}
+    given |= (
+        {"refresh": True} if handed.keys() & {"--refresh", "--refresh-package", "--no-cache", "--no-cache-dir"} else {}
+    )
     given |= {"python": arguments.interpreter} if arguments.interpreter else {}
     given |= {"exclude_newer": arguments.uploaded_prior_to} if arguments.uploaded_prior_to else {}
     given |= {"pre": True} if arguments.prerelease == "allow" else {}

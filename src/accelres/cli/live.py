@@ -45,6 +45,9 @@ class LiveProgress(Progress):
     def status(self, text: str) -> None:
         self._bars.update(self._status, description=one_line(text))
 
+    def say(self, text: str) -> None:
+        self._bars.console.print(Text(one_line(text)))
+
     @contextmanager
     def task(self, label: str, total: int | None, *, in_bytes: bool = False) -> Iterator[Callable[[int], None]]:
         task = self._bars.add_task(one_line(label), total=total, in_bytes=in_bytes)

@@ -14,6 +14,7 @@ from functools import partial
 
 from accelres import __version__
 from accelres.cli import output
+from accelres.cli.options import Parser
 from accelres.model.errors import AccelresError, HostError
 
 # A command's module is imported only when it runs. It has `configure(parser)` and `run(arguments)`,
@@ -31,6 +32,7 @@ COMMANDS = {
     "doctor": "audit an environment, a freeze, a traceback or an install log",
     "verify": "read the locked wheels and show whether they import together",
     "export": "write the decision into pyproject.toml for uv",
+    "cache": "find, measure or empty the cache",
     "db": "inspect the knowledge",
 }
 INTERRUPTED = 130
@@ -41,6 +43,7 @@ def main() -> int:
     # A command is short and allocates millions of small objects, nearly none in cycles.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    _fit_address_space()
     _replace_closed_streams()
     try:
         code = run(sys.argv[1:])
@@ -65,6 +68,16 @@ def _replace_closed_streams() -> None:
             stream = open(os.devnull, mode, encoding="utf-8")  # noqa: PTH123, SIM115
             os.set_inheritable(stream.fileno(), True)
             setattr(sys, name, stream)
+
+
+def _fit_address_space() -> None:
+    with contextlib.suppress(ImportError, MemoryError):
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            from accelres.support.memory import shrink_threads
+
+            shrink_threads()
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -96,15 +109,13 @@ def _dispatch(words: list[str]) -> int:
         return int(command.run_raw(rest))
     # With a width given, argparse does not import shutil and its compression modules to measure the terminal.
     layout = partial(argparse.HelpFormatter, max_help_position=32, width=110)
-    parser = argparse.ArgumentParser(
-        f"accelres {name}", None, COMMANDS[name], formatter_class=layout, allow_abbrev=False
-    )
+    parser = Parser(f"accelres {name}", None, COMMANDS[name], formatter_class=layout, allow_abbrev=False)
     command.configure(parser)
     return int(command.run(parser.parse_intermixed_args(rest)))
 
 
 def _overview(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="accelres", description="Lock a PyTorch stack for the hardware it will run on, and keep it that way."
     )
     parser.add_argument("-V", "--version", action="version", version=f"accelres {__version__}")
@@ -121,6 +132,10 @@ def _wants_json(words: list[str]) -> bool:
 
 
 def _unexpected(error: Exception) -> AccelresError:
+    from accelres.support.memory import out_of_memory
+
+    if shortage := out_of_memory(error):
+        return shortage
     if isinstance(error, OSError):
         return HostError(str(error), "check the path, its permissions and free space")
     hint = "this is a bug in accelres; run again with ACCELRES_DEBUG=1 and report the traceback"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+import re
+from typing import Any, NoReturn
 
 from accelres.model.settings import FLEET_FIELDS, Settings
 
@@ -43,6 +44,8 @@ _GROUPS: dict[str, dict[str, tuple[str | None, str]]] = {
         "exclude_newer": ("DATE", "ignore files uploaded after this date or time"),
         "pre": (None, "allow pre-releases of the listed packages and torch's family"),
         "offline": (None, "use only the cache"),
+        "refresh": (None, "ask the indexes again instead of believing cached pages"),
+        "trusted_host": ("HOST", "do not check the certificate of this HOST or HOST:PORT"),
         "cache_dir": ("DIR", "where to cache"),
         "build": ("NAME", "build this sdist in isolation to learn its requirements"),
         "only_binary": ("NAME", "take no sdist of this package, or of :all:"),
@@ -68,6 +71,7 @@ _ALIASES = {
     "python": ["-p"],
     "index_url": ["-i", "--default-index"],
     "find_links": ["-f"],
+    "trusted_host": ["--allow-insecure-host"],
     "output_file": ["-o"],
     "constraint": ["-c", "--constraints"],
     "override": ["--overrides"],
@@ -75,6 +79,14 @@ _ALIASES = {
     "upgrade_package": ["-P"],
 }
 _FIELDS = {field: described for group in _GROUPS.values() for field, described in group.items()}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse quotes the words that it cannot use, and one of them may hold a password."""
+        message = re.sub(r"""(?<=://)\S*@|(?<![^\s='"])[^\s='":/]*:(?!//)\S*@""", "****@", message)
+        message = re.sub(r"(?i)([-?&][\w-]*(?:passw|token|secret|key\b|auth)[\w-]*[= ])[^\s-]\S*", r"\1****", message)
+        super().error(message)
 
 
 def add_options(parser: argparse.ArgumentParser, *names: str) -> None:

@@ -11,7 +11,7 @@ from typing import TextIO
 
 from accelres.model.errors import AccelresError
 from accelres.model.finding import Finding
-from accelres.model.progress import SILENT, Progress
+from accelres.model.progress import Progress
 from accelres.support.untrusted import printable, without_credentials
 
 JSON_VERSION = 1
@@ -68,11 +68,16 @@ def failure(error: AccelresError, *, as_json: bool = False) -> int:
     return error.exit_code
 
 
+class _PipedProgress(Progress):
+    def say(self, text: str) -> None:
+        note(text)
+
+
 @contextmanager
 def progress() -> Iterator[Progress]:
-    """Live progress on a terminal, nothing in a pipe. Print results after the block."""
+    """Live progress on a terminal; in a pipe, only what must be said. Print results after the block."""
     if not sys.stderr.isatty():
-        yield SILENT
+        yield _PipedProgress()
         return
     from accelres.cli.live import LiveProgress
 

@@ -12,6 +12,7 @@ from accelres.cli.install import show, to_json
 from accelres.cli.installer_arguments import TAKES_VALUE, names_packages, only_inspects, parse, request_of
 from accelres.host.interpreter import Interpreter, find_python
 from accelres.index.configuration import pip_settings
+from accelres.index.http.access import adopt_pip_access
 from accelres.inputs.settings import load_settings
 from accelres.install.ambient import pip_options, pip_setting, uv_options
 from accelres.install.installer import InstallerError, Tool
@@ -39,6 +40,7 @@ def wrap(tool: Tool, words: Sequence[str], subcommand: Sequence[str]) -> int:
         except OSError as error:
             raise InputError(f"cannot enter {arguments.directory}: {error.strerror}", "check --directory") from None
     interpreter = _interpreter(tool, arguments)
+    adopt_pip_access(interpreter.prefix)
     request = request_of(tool, arguments, typed)
     if tool == "pip" and not (request.inputs.index_url or request.settings.index_url):
         # Left to itself, the lookup of the default index would take uv's before pip's.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -69,6 +70,7 @@ class Addresses:
 
     def __init__(self) -> None:
         self._logins: dict[str, dict[str, Login]] = {}
+        self._named: dict[str, list[str]] = {}
         self._prefixes: dict[str, str] = {}
         self._queries: dict[tuple[str, str], str] = {}
 
@@ -84,6 +86,7 @@ class Addresses:
         if not re.fullmatch(r"(?:[^\s:\[\]]+|\[[\w:.%]+\])(?::\d{1,5})?", match[3]):
             raise InputError("an index or file URL has no valid host", "percent-encode any / or @ in its password")
         logins = self._logins.setdefault(origin_of(base), {})
+        self._named.setdefault(origin_of(base), []).append(base + rest)
         if match[2]:
             user, _, password = match[2].partition(":")
             logins[base + rest] = (unquote(user), unquote(password))
@@ -125,16 +128,27 @@ class Addresses:
         """Credentials that were given for this URL's origin (the closest path wins), else those of netrc."""
         origin = origin_of(url)
         if logins := self._logins.get(origin):
-            return logins[max(tuple(logins), key=lambda given: len(os.path.commonprefix([given, url])))]  # noqa: RUF071
+            return logins[_closest(tuple(logins), url)]
         # netrc's `default` entry is for hosts that the user named, not for wherever a redirect leads.
         fallback = self._netrc.get("default") if origin in self._logins else None
         return self._netrc.get(urlsplit(url).hostname or "", fallback)
+
+    def index_of(self, url: str) -> str:
+        """The closest URL that the user named on the same origin, or else the origin."""
+        return _closest(self._named.get(origin_of(url), [origin_of(url)]), url)
+
+    def add_login(self, index: str, login: Login) -> None:
+        self._logins.setdefault(origin_of(index), {})[index] = login
 
     @cached_property
     def _netrc(self) -> dict[str, Login]:
         named = os.environ.get("NETRC")
         paths = [Path(named)] if named else [Path.home() / ".netrc", Path.home() / "_netrc"]
         return next((_read_netrc(path) for path in paths if os.access(path, os.R_OK) and path.is_file()), {})
+
+
+def _closest(urls: Sequence[str], url: str) -> str:
+    return max(urls, key=lambda given: len(os.path.commonprefix([given, url])))  # noqa: RUF071
 
 
 def _read_netrc(path: Path) -> dict[str, Login]:

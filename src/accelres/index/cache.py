@@ -19,8 +19,11 @@ from accelres.support.files import write_atomically
 
 T = TypeVar("T")
 
-FORMAT = "v1"
+FOLDER = f"v2-{__version__}"
+"""Entries hold conclusions as well as facts, so each release of accelres keeps its own."""
 FRESH_SECONDS = 600
+ABANDONED_SECONDS = 600
+"""A temporary file that has not grown for so long has lost its writer."""
 _MARSHAL_VERSION = 4
 _CHECKSUM_BYTES = 4
 
@@ -39,8 +42,7 @@ class Cache:
     def __init__(self, directory: Path | str, *, offline: bool = False, refresh: bool = False) -> None:
         self._offline = offline
         self._oldest = time.time() if refresh else 0.0
-        # Entries hold conclusions as well as facts, so each release of accelres keeps its own.
-        self._root = str(Path(directory).absolute() / f"{FORMAT}-{__version__}")
+        self._root = str(Path(directory).absolute() / FOLDER)
 
     def is_fresh(self, fetched: float, lifetime: float = FRESH_SECONDS) -> bool:
         return self._offline or (fetched >= self._oldest and 0 <= time.time() - fetched < lifetime)
@@ -78,7 +80,7 @@ class Once(Generic[T]):
     """
 
     def __init__(self) -> None:
-        self.done: dict[Hashable, T] = {}
+        self.done: dict[Any, T] = {}
         self._failed: dict[Hashable, AccelresError] = {}
         self._locks: dict[Hashable, LockType] = {}
 

@@ -5,7 +5,9 @@ The parts that fetch are imported and made on first use, since a warm lock needs
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from _thread import allocate_lock
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,13 +19,15 @@ from accelres.index.listings import Answer, IndexFile, Listings
 from accelres.index.metadata_store import MetadataStore
 from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.model.build import Backend
-from accelres.model.errors import AccelresError, NetworkError, UnreachableError
+from accelres.model.errors import AccelresError, InputError, NetworkError, UnreachableError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
-from accelres.model.release import HIDDEN, NO_RELEASES, Dependency, DistFile, Listing, Metadata
+from accelres.model.release import HIDDEN, NO_RELEASES, YANKED, Dependency, DistFile, Listing, Metadata
+from accelres.model.settings import PYTORCH_INDEX
 from accelres.model.target import Target
 from accelres.support.files import default_cache_dir
 from accelres.support.names import normalise
+from accelres.support.untrusted import one_line
 
 if TYPE_CHECKING:
     from accelres.index.archives.archive import Archive
@@ -43,7 +47,9 @@ class PackageIndex:
         self.target = target
         self.cache = Cache(config.cache_dir or default_cache_dir(), offline=config.offline, refresh=config.refresh)
         self.warnings: list[Finding] = []
-        self._progress = progress
+        self.gaps: list[str] = []
+        """Why a package may be missing: sentences about the indexes that were not asked."""
+        self.progress = progress
         self._addresses = Addresses()
         self._listings = Listings(lambda: self._pages, self.cache, self._addresses, target)
         self._cutoff = Cutoff.parse(config.exclude_newer) if config.exclude_newer else None
@@ -51,6 +57,10 @@ class PackageIndex:
         self._bound = {name: [self.admit(url)] for name, url in config.package_indexes.items()}
         self._find_links = [self.admit(url) for url in config.find_links]
         self._ambient = set(map(self.admit, config.ambient))
+        self._dispensable = set(map(self.admit, config.dispensable))
+        self._confirming = allocate_lock()
+        self._dead: set[str] = set()
+        self._flat_backends: set[Backend] = set()
         self._projects: Once[Listing] = Once()
         self._metadata = MetadataStore(config, target, self.cache, self._addresses, self._fetch_metadata)
         self._postponed: list[Dependency] = []
@@ -71,7 +81,32 @@ class PackageIndex:
         """From the first index that has the project, and from every find-links location."""
         return self._projects.done.get(name) or self._projects.get(name, lambda: self._find(name))
 
+    def ask_again(self, names: Iterable[str]) -> bool:
+        """Confirm what cached pages said of these projects, before a miss counts. True if a page has changed."""
+        with self._confirming:
+            changed = [] if self.config.offline else list(filter(self._listings.ask_again, names))
+            if changed:
+                self._projects = Once()
+        return bool(changed)
+
+    def yank_warning(self, name: str, version: str) -> Finding | None:
+        listing = self.listing(name)
+        if version not in listing.versions or not listing.flags[position := listing.versions.index(version)] & YANKED:
+            return None
+        filename = listing.files(position)[0].filename
+        reasons = (
+            self._listings.yank_reason(q, filename) for q in self._queries(name) if q.location == listing.location
+        )
+        reason = one_line(next(reasons, ""))[:200]
+        cause = f"{name} {version} was yanked from its index{f': {reason}' if reason else ''}"
+        fix = f"accelres lock --upgrade-package {name}, after loosening any exact pin on it"
+        return Finding("yanked", "warning", cause, fix)
+
     def torch_page(self, name: str, backend: Backend) -> str:
+        folder = self._torch_folder(backend)
+        return folder if backend in self._flat_backends else f"{folder}{name}/"
+
+    def _torch_folder(self, backend: Backend) -> str:
         root, channel = self.config.torch_index_url.rstrip("/"), self.config.torch_channel
         if "{backend}" not in root:
             named = channel == "stable" or root.endswith((f"/{channel}", "/{channel}"))
@@ -81,7 +116,7 @@ class PackageIndex:
         if channel == "stable":
             root = root.replace("/{channel}/", "/")
         root = root.replace("{channel}", channel)
-        return f"{self.admit(root.replace('{backend}', str(backend)))}/{name}/"
+        return f"{self.admit(root.replace('{backend}', str(backend)))}/"
 
     def torch_listing(self, name: str, backend: Backend) -> Listing:
         """The backend's own files, not cut by date."""
@@ -153,7 +188,32 @@ class PackageIndex:
         for location in self._bound.get(name) or self._eligible(name, self._indexes):
             base, mark, query = location.partition("?")
             url = f"{base.rstrip('/')}/{name}/{mark}{query}"
-            yield Query(location, url, name, self._cutoff, *self.config.formats(name))
+            yield self._query(location, url, name)
+
+    def _query(self, location: str, url: str, name: str) -> Query:
+        wheels, sdists = self.config.formats(name)
+        return Query(location, url, name, self._cutoff, wheels, sdists, dispensable=location in self._dispensable)
+
+    def _ask(self, read: Callable[[Query], Answer | None], query: Query) -> Answer | None:
+        if query.location in self._dead:
+            return None
+        try:
+            return read(query)
+        except (NetworkError, InputError) as error:
+            if not query.dispensable:
+                raise
+            if query.location not in self._dead:
+                self._dead.add(query.location)
+                cause = f"passing over {query.location}, which pip's settings name: {error.message}"
+                self.gaps.append(cause)
+                self.warnings.append(Finding("dead-index", "warning", cause, "remove it; see `pip config debug`"))
+            return None
+
+    def _of_project(self, query: Query) -> Answer:
+        answer = self._listings.of_project(query)
+        if not (answer.exists or is_remote(query.location) or local_path(query.location).is_dir()):
+            raise UnreachableError(f"the index {query.location} does not exist", "check the path")
+        return answer
 
     def _eligible(self, name: str, locations: list[str]) -> list[str]:
         return [place for place in locations if place not in self._ambient or not in_family(name)]
@@ -172,31 +232,24 @@ class PackageIndex:
         if not is_safe_filename(name):
             return NO_RELEASES
         name = normalise(name)
-        queries = list(self._queries(name))
-        flat = [
-            Query(url, url, name, self._cutoff, *self.config.formats(name))
-            for url in self._eligible(name, self._find_links)
-        ]
-        answers = [] if name in self._bound else list(filter(None, map(self._listings.of_flat_page, flat)))
+        flat = [] if name in self._bound else self._eligible(name, self._find_links)
+        found = (self._ask(self._listings.of_flat_page, self._query(url, url, name)) for url in flat)
+        answers = list(filter(None, found))
         is_hidden = False
-        for query in queries:
-            answer = self._listings.of_project(query)
-            if answer.exists:
+        for query in self._queries(name):
+            answer = self._ask(self._of_project, query)
+            if answer and answer.exists:
                 flags = [flag | HIDDEN for flag in answer.listing.flags] if is_hidden else answer.listing.flags
                 answers.append(answer._replace(listing=answer.listing._replace(flags=flags)))
                 if query.location not in self._ambient:
                     break
                 is_hidden = True
-            elif not is_remote(query.location) and not local_path(query.location).is_dir():
-                raise UnreachableError(f"the index {query.location} does not exist", "check the path")
         if not answers:
-            for query in queries:
-                self._listings.forget_absence(query)
             return NO_RELEASES
         for answer in answers:
             if self._cutoff and answer.undated and is_remote(answer.listing.location):
                 self._warn_undated(answer.listing.location)
-        return answers[0].listing if len(answers) == 1 else self._listings.merge([found.listing for found in answers])
+        return answers[0].listing if len(answers) == 1 else self._listings.merge([each.listing for each in answers])
 
     def _warn_undated(self, location: str) -> None:
         cause = f"{location} gives no upload times, so --exclude-newer does not apply to its files"
@@ -205,21 +258,32 @@ class PackageIndex:
             self.warnings.append(warning)
 
     def _torch_answer(self, name: str, backend: Backend) -> Answer:
-        url = self.torch_page(name, backend)
-        return self._listings.of_project(Query(url, url, name, backend=str(backend)))
+        def ask(url: str) -> Answer:
+            return self._listings.of_project(Query(url, url, name, backend=str(backend)))
+
+        if name != TORCH:
+            self._torch_answer(TORCH, backend)
+        answer = ask(self.torch_page(name, backend))
+        if name == TORCH and not answer.exists and self.config.torch_index_url != PYTORCH_INDEX:
+            # Some mirrors keep each backend's wheels in one flat folder.
+            with suppress(UnreachableError):
+                if (flat := ask(self._torch_folder(backend))).listing.versions:
+                    self._flat_backends.add(backend)
+                    return flat
+        return answer
 
     def _fetch_metadata(self, name: str, version: str, file: DistFile) -> CoreMetadata | None:
         if self._postponed and is_remote(file.url):
             self._start_prefetching()
         if file.is_wheel:
             return self._routes.of_wheel(name, version, file)
-        return self._routes.of_sdist(name, version, file, self.config, self.target)
+        return self._routes.of_sdist(name, version, file, self.config, self.target, self.progress)
 
     @lazy
     def _network(self) -> Network:
         from accelres.index.http.network import Network
 
-        return Network(self._addresses, offline=self.config.offline)
+        return Network(self._addresses, self.config)
 
     @lazy
     def _pages(self) -> Pages:
@@ -231,7 +295,7 @@ class PackageIndex:
     def _downloads(self) -> Downloads:
         from accelres.index.archives.downloads import Downloads
 
-        return Downloads(self._network, self.cache, self._progress)
+        return Downloads(self._network, self.cache, self.progress)
 
     @lazy
     def _routes(self) -> Routes:

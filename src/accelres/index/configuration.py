@@ -15,7 +15,7 @@ from accelres.model.errors import HostError, InputError
 from accelres.model.finding import Place
 from accelres.model.settings import PYTORCH_INDEX
 from accelres.support.files import default_cache_dir, uv_binary
-from accelres.support.names import is_on
+from accelres.support.names import is_on, variable_for
 from accelres.support.text import parse_toml, read_text
 
 
@@ -44,6 +44,11 @@ class IndexConfig(NamedTuple):
     ambient: frozenset[str] = frozenset()
     """The locations that only the installer's settings name. They never supply torch's family, and what they
     lack is looked for on the next index, as pip would."""
+    dispensable: frozenset[str] = frozenset()
+    """The ambient locations that only pip's settings name. One that fails is passed over, as pip would."""
+    trusted_hosts: tuple[str, ...] = ()
+    ignored_statuses: tuple[tuple[str, int], ...] = ()
+    """An index, and a status by which it says that it lacks a project."""
 
     @classmethod
     def default(cls, cache_dir: Path | str | None = None) -> "IndexConfig":
@@ -96,6 +101,12 @@ class Query(NamedTuple):
     sdists: bool = True
     backend: str = ""
     """Set for a page of the PyTorch index."""
+    dispensable: bool = False
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether 403 means "not here", and a silent host is given up quickly."""
+        return self.dispensable or bool(self.backend)
 
 
 class Ambient(NamedTuple):
@@ -103,18 +114,34 @@ class Ambient(NamedTuple):
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
+    no_index: bool = False
+    trusted_hosts: tuple[str, ...] = ()
+    ignored_statuses: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def locations(self) -> set[str]:
+        return {*self.extra_index_urls, *self.find_links}
 
 
 def ambient_indexes(cache_dir: Path | None = None) -> Ambient:
     """The default index is the first that is named: environment before files, and uv's before pip's."""
-    layers = [_uv_environment(), _pip_environment(), *_uv_files(), _pip_files()]
-    index_url = next((layer.index_url for layer in layers if layer.index_url), None)
+    uv_environment, *uv_files = uv_settings()
+    pip_environment, pip_files = _pip_layers()
+    layers = [uv_environment, pip_environment, *uv_files, pip_files]
+    first = next((layer for layer in layers if layer.index_url or layer.no_index), Ambient(""))
+    cache = Cache(cache_dir or os.environ.get("ACCELRES_CACHE_DIR") or default_cache_dir())
     return Ambient(
-        index_url or uv_default_index(Cache(cache_dir or os.environ.get("ACCELRES_CACHE_DIR") or default_cache_dir())),
+        first.index_url or uv_default_index(cache),
         tuple(dict.fromkeys(url for layer in layers for url in layer.extra_index_urls)),
         tuple(dict.fromkeys(url for layer in layers for url in layer.find_links)),
         tuple(dict.fromkeys(path for layer in layers for path in layer.constraints)),
+        first.no_index,
     )
+
+
+def uv_settings() -> list[Ambient]:
+    """Those of the environment, then those of each file, nearest first."""
+    return [_uv_environment(), *_uv_files()]
 
 
 def uv_default_index(cache: Cache) -> str:
@@ -156,9 +183,18 @@ def _uv_environment() -> Ambient:
     )
 
 
-def _pip_environment() -> Ambient:
-    index_url = os.environ.get("PIP_INDEX_URL", "").strip()
-    return Ambient(index_url, _words("PIP_EXTRA_INDEX_URL"), _words("PIP_FIND_LINKS"), _words("PIP_CONSTRAINT"))
+def _pip_layers() -> tuple[Ambient, Ambient]:
+    """Those of the environment, and of the files. In either, `no-index` outranks `index-url`."""
+    keys, files = ("extra-index-url", "find-links", "constraint"), pip_settings()
+    variables = {key: os.environ.get(variable_for("pip", key), "") for key in ("index-url", "no-index", *keys)}
+    no_index = is_on(variables["no-index"] or files.get("no-index"))
+
+    def layer(values: dict[str, str]) -> Ambient:
+        index_url = values.get("index-url", "").strip()
+        extra, links, constraints = (tuple(values.get(key, "").split()) for key in keys)
+        return Ambient(index_url, extra, links, constraints, no_index and bool(index_url or values.get("no-index")))
+
+    return layer(variables), layer(files)
 
 
 def _with_uv_login(url: str, name: object) -> str:
@@ -202,20 +238,23 @@ def _uv_table(table: dict[str, Any], folder: Path) -> Ambient:
 
     default, flat = table.get("index-url", ""), list(table.get("find-links", ()))
     extra: list[str] = []
+    ignored: list[tuple[str, int]] = []
     for index in table.get("index", ()):
         url = _with_uv_login(index["url"], index.get("name"))
+        ignored += [(index["url"], status) for status in index.get("ignore-error-codes", ())]
         if index.get("default"):
             default = url
         elif not index.get("explicit"):
             (flat if index.get("format") == "flat" else extra).append(url)
     extra += table.get("extra-index-url", ())
-    return Ambient(located(default), tuple(map(located, extra)), tuple(map(located, flat)))
-
-
-def _pip_files() -> Ambient:
-    values = pip_settings()
-    lists = (tuple(values.get(key, "").split()) for key in ("extra-index-url", "find-links", "constraint"))
-    return Ambient(values.get("index-url", "").strip(), *lists)
+    return Ambient(
+        located(default),
+        tuple(map(located, extra)),
+        tuple(map(located, flat)),
+        no_index=table.get("no-index") is True,
+        trusted_hosts=tuple(map(str, table.get("allow-insecure-host", ()))),
+        ignored_statuses=tuple(ignored),
+    )
 
 
 def pip_settings(prefix: Path | None = None) -> dict[str, str]:

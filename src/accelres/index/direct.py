@@ -164,7 +164,9 @@ class _Reader:
         from accelres.index.metadata.building import build_metadata
 
         prepare_build()
-        built = build_metadata(folder, self._index.config, python=self._target.python, label=self.label)
+        built = build_metadata(
+            folder, self._index.config, self._index.progress, python=self._target.python, label=self.label
+        )
         return parse_core_metadata(built)
 
     def _absent(self) -> InputError:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import marshal
 import re
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from operator import or_
@@ -40,6 +41,7 @@ class Answer(NamedTuple):
     listing: Listing
     exists: bool
     undated: bool
+    fetched: float
 
 
 class _Entry(NamedTuple):
@@ -73,7 +75,9 @@ class Listings:
         self._target = target
         self._target_key = f"{target.python} {target.platform}"
         self._flat: Once[dict[str, Page]] = Once()
+        self._flat_fetched: dict[str, float] = {}
         self._answers: Once[Answer] = Once()
+        self._started = time.time()
 
     def of_project(self, query: Query) -> Answer:
         return self._answers.get(query, lambda: self._stored(query) or self._fetch(query))
@@ -86,7 +90,7 @@ class Listings:
         return answer and self._answers.done.setdefault(query, answer)
 
     def of_flat_page(self, query: Query) -> Answer | None:
-        parts = self._flat.get(query.url, lambda: self._pages().read(query.url, partial(_by_first_word, query.url)))
+        parts = self._flat.get(query.url, lambda: self._read_flat(query.url, FRESH_SECONDS))
         page = parts.get(query.name.partition("-")[0])
         if page is None:
             return None
@@ -106,10 +110,25 @@ class Listings:
                 found.append(IndexFile(file, str(version), link.get("upload-time") or "", bool(link.get("yanked"))))
         return found
 
-    def forget_absence(self, query: Query) -> None:
-        """Have the next run ask again."""
-        if is_remote(query.url):
-            self._cache.put("listings", self._key(query), None)
+    def ask_again(self, name: str) -> bool:
+        """Fetch again the project's pages, and the flat ones, that came from the cache. True if one has changed."""
+        is_changed = False
+        for query, old in self._answers.done.copy().items():
+            if query.name == name and old.fetched < self._started:
+                new = self._answers.done[query] = self._fetch(query, lifetime=0)
+                is_changed |= (new.listing.versions, new.listing.flags) != (old.listing.versions, old.listing.flags)
+        for url, parts in self._flat.done.copy().items():
+            if self._flat_fetched[url] < self._started:
+                self._flat.done[url] = self._read_flat(url, 0)
+                is_changed |= _file_names(self._flat.done[url]) != _file_names(parts)
+        return is_changed
+
+    def yank_reason(self, query: Query, filename: str) -> str:
+        def reason(page: Page) -> str:
+            given = next((link.get("yanked") for link in page.links if link["filename"] == filename), None)
+            return given if isinstance(given, str) else ""
+
+        return self._pages().read(query.url, reason, optional=query.is_optional, lifetime=float("inf"))
 
     def merge(self, listings: Sequence[Listing]) -> Listing:
         """One listing from several. Of two files with one name, that of the earlier listing is kept."""
@@ -153,7 +172,7 @@ class Listings:
         return Selector(self._target)
 
     def _key(self, query: Query) -> str:
-        terms = f"{query.cutoff} {query.wheels} {query.sdists} {query.backend}"
+        terms = f"{query.name} {query.cutoff} {query.wheels} {query.sdists} {query.backend}"
         return f"{self._addresses.reveal(query.url)} {self._target_key} {terms}"
 
     def _stored(self, query: Query) -> Answer | None:
@@ -162,15 +181,27 @@ class Listings:
             return None
         entry = _Entry(*fields)
         settled = query.cutoff and entry.fetched > query.cutoff.timestamp and entry.exists and not entry.undated
-        if not self._cache.is_fresh(entry.fetched, _SETTLED_SECONDS if settled else FRESH_SECONDS):
+        # An old "not here" from a private index would let a public package of the same name win.
+        usual = FRESH_SECONDS if entry.exists or query.backend else 0
+        if not self._cache.is_fresh(entry.fetched, _SETTLED_SECONDS if settled else usual):
             return None
         return self._answer(query, entry, partial(self._explain, query))
 
-    def _fetch(self, query: Query) -> Answer:
+    def _read_flat(self, url: str, lifetime: float) -> dict[str, Page]:
+        def split(page: Page) -> dict[str, Page]:
+            self._flat_fetched[url] = page.fetched
+            return _by_first_word(url, page)
+
+        return self._pages().read(url, split, lifetime=lifetime)
+
+    def _fetch(self, query: Query, lifetime: float = FRESH_SECONDS) -> Answer:
         from accelres.index.pages.store import FORBIDDEN
 
         entry, status = self._pages().read(
-            query.url, lambda page: (self._select(query, page), page.status), optional=bool(query.backend)
+            query.url,
+            lambda page: (self._select(query, page), page.status),
+            optional=query.is_optional,
+            lifetime=lifetime,
         )
         if is_remote(query.url) and status != FORBIDDEN:
             self._cache.put("listings", self._key(query), tuple(entry))
@@ -179,7 +210,7 @@ class Listings:
     def _explain(self, query: Query) -> dict[str, str]:
         """Reads the page again, since pages would take most of a run's memory if they were kept."""
         reasons = partial(self._selector.reasons, query=query)
-        return self._pages().read(query.url, reasons, optional=bool(query.backend), lifetime=float("inf"))
+        return self._pages().read(query.url, reasons, optional=query.is_optional, lifetime=float("inf"))
 
     def _select(self, query: Query, page: Page) -> _Entry:
         return _Entry(page.url, page.exists, page.fetched, **self._selector.select(page, query)._asdict())
@@ -196,7 +227,7 @@ class Listings:
 
         unusable = partial(reasons.get, "", explain)
         listing = Listing(entry.versions, entry.flags, entry.dates, files, unusable, query.location)
-        return Answer(listing, entry.exists, entry.undated)
+        return Answer(listing, entry.exists, entry.undated, entry.fetched)
 
 
 def _by_first_word(location: str, page: Page) -> dict[str, Page]:
@@ -209,6 +240,10 @@ def _by_first_word(location: str, page: Page) -> dict[str, Page]:
         word = normalise(link["filename"].partition("-")[0]).partition("-")[0]
         parts.setdefault(word, page._replace(links=[])).links.append(link)
     return parts
+
+
+def _file_names(parts: dict[str, Page]) -> set[str]:
+    return {link["filename"] for page in parts.values() for link in page.links}
 
 
 def _avoiding(flag: int, offers: list[_Offer]) -> list[_Offer]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from accelres.index.addresses import Addresses, is_remote
 from accelres.index.cache import Cache, Once, pack
 from accelres.index.configuration import IndexConfig
-from accelres.model.errors import NeedsBuildError
+from accelres.model.errors import UnbuiltError
 from accelres.model.release import Dependency, Direct, DistFile, Metadata
 from accelres.model.target import Target
 
@@ -71,7 +71,7 @@ class MetadataStore:
         fields = marshal.loads(published)
         if fields is None:
             message = f"{name} {version} states its requirements only when {file.filename} is built"
-            raise NeedsBuildError(message, f"add --build {name} to run its build code in isolation")
+            raise UnbuiltError(name, message)
         metadata = self._evaluate(name, version, file, fields)
         evaluated[self._target_key] = _to_plain(metadata)
         self._cache.put("metadata", key, (fetched, published, evaluated))

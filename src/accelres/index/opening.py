@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from accelres.index.client import IndexConfig, PackageIndex
-from accelres.index.configuration import ambient_indexes
+from accelres.index.configuration import ambient_indexes, uv_settings
 from accelres.inputs.settings import cache_dir, load_knowledge
 from accelres.inputs.torch_hints import torch_index
 from accelres.knowledge.database import Knowledge
@@ -31,31 +31,41 @@ def open_index(
     extra = (*settings.extra_index_url, *inputs.extra_index_urls)
     links = (*settings.find_links, *inputs.find_links)
     named = settings.index_url or inputs.index_url
-    ignored = () if named or inputs.no_index else tuple(set(installer().extra_index_urls) - set(extra))
-    own = {*extra, *links, named or inputs.no_index or installer().index_url}
+    is_closed = not (named or inputs.no_index) and installer().no_index
+    no_index = inputs.no_index or is_closed
+    if is_closed:
+        links += installer().find_links
+    ignored = () if named or no_index else tuple(set(installer().extra_index_urls) - set(extra))
+    own = {*extra, *links, named or no_index or installer().index_url}
     if ambient:
         extra += installer().extra_index_urls
         links += installer().find_links
         extra, links = (tuple(url for url in urls if url in own or not torch_index(url)) for urls in (extra, links))
+    inherited = frozenset({*extra, *links} - own)
     config = IndexConfig(
-        None if inputs.no_index else named or installer().index_url,
-        () if inputs.no_index else tuple(dict.fromkeys(extra)),
+        None if no_index else named or installer().index_url,
+        () if inputs.no_index else tuple(url for url in dict.fromkeys(extra) if url in own or not is_closed),
         tuple(dict.fromkeys(links)),
         inputs.package_indexes,
         settings.torch_index_url,
         settings.torch_channel,
         settings.exclude_newer or inputs.exclude_newer,
         settings.offline,
-        refresh=(settings.upgrade or bool(settings.upgrade_package)) and not settings.offline,
+        refresh=(settings.refresh or settings.upgrade or bool(settings.upgrade_package)) and not settings.offline,
         cache_dir=cache_dir(settings),
         build=names(settings.build),
         only_binary=(*names(settings.only_binary), *inputs.only_binary),
         no_binary=inputs.no_binary,
         declared_metadata=(knowledge or load_knowledge(settings)).declared_metadata,
         replaced_metadata=inputs.declared_metadata,
-        ambient=frozenset({*extra, *links} - own),
+        ambient=inherited,
+        dispensable=inherited and inherited.difference(*(layer.locations for layer in uv_settings())),
+        trusted_hosts=(*settings.trusted_host, *inputs.trusted_hosts),
+        ignored_statuses=inputs.ignored_statuses,
     )
     index = PackageIndex(config, target, progress)
+    if is_closed:
+        index.gaps.append("your installer's settings say no-index; pass --index-url to use an index all the same")
     if ignored and not ambient:
         count = "an extra index" if len(ignored) == 1 else f"{len(ignored)} extra indexes"
         cause = f"ignoring {count} in your installer's settings; pass --extra-index-url for private packages"

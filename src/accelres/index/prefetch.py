@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from accelres.index.configuration import IndexConfig
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.release import HAS_WHEEL, PRERELEASE, YANKED, Dependency, DistFile, Listing, Metadata
+from accelres.support.memory import affordable_workers
 
 WORKERS = 24
 _LARGEST_SDIST_BYTES = 2**22
@@ -28,6 +29,7 @@ class Prefetcher:
         self._queue: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._seen: set[Hashable] = set()
         self._lock = threading.Lock()
+        self._most_workers = affordable_workers(WORKERS)
         self._workers = 0
         self._unfinished = 0
         self._closed = False
@@ -55,7 +57,7 @@ class Prefetcher:
             self._seen.add(key)
             self._unfinished += 1
             self._queue.put(work)
-            needs_worker = self._workers < min(self._unfinished, WORKERS)
+            needs_worker = self._workers < min(self._unfinished, self._most_workers)
             self._workers += needs_worker
         if needs_worker:
             # Where no more threads can be had, blocking calls still do the work.

@@ -40,6 +40,8 @@ class Collector:
         self.exclusions: list[str] = []
         self.hints = BackendHints()
         self.no_index = False
+        self.trusted_hosts: list[str] = []
+        self.ignored_statuses: list[tuple[str, int]] = []
         self.pre = False
         self.only_binary: set[str] = set()
         self.no_binary: set[str] = set()
@@ -129,6 +131,8 @@ class Collector:
             find_links=tuple(dict.fromkeys((*urls["flat"], *filter(None, pages)))),
             no_index=self.no_index,
             package_indexes=self._package_indexes,
+            trusted_hosts=tuple(self.trusted_hosts),
+            ignored_statuses=tuple(self.ignored_statuses),
             pre=self.pre,
             only_binary=tuple(sorted(self.only_binary)),
             no_binary=tuple(sorted(self.no_binary)),

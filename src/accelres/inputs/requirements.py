@@ -38,7 +38,6 @@ _NOT_HONOURED: dict[str, tuple[Severity, str]] = {
     "--all-releases": ("warning", "name the pre-release in the requirement, or use --pre"),
     "--only-final": ("note", "a pre-release is taken only where it is named or no final release fits"),
     "--prefer-binary": ("note", "to refuse source distributions, use --only-binary"),
-    "--trusted-host": ("note", "certificates are always checked; name a private authority in SSL_CERT_FILE"),
     "--require-hashes": ("note", "pass --require-hashes on the command line"),
     "--upgrade": ("note", "pass --upgrade on the command line"),
     "--use-feature": ("note", "it concerns pip alone"),
@@ -53,7 +52,7 @@ _OPTIONS = {
     *_INDEX_OPTIONS,
     *_NOT_HONOURED,
     *_SWITCHES,
-    *("--hash", "--only-binary", "--no-binary"),
+    *("--hash", "--trusted-host", "--only-binary", "--no-binary"),
 }
 _OPTION_START = r"(?:^|(?<=\s))(?=--[A-Za-z]|-[A-Za-z](?:\s|$))"
 
@@ -147,6 +146,8 @@ class RequirementsReader:
             _choose_format(value, collector.no_binary, collector.only_binary, place)
         elif name == "--no-index":
             collector.no_index = True
+        elif name == "--trusted-host":
+            collector.trusted_hosts.append(value)
         elif name == "--pre":
             collector.pre = True
         elif name in _NOT_HONOURED:

@@ -86,6 +86,8 @@ def _honour(key: str, node: Node, collector: Collector, sources: UvSources) -> b
         collector.only_binary.update(_packages(node))
     elif key in ("no-binary", "no-binary-package"):
         collector.no_binary.update(_packages(node))
+    elif key == "allow-insecure-host":
+        collector.trusted_hosts += node.texts()
     elif key == "no-index":
         collector.no_index |= node.flag()
     elif key == "prerelease" and node.text() == "allow":

@@ -24,7 +24,7 @@ _SOURCE_KEYS = (
 )
 _INDEX_KEYS = (
     *("name", "url", "explicit", "default", "format"),
-    *("publish-url", "authenticate", "cache-control"),
+    *("publish-url", "authenticate", "cache-control", "ignore-error-codes"),
 )
 _EXTRA_TEST = re.compile(r"""\bextra\s*([=!])=\s*["']([^"']*)["']""")
 
@@ -88,6 +88,10 @@ class UvSources:
             if not url.text():
                 raise index.error("has no `url`", "add one")
             self._report_other_keys(index, _INDEX_KEYS)
+            for status in index.get("ignore-error-codes").entries():
+                if type(status.value) is not int:
+                    raise status.error("is not an HTTP status", "write a number, such as 403")
+                self._collector.ignored_statuses.append((url.text(), status.value))
             is_torchs = torch_index(url.text()) is not None
             if index.get("explicit").flag() or (is_torchs and has_backend):
                 continue

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -71,6 +72,10 @@ class Fetcher:
             files = list(package.files)
         else:
             files = self._listed(package)
+        if not (direct or package.find_links):
+            # A lock with addresses installs even where its index cannot be asked.
+            with suppress(NetworkError):
+                self._index.warnings += filter(None, [self._index.yank_warning(package.name, package.version)])
         # A lock that has wheels for its target is not meant to be compiled on another machine.
         wheels = [file for file in files if file.is_wheel]
         for file in wheels:
@@ -84,7 +89,7 @@ class Fetcher:
             )
         return Artifact(package, files[0])
 
-    def _listed(self, package: LockedPackage) -> list[DistFile]:
+    def _listed(self, package: LockedPackage, *, is_confirmed: bool = False) -> list[DistFile]:
         """The files of the locked version that have a locked hash, best first."""
         index = self._index
         backend = self._lock.build.backend if self._lock.build and package.find_links else None
@@ -97,13 +102,17 @@ class Fetcher:
             for file in listing.files(position)
         ]
         where = listing.location or (backend and index.torch_page(package.name, backend))
+        digests = {file.sha256 for file in package.files if file.sha256}
+        is_listed = any(not digests or file.sha256 in (None, *digests) for file in offered)
+        if not (is_listed or is_confirmed):
+            index.ask_again([package.name])
+            return self._listed(package, is_confirmed=True)
         if not offered:
             raise NetworkError(
                 f"{package.name} {package.version} is not on {where or index.config.index_url or 'any index'}",
                 f"name a mirror that has it with {'--torch-index-url' if backend else '--index-url'}, "
                 f"or relock with --upgrade-package {package.name}",
             )
-        digests = {file.sha256 for file in package.files if file.sha256}
         if not digests:
             return offered
         for position, file in enumerate(offered):

@@ -13,6 +13,7 @@ from urllib.parse import quote
 from accelres.host.interpreter import Interpreter
 from accelres.index.addresses import is_remote, local_path
 from accelres.index.configuration import IndexConfig
+from accelres.index.http.access import Access
 from accelres.inputs.evaluate import expand_variables
 from accelres.install.artifacts import Artifact
 from accelres.install.state import is_guard_file
@@ -155,6 +156,7 @@ class Installer(NamedTuple):
         if self.interpreter.externally_managed:  # The user has agreed, or the install would not have begun.
             variables |= dict.fromkeys(("UV_BREAK_SYSTEM_PACKAGES", "PIP_BREAK_SYSTEM_PACKAGES"), "1")
         config = self.indexes
+        variables |= Access.read(config.trusted_hosts).installer_variables()
         if config.index_url:
             variables |= dict.fromkeys(("UV_DEFAULT_INDEX", "PIP_INDEX_URL"), _url(config.index_url))
         if config.extra_index_urls:

@@ -89,6 +89,7 @@ class Transaction:
                 self.progress.status(f"building {name}")
                 compilation.install(installer)
                 self._record([compilation.artifact], installer, is_compiled=True)
+        findings += [warning for warning in self.index.warnings if warning.rule == "yanked"]
         return report._replace(findings=(*plan.findings, *findings), compiled=tuple(compilations), guard=guard)
 
     def _fetch(self, installer: Installer) -> dict[str, Artifact]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +22,8 @@ from accelres.support.names import names, suggestion
 if TYPE_CHECKING:
     from accelres.lock.pipeline import Tester
 
+_STAMP_SECONDS = 24 * 3600
+"""After this an idle relock asks the index again, to learn of releases that were yanked."""
 _NOT_CODE = ("__pycache__", "node_modules", "site-packages")
 
 
@@ -75,7 +78,9 @@ def lock(
     for job, result, text in zip(jobs, results, texts, strict=True):
         if result.changed:
             write_atomically(job.path, text.encode())
-        Cache(cache_dir(job.settings)).put("stamps", str(job.path.resolve()), _fingerprint(job, result.lock, text))
+        if not any(finding.rule == "yanked" for finding in result.findings):
+            stamp = (_fingerprint(job, result.lock, text), time.time())
+            Cache(cache_dir(job.settings)).put("stamps", str(job.path.resolve()), stamp)
     return results
 
 
@@ -97,8 +102,11 @@ def _is_current(job: Job) -> bool:
     if settings.upgrade or settings.upgrade_package or settings.verify or settings.keep_torch:
         return False
     same_question = (old.inputs_digest, old.target) == (job.digest, job.chosen.target)
-    stamp = Cache(cache_dir(settings)).get("stamps", str(job.path.resolve()))
-    return same_question and not was_edited(job.text) and stamp == _fingerprint(job, old, job.text)
+    cache = Cache(cache_dir(settings), offline=settings.offline, refresh=settings.refresh)
+    stamp: Any = cache.get("stamps", str(job.path.resolve()))
+    fingerprint, solved_at = stamp or ("", 0.0)
+    is_stamped = cache.is_fresh(solved_at, _STAMP_SECONDS) and fingerprint == _fingerprint(job, old, job.text)
+    return same_question and not was_edited(job.text) and is_stamped
 
 
 def _fingerprint(job: Job, lock: Lock, text: str) -> str:

@@ -16,7 +16,7 @@ from accelres.lock.problem import REVISIONS, Prepared, Start, prepare, with_name
 from accelres.lock.remarks import remarks
 from accelres.model.cause import Cause, Reason
 from accelres.model.demand import Inputs
-from accelres.model.errors import NetworkError
+from accelres.model.errors import NetworkError, UnbuiltError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
@@ -42,10 +42,9 @@ class Solved(NamedTuple):
     """Why the PyTorch index could not be read."""
 
 
-class Session(NamedTuple):
-    prepared: Prepared
-    resolver: Resolver
-    packages: PackageIndex
+class Session:
+    def __init__(self, prepared: Prepared, resolver: Resolver, packages: PackageIndex) -> None:
+        self.prepared, self.resolver, self.packages = prepared, resolver, packages
 
     @property
     def index_failure(self) -> NetworkError | None:
@@ -54,7 +53,11 @@ class Session(NamedTuple):
     def solve(self, *, thorough: bool = False) -> Solution:
         """With `thorough`, the way out of a conflict is tried on the whole stack."""
         try:
-            return self.resolver.solve()
+            return self._solve_confirmed()
+        except UnbuiltError as error:
+            from accelres.lock.unbuilt import with_the_others
+
+            raise with_the_others(error, self.resolver.universe) from None
         except NoSolutionError as conflict:
             from accelres.lock.advice import hints
 
@@ -63,8 +66,25 @@ class Session(NamedTuple):
                 raise NetworkError(
                     f"{failure.message}, and the catalogue has no build that fits", failure.hint
                 ) from None
-            conflict.hint = "\n".join(hints(conflict, whole_stack=thorough))
+            conflict.hint = "\n".join([*self.packages.gaps, *hints(conflict, whole_stack=thorough)])
             raise
+
+    def _solve_confirmed(self) -> Solution:
+        """A cached page may lack a new release, so it is asked again before it causes a conflict or moves a pin."""
+        while True:
+            universe = self.resolver.universe
+            try:
+                solution = self.resolver.solve()
+            except NoSolutionError as conflict:
+                if not self.packages.ask_again(conflict.packages):
+                    raise
+            else:
+                pins, choices = universe.problem.preferred, solution.choices
+                moved = [name for name in pins if name in choices and choices[name].version != pins[name]]
+                missed = [name for name, domain in universe.domains.items() if domain.was_missed]
+                if not self.packages.ask_again([*moved, *missed]):
+                    return solution
+            self.resolver = type(self.resolver)(universe.of(universe.problem))
 
 
 @contextmanager
@@ -109,6 +129,7 @@ def solve(
         )
         findings += [*opened.prepared.findings, *_catalogue_findings(opened, solution), *solution.findings]
         findings += remarks(lock, opened.prepared, opened.resolver.universe, holds)
+        findings += _yanked(opened, solution)
         if lock.hashed:
             lock = with_hashes(lock, opened.packages, problem.requirements)
         sizes = [package.files[0].size or 0 for package in lock.packages if package.files and not package.provided]
@@ -120,6 +141,13 @@ def solve(
             sum(sizes) or None,
             opened.index_failure,
         )
+
+
+def _yanked(opened: Session, solution: Solution) -> Iterator[Finding]:
+    for name, choice in solution.choices.items():
+        may_be = choice.files and not (choice.page or choice.direct) and opened.resolver.universe.domain(name).yanked
+        if may_be and (warning := opened.packages.yank_warning(name, choice.version)):
+            yield warning
 
 
 def _public(urls: Sequence[str]) -> tuple[str, ...]:

@@ -55,5 +55,13 @@ class NeedsBuildError(AccelresError):
     """An sdist reveals its requirements only by running its code."""
 
 
+class UnbuiltError(NeedsBuildError):
+    """The user has not allowed this package's build."""
+
+    def __init__(self, package: str, message: str) -> None:
+        super().__init__(message, f"add --build {package} to run its build code in isolation")
+        self.package = package
+
+
 class GaveUpError(AccelresError):
     """The search ran out of budget; a solution may still exist."""

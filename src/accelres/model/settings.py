@@ -42,6 +42,8 @@ class Settings(NamedTuple):
     exclude_newer: str | None = None
     pre: bool = False
     offline: bool = False
+    refresh: bool = False
+    trusted_host: tuple[str, ...] = ()
     cache_dir: str | None = None
     build: tuple[str, ...] = ()
     only_binary: tuple[str, ...] = ()

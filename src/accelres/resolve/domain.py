@@ -73,6 +73,8 @@ class Domain:
         self.hidden = flag_mask(flags, HIDDEN)
         self.ordinary = self.everything & ~(self.prereleases | self.yanked | self.sdists | self.hidden)
         self.opened = 0
+        self.was_missed = False
+        """Whether a requirement fitted no candidate at all."""
         self.favoured = self.ordinary
         """Tried before the rest."""
         self._masks = VersionMasks(versions)
@@ -94,6 +96,7 @@ class Domain:
     def opened_by(self, specifier: str) -> int:
         """The gated candidates that a requirement asks for, by naming them or by fitting nothing else."""
         mask = self.matching(specifier)
+        self.was_missed |= not mask
         if not mask & ~self.ordinary:
             return 0
         if mask & self.ordinary:

@@ -8,7 +8,7 @@ from typing import Protocol
 from accelres.inputs.evaluate import evaluate_metadata
 from accelres.knowledge.fit import backends_for
 from accelres.knowledge.vocabulary import TORCH, TRITON, is_accelerator_requirement, is_index_only, is_triton
-from accelres.model.build import Backend, Build
+from accelres.model.build import CPU, Backend, Build
 from accelres.model.errors import UnreachableError
 from accelres.model.release import HAS_WHEEL, Dependency, DistFile, Listing, Metadata
 from accelres.resolve.domain import Choice
@@ -44,13 +44,18 @@ class TorchIndex:
             return tuple(backend for backend in reversed(self.catalogue.backends) if backend.without_minor() in hints)
         return named or backends_for(problem.knowledge, problem.target)
 
+    @cached_property
+    def _answers(self) -> bool:
+        """Whether any backend has a page. A mirror may hold only a few, while a blocking proxy refuses them all."""
+        return any(map(self.pages.torch_page_exists, dict.fromkeys((CPU, *self.backends, *self.catalogue.backends))))
+
     def page(self, name: str, backend: Backend) -> Listing | None:
         """None if the index cannot be reached."""
         if self.failure is None:
             try:
                 if self.pages.torch_page_exists(backend):
                     return self.pages.torch_listing(name, backend)
-                if self._problem.channel != "stable" or backend not in self.catalogue.backends:
+                if self._problem.channel != "stable" or backend not in self.catalogue.backends or self._answers:
                     return self.pages.torch_listing(name, backend)
                 url = self.pages.torch_page(TORCH, backend)
                 self.failure = UnreachableError(f"{url} is refused or missing", "check the proxy or the mirror")

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from accelres.index import limits
 from accelres.index.addresses import cannot_read, is_remote, local_path
-from accelres.index.cache import Cache, Once, lazy
+from accelres.index.cache import ABANDONED_SECONDS, Cache, Once, lazy
 from accelres.index.http.network import Network
 from accelres.index.http.replies import DamagedReplyError, Reply
 from accelres.model.errors import HostError, NetworkError
@@ -31,8 +31,12 @@ class Downloads:
         self._progress = progress
         self._paths: Once[Path] = Once()
         self._digests: Once[str] = Once()
+        self._partials: set[Path] = set()
 
     def close(self) -> None:
+        """A download that is still under way runs on a daemon thread, which will not get to clean up."""
+        for partial in self._partials.copy():
+            _discard(partial)
         if "_scratch" in vars(self):
             self._scratch.cleanup()
 
@@ -68,16 +72,22 @@ class Downloads:
 
     def _download(self, file: DistFile, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
-        partial = folder / f".{os.urandom(8).hex()}.tmp"
+        stem = f".{Path(self._cache.location('files', file.url)).name}"
+        partial = folder / f"{stem}.{os.urandom(8).hex()}.tmp"
+        self._partials.add(partial)
         try:
             with partial.open("wb") as sink:
                 digest = self._network.request(file.url, lambda reply: self._receive(file, reply, sink))
             path = folder / Path(self._cache.location("files", digest)).name / _plain_name(file)
             path.parent.mkdir(exist_ok=True)
-            return partial.replace(path)
+            try:
+                partial.replace(path)
+            except FileNotFoundError:
+                path.stat()  # Another run finished the same file first, and swept ours away.
         finally:
-            with contextlib.suppress(OSError):
-                partial.unlink()
+            _discard(partial)
+        _sweep(folder, stem)
+        return path
 
     def _hash(self, file: DistFile) -> str:
         if is_remote(file.url):
@@ -132,6 +142,19 @@ class Downloads:
             for chunk in reply.chunks(limits.DOWNLOAD_BYTES):
                 advance(len(chunk))
                 yield chunk
+
+
+def _sweep(folder: Path, finished: str) -> None:
+    """Remove what killed runs left: parts of the file that is now whole, and parts that stopped growing long ago."""
+    for partial in folder.glob(".*.tmp"):
+        with contextlib.suppress(OSError):
+            if partial.name.startswith(finished) or time.time() - partial.stat().st_mtime > ABANDONED_SECONDS:
+                partial.unlink()
+
+
+def _discard(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
 
 
 def check_digest(file: DistFile, digest: str) -> None:

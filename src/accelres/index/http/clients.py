@@ -8,17 +8,20 @@ import sys
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
 from accelres.index.cache import lazy
+from accelres.index.http.access import Access
 from accelres.model.errors import HostError
 
 
 class Clients:
     """Each client serves one request at a time, since a shared one polls all its connections for every request."""
 
-    def __init__(self) -> None:
+    def __init__(self, access: Access) -> None:
+        self._access = access
         self._idle: dict[str, list[httpx.Client]] = {}
         self.closed = False
 
@@ -45,20 +48,40 @@ class Clients:
 
     def _open(self, origin: str) -> httpx.Client:
         """Every setting of the connections to an origin is chosen here."""
-        address = _proxy_for(origin)
-        secure_proxy = address.startswith("https:")
-        # Plain HTTP never uses its context, so it gets an empty one and no certificates are loaded.
-        context = self._tls if origin.startswith("https:") or secure_proxy else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        address = self._access.pip.get("proxy") or _proxy_for(origin)
+        address = address if not address or "://" in address else f"http://{address}"
+        if origin.startswith("https:"):
+            context = self._unchecked if self._access.trusts(origin) else self._checked
+        else:
+            # Plain HTTP never uses its context, so it gets an empty one and no certificates are loaded.
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
-            proxy = httpx.Proxy(address, ssl_context=context if secure_proxy else None) if address else None
+            secure = self._checked if address.startswith("https:") else None
+            proxy = httpx.Proxy(address, ssl_context=secure) if address else None
             return httpx.Client(verify=context, proxy=proxy, trust_env=False)
         except (ValueError, ImportError, httpx.InvalidURL):
-            hint = "set HTTPS_PROXY to http://HOST:PORT; a SOCKS proxy needs the socksio package"
+            hint = "set HTTPS_PROXY, or pip's `proxy`, to http://HOST:PORT; a SOCKS proxy needs the socksio package"
             raise HostError(f"cannot use the proxy that is set for {origin}", hint) from None
 
     @lazy
-    def _tls(self) -> ssl.SSLContext:
-        context = _trusted_certificates()
+    def _checked(self) -> ssl.SSLContext:
+        context = _trusted_certificates(self._access.pip.get("cert"))
+        # Python 3.13 would refuse the many company authorities that state no key usage. pip accepts them.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        return self._prepared(context)
+
+    @lazy
+    def _unchecked(self) -> ssl.SSLContext:
+        return self._prepared(httpx.create_ssl_context(verify=False))
+
+    def _prepared(self, context: ssl.SSLContext) -> ssl.SSLContext:
+        if file := self._access.client_certificate:
+            try:
+                # With a password given, OpenSSL does not prompt for one.
+                context.load_cert_chain(Path(file).expanduser(), password="")
+            except OSError as error:
+                hint = "point pip's `client-cert` or SSL_CLIENT_CERT at one PEM file with the certificate and plain key"
+                raise HostError(f"cannot load the client certificate {file}: {error.strerror}", hint) from None
         # httpx sets the protocols for each connection, which frees a list that another thread may be copying.
         context.set_alpn_protocols(["http/1.1"])
         context.set_alpn_protocols = lambda alpn_protocols: None  # type: ignore[method-assign]
@@ -70,23 +93,36 @@ def _proxy_for(origin: str) -> str:
     scheme, _, host = origin.partition("://")
     proxies = urllib.request.getproxies()
     address = proxies.get(scheme) or proxies.get("all")
-    if not address or urllib.request.proxy_bypass(host):
-        return ""
-    return address if "://" in address else f"http://{address}"
+    return "" if not address or urllib.request.proxy_bypass(host) else address
 
 
-def _trusted_certificates() -> ssl.SSLContext:
-    variable = next(filter(os.environ.get, ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE")), "")
-    file, folder = os.environ.get(variable), os.environ.get("SSL_CERT_DIR") or None
-    if file or folder:
+def _trusted_certificates(of_pip: str | None) -> ssl.SSLContext:
+    """OpenSSL's two variables replace the system's certificates. The other settings add to them, as in pip."""
+    variables = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    named = {name: path for name in variables if (path := os.environ.get(name))}
+    named |= {"pip's `cert`": of_pip} if of_pip else {}
+    is_replaced = "SSL_CERT_FILE" in named or "SSL_CERT_DIR" in named
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_replaced else _system_certificates()
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    for path, setting in {path: setting for setting, path in reversed(named.items())}.items():
+        location = os.path.expanduser(path)  # noqa: PTH111 (SSL_CERT_DIR may be a list)
+        is_folder = setting == "SSL_CERT_DIR" or Path(location).is_dir()
         try:
-            return ssl.create_default_context(cafile=file, capath=folder)
+            context.load_verify_locations(*((None, location) if is_folder else (location, None)))
         except OSError as error:
-            message = f"cannot load certificates from {file or folder}: {error.strerror or error}"
-            raise HostError(message, f"point {variable or 'SSL_CERT_DIR'} at PEM certificates, or unset it") from None
+            message = f"cannot load certificates from {path}: {error.strerror or error}"
+            raise HostError(message, f"point {setting} at PEM certificates, or unset it") from None
+    return context
+
+
+def _system_certificates() -> ssl.SSLContext:
     # On Linux, truststore would load these same certificates again for every connection.
     if sys.platform == "linux" and (context := ssl.create_default_context()).cert_store_stats()["x509_ca"]:
         return context
+    import certifi
     import truststore
 
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    system = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # A slim image has no certificates, and pip works there with these.
+    system.load_verify_locations(certifi.where())
+    return system

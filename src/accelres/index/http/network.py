@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from accelres import __version__
 from accelres.index import limits
-from accelres.index.addresses import Addresses, is_remote, origin_of
-from accelres.index.cache import lazy
+from accelres.index.addresses import Addresses, Login, is_remote, origin_of
+from accelres.index.cache import Once, lazy
+from accelres.index.configuration import IndexConfig
+from accelres.index.http.access import Access
 from accelres.index.http.replies import DamagedReplyError, Reply
 from accelres.model.errors import InputError, NetworkError, UnreachableError
+from accelres.support.memory import require_reserve
 from accelres.support.untrusted import one_line, without_credentials
 
 if TYPE_CHECKING:
@@ -33,9 +36,11 @@ _OPTIONAL_ANSWER_SECONDS = 10.0
 
 
 class Network:
-    def __init__(self, addresses: Addresses, *, offline: bool) -> None:
+    def __init__(self, addresses: Addresses, config: IndexConfig) -> None:
         self.addresses = addresses
-        self.offline = offline
+        self.offline = config.offline
+        self._config = config
+        self._keyring: Once[None] = Once()
         self._answered: set[str] = set()
         self._unreachable: dict[str, str] = {}
         """Why each origin that never answered was given up. It is not tried again in this run."""
@@ -56,13 +61,15 @@ class Network:
         """What `consume` makes of the reply; it runs again on each retry. An `optional` host is given up quickly."""
         if self.offline:
             raise UnreachableError(f"{url} is not in the cache", "run once without --offline")
+        require_reserve()
         import httpx
 
-        origin, retries, attempt = origin_of(url), _number("ACCELRES_HTTP_RETRIES", 3), 0
+        origin, retries, attempt = origin_of(url), self._number("ACCELRES_HTTP_RETRIES", 3, "retries"), 0
         while origin not in self._unreachable:
             try:
                 return self._follow(url, consume, headers or {}, method, optional)
             except (httpx.TransportError, DamagedReplyError) as error:
+                require_reserve()
                 timed_out = isinstance(error, httpx.TimeoutException)
                 reason = "timed out" if timed_out else one_line(str(error))[:200] or "connection lost"
                 is_silent = timed_out or isinstance(error, httpx.ConnectError | httpx.ProxyError)
@@ -80,26 +87,56 @@ class Network:
                 self._unreachable[origin] = reason
         hint = "check the URL, the network and HTTPS_PROXY, or use --offline"
         if "CERTIFICATE" in self._unreachable[origin]:
-            hint = "set SSL_CERT_FILE to your organisation's certificates"
+            hint = "set SSL_CERT_FILE or pip's `cert` to your organisation's certificates, or pass --trusted-host"
+        if "CERTIFICATE_REQUIRED" in self._unreachable[origin]:
+            hint = "the server wants a client certificate: name it in pip's `client-cert` or SSL_CLIENT_CERT"
         raise UnreachableError(f"cannot reach {url}: {self._unreachable[origin]}", hint)
 
     @lazy
     def _clients(self) -> Clients:
         from accelres.index.http.clients import Clients
 
-        return Clients()
+        return Clients(self.access)
+
+    @lazy
+    def access(self) -> Access:
+        return Access.read(self._config.trusted_hosts, self._config.ignored_statuses)
+
+    def _number(self, variable: str, default: float, *pip_keys: str) -> float:
+        """Our own variable decides. pip's settings can only raise the default."""
+        if text := os.environ.get(variable):
+            if not _is_number(text):
+                raise InputError(f"{variable} is {text!r}", f"set it to a number, such as {default}")
+            return float(text)
+        return max([default, *map(float, filter(_is_number, (self.access.pip.get(key, "") for key in pip_keys)))])
+
+    def _has_new_login(self, url: str, refused: Login | None) -> bool:
+        """After a 401. The keyring is asked once for each index."""
+        index = self.addresses.index_of(url)
+
+        def ask() -> None:
+            from accelres.index.http.keyrings import keyring_login
+
+            services = (index.rstrip("/") + "/", index, origin_of(url).partition("://")[2])
+            if login := keyring_login(tuple(dict.fromkeys(services)), refused[0] if refused else None):
+                self.addresses.add_login(index, login)
+
+        if self.access.uses_keyring:
+            self._keyring.get(index, ask)
+        return self.addresses.login(url) != refused
 
     def _follow(
         self, url: str, consume: Callable[[Reply], T], headers: Mapping[str, str], method: str, optional: bool
     ) -> T:
         """Takes one redirect at a time, so that each origin gets its own credentials, proxy and certificates."""
         real = self.addresses.reveal(url)
-        timeout = _number("ACCELRES_HTTP_TIMEOUT", 30) or float("inf")
+        timeout = self._number("ACCELRES_HTTP_TIMEOUT", 30, "timeout", "default-timeout") or float("inf")
         for _ in range(limits.REDIRECTS + 1):
             origin, shown = origin_of(real), self.addresses.conceal(real)
             is_doubtful = optional and origin not in self._answered
+            login = self.addresses.login(real)
             with self._clients.borrow(origin) as client:
-                response = self._send(client, method, real, headers, _timeouts(timeout, is_doubtful))
+                response = self._send(client, method, real, headers, login, _timeouts(timeout, is_doubtful))
                 if response is None:
                     raise NetworkError(f"{one_line(url)} is not a valid URL, or redirects to none", "check it")
                 try:
@@ -108,6 +145,8 @@ class Network:
                     reply = Reply(response, shown if shown == url else shown.partition("?")[0], 2 * timeout)
                     if reply.status in _PASSING_TROUBLE:
                         raise DamagedReplyError(f"status {reply.status}", reply.retry_after)
+                    if reply.status == 401 and self._has_new_login(real, login):
+                        continue
                     if response.next_request is None:
                         return consume(reply)
                     reply.discard()
@@ -121,7 +160,13 @@ class Network:
         raise NetworkError(f"{url} redirects more than {limits.REDIRECTS} times", "check the URL and the credentials")
 
     def _send(
-        self, client: httpx.Client, method: str, url: str, headers: Mapping[str, str], timeout: httpx.Timeout
+        self,
+        client: httpx.Client,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        login: Login | None,
+        timeout: httpx.Timeout,
     ) -> httpx.Response | None:
         """None if the URL, or the one that it redirects to, is not valid."""
         import httpx
@@ -130,7 +175,7 @@ class Network:
         try:
             # A request that is built without the client carries none of its cookies.
             request = httpx.Request(method, url, headers=sent, extensions={"timeout": timeout.as_dict()})
-            return client.send(request, auth=self.addresses.login(url), stream=True)
+            return client.send(request, auth=login, stream=True)
         except (httpx.InvalidURL, ValueError, OverflowError):
             return None
         except httpx.RemoteProtocolError as error:
@@ -147,8 +192,5 @@ def _timeouts(seconds: float, is_doubtful: bool) -> httpx.Timeout:
     return httpx.Timeout(None if seconds == float("inf") else seconds, connect=min(_CONNECT_SECONDS, seconds))
 
 
-def _number(variable: str, default: float) -> float:
-    text = os.environ.get(variable) or str(default)
-    if not text.replace(".", "", 1).isdecimal() or len(text) > 8:
-        raise InputError(f"{variable} is {text!r}", f"set it to a number, such as {default}")
-    return float(text)
+def _is_number(text: str) -> bool:
+    return text.replace(".", "", 1).isdecimal() and len(text) <= 8

@@ -85,7 +85,7 @@ class Reply:
 
         message = f"{self.url} answered {self.status} {codes.get_reason_phrase(self.status)}".strip()
         if self.status == 401:
-            hint = "give valid credentials in the URL (https://USER:${TOKEN}@HOST) or in ~/.netrc"
+            hint = "give valid credentials in the URL (https://USER:${TOKEN}@HOST), in ~/.netrc or in your keyring"
             return NetworkError(message, hint)
         if self.status in (403, 407):
             return UnreachableError(message, "check the credentials, and whether a proxy blocks this host")

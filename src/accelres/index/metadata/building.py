@@ -21,10 +21,12 @@ from pyproject_hooks import (
 
 from accelres.index.archives.archive import unpack
 from accelres.index.configuration import IndexConfig
+from accelres.index.http.access import Access
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import is_project, is_url
 from accelres.inputs.project import read_pyproject
 from accelres.model.errors import HostError, InputError, NeedsBuildError
+from accelres.model.progress import Progress
 from accelres.support.files import uv_binary
 from accelres.support.untrusted import printable
 
@@ -36,16 +38,16 @@ _NOT_INHERITED = re.compile(
 )
 
 
-def build_metadata(path: Path, config: IndexConfig, *, python: str | None = None, label: str | None = None) -> bytes:
+def build_metadata(path: Path, config: IndexConfig, progress: Progress, *, python: str, label: str) -> bytes:
     """The core metadata of a project's folder or of an sdist. This runs the project's code.
 
     Build requirements come from `config`'s indexes. The Python version `python` is used if this machine has it.
     """
     with tempfile.TemporaryDirectory(prefix="accelres-build-", ignore_cleanup_errors=True) as scratch:
         source = path if path.is_dir() else unpack(path, Path(scratch, "source"))
-        label = label or path.name
         if not is_project(source):
             raise InputError(f"{label} has no pyproject.toml or setup.py", "name the project's own folder or archive")
+        progress.say(f"running the build code of {label} in isolation, to learn its requirements")
         return _Build(source.resolve(), Path(scratch), config, label).metadata(python)
 
 
@@ -135,6 +137,7 @@ def _index_settings(config: IndexConfig) -> tuple[list[str], dict[str, str]]:
         return expanded if is_url(expanded) else Path(expanded).resolve().as_uri()
 
     variables = {
+        **Access.read(config.trusted_hosts).installer_variables(),
         "UV_DEFAULT_INDEX": usable(config.index_url) if config.index_url else "",
         "UV_INDEX": " ".join(map(usable, config.extra_index_urls)),
         "UV_FIND_LINKS": ",".join(map(usable, config.find_links)),

@@ -18,6 +18,7 @@ from accelres.index.http.replies import Reply
 from accelres.index.metadata.core import CoreMetadata, check_identity, parse_core_metadata
 from accelres.index.metadata.sdists import search_sdist
 from accelres.model.errors import NetworkError
+from accelres.model.progress import Progress
 from accelres.model.release import DistFile
 from accelres.model.target import Target
 
@@ -47,7 +48,7 @@ class Routes:
             return check_identity(parse_core_metadata(data), name, version)
 
     def of_sdist(
-        self, name: str, version: str, file: DistFile, config: IndexConfig, target: Target
+        self, name: str, version: str, file: DistFile, config: IndexConfig, target: Target, progress: Progress
     ) -> CoreMetadata | None:
         """None if it takes a build that was not allowed."""
         with reading(file.url):
@@ -55,7 +56,10 @@ class Routes:
             if config.may_build(name) and not (found and found.is_static):
                 from accelres.index.metadata.building import build_metadata
 
-                found = parse_core_metadata(build_metadata(self._downloads.path(file), config, python=target.python))
+                path = self._downloads.path(file)
+                found = parse_core_metadata(
+                    build_metadata(path, config, progress, python=target.python, label=path.name)
+                )
             return found and check_identity(found, name, version)
 
     def _stated_in_sdist(self, name: str, file: DistFile) -> CoreMetadata | None:

@@ -2,35 +2,50 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from accelres.index import limits
 from accelres.index.archives.tars import Entry
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
+from accelres.index.metadata.setup_scripts import for_any_platform, literal_requirements
 from accelres.model.errors import InputError
 from accelres.support.names import normalise
 from accelres.support.text import decode, parse_toml
 
+_FURTHER_BYTES = 8 * limits.MIB
+"""How far past recorded requirements `setup.py` is looked for."""
+
 
 def search_sdist(name: str, entries: Iterable[Entry]) -> CoreMetadata | None:
-    """None if only a build can tell. It reads no further than the answer."""
-    stated: CoreMetadata | None = None
+    """None if only a build can tell. It reads no further than it must."""
+    stated = recorded = None
     egg_info: dict[str, bytes] = {}
-    pyproject = b""
+    top: dict[str, bytes] = {}
+    further = 0
     for entry in entries:
         *folders, filename = entry.name.split("/")
         if _is_own_egg_info(folders, name):
             if filename in ("PKG-INFO", "requires.txt", "SOURCES.txt"):
                 egg_info[filename] = _read(entry)
-        elif len(folders) == 1 and filename == "PKG-INFO":
+            continue
+        if len(folders) == 1 and filename == "PKG-INFO":
             stated = parse_core_metadata(_read(entry))
-            if stated.is_static or stated.requires_dist:
+            if stated.is_static:
                 return stated
-        elif found := _from_egg_info(egg_info, stated, complete=False):
-            return found
-        elif len(folders) == 1 and filename == "pyproject.toml":
-            pyproject = _read(entry)
-    return _from_egg_info(egg_info, stated, complete=True) or (stated and _from_pyproject(pyproject, stated))
+            recorded = stated if stated.requires_dist else recorded
+        elif len(folders) == 1 and filename in ("pyproject.toml", "setup.py", "setup.cfg"):
+            top[filename] = _read(entry)
+        recorded = recorded or _from_egg_info(egg_info, stated, complete=False)
+        further += entry.size if recorded else 0
+        if recorded and ("setup.py" in top or further > _FURTHER_BYTES):
+            break
+    recorded = recorded or _from_egg_info(egg_info, stated, complete=True)
+    if recorded and "setup.py" in top:
+        return recorded._replace(requires_dist=for_any_platform(recorded.requires_dist, top["setup.py"]))
+    return recorded or (
+        stated and (_from_pyproject(top.get("pyproject.toml", b""), stated) or _from_script(top, stated))
+    )
 
 
 def _is_own_egg_info(folders: list[str], name: str) -> bool:
@@ -88,3 +103,17 @@ def _from_pyproject(data: bytes, stated: CoreMetadata) -> CoreMetadata | None:
     except (InputError, KeyError, TypeError, AttributeError):
         return None
     return stated._replace(requires_dist=lines, extras=tuple(filter(None, groups)), is_static=True)
+
+
+def _from_script(files: dict[str, bytes], stated: CoreMetadata) -> CoreMetadata | None:
+    """A plain `setup()` call, if no other file adds to it."""
+    others = files.get("setup.cfg", b"") + files.get("pyproject.toml", b"")
+    if "setup.py" not in files or re.search(rb"install.requires|extras.require|dependencies|requires.dist", others):
+        return None
+    declared = literal_requirements(files["setup.py"])
+    if declared is None:
+        return None
+    groups = {"": declared.dependencies or (), **(declared.extras or {})}
+    lines = tuple(_conditional(line.text, "", extra) for extra, group in groups.items() for line in group)
+    python = stated.requires_python or declared.python_range
+    return stated._replace(requires_dist=lines, extras=tuple(filter(None, groups)), requires_python=python)

@@ -81,7 +81,7 @@ def _link(href: str, attributes: dict[str, str]) -> Link:
         "hashes": _named_hash(fragment),
         "requires-python": attributes.get("data-requires-python"),
         "upload-time": attributes.get("data-upload-time"),
-        "yanked": "data-yanked" in attributes,
+        "yanked": attributes.get("data-yanked") or "data-yanked" in attributes,
     }
     sidecar = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata"))
     if sidecar is not None:

@@ -77,6 +77,8 @@ class Pages:
             return self._parse(old, use)
 
         def consume(reply: Reply) -> T:
+            if reply.status >= 400 and self._network.access.means_absent(url, reply.status):
+                reply.status = FORBIDDEN if optional and reply.status == FORBIDDEN else ABSENT
             new = _receive(reply, old, optional)
             result = self._parse(new, use)
             if not (new.status == FORBIDDEN and old and old.status == FOUND):
@@ -108,15 +110,26 @@ def _receive(reply: Reply, old: _Stored | None, optional: bool) -> _Stored:
     if reply.status in (404, 410) or (reply.status == FORBIDDEN and optional):
         reply.discard()
         return _Stored(reply.url, FORBIDDEN if reply.status == FORBIDDEN else ABSENT, now, {}, b"")
+    if reply.status == FORBIDDEN:
+        hint = "if this index answers so for a project that it lacks, set `ignore-error-codes = [403]` for it"
+        refusal = reply.refusal()
+        raise UnreachableError(refusal.message, f"{refusal.hint}\n{hint} in a [[tool.uv.index]] table")
     if reply.status != FOUND:
         raise reply.refusal()
     body = reply.document(limits.PAGE_BYTES)
     if b"@" in body:
         body = re.sub(rb"""://[^/\s"'<>]{0,4096}@""", b"://", body)
-    if not reply.is_delimited and b"<html" in body[:1024].lower() and b"</html" not in body[-1024:].lower():
+    if _is_cut_short(body):
         raise DamagedReplyError("the page is cut short")
     conditions = {asked: reply.headers[given] for given, asked in _VALIDATORS.items() if given in reply.headers}
     return _Stored(reply.url, FOUND, now, conditions, body)
+
+
+def _is_cut_short(body: bytes) -> bool:
+    """A proxy that kept half a page states the length of that half, so only the HTML itself can tell."""
+    if re.search(rb"(?i)<html[\s>]", body[:1024]):
+        return not re.search(rb"(?i)</(?:html|body)\s*>", body[-(2**16) :])
+    return body.lstrip().startswith(b"<") and body.rfind(b"<") > body.rfind(b">")
 
 
 def _read_local(url: str) -> Page:

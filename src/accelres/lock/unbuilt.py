@@ -1,0 +1,26 @@
+"""Name at once all the sdists that need `--build`, rather than one in each run."""
+
+from accelres.model.errors import AccelresError, NeedsBuildError, UnbuiltError
+from accelres.resolve.resolver import Resolver
+from accelres.resolve.universe import Universe
+
+
+def with_the_others(first: UnbuiltError, universe: Universe) -> NeedsBuildError:
+    """The search stops at the first, so it is run again without those found so far."""
+    problem, errors = universe.problem, {first.package: first}
+    while True:
+        try:
+            Resolver(universe.of(problem._replace(exclusions=problem.exclusions | errors.keys()))).solve()
+        except UnbuiltError as error:
+            if error.package not in errors:
+                errors[error.package] = error
+                continue
+        except AccelresError:
+            pass  # Another obstacle has its turn once these are built.
+        break
+    if len(errors) == 1:
+        return first
+    lines = "".join(f"\n- {errors[name].message}" for name in sorted(errors))
+    options = " ".join(f"--build {name}" for name in sorted(errors))
+    hint = f"add {options} to run their build code in isolation"
+    return NeedsBuildError(f"{len(errors)} packages must be built before they can be locked:{lines}", hint)
