@@ -161,6 +161,10 @@ def uv_default_index(cache: Cache) -> str:
         raise HostError(f"cannot ask uv for its default index: {error}", "name one with --index-url") from None
     match = re.search(r"(?m)^--index-url (\S+)", done.stdout.decode(errors="replace"))
     if not match:
+        from accelres.support.memory import address_limit
+
+        if address_limit():
+            raise MemoryError  # uv needs more address space than we do, and dies without a word.
         raise HostError("uv did not name its default index", "name one with --index-url")
     cache.put("uv", "default-index", match[1])
     return match[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 import sys
 import threading
 from contextlib import suppress
@@ -28,6 +29,7 @@ def address_limit() -> int | None:
 
 def shrink_threads() -> None:
     """glibc reserves 64 MiB of heap and 8 MiB of stack for each thread, and the limit counts what is reserved."""
+    os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # For the pip, uv and git that we start.
     threading.stack_size(_STACK_BYTES)
     with suppress(ImportError, OSError, AttributeError):
         import ctypes
