@@ -37,10 +37,12 @@ class Key(NamedTuple):
 
 
 class Graph:
-    def __init__(self, universe: Universe, lifted: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self, universe: Universe, lifted: frozenset[str] = frozenset(), solver: Solver[Cause] | None = None
+    ) -> None:
         """`lifted` names the soft rules that were given up."""
         self.universe, self.problem = universe, universe.problem
-        self.solver: Solver[Cause] = Solver()
+        self.solver: Solver[Cause] = solver or Solver()
         self.domains: dict[str, Domain] = {}
         self.extras: dict[str, list[str]] = {}
         self.choices: dict[Key, Choice] = {}
@@ -76,7 +78,7 @@ class Graph:
             domain = self.domains[name] = self.universe.domain(name)
             self.solver.declare(name, len(domain.versions))
             for demand in self._constraints.get(name, ()):
-                allowed = self._admit(domain, demand.specifier)
+                allowed = self.admit(domain, demand.specifier)
                 self.solver.add([(name, outside(allowed))], _demand_cause(demand, "constraint"))
             for encoder in self._waiting.pop(name, ()):
                 self._once_met(encoder)
@@ -93,9 +95,9 @@ class Graph:
         stand_in = self.stand_ins.get(name)
         return stand_in if stand_in and parent != stand_in.framework else None
 
-    def expand(self, name: str, position: int) -> bool:
+    def expand(self, key: Key) -> bool:
         """Add what a candidate requires. False if that was done already, so that it can be decided."""
-        key = self.key(name, position)
+        name, position = key.name, key.position
         if key in self._expanded:
             return False
         domain, beside = self.domains[name], self._beside(key)
@@ -114,16 +116,27 @@ class Graph:
             self._add_additions(name, position)
         return True
 
-    def expand_extra(self, variable: str) -> bool:
+    def expand_extra(self, key: Key, variable: str) -> bool:
         """Like `expand`, for an extra of a package that is decided."""
         name, _, extra = variable[:-1].partition("[")
-        key = self.key(name, first(self.solver.allowed[name]))
         if key._replace(name=variable) in self._expanded:
             return False
         terms = [(name, bit(key.position)), (variable, PRESENT), *self._beside(key)]
         if self._require(terms, name, self.choices[key].metadata.extras.get(extra, ()), extra):
             self._expanded.add(key._replace(name=variable))
         return True
+
+    def declare_extra(self, name: str, variable: str) -> None:
+        if variable not in self.solver.allowed:
+            self.solver.declare(variable, 1)
+            self.extras.setdefault(name, []).append(variable)
+
+    def admit(self, domain: Domain, specifier: str) -> int:
+        """The candidates that a requirement allows. It opens the gated ones that it asks for."""
+        if (domain.name, specifier) not in self._admitted:
+            self._admitted.add((domain.name, specifier))
+            self._open(domain, domain.opened_by(specifier))
+        return domain.matching(specifier)
 
     def close_gate(self, domain: Domain) -> None:
         """Only gated candidates are left: open them if the requirements allow nothing else, or else rule them out."""
@@ -218,13 +231,11 @@ class Graph:
             for package in stand_in.packages:
                 self._if_present(terms, package, need.specifier, cause)
             return
-        allowed = self._admit(self.meet(need.name), need.specifier)
+        allowed = self.admit(self.meet(need.name), need.specifier)
         self.solver.add([*terms, (need.name, ~allowed)], cause)
         for extra in need.extras:
             variable = f"{need.name}[{extra}]"
-            if variable not in self.solver.allowed:
-                self.solver.declare(variable, 1)
-                self.extras.setdefault(need.name, []).append(variable)
+            self.declare_extra(need.name, variable)
             self.solver.add([*terms, (variable, ABSENT)], cause)
 
     def _add_leader_pin(self, name: str, position: int, choice: Choice, leader: str) -> None:
@@ -296,12 +307,6 @@ class Graph:
                 self.solver.add(clause.terms, clause.cause)
         else:
             self._waiting.setdefault(missing, []).append(encoder)
-
-    def _admit(self, domain: Domain, specifier: str) -> int:
-        if (domain.name, specifier) not in self._admitted:
-            self._admitted.add((domain.name, specifier))
-            self._open(domain, domain.opened_by(specifier))
-        return domain.matching(specifier)
 
     def _open(self, domain: Domain, mask: int) -> None:
         if mask & ~domain.opened:

@@ -45,6 +45,9 @@ class NoSolutionError(ConflictError):
 
 
 class Resolver:
+    graph: Graph
+    """That of the last search."""
+
     def __init__(self, universe: Universe) -> None:
         self.universe, self.problem = universe, universe.problem
         self._lifted: dict[str, Finding | None] = {}
@@ -52,11 +55,6 @@ class Resolver:
         self._specifiers: dict[str, set[str]] = {}
         for demand in (*self.problem.requirements, *self.problem.constraints, *self.problem.overrides):
             self._specifiers.setdefault(demand.name, set()).add(demand.specifier)
-
-    @property
-    def graph(self) -> Graph:
-        assert self._search is not None
-        return self._search.graph
 
     def solve(self) -> Solution:
         """Raises NoSolutionError, or GaveUpError."""
@@ -94,10 +92,7 @@ class Resolver:
     def _run(self, assumptions: Sequence[Assumption]) -> Solution:
         while True:
             try:
-                self._search = self._search or Search(Graph(self.universe, frozenset(self._lifted)))
-                for name, _ in assumptions:
-                    self.graph.meet(name)
-                self._search.run(assumptions)
+                self._search_once(assumptions)
                 solution = Solution.of(self.graph)
                 if not solution.unanswered:
                     return solution
@@ -107,6 +102,18 @@ class Resolver:
             except UnsatisfiableError as proof:
                 self._lift_or_fail(cast("list[Cause]", proof.causes))
             self._search = None
+
+    @property
+    def _left_out(self) -> frozenset[str]:
+        return frozenset(self._lifted)
+
+    def _search_once(self, assumptions: Sequence[Assumption]) -> None:
+        """Leave `graph` holding a solution. Raises UnsatisfiableError, AssumptionError or StaleDomainError."""
+        self._search = self._search or Search(Graph(self.universe, self._left_out))
+        self.graph = self._search.graph
+        for name, _ in assumptions:
+            self.graph.meet(name)
+        self._search.run(assumptions)
 
     def _lift_or_fail(self, causes: list[Cause]) -> None:
         if addition := next((cause.bound for cause in causes if cause.bound in self.graph.additions), None):

@@ -1,10 +1,9 @@
-"""Which package to decide next, and which of its candidates to try. The order decides the answer."""
+"""Our own search: decide one package after another, and let the solver draw the conclusions."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import islice
 
@@ -12,10 +11,9 @@ from accelres.model.errors import GaveUpError
 from accelres.resolve.domain import Domain
 from accelres.resolve.graph import PRESENT, Graph
 from accelres.resolve.masks import bit, first, mask_of, positions
-from accelres.resolve.solver import ABSENT
+from accelres.resolve.order import Order, Tier
+from accelres.resolve.solver import ABSENT, UnsatisfiableError
 
-# Packages that pin a framework come before it: otherwise they are walked back for years to keep it new.
-FORCED, UPGRADED, LOCKED, PINNER, REQUESTED, FRAMEWORK, TRANSITIVE, DEFERRED = range(8)
 _MOST_PREFETCHED = 32
 _MOST_UNDONE_AT_ONCE = 100
 
@@ -33,7 +31,7 @@ class Search:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.solver, self._problem = graph, graph.solver, graph.problem
         self._queue: list[tuple[int, int, str]] = []
-        self._order: dict[str, int] = {}
+        self._met: dict[str, int] = {}
         self._rejected: Counter[str] = Counter()
         self._prefetched: dict[str, int] = {}
         self._deferred: dict[str, int] = {}
@@ -42,10 +40,8 @@ class Search:
         """Packages that wait for a decision on the package that they cap to be undone."""
         self._waiting_for_leader: set[str] = set()
         self._dead_ends = 0
-        pinners, requested = self._problem.knowledge.pinners, [d.name for d in self._problem.requirements]
-        self._ranks = {name: (REQUESTED, rank) for rank, name in reversed(list(enumerate(requested)))}
-        self._ranks |= {name: (PINNER, rank) for rank, name in enumerate(pinners)}
-        self._ranks |= dict.fromkeys(graph.universe.frameworks, (FRAMEWORK, 0))
+        self._order = Order(graph.universe)
+        self._followed: Mapping[str, int] = {}
 
     def run(self, assumptions: Sequence[Assumption] = ()) -> None:
         """Leave the solver holding a solution. What earlier runs learnt is kept."""
@@ -64,10 +60,21 @@ class Search:
                 continue
             solver.touched.add(name)
             if name.endswith("]"):
-                if not self.graph.expand_extra(name):
+                package = name.partition("[")[0]
+                if not self.graph.expand_extra(self.graph.key(package, first(solver.allowed[package])), name):
                     solver.decide(name, PRESENT)
             else:
                 self._try(self.graph.domains[name])
+
+    def follow(self, chosen: Mapping[str, int]) -> bool:
+        """Decide as another engine did. False if its positions are no solution."""
+        self._followed = chosen
+        try:
+            self.run()
+        except UnsatisfiableError:
+            return False
+        decided = self.solver.decided.keys() & self.graph.domains.keys()
+        return all(name in chosen and self.solver.allowed[name] == bit(chosen[name]) for name in decided)
 
     def _assume_next(self, assumptions: Sequence[Assumption]) -> bool:
         for name, mask in assumptions:
@@ -81,9 +88,9 @@ class Search:
 
     def _next(self) -> str | None:
         solver = self.solver
-        if len(self._order) < len(solver.allowed):
-            for name in islice(solver.allowed, len(self._order), None):
-                self._order[name] = len(self._order)
+        if len(self._met) < len(solver.allowed):
+            for name in islice(solver.allowed, len(self._met), None):
+                self._met[name] = len(self._met)
         for name in solver.touched:
             if self._is_pending(name):
                 heappush(self._queue, self._priority(name))
@@ -106,20 +113,12 @@ class Search:
         return not self.solver.allowed[name] & ABSENT and name not in self.solver.decided
 
     def _priority(self, name: str) -> tuple[int, int, str]:
-        allowed, order = self.solver.allowed[name], self._order[name]
+        allowed, met = self.solver.allowed[name], self._met[name]
         if not allowed & (allowed - 1):
-            return FORCED, order, name
-        if self._problem.near and name == self._problem.near.name:
-            return UPGRADED, 0, name
-        if name in self._deferred:
-            return DEFERRED, self._deferred[name], name
-        tier, rank = self._ranks.get(name, (TRANSITIVE, order))
-        if name in self._problem.upgraded:
-            return UPGRADED, tier * len(self._ranks) + rank, name
-        domain = self.graph.domains[name]
-        if self._problem.preferred and allowed & self.graph.universe.preferred(domain):
-            return LOCKED, order, name
-        return (FRAMEWORK, order, name) if domain.leader else (tier, rank, name)
+            return Tier.FORCED, met, name
+        if name in self._deferred and not (self._problem.near and name == self._problem.near.name):
+            return Tier.DEFERRED, self._deferred[name], name
+        return *self._order.rank(self.graph.domains[name], allowed, met), name
 
     def _try(self, domain: Domain) -> None:
         solver, name = self.solver, domain.name
@@ -127,8 +126,9 @@ class Search:
         if not usable:
             self.graph.close_gate(domain)
             return
-        position = self._best(domain, usable)
-        if self.graph.expand(name, position):
+        followed = usable & bit(self._followed[name]) if name in self._followed else 0
+        position = first(followed) if followed else self._order.best(domain, usable)
+        if self.graph.expand(self.graph.key(name, position)):
             conflicts = solver.conflicts
             solver.propagate()
             if solver.conflicts != conflicts or not solver.allowed[name] & bit(position):
@@ -139,19 +139,6 @@ class Search:
         if len(solver.decided) % 8 == 1:
             self._problem.progress.status(f"resolving {name} {domain.versions[position]}")
         self._check_budget()
-
-    def _best(self, domain: Domain, usable: int) -> int:
-        problem = self._problem
-        if problem.near and problem.near.name == domain.name:
-            usable = _nearest(domain, usable, problem.near.specifier)
-        position = first(usable & self.graph.universe.preferred(domain) or usable & domain.favoured or usable)
-        old = problem.previous_build
-        if domain.leads and old and domain.versions[position] == old.release:
-            # Another backend of the locked release would need consent, even when upgrading finds nothing newer.
-            builds = enumerate(domain.builds)
-            same = mask_of(i for i, build in builds if (build.release, build.backend) == (old.release, old.backend))
-            return first(same & usable or bit(position))
-        return position
 
     def _reject(self, domain: Domain, position: int) -> None:
         name = domain.name
@@ -207,16 +194,3 @@ class Search:
                 f"gave up after {self._problem.budget} dead ends; a solution may still exist",
                 f"pin or set a floor on {names or 'the packages that you list'}, or raise ACCELRES_SEARCH_BUDGET",
             )
-
-
-def _nearest(domain: Domain, usable: int, specifier: str) -> int:
-    """The usable release closest to the wanted ones, preferring the newer side."""
-    wanted = domain.matching(specifier)
-    if usable & wanted:
-        return usable & wanted
-    if wanted:
-        newer = usable & ((wanted & -wanted) - 1)
-    else:
-        pin = re.fullmatch(r"===?([\d.]+\d)\S*", specifier)
-        newer = usable & domain.matching(f">={pin[1]}") if pin else 0
-    return usable & domain.matching(f"=={domain.versions[newer.bit_length() - 2]}") if newer else usable
