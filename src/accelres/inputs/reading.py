@@ -58,8 +58,12 @@ def read_inputs(
     overrides: Sequence[str] = (),
     extras: Sequence[str] = (),
     groups: Sequence[str] = (),
+    text: str = "",
 ) -> Inputs:
-    """Uses no network and builds nothing. `constraints` and `overrides` are files, or ranges like `numpy<2`."""
+    """Uses no network and builds nothing. `constraints` and `overrides` are files, or ranges like `numpy<2`.
+
+    `text` holds further requirements, which are in no file.
+    """
     collector = Collector()
     reader = RequirementsReader(collector)
     wanted_extras, wanted_groups = split_extras(",".join(extras)), split_extras(",".join(groups))
@@ -74,6 +78,8 @@ def read_inputs(
             read_environment(source, collector)
         else:
             _read_requirements(reader, source, "requirement")
+    if text:
+        reader.read_text(text, "<requirements>", "requirement")
     for file in constraints:
         _read_requirements(reader, file, "constraint")
     for file in overrides:

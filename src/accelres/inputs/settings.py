@@ -23,6 +23,8 @@ _DEFAULTS: dict[str, Any] = Settings._field_defaults
 _TABLES = ("profiles", "knowledge")
 _TARGET_FIELDS = ("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "python_version", "python_platform")
 _COUNTS = ("test_timeout", "test_runs")
+_ABOUT_FILES = ("sources", "output_file", "extra", "group", "upgrade", "upgrade_package")
+_CHOICES = {"torch_channel": ("stable", "test", "nightly"), "resolver": ("accelres", "resolvelib")}
 _OPPOSITES = {"no_hashes": "require_hashes", "require_hashes": "no_hashes", "scan": "no_scan", "no_scan": "scan"}
 _SWITCHES = {**dict.fromkeys(ON, True), **dict.fromkeys(("0", "false", "no", "off"), False)}
 # What a named profile lists is added to the project's own.
@@ -61,6 +63,21 @@ def load_settings(
                 place = _place(own_table if field in own else _TABLE, field)
             raise InputError(error.message, error.hint, place) from None
     return _consistent(Settings(**merged))
+
+
+def program_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The keyword arguments of `accelres.api`, as flags."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return list(map(plain, value))
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    flags = _typed({key: plain(value) for key, value in options.items() if value is not None}, (), "the arguments")
+    if about_files := sorted(flags.keys() & _ABOUT_FILES):
+        hint = 'to lock files, call accelres.main(["lock", ...])'
+        raise InputError(f"{about_files[0]} is an option of the command line only", hint)
+    return flags
 
 
 def project_table() -> dict[str, Any]:
@@ -114,9 +131,9 @@ def _field(key: str) -> str:
     return _PLURALS.get(field, field)
 
 
-def _typed(table: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
-    """`keys` lead to the table in pyproject.toml; the lock's options have none."""
-    where = f"[{'.'.join(keys)}]" if keys else "the lock's options"
+def _typed(table: Mapping[str, Any], keys: tuple[str, ...], where: str = "the lock's options") -> dict[str, Any]:
+    """`keys` lead to the table in pyproject.toml. `where` names a table that is elsewhere."""
+    where = f"[{'.'.join(keys)}]" if keys else where
     typed: dict[str, Any] = {}
     for key, value in table.items():
         field = _field(key)
@@ -165,10 +182,11 @@ def _checked_value(field: str, value: Any, *, is_flag: bool) -> Any:
     if field == "torch_backend" and value.lower() not in ("auto", "pypi") and not backend_named(value.lower()):
         hint = "use auto, pypi, cpu, xpu, a CUDA build such as cu126, or a ROCm build such as rocm6.4"
         raise InputError(f"unknown torch backend {value!r}", hint)
-    if field == "torch_channel" and value.lower() not in ("stable", "test", "nightly"):
-        raise InputError(f"unknown torch channel {value!r}", "use stable, test or nightly")
     if field in _COUNTS and not re.fullmatch(r"[1-9][0-9]{0,5}", value):
         raise InputError(f"--{field.replace('_', '-')} is {value!r}", "give a whole number above zero")
+    if field in _CHOICES and value.lower() not in _CHOICES[field]:
+        *others, last = _CHOICES[field]
+        raise InputError(f"unknown {field.replace('_', ' ')} {value!r}", f"use {', '.join(others)} or {last}")
     if field == "exclude_newer" and value:
         _check_date(value)
     if field in FLEET_FIELDS and value:
@@ -176,7 +194,7 @@ def _checked_value(field: str, value: Any, *, is_flag: bool) -> Any:
     if field in _TARGET_FIELDS and not is_flag:
         # Choosing the target checks these too, but would blame an option that nobody typed.
         _check_target_value(field, value)
-    return value.lower() if field in ("torch_backend", "torch_channel") else value
+    return value.lower() if field in ("torch_backend", *_CHOICES) else value
 
 
 def _oldest(field: str, value: str | tuple[str, ...], place: str | None) -> str:

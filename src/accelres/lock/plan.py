@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from accelres.host.profile import checked_version
 from accelres.host.targeting import ChosenTarget, choose_target
 from accelres.inputs.digest import inputs_digest
-from accelres.inputs.reading import default_sources, read_sources
-from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings
+from accelres.inputs.reading import default_sources, read_inputs, read_sources
+from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings, single_profile_settings
 from accelres.knowledge.database import Knowledge
 from accelres.lock.formats.files import find_locks, is_lock, lock_path, parse_lock
 from accelres.lock.formats.header import RELOCK
@@ -55,6 +55,17 @@ def plan(flags: Mapping[str, Any], forget: Sequence[str] = ()) -> list[Job]:
     if len(set(paths)) < len(paths):
         raise InputError("two profiles have the same name, so their locks would too", "rename one of the files")
     return [_job(flags, forget, path, profile) for path, profile in zip(paths, profiles, strict=True)]
+
+
+def job_without_files(requirements: str, flags: Mapping[str, Any]) -> Job:
+    """For requirements that a program hands over. No earlier lock counts."""
+    settings, profile = single_profile_settings(flags)
+    settings, path = settings._replace(sources=()), lock_path(None, None)
+    inputs = read_inputs((), constraints=settings.constraint, overrides=settings.override, text=requirements)
+    chosen, options = choose_target(settings, profile=profile), options_to_record(settings, path, None)
+    return Job(
+        path, None, settings, load_knowledge(settings), chosen, inputs, inputs_digest(inputs), options, None, None
+    )
 
 
 def _is_ours(path: Path) -> bool:

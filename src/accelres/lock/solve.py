@@ -95,7 +95,15 @@ def session(inputs: Inputs, target: Target, settings: Settings, progress: Progre
         prepared = prepare(inputs, settings, index, progress, start)
         reader = CachedWheelReader(index, prepared.problem.knowledge)
         universe = Universe(prepared.problem, index, [lambda universe: Torch(universe, index, reader)])
-        yield Session(prepared, Resolver(universe), index)
+        yield Session(prepared, _engine(settings)(universe), index)
+
+
+def _engine(settings: Settings) -> type[Resolver]:
+    if settings.resolver != "resolvelib":
+        return Resolver
+    from accelres.resolve.by_resolvelib import ResolvelibResolver
+
+    return ResolvelibResolver
 
 
 def solve(

@@ -54,6 +54,7 @@ class Settings(NamedTuple):
     exclude: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
     group: tuple[str, ...] = ()
+    resolver: str = "accelres"
     upgrade: bool = False
     upgrade_package: tuple[str, ...] = ()
     no_hashes: bool = False
