@@ -39,7 +39,7 @@ class MemoryIndex:
     def metadata(self, name, version, file):
         return evaluate_metadata(name, version, self.packages[name][version], ["x", "vllm"], "", TARGET)
 
-    def prefetch(self, dependencies):
+    def prefetch(self, dependencies, until=None):
         pass
 
     def prefetch_metadata(self, name, version, file):

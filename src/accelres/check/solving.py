@@ -105,7 +105,7 @@ class Question:
     def companion(self, name: str, file: DistFile) -> None:
         """There is no wheel to read."""
 
-    def prefetch(self, dependencies: Iterable[Dependency]) -> None:
+    def prefetch(self, dependencies: Iterable[Dependency], until: str | None = None) -> None:
         """There is nothing to wait for."""
 
     def prefetch_metadata(self, name: str, version: str, file: DistFile) -> None:

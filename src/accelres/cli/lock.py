@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import minimum_driver
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.command import Locked, lock
+from accelres.model.demand import Period
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
@@ -82,11 +83,12 @@ def _tester(arguments: argparse.Namespace, progress: Progress) -> Tester | None:
 
 
 _MOST_CHANGES = 12
+_MOST_PERIODS = 2
 
 
 def print_summary(result: Locked, written: bool) -> None:
     lock = result.lock
-    count = f"{len(lock.packages)} package{'s' * (len(lock.packages) != 1)}"
+    count = _count(lock.packages)
     if not result.changed:
         output.result(f"{result.path} is up to date ({count}{f', torch {lock.build}' if lock.build else ''})")
         if not (result.holds or lock.tested):
@@ -107,6 +109,9 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
         "torch": build and build.to_json(),
         "torch_source": result.source,
         "held_by": dict(result.holds),
+        "periods": [
+            {"pin": str(period.pin), "until": period.until, "packages": names} for period, names in _periods(result)
+        ],
         "rules": list(lock.rules),
         **({"tested": lock.tested._asdict()} if lock.tested else {}),
         "hashed": lock.hashed,
@@ -127,6 +132,11 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
         yield "Torch", f"{lock.build}, {f'from {result.source}' if result.source else 'provided by the environment'}"
     for name, reasons in result.holds.items():
         yield f"Held: {name}", "\n".join(reasons)
+    if periods := _periods(result):
+        pins = [f"{period.pin} keeps {_count(names)} to {period.until}" for period, names in periods[:_MOST_PERIODS]]
+        if rest := [name for _, names in periods[_MOST_PERIODS:] for name in names]:
+            pins.append(f"other old pins keep {len(rest)} more")
+        yield "Period", f"{', '.join(pins)} (--resolution highest lifts this)"
     if lock.rules:
         yield "Rules", ", ".join(lock.rules)
     if compiled := [package.name for package in lock.packages if package.compiled]:
@@ -148,6 +158,18 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
         ]
         more = [f"and {len(lines) - _MOST_CHANGES} more"] if len(lines) > _MOST_CHANGES else []
         yield "Changes", "\n".join(lines[:_MOST_CHANGES] + more)
+
+
+def _periods(result: Locked) -> list[tuple[Period, list[str]]]:
+    """Each with the packages that it holds back, the widest first."""
+    held: dict[Period, list[str]] = {}
+    for name, period in sorted(result.periods.items()):
+        held.setdefault(period, []).append(name)
+    return sorted(held.items(), key=lambda item: -len(item[1]))
+
+
+def _count(packages: Sized) -> str:
+    return f"{len(packages)} package{'s' * (len(packages) != 1)}"
 
 
 def _assumptions(lock: Lock) -> Iterator[str]:

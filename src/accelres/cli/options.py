@@ -57,6 +57,7 @@ _GROUPS: dict[str, dict[str, tuple[str | None, str]]] = {
         "exclude": ("NAME", "leave this package out, whoever needs it"),
         "extra": ("NAME", "an extra of the project"),
         "group": ("NAME", "a dependency group of the project"),
+        "resolution": ("STRATEGY", "period (the default): an old pin dates what it touches; or highest"),
         "resolver": ("ENGINE", "accelres (the default, which proves conflicts) or resolvelib"),
         "upgrade": (None, "ignore the existing pins"),
         "upgrade_package": ("NAME", "ignore this package's existing pin"),

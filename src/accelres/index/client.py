@@ -63,7 +63,7 @@ class PackageIndex:
         self._flat_backends: set[Backend] = set()
         self._projects: Once[Listing] = Once()
         self._metadata = MetadataStore(config, target, self.cache, self._addresses, self._fetch_metadata)
-        self._postponed: list[Dependency] = []
+        self._postponed: list[tuple[list[Dependency], str | None]] = []
 
     def __enter__(self) -> PackageIndex:
         return self
@@ -166,12 +166,12 @@ class PackageIndex:
 
         return open_archive(file, self._network, self._downloads)
 
-    def prefetch(self, dependencies: Iterable[Dependency]) -> None:
+    def prefetch(self, dependencies: Iterable[Dependency], until: str | None = None) -> None:
         """Never blocks or raises. Threads start only once something is missing from the cache."""
         if self.config.offline:
             return
         wanted = [dependency for dependency in dependencies if not dependency.direct]
-        self._postponed += wanted
+        self._postponed.append((wanted, until))
         if "_prefetcher" in vars(self) or not all(self._is_at_hand(dependency.name) for dependency in wanted):
             self._start_prefetching()
 
@@ -182,7 +182,8 @@ class PackageIndex:
 
     def _start_prefetching(self) -> None:
         postponed, self._postponed = self._postponed, []
-        self._prefetcher.follow(postponed)
+        for dependencies, until in postponed:
+            self._prefetcher.follow(dependencies, until)
 
     def _queries(self, name: str) -> Iterator[Query]:
         for location in self._bound.get(name) or self._eligible(name, self._indexes):

@@ -41,10 +41,10 @@ class Prefetcher:
             for _ in range(self._workers):
                 self._queue.put(None)
 
-    def follow(self, dependencies: Iterable[Dependency]) -> None:
+    def follow(self, dependencies: Iterable[Dependency], until: str | None = None) -> None:
         for dependency in dependencies:
             if not dependency.direct:
-                self._submit(dependency, partial(self._walk, dependency))
+                self._submit((dependency, until), partial(self._walk, dependency, until))
 
     def read(self, name: str, version: str, file: DistFile) -> None:
         if self._is_cheap(name, file):
@@ -72,32 +72,35 @@ class Prefetcher:
             with self._lock:
                 self._unfinished -= 1
 
-    def _walk(self, dependency: Dependency) -> None:
+    def _walk(self, dependency: Dependency, until: str | None) -> None:
         listing = self._listing(dependency.name)
-        position = _best_match(listing, dependency.specifier)
+        position = _best_match(listing, dependency.specifier, until)
         # What lies below torch depends on the build, which only the solver can choose.
         if position is None or dependency.name == TORCH:
             return
         file = listing.files(position)[0]
         if self._is_cheap(dependency.name, file) and not self._closed:
             metadata = self._metadata(dependency.name, listing.versions[position], file)
-            self.follow(metadata.dependencies)
+            self.follow(metadata.dependencies, until)
             for extra in dependency.extras:
-                self.follow(metadata.extras.get(extra, ()))
+                self.follow(metadata.extras.get(extra, ()), until)
 
     def _is_cheap(self, name: str, file: DistFile) -> bool:
         """A guess never starts a build or a long download."""
         return file.is_wheel or (not self._config.may_build(name) and (file.size or 0) < _LARGEST_SDIST_BYTES)
 
 
-def _best_match(listing: Listing, specifier: str) -> int | None:
+def _best_match(listing: Listing, specifier: str, until: str | None) -> int | None:
+    """With `until`, the newest release of that day, or else the first after it."""
     allowed = SpecifierSet(specifier)
     fallback = None
     for position, (version, flags) in enumerate(zip(listing.versions, listing.flags, strict=True)):
         if flags & YANKED or (specifier and not allowed.contains(version, prereleases=True)):
             continue
         if not flags & PRERELEASE or allowed.prereleases:
-            return position
-        if fallback is None and flags & HAS_WHEEL:
+            if until is None or listing.dates[position] <= until:
+                return position
+            fallback = position
+        elif fallback is None and flags & HAS_WHEEL:
             fallback = position
     return fallback

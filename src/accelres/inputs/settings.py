@@ -24,7 +24,11 @@ _TABLES = ("profiles", "knowledge")
 _TARGET_FIELDS = ("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "python_version", "python_platform")
 _COUNTS = ("test_timeout", "test_runs")
 _ABOUT_FILES = ("sources", "output_file", "extra", "group", "upgrade", "upgrade_package")
-_CHOICES = {"torch_channel": ("stable", "test", "nightly"), "resolver": ("accelres", "resolvelib")}
+_CHOICES = {
+    "torch_channel": ("stable", "test", "nightly"),
+    "resolver": ("accelres", "resolvelib"),
+    "resolution": ("period", "highest"),
+}
 _OPPOSITES = {"no_hashes": "require_hashes", "require_hashes": "no_hashes", "scan": "no_scan", "no_scan": "scan"}
 _SWITCHES = {**dict.fromkeys(ON, True), **dict.fromkeys(("0", "false", "no", "off"), False)}
 # What a named profile lists is added to the project's own.

@@ -73,7 +73,7 @@ def _statements(entry: Entry) -> list[str]:
             return [f"needs torch{entry['torch']}"]
         case "extra":
             return [f"beside {entry['beside']}, {entry['package']} obeys {entry['package']}[{entry['extra']}]"]
-        case "overlap" | "pinner":
+        case "overlap" | "pinner" | "period":
             return [", ".join(entry["packages"])]
         case "compiled":
             return [f"{entry['package']} compiles against torch"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from accelres.knowledge.companions import Companion
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.tables import Numbers, dotted
-from accelres.knowledge.vocabulary import TORCH, TRITON, in_family
+from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_accelerator_requirement
 from accelres.model.build import FAMILY_NAMES, Backend, Build, backend_named
 from accelres.model.cause import Bound, Obstacle, Reason
 from accelres.model.demand import TorchBound
@@ -178,6 +178,12 @@ class Constraints:
         if compiled and compiled.needs_toolkit and toolkit and self.knowledge.heeds(compiled.id):
             return ToolkitNeed(compiled.id, toolkit)
         return None
+
+    def is_never_dated(self, name: str) -> bool:
+        """Whether it should stay patched, or goes with the release of torch rather than with an old pin."""
+        knowledge = self.knowledge
+        is_tied = name in knowledge.pinners or name in knowledge.companions.names or is_accelerator_requirement(name)
+        return is_tied or knowledge.compiled(name) is not None or name in knowledge.period_lists.patched
 
     def tritons(self, channel: str) -> StandIn | None:
         """The packages that answer for `triton` on this target."""

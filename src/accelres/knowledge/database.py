@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from accelres.knowledge.rules import Advisory, Compiled, ExtraBound, Feature, Overlap, Signature
+from accelres.knowledge.rules import Advisory, Compiled, ExtraBound, Feature, Overlap, PeriodLists, Signature
 from accelres.knowledge.tables import Tables
 from accelres.model.cause import Bound
 from accelres.model.demand import DeclaredMetadata
@@ -208,6 +208,15 @@ class Knowledge:
     def pinners(self) -> tuple[str, ...]:
         """The packages to decide before torch, most important first."""
         return tuple(dict.fromkeys(name for entry in self.in_force("pinner") for name in entry["packages"]))
+
+    @cached_property
+    def period_lists(self) -> PeriodLists:
+        def listed(role: str) -> frozenset[str]:
+            return frozenset(
+                name for rule in self.in_force("period") if rule["role"] == role for name in rule["packages"]
+            )
+
+        return PeriodLists(foundations=listed("foundation"), patched=listed("patched"), utilities=listed("utility"))
 
     @cached_property
     def advisories(self) -> tuple[Advisory, ...]:

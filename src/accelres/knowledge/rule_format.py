@@ -140,6 +140,10 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
         | {"extras": _many(_name), "requires-python": _range},
     ),
     "pinner": (("packages",), {"packages": _many(_name)}),
+    "period": (
+        ("role", "packages"),
+        {"role": _shaped("foundation|patched|utility", "foundation, patched or utility"), "packages": _many(_name)},
+    ),
     "advisory": (("fix",), _SCOPE | _SIGNATURE | _CASES),
 }
 

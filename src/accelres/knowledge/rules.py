@@ -63,6 +63,17 @@ class Compiled(NamedTuple):
     """What its `setup.py` imports, beside torch."""
 
 
+class PeriodLists(NamedTuple):
+    """How far the period of an old pin reaches."""
+
+    foundations: frozenset[str]
+    """When one of these is old, the packages that require it are dated too."""
+    patched: frozenset[str]
+    """Never dated."""
+    utilities: frozenset[str]
+    """A pin of one of these dates nothing."""
+
+
 class Advisory(NamedTuple):
     """A fault that no bound can prevent: shown, never enforced."""
 

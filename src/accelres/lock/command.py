@@ -13,6 +13,7 @@ from accelres.index.cache import Cache
 from accelres.inputs.settings import cache_dir, project_table
 from accelres.lock.formats.files import render_lock, was_edited
 from accelres.lock.plan import Job, plan
+from accelres.model.demand import Period
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress
@@ -37,6 +38,7 @@ class Locked(NamedTuple):
     holds: Mapping[str, list[str]] = {}
     source: str | None = None
     download_size: int | None = None
+    periods: Mapping[str, Period] = {}
 
 
 def lock(
@@ -71,6 +73,7 @@ def lock(
                 solved.holds,
                 solved.source,
                 solved.download_size,
+                solved.periods,
             )
         )
     if any(finding.severity == "error" for result in results for finding in result.findings) or check:

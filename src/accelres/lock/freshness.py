@@ -22,7 +22,7 @@ _ADDRESSES = ("index_url", "extra_index_url", "torch_index_url")
 _CHOICES = (
     *("torch_backend", "torch_channel", "keep_torch", "feature", "no_scan", "ignore_rule", "no_rules"),
     *("exclude_newer", "pre", "build", "only_binary", "exclude", "extra", "group", "no_hashes", "require_hashes"),
-    "resolver",
+    *("resolution", "resolver"),
 )
 _PROJECT = "project-settings"
 RECORDED = (*_PATHS, *_ADDRESSES, *_CHOICES)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -98,6 +99,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
     preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
     preferred |= {name: package.version for name, package in held.items()}
     hints = _backend_hints(inputs, settings, target, _of_labelled_extensions(demands, releases, knowledge))
+    cutoff, today = (index.config.exclude_newer or "")[:10] or None, date.today().isoformat()
     problem = Problem(
         target,
         knowledge,
@@ -112,7 +114,8 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         any_accelerator=not target.gpus and (settings.torch_backend != "auto" or (bool(hints) and not settings.gpu)),
         channel=settings.torch_channel,
         pre=settings.pre or inputs.pre,
-        cutoff=(index.config.exclude_newer or "")[:10] or None,
+        cutoff=cutoff,
+        today=min(cutoff or today, today) if settings.resolution == "period" and knowledge.enabled else None,
         direct=releases,
         installed=in_environment,
         kept=start.kept,

@@ -15,7 +15,7 @@ from accelres.lock.packages import locked_packages, with_hashes
 from accelres.lock.problem import REVISIONS, Prepared, Start, prepare, with_named_torch_index
 from accelres.lock.remarks import remarks
 from accelres.model.cause import Cause, Reason
-from accelres.model.demand import Inputs
+from accelres.model.demand import Inputs, Period
 from accelres.model.errors import NetworkError, UnbuiltError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
@@ -40,6 +40,8 @@ class Solved(NamedTuple):
     """Of the files whose size is known."""
     index_failure: NetworkError | None
     """Why the PyTorch index could not be read."""
+    periods: Mapping[str, Period]
+    """The packages that the period of an old pin holds back."""
 
 
 class Session:
@@ -148,6 +150,7 @@ def solve(
             _torch_source(opened, solution),
             sum(sizes) or None,
             opened.index_failure,
+            opened.resolver.held_by_period(solution),
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from accelres.knowledge.fit import fit
 from accelres.knowledge.vocabulary import TORCH
+from accelres.knowledge.wording import statement
 from accelres.lock.advice import hints
 from accelres.lock.pipeline import start_of
 from accelres.lock.plan import Job, plan
@@ -18,6 +19,7 @@ from accelres.model.finding import Place
 from accelres.model.progress import SILENT, Progress
 from accelres.resolve.explain import explain, restrictive
 from accelres.resolve.masks import first
+from accelres.resolve.obeying import broken_warnings
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
@@ -112,9 +114,18 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
         f" and {len(moved) - _MOST_CHANGES} more" if moved[_MOST_CHANGES:] else ""
     )
     version = other.choices[name].version
-    how = f"requiring {name}>={version.partition('+')[0]}" if held_by else f"`accelres lock --upgrade-package {name}`"
-    lift = f"{how} gives {version}" + (f", and moves {price}" if moved else "")
-    return held_by or ["only the existing lock, whose pins are kept"], [lift]
+    warnings = [bound for bound in broken_warnings(universe, other) if bound not in broken_warnings(universe, solution)]
+    held_by = held_by or [f"{statement(bound)} [{bound.id}]" for bound in warnings]
+    period = opened.resolver.held_by_period(solution).get(name)
+    is_forced = held_by and not period
+    how = f"requiring {name}>={version.partition('+')[0]}" if is_forced else f"`accelres lock --upgrade-package {name}`"
+    lifts = [f"{how} gives {version}" + (f", and moves {price}" if moved else "")]
+    if period:
+        held_by = [
+            f"{period.pin} ({period.pin.place}) is old, so what it touches prefers releases up to {period.until}"
+        ]
+        lifts.append("`accelres lock --upgrade --resolution highest` lifts the period for every package")
+    return held_by or ["only the existing lock, whose pins are kept"], lifts
 
 
 def _is_transitive(name: str, solution: Solution) -> bool:

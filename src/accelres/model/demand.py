@@ -30,6 +30,14 @@ class Demand(NamedTuple):
         return self.direct.location if self.direct and not self.name else str(self.dependency)
 
 
+class Period(NamedTuple):
+    """The time of a library that the user holds to an old release."""
+
+    pin: Demand
+    until: str
+    """Its last day, as `YYYY-MM-DD`."""
+
+
 class BackendHint(NamedTuple):
     """A torch backend that the input asks for: by a PyTorch index URL, a `+cu121` label or a wheel's name."""
 

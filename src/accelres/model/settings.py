@@ -54,6 +54,7 @@ class Settings(NamedTuple):
     exclude: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
     group: tuple[str, ...] = ()
+    resolution: str = "period"
     resolver: str = "accelres"
     upgrade: bool = False
     upgrade_package: tuple[str, ...] = ()

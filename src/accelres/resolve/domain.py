@@ -69,6 +69,7 @@ class Domain:
         self.everything = (2 << len(versions)) - 2
         self.prereleases = flag_mask(flags, PRERELEASE)
         self.yanked = flag_mask(flags, YANKED)
+        self.wheels = flag_mask(flags, HAS_WHEEL)
         self.sdists = self._shadowed_sdists(flags)
         self.hidden = flag_mask(flags, HIDDEN)
         self.ordinary = self.everything & ~(self.prereleases | self.yanked | self.sdists | self.hidden)
@@ -124,12 +125,11 @@ class Domain:
         """Say that this candidate may be chosen soon."""
 
     def _shadowed_sdists(self, flags: Sequence[int]) -> int:
-        wheels = flag_mask(flags, HAS_WHEEL)
-        usable = wheels & ~self.prereleases & ~self.yanked
+        usable = self.wheels & ~self.prereleases & ~self.yanked
         if not usable:
             return 0
         older_than_a_wheel = -(usable & -usable)
-        return self.everything & ~wheels & (older_than_a_wheel | flag_mask(flags, NEAR_WHEEL))
+        return self.everything & ~self.wheels & (older_than_a_wheel | flag_mask(flags, NEAR_WHEEL))
 
 
 class IndexDomain(Domain):

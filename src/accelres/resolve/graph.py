@@ -6,7 +6,7 @@ A package is a variable over its candidates. An extra is a variable of its own, 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from accelres.resolve.domain import Choice, Domain, StaleDomainError, Unavailabl
 from accelres.resolve.framework import Clause, Encoder, Terms, outside
 from accelres.resolve.masks import bit, first
 from accelres.resolve.solver import ABSENT, Solver
-from accelres.resolve.universe import Universe
+from accelres.resolve.universe import Universe, by_name
 from accelres.support.versions import matches
 
 PRESENT = bit(0)
@@ -42,6 +42,7 @@ class Graph:
     ) -> None:
         """`lifted` names the soft rules that were given up."""
         self.universe, self.problem = universe, universe.problem
+        self.effective = universe.effective
         self.solver: Solver[Cause] = solver or Solver()
         self.domains: dict[str, Domain] = {}
         self.extras: dict[str, list[str]] = {}
@@ -58,8 +59,7 @@ class Graph:
             if addition.id not in lifted:
                 self._uncalled.setdefault(next(iter(addition.when), ""), []).append(addition)
         self._had_extra: set[str] = set()
-        self._overrides = _by_name(self.problem.overrides)
-        self._constraints = _by_name(self.problem.constraints)
+        self._constraints = by_name(self.problem.constraints)
         self._waiting: dict[str, list[Encoder]] = {}
         self._expanded: set[Key] = set()
         self._needs_added: set[tuple[str, int]] = set()
@@ -68,6 +68,7 @@ class Graph:
         self._admitted: set[tuple[str, str]] = set()
         for encoder in universe.encoders():
             self._once_met(encoder)
+        universe.periods.start()
         self._add_requirements()
         for addition in self._uncalled.pop("", ()):
             self._once_met(Encoder((), partial(self._addition_clauses, addition)))
@@ -158,21 +159,9 @@ class Graph:
             closed = mask & ~domain.opened
             self.solver.add([(domain.name, closed)], Cause("gated", domain.name, closed, obstacle=Obstacle(reason)))
 
-    def effective(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
-        """The requirements as the user's exclusions and overrides leave them."""
-        scope = self.problem.scope
-        for dependency in dependencies:
-            if scope is not None and dependency.name not in scope:
-                continue
-            if dependency.name in self._overrides:
-                for demand in self._overrides[dependency.name]:
-                    yield demand.dependency._replace(extras=(*dependency.extras, *demand.extras))
-            elif dependency.name not in self.problem.exclusions:
-                yield dependency
-
     def _add_requirements(self) -> None:
         demands = [
-            (demand if need == demand.dependency else self._overrides[need.name][0], need)
+            (demand if need == demand.dependency else self.universe.overrides[need.name][0], need)
             for demand in self.problem.requirements
             for need in self.effective([demand.dependency])
         ]
@@ -315,16 +304,11 @@ class Graph:
                 raise StaleDomainError
 
     def _prefetch(self, needs: Iterable[Dependency]) -> None:
-        new = (need for need in needs if need.name not in self.domains)
+        new = (
+            need for need in needs if not (need.name in self.domains or self.universe.periods.is_followed(need.name))
+        )
         self.universe.source.prefetch([need for need in new if self.universe.is_on_default_index(need.name)])
 
 
 def _demand_cause(demand: Demand, kind: CauseKind) -> Cause:
     return Cause(kind, other=demand.name, specifier=demand.specifier, place=demand.place, demand=demand)
-
-
-def _by_name(demands: Iterable[Demand]) -> dict[str, list[Demand]]:
-    grouped: dict[str, list[Demand]] = {}
-    for demand in demands:
-        grouped.setdefault(demand.name, []).append(demand)
-    return grouped

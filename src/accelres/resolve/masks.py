@@ -44,6 +44,10 @@ def first(mask: int) -> int:
     return (mask & -mask).bit_length() - 1
 
 
+def last(mask: int) -> int:
+    return mask.bit_length() - 2
+
+
 class VersionMasks:
     """Range tests on versions sorted newest first. Pre-releases match like any other version."""
 

@@ -6,7 +6,7 @@ import re
 from enum import IntEnum, auto
 
 from accelres.resolve.domain import Domain
-from accelres.resolve.masks import bit, first, mask_of
+from accelres.resolve.masks import bit, first, last, mask_of
 from accelres.resolve.universe import Universe
 
 
@@ -19,6 +19,7 @@ class Tier(IntEnum):
     PINNER = auto()
     REQUESTED = auto()
     FRAMEWORK = auto()
+    DATED = auto()
     TRANSITIVE = auto()
     DEFERRED = auto()
 
@@ -41,6 +42,8 @@ class Order:
             return Tier.UPGRADED, tier * len(self._ranks) + rank
         if problem.preferred and allowed & self._universe.preferred(domain):
             return Tier.LOCKED, met
+        if name in self._universe.periods.dated:
+            return Tier.DATED, tier * len(self._ranks) + rank
         return (Tier.FRAMEWORK, met) if domain.leader else (tier, rank)
 
     def best(self, domain: Domain, usable: int) -> int:
@@ -48,7 +51,8 @@ class Order:
         problem = self._problem
         if problem.near and problem.near.name == domain.name:
             usable = _nearest(domain, usable, problem.near.specifier)
-        position = first(usable & self._universe.preferred(domain) or usable & domain.favoured or usable)
+        kept = usable & self._universe.preferred(domain)
+        position = first(kept or self._universe.periods.narrow(domain, usable & domain.favoured or usable))
         old = problem.previous_build
         if domain.leads and old and domain.versions[position] == old.release:
             # Another backend of the locked release would need consent, even when upgrading finds nothing newer.
@@ -68,4 +72,4 @@ def _nearest(domain: Domain, usable: int, specifier: str) -> int:
     else:
         pin = re.fullmatch(r"===?([\d.]+\d)\S*", specifier)
         newer = usable & domain.matching(f">={pin[1]}") if pin else 0
-    return usable & domain.matching(f"=={domain.versions[newer.bit_length() - 2]}") if newer else usable
+    return usable & domain.matching(f"=={domain.versions[last(newer)]}") if newer else usable

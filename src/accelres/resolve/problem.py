@@ -18,11 +18,14 @@ DEFAULT_BUDGET = 20_000
 
 
 class Source(Protocol):
-    """Where facts about releases come from. Any method may block; the prefetches are only hints."""
+    """Where facts about releases come from. Any method may block; the prefetches are only hints.
+
+    `until` says that the releases of that day are wanted, rather than the newest.
+    """
 
     def listing(self, name: str) -> Listing: ...
     def metadata(self, name: str, version: str, file: DistFile) -> Metadata: ...
-    def prefetch(self, dependencies: Iterable[Dependency]) -> None: ...
+    def prefetch(self, dependencies: Iterable[Dependency], until: str | None = None) -> None: ...
     def prefetch_metadata(self, name: str, version: str, file: DistFile) -> None: ...
 
 
@@ -47,6 +50,8 @@ class Problem(NamedTuple):
     pre: bool = False
     cutoff: str | None = None
     """The last day whose releases count, as `YYYY-MM-DD`."""
+    today: str | None = None
+    """The day against which a pin counts as old. Without it, no pin starts a period."""
     direct: Mapping[str, DirectRelease] = MappingProxyType({})
     installed: Mapping[str, Metadata] = MappingProxyType({})
     kept: Build | None = None

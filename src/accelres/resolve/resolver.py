@@ -1,18 +1,22 @@
-"""Solve a problem: search, give up soft rules if need be, and keep what was asked for recent."""
+"""Solve a problem: search, give up soft rules if need be, and search again where the answer can be bettered."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, timedelta
+from math import inf
 from typing import cast
 
-from accelres.model.cause import Cause
-from accelres.model.errors import BadMetadataError, ConflictError
+from accelres.model.cause import Bound, Cause
+from accelres.model.demand import Period
+from accelres.model.errors import BadMetadataError, ConflictError, GaveUpError, NeedsBuildError
 from accelres.model.finding import Finding
 from accelres.resolve.domain import Domain, FixedDomain, StaleDomainError
 from accelres.resolve.explain import OWN_WISHES, explain, narrowed, restrictive
 from accelres.resolve.graph import Graph
 from accelres.resolve.masks import bit, first, mask_of
+from accelres.resolve.obeying import broken_warnings, escape_finding, escaped_rules, subject, without_escape
 from accelres.resolve.search import Assumption, AssumptionError, Search
 from accelres.resolve.solution import Solution
 from accelres.resolve.solver import ABSENT, UnsatisfiableError
@@ -52,16 +56,32 @@ class Resolver:
         self.universe, self.problem = universe, universe.problem
         self._lifted: dict[str, Finding | None] = {}
         self._search: Search | None = None
-        self._specifiers: dict[str, set[str]] = {}
-        for demand in (*self.problem.requirements, *self.problem.constraints, *self.problem.overrides):
-            self._specifiers.setdefault(demand.name, set()).add(demand.specifier)
+        self._floors: list[Assumption] = []
+        """What every later search must keep to."""
 
     def solve(self) -> Solution:
         """Raises NoSolutionError, or GaveUpError."""
-        solution = self._run(())
+        solution = self._undo_escapes(self._run(()))
+        solution = self._keep_frameworks_new(solution)
         solution, lagging = self._catch_up(solution)
-        findings = [*filter(None, self._lifted.values()), *lagging, *self._passed_over(solution)]
+        solution = self._obey_warnings(solution)
+        escapes = {subject(bound): escape_finding(bound, solution) for bound in escaped_rules(self.graph, solution)}
+        behind = [finding for name, finding in lagging.items() if self._lags(name, solution) and name not in escapes]
+        findings = [*filter(None, self._lifted.values()), *behind, *escapes.values(), *self._passed_over(solution)]
         return solution._replace(findings=solution.findings + findings)
+
+    def held_by_period(self, solution: Solution) -> dict[str, Period]:
+        """The packages that would be newer, given all the others, but for an old pin."""
+        held, periods = {}, self.universe.periods
+        for name, period in list(periods.dated.items()):
+            if name in solution.positions:
+                domain, chosen = self.graph.domains[name], bit(solution.positions[name])
+                free = domain.favoured | chosen
+                for known in self.graph.solver.active(name):
+                    free &= ~known.terms[name]
+                if free & (chosen - 1) and periods.narrow(domain, free) == chosen:
+                    held[name] = period
+        return held
 
     def newer(self, name: str, solution: Solution) -> int:
         domain = self.universe.domain(name)
@@ -90,10 +110,16 @@ class Resolver:
         return bool(domain and domain.leader and self.graph.solver.at_root(cause.package) & ~cause.mask)
 
     def _run(self, assumptions: Sequence[Assumption]) -> Solution:
+        periods = self.universe.periods
+        periods.start()
         while True:
             try:
-                self._search_once(assumptions)
+                changes = periods.changes
+                self._search_once([*self._floors, *assumptions])
                 solution = Solution.of(self.graph)
+                periods.notice(solution.positions)
+                if periods.changes != changes and periods.dated.keys() & solution.choices:
+                    continue  # A package may have been decided before it was known to be dated.
                 if not solution.unanswered:
                     return solution
                 self._lifted |= dict.fromkeys(stand_in.rule for stand_in in solution.unanswered)
@@ -145,7 +171,60 @@ class Resolver:
                 findings.setdefault(name, Finding("needs-build", "warning", cause, error.hint))
         return list(findings.values())
 
-    def _catch_up(self, solution: Solution) -> tuple[Solution, list[Finding]]:
+    def _undo_escapes(self, solution: Solution) -> Solution:
+        tried: list[Bound] = []
+        while bound := next((each for each in escaped_rules(self.graph, solution) if each not in tried), None):
+            tried.append(bound)
+            solution = self._enforcing(bound, ()) or solution
+        return solution
+
+    def _obey_warnings(self, solution: Solution) -> Solution:
+        """Only if the frameworks stay as they are, and nothing that was asked for goes back by more than a year."""
+        limits: list[Assumption] = []
+        for name, position in solution.positions.items():
+            if name in self.universe.frameworks:
+                limits.append((name, bit(position)))
+            elif any(edge.parent is None for edge in solution.edges[name]):
+                limits.append((name, _since(self.universe.domain(name), position, STALE_DAYS)))
+        tried: list[Bound] = []
+        while bound := next((each for each in broken_warnings(self.universe, solution) if each not in tried), None):
+            tried.append(bound)
+            solution = self._enforcing(bound, limits) or solution
+        return solution
+
+    def _enforcing(self, bound: Bound, assumptions: Sequence[Assumption]) -> Solution | None:
+        """Solve with one more bound. If that fails, or costs a soft rule or a source build, all stays as it was."""
+        search, graph, lifted, sources = self._search, self.graph, dict(self._lifted), _sources(Solution.of(self.graph))
+        self.universe.enforced.append(without_escape(bound))
+        self._search = None
+        with suppress(AssumptionError, ConflictError, GaveUpError, BadMetadataError, NeedsBuildError):
+            solution = self._run(assumptions)
+            if self._lifted == lifted and (bound.severity == "error" or _sources(solution) <= sources):
+                return solution
+        self.universe.enforced.pop()
+        self._search, self.graph, self._lifted = search, graph, lifted
+        return None
+
+    def _keep_frameworks_new(self, solution: Solution) -> Solution:
+        """If a dated package is among the reasons that a framework is not newer, see what it would be without."""
+        leading = [
+            name for name in (*self.problem.knowledge.pinners, *self.universe.frameworks) if name in solution.choices
+        ]
+        dated = self.universe.periods.dated
+        reasons = (cause for name in leading for cause in self.graph.solver.why_not(name, self.newer(name, solution)))
+        if not dated or not any(cause.package in dated for cause in reasons):
+            return solution
+        highest = type(self)(self.universe.of(self.problem._replace(today=None))).solve()
+        for name in leading:
+            if highest.positions.get(name, inf) < solution.positions[name]:
+                self._floors.append((name, (bit(highest.positions[name]) << 1) - 2))
+        try:
+            return self._run(()) if self._floors else solution
+        except AssumptionError:
+            self._floors.clear()  # A rule that was escaped there forbids it here.
+            return self._run(())
+
+    def _catch_up(self, solution: Solution) -> tuple[Solution, dict[str, Finding]]:
         """If something that was asked for ended a year behind, look for a solution in which it does not."""
         findings: dict[str, Finding] = {}
         assumed: list[Assumption] = []
@@ -171,7 +250,7 @@ class Resolver:
                 findings[name] = self._lag_finding(name, solution, causes)
         if not is_current:
             solution = self._run(assumed)
-        return solution, [finding for name, finding in findings.items() if self._lags(name, solution)]
+        return solution, findings
 
     def _requested(self, solution: Solution) -> list[str]:
         """Frameworks and their families are left out: they follow the packages that pin them."""
@@ -190,19 +269,14 @@ class Resolver:
         return (self._recent(name, days) | no_older) & ~ABSENT
 
     def _recent(self, name: str, days: int) -> int:
-        """The releases within `days` of the newest that the user's own lines admit."""
+        """The releases within `days` of the newest that the user's own lines admit, or that its period has."""
         domain = self.universe.domain(name)
         newest = self._newest_admitted(domain)
-        if newest is None or not domain.dates[newest]:
-            return domain.everything
-        since = (date.fromisoformat(domain.dates[newest]) - timedelta(days=days)).isoformat()
-        return mask_of(i for i, day in enumerate(domain.dates) if not "" < day < since)
+        return domain.everything if newest is None else _since(domain, newest, days)
 
     def _newest_admitted(self, domain: Domain) -> int | None:
-        admitted = domain.favoured
-        for specifier in self._specifiers.get(domain.name, ()):
-            admitted &= domain.matching(specifier)
-        return first(admitted) if admitted else None
+        admitted = self.universe.admitted(domain)
+        return first(self.universe.periods.narrow(domain, admitted)) if admitted else None
 
     def _lag_finding(self, name: str, solution: Solution, causes: list[Cause]) -> Finding:
         domain = self.universe.domain(name)
@@ -212,3 +286,15 @@ class Resolver:
         words = f"{name} {solution.choices[name].version} is over a year behind {newest}"
         words += ":" + "".join(f"\n{line}" for line in reasons[:3]) if reasons else ", to keep the others recent"
         return Finding("held-back", "warning", words, f"see `accelres why {name}`")
+
+
+def _since(domain: Domain, position: int, days: int) -> int:
+    """The candidates that are at most `days` older than one. Where a date is unknown, it is no obstacle."""
+    if not domain.dates[position]:
+        return domain.everything
+    since = (date.fromisoformat(domain.dates[position]) - timedelta(days=days)).isoformat()
+    return mask_of(i for i, day in enumerate(domain.dates) if not "" < day < since)
+
+
+def _sources(solution: Solution) -> set[str]:
+    return {name for name, choice in solution.choices.items() if choice.is_source}

@@ -10,7 +10,7 @@ from itertools import islice
 from accelres.model.errors import GaveUpError
 from accelres.resolve.domain import Domain
 from accelres.resolve.graph import PRESENT, Graph
-from accelres.resolve.masks import bit, first, mask_of, positions
+from accelres.resolve.masks import bit, first, last, mask_of, positions
 from accelres.resolve.order import Order, Tier
 from accelres.resolve.solver import ABSENT, UnsatisfiableError
 
@@ -148,13 +148,28 @@ class Search:
         self._problem.progress.status(f"looking for a {name} that fits: not {domain.versions[position]}")
         if self._defer_culprit(domain, position):
             return
+        if name in self.graph.universe.periods.dated and self._caps_something(domain, position):
+            self.graph.universe.periods.bar(name, position)
         count = self._rejected[name]
         if count > 1:
             remaining = self.solver.allowed[name] & domain.favoured
-            window = mask_of(islice(positions(remaining), min(2 * count, _MOST_PREFETCHED)))
+            ahead = list(positions(remaining))
+            if name in self.graph.universe.periods.dated:
+                ahead.sort(key=lambda other: abs(other - position))
+            window = mask_of(ahead[: min(2 * count, _MOST_PREFETCHED)])
             for upcoming in positions(window & ~self._prefetched.get(name, 0)):
                 domain.prefetch(upcoming)
             self._prefetched[name] = self._prefetched.get(name, 0) | window
+
+    def _caps_something(self, domain: Domain, position: int) -> bool:
+        """Whether it needs an older release of some package than can be had, so that the way out lies forward."""
+        choice = self.graph.choices.get(self.graph.key(domain.name, position))
+        for need in self.graph.effective(choice.metadata.dependencies) if choice else ():
+            if other := self.graph.domains.get(need.name):
+                wanted, allowed = other.matching(need.specifier), self.solver.allowed[need.name] & other.everything
+                if wanted and allowed and first(wanted) > last(allowed):
+                    return True
+        return False
 
     def _defer_culprit(self, domain: Domain, position: int) -> bool:
         """If a release caps a package that was decided earlier, decide that package later instead.

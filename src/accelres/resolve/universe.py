@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
 from accelres.knowledge.constraints import Constraints
 from accelres.model.cause import Bound
+from accelres.model.demand import Demand
+from accelres.model.release import Dependency
 from accelres.resolve.domain import Domain, FixedDomain, IndexDomain, names_prerelease
 from accelres.resolve.framework import Clause, Encoder, Framework, bound_clauses
+from accelres.resolve.period import Periods
 from accelres.resolve.problem import Problem, Source
 
 FrameworkFactory = Callable[["Universe"], Framework]
@@ -24,7 +27,12 @@ class Universe:
         self._asked: dict[str, list[str]] = {}
         for demand in problem.requirements:
             self._asked.setdefault(demand.name, []).append(demand.specifier)
+        self.own_lines = (*problem.requirements, *problem.constraints, *problem.overrides)
+        self._own_lines, self.overrides = by_name(self.own_lines), by_name(problem.overrides)
+        self.enforced = [bound for bound in self.known.bounds if bound.severity == "error"]
+        """The resolver adds the warnings that it can obey."""
         self.frameworks = {framework.package: framework for framework in (make(self) for make in factories)}
+        self.periods = Periods(self)
 
     def of(self, problem: Problem) -> Universe:
         """A fresh one for another problem, with the same sources."""
@@ -51,8 +59,30 @@ class Universe:
             return 0
         return domain.matching(f"=={version.partition('+')[0] if domain.leads else version}")
 
+    def admitted(self, domain: Domain, among: int | None = None) -> int:
+        """The candidates that the user's own lines allow; by default, of those that are tried first."""
+        admitted = domain.favoured if among is None else among
+        for demand in self.overrides.get(domain.name) or self._own_lines.get(domain.name, []):
+            admitted &= domain.matching(demand.specifier)
+        return admitted
+
+    def effective(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
+        """The requirements as the user's exclusions and overrides leave them."""
+        scope = self.problem.scope
+        for dependency in dependencies:
+            if scope is not None and dependency.name not in scope:
+                continue
+            if dependency.name in self.overrides:
+                for demand in self.overrides[dependency.name]:
+                    yield demand.dependency._replace(extras=(*dependency.extras, *demand.extras))
+            elif dependency.name not in self.problem.exclusions:
+                yield dependency
+
+    def owner(self, name: str) -> Framework | None:
+        return next((framework for framework in self.frameworks.values() if framework.owns(name)), None)
+
     def is_on_default_index(self, name: str) -> bool:
-        owner = self._owner(name)
+        owner = self.owner(name)
         return name not in self.problem.direct and (owner is None or owner.is_on_default_index(name))
 
     def encoders(self) -> Iterator[Encoder]:
@@ -60,7 +90,7 @@ class Universe:
         for framework in self.frameworks.values():
             yield from framework.hardware()
         # A bound that is limited to some backends is its framework's to encode.
-        bounds = [bound for bound in self.known.bounds if bound.severity == "error" and not bound.backends]
+        bounds = [bound for bound in self.enforced if not bound.backends]
         uses: dict[str, list[Bound]] = {}
         for bound in bounds:
             if bound.origin != "rule":
@@ -79,11 +109,8 @@ class Universe:
         for bound in sorted(bounds, key=lambda bound: domain.matching_rule(bound.needs).bit_count()):
             yield from bound_clauses(bound, self.domain)
 
-    def _owner(self, name: str) -> Framework | None:
-        return next((framework for framework in self.frameworks.values() if framework.owns(name)), None)
-
     def _create(self, name: str) -> Domain:
-        owner, problem = self._owner(name), self.problem
+        owner, problem = self.owner(name), self.problem
         if owner and (own := owner.domain(name)):
             return own
         if name in problem.direct:
@@ -92,6 +119,13 @@ class Universe:
 
     def _wants_prereleases(self, name: str) -> bool:
         problem, asked = self.problem, self._asked.get(name)
-        if (problem.pre or problem.channel == "nightly") and (asked is not None or self._owner(name)):
+        if (problem.pre or problem.channel == "nightly") and (asked is not None or self.owner(name)):
             return True
         return any(map(names_prerelease, asked or ()))
+
+
+def by_name(demands: Iterable[Demand]) -> dict[str, list[Demand]]:
+    grouped: dict[str, list[Demand]] = {}
+    for demand in demands:
+        grouped.setdefault(demand.name, []).append(demand)
+    return grouped

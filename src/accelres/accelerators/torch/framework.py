@@ -64,8 +64,8 @@ class Torch:
         yield Encoder((TORCH,), self._fitting_and_asked_for)
 
     def encoders(self) -> Iterator[Encoder]:
-        for bound in self._known.bounds:
-            if bound.severity == "error" and bound.backends:
+        for bound in self._universe.enforced:
+            if bound.backends:
                 yield Encoder((*bound.when, bound.package, TORCH), partial(self._on_backends, bound))
         for name in filter(self._known.has_table, self._problem.knowledge.companions.names):
             yield Encoder((name, TORCH), partial(self._companion_ranges, name))

@@ -1,0 +1,254 @@
+"""The period of an old pin: what a library held to an old release touches prefers the releases of that time.
+
+It only decides which candidate is tried first, so it cannot cause a conflict.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, NamedTuple
+
+from accelres.model.demand import Demand, Period
+from accelres.model.errors import BadMetadataError, NeedsBuildError
+from accelres.model.release import Dependency, Metadata
+from accelres.resolve.domain import Domain, IndexDomain
+from accelres.resolve.masks import bit, first, last, mask_of
+
+if TYPE_CHECKING:
+    from accelres.resolve.universe import Universe
+
+WINDOW_DAYS = 14
+"""How long after the pinned release the period ends."""
+OLD_DAYS = 90
+"""How old a release must be to start a period."""
+_FURTHEST_BACK_DAYS = 365
+_DEVELOPMENT_EXTRAS = ("dev", "test", "doc", "lint", "quality", "style", "typing", "bench", "example", "ci")
+_NO_RELEASE = "<0"
+
+
+class _Reach(NamedTuple):
+    need: Dependency
+    period: Period
+    is_required: bool = True
+    """False for what only an extra names: it is dated if something else brings it in."""
+
+
+class Periods:
+    """Which packages are dated, found by following the requirements of the releases that each period would take."""
+
+    def __init__(self, universe: Universe) -> None:
+        self._universe, self._problem = universe, universe.problem
+        self._lists = self._problem.knowledge.period_lists
+        self.dated: dict[str, Period] = {}
+        self.changes = 0
+        """Counts the times that a package was dated, so that a search can tell whether it missed one."""
+        self._pins: dict[str, Demand] = {}
+        if self._problem.today:
+            for demand in universe.own_lines:
+                if _has_ceiling(demand.specifier) and not self._dates_nothing(demand.name):
+                    self._pins.setdefault(demand.name, demand)
+        self._visited: set[str] = set()
+        self._followed: dict[tuple[str, tuple[str, ...]], str] = {}
+        self._foundations: dict[str, Period] = {}
+        """The old libraries whose dependents are dated."""
+        self._ended_at: dict[str, str] = {}
+        self._barred: dict[str, int] = {}
+
+    def start(self) -> None:
+        """Follow the pins before anything is decided. A pin in a constraint counts once its package is needed."""
+        needs = list(self._universe.effective(demand.dependency for demand in self._problem.requirements))
+        pinned = [need for need in needs if need.name in self._pins and need.name not in self._visited]
+        if not pinned:
+            return
+        self._prefetch([need._replace(specifier=_NO_RELEASE) if need in pinned else need for need in needs])
+        self._visited.update(need.name for need in pinned)
+        self._spread([reach for need in pinned for reach in self._of_pin(need)])
+        changes = -1
+        while changes != self.changes:
+            changes = self.changes
+            for need in needs:
+                self._visit(need)
+
+    def is_followed(self, name: str) -> bool:
+        """Whether its release and requirements were already fetched ahead, for the right date."""
+        return name in self.dated or (name in self._visited and name in self._pins)
+
+    def narrow(self, domain: Domain, usable: int) -> int:
+        """The one candidate to try first, or all of them if the package is not dated."""
+        if not self._pins:
+            return usable
+        self._visit(Dependency(domain.name))
+        period = self.dated.get(domain.name)
+        return self._nearest_installable(domain, usable, period.until) if period else usable
+
+    def bar(self, name: str, position: int) -> None:
+        """The period is no reason to take this candidate, nor an older one."""
+        self._barred[name] = self._barred.get(name, 0) | -bit(position)
+
+    def notice(self, positions: dict[str, int]) -> None:
+        """Where a library that others build on had to leave its period, they must follow it and not the pin."""
+        days = {
+            name: self._universe.domain(name).dates[positions[name]] for name in self._foundations if name in positions
+        }
+        late = {name: day for name, day in days.items() if day > self._foundations[name].until}
+        if late:
+            self._ended_at |= late
+            for record in (self.dated, self._visited, self._followed, self._foundations):
+                record.clear()
+            self.changes += 1
+            self.start()
+
+    def _of_pin(self, need: Dependency) -> Iterator[_Reach]:
+        domain, pin = self._universe.domain(need.name), self._pins[need.name]
+        admitted = self._universe.admitted(domain, domain.favoured | domain.opened_by(pin.specifier))
+        is_exact = _is_exact(pin.specifier)
+        if not (admitted and isinstance(domain, IndexDomain)):
+            return
+        position = first(admitted)
+        day, holds_back = domain.dates[position], domain.favoured & (bit(position) - 1)
+        if not (day and _after(day, OLD_DAYS) < str(self._problem.today) and (is_exact or holds_back)):
+            return
+        period = Period(pin, _after(day, WINDOW_DAYS))
+        if is_exact and need.name in self._lists.foundations:
+            self._foundations[need.name] = period
+        if metadata := _read(domain, position):
+            yield from self._required(metadata, need.extras, period)
+            for extra, further in metadata.extras.items():
+                # What a project tests with tells which libraries it builds on, but says nothing of anyone's pytest.
+                is_for_use = not extra.startswith(_DEVELOPMENT_EXTRAS)
+                named = (each for each in further if is_for_use or each.name in self._lists.foundations)
+                yield from (_Reach(Dependency(each.name), period, is_required=False) for each in named)
+
+    def _visit(self, need: Dependency) -> None:
+        """The package is needed, so whatever waited for that can be followed."""
+        name = need.name
+        if name in self._pins and name not in self._visited:
+            self._visited.add(name)
+            self._spread(list(self._of_pin(need)))
+        periods = [self.dated[name]] if name in self.dated else list(self._of_dependent(name))
+        if periods:
+            self._spread([_Reach(need, min(periods, key=lambda period: period.until))])
+
+    def _of_dependent(self, name: str) -> Iterator[Period]:
+        if not self._foundations or name in self._foundations or self._stays_new(name):
+            return
+        domain = self._universe.domain(name)
+        admitted = self._universe.admitted(domain)
+        if admitted and domain.wheels & bit(first(admitted)) and (metadata := _read(domain, first(admitted))):
+            # These libraries use one another wherever they find one another installed.
+            optional = metadata.extras.values() if name in self._lists.foundations else ()
+            needs = (need for group in (metadata.dependencies, *optional) for need in group)
+            yield from (self._foundations[need.name] for need in needs if need.name in self._foundations)
+
+    def _spread(self, reaches: list[_Reach]) -> None:
+        queue = deque(reaches)
+        while queue:
+            need, period, is_required = queue.popleft()
+            name = need.name
+            if self._stays_new(name):
+                continue
+            if name not in self.dated or period.until < self.dated[name].until:
+                self.dated[name] = period
+                self.changes += 1
+            period = self.dated[name]
+            if is_required and self._followed.get((name, need.extras)) != period.until:
+                self._followed[name, need.extras] = period.until
+                queue += self._follow(need, period)
+
+    def _follow(self, need: Dependency, period: Period) -> list[_Reach]:
+        name, domain = need.name, self._universe.domain(need.name)
+        admitted = self._universe.admitted(domain)
+        usable = admitted & domain.matching(need.specifier) or admitted
+        if not usable:
+            return []
+        position = first(usable & self._universe.preferred(domain) or _nearest(domain, usable, period.until))
+        day = max(domain.dates[position], self._ended_at.get(name, ""))
+        if day > period.until:
+            if name in self._pins:
+                return []  # The user's own pin gives it another time.
+            if name in self._lists.foundations:
+                period = period._replace(until=_after(day, WINDOW_DAYS))
+        if name in self._lists.foundations:
+            self._foundations[name] = period
+        metadata = _read(domain, position) if domain.wheels & bit(position) else None
+        return self._required(metadata, need.extras, period) if metadata else []
+
+    def _required(self, metadata: Metadata, extras: tuple[str, ...], period: Period) -> list[_Reach]:
+        groups = (metadata.dependencies, *(metadata.extras.get(extra, ()) for extra in extras))
+        needs = [need for group in groups for need in self._universe.effective(group) if not need.direct]
+        self._prefetch([need for need in needs if self._stays_new(need.name)])
+        self._prefetch([need for need in needs if not self._stays_new(need.name)], period.until)
+        return [_Reach(need, period) for need in needs]
+
+    def _nearest_installable(self, domain: Domain, usable: int, until: str) -> int:
+        while offered := usable & ~self._barred.get(domain.name, 0):
+            nearest = _nearest(domain, offered, until)
+            if first(nearest) == first(usable) or not self._causes_build(domain, first(nearest), first(usable)):
+                return nearest
+            self.bar(domain.name, first(nearest))
+        return usable
+
+    def _causes_build(self, domain: Domain, position: int, newest: int) -> bool:
+        """Whether a release lacks a wheel, or needs a package without one that the newest release does not need."""
+        metadata = _read(domain, position) if domain.wheels & bit(position) else None
+        if metadata is None:
+            return True
+        lacking = self._without_wheels(metadata)
+        latest = _read(domain, newest) if lacking and domain.wheels & bit(newest) else None
+        return bool(lacking - (self._without_wheels(latest) if latest else set()))
+
+    def _without_wheels(self, metadata: Metadata) -> set[str]:
+        needs = [
+            need for need in self._universe.effective(metadata.dependencies) if not self._universe.owner(need.name)
+        ]
+        domains = ((self._universe.domain(need.name), need.specifier) for need in needs if not need.direct)
+        return {each.name for each, specifier in domains if not each.matching(specifier) & each.wheels & ~each.yanked}
+
+    def _dates_nothing(self, name: str) -> bool:
+        return name in self._lists.utilities or self._universe.owner(name) is not None
+
+    def _stays_new(self, name: str) -> bool:
+        problem = self._problem
+        is_lifted = name in problem.upgraded or name in problem.direct
+        return is_lifted or self._universe.owner(name) is not None or self._universe.known.is_never_dated(name)
+
+    def _prefetch(self, needs: list[Dependency], until: str | None = None) -> None:
+        new = (need for need in needs if need.name not in self._universe.domains)
+        self._universe.source.prefetch([need for need in new if self._universe.is_on_default_index(need.name)], until)
+
+
+def within(domain: Domain, until: str) -> int:
+    """The candidates of a period. One without a date belongs to every period."""
+    return mask_of(position for position, day in enumerate(domain.dates) if day <= until)
+
+
+def _nearest(domain: Domain, usable: int, until: str) -> int:
+    """The newest candidate of the period, or else the first after it. Going far back is no way to stay in it."""
+    of_period = within(domain, until)
+    inside = usable & of_period
+    later = usable & (bit(first(inside)) - 1) if inside else usable
+    if inside and later:
+        day, latest = (domain.dates[first(mask)] for mask in (inside, inside | of_period & domain.ordinary))
+        inside = 0 if day and _after(day, _FURTHEST_BACK_DAYS) < latest else inside
+    return bit(first(inside) if inside else last(later))
+
+
+def _read(domain: Domain, position: int) -> Metadata | None:
+    try:
+        return domain.choose(position, None).metadata
+    except (BadMetadataError, NeedsBuildError):
+        return None
+
+
+def _after(day: str, days: int) -> str:
+    return (date.fromisoformat(day) + timedelta(days=days)).isoformat()
+
+
+def _has_ceiling(specifier: str) -> bool:
+    return any(operator in specifier for operator in ("<", "==", "~="))
+
+
+def _is_exact(specifier: str) -> bool:
+    return "==" in specifier and "*" not in specifier
