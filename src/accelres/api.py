@@ -25,13 +25,13 @@ from accelres.resolve.provider import Candidate, Provider
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
-__all__ = ["Candidate", "Conflict", "Error", "Finding", "Lock", "Provider", "check", "lock", "provider"]
+__all__ = ["Candidate", "Conflict", "Error", "Finding", "LockResult", "Provider", "check", "lock", "provider"]
 
 Option: TypeAlias = "str | bool | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None"
 
 
 @dataclass(frozen=True)
-class Lock:
+class LockResult:
     versions: Mapping[str, str]
     """By normalised name, with local labels such as `+cu126`."""
     backend: str | None
@@ -41,7 +41,7 @@ class Lock:
     """What `accelres lock` would write to `requirements.lock`."""
 
 
-def lock(requirements: Iterable[str | Requirement], **options: Option) -> Lock:
+def lock(requirements: Iterable[str | Requirement], **options: Option) -> LockResult:
     """Resolve the lines of a requirements file for a target. No lock file is read or written.
 
     Raises `Conflict` if no set of versions meets them, and `Error` for any other expected failure.
@@ -49,7 +49,7 @@ def lock(requirements: Iterable[str | Requirement], **options: Option) -> Lock:
     job = job_without_files(_lines(requirements), program_options(options))
     (solved,) = solve_jobs([job], SILENT)
     backend = str(solved.lock.build.backend) if solved.lock.build else None
-    return Lock(solved.lock.pins, backend, solved.findings, render_lock(solved.lock, job.path))
+    return LockResult(solved.lock.pins, backend, solved.findings, render_lock(solved.lock, job.path))
 
 
 def check(*files: str | os.PathLike[str], **options: Option) -> list[Finding]:
@@ -71,7 +71,7 @@ def provider(requirements: Iterable[str | Requirement] = (), **options: Option) 
     """
     job = job_without_files(_lines(requirements), program_options(options))
     with session(job.inputs, job.chosen.target, job.settings, SILENT, start_of(job, None)) as opened:
-        yield Provider(opened.resolver.universe)
+        yield Provider(opened.resolver.universe, opened.resolver.periods)
 
 
 def _lines(requirements: Iterable[str | Requirement]) -> str:

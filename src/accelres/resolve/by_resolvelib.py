@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from accelres.model.cause import Cause
 from accelres.model.errors import GaveUpError
 from accelres.resolve.graph import Graph
-from accelres.resolve.provider import Candidate, Need, Provider
+from accelres.resolve.provider import Candidate, Condition, Provider
 from accelres.resolve.resolver import Resolver
 from accelres.resolve.search import Assumption, AssumptionError, Search
 from accelres.resolve.solver import UnsatisfiableError
@@ -27,7 +27,7 @@ class ResolvelibResolver(Resolver):
         # resolvelib may move a pin for a later requirement, as it does for pip. That gives the better lock, but now and
         # then it loses a requirement or a solution on the way. Firm pins are slower, and exact.
         for firm in (False, True):
-            provider = Provider(self.universe, self._left_out, firm=firm)
+            provider = Provider(self.universe, self.periods, self._left_out, firm=firm)
             try:
                 chosen = self._choose(provider, assumptions)
             except UnsatisfiableError:
@@ -39,7 +39,7 @@ class ResolvelibResolver(Resolver):
                 raise
             except RecursionError:
                 continue  # Moved pins left a cycle of packages, which resolvelib follows for ever.
-            self.graph = Graph(self.universe, self._left_out)
+            self.graph = Graph(self.universe, self.periods, self._left_out)
             self.graph.unreadable |= provider.graph.unreadable
             if Search(self.graph).follow(chosen):
                 return
@@ -47,7 +47,7 @@ class ResolvelibResolver(Resolver):
 
     def _choose(self, provider: Provider, assumptions: Sequence[Assumption]) -> dict[str, int]:
         conflicts = _Conflicts(provider)
-        roots: list[Need | Requirement] = [*provider.requirements, *(Need(*each) for each in assumptions)]
+        roots: list[Condition | Requirement] = [*provider.requirements, *(Condition(*each) for each in assumptions)]
         try:
             result = resolvelib.Resolver(provider, conflicts).resolve(roots, max_rounds=self.problem.budget)
         except resolvelib.ResolutionImpossible as impossible:
@@ -59,19 +59,19 @@ class ResolvelibResolver(Resolver):
         return {name: each.key.position for name, each in provider.packages(result).items() if each.key}
 
 
-class _Conflicts(resolvelib.BaseReporter["Need | Requirement", Candidate, str]):
+class _Conflicts(resolvelib.BaseReporter["Condition | Requirement", Candidate, str]):
     """resolvelib reports only its last conflict. Together, all that it met tell why there is no solution."""
 
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
-        self._needs: dict[int, Need] = {}
+        self._needs: dict[int, Condition] = {}
 
     def pinning(self, candidate: Candidate) -> None:
         if candidate.key:
             self._provider.graph.problem.progress.status(f"resolving {candidate.name} {candidate.version}")
 
     def resolving_conflicts(self, causes: Iterable[Information]) -> None:
-        needs = (each.requirement for each in causes if isinstance(each.requirement, Need))
+        needs = (each.requirement for each in causes if isinstance(each.requirement, Condition))
         self._needs |= {id(need.cause): need for need in needs if need.cause}
 
     def causes(self) -> list[object]:
@@ -82,5 +82,5 @@ class _Conflicts(resolvelib.BaseReporter["Need | Requirement", Candidate, str]):
         for need in (*asked, *self._needs.values()):
             is_users = need in asked
             required[need.identifier] = required.get(need.identifier, -1) & (need.mask if is_users else -1)
-        excluded = (cause for each in required.items() for cause in self._provider.exclusions(Need(*each)))
+        excluded = (cause for each in required.items() for cause in self._provider.exclusions(Condition(*each)))
         return [*(need.cause for need in asked), *met, *excluded]

@@ -19,6 +19,7 @@ from accelres.resolve.additions import needing
 from accelres.resolve.domain import Choice, Domain, StaleDomainError, UnavailableError
 from accelres.resolve.framework import Clause, Encoder, Terms, outside
 from accelres.resolve.masks import bit, first
+from accelres.resolve.period import Periods
 from accelres.resolve.solver import ABSENT, Solver
 from accelres.resolve.universe import Universe, by_name
 from accelres.support.versions import matches
@@ -38,10 +39,14 @@ class Key(NamedTuple):
 
 class Graph:
     def __init__(
-        self, universe: Universe, lifted: frozenset[str] = frozenset(), solver: Solver[Cause] | None = None
+        self,
+        universe: Universe,
+        periods: Periods,
+        lifted: frozenset[str] = frozenset(),
+        solver: Solver[Cause] | None = None,
     ) -> None:
         """`lifted` names the soft rules that were given up."""
-        self.universe, self.problem = universe, universe.problem
+        self.universe, self.problem, self.periods = universe, universe.problem, periods
         self.effective = universe.effective
         self.solver: Solver[Cause] = solver or Solver()
         self.domains: dict[str, Domain] = {}
@@ -68,7 +73,7 @@ class Graph:
         self._admitted: set[tuple[str, str]] = set()
         for encoder in universe.encoders():
             self._once_met(encoder)
-        universe.periods.start()
+        periods.start()
         self._add_requirements()
         for addition in self._uncalled.pop("", ()):
             self._once_met(Encoder((), partial(self._addition_clauses, addition)))
@@ -304,9 +309,7 @@ class Graph:
                 raise StaleDomainError
 
     def _prefetch(self, needs: Iterable[Dependency]) -> None:
-        new = (
-            need for need in needs if not (need.name in self.domains or self.universe.periods.is_followed(need.name))
-        )
+        new = (need for need in needs if not (need.name in self.domains or self.periods.is_followed(need.name)))
         self.universe.source.prefetch([need for need in new if self.universe.is_on_default_index(need.name)])
 
 

@@ -29,7 +29,7 @@ def escaped_rules(graph: Graph, solution: Solution) -> Iterator[Bound]:
 
     Such a release is seldom better: the range ends where the rule's author stopped looking.
     """
-    order = Order(graph.universe)
+    order = Order(graph.universe, graph.periods)
     for name in dict.fromkeys(subject(bound) for bound in graph.universe.enforced if _is_cap(bound)):
         if name not in solution.positions:
             continue

@@ -7,6 +7,7 @@ from enum import IntEnum, auto
 
 from accelres.resolve.domain import Domain
 from accelres.resolve.masks import bit, first, last, mask_of
+from accelres.resolve.period import Periods
 from accelres.resolve.universe import Universe
 
 
@@ -25,8 +26,8 @@ class Tier(IntEnum):
 
 
 class Order:
-    def __init__(self, universe: Universe) -> None:
-        self._universe, self._problem = universe, universe.problem
+    def __init__(self, universe: Universe, periods: Periods) -> None:
+        self._universe, self._problem, self._periods = universe, universe.problem, periods
         pinners, requested = self._problem.knowledge.pinners, [d.name for d in self._problem.requirements]
         self._ranks = {name: (Tier.REQUESTED, rank) for rank, name in reversed(list(enumerate(requested)))}
         self._ranks |= {name: (Tier.PINNER, rank) for rank, name in enumerate(pinners)}
@@ -42,7 +43,7 @@ class Order:
             return Tier.UPGRADED, tier * len(self._ranks) + rank
         if problem.preferred and allowed & self._universe.preferred(domain):
             return Tier.LOCKED, met
-        if name in self._universe.periods.dated:
+        if name in self._periods.dated:
             return Tier.DATED, tier * len(self._ranks) + rank
         return (Tier.FRAMEWORK, met) if domain.leader else (tier, rank)
 
@@ -52,7 +53,7 @@ class Order:
         if problem.near and problem.near.name == domain.name:
             usable = _nearest(domain, usable, problem.near.specifier)
         kept = usable & self._universe.preferred(domain)
-        position = first(kept or self._universe.periods.narrow(domain, usable & domain.favoured or usable))
+        position = first(kept or self._periods.narrow(domain, usable & domain.favoured or usable))
         old = problem.previous_build
         if domain.leads and old and domain.versions[position] == old.release:
             # Another backend of the locked release would need consent, even when upgrading finds nothing newer.

@@ -8,16 +8,14 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from datetime import date, timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from accelres.model.demand import Demand, Period
 from accelres.model.errors import BadMetadataError, NeedsBuildError
 from accelres.model.release import Dependency, Metadata
 from accelres.resolve.domain import Domain, IndexDomain
 from accelres.resolve.masks import bit, first, last, mask_of
-
-if TYPE_CHECKING:
-    from accelres.resolve.universe import Universe
+from accelres.resolve.universe import Universe
 
 WINDOW_DAYS = 14
 """How long after the pinned release the period ends."""

@@ -26,6 +26,7 @@ from accelres.resolve.domain import Choice, Domain, StaleDomainError
 from accelres.resolve.graph import PRESENT, Graph, Key
 from accelres.resolve.masks import bit, first, positions
 from accelres.resolve.order import Order, Tier
+from accelres.resolve.period import Periods
 from accelres.resolve.solver import ABSENT, Incompatibility, Solver
 from accelres.resolve.universe import Universe
 
@@ -33,12 +34,12 @@ if TYPE_CHECKING:
     from resolvelib.resolvers import Result
     from resolvelib.structs import RequirementInformation
 
-    Information = RequirementInformation["Need | Requirement", "Candidate"]
+    Information = RequirementInformation["Condition | Requirement", "Candidate"]
 
 Known = Incompatibility[Cause]
 
 
-class Need(NamedTuple):
+class Condition(NamedTuple):
     """A requirement: the identifier must be pinned within the mask, whose lowest bit admits absence."""
 
     identifier: str
@@ -112,29 +113,32 @@ class Clauses(Solver[Cause]):
                 self.of.setdefault(variable, []).append(incompatibility)
 
 
-class Provider(AbstractProvider["Need | Requirement", Candidate, str]):
+class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
     """Offers the candidates that fit the target, and states the knowledge as their requirements.
 
     Resolve `requirements`, or `packaging.requirements.Requirement` objects. Read the result with `packages`.
     """
 
-    def __init__(self, universe: Universe, lifted: frozenset[str] = frozenset(), *, firm: bool = False) -> None:
+    def __init__(
+        self, universe: Universe, periods: Periods, lifted: frozenset[str] = frozenset(), *, firm: bool = False
+    ) -> None:
         """With `firm`, a later requirement cannot move a pin: resolvelib has to backtrack to it instead."""
-        self._universe, self._lifted, self._firm, self._order = universe, lifted, firm, Order(universe)
+        self._universe, self._periods, self._lifted, self._firm = universe, periods, lifted, firm
+        self._order = Order(universe, periods)
         self._met: dict[str, int] = {}
-        self._options: dict[str, list[Need]] = {}
+        self._options: dict[str, list[Condition]] = {}
         self.choices: dict[Key, Choice] = {}
         self._start()
-        self.requirements: list[Need] = [self._any_of(known, known.terms) for known in self._clauses.roots]
+        self.requirements: list[Condition] = [self._any_of(known, known.terms) for known in self._clauses.roots]
         """Those that the provider was made with."""
 
-    def packages(self, result: Result[Need | Requirement, Candidate, str]) -> dict[str, Candidate]:
+    def packages(self, result: Result[Condition | Requirement, Candidate, str]) -> dict[str, Candidate]:
         """The pinned release of each package, without the placeholders."""
         return {
             name: candidate for name, candidate in result.mapping.items() if name == candidate.name and candidate.key
         }
 
-    def identify(self, requirement_or_candidate: Need | Requirement | Candidate) -> str:
+    def identify(self, requirement_or_candidate: Condition | Requirement | Candidate) -> str:
         if not isinstance(requirement_or_candidate, Requirement):
             return requirement_or_candidate.identifier
         extras = ",".join(sorted(map(canonicalize_name, requirement_or_candidate.extras)))
@@ -170,17 +174,17 @@ class Provider(AbstractProvider["Need | Requirement", Candidate, str]):
     def find_matches(
         self,
         identifier: str,
-        requirements: Mapping[str, Iterator[Need | Requirement]],
+        requirements: Mapping[str, Iterator[Condition | Requirement]],
         incompatibilities: Mapping[str, Iterator[Candidate]],
     ) -> Callable[[], Iterator[Candidate]]:
         allowed, refused = self._allowed(requirements[identifier]), set(incompatibilities[identifier])
         return lambda: (each for each in self._candidates(identifier, allowed) if each not in refused)
 
-    def is_satisfied_by(self, requirement: Need | Requirement, candidate: Candidate) -> bool:
+    def is_satisfied_by(self, requirement: Condition | Requirement, candidate: Candidate) -> bool:
         is_current = candidate.domain is None or candidate.domain is self.graph.domains.get(candidate.name)
         return is_current and bool(self._need(requirement).mask & candidate.mask)
 
-    def get_dependencies(self, candidate: Candidate) -> Iterator[Need]:
+    def get_dependencies(self, candidate: Candidate) -> Iterator[Condition]:
         """Lazy, so that a candidate which is already known to conflict costs no request."""
         if candidate.identifier in self._options:
             yield self._options[candidate.identifier][first(candidate.mask)]
@@ -191,7 +195,7 @@ class Provider(AbstractProvider["Need | Requirement", Candidate, str]):
                 self._start()
                 yield from self.get_dependencies(candidate)
 
-    def exclusions(self, need: Need | Requirement) -> list[Cause]:
+    def exclusions(self, need: Condition | Requirement) -> list[Cause]:
         """Why candidates that a requirement admits were never offered."""
         need = self._need(need)
         name = _package(need.identifier)
@@ -202,23 +206,23 @@ class Provider(AbstractProvider["Need | Requirement", Candidate, str]):
         """Also when something was learnt that the clauses contradict."""
         earlier = self.graph.domains if hasattr(self, "graph") else ()
         self._clauses = Clauses(self._universe)
-        self._external: dict[Requirement, Need] = {}
-        self.graph: Graph = Graph(self._universe, self._lifted, self._clauses)
+        self._external: dict[Requirement, Condition] = {}
+        self.graph: Graph = Graph(self._universe, self._periods, self._lifted, self._clauses)
         for name in earlier:
             self.graph.meet(name)
 
-    def _need(self, requirement: Need | Requirement) -> Need:
-        if isinstance(requirement, Need):
+    def _need(self, requirement: Condition | Requirement) -> Condition:
+        if isinstance(requirement, Condition):
             return requirement
         if requirement not in self._external:
             name = canonicalize_name(requirement.name)
             if requirement.url and name not in self._universe.problem.direct:
                 raise InputError(f"{name} is required from a URL", "give that line when you make the provider")
             allowed = self.graph.admit(self.graph.meet(name), str(requirement.specifier))
-            self._external[requirement] = Need(self.identify(requirement), allowed)
+            self._external[requirement] = Condition(self.identify(requirement), allowed)
         return self._external[requirement]
 
-    def _allowed(self, requirements: Iterable[Need | Requirement]) -> int:
+    def _allowed(self, requirements: Iterable[Condition | Requirement]) -> int:
         allowed = -1
         for requirement in requirements:
             allowed &= self._need(requirement).mask
@@ -264,13 +268,13 @@ class Provider(AbstractProvider["Need | Requirement", Candidate, str]):
                 excluded |= known.terms[domain.name]
         return excluded
 
-    def _needs_of(self, candidate: Candidate, key: Key) -> Iterator[Need]:
+    def _needs_of(self, candidate: Candidate, key: Key) -> Iterator[Condition]:
         name, leader = key.name, self.graph.domains[key.name].leader
         fixed = {name: bit(key.position)} | ({leader: key.build} if leader else {})
         for package, mask in fixed.items():
-            yield Need(f"<{package}>", mask)
+            yield Condition(f"<{package}>", mask)
             if package != candidate.identifier or self._firm:
-                yield Need(package, mask)
+                yield Condition(package, mask)
         extras = [f"{name}[{extra}]" for extra in candidate.identifier[len(name) + 1 : -1].split(",") if extra]
         fixed |= dict.fromkeys(extras, PRESENT)
         stated: set[Known] = set()
@@ -296,22 +300,22 @@ class Provider(AbstractProvider["Need | Requirement", Candidate, str]):
             self.choices[key] = self.graph.choices[key]
         return is_new
 
-    def _any_of(self, known: Known, terms: Mapping[str, int], stated_by: str = "") -> Need:
+    def _any_of(self, known: Known, terms: Mapping[str, int], stated_by: str = "") -> Condition:
         """The requirement that not all of a clause's remaining terms hold."""
         # A rule moves the package that it bounds, and never the one that it is about: older releases would escape it.
         moves = len(terms) == 1 and next(iter(known.terms)) == stated_by
         options = [
-            Need(variable, ~ABSENT if variable.endswith("]") else ~mask, known.cause)
+            Condition(variable, ~ABSENT if variable.endswith("]") else ~mask, known.cause)
             if mask & ABSENT or moves
-            else Need(f"<{variable}>", ~mask, known.cause)
+            else Condition(f"<{variable}>", ~mask, known.cause)
             for variable, mask in terms.items()
         ]
         if len(options) < 2:
-            return options[0] if options else Need(f"<{stated_by}>", 0, known.cause)
+            return options[0] if options else Condition(f"<{stated_by}>", 0, known.cause)
         options.sort(key=lambda need: not need.mask & ABSENT)
         identifier = f"<either {' or '.join(f'{need.identifier} {need.mask:x}' for need in options)}>"
         self._options[identifier] = options
-        return Need(identifier, -1)
+        return Condition(identifier, -1)
 
     @staticmethod
     def _is_one_release(domain: Domain, usable: int) -> bool:

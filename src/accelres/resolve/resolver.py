@@ -17,6 +17,7 @@ from accelres.resolve.explain import OWN_WISHES, explain, narrowed, restrictive
 from accelres.resolve.graph import Graph
 from accelres.resolve.masks import bit, first, mask_of
 from accelres.resolve.obeying import broken_warnings, escape_finding, escaped_rules, subject, without_escape
+from accelres.resolve.period import Periods
 from accelres.resolve.search import Assumption, AssumptionError, Search
 from accelres.resolve.solution import Solution
 from accelres.resolve.solver import ABSENT, UnsatisfiableError
@@ -54,6 +55,7 @@ class Resolver:
 
     def __init__(self, universe: Universe) -> None:
         self.universe, self.problem = universe, universe.problem
+        self.periods = Periods(universe)
         self._lifted: dict[str, Finding | None] = {}
         self._search: Search | None = None
         self._floors: list[Assumption] = []
@@ -72,7 +74,7 @@ class Resolver:
 
     def held_by_period(self, solution: Solution) -> dict[str, Period]:
         """The packages that would be newer, given all the others, but for an old pin."""
-        held, periods = {}, self.universe.periods
+        held, periods = {}, self.periods
         for name, period in list(periods.dated.items()):
             if name in solution.positions:
                 domain, chosen = self.graph.domains[name], bit(solution.positions[name])
@@ -110,7 +112,7 @@ class Resolver:
         return bool(domain and domain.leader and self.graph.solver.at_root(cause.package) & ~cause.mask)
 
     def _run(self, assumptions: Sequence[Assumption]) -> Solution:
-        periods = self.universe.periods
+        periods = self.periods
         periods.start()
         while True:
             try:
@@ -135,7 +137,7 @@ class Resolver:
 
     def _search_once(self, assumptions: Sequence[Assumption]) -> None:
         """Leave `graph` holding a solution. Raises UnsatisfiableError, AssumptionError or StaleDomainError."""
-        self._search = self._search or Search(Graph(self.universe, self._left_out))
+        self._search = self._search or Search(Graph(self.universe, self.periods, self._left_out))
         self.graph = self._search.graph
         for name, _ in assumptions:
             self.graph.meet(name)
@@ -210,7 +212,7 @@ class Resolver:
         leading = [
             name for name in (*self.problem.knowledge.pinners, *self.universe.frameworks) if name in solution.choices
         ]
-        dated = self.universe.periods.dated
+        dated = self.periods.dated
         reasons = (cause for name in leading for cause in self.graph.solver.why_not(name, self.newer(name, solution)))
         if not dated or not any(cause.package in dated for cause in reasons):
             return solution
@@ -276,7 +278,7 @@ class Resolver:
 
     def _newest_admitted(self, domain: Domain) -> int | None:
         admitted = self.universe.admitted(domain)
-        return first(self.universe.periods.narrow(domain, admitted)) if admitted else None
+        return first(self.periods.narrow(domain, admitted)) if admitted else None
 
     def _lag_finding(self, name: str, solution: Solution, causes: list[Cause]) -> Finding:
         domain = self.universe.domain(name)

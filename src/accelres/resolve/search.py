@@ -40,7 +40,7 @@ class Search:
         """Packages that wait for a decision on the package that they cap to be undone."""
         self._waiting_for_leader: set[str] = set()
         self._dead_ends = 0
-        self._order = Order(graph.universe)
+        self._order = Order(graph.universe, graph.periods)
         self._followed: Mapping[str, int] = {}
 
     def run(self, assumptions: Sequence[Assumption] = ()) -> None:
@@ -148,13 +148,13 @@ class Search:
         self._problem.progress.status(f"looking for a {name} that fits: not {domain.versions[position]}")
         if self._defer_culprit(domain, position):
             return
-        if name in self.graph.universe.periods.dated and self._caps_something(domain, position):
-            self.graph.universe.periods.bar(name, position)
+        if name in self.graph.periods.dated and self._caps_something(domain, position):
+            self.graph.periods.bar(name, position)
         count = self._rejected[name]
         if count > 1:
             remaining = self.solver.allowed[name] & domain.favoured
             ahead = list(positions(remaining))
-            if name in self.graph.universe.periods.dated:
+            if name in self.graph.periods.dated:
                 ahead.sort(key=lambda other: abs(other - position))
             window = mask_of(ahead[: min(2 * count, _MOST_PREFETCHED)])
             for upcoming in positions(window & ~self._prefetched.get(name, 0)):

@@ -12,7 +12,6 @@ from accelres.model.demand import Demand
 from accelres.model.release import Dependency
 from accelres.resolve.domain import Domain, FixedDomain, IndexDomain, names_prerelease
 from accelres.resolve.framework import Clause, Encoder, Framework, bound_clauses
-from accelres.resolve.period import Periods
 from accelres.resolve.problem import Problem, Source
 
 FrameworkFactory = Callable[["Universe"], Framework]
@@ -32,7 +31,6 @@ class Universe:
         self.enforced = [bound for bound in self.known.bounds if bound.severity == "error"]
         """The resolver adds the warnings that it can obey."""
         self.frameworks = {framework.package: framework for framework in (make(self) for make in factories)}
-        self.periods = Periods(self)
 
     def of(self, problem: Problem) -> Universe:
         """A fresh one for another problem, with the same sources."""
