@@ -63,6 +63,18 @@ _GROUPS: dict[str, dict[str, tuple[str | None, str]]] = {
         "upgrade_package": ("NAME", "ignore this package's existing pin"),
         "no_hashes": (None, "write no hashes"),
         "require_hashes": (None, "fail rather than write a lock without hashes"),
+        "same_torch": (None, "give every profile the newest torch release that fits them all"),
+    },
+    "parts": {
+        "no_dev": (None, "leave out the dev group"),
+        "no_group": ("NAME", "leave out this dependency group"),
+        "only_group": ("NAME", "take this dependency group, without the project and its own dependencies"),
+        "no_extra": ("NAME", "leave out this extra"),
+    },
+    "freshness": {
+        "locked": (None, "refuse a lock that is missing or stale, instead of locking"),
+        "frozen": (None, "take the lock as it is, without checking it"),
+        "no_sync": (None, "leave the environment as it is"),
     },
     "test": {
         "test_timeout": ("SECONDS", "the time limit of one run of --test (default: 600)"),

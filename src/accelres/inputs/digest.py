@@ -23,6 +23,13 @@ def inputs_digest(inputs: Inputs) -> str:
     return hashlib.sha256("\n".join(facts).encode()).hexdigest()
 
 
+def parts_digest(inputs: Inputs) -> str:
+    """Of which part asks for what. It changes when a line moves to another group, which `inputs_digest` does not."""
+    anchor = Path(inputs.files[0]).parent if inputs.files else Path()
+    facts = {json.dumps((part, _demand(demand, anchor))) for demand in inputs.requirements for part in demand.parts}
+    return hashlib.sha256("\n".join(sorted(facts)).encode()).hexdigest()[:16]
+
+
 def _facts(inputs: Inputs, anchor: Path) -> Iterator[Fact]:
     for role in ("requirements", "constraints", "overrides"):
         for demand in getattr(inputs, role):

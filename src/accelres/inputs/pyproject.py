@@ -16,7 +16,7 @@ from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_settings import apply_uv_settings, reject_conflicting_choices
 from accelres.inputs.uv_sources import UvSources
-from accelres.model.demand import Demand
+from accelres.model.demand import MAIN, Demand, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.release import Direct
@@ -52,8 +52,9 @@ class Project:
         group_lines, all_groups = self._group_lines(groups)
         found = self._demands(group_lines, extras)
         sources = UvSources(self._uv, collector, {*extras, *(extra for _, extra in found)}, all_groups)
+        parts = self._parts(extras, groups)
         for demand, _ in found:
-            sources.add(demand)
+            sources.add(demand._replace(parts=parts.get((demand.place, demand.name), demand.parts)))
         sources.constrain_the_rest(has_unread_requirements=any(not demand.name for demand, _ in found))
         apply_uv_settings(self._uv, collector, sources)
         sources.add_indexes()
@@ -68,13 +69,32 @@ class Project:
         RequirementsReader(collector).read_lines([x for x in lines if x.text.startswith("-")], (self._folder,))
         collector.requires_python.append(self.declared.python_range)
 
+    def _parts(self, extras: Collection[str], groups: Collection[str]) -> dict[tuple[Place, str], tuple[str, ...]]:
+        """The parts that ask for each requirement, which is known by its place and its name."""
+        if not (extras or groups):
+            return {}
+
+        def listed(lines: Sequence[Line], extras: Collection[str]) -> set[tuple[Place, str]]:
+            return {(demand.place, demand.name) for demand, _ in self._demands(lines, extras)}
+
+        main = listed((), ())
+        members = {MAIN: main} | {extra_part(extra): listed((), [extra]) - main for extra in extras}
+        for group in groups:
+            lines, _ = self._group_lines([group])
+            has_project = any(_leading_name(line.text) == self.declared.name for line in lines)
+            members[group_part(group)] = listed(lines, ()) - (set() if has_project else main)
+        parts: dict[tuple[Place, str], tuple[str, ...]] = {}
+        for part, requirements in members.items():
+            parts |= {key: (*parts.get(key, ()), part) for key in requirements}
+        return parts
+
     def _mentioned_names(self) -> set[str]:
         """The packages in any of the project's lists, chosen or not."""
         lists = [self.declared.dependencies or (), *(self.declared.extras or {}).values()]
         texts = [line.text for lines in lists for line in lines]
         groups = (*self._standard_groups.values(), self._uv.get("dev-dependencies"))
         texts += [str(entry.value) for group in groups for entry in group.entries()]
-        return {normalise(name[1]) for text in texts if (name := re.match(rf"\s*({NAME})", text))}
+        return set(filter(None, map(_leading_name, texts)))
 
     def _report_unread(self, collector: Collector) -> None:
         project = self._document.get("project")
@@ -130,6 +150,11 @@ class Project:
             fix = suggestion(name, self.groups, 'write {include-group = "NAME"} with a declared group')
             raise entry.error(f"includes the group {name!r}, which is not declared", fix)
         return name
+
+
+def _leading_name(requirement: str) -> str | None:
+    name = re.match(rf"\s*({NAME})", requirement)
+    return normalise(name[1]) if name else None
 
 
 def open_project(path: Path, collector: Collector) -> Project:

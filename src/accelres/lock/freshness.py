@@ -8,11 +8,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from accelres.inputs.digest import inputs_digest
+from accelres.inputs.digest import inputs_digest, parts_digest
 from accelres.inputs.reading import read_sources
 from accelres.inputs.settings import declared_profiles, from_environment, load_settings, project_table
 from accelres.model.errors import InputError
-from accelres.model.lock import Lock
+from accelres.model.lock import PARTS_DIGEST, Lock
 from accelres.model.settings import Settings
 from accelres.support.untrusted import without_credentials
 
@@ -22,7 +22,7 @@ _ADDRESSES = ("index_url", "extra_index_url", "torch_index_url")
 _CHOICES = (
     *("torch_backend", "torch_channel", "keep_torch", "feature", "no_scan", "ignore_rule", "no_rules"),
     *("exclude_newer", "pre", "build", "only_binary", "exclude", "extra", "group", "no_hashes", "require_hashes"),
-    *("resolution", "resolver"),
+    *("resolution", "resolver", "same_torch"),
 )
 _PROJECT = "project-settings"
 RECORDED = (*_PATHS, *_ADDRESSES, *_CHOICES)
@@ -75,7 +75,8 @@ def stale_reason(lock: Lock, lock_file: Path) -> str | None:
         inputs = read_sources(settings._replace(sources=sources))
     except InputError as error:
         return f"its inputs cannot be read: {error}"
-    if inputs_digest(inputs) != lock.inputs_digest:
+    has_moved = PARTS_DIGEST in lock.options and parts_digest(inputs) != lock.options[PARTS_DIGEST]
+    if inputs_digest(inputs) != lock.inputs_digest or has_moved:
         return f"{', '.join(sources)} changed since it was locked"
     if _is_beside_project(lock_file) and _project_digest(lock_file, profile) != lock.options.get(_PROJECT):
         return "[tool.accelres] in pyproject.toml changed since it was locked"

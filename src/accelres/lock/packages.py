@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from accelres.index.client import PackageIndex
 from accelres.knowledge.vocabulary import is_index_only
 from accelres.lock.formats.safety import can_hold_hashes
-from accelres.model.demand import Demand
+from accelres.model.demand import MAIN, Demand
 from accelres.model.errors import RefusalError
 from accelres.model.lock import VIA_RULE, Lock, LockedPackage
 from accelres.model.release import Direct, DistFile
@@ -20,6 +20,11 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
     asked: dict[str, list[Demand]] = {}
     for demand in problem.requirements:
         asked.setdefault(demand.name, []).append(demand)
+    parts: dict[str, tuple[str, ...]] = {}
+    if any(demand.parts != (MAIN,) for demand in problem.requirements):
+        from accelres.lock.parts import parts_needing
+
+        parts = parts_needing(solution, problem.requirements)
     for name, choice in sorted(solution.choices.items()):
         edges, demands = solution.edges[name], asked.get(name, [])
         sources = sorted({f"-r {demand.place.file}" for demand in demands})
@@ -37,6 +42,7 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
             page,
             choice.provided or _is_installed(name, choice, problem),
             choice.is_source and problem.knowledge.compiled(name) is not None,
+            parts.get(name, (MAIN,)),
         )
 
 

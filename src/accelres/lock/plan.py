@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from accelres.host.profile import checked_version
 from accelres.host.targeting import ChosenTarget, choose_target
-from accelres.inputs.digest import inputs_digest
+from accelres.inputs.digest import inputs_digest, parts_digest
 from accelres.inputs.reading import default_sources, read_inputs, read_sources
 from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings, single_profile_settings
 from accelres.knowledge.database import Knowledge
@@ -15,7 +15,7 @@ from accelres.lock.formats.header import RELOCK
 from accelres.lock.freshness import RECORDED, options_to_record, recorded_options, recorded_profile
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
-from accelres.model.lock import Lock
+from accelres.model.lock import PARTS_DIGEST, Lock
 from accelres.model.settings import Settings
 from accelres.support.names import suggestion
 from accelres.support.text import read_text
@@ -102,6 +102,8 @@ def _job(flags: Mapping[str, Any], forget: Sequence[str], path: Path, profile: s
         settings = settings._replace(python_version=stated)
     chosen = choose_target(settings, profile=None if name else profile, recorded=previous.target if previous else None)
     options = options_to_record(settings, path, name)
+    if settings.group or settings.extra:
+        options[PARTS_DIGEST] = parts_digest(inputs)
     return Job(
         path,
         name or (profile and Path(profile).stem),

@@ -8,6 +8,17 @@ from accelres.model.build import Backend
 from accelres.model.finding import Finding, Place
 from accelres.model.release import Dependency, Direct
 
+MAIN = "main"
+"""The part of a project that is in no dependency group and no extra."""
+
+
+def group_part(name: str) -> str:
+    return f"group {name}"
+
+
+def extra_part(name: str) -> str:
+    return f"extra {name}"
+
 
 class Demand(NamedTuple):
     """One requirement, constraint or override."""
@@ -21,6 +32,8 @@ class Demand(NamedTuple):
     direct: Direct | None = None
     hashes: tuple[str, ...] = ()
     """Allowed SHA-256 digests, in hex."""
+    parts: tuple[str, ...] = (MAIN,)
+    """The parts of the project that ask for it."""
 
     @property
     def dependency(self) -> Dependency:

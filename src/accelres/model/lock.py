@@ -5,10 +5,13 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from accelres.model.build import Build
+from accelres.model.demand import MAIN
 from accelres.model.release import Direct, DistFile
 from accelres.model.target import Target
 
 VIA_RULE = "rule "
+PARTS_DIGEST = "parts"
+"""The lock option that holds a digest of which group or extra asks for which requirement."""
 
 
 class LockedPackage(NamedTuple):
@@ -27,6 +30,8 @@ class LockedPackage(NamedTuple):
     """Expected from the environment, and never installed by the lock."""
     compiled: bool = False
     """Built against torch at install time."""
+    parts: tuple[str, ...] = (MAIN,)
+    """The parts of the project that need it."""
 
     @property
     def added_by(self) -> list[str]:

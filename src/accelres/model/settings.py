@@ -65,3 +65,12 @@ class Settings(NamedTuple):
     """The command for `--test`. Setting it runs nothing."""
     test_timeout: str = "600"
     test_runs: str = "40"
+    same_torch: bool = False
+
+    no_dev: bool = False
+    no_group: tuple[str, ...] = ()
+    only_group: tuple[str, ...] = ()
+    no_extra: tuple[str, ...] = ()
+    locked: bool = False
+    frozen: bool = False
+    no_sync: bool = False

@@ -20,6 +20,8 @@ from accelres.lock.formats.safety import (
     needs_exact_pin,
     saved_location,
 )
+from accelres.lock.parts import locked_extras, locked_groups
+from accelres.model.demand import MAIN, extra_part, group_part
 from accelres.model.errors import BadMetadataError, InputError
 from accelres.model.finding import Place
 from accelres.model.lock import Lock, LockedPackage
@@ -28,6 +30,9 @@ from accelres.model.target import Target
 from accelres.support.text import parse_toml
 
 Table = dict[str, Any]
+
+# PEP 751 has no default extras. This group stands for every part, so that a plain installer takes the whole file.
+_WHOLE_LOCK = "whole-lock"
 
 
 def parse_pylock_packages(text: str, file: str, target: Target | None = None) -> tuple[LockedPackage, ...]:
@@ -79,6 +84,7 @@ def _package(entry: Package, folder: Path) -> LockedPackage:
         direct,
         loaded_location(ours["find-links"], folder) if "find-links" in ours else None,
         compiled=bool(ours.get("compiled")),
+        parts=strings(ours.get("needed-for", [MAIN])),
     )
 
 
@@ -97,6 +103,9 @@ def render_pylock(lock: Lock, folder: Path) -> str:
         "requires-python": f"=={markers['python_version']}.*",
         "created-by": "accelres",
     }
+    if _part_markers(lock):
+        parts = {"extras": list(locked_extras(lock)), "dependency-groups": list(locked_groups(lock))}
+        document |= _without_blanks(parts) | {"default-groups": [_WHOLE_LOCK]}
     ordered = sorted(lock.packages, key=lambda package: package.name)
     packages = [_package_table(package, lock, folder) for package in ordered if not package.provided]
     try:
@@ -115,9 +124,17 @@ def render_pylock(lock: Lock, folder: Path) -> str:
     return with_header(lock._replace(hashed=True), body, _without_blanks(indexes))
 
 
+def _part_markers(lock: Lock) -> dict[str, str]:
+    markers = {extra_part(extra): f"'{extra}' in extras" for extra in locked_extras(lock)}
+    return markers | {group_part(group): f"'{group}' in dependency_groups" for group in locked_groups(lock)}
+
+
 def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
     check_package(package)
     table: Table = {"name": package.name, "version": package.version}
+    if MAIN not in package.parts:
+        conditions = [marker for part, marker in _part_markers(lock).items() if part in package.parts]
+        table["marker"] = " or ".join([*conditions, f"'{_WHOLE_LOCK}' in dependency_groups"])
     ours: Table = {}
     direct = package.direct
     if direct and direct.kind != "archive":
@@ -141,6 +158,7 @@ def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
         "extras": list(package.extras),
         "find-links": package.find_links and saved_location(package.find_links, folder),
         "compiled": package.compiled,
+        "needed-for": package.parts != (MAIN,) and list(package.parts),
         "via": [comment(source) for source in package.via],
     }
     return _without_blanks(table | {"tool": _without_blanks({"accelres": _without_blanks(ours)})})

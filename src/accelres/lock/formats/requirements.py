@@ -24,6 +24,7 @@ from accelres.lock.formats.safety import (
     safe_url,
     saved_location,
 )
+from accelres.model.demand import MAIN
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.lock import Lock, LockedPackage
@@ -35,6 +36,7 @@ _PIN = re.compile(rf"{_NAMED}===?\s*({VERSION})", re.ASCII)
 _HASH = re.compile(r"[= ]sha256:([0-9a-fA-F]{64})\s*")
 _OPTION = r'(--index-url|-i|--extra-index-url|--find-links|-f)[=\s]\s*(?:"([^"]+)"|(\S+))(?:\s+#\s*(?:for (\S+)$)?.*)?'
 _PLAIN_PATH = r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+"
+_PARTS_NOTE = "needed for "
 _EDIT_THE_INPUTS = f"make the change in the lock's sources and run `accelres lock`; or {RELOCK}"
 
 
@@ -122,7 +124,9 @@ def _package(line: str, notes: list[str], place: Place) -> LockedPackage:
             files = tuple(DistFile(file_name(direct.location), url, digest or None) for digest in digests or [""])
     extras = tuple(normalise(extra) for extra in pin[2].replace(",", " ").split()) if pin[2] else ()
     compiled = f" {COMPILED_NOTE}" in notes
-    return LockedPackage(normalise(pin[1]), pin[3], files, _via(notes), extras, direct, compiled=compiled)
+    listed = next((note.removeprefix(f" {_PARTS_NOTE}") for note in notes if note.startswith(f" {_PARTS_NOTE}")), MAIN)
+    parts = tuple(listed.split(", "))
+    return LockedPackage(normalise(pin[1]), pin[3], files, _via(notes), extras, direct, compiled=compiled, parts=parts)
 
 
 def _digest(text: str, place: Place) -> str:
@@ -220,6 +224,8 @@ def _written_entry(package: LockedPackage, lock: Lock) -> str:
         line += "".join(f" \\\n    --hash=sha256:{digest}" for digest in digests)
     if package.compiled:
         notes.append(COMPILED_NOTE)
+    if package.parts != (MAIN,):
+        notes.append(_PARTS_NOTE + comment(", ".join(package.parts)))
     if len(package.via) == 1:
         notes.append(f"via {comment(package.via[0])}")
     elif package.via:
