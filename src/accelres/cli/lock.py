@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.command import Locked, lock
 from accelres.model.demand import Period
 from accelres.model.errors import InputError
+from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.target import ASSUMED_VERSION
@@ -55,14 +56,13 @@ def run(arguments: argparse.Namespace) -> int:
             progress=progress,
             tester=_tester(arguments, progress),
         )
-    findings = list(dict.fromkeys(finding for result in results for finding in result.findings))
+    findings = findings_of(results)
     failed = any(finding.severity == "error" for finding in findings)
     written = not (arguments.check or failed)
     if arguments.format == "json":
         output.result_json({"locks": [describe(result, written) for result in results]})
     else:
-        for result in results:
-            print_summary(result, written)
+        print_locks(results, written)
     output.findings(findings)
     return int(failed or (arguments.check and any(result.changed for result in results)))
 
@@ -84,6 +84,24 @@ def _tester(arguments: argparse.Namespace, progress: Progress) -> Tester | None:
 
 _MOST_CHANGES = 12
 _MOST_PERIODS = 2
+
+
+def findings_of(results: Sequence[Locked]) -> list[Finding]:
+    findings = list(dict.fromkeys(finding for result in results for finding in result.findings))
+    if len(results) > 1:
+        from accelres.cli.profiles import torch_differences
+
+        findings += torch_differences(results)
+    return findings
+
+
+def print_locks(results: Sequence[Locked], written: bool) -> None:
+    if len(results) == 1:
+        print_summary(results[0], written)
+        return
+    from accelres.cli.profiles import print_profiles
+
+    print_profiles(results, written, _rows)
 
 
 def print_summary(result: Locked, written: bool) -> None:

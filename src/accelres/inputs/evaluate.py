@@ -43,6 +43,7 @@ _MENDS = (
     (r",\s*$", ""),
 )
 _TRAILING_EXTRA = r"""(?:^|\sand\s+)extra\s*==\s*(["'])([\w.-]+)\1$"""
+_EXTRA_TEST = r"""\bextra\s*([=!])=\s*["']([^"']*)["']"""
 _QUOTED = r""""([^"]*)"|'([^']*)'"""
 _VARIABLE = r"\$\{([A-Za-z0-9_]+)\}"
 _ANY_TARGET = Target("3.12", Platform("linux", "x86_64"))
@@ -123,6 +124,16 @@ def split_marker(text: str) -> tuple[str, str | None]:
 def applies(marker: str | None, target: Target) -> bool:
     """ValueError if the marker is malformed; those in `Inputs` have been checked."""
     return not marker or _holds(marker, "", target.python, target.platform)
+
+
+def with_extras_decided(marker: str | None, chosen: Iterable[str]) -> str | None:
+    """The marker with each test of an extra replaced by one that always holds, or never."""
+    extras = set(map(normalise, chosen))
+
+    def constant(test: re.Match[str]) -> str:
+        return "os_name != ''" if (normalise(test[2]) in extras) == (test[1] == "=") else "os_name == ''"
+
+    return re.sub(_EXTRA_TEST, constant, marker) if marker else None
 
 
 def check_marker(marker: str) -> None:

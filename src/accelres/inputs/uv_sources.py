@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 
 from accelres.inputs.collector import Collector, IndexKind, Role
 from accelres.inputs.declared import all_of
-from accelres.inputs.evaluate import check_marker
+from accelres.inputs.evaluate import check_marker, with_extras_decided
 from accelres.inputs.locations import has_file, locate, relative_path
 from accelres.inputs.project import read_pyproject
 from accelres.inputs.toml_nodes import Node
@@ -26,7 +25,6 @@ _INDEX_KEYS = (
     *("name", "url", "explicit", "default", "format"),
     *("publish-url", "authenticate", "cache-control", "ignore-error-codes"),
 )
-_EXTRA_TEST = re.compile(r"""\bextra\s*([=!])=\s*["']([^"']*)["']""")
 
 
 class UvSources:
@@ -49,7 +47,7 @@ class UvSources:
 
     def add(self, demand: Demand, role: Role = "requirement") -> None:
         """Add the demand, and what its sources make of it."""
-        demand = demand._replace(marker=self._without_extras(demand.marker))
+        demand = demand._replace(marker=with_extras_decided(demand.marker, self._extras))
         self._added.add(demand.name)
         sources = self._chosen(demand.name) if not demand.direct else []
         needs_plain = True
@@ -113,20 +111,12 @@ class UvSources:
         ]
 
     def _marker(self, source: Node) -> str | None:
-        marker = self._without_extras(source.get("marker").text())
+        marker = with_extras_decided(source.get("marker").text(), self._extras)
         try:
             check_marker(marker or "")
         except ValueError as error:
             raise source.error(f"is not usable: {error}", "correct the marker") from None
         return marker
-
-    def _without_extras(self, marker: str | None) -> str | None:
-        """The extras are chosen by now, so each test of one becomes a test that always holds, or never."""
-
-        def constant(test: re.Match[str]) -> str:
-            return "os_name != ''" if (normalise(test[2]) in self._extras) == (test[1] == "=") else "os_name == ''"
-
-        return _EXTRA_TEST.sub(constant, marker) if marker else None
 
     def _bind(self, demand: Demand, source: Node) -> None:
         name = source.get("index").text()

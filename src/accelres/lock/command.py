@@ -50,7 +50,12 @@ def lock(
     tester: "Tester | None" = None,
 ) -> list[Locked]:
     """With `check`, nothing is written, and `changed` says whether it would have been."""
-    jobs = plan(flags, forget)
+    return lock_jobs(plan(flags, forget), check=check, progress=progress, tester=tester)
+
+
+def lock_jobs(
+    jobs: Sequence[Job], *, check: bool = False, progress: Progress = SILENT, tester: "Tester | None" = None
+) -> list[Locked]:
     if not tester and all(map(_is_current, jobs)):
         return [Locked(job.path, job.profile, job.previous, job.previous, False) for job in jobs if job.previous]
     from accelres.lock.pipeline import solve_jobs

@@ -82,7 +82,9 @@ def _chosen_parts(lock: Lock, settings: Settings) -> Iterator[str]:
     groups, only = locked_groups(lock), names(settings.only_group)
     for group in only:
         if group not in groups:
-            hint = suggestion(group, groups, f"lock it first: accelres lock --group {' --group '.join((*groups, group))}")
+            hint = suggestion(
+                group, groups, f"lock it first: accelres lock --group {' --group '.join((*groups, group))}"
+            )
             raise InputError(f"the lock does not have the group `{group}`", hint)
     left_out = {*names(settings.no_group), *([DEV] if settings.no_dev else [])}
     yield from (group_part(group) for group in only or groups if group not in left_out)

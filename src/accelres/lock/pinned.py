@@ -7,7 +7,7 @@ from typing import Any
 
 from accelres.host.targeting import choose_target
 from accelres.inputs.settings import load_settings
-from accelres.lock.formats.files import find_locks, is_lock, is_pylock, parse_lock, read_pins
+from accelres.lock.formats.files import TOOL_LOCKS, find_locks, is_lock, is_pylock, is_tool_lock, parse_lock, read_pins
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock
 from accelres.model.settings import Settings
@@ -16,7 +16,8 @@ from accelres.support.text import read_text
 
 def default_lock(flags: dict[str, Any]) -> Path:
     named = load_settings(flags).output_file
-    found = [Path(named)] if named else find_locks() or [path for path in [Path("pylock.toml")] if path.is_file()]
+    others = map(Path, ("pylock.toml", *TOOL_LOCKS))
+    found = [Path(named)] if named else find_locks() or list(filter(Path.is_file, others))
     if not found:
         raise InputError("there is no lock here", "run `accelres lock` first, or name a pinned file")
     return found[0]
@@ -36,7 +37,7 @@ def read_as_lock(path: Path, flags: dict[str, Any]) -> tuple[Lock, Settings]:
     lock = Lock(target, None, read_pins(path, target))
     if not lock.packages:
         raise InputError(f"{path} pins no packages", "name a lock, or a requirements file with exact versions")
-    if not is_pylock(path) and "\nlock-version = " not in text:
+    if not is_pylock(path) and not is_tool_lock(text) and "\nlock-version = " not in text:
         from accelres.inputs.requirements import parse_requirements
 
         inputs = parse_requirements(text, str(path))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import Version
 
@@ -26,6 +26,9 @@ from accelres.model.settings import Settings
 from accelres.resolve.resolver import NoSolutionError
 from accelres.support.names import names
 from accelres.support.versions import matches
+
+if TYPE_CHECKING:
+    from accelres.lock.imported import Imported
 
 
 class Verdict(NamedTuple):
@@ -70,10 +73,16 @@ def _tested(job: Job, solved: Solved, tester: Tester, progress: Progress) -> Sol
 
 
 def _solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
-    results = []
-    for job in jobs:
+    imports: dict[Path, Imported] = {}
+    if not any(job.previous for job in jobs):
+        from accelres.lock.imported import imported_pins
+
+        imports = {job.path: found for job in jobs if (found := imported_pins(job))}
+    earlier = {job.path: imports[job.path].as_lock(job) if job.path in imports else _earlier(job) for job in jobs}
+
+    def solve_one(job: Job) -> Solved:
         try:
-            results.append(_solve_job(job, _earlier(job), progress))
+            return _solve_job(job, earlier[job.path], progress)
         except AccelresError as error:
             if isinstance(error, NoSolutionError) and error.tried_in_part:
                 name = next(cause.other or cause.package for cause in error.causes)
@@ -83,9 +92,20 @@ def _solve_jobs(jobs: Sequence[Job], progress: Progress) -> list[Solved]:
             if len(jobs) > 1:
                 error.args = (f"{job.profile or job.path}: {error}",)
             raise
-    if len(jobs) == 1:
-        return results
-    return [_shared(job, own, results, progress) for job, own in zip(jobs, results, strict=True)]
+
+    if len(jobs) > 1 and any(job.settings.same_torch for job in jobs):
+        from accelres.lock.same_torch import jobs_with_same_torch
+
+        jobs = jobs_with_same_torch(jobs, solve_one)
+    results = list(map(solve_one, jobs))
+    if len(jobs) > 1:
+        results = [
+            _shared(job, earlier[job.path], own, results, progress) for job, own in zip(jobs, results, strict=True)
+        ]
+    return [
+        own._replace(findings=(*imports[job.path].findings(own.lock), *own.findings)) if job.path in imports else own
+        for job, own in zip(jobs, results, strict=True)
+    ]
 
 
 def start_of(job: Job, previous: Lock | None) -> Start:
@@ -159,7 +179,7 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     lock = lock._replace(packages=packages, options={**job.options, **lock.options}, inputs_digest=job.digest)
     _refuse_torch_change(job, previous, solved)
     lock, hash_findings = _settle_hashes(job, lock, solved)
-    if previous and previous.pins == lock.pins and not settings.upgrade:
+    if previous and job.text and previous.pins == lock.pins and not settings.upgrade:
         # Kept pins are never tried against newer releases, so the earlier solve knew more about what holds them.
         lock = lock._replace(
             rules=tuple(rule for rule in previous.rules if rule not in settings.ignore_rule and not settings.no_rules)
@@ -221,12 +241,12 @@ def _settle_hashes(job: Job, lock: Lock, solved: Solved) -> tuple[Lock, list[Fin
     return lock._replace(hashed=False), [finding]
 
 
-def _shared(job: Job, own: Solved, everyone: Sequence[Solved], progress: Progress) -> Solved:
+def _shared(job: Job, previous: Lock | None, own: Solved, everyone: Sequence[Solved], progress: Progress) -> Solved:
     """Move to the versions that the other profiles have, unless that changes torch or anything that was asked for."""
     asked = {demand.name for demand in job.inputs.requirements}
     own_pins = own.lock.pins
     fixed = {n for n in own_pins if n in asked or in_family(n) or is_accelerator_requirement(n)}
-    fixed |= set(job.previous.pins) if job.previous and not job.settings.upgrade else set()
+    fixed |= set(previous.pins) if previous and not job.settings.upgrade else set()
     others = [result.lock.pins for result in everyone]
     packages = tuple(
         package

@@ -15,6 +15,7 @@ from accelres.support.files import write_atomically
 from accelres.support.text import read_text, reject_merge_markers
 
 DEFAULT_LOCK = "requirements.lock"
+TOOL_LOCKS = ("uv.lock", "poetry.lock")
 
 
 def is_pylock(path: str | Path) -> bool:
@@ -25,6 +26,11 @@ def is_pylock(path: str | Path) -> bool:
 def is_lock(text: str) -> bool:
     """Whether accelres wrote it."""
     return has_header(text)
+
+
+def is_tool_lock(text: str) -> bool:
+    """Whether uv or Poetry wrote it, under any name."""
+    return "[[package]]" in text and re.search(r"(?m)^(version = \d+|\[metadata\])[ \t]*(#.*)?$", text) is not None
 
 
 def was_edited(text: str) -> bool:
@@ -61,10 +67,17 @@ def parse_lock(text: str, file: str, *, header_only: bool = False) -> Lock:
 
 
 def read_pins(path: str | Path, target: Target | None = None) -> tuple[LockedPackage, ...]:
-    """The packages of our lock, a pinned requirements file or any pylock file. `target` decides foreign markers."""
+    """The packages of our lock, a pinned requirements file, any pylock file, or uv's or Poetry's lock.
+
+    `target` decides foreign markers. The last two cannot be read without it.
+    """
     text, file = read_text(path), str(path)
     if is_lock(text):
         return parse_lock(text, file).packages
+    if target and is_tool_lock(text):
+        from accelres.lock.formats.other_tools import parse_tool_pins
+
+        return parse_tool_pins(text, file, target)
     if _holds_toml(text, file):
         from accelres.lock.formats.pylock import parse_pylock_packages
 
