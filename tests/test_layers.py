@@ -6,7 +6,7 @@ from pathlib import Path
 SOURCE = Path(__file__).parent.parent / "src" / "accelres"
 LAYERS = [
     *("model", "support", "knowledge", "host", "inputs", "index", "resolve", "accelerators", "scan", "verify"),
-    *("lock", "install", "trial", "check", "doctor", "export", "cli"),
+    *("lock", "install", "trial", "check", "doctor", "export", "project", "cli"),
 ]
 
 

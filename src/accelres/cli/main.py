@@ -20,6 +20,10 @@ from accelres.model.errors import AccelresError, HostError
 # A command's module is imported only when it runs. It has `configure(parser)` and `run(arguments)`,
 # or `run_raw(words)` if the words belong to another program.
 COMMANDS = {
+    "add": "add requirements to the project, relock and sync",
+    "remove": "take requirements out of the project, relock and sync",
+    "sync": "lock if needed, and make .venv match the lock",
+    "run": "run a command in the project's environment, installing what it lacks",
     "lock": "resolve the requirements for the hardware and write the lock",
     "detect": "show the target and the torch builds that fit it",
     "why": "explain a package's locked version and what holds it",

@@ -28,6 +28,10 @@ STDIN = "<stdin>"
 _USUAL_FILES = ("requirements.in", "requirements.txt", "setup.py", "environment.yml", "environment.yaml", "setup.cfg")
 
 
+class NoSourcesError(InputError):
+    """The folder has no file of requirements under a usual name."""
+
+
 def default_sources() -> tuple[str, ...]:
     present = [name for name in _USUAL_FILES if has_file(Path(), name)]
     if has_file(Path(), "pyproject.toml"):
@@ -45,7 +49,7 @@ def default_sources() -> tuple[str, ...]:
             present.append("pyproject.toml")
     if present:
         return (present[0],)
-    raise InputError(
+    raise NoSourcesError(
         "there is no requirements.in, requirements.txt or pyproject.toml with dependencies here",
         "name the file to read, or `-` for standard input",
     )

@@ -14,6 +14,7 @@ from accelres.index.opening import open_index
 from accelres.inputs.settings import from_environment, load_knowledge, load_settings
 from accelres.install.artifacts import Mirrors
 from accelres.install.destination import VENV, chosen_environment, system_python
+from accelres.install.editable import with_project
 from accelres.install.environment import Environment
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import check_machine, choose_lock, python_series
@@ -21,6 +22,7 @@ from accelres.install.plan import make_plan, needs_consent
 from accelres.install.transaction import InstallReport, Transaction, named_in
 from accelres.knowledge.database import Knowledge
 from accelres.lock.formats.files import find_locks, lock_path, read_lock, was_edited
+from accelres.lock.parts import chosen
 from accelres.model.demand import Inputs
 from accelres.model.errors import HostError, InputError, RefusalError
 from accelres.model.finding import Finding, Place
@@ -38,7 +40,7 @@ def install_lock(
 ) -> tuple[Path, InstallReport]:
     settings = load_settings(flags)
     knowledge = load_knowledge(settings).whole()
-    existing = _existing_interpreter(settings, options)
+    existing = None if options.new_venv else _existing_interpreter(settings, options)
     candidates = _candidates(named, flags, settings)
     locks = {path: read_lock(path) for path in candidates}
     needs_gpu_facts = len(locks) > 1 or any(lock.build for lock in locks.values())
@@ -54,13 +56,16 @@ def install_lock(
         is_stated = "gpu" in flags or from_environment("gpu")
         machines = {path: machine_with(found) for path, found in pythons.items()}
         path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site(), knowledge)
-    lock = locks[path]
+    lock = chosen(locks[path], settings)
     environment = _environment(existing, lock, settings, knowledge)
+    lock = with_project(lock, environment.packages) if options.project else lock
     findings = check_machine(lock, path, machine_with(environment.interpreter), knowledge)
     findings += _caveats(lock, path, settings)
 
-    plan = make_plan(lock, environment, knowledge, exact=options.exact, again=named_in(options.reinstall, lock))
-    if not settings.allow_torch_change and (change := needs_consent(plan, environment)):
+    again = named_in(options.reinstall, lock)
+    plan = make_plan(lock, environment, knowledge, exact=options.exact, again=again, unwanted=options.remove)
+    is_asked = options.may_remove_torch and plan.torch is None and not environment.is_vendor_torch
+    if not (settings.allow_torch_change or is_asked) and (change := needs_consent(plan, environment)):
         hint = "add --allow-torch-change if you mean it, or lock around the installed one: accelres lock --keep-torch"
         raise RefusalError(f"installing {path} would {change}", hint)
     mirrors = Mirrors(settings.index_url is not None, settings.torch_index_url != PYTORCH_INDEX)
@@ -112,8 +117,8 @@ def _existing_interpreter(settings: Settings, options: InstallOptions) -> Interp
     """The environment that is named or active. One that is merely on PATH must be a venv, and not accelres's own."""
     if options.system:
         return system_python(settings.python)
-    if chosen := chosen_environment(settings.python):
-        return chosen
+    if named := chosen_environment(settings.python):
+        return named
     python = find_python(settings.python)
     found = read_interpreter(python) if python else None
     return found if found and found.kind == "venv" and found.prefix != Path(sys.prefix) else None

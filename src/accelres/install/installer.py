@@ -47,6 +47,13 @@ class InstallOptions(NamedTuple):
     break_system_packages: bool = False
     echo: Callable[[str], None] | None = None
     """Takes the installer's output, which is otherwise shown only when it fails."""
+    project: bool = False
+    """Whether to install the project in the working directory too, as editable."""
+    new_venv: bool = False
+    """Whether to create `.venv`, whatever environment is active."""
+    remove: Collection[str] = ()
+    """Without `exact`, the packages to remove if the lock does not list them."""
+    may_remove_torch: bool = False
 
 
 class InstallerError(HostError):

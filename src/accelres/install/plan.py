@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_version
 
 from accelres.inputs.evaluate import expand_variables
 from accelres.install import dist_info
+from accelres.install.editable import metadata_changed
 from accelres.install.environment import Environment
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_accelerator_requirement, is_triton
@@ -49,9 +51,15 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    lock: Lock, environment: Environment, knowledge: Knowledge, *, exact: bool = False, again: Collection[str] = ()
+    lock: Lock,
+    environment: Environment,
+    knowledge: Knowledge,
+    *,
+    exact: bool = False,
+    again: Collection[str] = (),
+    unwanted: Collection[str] = (),
 ) -> Plan:
-    """`again` names packages to install even if they are there."""
+    """`again` names packages to install even if they are there, and `unwanted` those to remove unless locked."""
     _require_provided(lock, environment)
     installed, old_torch = environment.packages, environment.torch
     wanted = {package.name: package for package in lock.packages if not package.provided}
@@ -69,7 +77,7 @@ def make_plan(
 
     stays = environment.closure({*_NEVER_STRAY, *provided, *(tritons if TORCH in provided else ())})
     others = {name for name, package in installed.items() if name not in lock.pins and environment.owns(package)}
-    going = others - stays if exact else others & environment.unfinished.remove
+    going = others - stays if exact else others & (environment.unfinished.remove | {*unwanted} - stays)
     if replaces_torch:
         going |= _old_backend(others - going, wanted, environment)
     if TORCH in going:
@@ -174,9 +182,10 @@ def _has_origin(present: Installed, package: LockedPackage) -> bool:
     if wanted.kind == "git":
         return (found.revision, found.subdirectory) == (wanted.revision, wanted.subdirectory)
     if wanted.kind == "directory":
-        # A copy of a folder may be out of date; an editable install is not.
+        # A copy of a folder may be out of date; an editable install is not, unless its metadata has changed.
         folder = os.path.realpath(f"{expand_variables(wanted.location)}/{wanted.subdirectory or ''}")
-        return wanted.editable and found.editable and os.path.realpath(found.location) == folder
+        is_linked = wanted.editable and found.editable and os.path.realpath(found.location) == folder
+        return is_linked and not metadata_changed(Path(folder), present)
     recorded = dist_info.read_note(present, dist_info.ORIGIN).get("archive_info", {}).get("hashes", {}).get("sha256")
     if recorded and (digests := {file.sha256 for file in package.files if file.sha256}):
         return recorded in digests

@@ -47,14 +47,14 @@ def plan(flags: Mapping[str, Any], forget: Sequence[str] = ()) -> list[Job]:
     profiles: Sequence[str] = tuple(dict.fromkeys(settings.profile))
     if not profiles and not (settings.output_file or settings.gpu or lock_path(None, None).exists()):
         if existing := [path for path in find_locks() if _is_ours(path)]:
-            return [_job(flags, forget, path, None) for path in existing]
+            return [job_for(flags, forget, path, None) for path in existing]
         profiles = tuple(declared_profiles())
     if not profiles:
-        return [_job(flags, forget, lock_path(settings.output_file, None), None)]
+        return [job_for(flags, forget, lock_path(settings.output_file, None), None)]
     paths = [_profile_path(settings.output_file, profile, len(profiles) > 1) for profile in profiles]
     if len(set(paths)) < len(paths):
         raise InputError("two profiles have the same name, so their locks would too", "rename one of the files")
-    return [_job(flags, forget, path, profile) for path, profile in zip(paths, profiles, strict=True)]
+    return [job_for(flags, forget, path, profile) for path, profile in zip(paths, profiles, strict=True)]
 
 
 def job_without_files(requirements: str, flags: Mapping[str, Any]) -> Job:
@@ -78,7 +78,7 @@ def _profile_path(output: str | None, profile: str, one_of_several: bool) -> Pat
     return own if one_of_several or (own.exists() and not output) else lock_path(output, None)
 
 
-def _job(flags: Mapping[str, Any], forget: Sequence[str], path: Path, profile: str | None) -> Job:
+def job_for(flags: Mapping[str, Any], forget: Sequence[str], path: Path, profile: str | None) -> Job:
     text = read_text(path) if path.exists() else None
     previous = _previous(text, path)
     declared = declared_profiles()

@@ -109,6 +109,13 @@ def pip_keys(environment: Environment) -> tuple[str, ...]:
     return pip_config.KEYS[:1] if pip and matches(_PIPS_WITHOUT_BUILD_CONSTRAINT, pip.version) else pip_config.KEYS
 
 
+def guard_variables(environment: Environment, held: HeldTorch) -> dict[str, str]:
+    """The constraint file that activation adds to each variable."""
+    for_pip, for_uv, for_uv_builds = (file.as_uri() for file in constraint_files(environment.prefix, held))
+    urls = (for_uv, for_uv_builds, *[for_pip] * len(pip_keys(environment)))
+    return dict(zip(VARIABLES, urls, strict=False))
+
+
 def uv_entries(held: HeldTorch) -> dict[str, str]:
     return {"constraint-dependencies": held.pin, "build-constraint-dependencies": held.for_uv_builds}
 
@@ -138,7 +145,7 @@ def _original(name: str, current: bytes | None, edited: EditedFile | None) -> by
 
 def _patch(name: str, text: str, environment: Environment, held: HeldTorch) -> _Patch:
     path, prefix = Path(name), environment.prefix
-    for_pip, for_uv, for_uv_builds = (file.as_uri() for file in constraint_files(prefix, held))
+    for_pip = next(iter(constraint_files(prefix, held))).as_uri()
     entries: Mapping[str, tuple[str, ...]]
     if name.endswith(".toml"):
         wanted = uv_entries(held).items()
@@ -147,8 +154,7 @@ def _patch(name: str, text: str, environment: Environment, held: HeldTorch) -> _
     if name == pip_config_name():
         entries = {key: (*_inherited(text, key), for_pip) for key in pip_keys(environment)}
         return _Patch(partial(pip_config.add_entries, entries=entries), entries)
-    urls = (for_uv, for_uv_builds, *[for_pip] * len(pip_keys(environment)))
-    variables = dict(zip(VARIABLES, urls, strict=False))
+    variables = guard_variables(environment, held)
     if path.parent.name.endswith("activate.d"):
         script = shells.activation if path.parent.name == "activate.d" else shells.deactivation
         return _Patch(lambda text: text + script(shells.CONDA_SUFFIXES[path.suffix], variables), {})

@@ -1,0 +1,57 @@
+"""`accelres add`, and what `remove` shares with it."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from accelres.cli import output, sync
+from accelres.cli.options import add_format, flags
+from accelres.model.errors import InputError
+from accelres.project.dependencies import Edited, Section, add, parse_requirements
+from accelres.project.folder import in_root
+from accelres.project.sync import one_at_a_time
+from accelres.support.names import normalise
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument
+    option("packages", nargs="*", metavar="REQUIREMENT", help="a name with or without a range, a path, or NAME @ URL")
+    option("-r", "--requirements", action="append", default=[], type=Path, metavar="FILE", help="add all that it lists")
+    option("--editable", action="store_true", help="install these folders as editable")
+    option("--raw", action="store_true", help="write a bare name as it is, with no lower bound")
+    add_section_options(parser)
+
+
+def add_section_options(parser: argparse.ArgumentParser) -> None:
+    section = parser.add_mutually_exclusive_group().add_argument
+    section("--dev", action="store_const", dest="in_group", const="dev", help="short for --group dev")
+    section("--group", dest="in_group", type=normalise, metavar="NAME", help="in this dependency group")
+    section("--optional", type=normalise, metavar="EXTRA", help="in this extra")
+    add_format(parser)
+    sync.add_shared_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    here, options = Path.cwd(), sync.sync_options(arguments, exact=False)
+    with in_root(flags(arguments)) as given:
+        wanted = parse_requirements(arguments.packages, arguments.requirements, here, editable=arguments.editable)
+        if not wanted:
+            raise InputError("there is nothing to add", "name a package, as in `accelres add torch`")
+        with output.progress() as progress, one_at_a_time(progress):
+            edited = add(wanted, section_of(arguments), given, options, progress, bounds=not arguments.raw)
+    return report(edited, arguments)
+
+
+def section_of(arguments: argparse.Namespace) -> Section:
+    return Section(arguments.in_group, arguments.optional)
+
+
+def report(edited: Edited, arguments: argparse.Namespace) -> int:
+    if arguments.format == "json":
+        output.result_json({"edited": list(edited.files), **sync.to_json(edited.synced)})
+        return 0
+    if edited.files and not arguments.quiet:
+        output.result(f"Wrote {', '.join(edited.files)}")
+    sync.show(edited.synced, quiet=arguments.quiet)
+    return 0

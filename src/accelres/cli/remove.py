@@ -1,0 +1,24 @@
+"""`accelres remove`."""
+
+from __future__ import annotations
+
+import argparse
+
+from accelres.cli import output, sync
+from accelres.cli.add import add_section_options, report, section_of
+from accelres.cli.options import flags
+from accelres.project.dependencies import remove
+from accelres.project.folder import in_root
+from accelres.project.sync import one_at_a_time
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("packages", nargs="+", metavar="NAME", help="the packages to take out")
+    add_section_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = sync.sync_options(arguments, exact=True)
+    with in_root(flags(arguments)) as given, output.progress() as progress, one_at_a_time(progress):
+        edited = remove(arguments.packages, section_of(arguments), given, options, progress)
+    return report(edited, arguments)

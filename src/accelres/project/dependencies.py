@@ -1,0 +1,251 @@
+"""`accelres add` and `remove`: edit the source, relock and sync, or else change nothing."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.version import Version
+
+from accelres.host.interpreter import find_python, read_interpreter
+from accelres.inputs.lines import Line, logical_lines
+from accelres.inputs.project import read_project
+from accelres.inputs.reading import read_inputs
+from accelres.inputs.settings import PYPROJECT, load_knowledge
+from accelres.install.machine import python_series
+from accelres.knowledge.vocabulary import in_family
+from accelres.lock.command import Locked
+from accelres.model.demand import MAIN, extra_part, group_part
+from accelres.model.errors import InputError
+from accelres.model.finding import Place
+from accelres.model.progress import Progress
+from accelres.project.locks import PartNames
+from accelres.project.pyproject_editor import PyprojectEditor, with_project_table
+from accelres.project.requirement import NewRequirement
+from accelres.project.requirements_editor import RequirementsEditor
+from accelres.project.sync import Synced, SyncOptions, Workspace
+from accelres.support.files import write_atomically
+from accelres.support.names import is_name, normalise, suggestion
+from accelres.support.text import decode_exactly, encode_like, read_bytes, read_text
+
+Editor = PyprojectEditor | RequirementsEditor
+
+
+class Section(NamedTuple):
+    """A dependency group or an extra. With neither, the project's own dependencies."""
+
+    group: str | None = None
+    extra: str | None = None
+
+    @property
+    def part(self) -> str:
+        return group_part(self.group) if self.group else extra_part(self.extra) if self.extra else MAIN
+
+
+class Edited(NamedTuple):
+    files: tuple[str, ...]
+    """Those that changed."""
+    synced: Synced
+
+
+def parse_requirements(
+    words: Sequence[str], files: Sequence[Path], base: Path, *, editable: bool
+) -> list[NewRequirement]:
+    """`base` is the folder in which the command was typed."""
+    wanted = [NewRequirement.parse(Line(word, Place("add")), base, editable=editable) for word in words]
+    for file in files:
+        for line in logical_lines(read_text(base / file), str(file)):
+            if line.text.startswith("-") or " --hash" in line.text:
+                hint = f"leave it out, or keep the file as the project's source: accelres lock {file}"
+                raise InputError("only requirements can be added, and this line has an option", hint, line.place)
+            wanted.append(NewRequirement.parse(line, base))
+    return wanted
+
+
+def add(
+    wanted: Sequence[NewRequirement],
+    section: Section,
+    flags: Mapping[str, Any],
+    options: SyncOptions,
+    progress: Progress,
+    *,
+    bounds: bool = True,
+) -> Edited:
+    """With `bounds`, a bare name in pyproject.toml gets the locked version as its lower bound."""
+    if (label := section.group or section.extra) and not is_name(label):
+        raise InputError(f"{label!r} is not a valid name", "use letters, digits, `-`, `_` and `.`")
+    added = PartNames(tuple(filter(None, [section.group])), tuple(filter(None, [section.extra])))
+    with _all_or_nothing() as files:
+        project = Workspace(flags, options, progress, added)
+        editors = _editors(project, section, files)
+        bare: list[tuple[Editor, NewRequirement]] = []
+        for new in wanted:
+            holders = [editor for editor in editors if section.part in editor.parts_with(new.name)]
+            editor = (holders or editors)[0]
+            if (
+                isinstance(editor, PyprojectEditor)
+                and new.name == read_project(Path(editor.file).parent).name
+                and section.part == MAIN
+            ):
+                raise InputError(
+                    f"the project is itself named {new.name}, so it cannot depend on it", "rename the project"
+                )
+            editor.add(new, section.part)
+            if bounds and new.is_bare and not holders and isinstance(editor, PyprojectEditor):
+                bare.append((editor, new))
+        locks = _relocked(project, editors, files, progress)
+        if locks and _bound(bare, section, locks, project):
+            again = _relocked(project, editors, files, progress, upgrade=False, upgrade_package=(), verify=False)
+            locks = [first._replace(lock=second.lock) for first, second in zip(locks, again, strict=True)]
+        return _synced(project, locks, files, may_remove_torch=False)
+
+
+def remove(
+    names: Sequence[str], section: Section, flags: Mapping[str, Any], options: SyncOptions, progress: Progress
+) -> Edited:
+    with _all_or_nothing() as files:
+        project = Workspace(flags, options, progress)
+        editors = _editors(project, section, None)
+        for name in dict.fromkeys(normalise(name.partition("[")[0]) for name in names):
+            holders = [editor for editor in editors if section.part in editor.parts_with(name)]
+            if not holders:
+                raise _not_listed(name, section, editors)
+            for editor in holders:
+                editor.remove(name, section.part)
+        return _synced(project, _relocked(project, editors, files, progress), files, may_remove_torch=True)
+
+
+class _Files:
+    """Writes files, and can put all of them back."""
+
+    def __init__(self) -> None:
+        self._originals: dict[Path, bytes | None] = {}
+        self.edited: dict[str, None] = {}
+
+    def keep(self, path: Path) -> None:
+        self._originals.setdefault(path, read_bytes(path) if path.exists() else None)
+
+    def write(self, file: str, text: str) -> None:
+        """With the encoding and the line ends that the file had."""
+        path = Path(file)
+        self.keep(path)
+        if path.exists() and text == _text_of(file):
+            return
+        original = self._originals[path] or b""
+        ending = "\r\n" if "\r\n" in decode_exactly(original) else "\n"
+        write_atomically(path, encode_like(original, text.replace("\n", ending)))
+        self.edited[file] = None
+
+    def restore(self) -> None:
+        for path, original in self._originals.items():
+            if original is None:
+                path.unlink(missing_ok=True)
+            elif not path.exists() or read_bytes(path) != original:
+                write_atomically(path, original)
+
+
+@contextmanager
+def _all_or_nothing() -> Iterator[_Files]:
+    """A request to terminate counts as Ctrl-C, so that it too puts the files back."""
+    files = _Files()
+    is_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+    try:
+        yield files
+    except BaseException:
+        files.restore()
+        raise
+    finally:
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)
+
+
+def _text_of(file: str) -> str:
+    return decode_exactly(read_bytes(file)).replace("\r\n", "\n")
+
+
+def _editors(project: Workspace, section: Section, files: _Files | None) -> list[Editor]:
+    """For the sources and what they include. New lines go to the first. With `files`, a project may be started."""
+    if files and not project.locks.has_sources():
+        python = read_interpreter(find_python(None) or Path(sys.executable)).python
+        series = project.settings.python_version or project.locks.first_python("") or python
+        text = _text_of(PYPROJECT) if Path(PYPROJECT).exists() else ""
+        files.write(PYPROJECT, with_project_table(text, Path.cwd(), python_series(series).rstrip("t")))
+    editors: list[Editor] = []
+    sources = project.locks.sources()
+    for source in sources:
+        file = str(Path(source, PYPROJECT)) if Path(source).is_dir() else source
+        if Path(file).name == PYPROJECT:
+            editors += _of_project(file, section)
+        elif (
+            section.part == MAIN
+            and file != "-"
+            and not file.lower().endswith((".py", ".cfg", ".yml", ".yaml", ".toml"))
+        ):
+            included = {demand.place.file for demand in read_inputs([file]).requirements}
+            editors += (RequirementsEditor(_text_of(each), each) for each in (file, *sorted(included - {file})))
+    if editors:
+        return editors
+    if section.part != MAIN:
+        message = f"{', '.join(sources)} cannot hold the {section.part}"
+        raise InputError(message, "groups and extras need a pyproject.toml among the lock's sources")
+    message = f"only pyproject.toml and requirements files can be edited, and the source is {', '.join(sources)}"
+    raise InputError(message, "make the change there, then run `accelres sync`")
+
+
+def _of_project(file: str, section: Section) -> Iterator[Editor]:
+    """Dynamic dependencies are edited in the file that the build reads them from."""
+    lines = read_project(Path(file).parent).dependencies or () if section.part == MAIN else ()
+    for other in dict.fromkeys(line.place.file for line in lines):
+        if other.endswith((".txt", ".in")):
+            yield RequirementsEditor(_text_of(other), other)
+    yield PyprojectEditor(_text_of(file), file)
+
+
+def _not_listed(name: str, section: Section, editors: Sequence[Editor]) -> InputError:
+    where = "the dependencies" if section.part == MAIN else f"the {section.part}"
+    elsewhere = next((part for editor in editors for part in editor.parts_with(name)), None)
+    if elsewhere is None:
+        listed = [name for editor in editors for name in editor.names()]
+        hint = suggestion(name, listed, f"`accelres why {name}` shows what needs it")
+    elif elsewhere == MAIN:
+        hint = "it is among the project's own dependencies: name no group or extra"
+    else:
+        hint = f"it is in the {elsewhere}: add --{elsewhere.replace('extra ', 'optional ', 1)}"
+    return InputError(f"{name} is not in {where} of {editors[0].file}", hint)
+
+
+def _relocked(
+    project: Workspace, editors: Sequence[Editor], files: _Files, progress: Progress, **flags: Any
+) -> list[Locked]:
+    for editor in editors:
+        files.write(editor.file, editor.text)
+    if project.settings.frozen:
+        return []
+    for file in project.locks.files:
+        files.keep(file.path)
+    return project.locks.relock(progress, **flags)
+
+
+def _bound(
+    bare: Sequence[tuple[Editor, NewRequirement]], section: Section, locks: Sequence[Locked], project: Workspace
+) -> bool:
+    """Whether any got a bound. What follows the hardware gets none, or an older GPU could not be locked later."""
+    knowledge, changed = load_knowledge(project.settings), False
+    for editor, new in bare:
+        versions = [Version(result.lock.pins[new.name]) for result in locks if new.name in result.lock.pins]
+        if versions and not (in_family(new.name) or new.name in (*knowledge.pinners, *knowledge.companions.names)):
+            editor.add(new._replace(specifier=f">={min(versions).public}"), section.part)
+            changed = True
+    return changed
+
+
+def _synced(project: Workspace, locks: Sequence[Locked], files: _Files, *, may_remove_torch: bool) -> Edited:
+    is_skipped = project.settings.frozen or project.settings.no_sync
+    synced = Synced() if is_skipped else project.install(may_remove_torch=may_remove_torch)
+    return Edited(tuple(files.edited), synced._replace(locks=locks))

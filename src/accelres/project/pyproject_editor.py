@@ -1,0 +1,182 @@
+"""Add and remove requirements in pyproject.toml, keeping its comments and order."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Array
+
+from accelres.inputs.evaluate import split_requirement
+from accelres.inputs.poetry import poetry_groups
+from accelres.inputs.project import parse_pyproject
+from accelres.inputs.toml_nodes import Node
+from accelres.lock.parts import DEV
+from accelres.model.demand import MAIN, extra_part, group_part
+from accelres.model.errors import InputError
+from accelres.model.finding import Place
+from accelres.project.requirement import NewRequirement
+from accelres.support.names import normalise
+from accelres.support.text import parse_toml
+
+_INDENT = "    "
+_SOURCES = ("tool", "uv", "sources")
+
+
+class PyprojectEditor:
+    """What `accelres export uv` wrote is neither matched nor moved."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self.text, self.file = text, file
+
+    def names(self) -> list[str]:
+        lists = [listed.value for _, listed in self._lists()]
+        return [name for listed in lists for entry in listed if (name := _name_in(entry))]
+
+    def parts_with(self, name: str) -> list[str]:
+        return [part for part, listed in self._lists() if any(_entries_for(name, listed))]
+
+    def add(self, new: NewRequirement, part: str) -> None:
+        lists = [listed for own, listed in self._lists() if own == part]
+        listed = next((each for each in lists if any(_entries_for(new.name, each))), lists[0] if lists else None)
+        document = tomlkit.parse(self.text)
+        if listed and isinstance(listed.value, dict):
+            self._add_for_poetry(new, listed, document)
+        else:
+            self._add_to_array(new, listed or self._new_list(part), document)
+        self._keep(document)
+
+    def remove(self, name: str, part: str) -> None:
+        document = tomlkit.parse(self.text)
+        for listed in (listed for own, listed in self._lists() if own == part):
+            container = _at(document, listed.path)
+            for entry in _entries_for(name, listed):
+                del container[entry.path[-1] if isinstance(listed.value, dict) else container.index(entry.value)]
+            if isinstance(container, Array) and not container and "#" not in container.as_string():
+                _at(document, listed.path[:-1])[listed.path[-1]] = tomlkit.array()
+        self._keep(document)
+        sources = self._own.get(*_SOURCES).table()
+        if not self.parts_with(name) and (key := next((key for key in sources if normalise(key) == name), None)):
+            document = tomlkit.parse(self.text)
+            del _at(document, _SOURCES)[key]
+            self._keep(document)
+
+    @property
+    def _own(self) -> Node:
+        return parse_pyproject(self.text, self.file)
+
+    def _lists(self) -> Iterator[tuple[str, Node]]:
+        """Each array of requirements or table of Poetry's, with the part that it belongs to."""
+        own = self._own
+        poetry = own.get("tool", "poetry")
+        lists = [(MAIN, own.get("project", "dependencies")), (MAIN, poetry.get("dependencies"))]
+        for part, table in (
+            (extra_part, own.get("project", "optional-dependencies")),
+            (group_part, own.get("dependency-groups")),
+        ):
+            lists += [(part(normalise(name)), listed) for name, listed in table.table().items()]
+        lists.append((group_part(DEV), own.get("tool", "uv", "dev-dependencies")))
+        lists += [(group_part(name), listed) for name, listed in poetry_groups(poetry).items()]
+        return ((part, listed) for part, listed in lists if listed.exists)
+
+    def _new_list(self, part: str) -> Node:
+        own = self._own
+        kind, _, name = part.partition(" ")
+        if part == group_part(name):
+            return own.get("dependency-groups", name)
+        key = "dependencies" if part == MAIN else "optional-dependencies"
+        project = own.get("project")
+        if key in project.get("dynamic").texts():
+            raise project.get("dynamic").error(f"leaves {key} to the build", "add it there, then run `accelres sync`")
+        if not project.exists:
+            hint = "add a [project] table with a name and a version, or edit the file and run `accelres sync`"
+            raise InputError("there is no [project] table to add to", hint, Place(self.file))
+        return project.get(key) if kind == MAIN else project.get(key, name)
+
+    def _add_to_array(self, new: NewRequirement, listed: Node, document: tomlkit.TOMLDocument) -> None:
+        table = _at(document, listed.path[:-1])
+        array = table.get(listed.path[-1])
+        old = next((entry.text() for entry in _entries_for(new.name, listed) if new.replaces(entry.text())), None)
+        if array is None or (not array and "#" not in array.as_string()):
+            table[listed.path[-1]] = tomlkit.array(f"[\n{_INDENT}{_quoted(new.line()).as_string()},\n]")
+        elif old is None:
+            array.insert(_position(new.name, array), _quoted(new.line()))
+        elif (line := new.line(old)) != old:
+            array[array.index(old)] = _quoted(line)
+        if new.folder:
+            # PEP 508 has no relative paths.
+            source = tomlkit.inline_table()
+            source.update({"path": new.folder} | ({"editable": True} if new.editable else {}))
+            _at(document, _SOURCES)[new.name] = source
+
+    def _add_for_poetry(self, new: NewRequirement, listed: Node, document: tomlkit.TOMLDocument) -> None:
+        if new.url or new.folder:
+            raise listed.error("is Poetry's, where only a name and a range are added", "add this one by hand")
+        table = _at(document, listed.path)
+        old = next(_entries_for(new.name, listed), None)
+        if old and isinstance(old.value, list):
+            raise old.error("has several constraints", "change the one that you mean by hand")
+        key = old.path[-1] if old else new.spelling
+        fields = {} if old is None else dict(old.value) if isinstance(old.value, dict) else {"version": old.value}
+        given = {"version": new.specifier, "markers": new.marker}
+        given_extras = {"extras": sorted({*fields.get("extras", ()), *new.extras})} if new.extras else {}
+        fields = (fields or {"version": "*"}) | {name: value for name, value in given.items() if value} | given_extras
+        entry = tomlkit.inline_table()
+        entry.update(fields)
+        table[key] = fields["version"] if list(fields) == ["version"] else entry
+
+    def _keep(self, document: tomlkit.TOMLDocument) -> None:
+        text = tomlkit.dumps(document)
+        try:
+            is_sound = parse_toml(text, self.file) == document.unwrap()
+        except InputError:
+            is_sound = False
+        if not is_sound:
+            hint = "make the change by hand, then run `accelres sync`"
+            raise InputError("the layout of this file cannot be edited safely", hint, Place(self.file))
+        self.text = text
+
+
+def _entries_for(name: str, listed: Node) -> Iterator[Node]:
+    if isinstance(listed.value, dict):
+        return (entry for key, entry in listed.table().items() if normalise(key) == name)
+    return (entry for entry in listed.entries() if _name_in(entry.value) == name)
+
+
+def _name_in(entry: object) -> str | None:
+    try:
+        return split_requirement(str(entry)).name if isinstance(entry, str) else None
+    except ValueError:
+        return None  # Locking reports it, with its line.
+
+
+def _position(name: str, array: Array) -> int:
+    """In its place in a sorted list, unless a comment on a line of its own may head the entries after it."""
+    present = [_name_in(entry) or "" for entry in array]
+    if len(present) < 2 or present != sorted(present) or re.search(r"(?m)^\s*#", array.as_string()):
+        return len(present)
+    return sum(other <= name for other in present)
+
+
+def _quoted(text: str) -> tomlkit.items.String:
+    return tomlkit.string(text, literal='"' in text and "'" not in text)
+
+
+def _at(document: tomlkit.TOMLDocument, path: tuple[str | int, ...]) -> Any:
+    """Tables on the way are created."""
+    value: Any = document
+    for depth, key in enumerate(path, 1):
+        if key not in value:
+            value[key] = tomlkit.table(is_super_table=depth < len(path))
+        value = value[key]
+    return value
+
+
+def with_project_table(text: str, folder: Path, python: str) -> str:
+    """The start of a project that is named after its folder, after whatever settings the file has."""
+    name = re.sub(r"[^a-z0-9]+", "-", folder.name.lower()).strip("-") or "project"
+    table = f'[project]\nname = "{name}"\nversion = "0.1.0"\nrequires-python = ">={python}"\ndependencies = []\n'
+    return f"{text.rstrip()}\n\n{table}" if text.strip() else table

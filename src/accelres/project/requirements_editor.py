@@ -1,0 +1,77 @@
+"""Add and remove lines of a requirements file, keeping its comments and order."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from accelres.inputs.lines import Line, logical_lines
+from accelres.model.demand import MAIN
+from accelres.model.errors import InputError
+from accelres.project.requirement import NewRequirement
+
+
+class _Entry(NamedTuple):
+    name: str
+    requirement: str
+    """Without its options, such as hashes."""
+    rows: slice
+
+
+class RequirementsEditor:
+    """The file has one part, so `part` is always the main one."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self.text, self.file = text, file
+
+    def names(self) -> list[str]:
+        return [entry.name for entry in self._entries()]
+
+    def parts_with(self, name: str) -> list[str]:
+        return [MAIN] if any(self._entries_for(name)) else []
+
+    def add(self, new: NewRequirement, part: str) -> None:
+        rows = self.text.split("\n")
+        entries = list(self._entries_for(new.name))
+        old = next((entry for entry in entries if new.replaces(entry.requirement)), None)
+        line = _path_line(new) if new.folder else new.line(old.requirement if old else None)
+        if old is None and entries and not new.marker:
+            # A line that is a path or a URL alone cannot be merged with a new one.
+            old = next((entry for entry in entries if ";" not in entry.requirement), None)
+            if old and new.is_bare:
+                return
+        if old is None:
+            self.text += ("\n" if rows[-1] else "") + f"{line}\n"
+        elif line != old.requirement:
+            comment = re.search(r"\s+#.*", rows[old.rows][-1])
+            rows[old.rows] = [line + (comment[0] if comment else "")]
+            self.text = "\n".join(rows)
+
+    def remove(self, name: str, part: str) -> None:
+        rows = self.text.split("\n")
+        for entry in reversed(list(self._entries_for(name))):
+            del rows[entry.rows]
+        self.text = "\n".join(rows)
+
+    def _entries_for(self, name: str) -> Iterator[_Entry]:
+        return (entry for entry in self._entries() if entry.name == name)
+
+    def _entries(self) -> Iterator[_Entry]:
+        rows = self.text.split("\n")
+        for text, place in logical_lines(self.text, self.file):
+            requirement = re.split(r"\s--[a-z]", re.sub(r"^(-e|--editable)[=\s]\s*", "", text))[0].strip()
+            first = last = (place.line or 1) - 1
+            while last + 1 < len(rows) and re.split(r"(?:^|\s)#", rows[last])[0].rstrip().endswith("\\"):
+                last += 1
+            with suppress(InputError):  # An option, or a mistake that locking will report.
+                name = NewRequirement.parse(Line(requirement, place), Path()).name
+                yield _Entry(name, requirement, slice(first, last + 1))
+
+
+def _path_line(new: NewRequirement) -> str:
+    path = new.folder if new.folder and new.folder.startswith((".", "/")) else f"./{new.folder}"
+    extras = f"[{','.join(new.extras)}]" if new.extras else ""
+    return f"{'-e ' * new.editable}{path}{extras}{f' ; {new.marker}' if new.marker else ''}"
