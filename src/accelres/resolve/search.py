@@ -98,9 +98,11 @@ class Search:
         while self._queue:
             entry = heappop(self._queue)
             _, _, name = entry
-            if not self._is_pending(name) or name in self._parked or entry != self._priority(name):
+            if not self._is_pending(name) or name in self._parked:
                 continue
-            if name.endswith("]"):
+            if entry != self._priority(name):
+                heappush(self._queue, self._priority(name))
+            elif name.endswith("]"):
                 if name.partition("[")[0] in solver.decided:
                     return name
             elif (leader := self.graph.domains[name].leader) and leader not in solver.decided:
