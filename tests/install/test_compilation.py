@@ -55,13 +55,16 @@ def test_a_package_is_built_after_those_that_its_build_imports(venv):
     assert venv.builds == ["second", "first"]
 
 
-def test_a_failed_build_leaves_torch_guarded_and_a_rerun_finishes(venv):
+def test_a_failed_build_against_the_new_torch_puts_the_old_one_back(venv):
     venv.lock("torch==2.2.1, kernels")
+    venv.run("install").expect(0)
+    venv.lock("torch==2.3.0, kernels")
+    before = venv.snapshot()
     venv.project.env["BREAK_BUILD"] = "1"
-    venv.run("install").expect(3, "could not build kernels", "the compiler gave up")
-    venv.run("guard status").expect(0, "is on")
+    venv.run("install").expect(3, "could not build kernels", "the compiler gave up", "the environment is as it was")
+    assert venv.snapshot() == before
     del venv.project.env["BREAK_BUILD"]
-    venv.run("install").expect(0, "Installed 1 package")
+    venv.run("install").expect(0, "Installed 2 packages")
     assert venv.installed == venv.project.pins
 
 

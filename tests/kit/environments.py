@@ -149,7 +149,8 @@ class Venv:
         return log.read_text().split() if log.exists() else []
 
     def snapshot(self):
-        files = (path for path in self.project.path.rglob("*") if not {"__pycache__", ".lock"} & set(path.parts))
+        ignored = {"__pycache__", ".lock", ".accelres.lock"}
+        files = (path for path in self.project.path.rglob("*") if not ignored & set(path.parts))
         return {path: path.is_file() and not path.is_symlink() and path.read_bytes() for path in files}
 
     def seen_by(self, module):

@@ -7,13 +7,16 @@ from pathlib import Path
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.inputs.settings import load_settings
+from accelres.inputs.settings import load_knowledge, load_settings
+from accelres.install.access import for_writing
+from accelres.install.destination import chosen_environment, find_interpreter
 from accelres.install.environment import Environment
-from accelres.install.guard.command import active_environment, guard_on
+from accelres.install.guard.command import guard_on
 from accelres.install.guard.record import Guard, pip_config_name
-from accelres.install.guard.status import inspect
+from accelres.install.guard.status import inspect, unfinished_install
 from accelres.install.guard.switch import disarm
 from accelres.model.errors import InputError
+from accelres.support.names import some_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,17 +31,20 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.project and arguments.action == "status":
         raise InputError("--project belongs to `guard on`", "`status` reports on the project without it")
     settings = load_settings(flags(arguments))
-    environment = active_environment(settings)
-    prefix = environment.prefix
-    guard, restored = None, []
-    if arguments.action == "on":
-        with output.progress() as progress:
-            guard = guard_on(environment, settings, progress, Path() if arguments.project else None)
-    elif arguments.action == "off":
-        restored = disarm(environment.interpreter)
-    else:
+    interpreter = chosen_environment(settings.python) or find_interpreter(settings.python)
+    prefix, only_reads, restored = interpreter.prefix, arguments.action == "status", []
+    with (
+        output.progress() as progress,
+        for_writing(
+            Environment(interpreter, {}), load_knowledge(settings), progress, dry_run=only_reads
+        ) as environment,
+    ):
+        if arguments.action == "on":
+            guard_on(environment, settings, progress, Path() if arguments.project else None)
+        elif arguments.action == "off":
+            restored = disarm(interpreter)
         guard = Guard.load(prefix)
-    findings = inspect(guard, environment) if guard else []
+    findings = inspect(guard, environment) if guard else unfinished_install(environment) * only_reads
     if arguments.format == "json":
         torch = environment.torch
         output.result_json(
@@ -63,7 +69,10 @@ def _coverage(guard: Guard, environment: Environment) -> list[tuple[str, str]]:
     has_scripts = len(guard.files) > len(guard.projects) + 1
     uv = ["in shells activated from now on"] * has_scripts + [f"in and below {path.parent}" for path in guard.projects]
     return [
-        ("holds", guard.held.pin),
+        (
+            "holds",
+            guard.held.pin + (f", with {some_of(list(guard.held.libraries), 3)}" if guard.held.libraries else ""),
+        ),
         ("pip", f"always, through {environment.prefix / pip_config_name()}"),
         ("uv", ", and ".join(uv) or "not guarded; `accelres guard on --project` guards it in this folder"),
     ]

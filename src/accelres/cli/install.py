@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         output.result(f"From {path}")
         show(report, dry_run=options.dry_run)
-    return 0
+    return report.exit_code
 
 
 def show(report: InstallReport, *, dry_run: bool, quiet: bool = False) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from accelres.host.packages import every_distribution
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard
-from accelres.install.guard.status import inspect
+from accelres.install.guard.status import inspect, unfinished_install
 from accelres.knowledge.vocabulary import TORCH, is_triton
 from accelres.model.finding import Finding, Place, VersionChange
 from accelres.model.lock import Lock
@@ -40,13 +40,10 @@ def unmet_requirements(environment: Environment, known: Container[str]) -> Itera
 
 def upkeep(environment: Environment) -> Iterator[Finding]:
     """What earlier installs left behind, and whether the guard still holds."""
-    interpreter, unfinished = environment.interpreter, environment.unfinished
+    interpreter = environment.interpreter
     yield from _stray_torches([one for one in every_distribution(interpreter, TORCH) if one.name == TORCH])
-    if names := sorted(unfinished.install | unfinished.remove):
-        cause = f"an install was interrupted while changing {', '.join(names[:_NAMES_SHOWN])}"
-        yield Finding("install-unfinished", "error", cause, "run: accelres install")
-    if guard := Guard.load(interpreter.prefix):
-        yield from inspect(guard, environment)
+    guard = Guard.load(interpreter.prefix)
+    yield from inspect(guard, environment) if guard else unfinished_install(environment)
 
 
 def _stray_torches(copies: Sequence[Installed]) -> Iterator[Finding]:

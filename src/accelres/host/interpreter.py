@@ -70,7 +70,9 @@ def is_version(python: str) -> bool:
 
 
 def read_interpreter(path: Path) -> Interpreter:
-    return _from_files(path.absolute()) or _by_asking(path)
+    # The executable itself is not resolved, since in a venv it is a link to the base Python.
+    path = path.parent.resolve() / path.name if ".." in path.parts else path.absolute()
+    return _from_files(path) or _by_asking(path)
 
 
 def _named(python: str) -> Path:

@@ -42,6 +42,8 @@ class Mirrors(NamedTuple):
 
     default: bool = False
     torch: bool = False
+    only_links: bool = False
+    """Every file that is not a local one comes from the find-links locations."""
 
 
 class Fetcher:

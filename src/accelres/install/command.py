@@ -10,18 +10,20 @@ from typing import Any
 
 from accelres.host.interpreter import Interpreter, find_python, read_interpreter
 from accelres.host.targeting import choose_target, looks_like_gpu_site
+from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
 from accelres.inputs.settings import from_environment, load_knowledge, load_settings
+from accelres.install.access import for_writing
 from accelres.install.artifacts import Mirrors
-from accelres.install.destination import VENV, chosen_environment, system_python
+from accelres.install.destination import VENV, chosen_environment, python_of_series, system_python
 from accelres.install.editable import with_project
 from accelres.install.environment import Environment
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import check_machine, choose_lock, python_series
 from accelres.install.plan import make_plan, needs_consent
 from accelres.install.transaction import InstallReport, Transaction, named_in
-from accelres.knowledge.database import Knowledge
 from accelres.lock.formats.files import find_locks, lock_path, read_lock, was_edited
+from accelres.lock.freshness import recorded_options, stale_reason
 from accelres.lock.parts import chosen
 from accelres.model.demand import Inputs
 from accelres.model.errors import HostError, InputError, RefusalError
@@ -41,7 +43,7 @@ def install_lock(
     settings = load_settings(flags)
     knowledge = load_knowledge(settings).whole()
     existing = None if options.new_venv else _existing_interpreter(settings, options)
-    candidates = _candidates(named, flags, settings)
+    candidates = candidate_locks(named, flags, settings)
     locks = {path: read_lock(path) for path in candidates}
     needs_gpu_facts = len(locks) > 1 or any(lock.build for lock in locks.values())
     hardware = _this_machine(flags, settings) if needs_gpu_facts else None
@@ -57,30 +59,41 @@ def install_lock(
         machines = {path: machine_with(found) for path, found in pythons.items()}
         path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site(), knowledge)
     lock = chosen(locks[path], settings)
-    environment = _environment(existing, lock, settings, knowledge)
-    lock = with_project(lock, environment.packages) if options.project else lock
-    findings = check_machine(lock, path, machine_with(environment.interpreter), knowledge)
+    destination = _destination(existing, lock, settings)
+    findings = check_machine(lock, path, machine_with(destination.interpreter), knowledge)
     findings += _caveats(lock, path, settings)
 
-    again = named_in(options.reinstall, lock)
-    plan = make_plan(lock, environment, knowledge, exact=options.exact, again=again, unwanted=options.remove)
-    is_asked = options.may_remove_torch and plan.torch is None and not environment.is_vendor_torch
-    if not (settings.allow_torch_change or is_asked) and (change := needs_consent(plan, environment)):
-        hint = "add --allow-torch-change if you mean it, or lock around the installed one: accelres lock --keep-torch"
-        raise RefusalError(f"installing {path} would {change}", hint)
-    mirrors = Mirrors(settings.index_url is not None, settings.torch_index_url != PYTORCH_INDEX)
-    inputs = Inputs(
-        index_url=lock.index_url,
-        extra_index_urls=lock.extra_index_urls,
-        find_links=lock.find_links,
-        no_index=lock.no_index,
-    )
-    with open_index(_as_locked(settings, lock), lock.target, progress, inputs) as index:
-        report = Transaction(lock, plan, environment, index, knowledge, settings, options, progress, mirrors).run()
+    with for_writing(destination, knowledge, progress, dry_run=options.dry_run) as environment:
+        if environment.interpreter.python != destination.interpreter.python:  # Another command has created it.
+            check_machine(lock, path, machine_with(environment.interpreter), knowledge)
+        lock = with_project(lock, environment.packages) if options.project else lock
+        again = named_in(options.reinstall, lock)
+        plan = make_plan(lock, environment, knowledge, exact=options.exact, again=again, unwanted=options.remove)
+        is_asked = options.may_remove_torch and plan.torch is None and not environment.is_vendor_torch
+        if not (settings.allow_torch_change or is_asked) and (change := needs_consent(plan, environment)):
+            hint = "add --allow-torch-change if you mean it, or lock around that torch: accelres lock --keep-torch"
+            raise RefusalError(f"installing {path} would {change}", hint)
+        mirrors = named_mirrors(settings, options.no_index)
+        with open_locked_index(lock, settings, progress, only_links=options.no_index) as index:
+            report = Transaction(lock, plan, environment, index, knowledge, settings, options, progress, mirrors).run()
     return path, report._replace(findings=(*findings, *report.findings))
 
 
-def _candidates(named: str | None, flags: Mapping[str, Any], settings: Settings) -> list[Path]:
+def named_mirrors(settings: Settings, only_links: bool = False) -> Mirrors:
+    return Mirrors(settings.index_url is not None, settings.torch_index_url != PYTORCH_INDEX, only_links)
+
+
+def open_locked_index(lock: Lock, settings: Settings, progress: Progress, *, only_links: bool = False) -> PackageIndex:
+    inputs = Inputs(
+        index_url=lock.index_url,
+        extra_index_urls=lock.extra_index_urls,
+        find_links=() if only_links and settings.find_links else lock.find_links,
+        no_index=lock.no_index or only_links,
+    )
+    return open_index(_as_locked(settings, lock), lock.target, progress, inputs)
+
+
+def candidate_locks(named: str | None, flags: Mapping[str, Any], settings: Settings) -> list[Path]:
     if named:
         return [Path(named)]
     if flags.get("profile"):
@@ -130,16 +143,20 @@ def _base_interpreter(lock: Lock, settings: Settings) -> Interpreter:
     usual = read_interpreter(find_python(settings.python) or Path(sys.executable))
     if settings.python or python_series(usual.python) == series or any(package.provided for package in lock.packages):
         return usual
-    with suppress(InputError, HostError):
-        return read_interpreter(find_python(series) or usual.executable)
-    return usual
+    return python_of_series(series) or usual
 
 
-def _environment(existing: Interpreter | None, lock: Lock, settings: Settings, knowledge: Knowledge) -> Environment:
+def _destination(existing: Interpreter | None, lock: Lock, settings: Settings) -> Environment:
+    """Its packages are not read yet."""
     interpreter = existing or _base_interpreter(lock, settings)
     # What a lock expects to be provided can only be in the image's own Python.
     if existing or any(package.provided for package in lock.packages):
-        return Environment.read(interpreter, knowledge)
+        return Environment(interpreter, {})
+    series = python_series(lock.target.python)
+    is_for_here = lock.target.platform.key == interpreter.platform.key
+    if is_for_here and not settings.python and python_series(interpreter.python) != series:
+        hint = f"install one, as with `accelres uv python install {series}`, or name it with --python"
+        raise RefusalError(f"the lock needs Python {series}, and none was found to create {VENV} with", hint)
     return Environment(interpreter._replace(externally_managed=False), {}, new_venv=VENV.absolute())
 
 
@@ -153,6 +170,13 @@ def _caveats(lock: Lock, path: Path, settings: Settings) -> list[Finding]:
     if was_edited(read_text(path)):
         cause = "the lock was edited after it was written, and is installed as it stands"
         findings.append(Finding("lock-edited", "warning", cause, "accelres check", Place(str(path))))
+    # An image build often has the lock without the files that it was made from.
+    has_sources = all(
+        Path(source.partition("[")[0]).exists() for source in recorded_options(lock, path).get("sources", ())
+    )
+    if has_sources and (reason := stale_reason(lock, path)):
+        cause = f"the lock is installed as it stands, though {reason}"
+        findings.append(Finding("lock-stale", "warning", cause, "run: accelres lock", Place(str(path))))
     return findings
 
 

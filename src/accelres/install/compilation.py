@@ -33,6 +33,8 @@ from accelres.support.versions import matches
 
 # Before this release setuptools needs `wheel` to build one.
 _SELF_SUFFICIENT_SETUPTOOLS = ">=70.1"
+# setuptools 82 removed pkg_resources.
+_LAST_WITH_PKG_RESOURCES, _WITH_PKG_RESOURCES = "81.0.0", "setuptools<82"
 _BUILD_FILES = ("pyproject.toml", "setup.py")
 _PEP_517_DEFAULT = ("setuptools>=40.8",)
 
@@ -42,6 +44,8 @@ class BuildNeeds(NamedTuple):
 
     requires: tuple[Requirement, ...]
     needs_torch: bool
+    constraints: tuple[str, ...] = ()
+    """Bounds on the build's tools, without which it is known to fail."""
 
 
 def read_build_needs(artifact: Artifact, index: PackageIndex) -> BuildNeeds:
@@ -52,8 +56,18 @@ def read_build_needs(artifact: Artifact, index: PackageIndex) -> BuildNeeds:
         requires = tuple(map(Requirement, system.get("requires", _PEP_517_DEFAULT)))
     except (AttributeError, TypeError, InvalidRequirement):
         raise InputError("`build-system.requires` is not a list of requirements", "tell its authors", where) from None
-    imports_torch = re.search(r"(?m)^[ \t]*(?:import|from)[ \t]+torch\b", texts.get("setup.py", "")) is not None
-    return BuildNeeds(requires, imports_torch or any(normalise(each.name) == TORCH for each in requires))
+    ranges = {normalise(each.name): str(each.specifier) for each in requires}
+    script = texts.get("setup.py", "")
+    constraints = []
+    if _imports(script, "pkg_resources") and matches(ranges.get("setuptools", ""), _LAST_WITH_PKG_RESOURCES):
+        constraints.append(_WITH_PKG_RESOURCES)
+    return BuildNeeds(requires, TORCH in ranges or _imports(script, TORCH), tuple(constraints))
+
+
+def _imports(script: str, module: str) -> bool:
+    return (
+        re.search(rf"(?m)(?:^|[;:])[ \t]*(?:import[ \t]+(?:[\w. ]+,[ \t]*)*|from[ \t]+){module}\b", script) is not None
+    )
 
 
 def _build_files(artifact: Artifact, index: PackageIndex) -> dict[str, str]:
@@ -122,7 +136,7 @@ class Compilation:
 
     def fetch_tools(self, needs: BuildNeeds, installer: Installer) -> None:
         """Build requirements go into a folder of their own, so that the environment holds only the lock."""
-        self._fetch(list(self._missing(needs.requires)), installer)
+        self._fetch(list(self._missing((*needs.requires, *map(Requirement, needs.constraints)))), installer)
         # What is known of other releases may be of no use to this one, so the build gets its chance without.
         with contextlib.suppress(InstallerError):
             known = tuple(map(Requirement, self._known.build_requires if self._known else ()))

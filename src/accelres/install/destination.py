@@ -10,10 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from accelres.host.interpreter import Interpreter, find_python, is_version, read_interpreter
+from accelres.install import dist_info
+from accelres.install.state import FOLDER, read_record, record_bytes, remove_files
 from accelres.model.errors import HostError, InputError
-from accelres.support.files import uv_binary
+from accelres.support.files import uv_binary, write_atomically
 
 VENV = Path(".venv")
+_CREATION = "creation.json"
 
 
 def chosen_environment(python: str | None, folders: Iterable[Path] = (Path(),)) -> Interpreter | None:
@@ -62,14 +65,38 @@ def _has_version(interpreter: Interpreter, version: str) -> bool:
     return is_same_kind and f"{interpreter.python.rstrip('t')}.".startswith(f"{version.rstrip('t')}.")
 
 
-def create_venv(base: Interpreter, folder: Path) -> Interpreter:
+def python_of_series(series: str) -> Interpreter | None:
+    """On PATH, or wherever uv finds one without a download."""
+    with suppress(InputError, HostError):
+        return find_interpreter(series)
+    command = [uv_binary(), "python", "find", "--no-project", "--system", "--no-python-downloads", series]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    return None if done.returncode else read_interpreter(Path(done.stdout.strip()))
+
+
+def create_venv(base: Path, folder: Path) -> Interpreter:
     """With pip where Python has it, so that `pip` in the activated environment is not the system's."""
-    with_pip = [str(base.executable), "-m", "venv", str(folder)]
-    without_pip = [uv_binary(), "venv", "--allow-existing", "--no-project", "-p", str(base.executable), str(folder)]
+    marker = folder / FOLDER / _CREATION
+    write_atomically(marker, record_bytes({"python": str(base)}))
+    write_atomically(folder / ".gitignore", b"*\n")
+    with_pip = [str(base), "-m", "venv", str(folder)]
+    without_pip = [uv_binary(), "venv", "--allow-existing", "--no-project", "-p", str(base), str(folder)]
     for command in (with_pip, without_pip):
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
         if done.returncode == 0:
-            return read_interpreter(
-                folder / ("Scripts/python.exe" if base.platform.system == "windows" else "bin/python")
-            )
+            remove_files([marker], folder)
+            return find_interpreter(str(folder))
     raise HostError(f"cannot create {folder}: {done.stderr.strip()}", "create an environment and name it with --python")
+
+
+def finish_venv(folder: Path) -> None:
+    """If its creation was interrupted."""
+    marker = folder / FOLDER / _CREATION
+    if record := read_record(marker):
+        if not Path(str(record.get("python"))).is_file():
+            raise HostError(f"{folder} was left half made, by a Python that has gone", "delete that folder")
+        # ensurepip would take a half-written pip for a whole one.
+        for site in (*folder.glob("lib/*/site-packages"), *folder.glob("Lib/site-packages")):
+            for seed in dist_info.folders_of(site, ("pip", "setuptools")):
+                shutil.rmtree(seed)
+        create_venv(Path(record["python"]), folder)

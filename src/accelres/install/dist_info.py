@@ -38,8 +38,7 @@ def write_note(package: Installed, name: str, data: bytes | None) -> None:
         (folder / name).unlink(missing_ok=True)
     else:
         write_atomically(folder / name, data, durable=False)
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-        rows.append([entry, f"sha256={digest}", str(len(data))])
+        rows.append([entry, _digest(folder / name), str(len(data))])
     if rows:
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(rows)
@@ -63,6 +62,26 @@ def files_of(package: Installed) -> set[str]:
     return {row[0] for row in _rows(Path(package.path))}
 
 
+def paths_of(folder: Path) -> list[Path]:
+    return [folder.parent / row[0] for row in _rows(folder)]
+
+
+def folders_of(site: Path, names: Collection[str]) -> list[Path]:
+    return [folder for folder in site.glob("*.dist-info") if normalise(folder.name.partition("-")[0]) in names]
+
+
+def is_overwritten(package: Installed, other: Installed) -> bool:
+    """Whether a file that both packages list no longer holds what the first one installed."""
+    site, theirs = Path(package.path).parent, {row[0]: row for row in _rows(Path(other.path))}
+    for row in _rows(Path(package.path)):
+        name, digest, size, *_ = (*row, "", "")
+        if digest.startswith("sha256=") and theirs.get(name, row) != row:
+            file = site / name
+            if not file.is_file() or str(file.stat().st_size) != size or _digest(file) != digest:
+                return True
+    return False
+
+
 def is_incomplete(package: Installed) -> bool:
     """Installers write RECORD last. Conda and Linux distributions leave it out on purpose."""
     is_ours = package.path.endswith(".dist-info") and package.installer in ("", "pip", "uv")
@@ -71,10 +90,18 @@ def is_incomplete(package: Installed) -> bool:
 
 def clear_remains(site: Path, names: Collection[str]) -> None:
     """Delete the half-written metadata of these packages, which installers refuse to replace."""
-    for folder in site.glob("*.dist-info"):
-        is_whole = all((folder / name).is_file() for name in ("METADATA", "RECORD"))
-        if not is_whole and normalise(folder.name.partition("-")[0]) in names:
+    for folder in folders_of(site, names):
+        if not all((folder / name).is_file() for name in ("METADATA", "RECORD")):
             shutil.rmtree(folder)
+
+
+def _digest(path: Path) -> str:
+    """As RECORD writes it."""
+    hasher = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            hasher.update(chunk)
+    return "sha256=" + base64.urlsafe_b64encode(hasher.digest()).decode().rstrip("=")
 
 
 def _rows(folder: Path) -> Iterator[list[str]]:

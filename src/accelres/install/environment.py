@@ -9,7 +9,7 @@ from typing import NamedTuple
 from accelres.host.interpreter import Interpreter
 from accelres.host.packages import installed_packages, installed_torch, is_vendor_build
 from accelres.inputs.evaluate import evaluate_metadata
-from accelres.install.state import Unfinished
+from accelres.install.state import Unfinished, journaled_packages
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Backend, Build
@@ -32,7 +32,9 @@ class Environment(NamedTuple):
         is_vendor = torch is not None and is_vendor_build(torch, packages)
         if torch and not is_vendor and "+" not in torch.version and not _states_backend(packages[TORCH]):
             torch = torch._replace(backend=knowledge.catalogue.pypi_build(torch.version, interpreter.platform).backend)
-        return cls(interpreter, packages, torch, is_vendor, Unfinished.load(interpreter.prefix))
+        unfinished = Unfinished.load(interpreter.prefix)
+        unfinished = unfinished._replace(install=unfinished.install | journaled_packages(interpreter.prefix))
+        return cls(interpreter, packages, torch, is_vendor, unfinished)
 
     @property
     def prefix(self) -> Path:

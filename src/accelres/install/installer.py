@@ -45,6 +45,8 @@ class InstallOptions(NamedTuple):
     system: bool = False
     """Whether the system's Python is meant, rather than a venv."""
     break_system_packages: bool = False
+    no_index: bool = False
+    """Whether every file must come from the find-links locations."""
     echo: Callable[[str], None] | None = None
     """Takes the installer's output, which is otherwise shown only when it fails."""
     project: bool = False
@@ -90,7 +92,12 @@ class Installer(NamedTuple):
     options: tuple[str, ...] = ()
     """The user's, for `install`."""
 
-    def install(self, artifacts: Sequence[Artifact], build_variables: Mapping[str, str] | None = None) -> None:
+    def install(
+        self,
+        artifacts: Sequence[Artifact],
+        build_variables: Mapping[str, str] | None = None,
+        build_constraints: Sequence[str] = (),
+    ) -> None:
         """With `build_variables`, sources are built in the environment itself and no earlier build is reused."""
         if not artifacts:
             return
@@ -102,6 +109,8 @@ class Installer(NamedTuple):
             flags.append("--no-build-isolation")
             variables |= {"UV_NO_CACHE": "1", "PIP_NO_CACHE_DIR": "1"}
             variables["PIP_BUILD_CONSTRAINT"] = " "  # Lists no file. Some pips refuse one beside that flag.
+        if build_constraints:
+            variables |= self._constraining_builds(build_constraints)
         needs_index = build_variables is None and not all(artifact.is_wheel for artifact in artifacts)
         flags += self.network_flags(self.tool, needs_index=needs_index)
         names = ", ".join(artifact.package.name for artifact in artifacts[:3]) + (", ..." if artifacts[3:] else "")
@@ -136,6 +145,7 @@ class Installer(NamedTuple):
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
+            close_fds=False,  # It keeps the environment locked if it outlives us.
         ) as process:
             try:
                 for line in filter(None, map(str.rstrip, process.stdout or ())):
@@ -143,11 +153,19 @@ class Installer(NamedTuple):
                     self.report(line)
             except BaseException:
                 process.terminate()
+                process.wait()
                 raise
         if process.returncode:
             tool = "pip" if command[1] == "-m" else "uv"
             message = "\n".join([f"{tool} could not {purpose}:", *tail])
             raise InstallerError(message, "remove the cause and run the same command again", process.returncode)
+
+    def _constraining_builds(self, lines: Sequence[str]) -> dict[str, str]:
+        """Older pips pass their ordinary constraints on to builds, and know no others."""
+        file, usual = self.scratch / "build-constraints.txt", self._variables()
+        file.write_text("\n".join(lines), encoding="ascii")
+        names = ("UV_BUILD_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "PIP_CONSTRAINT")
+        return {name: f"{usual.get(name, '')} {file.as_uri()}".strip() for name in names}
 
     def _variables(self) -> dict[str, str]:
         """Indexes travel in variables: their passwords would show in a list of processes."""

@@ -24,7 +24,10 @@ def python_series(python: str) -> str:
 def check_machine(lock: Lock, path: Path, machine: Target, knowledge: Knowledge) -> list[Finding]:
     """RefusalError if the lock cannot run here."""
     if misfit := _misfit(lock, machine, knowledge):
-        raise RefusalError(f"{path} does not fit this machine: {misfit}", _RELOCK)
+        series, hint = python_series(lock.target.python), _RELOCK
+        if lock.target.platform.key == machine.platform.key and series != python_series(machine.python):
+            hint = f"name an environment of Python {series} with --python, or lock again for this one"
+        raise RefusalError(f"{path} does not fit this machine: {misfit}", hint)
     build = lock.build
     if build is None or (build.family == "cpu" and machine.vendor in (None, "apple")):
         return []

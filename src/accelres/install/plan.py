@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,8 @@ from accelres.inputs.evaluate import expand_variables
 from accelres.install import dist_info
 from accelres.install.editable import metadata_changed
 from accelres.install.environment import Environment
+from accelres.install.guard.record import guarded_build
+from accelres.install.libraries import overwritten_libraries, twin_key
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_accelerator_requirement, is_triton
 from accelres.model.build import Build, backend_of_label, torch_change
@@ -21,6 +22,7 @@ from accelres.model.errors import RefusalError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import Installed
+from accelres.support.names import some_of
 from accelres.support.untrusted import without_credentials
 from accelres.support.versions import matches
 
@@ -80,6 +82,9 @@ def make_plan(
     going = others - stays if exact else others & (environment.unfinished.remove | {*unwanted} - stays)
     if replaces_torch:
         going |= _old_backend(others - going, wanted, environment)
+    overwritten = {} if replaces_torch else overwritten_libraries(environment)
+    intruders = {twin for library, twin in overwritten.items() if library in wanted} & others
+    going |= intruders - environment.closure((others | provided) - intruders)
     if TORCH in going:
         torch = None
     remove = tuple(installed[name] for name in sorted(going))
@@ -93,6 +98,8 @@ def make_plan(
             return "built for another torch"
         if replaces_torch and package.name != TORCH and _is_of_old_build(present, environment):
             return "made for another torch"
+        if package.name in overwritten:
+            return f"overwritten by {overwritten[package.name]}"
         if vanishing and not vanishing.isdisjoint(dist_info.files_of(present)):
             return "shares files with a removed package"
         if not _has_origin(present, package) or (replaces_torch and package.name == TORCH):
@@ -113,7 +120,7 @@ def make_plan(
 
 def needs_consent(plan: Plan, environment: Environment) -> str | None:
     """What the plan would do to torch, if that needs `--allow-torch-change`."""
-    old, new = plan.old_torch, plan.torch
+    old, new = plan.old_torch or guarded_build(environment.prefix), plan.torch
     if old is None or not plan.changes_torch:
         return None
     if new is None:
@@ -137,9 +144,8 @@ def _require_provided(lock: Lock, environment: Environment) -> None:
         elif package.name == TORCH and lock.build and not environment.has_backend(lock.build.backend):
             absent.append(f"torch {lock.build} (found {environment.torch})")
     if absent:
-        listed = ", ".join(absent[:6]) + (f" and {len(absent) - 6} more" if len(absent) > 6 else "")
         raise RefusalError(
-            f"the lock expects {environment.prefix} to provide {listed}",
+            f"the lock expects {environment.prefix} to provide {some_of(absent)}",
             "install it in the image that it was made for (--python), or run `accelres lock --keep-torch` here",
         )
 
@@ -205,16 +211,11 @@ def _tritons(names: Collection[str]) -> set[str]:
     return set(filter(is_triton, names))
 
 
-def _twin_key(name: str) -> str:
-    """Equal for packages that install the same files: the tritons, and `nvidia-cublas-cu11` and `-cu12`."""
-    return TRITON if is_triton(name) else re.sub(r"^(nvidia-.*)-cu\d+$", r"\1", name)
-
-
 def _old_backend(others: set[str], wanted: Collection[str], environment: Environment) -> set[str]:
     """Twins of locked packages, and the old torch's accelerator libraries that nothing else needs."""
     libraries = {name for name in others if is_accelerator_requirement(name) or is_triton(name)}
-    locked = set(map(_twin_key, wanted))
-    twins = {name for name in libraries if _twin_key(name) in locked}
+    locked = set(map(twin_key, wanted))
+    twins = {name for name in libraries if twin_key(name) in locked}
     # A vendor's torch need not declare the triton that came with it.
     orphans = (libraries & environment.closure([TORCH])) | (_tritons(others) - {TRITON})
     without_torch = environment._replace(packages={n: p for n, p in environment.packages.items() if n != TORCH})

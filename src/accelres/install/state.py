@@ -9,18 +9,35 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accelres.index.addresses import local_path
 from accelres.model.errors import InputError
 from accelres.support.files import write_atomically
 from accelres.support.text import read_text
 
 FOLDER = ".accelres"
 FORMAT_VERSION = 1
+JOURNAL = "journal.json"
 _UNFINISHED = "unfinished.json"
 
 
 def is_guard_file(location: str) -> bool:
     """Whether a path or URL among an installer's constraints is the guard's own."""
     return location.replace("\\", "/").split("/")[-2:-1] == [FOLDER]
+
+
+def names_file(locations: Iterable[str], file: Path) -> bool:
+    """Whether one of an installer's constraints is this file of the guard's, by any path."""
+    return any(is_guard_file(each) and local_path(each).resolve() == file.resolve() for each in locations)
+
+
+def journaled_packages(prefix: Path) -> frozenset[str]:
+    """Those of an install that is running, or that was killed and is not undone yet."""
+    path = prefix / FOLDER / JOURNAL
+    record = read_record(path)
+    try:
+        return frozenset(map(str, record["packages"] if record else ()))
+    except (KeyError, TypeError):
+        raise damaged(path) from None
 
 
 def read_record(path: Path) -> dict[str, Any] | None:
@@ -56,10 +73,14 @@ def remove_files(paths: Iterable[Path], prefix: Path) -> None:
 
 
 class Unfinished(NamedTuple):
-    """Packages that an install was about to touch. Their metadata cannot be trusted until it has finished."""
+    """Packages that an installer was about to touch, and that the journal could not set aside first."""
 
     install: frozenset[str] = frozenset()
     remove: frozenset[str] = frozenset()
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self.install | self.remove)
 
     @classmethod
     def load(cls, prefix: Path) -> Unfinished:

@@ -1,31 +1,34 @@
-"""Makes an environment hold a lock, and guards its torch. All that can fail is done first, as far as it can be."""
+"""Makes an environment hold a lock, and guards its torch. After any failure it is as it was."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from accelres.host.interpreter import read_interpreter
-from accelres.host.packages import installed_packages
+from accelres.index.addresses import is_remote
 from accelres.index.client import PackageIndex
 from accelres.index.configuration import pip_settings
 from accelres.install import dist_info
 from accelres.install.ambient import pip_setting
 from accelres.install.artifacts import Artifact, Fetcher, Mirrors
-from accelres.install.compilation import Compilation, read_build_needs
+from accelres.install.compilation import BuildNeeds, Compilation, read_build_needs
 from accelres.install.destination import create_venv
 from accelres.install.environment import Environment
-from accelres.install.guard.command import guard_on, held_from
-from accelres.install.guard.record import Guard
-from accelres.install.guard.status import inspect
+from accelres.install.guard.command import find_torch, held_from, with_surroundings
+from accelres.install.guard.record import Guard, HeldTorch
+from accelres.install.guard.status import inspect, unfinished_install
 from accelres.install.guard.switch import arm, disarm
-from accelres.install.installer import Installer, InstallerError, InstallOptions
+from accelres.install.installer import Installer, InstallOptions
+from accelres.install.libraries import overwritten_libraries, pinned_libraries, twin_key
 from accelres.install.plan import Plan
 from accelres.install.state import Unfinished, record_bytes
+from accelres.install.swap import Swap
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.errors import HostError, RefusalError
@@ -48,6 +51,12 @@ class InstallReport(NamedTuple):
     compiled: tuple[str, ...] = ()
     guard: Guard | None = None
 
+    @property
+    def exit_code(self) -> int:
+        """An install is no success while torch is not whole."""
+        faults = ("install-unfinished", "guard-drift", "guard-library")
+        return int(any(finding.rule in faults and finding.severity == "error" for finding in self.findings))
+
 
 def named_in(names: Collection[str], lock: Lock) -> Collection[str]:
     return lock.pins if ":all:" in names else names
@@ -69,28 +78,40 @@ class Transaction:
         plan, options, new_venv = self.plan, self.options, self.environment.new_venv
         report = InstallReport(plan, self.environment.prefix, plan.findings, created=new_venv is not None)
         if options.dry_run:
-            return report
+            return report._replace(findings=(*plan.findings, *unfinished_install(self.environment)))
         if (plan.install or plan.remove) and not new_venv:
             _check_environment(self.environment, options)
         with TemporaryDirectory(prefix="accelres-", ignore_cleanup_errors=True) as scratch:
             interpreter, echo = self.environment.interpreter, options.echo or self.progress.status
             installer = Installer(options.tool, interpreter, Path(scratch), self.index.config, echo, options.words)
             artifacts = self._fetch(installer)
-            compilations = self._compilations(artifacts, installer)
+            needs = {name: read_build_needs(each, self.index) for name, each in artifacts.items() if not each.is_wheel}
+            compilations = self._compilations(artifacts, needs, installer)
             if new_venv:
                 self.progress.status(f"creating {new_venv}")
-                installer = installer._replace(interpreter=create_venv(interpreter, new_venv))
-            self._install(artifacts, compilations, installer)
-            environment = Environment.read(read_interpreter(installer.interpreter.executable), self.knowledge)
-            _confirm(plan, environment, compilations)
-            # Before the long builds: if one fails, the guard must not be left holding the old torch.
-            guard, findings = self._guard(environment, artifacts.get(TORCH))
-            for name, compilation in compilations.items():
-                self.progress.status(f"building {name}")
-                compilation.install(installer)
-                self._record([compilation.artifact], installer, is_compiled=True)
+                installer = installer._replace(interpreter=create_venv(interpreter.executable, new_venv))
+            with Swap(self.environment._replace(interpreter=installer.interpreter), installer, artifacts) as swap:
+                self._install(swap, artifacts, {name: needs[name] for name in needs if name not in compilations})
+                _confirm(plan, self._read(installer), compilations)
+                for name, compilation in compilations.items():
+                    self.progress.status(f"building {name}")
+                    swap.make_room([name])
+                    compilation.install(installer)
+                environment = self._read(installer)
+                self._record(artifacts.values(), compilations, environment)
+                held = self._torch_to_hold(environment, artifacts.get(TORCH))
+        environment.unfinished.save(environment.prefix)
+        guard, findings = self._guard(environment, held)
         findings += [warning for warning in self.index.warnings if warning.rule == "yanked"]
         return report._replace(findings=(*plan.findings, *findings), compiled=tuple(compilations), guard=guard)
+
+    def _read(self, installer: Installer) -> Environment:
+        """The environment as this transaction has left it so far."""
+        environment = self.environment
+        if self.plan.install or self.plan.remove or environment.new_venv:
+            environment = Environment.read(read_interpreter(installer.interpreter.executable), self.knowledge)
+        left = self.environment.unfinished.install - {change.package.name for change in self.plan.install}
+        return environment._replace(unfinished=Unfinished(left & frozenset(self.plan.pins)))
 
     def _fetch(self, installer: Installer) -> dict[str, Artifact]:
         interpreter = installer.interpreter
@@ -110,13 +131,13 @@ class Transaction:
             compilation.forget()
         return compilation
 
-    def _compilations(self, artifacts: Mapping[str, Artifact], installer: Installer) -> dict[str, Compilation]:
+    def _compilations(
+        self, artifacts: Mapping[str, Artifact], sources: Mapping[str, BuildNeeds], installer: Installer
+    ) -> dict[str, Compilation]:
         """The sources to build without isolation, in the order of building. Their build tools are fetched now."""
         compilations, needed = {}, {}
-        for name, artifact in artifacts.items():
-            if artifact.is_wheel:
-                continue
-            needs = read_build_needs(artifact, self.index)
+        for name, needs in sources.items():
+            artifact = artifacts[name]
             against_torch = self.plan.torch and name != TORCH and (artifact.package.compiled or needs.needs_torch)
             if against_torch or name in named_in(self.options.without_isolation, self.lock):
                 compilations[name] = self._compilation(artifact)
@@ -126,60 +147,68 @@ class Transaction:
                 needed[name] |= {other for other, each in artifacts.items() if name in each.package.via}
         return {name: compilations[name] for name in _needed_first(needed)}
 
-    def _install(self, artifacts: Mapping[str, Artifact], later: Collection[str], installer: Installer) -> None:
-        """Sources go first, since installers build all of them before they change anything and a build may fail."""
-        prefix = installer.interpreter.prefix
-        base = [artifact for name, artifact in artifacts.items() if name not in later]
-        sources = [artifact for artifact in base if not artifact.is_wheel]
-        going = frozenset(package.name for package in self.plan.remove)
-        earlier = Unfinished.load(prefix)
-        dist_info.clear_remains(installer.interpreter.site_packages[0], artifacts.keys() | earlier.remove | going)
-
+    def _install(self, swap: Swap, artifacts: Mapping[str, Artifact], sources: Mapping[str, BuildNeeds]) -> None:
+        """Sources go first: a build is the likeliest failure, and the quickest to undo."""
         self.progress.status("building")
-        earlier._replace(install=earlier.install | {artifact.package.name for artifact in sources}).save(prefix)
-        try:
-            installer.install(sources)
-        except InstallerError:
-            earlier.save(prefix)
-            raise
+        for constraints in sorted({needs.constraints for needs in sources.values()}):
+            names = [name for name, needs in sources.items() if needs.constraints == constraints]
+            swap.make_room(names)
+            swap.installer.install([artifacts[name] for name in names], build_constraints=constraints)
 
         self.progress.status("installing")
-        Unfinished(earlier.install | frozenset(artifacts), going).save(prefix)
-        installer.uninstall(sorted(going))
-        installer.install([artifact for artifact in base if artifact.is_wheel])
-        self._record(base, installer, is_compiled=False)
+        wheels = [name for name, artifact in artifacts.items() if artifact.is_wheel]
+        swap.make_room(wheels, [package.name for package in self.plan.remove])
+        # Of twins that arrive together, torch's own must be written last, and which that is shows only afterwards.
+        keys = Counter(map(twin_key, wheels))
+        twins = [name for name in wheels if keys[twin_key(name)] > 1]
+        swap.installer.install([artifacts[name] for name in wheels if name not in twins])
+        for name in twins:
+            swap.installer.install([artifacts[name]])
+        if twins:
+            own = overwritten_libraries(self._read(swap.installer))
+            swap.installer.install([artifacts[name] for name in twins if name in own])
+        if wheels or self.plan.remove:
+            changed = {*artifacts, *(package.name for package in self.plan.remove)}
+            swap.keep(pinned_libraries(self.environment).keys() - changed)
 
-    def _record(self, artifacts: Sequence[Artifact], installer: Installer, *, is_compiled: bool) -> None:
+    def _record(self, artifacts: Iterable[Artifact], compiled: Collection[str], environment: Environment) -> None:
         """Installers note that they took a file from our cache. Put there where it really came from."""
-        interpreter = read_interpreter(installer.interpreter.executable)
-        installed = installed_packages(interpreter) if artifacts else {}
-        for artifact in (artifact for artifact in artifacts if artifact.package.name in installed):
-            package, direct = installed[artifact.package.name], artifact.package.direct
+        for artifact in (artifact for artifact in artifacts if artifact.package.name in environment.packages):
+            package, direct = environment.packages[artifact.package.name], artifact.package.direct
             if direct is None or direct.kind != "directory":
                 origin = direct and dist_info.origin_record(direct, artifact.file and artifact.file.sha256)
                 dist_info.write_note(package, dist_info.ORIGIN, origin)
-            if is_compiled and self.plan.torch and package.path.endswith(".dist-info"):
+            if package.name in compiled and self.plan.torch and package.path.endswith(".dist-info"):
                 dist_info.write_note(package, dist_info.BUILT_FOR, record_bytes({"torch": str(self.plan.torch)}))
-        left = Unfinished.load(interpreter.prefix).install - {artifact.package.name for artifact in artifacts}
-        Unfinished(left & frozenset(self.plan.pins)).save(interpreter.prefix)
 
-    def _guard(self, environment: Environment, fetched: Artifact | None) -> tuple[Guard | None, list[Finding]]:
+    def _torch_to_hold(self, environment: Environment, fetched: Artifact | None) -> HeldTorch | None:
         """A guard that is already on follows torch, even with `--no-guard`."""
-        torch, was_on = environment.torch, Guard.load(environment.prefix) is not None
-        if torch is None and was_on:
+        torch, prefix = environment.torch, environment.prefix
+        if torch is None or TORCH in environment.unfinished.install or not (self.options.guard or Guard.load(prefix)):
+            return None
+        if fetched and fetched.file and (fetched.package.find_links or not is_remote(fetched.file.url)):
+            page = fetched.package.find_links or ""
+            page = self.index.torch_page(TORCH, torch.backend) if self.mirrors.torch else page
+            held = held_from(torch, fetched.file, page, self.index, prefix)
+        elif fetched and not fetched.package.direct:
+            held = HeldTorch(torch.version, torch.backend)  # The default index has it.
+        else:
+            settings = self.settings._replace(offline=self.settings.offline or self.options.no_index)
+            held = find_torch(environment, settings, self.progress)
+        installed = {package.name for package in self.lock.packages if not package.provided}
+        return with_surroundings(held, environment, self.settings, installed)
+
+    def _guard(self, environment: Environment, held: HeldTorch | None) -> tuple[Guard | None, list[Finding]]:
+        if self.plan.old_torch and not self.plan.torch:
             disarm(environment.interpreter)
-        if torch is None or not (self.options.guard or was_on):
-            return None, []
         try:
-            if fetched and fetched.file and fetched.package.find_links:
-                page = self.index.torch_page(TORCH, torch.backend) if self.mirrors.torch else fetched.package.find_links
-                guard = arm(environment, held_from(torch, fetched.file, page, self.index))
-            else:
-                guard = guard_on(environment, self.settings, self.progress)
+            guard = arm(environment, held) if held else Guard.load(environment.prefix)
         except HostError as error:
             fix = "install through `accelres pip install`, which holds torch without it"
             return None, [Finding("guard-unarmed", "warning", f"the guard is not on: {error}", fix)]
-        return guard, inspect(guard, environment)
+        findings = inspect(guard, environment) if guard else unfinished_install(environment)
+        # Without a torch, nothing that was just installed can be at fault.
+        return guard, findings if environment.torch else [each._replace(severity="warning") for each in findings]
 
 
 def _check_environment(environment: Environment, options: InstallOptions) -> None:

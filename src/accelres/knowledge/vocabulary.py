@@ -30,6 +30,10 @@ def is_triton(name: str) -> bool:
     return name == TRITON or name in _family()["tritons"]
 
 
+def triton_names() -> tuple[str, ...]:
+    return (TRITON, *_family()["tritons"])
+
+
 def is_accelerator_requirement(name: str) -> bool:
     """Whether torch requires it on account of its backend."""
     return is_index_only(name) or re.fullmatch(_family()["accelerator_libraries"], name) is not None

@@ -37,19 +37,24 @@ def uv_binary() -> str:
     return found
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Readers and crashes see the old bytes or the new. Caches, which can heal, pass `durable=False`."""
+def write_atomically(path: Path, data: bytes, *, durable: bool = True, allowed: int = 0o7777) -> None:
+    """Readers and crashes see the old bytes or the new. Caches, which can heal, pass `durable=False`.
+
+    The file keeps its permissions, within those that are `allowed`. They are in force before any byte is written.
+    """
     real = Path(os.path.realpath(path))
     scratch = real.with_name(f".{real.name}.{os.urandom(4).hex()}.tmp")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        with scratch.open("wb") as file:
+        mode = real.stat().st_mode & allowed if real.exists() else None
+        first_mode = 0o666 & (allowed if mode is None else mode)
+        with open(scratch, "wb", opener=lambda name, flags: os.open(name, flags, first_mode)) as file:
             file.write(data)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            scratch.chmod(real.stat().st_mode)
+        if mode is not None:
+            scratch.chmod(mode)
         scratch.replace(real)
     except BaseException as error:
         with contextlib.suppress(OSError):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from accelres.index.addresses import is_remote, local_path
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
 from accelres.inputs.settings import load_knowledge
-from accelres.install.destination import chosen_environment, find_interpreter
 from accelres.install.environment import Environment
-from accelres.install.guard.record import Guard, HeldTorch
+from accelres.install.guard.limits import library_versions, limits
+from accelres.install.guard.record import Guard, HeldTorch, wheel_folder
 from accelres.install.guard.switch import arm
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Build
@@ -22,42 +26,68 @@ from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 
 
-def active_environment(settings: Settings) -> Environment:
-    return Environment.read(
-        chosen_environment(settings.python) or find_interpreter(settings.python), load_knowledge(settings)
-    )
-
-
 def guard_on(environment: Environment, settings: Settings, progress: Progress, project: Path | None = None) -> Guard:
-    torch, interpreter = environment.torch, environment.interpreter
-    if torch is None:
+    """Accepts the environment as it is."""
+    held = find_torch(environment, settings, progress)
+    return arm(environment, with_surroundings(held, environment, settings, environment.packages), project)
+
+
+def with_surroundings(
+    held: HeldTorch, environment: Environment, settings: Settings, accepted: Collection[str]
+) -> HeldTorch:
+    """With its libraries and limits. A library that has drifted stays a fault unless it is `accepted`."""
+    libraries, old = library_versions(environment), Guard.load(environment.prefix)
+    if old and old.held.is_build(held.version, held.backend) and TORCH not in accepted:
+        libraries |= {name: version for name, version in old.held.libraries.items() if name not in accepted}
+    return held._replace(libraries=libraries, limits=limits(environment, libraries, load_knowledge(settings)))
+
+
+def find_torch(environment: Environment, settings: Settings, progress: Progress) -> HeldTorch:
+    """The installed torch, with its wheel if that can be found."""
+    torch, interpreter, prefix = environment.torch, environment.interpreter, environment.prefix
+    if torch is None or TORCH in environment.unfinished.install:
         hint = "install it first, with `accelres install` or `accelres pip install torch`"
-        raise RefusalError(f"there is no torch to guard in {interpreter.prefix}", hint)
-    old = Guard.load(interpreter.prefix)
-    if old and old.held.wheel and (old.held.version, old.held.backend) == (torch.version, torch.backend):
-        return arm(environment, old.held, project)
-    held = HeldTorch(torch.version, torch.backend)
-    origin = environment.packages[TORCH].direct
+        raise RefusalError(f"there is {'only part of a' if torch else 'no'} torch to guard in {prefix}", hint)
+    old, origin = Guard.load(prefix), environment.packages[TORCH].direct
+    if old and old.held.wheel and old.held.is_build(torch.version, torch.backend):
+        if is_remote(old.held.wheel):
+            return old.held
+        return _with_own_wheel(torch, local_path(old.held.wheel), prefix, may_copy=True)
     if origin and origin.kind == "archive" and origin.location.endswith(".whl"):
-        # Images delete the wheel once it is installed, and pip would complain of that on every run.
-        if not origin.is_local or Path(origin.location).is_file():
-            wheel = Path(origin.location).as_uri() if origin.is_local else origin.location
-            held = held._replace(find_links=wheel, wheel=wheel)
-    elif torch.is_labelled:
+        if origin.is_local:
+            return _with_own_wheel(torch, Path(origin.location), prefix, may_copy=False)
+        return HeldTorch(torch.version, torch.backend, origin.location, origin.location)
+    if torch.is_labelled:
         channel = "nightly" if ".dev" in torch.version else settings.torch_channel
         target = Target(interpreter.python, interpreter.platform)
         with open_index(settings._replace(torch_channel=channel), target, progress) as index, suppress(NetworkError):
             listing = index.torch_listing(TORCH, torch.backend)
             if torch.version in listing.versions:
                 file = listing.files(listing.versions.index(torch.version))[0]
-                held = held_from(torch, file, index.torch_page(TORCH, torch.backend), index)
-    return arm(environment, held, project)
+                return held_from(torch, file, index.torch_page(TORCH, torch.backend), index, prefix)
+    return HeldTorch(torch.version, torch.backend)
 
 
-def held_from(torch: Build, file: DistFile, page: str, index: PackageIndex) -> HeldTorch:
-    """For a wheel of the PyTorch index. No password is stored, so behind a login the cache's copy is named."""
+def held_from(torch: Build, file: DistFile, page: str, index: PackageIndex, prefix: Path) -> HeldTorch:
+    """For a wheel of the PyTorch index. No password is stored, so behind a login the environment keeps the wheel."""
     root = index.config.torch_index_url
+    if not is_remote(file.url):
+        return _with_own_wheel(torch, local_path(file.url), prefix, may_copy=False)
     if "${" in root or without_credentials(root) != root:
-        copy = index.path(file).absolute().as_uri()
-        return HeldTorch(torch.version, torch.backend, copy, copy)
+        return _with_own_wheel(torch, index.path(file), prefix, may_copy=True)
     return HeldTorch(torch.version, torch.backend, page, file.url)
+
+
+def _with_own_wheel(torch: Build, wheel: Path, prefix: Path, *, may_copy: bool) -> HeldTorch:
+    """A cache or a working folder may go at any time, and pip would complain of the missing file on every run."""
+    own = wheel_folder(prefix) / wheel.name
+    with suppress(OSError):
+        if wheel.is_file() and not own.exists():
+            own.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(wheel.resolve(), own)
+            except OSError:
+                if may_copy:
+                    Path(shutil.copyfile(wheel, own.with_suffix(".tmp"))).replace(own)
+    address = own.as_uri() if own.is_file() else None
+    return HeldTorch(torch.version, torch.backend, address, address)

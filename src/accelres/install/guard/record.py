@@ -6,13 +6,14 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from accelres.install.guard.edits import ReversibleEdit
 from accelres.install.state import FOLDER, damaged, read_record, record_bytes
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.formats.safety import check_package, safe_url
-from accelres.model.build import Backend
+from accelres.model.build import Backend, Build
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LockedPackage
 
@@ -26,6 +27,20 @@ class HeldTorch(NamedTuple):
     backend: Backend
     find_links: str | None = None
     wheel: str | None = None
+    libraries: Mapping[str, str] = MappingProxyType({})
+    """The version of each package that it pins."""
+    limits: Mapping[str, str] = MappingProxyType({})
+    """What is allowed of their twins, and of torch's companions."""
+
+    def is_build(self, version: str, backend: Backend) -> bool:
+        return (self.version, self.backend) == (version, backend)
+
+    @property
+    def surroundings(self) -> list[str]:
+        """The constraints on other packages. None can hold more than a name and a range."""
+        ranges = {name: f"=={version}" for name, version in self.libraries.items()}
+        lines = (name + specifier for name, specifier in {**ranges, **self.limits}.items())
+        return [line for line in lines if re.fullmatch(r"[a-z0-9][a-z0-9-]*[<>=!][\w.,+!<>=-]+", line, re.ASCII)]
 
     @property
     def pin(self) -> str:
@@ -64,6 +79,7 @@ class Guard(NamedTuple):
             held = HeldTorch(
                 torch["version"], Backend.parse(torch["backend"]), torch.get("find-links"), torch.get("wheel")
             )
+            held = held._replace(libraries=_texts(record.get("libraries", {})), limits=_texts(record.get("limits", {})))
             check_package(LockedPackage(TORCH, held.version))
             return cls(held, {name: _edited_file(data) for name, data in record["files"].items()})
         except (KeyError, TypeError, ValueError, AttributeError, BadMetadataError):
@@ -78,11 +94,22 @@ class Guard(NamedTuple):
             "wheel": held.wheel,
         }
         files = {name: {**edited.edit._asdict(), "entries": edited.entries} for name, edited in self.files.items()}
-        return record_bytes({"torch": torch, "files": files})
+        around = {"libraries": dict(held.libraries), "limits": dict(held.limits)} if held.surroundings else {}
+        return record_bytes({"torch": torch, **around, "files": files})
 
     @property
     def projects(self) -> list[Path]:
         return [Path(name) for name in self.files if Path(name).is_absolute()]
+
+
+def guarded_build(prefix: Path) -> Build | None:
+    """It counts as the environment's torch even while it is missing."""
+    guard = Guard.load(prefix)
+    return Build(guard.held.version, guard.held.backend, "environment") if guard else None
+
+
+def wheel_folder(prefix: Path) -> Path:
+    return prefix.resolve() / FOLDER / "wheel"
 
 
 def record_path(prefix: Path) -> Path:
@@ -95,10 +122,15 @@ def pip_config_name() -> str:
 
 def constraint_files(prefix: Path, held: HeldTorch | None) -> dict[Path, str]:
     """Each file with its text, which is only a comment when nothing is held."""
-    lines = ("", "", "") if held is None else (held.for_pip, held.pin, held.for_uv_builds)
+    around = "".join(f"\n{line}" for line in held.surroundings) if held else ""
+    lines = ("", "", "") if held is None else (held.for_pip + around, held.pin + around, held.for_uv_builds)
     head = "# Written by accelres to keep torch as it is. `accelres guard off` lifts it."
     names = ("pip-constraints.txt", "uv-constraints.txt", "uv-build-constraints.txt")
-    return {prefix / FOLDER / name: f"{head}\n{line}\n" for name, line in zip(names, lines, strict=True)}
+    return {prefix.resolve() / FOLDER / name: f"{head}\n{line}\n" for name, line in zip(names, lines, strict=True)}
+
+
+def _texts(data: dict[str, Any]) -> dict[str, str]:
+    return {name: str(value) for name, value in data.items()}
 
 
 def _edited_file(data: dict[str, Any]) -> EditedFile:

@@ -11,19 +11,44 @@ from accelres.install.ambient import pip_setting
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
 from accelres.install.guard.edits import contents
-from accelres.install.guard.record import Guard, constraint_files, pip_config_name
+from accelres.install.guard.record import Guard, HeldTorch, constraint_files, pip_config_name
 from accelres.install.guard.switch import pip_keys, uv_entries
+from accelres.install.libraries import overwritten_libraries
+from accelres.install.state import names_file
 from accelres.model.finding import Finding, Place
+from accelres.support.names import some_of
 from accelres.support.text import decode
 
 
 def inspect(guard: Guard, environment: Environment) -> list[Finding]:
-    return [*_drift(guard, environment), *_damage(guard, environment), *_stale(guard), *_overrides(guard, environment)]
+    faults = unfinished_install(environment) or list(_drift(guard, environment))
+    return [*faults, *_damage(guard, environment), *_stale(guard), *_overrides(guard, environment)]
+
+
+def unfinished_install(environment: Environment) -> list[Finding]:
+    names = environment.unfinished.names
+    cause = f"an install was interrupted while changing {some_of(names)}, or is still running"
+    return [Finding("install-unfinished", "error", cause, "run: accelres install")] if names else []
+
+
+def broken_libraries(held: HeldTorch, environment: Environment) -> dict[str, str]:
+    """For each of the held torch's libraries that is not as it was: what has become of it."""
+    broken = {name: f"{twin} has overwritten its files" for name, twin in overwritten_libraries(environment).items()}
+    for name, version in held.libraries.items():
+        present = environment.packages.get(name)
+        if present is None or present.version != version:
+            broken[name] = f"{present.version} is installed" if present else "it is not installed"
+    return broken
 
 
 def _drift(guard: Guard, environment: Environment) -> Iterator[Finding]:
     held, torch = guard.held, environment.torch
     if torch and torch.version == held.version and environment.has_backend(held.backend):
+        for name, fate in broken_libraries(held, environment).items():
+            cause = f"torch needs {name} {held.libraries.get(name) or environment.packages[name].version}, but {fate}"
+            yield Finding(
+                "guard-library", "error", cause, "repair it with `accelres install` or `accelres pip install torch`"
+            )
         return
     now = f"torch {torch} is installed" if torch else "torch is not installed"
     fix = (
@@ -37,9 +62,8 @@ def _damage(guard: Guard, environment: Environment) -> Iterator[Finding]:
     files = constraint_files(prefix, guard.held)
     broken = [path for path, text in files.items() if contents(path) != text.encode()]
     settings = decode(contents(prefix / pip_config_name()) or b"")
-    if not all(
-        next(iter(files)).as_uri() in (pip_config.own_setting(settings, key) or ()) for key in pip_keys(environment)
-    ):
+    for_pip = next(iter(files))
+    if not all(names_file(pip_config.own_setting(settings, key) or (), for_pip) for key in pip_keys(environment)):
         broken.append(prefix / pip_config_name())
     scripts = [prefix / name for name in guard.files if "activate" in name.lower() and not name.endswith(".toml")]
     broken += [path for path in scripts if shells.BEGIN not in decode(contents(path) or b"")]
@@ -50,7 +74,7 @@ def _damage(guard: Guard, environment: Environment) -> Iterator[Finding]:
 def _stale(guard: Guard) -> Iterator[Finding]:
     for path in guard.projects:
         text = decode(contents(path) or b"")
-        if any(line not in uv_project.listed(text, path, key) for key, line in uv_entries(guard.held).items()):
+        if any(uv_project.unlisted(text, path, key, lines) for key, lines in uv_entries(guard.held).items()):
             cause = f"the project's uv settings do not hold torch {guard.held.version}"
             yield Finding("guard-project", "warning", cause, "accelres guard on --project", Place(str(path)))
 
@@ -58,13 +82,13 @@ def _stale(guard: Guard) -> Iterator[Finding]:
 def _overrides(guard: Guard, environment: Environment) -> Iterator[Finding]:
     """Variables that outrank the environment's pip configuration."""
     interpreter = environment.interpreter
-    ours = next(iter(constraint_files(interpreter.prefix, guard.held))).as_uri()
+    ours = next(iter(constraint_files(interpreter.prefix, guard.held)))
     variable = next(filter(os.environ.get, ("PIP_CONSTRAINT", "PIP_CONFIG_FILE")), None)
     if variable is None:
         return
     in_force = (pip_setting(pip_settings(interpreter.prefix), "constraint") or "").split()
-    if ours not in in_force:
-        fix = f"export PIP_CONSTRAINT={shlex.quote(' '.join([*in_force, ours]))}"
+    if not names_file(in_force, ours):
+        fix = f"export PIP_CONSTRAINT={shlex.quote(' '.join([*in_force, ours.as_uri()]))}"
         if interpreter.kind != "system" and (variable == "PIP_CONSTRAINT" or not in_force):
             fix = f"activate the environment again, or: {fix}"
         yield Finding("guard-overridden", "warning", f"{variable} is set, so pip ignores the guard in this shell", fix)

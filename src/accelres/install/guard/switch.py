@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,10 +23,12 @@ from accelres.install.guard.record import (
     constraint_files,
     pip_config_name,
     record_path,
+    wheel_folder,
 )
-from accelres.install.state import is_guard_file, remove_files
+from accelres.install.state import is_guard_file, names_file, remove_files
 from accelres.support.files import write_atomically
 from accelres.support.text import decode
+from accelres.support.untrusted import without_credentials
 from accelres.support.versions import matches
 
 VARIABLES = ("UV_CONSTRAINT", "UV_BUILD_CONSTRAINT", "PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT")
@@ -71,10 +74,35 @@ def arm(environment: Environment, held: HeldTorch, project: Path | None = None) 
     # What the edits refer to, and what undoes them, is written before they are.
     own = {path: text.encode() for path, text in constraint_files(prefix, held).items()}
     own[_unisolated_builds_file(interpreter)] = _UNISOLATED_BUILDS
+    allowed = _permissions(guard, prefix)
     for path, data in (own | {record_path(prefix): guard.to_bytes()} | changed).items():
-        if contents(path) != data:
-            write_atomically(path, data)
+        if contents(path) != data or path.stat().st_mode & 0o077 & ~allowed.get(path, 0o777):
+            write_atomically(path, data, allowed=allowed.get(path, 0o7777))
+    _remove_wheels(prefix, but=held.wheel)
     return guard
+
+
+def _permissions(guard: Guard, prefix: Path) -> dict[Path, int]:
+    """The most that the files may allow into which the guard copies the user's text, since it may hold a password."""
+    record, allowed = record_path(prefix), {}
+    for name, edited in guard.files.items() if os.name == "posix" else ():
+        path = prefix / name
+        if any(_has_secret(entry) for entries in edited.entries.values() for entry in entries):
+            allowed[record] = allowed[path] = 0o700
+        if any(text for _, _, text in edited.edit.undo) and path.exists():
+            allowed[record] = allowed.get(record, 0o777) & (path.stat().st_mode | 0o700)
+    return allowed
+
+
+def _has_secret(entry: str) -> bool:
+    return "://" in entry and ("?" in entry or without_credentials(entry) != entry)
+
+
+def _remove_wheels(prefix: Path, but: str | None = None) -> None:
+    folder = wheel_folder(prefix)
+    remove_files([path for path in folder.glob("*") if path.as_uri() != but], prefix.resolve())
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def disarm(interpreter: Interpreter) -> list[Path]:
@@ -95,11 +123,12 @@ def disarm(interpreter: Interpreter) -> list[Path]:
     # A shell that is still activated names these files, and installers fail on a missing one.
     named = {word for name in VARIABLES for word in os.environ.get(name, "").split()}
     for path, empty in constraint_files(prefix, None).items():
-        if path.as_uri() in named:
+        if names_file(named, path):
             write_atomically(path, empty.encode())
         else:
             remove_files([path], prefix)
     _unisolated_builds_file(interpreter).unlink(missing_ok=True)
+    _remove_wheels(prefix)
     remove_files([record_path(prefix)], prefix)
     return restored
 
@@ -116,8 +145,9 @@ def guard_variables(environment: Environment, held: HeldTorch) -> dict[str, str]
     return dict(zip(VARIABLES, urls, strict=False))
 
 
-def uv_entries(held: HeldTorch) -> dict[str, str]:
-    return {"constraint-dependencies": held.pin, "build-constraint-dependencies": held.for_uv_builds}
+def uv_entries(held: HeldTorch) -> dict[str, list[str]]:
+    constraints = [held.pin, *held.surroundings]
+    return {"constraint-dependencies": constraints, "build-constraint-dependencies": [held.for_uv_builds]}
 
 
 def _unisolated_builds_file(interpreter: Interpreter) -> Path:
@@ -148,8 +178,8 @@ def _patch(name: str, text: str, environment: Environment, held: HeldTorch) -> _
     for_pip = next(iter(constraint_files(prefix, held))).as_uri()
     entries: Mapping[str, tuple[str, ...]]
     if name.endswith(".toml"):
-        wanted = uv_entries(held).items()
-        entries = {key: (line,) for key, line in wanted if line not in uv_project.listed(text, path, key)}
+        absent = ((key, uv_project.unlisted(text, path, key, lines)) for key, lines in uv_entries(held).items())
+        entries = {key: lines for key, lines in absent if lines}
         return _Patch(partial(uv_project.add_entries, path=path, entries=entries), entries)
     if name == pip_config_name():
         entries = {key: (*_inherited(text, key), for_pip) for key in pip_keys(environment)}

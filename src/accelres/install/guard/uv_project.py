@@ -44,10 +44,18 @@ def listed(text: str, path: Path, key: str) -> list[str]:
     return found
 
 
+def unlisted(text: str, path: Path, key: str, lines: Sequence[str]) -> tuple[str, ...]:
+    present = listed(text, path, key)
+    return tuple(line for line in lines if line not in present)
+
+
 def add_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) -> str:
     document, table = _open(text, path)
     for key, lines in entries.items():
+        is_new = key not in table
         table.setdefault(key, []).extend(lines)
+        if is_new and len(lines) > 1:
+            table[key].multiline(True)
     return document.as_string()
 
 

@@ -1,0 +1,45 @@
+"""The libraries that torch pins, and their twins: packages of another name that install the same files."""
+
+from __future__ import annotations
+
+import re
+
+from accelres.install import dist_info
+from accelres.install.environment import Environment
+from accelres.knowledge.vocabulary import TORCH, TRITON, is_triton
+from accelres.model.release import Dependency
+
+
+def twin_key(name: str) -> str:
+    """Equal for twins: the tritons, and `nvidia-cublas-cu11` and `-cu12`."""
+    return TRITON if is_triton(name) else re.sub(r"^(nvidia-.*)-cu\d+$", r"\1", name)
+
+
+def pinned_libraries(environment: Environment) -> dict[str, str]:
+    """The installed packages that torch pins, itself or through another such package, each with that pin."""
+    installed = environment.packages
+    # A vendor's torch need not declare the triton that came with it.
+    pins = {name: "" for name in installed if environment.is_vendor_torch and is_triton(name) and name != TRITON}
+    waiting = [Dependency(TORCH)] if environment.torch else []
+    for parent in waiting:
+        for need in environment.needs_of(installed[parent.name], parent.extras):
+            if need.specifier.startswith("==") and need.name in installed and need not in waiting:
+                pins[need.name] = need.specifier
+                waiting.append(need)
+    pins.pop(TORCH, None)
+    return pins
+
+
+def installed_twins(environment: Environment) -> dict[str, str]:
+    """Each twin that is installed, with the library of torch's whose twin it is."""
+    libraries = pinned_libraries(environment)
+    by_key = {twin_key(name): name for name in libraries}
+    others = (name for name in environment.packages if name not in libraries)
+    return {name: by_key[twin_key(name)] for name in others if twin_key(name) in by_key}
+
+
+def overwritten_libraries(environment: Environment) -> dict[str, str]:
+    """Each of torch's libraries that has a twin's files in place of its own, with that twin."""
+    installed = environment.packages
+    twins = installed_twins(environment).items()
+    return {library: twin for twin, library in twins if dist_info.is_overwritten(installed[library], installed[twin])}

@@ -1,0 +1,88 @@
+"""The part of an install that changes the environment, and that is undone as a whole if any of it fails."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from accelres.install import dist_info
+from accelres.install.artifacts import Artifact
+from accelres.install.environment import Environment
+from accelres.install.installer import Installer
+from accelres.install.journal import Journal
+from accelres.install.state import Unfinished
+from accelres.install.wheels import WheelContents, read_wheel
+from accelres.model.errors import AccelresError, HostError
+
+
+class Swap:
+    def __init__(self, environment: Environment, installer: Installer, artifacts: Mapping[str, Artifact]) -> None:
+        interpreter = installer.interpreter
+        self.installer = installer
+        self._environment = environment
+        self._journal = Journal(interpreter.prefix, interpreter.site_packages)
+        self._unfinished = environment.unfinished
+        self._wheels = {name: read_wheel(each.path, interpreter) for name, each in artifacts.items() if each.is_wheel}
+        # What does the installing, or would undo it after a kill, must stay in place.
+        self._in_use = {"pip"} if installer.tool == "pip" else set()
+        if interpreter.prefix.resolve() == Path(sys.prefix).resolve():
+            self._in_use |= environment.closure(["accelres"])
+
+    def __enter__(self) -> Swap:
+        site = self.installer.interpreter.site_packages[0]
+        if self._wheels and os.access(site, os.W_OK):
+            _check_space(site, sum(wheel.size for wheel in self._wheels.values()))
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self._journal.close()
+            return
+        has_begun = bool(self._journal.names)
+        self._journal.undo()
+        if isinstance(error, OSError):
+            error = HostError(f"cannot install: {error}", "check free space and permissions")
+        if isinstance(error, AccelresError):
+            if has_begun and self._unfinished == self._environment.unfinished:
+                error.hint = f"the environment is as it was; {error.hint}"
+            raise error from None
+
+    def make_room(self, arriving: Collection[str], leaving: Collection[str] = ()) -> None:
+        """Call this before the installer. A package that cannot be set aside is left to it, and noted as unfinished."""
+        fixed = frozenset(name for name in (*arriving, *leaving) if not self._can_set_aside(name))
+        if fixed:
+            install, remove = self._unfinished.install, self._unfinished.remove
+            self._unfinished = Unfinished(install | fixed.intersection(arriving), remove | fixed.intersection(leaving))
+            self._unfinished.save(self._environment.prefix)
+            dist_info.clear_remains(self.installer.interpreter.site_packages[0], fixed)
+        files = {name: self._wheels.get(name, WheelContents()).files for name in arriving if name not in fixed}
+        self._journal.make_room(files, [name for name in leaving if name not in fixed])
+        self.installer.uninstall(sorted(fixed.intersection(leaving)))
+
+    def keep(self, names: Iterable[str]) -> None:
+        """These installed packages keep their files, whichever other package overwrote them or listed them too."""
+        folders = (Path(self._environment.packages[name].path) for name in names)
+        self._journal.keep(path for folder in folders for path in dist_info.paths_of(folder))
+
+    def _can_set_aside(self, name: str) -> bool:
+        interpreter, present = self.installer.interpreter, self._environment.packages.get(name)
+        is_writable = (
+            os.access(interpreter.prefix, os.W_OK) and interpreter.prefix in interpreter.site_packages[0].parents
+        )
+        if not is_writable or name in self._in_use:
+            return False
+        is_here = present is not None and Path(present.path).parent in interpreter.site_packages[:2]
+        return not (present and is_here) or Path(present.path, "RECORD").is_file() or dist_info.is_incomplete(present)
+
+
+def _check_space(site: Path, needed: int) -> None:
+    disk = shutil.disk_usage(site)
+    # Some network file systems report no size at all.
+    if disk.total and disk.free < needed:
+        message = f"the packages need {needed / 1e6:,.0f} MB in {site}, and {disk.free / 1e6:,.0f} MB are free"
+        raise HostError(
+            message, "nothing was changed; free some space, since the old packages stay until the new are in"
+        )
