@@ -18,7 +18,7 @@ from uv import find_uv_bin
 
 from accelres.host.interpreter import read_interpreter
 from accelres.host.packages import installed_packages
-from accelres.support.text import read_toml
+from accelres.support.text import parse_toml, read_text
 from accelres.verify.files.folders import installed_distribution
 
 PLATFORM = "x86_64-manylinux_2_31"
@@ -127,7 +127,8 @@ def main() -> int:
     work = arguments.work.resolve()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     work.mkdir(parents=True, exist_ok=True)
-    stacks = read_toml(Path(__file__).with_name("verify_stacks.toml"))["trap" if arguments.traps else "stack"]
+    listed = Path(__file__).with_name("verify_stacks.toml")
+    stacks = parse_toml(read_text(listed), listed.name)["trap" if arguments.traps else "stack"]
     unconfirmed = 0
     for name in arguments.names or stacks:
         pins, python = pin(work, name, stacks[name]), stacks[name]["python"]

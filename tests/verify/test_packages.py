@@ -47,9 +47,9 @@ def test_a_lazy_module_imports_only_what_is_asked_for(init, name, missing):
     assert errors(package("app", f"from lib import {name}"), *lazy_library(init)) == missing
 
 
-def test_a_break_on_demand_is_a_warning_and_only_in_what_the_user_asked_for():
+def test_a_broken_lazy_export_is_an_error_in_what_the_user_asked_for():
     [fault] = report_of(site_of(*lazy_library(LAZY)), ["lib"]).breaks
-    assert (fault.is_error, fault.entry, fault.file, fault.line) == (False, "lib:Tool", "lib/extra.py", 1)
+    assert (fault.is_error, fault.entry, fault.file, fault.line) == (True, "lib:Tool", "lib/extra.py", 1)
     assert report_of(site_of(*lazy_library(LAZY)), ["base"]).breaks == ()
 
 
@@ -208,7 +208,8 @@ def test_an_outline_keeps_every_statement_on_its_line(name):
     assert len(outline.packed[0]) < len(source) / 2
     assert [(type(node), node.lineno) for node in outline.parse()] == [(type(node), node.lineno) for node in whole]
     for cut, full in zip(outline.parse(), whole, strict=True):
-        if isinstance(cut, ast.FunctionDef) and (body := outline.function_body(cut)):
+        uncut = None if outline.was_cut(cut.lineno) else cut
+        if isinstance(cut, ast.FunctionDef) and (body := outline.function(cut.lineno, uncut).body):
             assert list(map(ast.dump, body)) == list(map(ast.dump, full.body))
 
 

@@ -68,6 +68,11 @@ class UseCollector(ast.NodeVisitor):
         self.functions: deque[tuple[_Function, Scope, bool]] = deque()
 
     def collect(self, body: list[ast.stmt]) -> Uses:
+        self.walk(body)
+        optional = self.only_reached_under_guards()
+        return self.found._replace(uses=[use for use, owners in self.uses if optional.isdisjoint(owners)])
+
+    def walk(self, body: list[ast.stmt]) -> None:
         self.note_test_functions(body)
         self.block(body)
         while self.functions:  # a function sees all that the scope around it binds, also further down
@@ -76,8 +81,6 @@ class UseCollector(ast.NodeVisitor):
                 outer.names.new_child(_parameters(function.args)), (*outer.owners, function.name), outer.base
             )
             self.block(function.body)
-        optional = self.only_reached_under_guards()
-        return self.found._replace(uses=[use for use, owners in self.uses if optional.isdisjoint(owners)])
 
     @contextmanager
     def under(self, guard: object) -> Iterator[None]:

@@ -21,6 +21,7 @@ from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.support.files import default_cache_dir
+from accelres.verify.files.program import Program
 from accelres.verify.report import Break, Coverage, Report
 from accelres.verify.wording import finding_of
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from accelres.verify.files.site import Site
 
 MAX_ROUNDS = 12
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _REPORT_KIND = "verify-report"
 
 
@@ -45,7 +47,7 @@ def verify_lock(
     lock: Lock, knowledge: Knowledge, settings: Settings, progress: Progress, *, all_modules: bool = False
 ) -> Verified:
     with _index_of(lock, settings, progress) as index:
-        verification = _Verification(lock, knowledge, index, progress)
+        verification = _Verification(lock, knowledge, _program(lock, settings), index, progress)
         report = verification.report(all_modules=all_modules)
         return Verified(verification.findings(_heeded(report, settings.ignore_rule)), report.coverage)
 
@@ -67,7 +69,7 @@ def lock_until_clean(
             conflict.hint = "\n".join(filter(None, [*reasons, conflict.hint])) or None
             raise
         with _index_of(lock, settings, progress) as index:
-            verification = _Verification(lock, knowledge, index, progress)
+            verification = _Verification(lock, knowledge, _program(lock, settings), index, progress)
             breaks = _heeded(verification.report(), settings.ignore_rule)
             new = verification.rules(breaks, rules) if round_number < MAX_ROUNDS else []
             if not new:
@@ -99,7 +101,10 @@ def verify_environment(
 
 
 class _Verification:
-    def __init__(self, lock: Lock, knowledge: Knowledge, index: PackageIndex, progress: Progress) -> None:
+    def __init__(
+        self, lock: Lock, knowledge: Knowledge, program: Program, index: PackageIndex, progress: Progress
+    ) -> None:
+        self._program = program
         self._lock = lock
         self._knowledge = knowledge
         self._index = index
@@ -111,7 +116,7 @@ class _Verification:
         pins, target = self._lock.pins, self._lock.target
         named = [each.name for each in self._lock.packages if set(each.via) - pins.keys() and not each.added_by]
         what = identities, named, self._excluded, all_modules, target.python, target.platform, target.cuda_toolkit
-        saved = _SavedReport(self._index.cache, self._knowledge, what)
+        saved = _SavedReport(self._index.cache, self._knowledge, (what, self._program.digest))
         report = saved.load() if identities else None
         if report is None:
             from accelres.verify.packages import verify_packages
@@ -146,7 +151,7 @@ class _Verification:
 
     @cached_property
     def _site(self) -> Site:
-        return self._files.site(self._lock.packages, self._excluded, self._progress)
+        return self._files.site(self._lock.packages, self._excluded, self._program, self._progress)
 
     @cached_property
     def _bisector(self) -> Bisector:
@@ -162,6 +167,14 @@ class _Verification:
             hashes = {each.name: [each.key or ""] for each in self._files.distributions(packages, self._progress)}
         known = all(any(hashes[each.name]) or each.provided for each in packages)
         return [(each.name, each.version, hashes[each.name]) for each in packages] if known else []
+
+
+def _program(lock: Lock, settings: Settings) -> Program:
+    """The code that `lock` scans: what `--scan` names, and the projects that are locked."""
+    projects = [str(Path(each).parent) for each in settings.sources if Path(each).name in _PROJECT_FILES]
+    folders = [each.direct.location for each in lock.packages if each.direct and each.direct.kind == "directory"]
+    there = [folder for folder in (*projects, *folders) if Path(folder).is_dir()]
+    return Program(() if settings.no_scan else (*settings.scan, *there))
 
 
 def _index_of(lock: Lock, settings: Settings, progress: Progress) -> AbstractContextManager[PackageIndex]:

@@ -16,7 +16,8 @@ from accelres.verify.files.site import Site
 from accelres.verify.imports.values import ABSENT, UNDECIDED, Failure, Frame, Module
 from accelres.verify.imports.walker import Walker
 from accelres.verify.packages import deep_analysis
-from accelres.verify.report import Break, Gap
+from accelres.verify.report import PROGRAM, Break, Gap
+from accelres.verify.starts import program_breaks
 from accelres.verify.wording import cause_of
 
 _NATIVE = ("symbol", "library", "numpy-abi")
@@ -30,7 +31,10 @@ class Bisector:
         self._progress = progress
 
     def provider_gap(self, fault: Break) -> Gap | None:
-        """The provider's releases around the locked one that lack the name."""
+        """The provider's releases around the locked one that lack the name, or that refuse the call."""
+        if fault.kind in ("keyword", "argument", "arity", "generated") and fault.provider:
+            shallow = self._shallow_for(fault)
+            return self._gap(fault.provider, lambda site: not self._recurs(site, fault, shallow))
         if fault.kind not in ("name", "module") or not fault.provider:
             return None
         return self._gap(fault.provider, lambda site: self._offers(site, fault))
@@ -40,6 +44,11 @@ class Bisector:
         if fault.kind in ("package", "raises"):
             return None
         reason = cause_of(fault, self._site.pins)
+        if fault.importer == PROGRAM:
+            gap = self.provider_gap(fault)
+            if not (fault.provider and gap and gap.outside):
+                return None
+            return LearnedRule(fault.provider, gap.inside, fault.provider, gap.outside, f"{fault.file}: {reason}")
         importer = self._site.distributions[fault.importer]
         if fault.kind in _NATIVE:
             assert fault.provider is not None
@@ -58,11 +67,17 @@ class Bisector:
         return None
 
     def _importer_gap(self, fault: Break) -> Gap:
-        # Following only the importer's own code is far quicker, where that is enough to show the break.
-        others = [name for name in self._site.distributions if name != fault.importer]
-        with deep_analysis(self._site):
-            shallow = others if self._recurs(self._site, fault, others) else [TORCH]
+        shallow = self._shallow_for(fault)
         return self._gap(fault.importer, lambda site: not self._recurs(site, fault, shallow))
+
+    def _shallow_for(self, fault: Break) -> list[str]:
+        """Following little but the importer's own code is far quicker, where that is enough to show the break."""
+        with deep_analysis(self._site):
+            for followed in ((fault.importer,), (fault.importer, fault.provider)):
+                others = [name for name in self._site.distributions if name not in followed or name == TORCH]
+                if self._recurs(self._site, fault, others):
+                    return others
+        return [TORCH]
 
     def _gap(self, name: str, is_outside: Callable[[Site], bool]) -> Gap:
         locked = self._site.pins[name].partition("+")[0]
@@ -101,10 +116,16 @@ class Bisector:
         return value is not ABSENT
 
     def _recurs(self, site: Site, fault: Break, shallow: Sequence[str]) -> bool:
-        walker, importer = Walker(site, self._knowledge, shallow=shallow), site.distributions[fault.importer]
+        walker = Walker(site, self._knowledge, shallow=shallow)
+        if fault.script:
+            return any(
+                found.identity == fault.identity for found in program_breaks(walker, site.program.files[fault.script])
+            )
+        importer = site.distributions[fault.importer]
         module = next((name for name, path in importer.modules.items() if path == fault.file), None)
-        starts = importer.entries if fault.entry in importer.entries or module is None else [module]
-        return any(found.identity == fault.identity for start in starts for found in walker.try_import(start))
+        starts = importer.entries if fault.entry in importer.entries or module is None else [module, fault.entry]
+        met = (walker.try_import(*start.split(":")) for start in starts if start)
+        return any(found.identity == fault.identity for breaks in met for found in breaks)
 
 
 def first_passing(versions: Sequence[str], passes: Callable[[str], bool]) -> int:

@@ -10,16 +10,13 @@ from contextlib import closing, contextmanager
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.progress import SILENT, Progress
-from accelres.verify.files import layout
-from accelres.verify.files.distribution import Distribution
 from accelres.verify.files.site import Site
 from accelres.verify.imports.values import Module
 from accelres.verify.imports.walker import Walker
 from accelres.verify.native.check import NativeCheck
 from accelres.verify.report import Break, Coverage, Report
+from accelres.verify.starts import ON_DEMAND_LIMIT, lazy_starts, module_starts, program_breaks, start_breaks
 
-ON_DEMAND_LIMIT = 40
-"""How many lazy exports, and how many further modules, of one package are tried unless all are asked for."""
 _RECURSION_LIMIT = 6000  # Each import nests a dozen calls here.
 
 
@@ -56,8 +53,15 @@ def _follow(
                 breaks += [fault._replace(entry=entry) for fault in walker.try_import(entry)]
             advance(1)
         breaks += filter(None, [native.numpy_break()])
+        for code in site.program.files.values():
+            breaks += program_breaks(walker, code)
+        # A module's breaks are met once, so what makes them errors goes before what makes them warnings.
+        lazy = [start for distribution in wanted for start in lazy_starts(walker, distribution, limit)]
+        for start in sorted(lazy, key=lambda start: not start.is_main):
+            breaks += start_breaks(walker, start)
         for distribution in wanted:
-            breaks += _on_demand(walker, distribution, limit)
+            for start in module_starts(walker, distribution, limit):
+                breaks += start_breaks(walker, start)
             advance(1)
         for distribution in distributions:
             idle = native.idle_breaks(distribution, imports_torch=distribution in modules.torch_users)
@@ -71,8 +75,8 @@ def _follow(
         libraries_pinned=native.pinned,
         unread=tuple(site.unread),
     )
-    first_met: dict[tuple[str, str, str], Break] = {}
-    for fault in breaks:
+    first_met: dict[tuple[str, ...], Break] = {}
+    for fault in sorted(breaks, key=lambda fault: not fault.is_error):
         first_met.setdefault(fault.identity, fault)
     return Report(tuple(first_met.values()), coverage)
 
@@ -91,34 +95,3 @@ def deep_analysis(site: Site) -> Iterator[None]:
             gc.enable()
         for distribution in site.distributions.values():
             distribution.save()
-
-
-def _on_demand(walker: Walker, distribution: Distribution, limit: int | None) -> Iterator[Break]:
-    for entry in distribution.entries:
-        exports = [(entry, name) for name in _lazy_exports(walker, entry)]
-        unvisited = [
-            name
-            for name, path in distribution.modules.items()
-            if name.startswith(f"{entry}.") and path.endswith(".py") and name not in walker.modules.loaded
-        ]
-        public = [name for name in unvisited if layout.is_library_module(name) and layout.is_public(name)]
-        modules = [(name, None) for name in sorted(public, key=lambda name: (name.count("."), name))]
-        for module, name in (*exports[:limit], *modules[:limit]):
-            for fault in walker.try_import(module, name):
-                # A module that needs an absent package is an optional feature, not a fault.
-                if fault.kind not in ("package", "raises", "unbound"):
-                    # A package is of no use without its compiled kernels, however late it loads them.
-                    optional = fault.kind not in ("symbol", "library")
-                    yield fault._replace(entry=f"{module}:{name}" if name else module, on_demand=optional)
-
-
-def _lazy_exports(walker: Walker, entry: str) -> list[str]:
-    module = walker.modules.loaded.get(entry)
-    if not isinstance(module, Module) or module.failure:
-        return []
-    if module.lazy:
-        one_per_home = {home: name for name, home in module.lazy.homes.items() if home}
-        return [one_per_home[home] for home in sorted(one_per_home, key=lambda home: (home.count("."), home))]
-    listed = module.names.get("__all__")
-    names = listed if isinstance(listed, list | tuple) and "__getattr__" in module.names else ()
-    return [name for name in names if isinstance(name, str) and name not in module.names]

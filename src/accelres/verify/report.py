@@ -4,7 +4,23 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["name", "module", "package", "stdlib", "unbound", "raises", "symbol", "library", "numpy-abi"]
+Kind = Literal[
+    "name",
+    "module",
+    "package",
+    "stdlib",
+    "unbound",
+    "raises",
+    "symbol",
+    "library",
+    "numpy-abi",
+    "keyword",
+    "argument",
+    "arity",
+    "generated",
+]
+PROGRAM = "your code"
+"""The importer, for a break in the scanned code."""
 
 
 class Break(NamedTuple):
@@ -15,7 +31,7 @@ class Break(NamedTuple):
     file: str
     line: int | None
     missing: str
-    """A dotted name, a symbol or a library's file name."""
+    """A dotted name, a callee, a symbol or a library's file name."""
     provider: str | None = None
     detail: str = ""
     entry: str = ""
@@ -23,6 +39,9 @@ class Break(NamedTuple):
     on_demand: bool = False
     unsure: bool = False
     """Something outside the lock may well supply it."""
+    script: str = ""
+    """The file of the user's code that comes upon it, at `script_line`."""
+    script_line: int | None = None
 
     @property
     def is_error(self) -> bool:
@@ -31,12 +50,13 @@ class Break(NamedTuple):
     @property
     def ids(self) -> set[str]:
         """Its finding's id, and the id of the rule that would be learned from it."""
-        return {f"verify-{self.kind}", f"verified-{self.importer}-{self.provider or self.importer}"}
+        package = self.provider if self.importer == PROGRAM else self.importer
+        return {f"verify-{self.kind}", f"verified-{package}-{self.provider or package}"}
 
     @property
-    def identity(self) -> tuple[str, str, str]:
+    def identity(self) -> tuple[str, ...]:
         """The same for one fault, wherever in the importer it shows."""
-        return self.kind, self.importer, self.missing
+        return self.kind, self.importer, self.missing, self.detail
 
 
 class Coverage(NamedTuple):

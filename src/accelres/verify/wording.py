@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from accelres.model.finding import Finding, Place, Severity
-from accelres.verify.report import Break, Coverage, Gap
+from accelres.verify.report import PROGRAM, Break, Coverage, Gap
 
 
 def finding_of(fault: Break, pins: Mapping[str, str], gap: Gap | None = None) -> Finding:
@@ -15,6 +15,8 @@ def finding_of(fault: Break, pins: Mapping[str, str], gap: Gap | None = None) ->
     if module:
         statement = f"from {module} import {name}" if name else f"import {module}"
         cause += f"; `{statement}` {'may fail' if fault.unsure else 'fails'}"
+    elif fault.script and fault.importer != PROGRAM:
+        cause += f"; {Place(fault.script, fault.script_line)} leads there"
     elif fault.on_demand:
         cause += "; no import was seen to load it"
     severity: Severity = "error" if fault.is_error else "warning"
@@ -22,7 +24,7 @@ def finding_of(fault: Break, pins: Mapping[str, str], gap: Gap | None = None) ->
 
 
 def cause_of(fault: Break, pins: Mapping[str, str]) -> str:
-    importer = f"{fault.importer} {pins[fault.importer]}"
+    importer = PROGRAM if fault.importer == PROGRAM else f"{fault.importer} {pins[fault.importer]}"
     provider = f"{fault.provider} {pins[fault.provider]}" if fault.provider else ""
     missing = fault.missing
     causes = {
@@ -34,6 +36,10 @@ def cause_of(fault: Break, pins: Mapping[str, str]) -> str:
         "raises": f"raises {missing} on purpose beside these versions",
         "symbol": f"needs the symbol {readable(missing)}{fault.detail}, which {provider} does not export",
         "library": f"needs {missing}, which {provider} and the packages beside it do not provide",
+        "keyword": f"passes {fault.detail}= to {missing}(), which does not take it in {provider}",
+        "argument": f"calls {missing}() without {fault.detail}, which {provider} requires",
+        "arity": f"passes more arguments to {missing}() than it takes in {provider}",
+        "generated": f"holds code that protoc generated, and {provider} refuses {missing}",
         "numpy-abi": f"was compiled against NumPy 1, so torch.from_numpy and Tensor.numpy fail with {provider}",
     }
     return f"{importer} {causes[fault.kind]}"
@@ -66,7 +72,8 @@ def coverage_rows(coverage: Coverage) -> list[tuple[str, str]]:
 def _fix(fault: Break, gap: Gap | None) -> str:
     if gap and gap.outside:
         nearest = " and ".join(filter(None, (gap.older, gap.newer)))
-        has = "releases with it are" if gap.older and gap.newer else "release with it is"
+        which = "with it" if fault.kind in ("name", "module") else "accepting it"
+        has = f"releases {which} are" if gap.older and gap.newer else f"release {which} is"
         return f"the nearest {fault.provider} {has} {nearest}; `accelres lock --verify` resolves around the break"
     if fault.kind == "package":
         return f"add the package that provides {fault.missing} to the requirements"
@@ -78,6 +85,8 @@ def _fix(fault: Break, gap: Gap | None) -> str:
         return f"use a build of {fault.importer} made for this torch, or the torch that it was made for"
     if fault.kind == "raises":
         return f"read that line of {fault.importer} for what it asks"
+    if fault.importer == PROGRAM:
+        return f"correct that line; no release of {fault.provider or 'a package'} was found that suits it"
     if fault.on_demand:
         return f"if you use that module, choose another release of {fault.importer} or {fault.provider or 'torch'}"
     return f"use another release of {fault.importer}; `accelres lock --verify` looks for one"

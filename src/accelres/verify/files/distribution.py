@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _REQUIREMENT = re.compile(r"(?m)^Requires-Dist: *(.*\S)")
 READERS = 12
-SUMMARY_KIND = "verify-summary-4"
+SUMMARY_KIND = "verify-summary-5"
 BATCH_BYTES = 3 * 2**20
 """Source fetched along with a module that is needed: one request for its neighbours is cheaper than one each."""
 
@@ -74,6 +74,14 @@ class Distribution:
     @property
     def requirements(self) -> list[str]:
         return self.remember("requires", lambda: _REQUIREMENT.findall(self._text(r"[^/]*/METADATA")))
+
+    @property
+    def commands(self) -> list[str]:
+        """The modules that its console scripts import."""
+        text = self.remember("entry points", lambda: self._text(r"[^/]*/entry_points\.txt"))
+        scripts = text.partition("[console_scripts]")[2].partition("\n[")[0]
+        # A script that ends in `[extra]` is an optional one.
+        return list(dict.fromkeys(re.findall(r"(?m)= *([\w.]+)[\w.: ]*\r?$", scripts)))
 
     @cached_property
     def modules(self) -> dict[str, str]:

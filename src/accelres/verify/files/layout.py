@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 
-_KEPT = re.compile(r"\.(?:py|pyi|pyc|pth|pyd|so(?:\.[\d.]+)?)$|\.dist-info/METADATA$|/ScalarType\.h$")
+_KEPT = re.compile(
+    r"\.(?:py|pyi|pyc|pth|pyd|so(?:\.[\d.]+)?)$|\.dist-info/(?:METADATA|entry_points\.txt)$|/ScalarType\.h$"
+)
 _WHEEL_DATA = re.compile(r"[^/]+\.data/(?:(?:purelib|platlib)/)?")
 _MODULE_FILE = re.compile(r"([^.]+?)(?:/__init__)?(\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
 _SDIST_SOURCE_FOLDERS = ("src/", "python/", "lib/", "")

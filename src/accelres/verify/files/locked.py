@@ -16,6 +16,7 @@ from accelres.model.progress import Progress
 from accelres.model.release import DistFile, Listing
 from accelres.verify.files.distribution import Distribution, in_parallel
 from accelres.verify.files.folders import source_distribution
+from accelres.verify.files.program import Program
 from accelres.verify.files.site import Site
 
 
@@ -26,10 +27,12 @@ class LockedFiles:
         self._ranks = TagRanks(index.target)
         self._by_file: dict[DistFile, Distribution] = {}
 
-    def site(self, packages: Sequence[LockedPackage], elsewhere: Collection[str], progress: Progress) -> Site:
+    def site(
+        self, packages: Sequence[LockedPackage], elsewhere: Collection[str], program: Program, progress: Progress
+    ) -> Site:
         distributions = self.distributions(packages, progress)
         in_parallel(Distribution.prepare, distributions, "opening wheels", progress)
-        return Site(distributions, self._index.target, elsewhere)
+        return Site(distributions, self._index.target, elsewhere, program=program)
 
     def distributions(self, packages: Sequence[LockedPackage], progress: Progress) -> list[Distribution]:
         return in_parallel(self.distribution, packages, "finding files", progress)

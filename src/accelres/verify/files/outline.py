@@ -27,6 +27,7 @@ _DEFAULT_WITH_ATTRIBUTE = re.compile(r"=[^,\n]*\.[A-Za-z_]")
 _HEADER_END = re.compile(r":[ \t]*(?:#.*)?\n")
 _GLOBAL = re.compile(r"global ([\w, ]+)")
 _PATCHES = (
+    re.compile(r"\b([A-Z]\w*)\.__init__ ?=[^=]"),
     re.compile(r"\.(?<!\bself\.)(?<!\bcls\.)(\w+) ?=[^=]"),
     re.compile(r"""setattr\(\s*(?!self\b)[\w.]+,\s*["'](\w+)"""),
     re.compile(r"""modules\[["'][\w.]*?(\w+)["']\] *=[^=]"""),
@@ -39,7 +40,7 @@ class Outline:
     def __init__(self, packed: Packed) -> None:
         self.packed = packed
         self._text, self._ends, self.writes_globals, self.global_names, self._compressed = packed
-        self._functions: dict[int, list[ast.stmt] | None] = {}
+        self._functions: dict[int, ast.FunctionDef | None] = {}
 
     @classmethod
     def of(cls, data: bytes) -> Outline:
@@ -59,40 +60,48 @@ class Outline:
 
     @cached_property
     def patched_names(self) -> set[str]:
-        """Names that any of its code sets on something else."""
-        source = self.source
-        return {name for pattern in _PATCHES for name in pattern.findall(source)}
+        return patched_names(self.source)
+
+    @cached_property
+    def instance_names(self) -> set[str]:
+        return set(re.findall(r"self\.(\w+) *[:=]", self.source))
 
     def parse(self) -> list[ast.stmt] | None:
         """None if this Python cannot. The tree is not kept: those of a large lock would fill a gigabyte."""
-        tree = _parse(self._text)
+        tree = parse(self._text)
         if tree is None:
             self._ends = {}
-            tree = _parse(self.source)
+            tree = parse(self.source)
         return tree.body if tree else None
 
-    def function_body(self, node: ast.FunctionDef) -> list[ast.stmt] | None:
-        """What a call runs. None for a generator, whose call runs nothing, and for what cannot be parsed."""
-        if node.lineno not in self._functions:
-            self._functions[node.lineno] = self._read_function(node)
-        return self._functions[node.lineno]
+    def was_cut(self, line: int) -> bool:
+        return line in self._ends
 
-    def _read_function(self, node: ast.FunctionDef) -> list[ast.stmt] | None:
-        was_cut = node.lineno in self._ends
-        end = self._ends[node.lineno] if was_cut else node.end_lineno or node.lineno
-        text = "\n".join(self.source.split("\n", end)[node.lineno - 1 : end])
-        if "yield" in text:
-            return None
-        if not was_cut:
-            return node.body
-        lead = "\n" * (node.lineno - 2) + "if 1:\n" if node.col_offset else "\n" * (node.lineno - 1)
-        tree = _parse(lead + text)
-        found = tree.body[0] if tree else None
-        found = found.body[0] if isinstance(found, ast.If) else found
-        return found.body if isinstance(found, ast.FunctionDef) else None
+    def function(self, line: int, uncut: ast.FunctionDef | None) -> ast.FunctionDef | None:
+        """The function that starts on this line. A generator's body is left empty, since its call runs nothing."""
+        if line not in self._functions:
+            end = uncut.end_lineno if uncut else self._ends[line]
+            text = "\n".join(self.source.split("\n", end or line)[line - 1 : end])
+            node = uncut or _parse_function(text, line)
+            if node and "yield" in text:
+                node.body = []
+            self._functions[line] = node
+        return self._functions[line]
 
 
-def _parse(text: str) -> ast.Module | None:
+def patched_names(source: str) -> set[str]:
+    """Names that any of the code sets on something else, and classes whose constructor it replaces."""
+    return {name for pattern in _PATCHES for name in pattern.findall(source)}
+
+
+def _parse_function(text: str, line: int) -> ast.FunctionDef | None:
+    tree = parse(("\n" * (line - 2) + "if 1:\n" if text[:1].isspace() else "\n" * (line - 1)) + text)
+    found = tree.body[0] if tree else None
+    found = found.body[0] if isinstance(found, ast.If) else found
+    return found if isinstance(found, ast.FunctionDef) else None
+
+
+def parse(text: str) -> ast.Module | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -117,7 +126,7 @@ def _cut(source: str) -> tuple[str, dict[int, int], bool]:
         if header is None:
             continue
         if _METHOD.match(text, function.end(2)) and not evaluated.search(header):
-            header = f"\n{function[1]}def {function[2]}():"  # Methods are never called, and this one uses no module.
+            header = f"\n{function[1]}def {function[2]}():"  # It is read again if it is called.
         before = text[position : function.start()]
         line += _lines(before)
         length = _lines(block)

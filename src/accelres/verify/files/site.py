@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.target import Target
 from accelres.verify.files.distribution import Distribution
+from accelres.verify.files.program import Program
 
 ROOT = "/site-packages/"
 """The folder that `__file__` names in the analysed code."""
@@ -24,7 +25,9 @@ class Site:
         elsewhere: Collection[str] = (),
         *,
         is_installed: bool = False,
+        program: Program | None = None,
     ) -> None:
+        self.program = program or Program()
         self.is_installed = is_installed
         """An environment, which may also draw on PYTHONPATH, on loose files and on the system's libraries."""
         self.distributions = {distribution.name: distribution for distribution in distributions}
@@ -39,7 +42,8 @@ class Site:
                     self._by_top.setdefault(name, []).append(distribution)
 
     def replacing(self, distribution: Distribution) -> Site:
-        return Site((self.distributions | {distribution.name: distribution}).values(), self.target, self.elsewhere)
+        distributions = (self.distributions | {distribution.name: distribution}).values()
+        return Site(distributions, self.target, self.elsewhere, is_installed=self.is_installed, program=self.program)
 
     def owners(self, top: str) -> list[Distribution]:
         return self._by_top.get(top, [])

@@ -39,6 +39,14 @@ def extension_has(module: Module, name: str) -> bool | None:
     return False if functions and set(spelled) == functions else None
 
 
+def numpy_lacks(module: Module, name: str) -> bool:
+    """NumPy makes its scalar types in a loop, but from 2.0 its stub declares every public name."""
+    owner, stub = module.owner, "numpy/__init__.pyi"
+    if module.name != "numpy" or not owner or Version(owner.version).major < 2 or stub not in owner.paths:
+        return False
+    return not name.startswith("_") and not re.search(rf"\b{re.escape(name)}\b", owner.outline(stub).source)
+
+
 def torch_has(torch: Distribution, dotted: str, knowledge: Knowledge) -> bool | None:
     """The API history answers. For a release or a name that it does not cover, the wheel's stubs and headers do."""
     history = knowledge.api(TORCH)

@@ -10,7 +10,8 @@ import posixpath
 import re
 
 from accelres.verify.files.distribution import Distribution
-from accelres.verify.imports.values import Containers, LazyTable, Module, Value
+from accelres.verify.imports.parameters import Arguments
+from accelres.verify.imports.values import Containers, LazyTable, Module
 
 SCANNER = "define_import_structure"
 _ALL = re.compile(rb"(?m)^__all__[^=\n]*= *[\[(]([^\])]*)")
@@ -19,11 +20,12 @@ _QUOTED = re.compile(rb"""["'](\w+)["']""")
 _NEEDS_A_BACKEND = re.compile(r"(?:modeling|tokenization|image_processing|video_processing|generation)_(?!auto\.py)")
 
 
-def read_table(module: Module, arguments: list[Value], containers: Containers) -> LazyTable | None:
+def read_table(module: Module, arguments: Arguments, containers: Containers) -> LazyTable | None:
     """The exports of a lazy module that was made from these arguments; None if they are not to be seen."""
     assert module.outline is not None
     scans = f"{SCANNER}(" in module.outline.source
-    structure = next((each for each in arguments if isinstance(each, dict)), module.names.get("_import_structure"))
+    given = (each for each in arguments.positional if isinstance(each, dict))
+    structure = next(given, module.names.get("_import_structure"))
     if not isinstance(structure, dict) and not scans:
         return None
     homes: dict[str, str | None] = {}
@@ -31,7 +33,8 @@ def read_table(module: Module, arguments: list[Value], containers: Containers) -
         if isinstance(names, list | set | tuple):
             home = f"{module.name}.{submodule}" if containers.is_exact(names) else None
             homes |= {name: home for name in names if isinstance(name, str)}
-    return LazyTable(homes, posixpath.dirname(module.path) if scans else None)
+    is_whole = containers.is_exact(arguments.keywords.get("extra_objects"))
+    return LazyTable(homes, posixpath.dirname(module.path) if scans else None, is_whole)
 
 
 def scanned_exports(owner: Distribution, folder: str) -> dict[str, str | None]:

@@ -14,13 +14,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from accelres.verify.files.site import ROOT, Site
-from accelres.verify.imports import operations, values
+from accelres.verify.imports import classes, operations, values
 from accelres.verify.imports.modules import ModuleSystem
 from accelres.verify.imports.values import ABSENT, SOMETHING, UNDECIDED, UNKNOWN, External, Frame, Module, Opaque, Value
 
 MAX_MATCHED_LENGTH = 40
+_HOME = "/home"
 _PASS_THROUGH = External("accelres.pass_through")
-_MACHINE_VARIABLES = re.compile(r"PATH|HOME|ROOT|DIR|USER|LANG|TERM|SHELL|DISPLAY|CUDA_V|CONDA|VIRTUAL_ENV")
+_MACHINE_VARIABLES = re.compile(r"PATH|HOME|ROOT|(?:_|TMP)DIR|USER|LANG|TERM|SHELL|DISPLAY|CUDA_V|CONDA|VIRTUAL_ENV")
 _TYPES = {f"builtins.{kind.__name__}": kind for kind in (bool, bytes, dict, float, int, list, set, str, tuple)}
 _PURE: dict[str, Callable[..., Value]] = {
     **{f"builtins.{each.__name__}": each for each in (all, any, bool, dict, float, int, len, list, max, min)},
@@ -116,10 +117,17 @@ def _distribution_query(answer: Callable[[str], Value]) -> Callable[[Call], Valu
     return model
 
 
-def _getenv(call: Call) -> Value:
+def is_environ(value: Value) -> bool:
+    return isinstance(value, External) and value.dotted == "os.environ"
+
+
+def is_unset(name: Value, modules: ModuleSystem) -> bool:
     """Variables are taken to be unset, except those that describe the machine or that the code itself sets."""
-    name = call.argument(0)
-    if not isinstance(name, str) or _MACHINE_VARIABLES.search(name) or name in call.modules.changed_variables:
+    return isinstance(name, str) and not _MACHINE_VARIABLES.search(name) and name not in modules.changed_variables
+
+
+def _getenv(call: Call) -> Value:
+    if not is_unset(call.argument(0), call.modules):
         return UNKNOWN
     return call.argument(1) if len(call.arguments) > 1 else call.keywords.get("default")
 
@@ -187,6 +195,31 @@ def _cache(call: Call) -> Value:
     return UNKNOWN if call.arguments and isinstance(first, Opaque) else _PASS_THROUGH
 
 
+def _dataclass(call: Call) -> Value:
+    made = call.argument(0)
+    if not call.arguments:
+        return External("dataclasses.dataclass") if call.keywords.get("init", True) is True else UNKNOWN
+    if isinstance(made, values.Class):
+        made.names.setdefault("__init__", classes.GeneratedInit(made))
+    return made
+
+
+def _super(call: Call) -> Value:
+    if not call.arguments:
+        return call.frame.super
+    after = call.argument(0)
+    return classes.Super(after, call.argument(1)) if isinstance(after, values.Class) else UNKNOWN
+
+
+def _in_home(call: Call) -> Value:
+    path = call.argument(0)
+    return _HOME + path[1:] if isinstance(path, str) and path.partition("/")[0] == "~" else UNKNOWN
+
+
+def _exit(call: Call) -> Value:
+    return call.frame.fail(values.builtin_lineage("SystemExit"))
+
+
 def _load_library(call: Call) -> Value:
     path = _inside_site(call.argument(0))
     owner = call.modules.site.holder(path) if path and call.frame.sure else None
@@ -200,7 +233,9 @@ def _inside_site(path: Value) -> str | None:
 
 
 def _exists(site: Site, path: Value) -> Value:
-    """Data files are not listed, so only a library can be known to be absent."""
+    """Data files are not listed, so only a library can be known to be absent. No settings file is taken to exist."""
+    if isinstance(path, str | PurePosixPath) and str(path).startswith(f"{_HOME}/."):
+        return False
     relative = _inside_site(path)
     if relative is None:
         return UNKNOWN
@@ -231,6 +266,9 @@ def path_method(site: Site, path: PurePosixPath, name: str, arguments: list[Valu
 _MODELS: dict[str, Callable[[Call], Value]] = {
     _PASS_THROUGH.dotted: lambda call: call.argument(0),
     "builtins.__import__": _dunder_import,
+    "abc.abstractmethod": lambda call: call.argument(0),
+    "builtins.classmethod": lambda call: classes.Descriptor(call.argument(0), takes_class=True),
+    "builtins.exit": _exit,
     "builtins.exec": _exec,
     "builtins.getattr": _getattr,
     "builtins.globals": lambda call: values.Namespace(call.frame.module),
@@ -239,8 +277,11 @@ _MODELS: dict[str, Callable[[Call], Value]] = {
     "builtins.locals": _namespace,
     "builtins.map": _map,
     "builtins.setattr": _setattr,
+    "builtins.staticmethod": lambda call: classes.Descriptor(call.argument(0), takes_class=False),
+    "builtins.super": _super,
     "builtins.vars": _namespace,
     "ctypes.CDLL": _load_library,
+    "dataclasses.dataclass": _dataclass,
     "functools.cache": _cache,
     "functools.lru_cache": _cache,
     "functools.wraps": lambda call: _PASS_THROUGH,
@@ -253,6 +294,8 @@ _MODELS: dict[str, Callable[[Call], Value]] = {
     "os.environ.get": _getenv,
     "os.getenv": _getenv,
     "os.path.exists": lambda call: _exists(call.modules.site, call.argument(0)),
+    "os.path.expanduser": _in_home,
+    "sys.exit": _exit,
     "platform.python_implementation": lambda call: "CPython",
     "torch.ops.load_library": _load_library,
     "typing.cast": lambda call: call.argument(1),

@@ -18,7 +18,7 @@ from accelres.verify.files.site import ROOT, Site
 from accelres.verify.imports import compiled, lazy_modules, stdlib, values
 from accelres.verify.imports.values import ABSENT, UNDECIDED, UNKNOWN, External, Failure, Frame, Module, Value
 from accelres.verify.native.check import NativeCheck
-from accelres.verify.report import Break, Kind
+from accelres.verify.report import PROGRAM, Break, Kind
 
 _ALWAYS_IMPORTABLE = {"importlib", "importlib.metadata", "importlib.util", "os", "platform", "re", "sys", "warnings"}
 _SEEDED = {"pip", "pkg_resources", "setuptools"}
@@ -38,7 +38,7 @@ class Runner(Protocol):
     """Follows the Python code that the import system comes upon."""
 
     def run_module(self, module: Module) -> None: ...
-    def call(self, callee: Value, arguments: list[Value], keywords: dict[str, Value], frame: Frame) -> Value: ...
+    def call(self, callee: Value, arguments: list[Value], frame: Frame) -> Value: ...
 
 
 class ModuleSystem:
@@ -63,7 +63,7 @@ class ModuleSystem:
         self.guards = 0
         """How many handlers, anywhere up the chain of imports, might catch a failure."""
         self.path_changers: set[Distribution] = set()
-        self.changed_variables: set[str] = set()
+        self.changed_variables = set(site.program.variables)
         self.torch_users: set[Distribution] = set()
         self.checked: set[tuple[str, str]] = set()
         self.unchecked: set[tuple[str, str]] = set()
@@ -90,7 +90,9 @@ class ModuleSystem:
             return External(name)
         if top == TORCH and frame.module.owner:
             self.torch_users.add(frame.module.owner)
-        if not frame.sure:
+        # What the user's code imports may lie beside it, or be a tool that the lock is not meant to hold.
+        is_users = frame.module.owner is not None and frame.module.owner.name == PROGRAM
+        if not frame.sure or (is_users and (top in self.site.program.own_modules or not self.site.owners(top))):
             self.count(frame, name, checked=False)
             return frame.doubt()
         parent_name, _, child = name.rpartition(".")
@@ -137,7 +139,7 @@ class ModuleSystem:
         """Whether any code that was read, even code that was not followed, looks like it supplies this name."""
         name = dotted.rpartition(".")[2]
         outlines = (each.outline for each in self.loaded.values() if isinstance(each, Module) and each.outline)
-        return any(name in outline.patched_names for outline in outlines)
+        return name in self.site.program.patched_names or any(name in each.patched_names for each in outlines)
 
     def _load(self, name: str) -> Module | None:
         found = self.site.find(name)
@@ -189,7 +191,7 @@ class ModuleSystem:
         ancestor = parent.name
         while ancestor:
             module = self.loaded.get(ancestor)
-            if not isinstance(module, Module) or module.has_hidden_modules:
+            if not isinstance(module, Module) or _may_hide(module, name):
                 return None
             ancestor = ancestor.rpartition(".")[0]
         if parent.path:
@@ -222,7 +224,8 @@ class ModuleSystem:
     def note_replacement(self, frame: Frame, name: Value, value: Value) -> None:
         """Record `sys.modules[name] = value`."""
         if isinstance(value, values.LazyTable) and name == frame.module.name and frame.sure:
-            frame.module.lazy = value
+            # Whatever was put in the old module object is gone with it.
+            frame.module.lazy, frame.module.open = value, bool(frame.module.failure) or not value.is_whole
         elif isinstance(name, str):
             replaced = self.loaded.get(name)
             if isinstance(replaced, Module) and replaced is not value:
@@ -288,6 +291,13 @@ class ModuleSystem:
         return value
 
     def set_attribute(self, holder: Value, name: Value, value: Value, frame: Frame) -> None:
+        if isinstance(holder, values.Class):
+            holder.names |= (
+                {name: value if frame.sure else UNKNOWN}
+                if isinstance(name, str)
+                else dict.fromkeys(holder.names, UNKNOWN)
+            )
+            holder.is_plain &= isinstance(name, str)
         if not isinstance(holder, Module):
             self.containers.blur(value)
         elif not isinstance(name, str) or name == "__class__":
@@ -342,9 +352,11 @@ class ModuleSystem:
             return self._from_lazy_table(module, name, frame)
         hook = module.names.get("__getattr__")
         if hook is not None:
-            value = self._from_hook(hook, name, frame)
+            value, refusal = self._from_hook(hook, name, frame)
             if value is not ABSENT:
                 return value
+            if module.open and not module.running and self._is_withdrawn(module, name, refusal, frame):
+                return ABSENT
         if module.open or module.running or module.reassigns(name):
             return UNDECIDED
         assert module.owner is not None
@@ -354,17 +366,23 @@ class ModuleSystem:
             return UNDECIDED
         return ABSENT
 
-    def _from_hook(self, hook: Value, name: str, frame: Frame) -> Value:
+    def _from_hook(self, hook: Value, name: str, frame: Frame) -> tuple[Value, int | None]:
+        """What a module's `__getattr__` answers, and the line at which it refuses."""
         if not isinstance(hook, values.Function):
-            return UNDECIDED
+            return UNDECIDED, None
         caller = Frame(frame.module, frame)
         try:
-            value = self._runner.call(hook, [name], {}, caller)
+            value = self._runner.call(hook, [name], caller)
         except Failure as failure:
             if failure.cause and failure.cause.kind != "raises":
                 raise
-            return ABSENT if "AttributeError" in failure.lineage else UNDECIDED
-        return UNDECIDED if value is UNKNOWN and caller.doubted else value
+            return ABSENT if "AttributeError" in failure.lineage else UNDECIDED, failure.cause and failure.cause.line
+        return UNDECIDED if value is UNKNOWN and caller.doubted else value, None
+
+    def _is_withdrawn(self, module: Module, name: str, refusal: int | None, frame: Frame) -> bool:
+        """For a module that makes names at run time: it refuses this one with a message of its own, as NumPy does."""
+        usual_answer, usual_refusal = self._from_hook(module.names["__getattr__"], "no_such_name", frame)
+        return (usual_answer is ABSENT and refusal != usual_refusal) or compiled.numpy_lacks(module, name)
 
     def _from_lazy_table(self, module: Module, name: str, frame: Frame) -> Value:
         assert module.lazy and module.outline and module.owner
@@ -388,3 +406,11 @@ class ModuleSystem:
     def _has_file(self, module: Module, name: str) -> bool:
         assert module.owner is not None
         return any(other.endswith(f".{name}") for other in module.owner.modules)
+
+
+def _may_hide(package: Module, name: str) -> bool:
+    """Whether the package may supply this module without a file. A lazy one spells out the aliases at its own level."""
+    parent, _, child = name.rpartition(".")
+    if package.lazy and package.outline and parent == package.name and not package.open:
+        return package.has_hidden_modules and re.search(rf"\b{re.escape(child)}\b", package.outline.source) is not None
+    return package.has_hidden_modules

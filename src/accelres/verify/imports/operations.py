@@ -91,6 +91,15 @@ def call_method(method: Method, arguments: list[Value], containers: Containers, 
     if isinstance(receiver, list | set | dict):
         if name in _READING:
             return _read_container(receiver, name, arguments, containers)
+        if (
+            name == "pop"
+            and sure
+            and type(receiver) is dict
+            and containers.is_exact(receiver)
+            and arguments
+            and type(arguments[0]) is str
+        ):
+            return attempt(receiver.pop, *arguments)
         _change_container(receiver, name, arguments, containers, sure=sure)
         return None if name in ("append", "extend", "add", "update") else UNKNOWN
     pure = _PURE_METHODS.get(str if isinstance(receiver, str) else type(receiver), "").split()

@@ -22,6 +22,8 @@ Value = Any
 class Opaque:
     """A value that cannot be computed with."""
 
+    __slots__ = ()
+
 
 UNKNOWN: Value = Opaque()
 SOMETHING: Value = Opaque()
@@ -51,35 +53,32 @@ class Method(Opaque):
 
 class Class(Opaque):
     def __init__(self, name: str, bases: list[Value]) -> None:
+        self.name = name
         self.lineage = tuple(dict.fromkeys((name, *(each for base in bases for each in lineage_of(base)))))
         """Its name and its ancestors', for matching exceptions; `?` stands for ancestors that are not known."""
+        self.bases = bases
+        self.module: Module | None = None
+        self.names: dict[str, Value] = {}
+        self.annotated: tuple[str, ...] = ()
+        self.is_plain = False
+        """Its methods are as they are written: no metaclass or base may have added or wrapped any."""
 
 
 class Function(Opaque):
+    __slots__ = ("_node", "defaults", "frame", "line", "name")
+
     def __init__(self, node: ast.FunctionDef, frame: Frame, defaults: dict[str, Value]) -> None:
-        self.node = node
+        self.name = node.name
+        self.line = node.lineno
         self.frame = frame
         self.defaults = defaults
-        self.results: dict[tuple[Value, ...], tuple[Value, bool]] = {}
-        """By arguments: what it returned, and whether it might have raised."""
-        self.vague_calls = 0
+        outline = frame.module.outline
+        self._node = None if outline and outline.was_cut(node.lineno) else node
 
-    def bind(self, arguments: list[Value], keywords: dict[str, Value]) -> dict[str, Value] | None:
-        """The function's locals at its start; None if the call does not fit, which is left for Python to report."""
-        signature = self.node.args
-        positional = [each.arg for each in (*signature.posonlyargs, *signature.args)]
-        names = {*positional, *(each.arg for each in signature.kwonlyargs)}
-        bound = self.defaults | dict(zip(positional, arguments, strict=False))
-        bound |= {name: value for name, value in keywords.items() if name in names}
-        surplus = tuple(arguments[len(positional) :])
-        surplus_keywords = {name: value for name, value in keywords.items() if name not in names}
-        if names - set(bound) or (surplus and not signature.vararg) or (surplus_keywords and not signature.kwarg):
-            return None
-        if signature.vararg:
-            bound[signature.vararg.arg] = surplus
-        if signature.kwarg:
-            bound[signature.kwarg.arg] = surplus_keywords
-        return bound
+    def definition(self) -> ast.FunctionDef | None:
+        """With its whole signature, and with the body that a call runs."""
+        outline = self.frame.module.outline
+        return outline.function(self.line, self._node) if outline else None
 
 
 class Deferred(Opaque):
@@ -97,6 +96,8 @@ class LazyTable(NamedTuple):
     """Name to module; None where it depends on something undecided."""
     scanned: str | None
     """A folder whose modules' `__all__` are exported too."""
+    is_whole: bool
+    """It was given no further objects whose names are unknown."""
 
 
 class Module(Opaque):
@@ -130,6 +131,8 @@ class Module(Opaque):
     def absolute_name(self, node: ast.ImportFrom) -> str | None:
         if not node.level:
             return node.module
+        if self.name == "__main__":
+            return None
         parts = self.package.split(".") if self.package else []
         if node.level > len(parts):
             return None
@@ -150,6 +153,11 @@ class Failure(Exception):
         self.lineage = lineage
         self.cause = cause
 
+    @property
+    def is_final(self) -> bool:
+        """After any other failure, carrying on shows what else is wrong."""
+        return self.cause is None or self.cause.kind in ("raises", "package")
+
 
 class Frame:
     """A module body, class body or call in progress.
@@ -169,6 +177,14 @@ class Frame:
         self.trying = False
         self.doubted = False
         self.handling: Failure | None = None
+        self.defines: Class | None = None
+        """For a class body."""
+        self.super: Value = UNKNOWN
+        self.forwarded: dict[str, Frame] = {}
+        """For each keyword in this call's `**kwargs`, the frame whose code wrote it."""
+
+    def author_of(self, keyword: str) -> Frame:
+        return self.forwarded.get(keyword, self)
 
     @property
     def sure(self) -> bool:

@@ -9,26 +9,23 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from pathlib import PurePosixPath
 
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.verify.files.site import Site
-from accelres.verify.imports import lazy_modules, models, operations, values
+from accelres.verify.imports import classes, lazy_modules, models, operations, values
+from accelres.verify.imports.calls import Calls
 from accelres.verify.imports.modules import ModuleSystem
-from accelres.verify.imports.values import UNDECIDED, UNKNOWN, External, Failure, Frame, Function, Module, Value
+from accelres.verify.imports.parameters import Arguments, defaults_of
+from accelres.verify.imports.values import UNKNOWN, External, Failure, Frame, Function, Module, Value
 from accelres.verify.native.check import NativeCheck
-from accelres.verify.report import Break
+from accelres.verify.report import PROGRAM, Break
 
 FUEL_PER_STATEMENT = 5000
-MAX_CALL_DEPTH = 8
-MAX_VAGUE_CALLS = 8
-"""After this many calls on unknown arguments, a function (most likely a decorator) has nothing new to show."""
 _LOGGING = {"debug", "error", "info", "print", "warn", "warning", "warning_once"}
 _HARMLESS_WITH_NAME = re.compile(r"(?i)log|version|tracer|warn|format|split|partition")
-_PLAIN = (str, int, bool, type(None))
 _PLAIN_CONTEXTS = {"catch_warnings", "no_grad", "open"}
 _BUILTINS = {name: External(f"builtins.{name}") for name in dir(builtins) if name == "__import__" or name[0] != "_"}
 
@@ -51,24 +48,37 @@ class Walker:
         self.containers = self.modules.containers
         self.fuel = 0
         """Calls and loop turns left for the module-level statement in progress."""
-        self.call_depth = 0
+        self.calls = Calls(self, self.modules)
+        self.definitions: list[Function] = []
+        """The functions and methods that the user's code has defined."""
         self._met: list[Break] = []
 
     def try_import(self, name: str, attribute: str | None = None) -> list[Break]:
         """Import the module, or a name from it, and return the breaks that no earlier call has returned."""
         frame = Frame(Module("__main__", None))
-        self.fuel = FUEL_PER_STATEMENT
-        try:
+
+        def load() -> None:
             module = self.modules.import_module(name, frame)
             if attribute and isinstance(module, Module):
                 self.modules.look_up(module, attribute, frame, importing=True)
+
+        found, _ = self.attempt(load, frame)
+        return found
+
+    def attempt(self, step: Callable[[], object], frame: Frame) -> tuple[list[Break], bool]:
+        """The breaks that one outermost step meets, and whether the program ends there for another reason."""
+        self.fuel, frame.module.failure, is_over = FUEL_PER_STATEMENT, None, False
+        try:
+            step()
         except Failure as failure:
-            frame.module.failure = failure
+            frame.module.failure, is_over = failure, failure.is_final
+        except (RecursionError, _Return, _LeaveTurn):
+            is_over = True
         if frame.module.failure and frame.module.failure.cause:
             self._met.append(frame.module.failure.cause)
         found = [fault for fault in self._met if fault.importer]
         self._met.clear()
-        return found
+        return found, is_over
 
     def run_module(self, module: Module) -> None:
         assert module.outline is not None
@@ -76,8 +86,8 @@ class Walker:
         module.open |= body is None or module.outline.writes_globals
         module.has_hidden_modules |= body is None or module.outline.writes_globals
         frame = Frame(module)
-        outer = self.fuel, self.call_depth
-        module.running, self.call_depth = True, 0
+        outer = self.fuel, self.calls.depth
+        module.running, self.calls.depth = True, 0
         try:
             for statement in body or ():
                 self.fuel = FUEL_PER_STATEMENT
@@ -86,14 +96,14 @@ class Walker:
                 except Failure as failure:
                     module.open = True
                     module.failure = module.failure or failure
-                    if self.modules.guards or failure.cause is None or failure.cause.kind in ("raises", "package"):
+                    if self.modules.guards or failure.cause is None or failure.is_final:
                         break
                     self._met.append(failure.cause)
         except (RecursionError, _Return, _LeaveTurn):
             module.open = True
         finally:
             module.running = False
-            self.fuel, self.call_depth = outer
+            self.fuel, self.calls.depth = outer
 
     # Control flow
 
@@ -117,7 +127,13 @@ class Walker:
                 self.run_block(block, frame)
 
     def run_Expr(self, node: ast.Expr, frame: Frame) -> None:
+        if frame.trying and isinstance(node.value, ast.Name) and self._was_never_bound(node.value.id, frame):
+            frame.fail(values.builtin_lineage("NameError"))  # `try: NAME` asks whether a build tool has defined it.
         self.evaluate(node.value, frame)
+
+    def _was_never_bound(self, name: str, frame: Frame) -> bool:
+        module = frame.module
+        return not (frame.parent or module.open or module.reassigns(name) or name in module.names or name in _BUILTINS)
 
     def run_Assert(self, node: ast.Assert, frame: Frame) -> None:
         if not self.truth(node.test, frame):
@@ -324,36 +340,33 @@ class Walker:
 
     def run_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef, frame: Frame) -> None:
         decorators = [self.evaluate(decorator, frame) for decorator in node.decorator_list]
-        signature = node.args
-        positional = [*signature.posonlyargs, *signature.args]
-        with_defaults = [
-            *zip(positional[len(positional) - len(signature.defaults) :], signature.defaults, strict=True),
-            *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
-        ]
-        defaults = {each.arg: self.evaluate(default, frame) for each, default in with_defaults if default}
-        parameters = [*positional, *signature.kwonlyargs, signature.vararg, signature.kwarg]
-        self._annotations([*(each.annotation for each in parameters if each), node.returns], frame)
-        is_method = frame.parent is not None and not frame.is_call
-        value = Function(node, frame, defaults) if isinstance(node, ast.FunctionDef) and not is_method else UNKNOWN
+        defaults = {name: self.evaluate(default, frame) for name, default in defaults_of(node.args).items()}
+        parameters = (each for each in ast.iter_child_nodes(node.args) if isinstance(each, ast.arg))
+        self._annotations([*(each.annotation for each in parameters), node.returns], frame)
+        value = Function(node, frame, defaults) if isinstance(node, ast.FunctionDef) else UNKNOWN
+        is_users = frame.module.owner is not None and frame.module.owner.name == PROGRAM
+        if is_users and frame.sure and not self.calls.depth and value is not UNKNOWN and not _may_skip(node):
+            self.definitions.append(value)
         for decorator in reversed(decorators):
-            value = self.call(decorator, [value], {}, frame)
+            value = self.call(decorator, [value], frame)
         frame.bind(node.name, value)
 
     run_AsyncFunctionDef = run_FunctionDef
 
     def run_ClassDef(self, node: ast.ClassDef, frame: Frame) -> None:
         decorators = [self.evaluate(decorator, frame) for decorator in node.decorator_list]
-        bases, _ = self.evaluate_all(node.bases, frame)
-        self.evaluate_all([keyword.value for keyword in node.keywords], frame)
+        bases, complete = self.evaluate_all(node.bases, frame)
+        keywords = {keyword.arg: self.evaluate(keyword.value, frame) for keyword in node.keywords}
+        value: Value = classes.define(node, bases if complete else [*bases, UNKNOWN], keywords.get("metaclass"))
         body = frame.nested()
+        body.defines, value.names, value.module = value, body.names, frame.module
         self.run_block(node.body, body)
         if body.doubted:
             frame.doubt()
-        value = values.Class(node.name, bases)
         for decorator in reversed(decorators):
             # `enum.global_enum` copies the members into the module.
             frame.module.open |= isinstance(decorator, External) and decorator.dotted == "enum.global_enum"
-            value = self.call(decorator, [value], {}, frame)
+            value = self.call(decorator, [value], frame)
         frame.bind(node.name, value)
 
     def assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
@@ -433,6 +446,9 @@ class Walker:
             return self.modules.external(f"{holder.dotted}.{name}")
         if isinstance(holder, values.Namespace):
             return values.Method(holder, name)
+        if isinstance(holder, values.Class | classes.Instance | classes.Super):
+            found = classes.member(holder, name)
+            return frame.doubt() if found is UNKNOWN or found is values.ABSENT else found
         if isinstance(holder, values.Opaque) or holder is None:
             return frame.doubt()
         if isinstance(holder, tuple) and name in ("major", "minor") and len(holder) == 5:
@@ -476,7 +492,11 @@ class Walker:
 
     def evaluate_Subscript(self, node: ast.Subscript, frame: Frame) -> Value:
         holder, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
+        if isinstance(holder, External) and holder.dotted == "typing.Generic":
+            return holder
         if isinstance(key, str):
+            if frame.trying and models.is_environ(holder) and models.is_unset(key, self.modules):
+                return frame.fail(values.builtin_lineage("KeyError"))
             if isinstance(holder, External) and holder.dotted == "sys.modules":
                 return self.modules.loaded[key] if key in self.modules.loaded else frame.doubt()
             if isinstance(holder, values.Namespace) and key in holder.module.names:
@@ -553,7 +573,8 @@ class Walker:
         left = self.evaluate(node.left, frame)
         for kind, operand in zip(node.ops, node.comparators, strict=True):
             right = self.evaluate(operand, frame)
-            outcome = operations.compare(kind, left, right, self.containers)
+            is_unset = models.is_environ(right) and models.is_unset(left, self.modules)
+            outcome = operations.compare(kind, left, () if is_unset else right, self.containers)
             if not outcome:
                 return UNKNOWN if outcome is None else False
             left = right
@@ -608,6 +629,12 @@ class Walker:
             return True
 
         complete = turn(0)
+        if not complete:
+            # The turns that were not followed may have changed things too, as in `kwargs.pop(key)`.
+            with inner.weakly():
+                for clause in clauses:
+                    self.assign(clause.target, UNKNOWN, inner)
+                self.evaluate_all([*(test for clause in clauses for test in clause.ifs), *results], inner)
         if inner.doubted or not complete:
             frame.doubt()
         return rows if complete else None
@@ -621,90 +648,41 @@ class Walker:
         if called in _LOGGING and not isinstance(callee, Function):
             frame.weak, frame.doubted = was_weak, doubted
             return None
-        arguments, complete = self.evaluate_all(node.args, frame)
-        keywords = {keyword.arg or "**": self.evaluate(keyword.value, frame) for keyword in node.keywords}
-        if keywords.get("**") == {} and self.containers.is_exact(keywords["**"]):
-            del keywords["**"]
+        arguments = self._arguments(node, frame)
         frame.line = node.lineno
         own_name = any(isinstance(each, ast.Name) and each.id == "__name__" for each in node.args)
         if own_name and called.endswith("LazyModule") and frame.parent is None:
             return lazy_modules.read_table(frame.module, arguments, self.containers) or UNKNOWN
-        if not complete or "**" in keywords:
-            value = self._unfollowed(callee, [*arguments, *keywords.values()], frame)
-        else:
-            value = self.call(callee, arguments, keywords, frame)
-        if own_name and (value is UNKNOWN or value is None) and not _HARMLESS_WITH_NAME.search(called):
+        value = self.calls.call(callee, arguments, frame)
+        is_vague = value is UNKNOWN or value is None or isinstance(value, classes.Instance)
+        if own_name and is_vague and not _HARMLESS_WITH_NAME.search(called):
             # A function that is given a module's name can add names to it through `sys.modules`.
             frame.module.open = frame.module.has_hidden_modules = True
         return value
 
-    def call(self, callee: Value, arguments: list[Value], keywords: dict[str, Value], frame: Frame) -> Value:
-        value = UNDECIDED
-        if isinstance(callee, Function):
-            value = self._call_function(callee, arguments, keywords, frame)
-        elif isinstance(callee, External):
-            value = models.call_external(callee.dotted, models.Call(self.modules, frame, arguments, keywords))
-        elif isinstance(callee, values.Method) and not keywords:
-            return self._call_method(callee, arguments, frame)
-        return self._unfollowed(callee, [*arguments, *keywords.values()], frame) if value is UNDECIDED else value
+    def call(self, callee: Value, arguments: list[Value], frame: Frame) -> Value:
+        return self.calls.call(callee, Arguments(arguments, {}), frame)
 
-    def _unfollowed(self, callee: Value, arguments: list[Value], frame: Frame) -> Value:
-        """For a call that is not followed: assume that it changes its arguments and may raise."""
-        for value in (*arguments, callee.receiver if isinstance(callee, values.Method) else None):
-            self.containers.blur(value)
-            if isinstance(value, values.Namespace):
-                value.module.open = value.module.has_hidden_modules = True
-            elif isinstance(value, Module) and value.owner is frame.module.owner:
-                value.open = value.has_hidden_modules = True
-        return frame.doubt()
+    def _arguments(self, node: ast.Call, frame: Frame) -> Arguments:
+        positional, complete = self.evaluate_all(node.args, frame)
+        if not complete:
+            # Their places are not known, so they count as handed to code that is not followed.
+            self.call(UNKNOWN, positional, frame)
+            positional = []
+        keywords = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value, frame)
+            if keyword.arg:
+                keywords[keyword.arg] = value
+            elif type(value) is dict and self.containers.is_exact(value) and all(type(key) is str for key in value):
+                keywords |= value
+            else:
+                complete = False
+        return Arguments(positional, keywords, complete)
 
-    def _call_method(self, method: values.Method, arguments: list[Value], frame: Frame) -> Value:
-        if isinstance(method.receiver, values.Namespace):
-            reads = method.name in ("get", "keys", "items", "values", "copy")
-            return UNKNOWN if reads else self._unfollowed(method, arguments, frame)
-        value = operations.call_method(method, arguments, self.containers, sure=frame.sure)
-        if value is UNKNOWN and isinstance(method.receiver, PurePosixPath):
-            value = models.path_method(self.modules.site, method.receiver, method.name, arguments)
-        return frame.doubt() if value is UNKNOWN else value
 
-    def _call_function(
-        self, function: Function, arguments: list[Value], keywords: dict[str, Value], frame: Frame
-    ) -> Value:
-        module = function.frame.module
-        plain = all(isinstance(each, _PLAIN) for each in (*arguments, *keywords.values()))
-        key = (*arguments, *sorted(keywords.items())) if plain else None
-        if key in function.results:
-            value, doubted = function.results[key]
-            if doubted:
-                frame.doubt()
-            return value
-        function.vague_calls += not all(map(self.containers.is_concrete, arguments))
-        exhausted = function.vague_calls > MAX_VAGUE_CALLS and not plain
-        if not frame.sure or exhausted or self.fuel <= 0 or self.call_depth >= MAX_CALL_DEPTH:
-            return UNDECIDED
-        if self.modules.is_shallow(module) and function.node.name != "__getattr__" and module is not frame.module:
-            return UNDECIDED
-        body = module.outline.function_body(function.node) if module.outline else None
-        bound = function.bind(arguments, keywords)
-        if body is None or bound is None:
-            return UNDECIDED
-        inner = Frame(module, function.frame, is_call=True)
-        inner.names |= bound
-        self.fuel -= 1
-        self.call_depth += 1
-        try:
-            value = self.run_function(body, inner)
-        except Failure as failure:
-            if inner.doubted:
-                frame.doubt()
-            return frame.fail(failure.lineage, failure.cause)
-        finally:
-            self.call_depth -= 1
-        if inner.doubted:
-            frame.doubt()
-        if key is not None and not isinstance(value, list | dict | set):
-            function.results[key] = value, inner.doubted
-        return value
+def _may_skip(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    return any(re.search(r"(?i)skip|xfail|require", ast.unparse(each)) for each in node.decorator_list)
 
 
 def _catches(caught: Value, failure: Failure) -> bool | None:

@@ -1,0 +1,49 @@
+"""The user's own code, from which verification also starts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+from accelres.model.errors import InputError
+from accelres.scan.files import find_files
+from accelres.scan.reading import CodeFile, read_code
+from accelres.verify.files.outline import patched_names
+
+
+class Program:
+    def __init__(self, paths: Iterable[str] = ()) -> None:
+        self.files: dict[str, CodeFile] = {}
+        for file in find_files(paths):
+            with suppress(InputError):  # The scan reports it.
+                self.files[file] = read_code(file)
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256(ascii(list(self.files.values())).encode()).hexdigest()
+
+    @cached_property
+    def own_modules(self) -> set[str]:
+        """Top-level names that may mean the user's own files, and so hide a package of the same name."""
+        places = {place for file in self.files for place in (Path(file), *Path(file).parents)}
+        return {place.stem for place in places if not (place.parent / "__init__.py").exists()}
+
+    @cached_property
+    def variables(self) -> set[str]:
+        """Names that may be of environment variables that the code sets before it imports a package."""
+        texts = (code.text for code in self.files.values() if "environ" in code.text)
+        return {name for text in texts for name in re.findall(r"\b[A-Z][A-Z0-9_]+\b", text)}
+
+    @cached_property
+    def patched_names(self) -> set[str]:
+        return {name for code in self.files.values() for name in patched_names(code.text)}
+
+    @cached_property
+    def conditional(self) -> set[str]:
+        from accelres.scan.reach import conditional_names
+
+        return conditional_names(list(self.files.values()))

@@ -1,0 +1,165 @@
+"""Where the analysis starts, beyond each package's top-level import: the user's code, and what loads on demand."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from accelres.scan.reading import CodeFile
+from accelres.verify.files import layout
+from accelres.verify.files.distribution import Distribution
+from accelres.verify.files.outline import Outline, parse
+from accelres.verify.imports import classes
+from accelres.verify.imports.parameters import Arguments
+from accelres.verify.imports.values import UNKNOWN, Class, Frame, Function, Module, Value
+from accelres.verify.imports.walker import Walker
+from accelres.verify.report import PROGRAM, Break
+
+ON_DEMAND_LIMIT = 40
+"""How many lazy exports, and how many further modules, of one package are tried unless all are asked for."""
+_OPTIONAL = ("package", "raises", "unbound")
+"""An on-demand module that fails so is an optional feature, not a fault."""
+
+
+class EntryPoint(NamedTuple):
+    """`import module`, or `from module import name`."""
+
+    module: str
+    name: str | None = None
+    is_main: bool = False
+    """The package offers it at its top level, or as a command."""
+
+    def __str__(self) -> str:
+        return f"{self.module}:{self.name}" if self.name else self.module
+
+
+def program_breaks(walker: Walker, code: CodeFile) -> Iterator[Break]:
+    """Run the file as a script, then call each function that it defines, unless only some branch leads there."""
+    conditional = walker.modules.site.program.conditional
+    path = PurePosixPath(code.file)
+    if (path.parent.name if path.stem == "__init__" else path.stem) in conditional:
+        return
+    module = Module("__main__", Distribution(PROGRAM, ""), code.file)
+    module.outline, module.open = Outline.of(code.text.encode(errors="replace")), True
+    module.names["__name__"] = "__main__"
+    frame = Frame(module)
+    walker.calls.start_afresh()
+    walker.definitions.clear()
+    for statement in module.outline.parse() or ():
+        found, is_over = walker.attempt(partial(walker.run_block, [statement], frame), frame)
+        yield from _placed(found, code, frame.line)
+        if is_over:
+            break
+    for function, callee in _entry_functions(walker.definitions, conditional):
+        caller = Frame(module)
+        found, _ = walker.attempt(partial(walker.calls.call, callee, Arguments([], {}, False), caller), caller)
+        yield from _placed(found, code, function.line)
+
+
+def _entry_functions(definitions: list[Function], conditional: set[str]) -> Iterator[tuple[Function, Value]]:
+    for function in list(definitions):
+        holder: Class | None = function.frame.defines
+        if function.name in conditional or (holder and holder.name in conditional):
+            continue
+        is_method = holder and holder.names.get(function.name) is function
+        leading = [classes.Instance(holder) if is_method else UNKNOWN] if holder else []
+        yield (
+            function,
+            classes.BoundMethod(function.name, function, leading * bool(is_method), holder) if holder else function,
+        )
+
+
+def _placed(found: list[Break], code: CodeFile, line: int) -> Iterator[Break]:
+    for fault in found:
+        if fault.kind not in ("raises", "unbound"):
+            here = code.place(fault.line or line).line if fault.importer == PROGRAM else fault.line
+            yield fault._replace(line=here, script=code.file, script_line=code.place(line).line)
+
+
+def lazy_starts(walker: Walker, distribution: Distribution, limit: int | None) -> list[EntryPoint]:
+    """What a package offers without importing it: its lazy exports and its commands."""
+    starts = [EntryPoint(module, is_main=True) for module in distribution.commands]
+    for entry in distribution.entries:
+        module = walker.modules.loaded.get(entry)
+        if isinstance(module, Module) and module.outline and not module.failure:
+            found = _table_starts(module) if module.lazy else dict.fromkeys(_mentioned_starts(module, distribution))
+            starts += list(found)[:limit]
+    return starts
+
+
+def module_starts(walker: Walker, distribution: Distribution, limit: int | None) -> Iterator[EntryPoint]:
+    """The shallowest public modules that nothing has imported."""
+    for entry in distribution.entries:
+        unvisited = [
+            name
+            for name, path in distribution.modules.items()
+            if name.startswith(f"{entry}.") and path.endswith(".py") and name not in walker.modules.loaded
+        ]
+        public = [name for name in unvisited if layout.is_library_module(name) and layout.is_public(name)]
+        yield from map(EntryPoint, sorted(public, key=lambda name: (name.count("."), name))[:limit])
+
+
+def start_breaks(walker: Walker, start: EntryPoint) -> Iterator[Break]:
+    found = walker.try_import(start.module, start.name)
+    is_needed = start.is_main and not any(fault.kind in _OPTIONAL for fault in found)
+    for fault in found:
+        if fault.kind not in _OPTIONAL:
+            # A package is of no use without its compiled kernels, however late it loads them.
+            yield fault._replace(entry=str(start), on_demand=not (is_needed or fault.kind in ("symbol", "library")))
+
+
+def _table_starts(module: Module) -> Iterator[EntryPoint]:
+    """One name from each module of the table. In a catalogue of hundreds of models, only the top level is main."""
+    assert module.lazy
+    one_per_home = {home: name for name, home in module.lazy.homes.items() if home}
+    is_catalogue = len(one_per_home) > ON_DEMAND_LIMIT
+    for home in sorted(one_per_home, key=lambda home: (home.count("."), home)):
+        yield EntryPoint(module.name, one_per_home[home], not is_catalogue or home.rpartition(".")[0] == module.name)
+
+
+def _mentioned_starts(module: Module, distribution: Distribution) -> Iterator[EntryPoint]:
+    """What a top-level module loads later: through `__getattr__`, a lazy loader, or one of its public functions."""
+    assert module.outline
+    source = module.outline.source
+    tree = parse(source)
+    if tree is None:
+        return
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef) and layout.is_public(node.name)]
+    nodes: list[ast.AST] = [statement for function in functions for statement in function.body]
+    has_hook = "__getattr__" in module.names
+    if has_hook or re.search(r"(?i)lazy_?(?:load|import|module)", source):
+        listed = module.names.get("__all__")
+        nodes += map(ast.Constant, listed if isinstance(listed, list | tuple) else ())
+        # `lazy_loader.attach_stub` takes its names from the stub.
+        stub = (
+            parse(distribution.outline(f"{module.path}i").source) if f"{module.path}i" in distribution.paths else None
+        )
+        nodes += [*(node for node in ast.walk(tree) if not isinstance(node, ast.ImportFrom)), *_for_typing(tree)]
+        nodes += stub.body if stub and "attach_stub" in source else ()
+    for word in filter(layout.is_public, (word for node in nodes for word in _words(node, module))):
+        dotted = word if word.startswith(f"{module.name}.") else f"{module.name}.{word.lstrip('.')}"
+        if dotted in distribution.modules:
+            if layout.is_library_module(dotted):
+                yield EntryPoint(dotted, is_main=True)
+        elif has_hook and word.isidentifier() and word not in module.names:
+            yield EntryPoint(module.name, word, is_main=True)
+
+
+def _for_typing(tree: ast.Module) -> Iterator[ast.stmt]:
+    for node in tree.body:
+        if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test):
+            yield from node.body
+
+
+def _words(node: ast.AST, module: Module) -> list[str]:
+    """The text of a string, or the modules of the same package that an import may name."""
+    if isinstance(node, ast.Constant):
+        return [node.value] if isinstance(node.value, str) and node.value.strip(".") else []
+    names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+    if isinstance(node, ast.ImportFrom) and (origin := module.absolute_name(node)):
+        names = [origin, *(f"{origin}.{each.name}" for each in node.names)]
+    return [name for name in names if name.startswith(f"{module.name}.")]
