@@ -15,9 +15,8 @@ from contextlib import closing
 from functools import cache
 
 from accelres.index.client import IndexConfig, PackageIndex
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.companions import companions
-from accelres.knowledge.tables import load, numbers
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.tables import numbers
 from accelres.model.errors import AccelresError
 from accelres.model.progress import SILENT
 from accelres.model.target import Platform, Target
@@ -26,21 +25,22 @@ from accelres.verify.files.distribution import Distribution
 from accelres.verify.files.locked import LockedFiles
 from accelres.verify.native.symbols import SHARED_LIBRARY, TorchExports, library_of
 
+KNOWLEDGE = Knowledge()
 PYTHON = "3.11"
 """The one for which every torch from 1.13 on has a Linux wheel."""
 LINKED = [
     name
-    for name, entry in load("curated.toml").items()
+    for name, entry in KNOWLEDGE.tables.load("curated.toml").items()
     if name != "format" and entry["binding"] in ("tied", "cuda", "abi")
 ]
 
 
 def wide_ranges(name: str) -> Iterator[tuple[str, list[str]]]:
-    table = companions()
+    table = KNOWLEDGE.companions
     for version in table.versions(name):
         companion = table.lookup(name, version, None)
         if companion and not (table.is_pure_python(name, version) or table.is_yanked(name, version)):
-            admitted = [release for release in catalogue().releases if matches(companion.torch, release)]
+            admitted = [release for release in KNOWLEDGE.catalogue.releases if matches(companion.torch, release)]
             if len({numbers(release)[:2] for release in admitted}) > 1:
                 yield version, admitted
 

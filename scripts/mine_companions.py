@@ -18,12 +18,14 @@ from packaging.version import Version
 
 from accelres.accelerators.torch.wheel_facts import curated_range, declared, is_binary, read_companion, read_metadata
 from accelres.index.client import IndexFile, PackageIndex
-from accelres.knowledge.tables import builds_dir, load, numbers, render
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.tables import numbers, render
 from accelres.model.target import Platform
 
 Record = dict[str, Any]
 
-CURATED = {name: entry for name, entry in load("curated.toml").items() if name != "format"}
+KNOWLEDGE = Knowledge()
+CURATED = {name: entry for name, entry in KNOWLEDGE.tables.load("curated.toml").items() if name != "format"}
 LINUX = Platform("linux", "x86_64")
 THREADS = 4
 
@@ -33,7 +35,7 @@ def read_wheel(index: PackageIndex, name: str, wheel: IndexFile, platform: Platf
 
     def read() -> Record:
         archive = index.open_archive(wheel.file)
-        companion, metadata = read_companion(name, archive, platform), read_metadata(archive)
+        companion, metadata = read_companion(KNOWLEDGE, name, archive, platform), read_metadata(archive)
         return {
             "pin": companion.pin,
             "pure": not any(map(is_binary, archive.names())),
@@ -57,7 +59,7 @@ def read_release(index: PackageIndex, name: str, wheels: list[IndexFile]) -> dic
 
 def release_record(name: str, wheels: list[IndexFile], facts: dict[str, Record]) -> Record:
     version, first = wheels[0].version, next(iter(facts.values()))
-    override = curated_range(name, version, first["pin"]) or {}
+    override = curated_range(CURATED[name], version, first["pin"]) or {}
     record = {
         "version": version,
         "date": first_upload(wheels),
@@ -109,7 +111,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if unknown := set(arguments.packages) - set(CURATED):
         parser.error(f"curated.toml has no table for {', '.join(sorted(unknown))}")
-    folder = builds_dir() / "companions"
+    folder = KNOWLEDGE.tables.root / "builds" / "companions"
     return refresh(arguments, {folder / f"{name}.json": partial(mine, name) for name in arguments.packages})
 
 

@@ -17,8 +17,9 @@ from packaging.version import Version
 
 from accelres.accelerators.torch.wheel_facts import glibc_of, read_metadata, read_torch_build
 from accelres.index.client import IndexFile, PackageIndex
-from accelres.knowledge.catalogue import catalogue
-from accelres.knowledge.tables import builds_dir, dotted, load, numbers, render
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.tables import dotted, numbers, render
+from accelres.knowledge.vocabulary import is_accelerator_requirement
 from accelres.model.target import Platform
 
 Record = dict[str, Any]
@@ -27,6 +28,7 @@ Record = dict[str, Any]
 OLDEST = Version("1.4")
 # Wheels tagged manylinux1 were built on CentOS 7 and need its glibc.
 BUILD_IMAGE_GLIBC = "2.17"
+KNOWLEDGE = Knowledge()
 
 
 def read_wheel(index: PackageIndex, wheel: IndexFile) -> Record:
@@ -43,7 +45,7 @@ def accelerator_requirements(lines: list[str]) -> list[str]:
     """They are all for Linux, so only conditions on Python are kept."""
     kept = []
     for requirement in map(Requirement, lines):
-        if catalogue().is_accelerator_requirement(requirement.name):
+        if is_accelerator_requirement(requirement.name):
             conditions = re.findall(r'python_version \S+ "[\d.]+"', str(requirement.marker))
             requirement.marker = None
             kept.append("; ".join(filter(None, (str(requirement), " and ".join(conditions).replace('"', "'")))))
@@ -86,10 +88,10 @@ def mine(index: PackageIndex) -> bytes:
     final = [wheels for version, wheels in found if Version(version) >= OLDEST and not Version(version).is_prerelease]
     about = "torch's wheels on PyPI, as read by scripts/refresh_torch_builds.py"
     return render(
-        {"about": about, "indexed_since": load("index.json")["records"][0]["version"]},
+        {"about": about, "indexed_since": KNOWLEDGE.tables.load("index.json")["records"][0]["version"]},
         [release_record(index, wheels) for wheels in final],
     )
 
 
 if __name__ == "__main__":
-    sys.exit(refresh(parser_for(__doc__).parse_args(), {builds_dir() / "pypi.json": mine}))
+    sys.exit(refresh(parser_for(__doc__).parse_args(), {KNOWLEDGE.tables.root / "builds" / "pypi.json": mine}))
