@@ -1,11 +1,10 @@
 import pytest
 
 from accelres.accelerators.torch.wheel_facts import curated_range
-from accelres.inputs.requirements import parse_requirements
 from accelres.knowledge.constraints import WheelNeed
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, companion_findings
-from accelres.knowledge.publishers import own_build_line
+from accelres.knowledge.publishers import publisher_offer
 from accelres.model.build import Backend
 from accelres.model.target import Gpu, Platform, Target
 from accelres.support.versions import matches
@@ -112,20 +111,15 @@ def test_findings(pins, target, expected):
 
 
 def test_the_publishers_build_is_offered_where_the_driver_holds_vllm_back():
-    (demand,) = parse_requirements(
-        own_build_line(KNOWLEDGE, "vllm", "0.35.0", None, A100), "requirements.in"
-    ).requirements
-    assert demand.direct.location.endswith("v0.32.0/vllm-0.32.0+cu129-cp38-abi3-manylinux_2_28_x86_64.whl")
-    assert "vllm-0.24.0+cu129" in own_build_line(KNOWLEDGE, "vllm", "0.24.0", torch("2.11.0+cu128"), A100)
+    assert "vllm 0.32.0+cu129" in publisher_offer(KNOWLEDGE, "vllm", "0.35.0", None, A100)
+    assert "vllm 0.24.0+cu129" in publisher_offer(KNOWLEDGE, "vllm", "0.24.0", torch("2.11.0+cu128"), A100)
 
 
 def test_the_publishers_build_must_fit():
-    assert own_build_line(KNOWLEDGE, "vllm", "0.15.0", None, MI300).endswith(
-        "/rocm/0.15.0/rocm700\nvllm==0.15.0+rocm700"
-    )
-    assert own_build_line(KNOWLEDGE, "vllm", "0.15.0", None, MI300._replace(python="3.11")) is None
-    assert own_build_line(KNOWLEDGE, "vllm", "0.15.0", None, MI300._replace(rocm="6.0")) is None
-    assert own_build_line(KNOWLEDGE, "xformers", "0.0.30", None, MI300) is None
+    assert "vllm 0.15.0+rocm700" in publisher_offer(KNOWLEDGE, "vllm", "0.15.0", None, MI300)
+    assert publisher_offer(KNOWLEDGE, "vllm", "0.15.0", None, MI300._replace(python="3.11")) is None
+    assert publisher_offer(KNOWLEDGE, "vllm", "0.15.0", None, MI300._replace(rocm="6.0")) is None
+    assert publisher_offer(KNOWLEDGE, "xformers", "0.0.30", None, MI300) is None
 
 
 def test_the_tables_hold_what_is_curated():

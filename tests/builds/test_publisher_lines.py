@@ -1,27 +1,14 @@
-"""The lines that accelres offers for vllm's own builds, locked against stand-ins for its publisher and PyTorch."""
-
-import re
+"""vllm's own builds, named in the requirements by address or by index."""
 
 from kit.index import Wheel, serve
 from kit.torch_index import folders, torch_wheel
-
-from accelres.knowledge.database import Knowledge
-from accelres.knowledge.publishers import own_build_line
-from accelres.model.target import Gpu, Platform, Target
 
 PLATFORM = "x86_64-manylinux_2_35"
 OPTIONS = f"--python-version 3.12 --python-platform {PLATFORM}"
 
 
-def offered(version, gpu, **versions):
-    target = Target("3.12", Platform.parse(PLATFORM), (gpu,), **versions)
-    return own_build_line(Knowledge(), "vllm", version, None, target)
-
-
 def test_a_cuda_12_wheel_gets_a_cuda_12_torch(project):
     wheel = Wheel("vllm", "0.24.0+cu129", ["torch==2.11.0"], "cp38-abi3-manylinux_2_28_x86_64")
-    line = offered("0.24.0", Gpu("nvidia", "sm_80"), driver="575.57.08")
-    assert line.endswith(f"/{wheel.filename}")
     project.write("requirements.in", f"vllm @ {wheel.save(project.path / 'wheels').as_uri()}")
     default = [torch_wheel("2.11.0", "cu130", labelled=False)]
     with serve({"simple": default, **folders(versions=("2.11.0",), dependencies=False)}) as server:
@@ -38,8 +25,7 @@ def test_a_rocm_index_supplies_its_own_torch_too(project):
     served = {"simple": default, "rocm/0.15.0/rocm700": publisher, **folders(versions=("2.9.1",), dependencies=False)}
     with serve(served) as server:
         project.use_index(f"{server.url}/simple")
-        lines = offered("0.15.0", Gpu("amd", "gfx942"), rocm="7.0")
-        project.write("requirements.in", re.sub(r"https://[^/]+", server.url, lines))
+        project.write("requirements.in", f"--extra-index-url {server.url}/rocm/0.15.0/rocm700\nvllm==0.15.0+rocm700")
         project.run(f"lock --gpu mi300x --rocm 7.0 {OPTIONS} --torch-index-url {server.url}/whl").expect(0)
     assert project.pins == {"vllm": "0.15.0+rocm700", "torch": "2.9.1+git8907517"}
     project.run("check --strict").expect(0)

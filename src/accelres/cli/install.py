@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-v", "--verbose", action="store_true", help="show the output of the installer and of builds")
     add_options(parser, "python", "profile", *HARDWARE, "allow_torch_change", "require_hashes")
     add_options(parser, "index_url", "extra_index_url", "find_links", "torch_index_url", "offline", "cache_dir")
-    add_options(parser, "refresh", "trusted_host", "parts")
+    add_options(parser, "refresh", "trusted_host", "parts", "prebuilt_mirror")
     add_format(parser)
 
 

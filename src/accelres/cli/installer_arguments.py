@@ -27,7 +27,7 @@ _OWN = (
     *("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "profile"),
     *("torch_backend", "torch_channel", "torch_index_url", "keep_torch", "allow_torch_change"),
     *("feature", "scan", "no_scan", "rules", "ignore_rule", "no_rules"),
-    *("exclude_newer", "pre", "offline", "build", "require_hashes"),
+    *("exclude_newer", "pre", "offline", "build", "require_hashes", "prebuilt", "prebuilt_mirror"),
 )
 # Any other word that starts with a dash is handed on as a switch.
 _HANDED_ON_WITH_VALUE = (

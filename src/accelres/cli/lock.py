@@ -132,6 +132,7 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
         ],
         "rules": list(lock.rules),
         **({"tested": lock.tested._asdict()} if lock.tested else {}),
+        **(_prebuilt(result) if any(package.prebuilt for package in lock.packages) else {}),
         "hashed": lock.hashed,
         "needs_no_deps": lock.no_deps,
         "download_size": result.download_size,
@@ -139,6 +140,11 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
         "changes": [{"name": name, "from": old, "to": new} for name, old, new in _changes(result)],
         "findings": [finding.to_json() for finding in result.findings],
     }
+
+
+def _prebuilt(result: Locked) -> dict[str, object]:
+    sources = {package.name: package.prebuilt for package in result.lock.packages if package.prebuilt}
+    return {"prebuilt": sources, "prebuilt_costs": list(result.wheel_costs)}
 
 
 def _rows(result: Locked) -> Iterator[tuple[str, str]]:
@@ -157,6 +163,9 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
         yield "Period", f"{', '.join(pins)} (--resolution highest lifts this)"
     if lock.rules:
         yield "Rules", ", ".join(lock.rules)
+    if prebuilt := [f"{each.name} {each.version}, from {each.prebuilt}" for each in lock.packages if each.prebuilt]:
+        costs = [f"the cost: {', '.join(result.wheel_costs)}"] if result.wheel_costs else []
+        yield "Prebuilt", "\n".join(prebuilt + costs)
     if compiled := [package.name for package in lock.packages if package.compiled]:
         yield (
             "Compiled",

@@ -48,6 +48,8 @@ _GROUPS: dict[str, dict[str, tuple[str | None, str]]] = {
         "trusted_host": ("HOST", "do not check the certificate of this HOST or HOST:PORT"),
         "cache_dir": ("DIR", "where to cache"),
         "build": ("NAME", "build this sdist in isolation to learn its requirements"),
+        "prebuilt": ("SOURCE", "take wheels that PyPI lacks from `publishers` or `astral`, and trust their files"),
+        "prebuilt_mirror": ("URL", "fetch https://HOST/PATH of those sources as URL/HOST/PATH"),
         "only_binary": ("NAME", "take no sdist of this package, or of :all:"),
     },
     "lock": {

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_options(parser, "python", "python_version", "python_platform", "cuda_toolkit", "torch_index_url")
     add_options(parser, "scan", "no_scan", "rules", "ignore_rule", "no_rules")
     add_options(parser, "index_url", "extra_index_url", "find_links", "exclude_newer", "offline", "cache_dir")
-    add_options(parser, "refresh", "trusted_host")
+    add_options(parser, "refresh", "trusted_host", "prebuilt_mirror")
     add_format(parser)
 
 

@@ -32,6 +32,7 @@ from accelres.support.untrusted import one_line
 if TYPE_CHECKING:
     from accelres.index.archives.archive import Archive
     from accelres.index.archives.downloads import Downloads
+    from accelres.index.hosts import Hosts
     from accelres.index.http.network import Network
     from accelres.index.metadata.core import CoreMetadata
     from accelres.index.metadata.routes import Routes
@@ -51,6 +52,9 @@ class PackageIndex:
         """Why a package may be missing: sentences about the indexes that were not asked."""
         self.progress = progress
         self._addresses = Addresses()
+        self._prebuilt_mirror = (
+            self._addresses.admit(config.prebuilt_mirror).rstrip("/") if config.prebuilt_mirror else ""
+        )
         self._listings = Listings(lambda: self._pages, self.cache, self._addresses, target)
         self._cutoff = Cutoff.parse(config.exclude_newer) if config.exclude_newer else None
         self._indexes = [self.admit(url) for url in (*config.extra_index_urls, config.index_url) if url]
@@ -76,6 +80,11 @@ class PackageIndex:
     def admit(self, written: str) -> str:
         """The URL to use and show for a URL or path that the user wrote. Its secrets go with requests to its host."""
         return self._addresses.admit(written)
+
+    def locate(self, written: str) -> str:
+        """Like `admit`, for a file. One on a host of prebuilt wheels is taken from their mirror, if there is one."""
+        url = self.admit(written)
+        return self.hosts.mirrored(url) if url.startswith(self.config.prebuilt_prefixes) else url
 
     def listing(self, name: str) -> Listing:
         """From the first index that has the project, and from every find-links location."""
@@ -291,6 +300,12 @@ class PackageIndex:
         from accelres.index.pages.store import Pages
 
         return Pages(self._network, self.cache)
+
+    @lazy
+    def hosts(self) -> Hosts:
+        from accelres.index.hosts import Hosts
+
+        return Hosts(self._network, self._pages, self.cache, self._addresses, self._prebuilt_mirror)
 
     @lazy
     def _downloads(self) -> Downloads:

@@ -46,6 +46,9 @@ class IndexConfig(NamedTuple):
     lack is looked for on the next index, as pip would."""
     dispensable: frozenset[str] = frozenset()
     """The ambient locations that only pip's settings name. One that fails is passed over, as pip would."""
+    prebuilt_mirror: str | None = None
+    prebuilt_prefixes: tuple[str, ...] = ()
+    """How the addresses begin for which that mirror stands in."""
     trusted_hosts: tuple[str, ...] = ()
     ignored_statuses: tuple[tuple[str, int], ...] = ()
     """An index, and a status by which it says that it lacks a project."""

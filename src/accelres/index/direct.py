@@ -95,7 +95,7 @@ class _Reader:
         filename = expand_variables(file_name(actual.location))
         if actual.is_local and not Path(actual.location).is_file():
             raise self._absent()
-        file = DistFile(filename, self._index.admit(actual.location))
+        file = DistFile(filename, self._index.locate(actual.location))
         if release := wheel_release(filename):
             self._check_tags(filename)
             name, version = release

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from functools import cache
 
+from accelres.index.addresses import is_remote
 from accelres.index.client import IndexConfig, PackageIndex
 from accelres.index.configuration import ambient_indexes, uv_settings
 from accelres.inputs.settings import cache_dir, load_knowledge
 from accelres.inputs.torch_hints import torch_index
 from accelres.knowledge.database import Knowledge
 from accelres.model.demand import Inputs
+from accelres.model.errors import InputError
 from accelres.model.finding import Finding
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
@@ -63,6 +65,8 @@ def open_index(
         trusted_hosts=(*settings.trusted_host, *inputs.trusted_hosts),
         ignored_statuses=inputs.ignored_statuses,
     )
+    if settings.prebuilt_mirror:
+        config = _with_prebuilt_mirror(config, settings.prebuilt_mirror, knowledge or load_knowledge(settings))
     index = PackageIndex(config, target, progress)
     if is_closed:
         index.gaps.append("your installer's settings say no-index; pass --index-url to use an index all the same")
@@ -71,3 +75,14 @@ def open_index(
         cause = f"ignoring {count} in your installer's settings; pass --extra-index-url for private packages"
         index.warnings.append(Finding("ambient-index", "warning", cause))
     return index
+
+
+def _with_prebuilt_mirror(config: IndexConfig, mirror: str, knowledge: Knowledge) -> IndexConfig:
+    from accelres.knowledge.sources import all_sources
+
+    if not (is_remote(mirror) or mirror.startswith("${")):
+        raise InputError(
+            f"--prebuilt-mirror {mirror} is not an http or https URL", "serve the folder, and name its URL"
+        )
+    prefixes = tuple(prefix for source in all_sources(knowledge) for prefix in source.prefixes)
+    return config._replace(prebuilt_mirror=mirror, prebuilt_prefixes=prefixes)

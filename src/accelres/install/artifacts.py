@@ -67,7 +67,7 @@ class Fetcher:
             return Artifact(package)
         from_mirror = self._mirrors.torch if package.find_links else self._mirrors.default and not direct
         if direct and not from_mirror:
-            url = self._index.admit(direct.location)
+            url = self._index.locate(direct.location)
             known = package.files[0] if package.files else DistFile("", "")
             files = [known._replace(filename=file_name(expand_variables(direct.location)), url=url)]
         elif package.files and package.files[0].url and not from_mirror:

@@ -75,6 +75,8 @@ def _statements(entry: Entry) -> list[str]:
             return [f"beside {entry['beside']}, {entry['package']} obeys {entry['package']}[{entry['extra']}]"]
         case "overlap" | "pinner" | "period":
             return [", ".join(entry["packages"])]
+        case "source":
+            return [f"--prebuilt {entry.get('consent', entry['id'])} takes wheels of {', '.join(entry['packages'])}"]
         case "compiled":
             return [f"{entry['package']} compiles against torch"]
         case "metadata":

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 ENTRY_POINT = "accelres.rules"
 Entry = dict[str, Any]
 # What --no-rules leaves: these forbid nothing that the user did not ask for.
-_DESCRIPTIVE = ("feature", "pinner", "compiled", "metadata")
+_DESCRIPTIVE = ("feature", "pinner", "compiled", "metadata", "source")
 
 
 class Knowledge:

@@ -212,9 +212,9 @@ def _may_be_from_index(knowledge: Knowledge, name: str, version: str, build: Bui
 
 
 def _remedy(knowledge: Knowledge, name: str, version: str, build: Build, target: Target | None) -> str:
-    from accelres.knowledge.publishers import own_build_line
+    from accelres.knowledge.publishers import publisher_offer
 
     if in_family(name):
         return f"take {name} {version.partition('+')[0]} from the same backend as torch, {build.backend}"
-    line = own_build_line(knowledge, name, version, build, target) if target else None
-    return f"use the publisher's build:\n{line}" if line else f"use a release or build of {name} made for this torch"
+    line = publisher_offer(knowledge, name, version, build, target) if target else None
+    return line or f"use a release or build of {name} made for this torch"

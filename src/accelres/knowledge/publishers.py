@@ -11,11 +11,12 @@ from accelres.model.build import Backend, Build
 from accelres.model.target import Target
 from accelres.support.versions import matches
 
+PUBLISHERS = "publishers"
 Variant = dict[str, Any]
 
 
-def own_build_line(knowledge: Knowledge, name: str, version: str, build: Build | None, target: Target) -> str | None:
-    """Requirement lines for the publisher's build that fits: of `version` if there is one, else the newest.
+def publisher_offer(knowledge: Knowledge, name: str, version: str, build: Build | None, target: Target) -> str | None:
+    """A line that names the publisher's build that fits: of `version` if there is one, else the newest.
 
     With `build`, only variants for its kind of torch (and its CUDA major) are offered.
     """
@@ -27,8 +28,7 @@ def own_build_line(knowledge: Knowledge, name: str, version: str, build: Build |
     for release in (version.partition("+")[0], *reversed(knowledge.companions.versions(name))):
         for variant in variants:
             if matches(variant["versions"], release) and _has_torch(knowledge, name, release, variant, target):
-                template: str = publisher["wheel" if "tag" in variant else "index"]
-                return template.format(version=release, machine=target.platform.machine, **variant)
+                return f"`--prebuilt {PUBLISHERS}` finds {name} {release}+{variant['label']}, which fits this target"
     return None
 
 

@@ -78,6 +78,16 @@ def _pattern(value: Any) -> str:
     return str(value)
 
 
+def _label(value: Any) -> str:
+    try:
+        groups = re.compile(value).groupindex.keys()
+    except (re.error, TypeError) as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    if groups - {"torch", "backend", "abi"}:
+        raise ValueError("may name only the groups torch, backend and abi")
+    return str(value)
+
+
 def _backend(value: Any) -> str:
     if _text(value) not in ("cuda", "rocm") and not backend_named(value):
         raise ValueError(f"must name cpu, cuda, rocm, xpu or a backend such as cu126, not {value!r}")
@@ -109,6 +119,35 @@ _SIGNATURE = {
 }
 _SCOPE = {"when": _ranges, "backends": _many(_backend), "feature": _ID, "fix": _prose}
 _STEP = {"when": _ranges, "needs": _range}
+_FACT = {
+    "package": _name,
+    "versions": _range,
+    "torch": _range,
+    "backend": _backend,
+    "cxx11-abi": _flag,
+    "unusable": _flag,
+    "glibc": _shaped(r"\d+\.\d+", "a version such as 2.32"),
+    "kernels": _many(_shaped(r"\d+\.\da?(\+PTX)?|gfx\w+", "an architecture such as 9.0, 9.0+PTX or gfx90a")),
+}
+_PAGE = _shaped(
+    r"https?://[^\s/{}]+/(?:[^\s{}]|\{(?:name|version|backend|torch)\})*",
+    "a URL, which may hold {name}, {version}, {backend} and {torch}",
+)
+_SOURCE = {
+    "consent": _ID,
+    "packages": _many(_name),
+    "versions": _range,
+    "same-version-as": _name,
+    "seen": _ranges,
+    "page": _PAGE,
+    "variants": _PAGE,
+    "backends": _many(_text),
+    "labels": _many(_label),
+    "seen-on": _many(_text),
+    "repository": _shaped(r"[\w.-]+/[\w.-]+", "OWNER/NAME on GitHub"),
+    "own-torch": _shaped("cuda|rocm|xpu|cpu", "cuda, rocm, xpu or cpu"),
+    "facts": _many(lambda fact: _read_table(fact, (), _FACT)),
+}
 
 # For each kind: the keys that it requires beside `id` and `reason`, and every key that it takes.
 KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
@@ -139,6 +178,7 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
         {"package": _name, "versions": _range, "requires-dist": _many(_requirement)}
         | {"extras": _many(_name), "requires-python": _range},
     ),
+    "source": (("packages", "labels"), _SOURCE),
     "pinner": (("packages",), {"packages": _many(_name)}),
     "period": (
         ("role", "packages"),
@@ -185,6 +225,8 @@ def _read_entry(kind: str, table: Any) -> Entry:
             raise ValueError("give either `when` and `needs`, or `steps`")
         if any(entry["package"] in step.get("when", ()) for step in entry.get("steps", [entry])):
             raise ValueError("`when` must not name `package` itself")
+    if kind == "source" and not entry.keys() & {"page", "repository"}:
+        raise ValueError("give `page` or `repository`")
     if kind == "overlap" and len(set(entry["packages"])) < 2:
         raise ValueError("`packages` must name at least two")
     if kind == "advisory" and not entry.get("when") and "signature" not in entry:

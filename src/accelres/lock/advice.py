@@ -8,7 +8,7 @@ from itertools import islice
 from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.fit import first_fitting
 from accelres.knowledge.gpus import is_jetson
-from accelres.knowledge.publishers import own_build_line
+from accelres.knowledge.publishers import PUBLISHERS, publisher_offer
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.cause import Cause, Reason
 from accelres.model.demand import Demand
@@ -71,8 +71,9 @@ def _publisher_builds(causes: list[Cause], problem: Problem, conflict: NoSolutio
         for demand in problem.requirements:
             asked &= domain.matching(demand.specifier) if demand.name == name else -1
         version = domain.versions[first(asked & domain.ordinary or asked or solver.allowed[name])]
-        if line := own_build_line(problem.knowledge, name, version, None, problem.target):
-            yield f"{name}'s publisher has a build for this target: {' and '.join(line.splitlines())}"
+        offer = publisher_offer(problem.knowledge, name, version, None, problem.target)
+        if offer and PUBLISHERS not in problem.prebuilt:
+            yield offer
 
 
 def _target_changes(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[str]:

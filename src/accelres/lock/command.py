@@ -39,6 +39,7 @@ class Locked(NamedTuple):
     source: str | None = None
     download_size: int | None = None
     periods: Mapping[str, Period] = {}
+    wheel_costs: Sequence[str] = ()
 
 
 def lock(
@@ -79,6 +80,7 @@ def lock_jobs(
                 solved.source,
                 solved.download_size,
                 solved.periods,
+                wheel_costs=solved.wheel_costs,
             )
         )
     if any(finding.severity == "error" for result in results for finding in result.findings) or check:

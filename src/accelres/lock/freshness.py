@@ -18,9 +18,9 @@ from accelres.support.untrusted import without_credentials
 
 _PATHS = ("sources", "constraint", "override", "scan", "rules", "find_links")
 # A mirror set in the environment belongs to the machine, not to the project.
-_ADDRESSES = ("index_url", "extra_index_url", "torch_index_url")
+_ADDRESSES = ("index_url", "extra_index_url", "torch_index_url", "prebuilt_mirror")
 _CHOICES = (
-    *("torch_backend", "torch_channel", "keep_torch", "feature", "no_scan", "ignore_rule", "no_rules"),
+    *("torch_backend", "torch_channel", "keep_torch", "feature", "no_scan", "ignore_rule", "no_rules", "prebuilt"),
     *("exclude_newer", "pre", "build", "only_binary", "exclude", "extra", "group", "no_hashes", "require_hashes"),
     *("resolution", "resolver", "same_torch"),
 )

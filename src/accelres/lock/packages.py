@@ -43,6 +43,7 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
             choice.provided or _is_installed(name, choice, problem),
             choice.is_source and problem.knowledge.compiled(name) is not None,
             parts.get(name, (MAIN,)),
+            prebuilt=choice.prebuilt,
         )
 
 

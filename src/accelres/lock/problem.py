@@ -122,6 +122,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         preferred={name: version for name, version in preferred.items() if parse_version(version)},
         previous_build=previous.build if previous else None,
         upgraded=upgraded,
+        prebuilt=settings.prebuilt,
         budget=_budget(),
         progress=progress,
     )

@@ -11,7 +11,6 @@ from accelres.lock.problem import Prepared
 from accelres.model.cause import Cause
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
-from accelres.resolve.masks import first
 from accelres.resolve.universe import Universe
 from accelres.support.versions import matches
 
@@ -20,7 +19,7 @@ _MOST_NEARBY = 3
 
 def remarks(lock: Lock, prepared: Prepared, universe: Universe, holds: Mapping[str, list[Cause]]) -> list[Finding]:
     nearby = islice(_of_nearby_code(lock, prepared), _MOST_NEARBY)
-    return [*_of_knowledge(lock, prepared), *nearby, *_publishers(universe, holds)]
+    return [*_of_knowledge(lock, prepared), *nearby, *_wheels_elsewhere(lock, universe, holds)]
 
 
 def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
@@ -44,13 +43,10 @@ def _of_nearby_code(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
             yield Finding(bound.rule, "warning", cause, fix, bound.place)
 
 
-def _publishers(universe: Universe, holds: Mapping[str, list[Cause]]) -> Iterator[Finding]:
-    for name, causes in holds.items():
-        if any(cause.rule == backend_rule(name) for cause in causes):
-            from accelres.knowledge.publishers import own_build_line
+def _wheels_elsewhere(lock: Lock, universe: Universe, holds: Mapping[str, list[Cause]]) -> Iterator[Finding]:
+    held = [name for name, causes in holds.items() if any(cause.rule == backend_rule(name) for cause in causes)]
+    built = [package.name for package in lock.packages if package.files and not package.files[0].is_wheel]
+    if held or (built and lock.build):
+        from accelres.lock.offers import offers
 
-            domain, problem = universe.domain(name), universe.problem
-            newest = domain.versions[first(domain.ordinary)]
-            if line := own_build_line(problem.knowledge, name, newest, None, problem.target):
-                cause = f"PyPI's newer {name} wheels do not fit this target, but its publisher has one that does"
-                yield Finding(backend_rule(name), "note", cause, f"to use it, require:\n{line}")
+        yield from offers(lock, universe, held, built)

@@ -23,9 +23,10 @@ from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.resolve.explain import explain
+from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
-from accelres.resolve.universe import Universe
+from accelres.resolve.universe import FrameworkFactory, Universe
 from accelres.support.untrusted import without_credentials
 
 
@@ -42,11 +43,14 @@ class Solved(NamedTuple):
     """Why the PyTorch index could not be read."""
     periods: Mapping[str, Period]
     """The packages that the period of an old pin holds back."""
+    wheel_costs: Sequence[str] = ()
+    """What is older than it would be, for the sake of prebuilt wheels."""
 
 
 class Session:
     def __init__(self, prepared: Prepared, resolver: Resolver, packages: PackageIndex) -> None:
         self.prepared, self.resolver, self.packages = prepared, resolver, packages
+        self.wheel_costs: list[str] = []
 
     @property
     def index_failure(self) -> NetworkError | None:
@@ -55,7 +59,7 @@ class Session:
     def solve(self, *, thorough: bool = False) -> Solution:
         """With `thorough`, the way out of a conflict is tried on the whole stack."""
         try:
-            return self._solve_confirmed()
+            return self._solve_with_wheels() if self.prepared.problem.prebuilt else self._solve_confirmed()
         except UnbuiltError as error:
             from accelres.lock.unbuilt import with_the_others
 
@@ -70,6 +74,22 @@ class Session:
                 ) from None
             conflict.hint = "\n".join([*self.packages.gaps, *hints(conflict, whole_stack=thorough)])
             raise
+
+    def _solve_with_wheels(self) -> Solution:
+        from accelres.lock.prebuilt import Resolved, prefer_wheels, with_own_torch
+
+        listed = [demand.name for demand in self.prepared.problem.requirements]
+        first = with_own_torch(self.resolver, listed)
+        if first is None:
+            try:
+                solution = self._solve_confirmed()
+                first = Resolved(self.resolver, solution)
+            except NoSolutionError as conflict:
+                first = with_own_torch(self.resolver, sorted(conflict.packages.difference(listed)))
+                if first is None:
+                    raise
+        (self.resolver, solution), self.wheel_costs = prefer_wheels(first)
+        return solution
 
     def _solve_confirmed(self) -> Solution:
         """A cached page may lack a new release, so it is asked again before it causes a conflict or moves a pin."""
@@ -95,9 +115,20 @@ def session(inputs: Inputs, target: Target, settings: Settings, progress: Progre
     progress.status("reading the indexes")
     with open_index(settings, target, progress, inputs, start.ambient, start.knowledge) as index:
         prepared = prepare(inputs, settings, index, progress, start)
-        reader = CachedWheelReader(index, prepared.problem.knowledge)
-        universe = Universe(prepared.problem, index, [lambda universe: Torch(universe, index, reader)])
+        universe = Universe(prepared.problem, index, [_torch(index, prepared.problem)])
         yield Session(prepared, _engine(settings)(universe), index)
+
+
+def _torch(index: PackageIndex, problem: Problem) -> FrameworkFactory:
+    reader = CachedWheelReader(index, problem.knowledge)
+    if not problem.prebuilt:
+        return lambda universe: Torch(universe, index, reader)
+    from accelres.accelerators.prebuilt.candidates import TorchWithPrebuilt
+    from accelres.accelerators.prebuilt.wheels import Finder
+    from accelres.knowledge.sources import consented_sources
+
+    finder = Finder(index, consented_sources(problem.knowledge, problem.prebuilt))
+    return lambda universe: TorchWithPrebuilt(universe, index, reader, finder)
 
 
 def _engine(settings: Settings) -> type[Resolver]:
@@ -151,6 +182,7 @@ def solve(
             sum(sizes) or None,
             opened.index_failure,
             opened.resolver.held_by_period(solution),
+            wheel_costs=opened.wheel_costs,
         )
 
 

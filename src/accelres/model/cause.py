@@ -30,7 +30,10 @@ class Reason(Enum):
     NO_LIBRARY_FOR_FAMILY = "has libraries for {} only, none for {}"
     NO_LIBRARY_FOR_VERSION = "has no library for {} {}"
     GOES_WITH = "goes with {}"
+    PREBUILT_FOR = "is prebuilt for {}"
     # What is published.
+    NOT_PREBUILT = "is not among the prebuilt wheels for this target"
+    COMPILES = "would be compiled, which --prebuilt avoids"
     NOT_ON_TORCH_INDEX = "has no wheel on the PyTorch index for Python {} on {}"
     NOT_IN_CATALOGUE = "has no wheel in the catalogue for Python {} on {}"
     NO_BUILD = "has no {} build"

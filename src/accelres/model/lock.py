@@ -32,6 +32,8 @@ class LockedPackage(NamedTuple):
     """Built against torch at install time."""
     parts: tuple[str, ...] = (MAIN,)
     """The parts of the project that need it."""
+    prebuilt: str | None = None
+    """The value of `--prebuilt` that allowed its file."""
 
     @property
     def added_by(self) -> list[str]:

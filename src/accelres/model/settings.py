@@ -47,6 +47,8 @@ class Settings(NamedTuple):
     cache_dir: str | None = None
     build: tuple[str, ...] = ()
     only_binary: tuple[str, ...] = ()
+    prebuilt: tuple[str, ...] = ()
+    prebuilt_mirror: str | None = None
 
     output_file: str | None = None
     constraint: tuple[str, ...] = ()

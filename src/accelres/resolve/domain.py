@@ -37,6 +37,8 @@ class Choice(NamedTuple):
     from_catalogue: bool = False
     incomplete: bool = False
     """From the catalogue, which lacks its requirements."""
+    prebuilt: str | None = None
+    """The value of `--prebuilt` that allowed its file."""
 
     @property
     def is_source(self) -> bool:
@@ -65,7 +67,7 @@ class Domain:
     """For a framework's own package, the build of each candidate."""
 
     def __init__(self, name: str, versions: Sequence[str], flags: Sequence[int], dates: Sequence[str]) -> None:
-        self.name, self.versions, self.dates = name, versions, dates
+        self.name, self.versions, self.flags, self.dates = name, versions, flags, dates
         self.everything = (2 << len(versions)) - 2
         self.prereleases = flag_mask(flags, PRERELEASE)
         self.yanked = flag_mask(flags, YANKED)

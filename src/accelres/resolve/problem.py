@@ -60,6 +60,10 @@ class Problem(NamedTuple):
     """Versions to keep where they still fit."""
     previous_build: Build | None = None
     upgraded: frozenset[str] = frozenset()
+    prebuilt: tuple[str, ...] = ()
+    """The sources of prebuilt wheels that the user consents to."""
+    wheels_only: frozenset[str] = frozenset()
+    """The packages that must take a prebuilt wheel rather than be compiled."""
     near: Demand | None = None
     """A demand that was lifted: its package stays as close to it as it can."""
     scope: frozenset[str] | None = None

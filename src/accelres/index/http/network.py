@@ -153,6 +153,8 @@ class Network:
                 finally:
                     response.close()
             real = without_credentials(str(response.next_request.url))
+            if origin_of(real) != origin:
+                headers = {name: value for name, value in headers.items() if name != "Authorization"}
             # httpx percent-encodes what cannot be in a host's name.
             is_valid = is_remote(real) and "%" not in origin_of(real)
             if not is_valid or (origin.startswith("https:") and not real.startswith("https:")):

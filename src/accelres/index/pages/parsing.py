@@ -35,6 +35,20 @@ def parse_page(body: bytes) -> list[Link]:
     return _parse_html(decode(body))
 
 
+def parse_folders(body: bytes) -> list[Link]:
+    """The subfolders that an HTML page links to, each as a `filename`."""
+    targets = [
+        a or b or c
+        for _, inside in _TAG.findall(decode(body))
+        for key, a, b, c in _ATTRIBUTE.findall(inside)
+        if key == "href"
+    ]
+    names = [unquote(target).rstrip("/").rpartition("/")[2] for target in targets]
+    if not (found := [{"filename": name} for name in names if re.fullmatch(r"\w[\w.-]*", name)]):
+        raise NotAnIndexError("it links to no folders, and may be a login page")
+    return found
+
+
 def list_folder(folder: Path) -> list[Link]:
     files = sorted(path for path in folder.iterdir() if path.name.endswith(_ANY_DISTRIBUTION) and path.is_file())
     return [{"filename": path.name, "url": path.as_uri(), "size": path.stat().st_size} for path in files]

@@ -70,7 +70,7 @@ class Selector:
                 continue
             if rank == NEAR:
                 near.add(parts[1])
-            elif _admits(link.get("requires-python"), self._python) and is_safe_filename(filename):
+            elif admits_python(link.get("requires-python"), self._python) and is_safe_filename(filename):
                 spelled.setdefault(version_in(filename, query.name), []).append(_Usable(rank, link))
                 undated = undated or not uploaded
         # `1.0` and `1.0.0` are one release.
@@ -101,7 +101,7 @@ class Selector:
         rank = self.rank(link["filename"])
         if query.cutoff and (link.get("upload-time") or "") >= query.cutoff.text:
             return _Objection(5, "was published after the --exclude-newer date")
-        if not _admits(link.get("requires-python"), self._python):
+        if not admits_python(link.get("requires-python"), self._python):
             return _Objection(1, f"needs Python {one_line(link['requires-python'])}")
         if rank < 0:
             return _Objection(3, f"has no wheel for Python {self._target.python} on {self._target.platform}")
@@ -176,7 +176,7 @@ def _build_tag(file: _Usable) -> BuildTag:
 
 
 @lru_cache(maxsize=2048)
-def _admits(requires_python: str | None, python: str) -> bool:
+def admits_python(requires_python: str | None, python: str) -> bool:
     try:
         return not requires_python or SpecifierSet(requires_python).contains(python, prereleases=True)
     except InvalidSpecifier:

@@ -18,6 +18,7 @@ from accelres.index.pages.parsing import Link, NotAnIndexError, list_folder, par
 from accelres.model.errors import NetworkError, UnreachableError
 
 T = TypeVar("T")
+Parser = Callable[[bytes], list[Link]]
 
 FOUND, FORBIDDEN, ABSENT = 200, 403, 404
 
@@ -63,7 +64,15 @@ class Pages:
         # Parsed, a page is several times its size, and parsing holds the GIL anyway: so large ones take turns.
         self._parsing = threading.Lock()
 
-    def read(self, url: str, use: Callable[[Page], T], *, optional: bool = False, lifetime: float = FRESH_SECONDS) -> T:
+    def read(
+        self,
+        url: str,
+        use: Callable[[Page], T],
+        *,
+        optional: bool = False,
+        lifetime: float = FRESH_SECONDS,
+        parse: Parser = parse_page,
+    ) -> T:
         """What `use` makes of the page. For an `optional` index, 403 is an answer rather than an error."""
         if not is_remote(url):
             return _read_local(url).read(use)
@@ -74,27 +83,27 @@ class Pages:
         if old and self._cache.is_fresh(old.fetched, lifetime if old.status == FOUND else 0):
             if old.status == FORBIDDEN and not optional:
                 raise UnreachableError(f"{url} answered 403 Forbidden when last asked", "run once without --offline")
-            return self._parse(old, use)
+            return self._parse(old, parse, use)
 
         def consume(reply: Reply) -> T:
             if reply.status >= 400 and self._network.access.means_absent(url, reply.status):
                 reply.status = FORBIDDEN if optional and reply.status == FORBIDDEN else ABSENT
             new = _receive(reply, old, optional)
-            result = self._parse(new, use)
+            result = self._parse(new, parse, use)
             if not (new.status == FORBIDDEN and old and old.status == FOUND):
                 self._cache.put("pages", key, tuple(new))
             return result
 
         return self._network.request(url, consume, _HEADERS | (old.conditions if old else {}), optional=optional)
 
-    def _parse(self, stored: _Stored, use: Callable[[Page], T]) -> T:
+    def _parse(self, stored: _Stored, parse: Parser, use: Callable[[Page], T]) -> T:
         with self._parsing if len(stored.body) > limits.MIB else nullcontext():
-            return Page(stored.url, stored.status, stored.fetched, _links(stored)).read(use)
+            return Page(stored.url, stored.status, stored.fetched, _links(stored, parse)).read(use)
 
 
-def _links(stored: _Stored) -> list[Link]:
+def _links(stored: _Stored, parse: Parser) -> list[Link]:
     try:
-        return parse_page(stored.body) if stored.status == FOUND else []
+        return parse(stored.body) if stored.status == FOUND else []
     except NotAnIndexError as error:
         hint = "check the URL, and whether a proxy or a sign-in stands in the way"
         raise UnreachableError(f"{stored.url} is not a package index: {error}", hint) from None

@@ -84,6 +84,7 @@ def _package(entry: Package, folder: Path) -> LockedPackage:
         direct,
         loaded_location(ours["find-links"], folder) if "find-links" in ours else None,
         compiled=bool(ours.get("compiled")),
+        prebuilt=str(ours.get("prebuilt", "")) or None,
         parts=strings(ours.get("needed-for", [MAIN])),
     )
 
@@ -158,6 +159,7 @@ def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
         "extras": list(package.extras),
         "find-links": package.find_links and saved_location(package.find_links, folder),
         "compiled": package.compiled,
+        "prebuilt": package.prebuilt,
         "needed-for": package.parts != (MAIN,) and list(package.parts),
         "via": [comment(source) for source in package.via],
     }

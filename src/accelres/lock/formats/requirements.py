@@ -37,6 +37,7 @@ _HASH = re.compile(r"[= ]sha256:([0-9a-fA-F]{64})\s*")
 _OPTION = r'(--index-url|-i|--extra-index-url|--find-links|-f)[=\s]\s*(?:"([^"]+)"|(\S+))(?:\s+#\s*(?:for (\S+)$)?.*)?'
 _PLAIN_PATH = r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+"
 _PARTS_NOTE = "needed for "
+_PREBUILT_NOTE = "from --prebuilt"
 _EDIT_THE_INPUTS = f"make the change in the lock's sources and run `accelres lock`; or {RELOCK}"
 
 
@@ -126,7 +127,9 @@ def _package(line: str, notes: list[str], place: Place) -> LockedPackage:
     compiled = f" {COMPILED_NOTE}" in notes
     listed = next((note.removeprefix(f" {_PARTS_NOTE}") for note in notes if note.startswith(f" {_PARTS_NOTE}")), MAIN)
     parts = tuple(listed.split(", "))
-    return LockedPackage(normalise(pin[1]), pin[3], files, _via(notes), extras, direct, compiled=compiled, parts=parts)
+    prebuilt = next((note.split()[-1] for note in notes if note.startswith(f" {_PREBUILT_NOTE} ")), None)
+    name, via = normalise(pin[1]), _via(notes)
+    return LockedPackage(name, pin[3], files, via, extras, direct, compiled=compiled, parts=parts, prebuilt=prebuilt)
 
 
 def _digest(text: str, place: Place) -> str:
@@ -224,6 +227,8 @@ def _written_entry(package: LockedPackage, lock: Lock) -> str:
         line += "".join(f" \\\n    --hash=sha256:{digest}" for digest in digests)
     if package.compiled:
         notes.append(COMPILED_NOTE)
+    if package.prebuilt:
+        notes.append(f"{_PREBUILT_NOTE} {comment(package.prebuilt)}")
     if package.parts != (MAIN,):
         notes.append(_PARTS_NOTE + comment(", ".join(package.parts)))
     if len(package.via) == 1:

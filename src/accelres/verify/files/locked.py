@@ -68,7 +68,7 @@ class LockedFiles:
         """None for a build on the PyTorch index while that cannot be reached."""
         hashes = {file.sha256 for file in package.files if file.sha256}
         if package.direct:
-            location = self._index.admit(package.direct.location)
+            location = self._index.locate(package.direct.location)
             filename = package.files[0].filename if package.files else ""
             return DistFile(filename or location.rpartition("/")[2], location, min(hashes, default=None))
         if named := self._named_by_lock(package):

@@ -1,0 +1,1 @@
+"""Wheels that the default index lacks, from the hosts that `--prebuilt` consents to."""

@@ -1,0 +1,184 @@
+"""Find the wheels of a source that install and run on the target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from accelres.index.cache import Once
+from accelres.index.client import PackageIndex
+from accelres.index.configuration import Cutoff
+from accelres.index.hosts import HostedFile
+from accelres.index.pages.selection import Selector, admits_python, version_in
+from accelres.knowledge.fit import fit, preference
+from accelres.knowledge.sources import WheelBuild, WheelSource, backend_in, series
+from accelres.knowledge.tables import numbers
+from accelres.model.build import Backend, Build
+from accelres.model.cause import Obstacle, Reason
+from accelres.model.errors import NetworkError
+from accelres.model.finding import Finding
+from accelres.model.release import DistFile
+from accelres.resolve.problem import Problem
+from accelres.support.memory import affordable_workers
+from accelres.support.versions import matches, version_or_none
+
+_WORKERS = 12
+
+
+class Wheel(NamedTuple):
+    name: str
+    version: str
+    """With the label of its file's name."""
+    file: DistFile
+    built: WheelBuild
+    source: WheelSource
+    page: str
+    misfit: Obstacle | None = None
+    """Why it would not run on the target, though its tags say that it installs."""
+
+    @property
+    def release(self) -> str:
+        return self.version.partition("+")[0]
+
+    def is_wanted(self, problem: Problem) -> bool:
+        return all(matches(specifier, self.version) for specifier in specifiers_on(self.name, problem))
+
+
+def specifiers_on(name: str, problem: Problem) -> list[str]:
+    return [demand.specifier for demand in (*problem.requirements, *problem.constraints) if demand.name == name]
+
+
+class Finder:
+    def __init__(self, index: PackageIndex, sources: Sequence[WheelSource]) -> None:
+        self._index, self._sources = index, sources
+        self.packages = sorted({name for source in sources for name in source.packages})
+        self._selector = Selector(index.target)
+        self._cutoff = Cutoff.parse(index.config.exclude_newer).text if index.config.exclude_newer else ""
+        self._listed: Once[list[HostedFile]] = Once()
+
+    def sources_of(self, name: str) -> list[WheelSource]:
+        """There are none for a package that is bound to an index, or that must be built."""
+        takes_wheels, _ = self._index.config.formats(name)
+        is_free = takes_wheels and name not in self._index.config.package_indexes
+        return [source for source in self._sources if is_free and name in source.packages]
+
+    def wheels(
+        self, source: WheelSource, name: str, problem: Problem, builds: Sequence[Build], release: str = ""
+    ) -> list[Wheel]:
+        """Best first. `builds` are those of torch that fit the target, and `release` is for a per-release source."""
+        self._index.progress.status(f"looking for prebuilt wheels of {name} {release}")
+        pages = self._pages(source, name, builds, release)
+        found = self._read(source, name, pages, refresh=False)
+        locked = problem.preferred.get(name, "")
+        is_expected = "+" in locked and name not in problem.installed and release in ("", locked.partition("+")[0])
+        if found and is_expected and all(wheel.version != locked for wheel in found):
+            found = self._read(source, name, pages, refresh=True)
+        found = [wheel for wheel in found if release in ("", wheel.release)]
+        misfits = {built: _misfit(built, problem) for built in {wheel.built for wheel in found}}
+        judged = (wheel._replace(misfit=misfits[wheel.built]) for wheel in found)
+        return sorted(judged, key=lambda wheel: self._rank(wheel, problem))
+
+    def beside(self, wheel: Wheel, name: str) -> list[Wheel]:
+        """Another package's wheels on the index that holds this one, newest first. Their labels may be anything."""
+        page = f"{wheel.page.removesuffix(f'{wheel.name}/')}{name}/"
+        found = [
+            wheel._replace(name=name, version=str(version), file=hosted.file, page=page)
+            for hosted in self._index.hosts.files(page)
+            if (version := version_or_none(version_in(hosted.file.filename, name))) and self._installs(hosted)
+        ]
+        return sorted(found, key=lambda each: Version(each.version), reverse=True)
+
+    def mirror_warning(self) -> Finding | None:
+        if url := self._index.hosts.unanswered():
+            cause = f"the mirror of prebuilt wheels has none of the pages that were asked for, such as {url}"
+            return Finding("prebuilt-mirror", "warning", cause, "it must serve https://HOST/PATH as MIRROR/HOST/PATH")
+        return None
+
+    def _pages(self, source: WheelSource, name: str, builds: Sequence[Build], release: str) -> dict[str, WheelBuild]:
+        """Each page that may have a fitting wheel, with what its address says. GitHub's list has no address."""
+
+        def address(template: str, backend: str = "", torch: str = "") -> str:
+            return template.format(name=name, version=release, backend=backend, torch=torch)
+
+        if "{torch}" in source.page:
+            pairs = dict.fromkeys(WheelBuild(series(build.release), build.backend) for build in builds)
+            return {address(source.page, str(pair.backend), pair.torch or ""): pair for pair in pairs}
+        if "{backend}" not in source.page:
+            return {address(source.page): WheelBuild()}
+        folders: Iterable[str] = source.backends or dict.fromkeys(str(build.backend) for build in builds)
+        if source.variants:
+            folders = self._index.hosts.folders(address(source.variants))
+        kinds = {build.backend.without_minor() for build in builds}
+        return {
+            address(source.page, folder): WheelBuild(backend=backend)
+            for folder in folders
+            if (backend := backend_in(folder)) and backend.without_minor() in kinds
+        }
+
+    def _read(self, source: WheelSource, name: str, pages: dict[str, WheelBuild], *, refresh: bool) -> list[Wheel]:
+        hosts = self._index.hosts
+
+        def listed(page: str) -> list[HostedFile]:
+            return self._listed.get(
+                (page or source.repository, refresh),
+                lambda: (
+                    hosts.files(page, refresh=refresh)
+                    if page
+                    else hosts.release_assets(source.repository, refresh=refresh)
+                ),
+            )
+
+        with ThreadPoolExecutor(affordable_workers(_WORKERS) or 1) as pool:
+            files = dict(zip(pages, pool.map(listed, pages), strict=True))
+        hosts.require_answers()
+        found, unread, is_understood = [], [], False
+        for page, of_page in pages.items():
+            for hosted in files[page]:
+                version = version_or_none(version_in(hosted.file.filename, name))
+                labelled = source.read_label(str(version), of_page) if version else None
+                is_understood |= labelled is not None
+                if labelled is None:
+                    unread += [hosted.file.url] if version else []
+                elif self._installs(hosted) and self._is_in_time(name, str(version), hosted):
+                    built = source.with_facts(name, str(version), labelled)
+                    found += [Wheel(name, str(version), hosted.file, built, source, page)] if built else []
+        if unread and not is_understood and (source.page or not source.is_per_release):
+            message = f"no wheel of {name} from {source.id} has a label of a known form, such as {unread[0]}"
+            raise NetworkError(message, f"upgrade accelres, correct the source, or pass --ignore-rule {source.id}")
+        return found
+
+    def _installs(self, hosted: HostedFile) -> bool:
+        python = self._index.target.python_full_version
+        return self._selector.rank(hosted.file.filename) >= 0 and admits_python(hosted.requires_python, python)
+
+    def _is_in_time(self, name: str, version: str, hosted: HostedFile) -> bool:
+        if not self._cutoff or hosted.uploaded:
+            return not self._cutoff or hosted.uploaded < self._cutoff
+        # An undated wheel is as old as its release, which the default index dates.
+        in_time = self._index.listing(name).versions
+        return not in_time or numbers(version) <= numbers(in_time[0])
+
+    def _rank(self, wheel: Wheel, problem: Problem) -> tuple[object, ...]:
+        built = wheel.built
+        backend = preference(problem.knowledge, _with_minor(built.backend), problem.target) if built.backend else ()
+        newest_torch = [-part for part in numbers(built.torch or "")]
+        # Where both labels of the ABI are on the same build, the one that tells the truth is taken.
+        return newest_torch, backend, "false" in wheel.version, self._selector.rank(wheel.file.filename)
+
+
+def _misfit(built: WheelBuild, problem: Problem) -> Obstacle | None:
+    target, platform = problem.target, problem.target.platform
+    if platform.system == "musl":
+        return Obstacle(Reason.GLIBC, (built.glibc or "2.17",)) if built.backend else None
+    if platform.system == "linux" and built.glibc and platform.effective_version < numbers(built.glibc):
+        return Obstacle(Reason.GLIBC, (built.glibc,))
+    if built.backend is None or built.backend.family == "cpu" or not target.gpus:
+        return None  # Whether it goes with torch's build is asked in the solve.
+    return fit(problem.knowledge, Build("0", _with_minor(built.backend), "direct", built.kernels), target).misfit
+
+
+def _with_minor(backend: Backend) -> Backend:
+    return backend._replace(version=(backend.major, 0)) if backend.is_major_only else backend

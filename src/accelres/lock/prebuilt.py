@@ -1,0 +1,151 @@
+"""What `--prebuilt` changes in a lock: a wheel beats a compile, and may hold torch back by a year."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from accelres.accelerators.prebuilt.candidates import PrebuiltDomain, TorchWithPrebuilt
+from accelres.accelerators.prebuilt.stacks import own_stacks
+from accelres.accelerators.prebuilt.wheels import Wheel
+from accelres.knowledge.fit import fitting_builds
+from accelres.knowledge.sources import HOLD_DAYS
+from accelres.knowledge.tables import numbers
+from accelres.knowledge.vocabulary import TORCH, in_family
+from accelres.model.build import Build
+from accelres.model.demand import Demand
+from accelres.model.errors import ConflictError, GaveUpError, NeedsBuildError
+from accelres.model.finding import Finding, Place
+from accelres.resolve.problem import Problem
+from accelres.resolve.resolver import Resolver
+from accelres.resolve.solution import Solution
+from accelres.resolve.universe import Universe
+
+
+class Resolved(NamedTuple):
+    resolver: Resolver
+    solution: Solution
+
+
+def with_own_torch(resolver: Resolver, names: Iterable[str]) -> Resolved | None:
+    """The best solution in which one of these packages comes from a source that also holds its torch."""
+    problem = resolver.problem
+    for stack in own_stacks(resolver.universe, names):
+        if attempt := _attempt(resolver, problem._replace(direct={**problem.direct, **stack.releases})):
+            choices = attempt.solution.choices
+            taken = {name: choices[name]._replace(prebuilt=stack.consent) for name in choices.keys() & stack.releases}
+            return attempt._replace(solution=attempt.solution._replace(choices=choices | taken))
+    return None
+
+
+def prefer_wheels(plain: Resolved) -> tuple[Resolved, list[str]]:
+    """Solves again for each package that would be compiled. Also returns what the wheels cost, in words."""
+    best, problem, tried = plain, _with_torch_floor(plain), set[str]()
+    may_move = not _is_torch_locked(plain)
+    while name := next((name for name in _compiled(best) if name not in tried), None):
+        tried.add(name)
+        if not _domain(best, name).usable_wheels():
+            continue
+        wanted = {name, *(other for other, choice in best.solution.choices.items() if choice.prebuilt)}
+        other = _attempt(plain.resolver, problem._replace(wheels_only=frozenset(wanted)))
+        is_sound = other and name in other.solution.choices and _lagging(other) <= _lagging(plain)
+        if other and is_sound and (may_move or other.solution.build == plain.solution.build):
+            best = other
+    kept = {name: choice for name, choice in plain.solution.choices.items() if name in problem.direct}
+    findings = [*best.solution.findings, *(_no_wheel(best, name, may_move) for name in _compiled(best))]
+    if warning := plain.resolver.universe.framework(TorchWithPrebuilt).finder.mirror_warning():
+        findings.append(warning)
+    choices = {name: kept.get(name, choice) for name, choice in best.solution.choices.items()}
+    solution = best.solution._replace(choices=choices, findings=findings)
+    return best._replace(solution=solution), list(_costs(plain, best))
+
+
+def _attempt(like: Resolver, problem: Problem) -> Resolved | None:
+    resolver = type(like)(like.universe.of(problem))
+    with suppress(ConflictError, GaveUpError, NeedsBuildError):
+        return Resolved(resolver, resolver.solve())
+    return None
+
+
+def _is_torch_locked(attempt: Resolved) -> bool:
+    build = attempt.solution.build
+    return build is not None and attempt.resolver.problem.preferred.get(TORCH) == build.version
+
+
+def _with_torch_floor(plain: Resolved) -> Problem:
+    problem, build = plain.resolver.problem, plain.solution.build
+    if build is None or problem.kept or TORCH in problem.direct:
+        return problem
+    torch = plain.resolver.universe.domain(TORCH)
+    floor, released = build.release, torch.dates[plain.solution.positions[TORCH]]
+    if released and not _is_torch_locked(plain):
+        since = (date.fromisoformat(released) - timedelta(days=HOLD_DAYS)).isoformat()
+        recent = (version for version, day in zip(torch.versions, torch.dates, strict=True) if day >= since)
+        floor = min(recent, key=numbers)
+    return problem._replace(constraints=(*problem.constraints, Demand(TORCH, f">={floor}", Place("--prebuilt"))))
+
+
+def _domain(attempt: Resolved, name: str) -> PrebuiltDomain:
+    domain = attempt.resolver.universe.domain(name)
+    assert isinstance(domain, PrebuiltDomain)
+    return domain
+
+
+def _compiled(attempt: Resolved) -> list[str]:
+    """The packages that a source serves, but that this solution builds."""
+    built = (name for name, choice in attempt.solution.choices.items() if choice.is_source)
+    return sorted(name for name in built if isinstance(attempt.resolver.universe.domain(name), PrebuiltDomain))
+
+
+def _lagging(attempt: Resolved) -> int:
+    return sum(finding.rule == "held-back" for finding in attempt.solution.findings)
+
+
+def _costs(plain: Resolved, best: Resolved) -> Iterator[str]:
+    """Of torch and what the user listed. The rest of torch's family only follows."""
+    before, after = plain.solution, best.solution
+    if before.build and after.build and before.build != after.build:
+        yield f"torch {after.build} instead of {before.build}"
+    for name in dict.fromkeys(demand.name for demand in plain.resolver.problem.requirements):
+        if name in before.choices and name in after.choices and not in_family(name):
+            old, new = (solution.choices[name].version.partition("+")[0] for solution in (before, after))
+            if old != new:
+                yield f"{name} {new} instead of {old}"
+
+
+def _no_wheel(attempt: Resolved, name: str, may_move: bool) -> Finding:
+    build, lead = attempt.solution.build, f"{name} will be built from source"
+    wheels = _wheels_for_any_torch(attempt.resolver.universe, name)
+    misfits = [wheel for wheel in wheels if wheel.misfit and (build is None or wheel.built.loads_beside(build))]
+    usable = [wheel for wheel in wheels if not wheel.misfit]
+    if misfits or (wheels and not usable):
+        wheel = (misfits or wheels)[0]
+        return Finding("no-prebuilt", "note", f"{lead}: the prebuilt {wheel.version} {wheel.misfit}")
+    if not (usable and build):
+        return Finding("no-prebuilt", "note", f"{lead}: no prebuilt wheel of it fits this target")
+    nearest = min(usable, key=lambda wheel: _distance(wheel, build))
+    if nearest.built.loads_beside(build):
+        return Finding(
+            "no-prebuilt", "note", f"{lead}: the prebuilt {nearest.version} conflicts with the other packages"
+        )
+    fix = f"the nearest is {name} {nearest.version}, for {nearest.built}"
+    if not (may_move or attempt.resolver.problem.kept):
+        fix += "; `accelres lock --upgrade-package torch --allow-torch-change` lets an unpinned torch move"
+    return Finding("no-prebuilt", "note", f"{lead}: no prebuilt wheel goes with torch {build}", fix)
+
+
+def _wheels_for_any_torch(universe: Universe, name: str) -> list[Wheel]:
+    """Newest first, and also for the builds that a kept torch or a named backend leaves out of the solve."""
+    problem, torch = universe.problem, universe.framework(TorchWithPrebuilt)
+    builds = [*torch.fitting_builds(), *fitting_builds(problem.knowledge, problem.target)]
+    listed = (source for source in torch.finder.sources_of(name) if not source.is_per_release)
+    wheels = [wheel for source in listed for wheel in torch.finder.wheels(source, name, problem, builds)]
+    wanted = [wheel for wheel in wheels if wheel.is_wanted(problem) and any(map(wheel.built.loads_beside, builds))]
+    return sorted(wanted, key=lambda wheel: numbers(wheel.release), reverse=True)
+
+
+def _distance(wheel: Wheel, build: Build) -> tuple[list[int], bool]:
+    pairs = zip(numbers(wheel.built.torch or build.release)[:2], numbers(build.release), strict=False)
+    return [abs(mine - theirs) for mine, theirs in pairs], not wheel.built.loads_beside(build)
