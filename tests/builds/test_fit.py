@@ -139,12 +139,8 @@ def test_what_a_driver_supports(version, target, support):
     assert driver_supports(KNOWLEDGE, version, target) == support
 
 
-def test_minor_version_compatibility_fits_with_a_warning():
-    misfit, (warning,) = fit(KNOWLEDGE, cuda("8.0"), machine("sm_80", driver="535.104.05"))
-    assert misfit is None
-    assert "PTX" in warning.cause
-    assert "570.26" in warning.fix
-    assert fit(KNOWLEDGE, cuda("8.0"), machine("sm_80", driver="570.26")).warnings == ()
+def test_compiled_kernels_need_only_minor_version_compatibility():
+    assert fit(KNOWLEDGE, cuda("8.0"), machine("sm_80", driver="535.104.05")) == (None, ())
 
 
 def test_triton_needs_a_cuda_12_driver_whatever_torch_needs():

@@ -3,8 +3,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from kit.index import Wheel, serve
-from kit.torch_index import folders, torch_wheel
+from kit.index import Wheel
+from kit.torch_index import folders, serve_torch, torch_wheel
 
 from accelres.accelerators.torch.wheel_facts import read_companion, read_torch_build
 from accelres.index.client import IndexConfig, PackageIndex
@@ -84,7 +84,7 @@ def test_a_companion_wheel_says_what_it_was_built_for(opened, name, requires, fi
 
 
 def test_the_stand_in_serves_the_catalogue(tmp_path):
-    with serve(folders(versions=("2.8.0",)), missing=403) as server:
+    with serve_torch(folders(versions=("2.8.0",))) as server:
         config = IndexConfig(None, torch_index_url=f"{server.url}/whl", cache_dir=tmp_path)
         with PackageIndex(config, TARGET) as index:
             assert list(index.torch_listing("torchvision", ROCM).versions) == ["0.23.0+rocm6.4"]

@@ -58,7 +58,7 @@ def test_a_pytorch_page_that_cannot_be_followed_is_reported(read, page):
 
 def test_a_variable_can_name_the_backend_and_its_secret_stays_out(read, monkeypatch):
     monkeypatch.setenv("MIRROR", f"{HOST}/s3cret/whl/cu124")
-    inputs = read("-i ${MIRROR}\ntorchao==0.9.0+cu124")
+    inputs = read("-i ${MIRROR}\ntorchtune==0.6.0+cu124")
     assert hints(inputs) == [("cu124", "stable")]
     assert "s3cret" not in repr(inputs)
 
@@ -119,7 +119,9 @@ def test_an_index_holds_only_where_its_labelled_pins_do(read):
 
 
 def test_a_labelled_package_outside_the_family_gets_its_own_page(read):
-    assert read(f"--extra-index-url {PYTORCH}/cu126\ntorchao==0.9.0+cu126").find_links == (f"{PYTORCH}/cu126/torchao/",)
+    assert read(f"--extra-index-url {PYTORCH}/cu126\ntorchtune==0.6.0+cu126").find_links == (
+        f"{PYTORCH}/cu126/torchtune/",
+    )
 
 
 def test_a_label_chooses_among_several_indexes(read):

@@ -338,9 +338,9 @@ class _Listener(ThreadingHTTPServer):
 
 
 @contextmanager
-def serve(folders, missing=404, *, tls=None, **options):
+def serve(folders, missing=404, *, tls=None, kind=Server, **options):
     """Yield a running `Server`, whose fields are the options. `tls` is a server's SSL context."""
-    index = Server({folder: list(members) for folder, members in folders.items()}, missing, **options)
+    index = kind({folder: list(members) for folder, members in folders.items()}, missing, **options)
     with _Listener(("127.0.0.1", 0), _Handler) as listener:
         listener.index, listener.lock, listener.stopping = index, threading.Lock(), threading.Event()
         if tls:

@@ -1,18 +1,23 @@
-"""A stand-in for the PyTorch index: the catalogue's builds as tiny wheels, for `kit.index.serve`.
+"""A stand-in for the PyTorch index: the catalogue's builds as tiny wheels.
 
-It shows that accelres reads an index of this shape, not that the real one holds these files.
+Its layout and pages follow the index's generator (pytorch/test-infra, s3_management/manage_v2.py), and its `rocm`
+follows ROCm/TheRock. It shows that accelres reads an index of this shape, not that the real one holds these files.
 """
 
+import hashlib
 import sys
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
+from urllib.parse import quote
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.vocabulary import is_index_only
+from accelres.knowledge.vocabulary import is_index_only, is_triton
 from accelres.model.build import Backend
 from accelres.model.target import Platform, Target
-from kit.index import Wheel
+from kit.index import Answer, Sdist, Server, Wheel, serve
 
 KNOWLEDGE = Knowledge()
 CATALOGUE = KNOWLEDGE.catalogue
@@ -27,19 +32,60 @@ COMMON = ("filelock", "typing-extensions", "sympy", "networkx", "jinja2", "fsspe
 MEMBERS = {"torchvision": ("numpy", "pillow"), "torchaudio": (), "xformers": ("numpy",)}
 # The real index keeps outdated copies of ordinary packages, which must never be chosen.
 FROZEN_COPY = Wheel("certifi", "2022.12.7")
+DEVICES = ("gfx90a", "gfx942", "gfx1100")
+DENIED = b'<?xml version="1.0" encoding="UTF-8"?>\n<Error><Code>AccessDenied</Code></Error>'
+
+
+@dataclass
+class TorchServer(Server):
+    """A folder is a channel's root (`whl`, `whl/nightly`) or a backend in it. There is no JSON, and no 404."""
+
+    def answer(self, path, headers):
+        answer = super().answer(path, headers)
+        return Answer(403, DENIED, {"Content-Type": "application/xml"}) if answer.status == 404 else answer
+
+    @cached_property
+    def _paths(self):
+        """A backend's page also lists the files that lie in its channel's root."""
+        pages, files = {}, {}
+        for folder, own in self.folders.items():
+            files |= {f"/{folder}/{each.filename}": each for each in own}
+            root = folder if folder in ("whl", "whl/nightly", "whl/test") else folder.rpartition("/")[0]
+            for home in dict.fromkeys((folder, root)):
+                for each in self.folders.get(home, ()):
+                    page = pages.setdefault(f"/{folder}/{canonicalize_name(each.name)}", (folder, []))
+                    page[1].append((home, each))
+        return pages, files
+
+    def _page(self, folder, placed, as_json):
+        links = sorted(self._link(home, each) for home, each in placed)
+        lines = ["<!DOCTYPE html>", "<html>", "  <body>", *links, "  </body>", "</html>", "<!--TIMESTAMP 1787000000-->"]
+        return Answer(200, "\n".join(lines).encode(), {"Content-Type": "text/html"})
+
+    def _link(self, home, each):
+        """No size, no yanked flag and no Python range; and for a nightly, no hash."""
+        href = quote(f"/{home}/{each.filename}") + ("" if "nightly" in home else f"#sha256={each.sha256}")
+        digest = f"sha256={hashlib.sha256(each.metadata).hexdigest()}"
+        sidecar = f' data-dist-info-metadata="{digest}" data-core-metadata="{digest}"' * isinstance(each, Wheel)
+        return f'    <a href="{href}"{sidecar}>{each.filename}</a><br/>'
+
+
+def serve_torch(folders):
+    return serve(folders, kind=TorchServer, sidecars="announced")
 
 
 @cache
 def folders(*, versions=None, pythons=PYTHONS, dependencies=True):
-    """`{"whl/cu126": [wheels]}`. Without `dependencies`, wheels need nothing from the default index."""
-    found = {}
+    """For `serve_torch`. Without `dependencies`, wheels need nothing from the default index."""
+    found = {"whl": {FROZEN_COPY.filename: FROZEN_COPY}}
     for version in versions or CATALOGUE.releases:
         for name in PLATFORM_TAGS:
             for target in (Target(python, Platform.parse(name)) for python in pythons):
                 for backend in CATALOGUE.index_backends(version, target.platform):
                     if CATALOGUE.has_wheel(version, backend, target):
-                        folder = found.setdefault(f"whl/{backend}", {FROZEN_COPY.filename: FROZEN_COPY})
-                        folder.update((w.filename, w) for w in _wheels(version, backend, target, dependencies))
+                        for each in _wheels(version, backend, target, dependencies):
+                            folder = "whl" if is_triton(each.name) else f"whl/{backend}"
+                            found.setdefault(folder, {})[each.filename] = each
     return {folder: list(wheels.values()) for folder, wheels in found.items()}
 
 
@@ -53,6 +99,15 @@ def torch_wheel(version, backend, tag="py3-none-any", requires=(), *, labelled=T
     return Wheel("torch", f"{version}+{backend}" if labelled else version, tuple(requires), tag=tag, files=files)
 
 
+def rocm_sdk(version):
+    """`rocm` is published only as an sdist, which pins the wheels of its parts."""
+    parts = {"libraries": ["libraries"], **{f"device-{gfx}": [f"device-{gfx}"] for gfx in DEVICES}}
+    extras = parts | {"device-all": [f"device-{gfx}" for gfx in DEVICES]}
+    optional = [f'rocm-sdk-{part}=={version}; extra == "{extra}"' for extra, own in extras.items() for part in own]
+    yield Sdist("rocm", version, [f"rocm-sdk-core=={version}", *optional], extras=tuple(extras))
+    yield from (Wheel(f"rocm-sdk-{part}", version, tag="py3-none-linux_x86_64") for part in ("core", *parts))
+
+
 def _wheels(version, backend, target, dependencies):
     known, platform = CATALOGUE, target.platform
     python = f"cp{target.python.replace('.', '')}"
@@ -63,7 +118,7 @@ def _wheels(version, backend, target, dependencies):
     yield torch_wheel(version, backend, tag, requires, labelled=known.is_labelled("torch", version, backend, platform))
     for requirement in hosted:
         lowest = min(clause.version for clause in requirement.specifier).replace("*", "0")
-        yield Wheel(requirement.name, lowest, extras=tuple(sorted(requirement.extras)))
+        yield from rocm_sdk(lowest) if requirement.name == "rocm" else [Wheel(requirement.name, lowest)]
     for name, others in MEMBERS.items():
         for release in known.family_versions(name, version, backend):
             pin = KNOWLEDGE.companions.lookup(name, release, None).pin

@@ -1,6 +1,6 @@
 import pytest
 from kit.index import Wheel, serve
-from kit.torch_index import folders
+from kit.torch_index import folders, serve_torch
 
 RELEASES = {"2.1.2": "2023-12-14", "2.5.1": "2024-10-29", "2.6.0": "2025-01-29", "2.7.1": "2025-06-04"}
 VISION = {"0.20.1": "2.5.1", "0.21.0": "2.6.0", "0.22.1": "2.7.1"}
@@ -29,7 +29,7 @@ def pypi():
 
 @pytest.fixture
 def pytorch():
-    with serve(folders(versions=tuple(RELEASES), pythons=("3.11",), dependencies=False), missing=403) as index:
+    with serve_torch(folders(versions=tuple(RELEASES), pythons=("3.11",), dependencies=False)) as index:
         yield index
 
 

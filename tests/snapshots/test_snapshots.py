@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from kit.index import Wheel, serve
-from kit.torch_index import folders, torch_wheel
+from kit.torch_index import folders, serve_torch, torch_wheel
 
 HERE = Path(__file__).parent
 RELEASES = {"2.1.2": "2023-12-14", "2.5.1": "2024-10-29", "2.6.0": "2025-01-29", "2.7.1": "2025-06-04"}
@@ -45,7 +45,7 @@ def public():
 def test_the_commands_print_what_the_transcript_shows(project, transcript):
     builds = folders(versions=tuple(RELEASES), pythons=("3.11",), dependencies=False)
     builds["tiny/cpu"] = [torch_wheel(version, "cpu") for version in ("2.5.1", "2.6.0")]
-    with serve({"simple": public()}, json=True) as pypi, serve(builds, missing=403) as pytorch:
+    with serve({"simple": public()}, json=True) as pypi, serve_torch(builds) as pytorch:
         project.use_index(f"{pypi.url}/simple")
         project.env |= {
             "ACCELRES_TORCH_INDEX_URL": f"{pytorch.url}/whl",

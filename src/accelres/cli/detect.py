@@ -11,8 +11,9 @@ from accelres.host.profile_files import render_profile, save_profile
 from accelres.host.targeting import ChosenTarget, choose_target
 from accelres.inputs.settings import load_knowledge, single_profile_settings
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.drivers import minimum_driver
+from accelres.knowledge.drivers import cuda_of_jetpack, jetson_torch_advice, minimum_driver
 from accelres.knowledge.fit import fit, fitting_builds, wanted_family
+from accelres.knowledge.gpus import is_jetson
 from accelres.model.build import FAMILY_NAMES, Build
 from accelres.model.target import Target
 
@@ -70,7 +71,11 @@ def _show_target(knowledge: Knowledge, chosen: ChosenTarget, builds: list[Build]
     rows = [("Hardware", target.hardware), ("From", chosen.source or "no probe found a GPU")]
     rows += [("Python", target.python), ("Platform", str(platform))]
     assumed = []
-    if target.vendor == "nvidia" and not (target.driver or target.jetpack):
+    if target.jetpack:
+        rows.insert(1, ("CUDA", f"{cuda_of_jetpack(knowledge, target.jetpack)}, from JetPack {target.jetpack}"))
+    elif any(map(is_jetson, target.gpus)):
+        assumed.append("the newest JetPack (for another, give its driver: JetPack 6.1 and 6.2 have --driver 540.4.0)")
+    elif target.vendor == "nvidia" and not target.driver:
         minimum = builds and minimum_driver(knowledge, builds[0].backend, platform)
         assumed.append("a current driver" + (f" ({builds[0].backend} needs {minimum} or newer)" if minimum else ""))
     if not platform.version and platform.effective_version:
@@ -84,6 +89,8 @@ def _show_builds(knowledge: Knowledge, builds: list[Build], target: Target, limi
     if not builds:
         output.result("No published torch build fits this target.")
         output.result(f"  {_why_none_fits(knowledge, target)}")
+        if any(map(is_jetson, target.gpus)):
+            output.result(f"  {jetson_torch_advice(knowledge, target)}")
         return
     releases = [(release, list(group)) for release, group in groupby(builds, lambda build: build.release)]
     shown = releases[:limit]

@@ -54,7 +54,7 @@ def read_profile(file: str) -> Profile:
 def profile_from_output(text: str, file: str) -> Profile:
     from accelres.host.detection import without_spare_graphics
     from accelres.host.pasted import read_pasted
-    from accelres.host.probes.nvidia import forward_compatibility
+    from accelres.host.probes.nvidia import forward_compatibility, jetpack_shown
 
     reading = read_pasted(text)
     if reading.error and not reading.vendor:
@@ -77,7 +77,7 @@ def profile_from_output(text: str, file: str) -> Profile:
         cuda_compat=forward_compatibility(reading) if is_nvidia else None,
         rocm=reading.toolkit_rocm,
         cuda_toolkit=reading.toolkit_cuda,
-        jetpack=reading.jetpack,
+        jetpack=jetpack_shown(reading) if reading.vendor == "nvidia" and not is_nvidia else None,
         python=reading.python,
         platform=platform,
         pasted=True,

@@ -18,7 +18,7 @@ from accelres.host.profile import (
     named_gpus,
     one_fleet,
 )
-from accelres.knowledge.gpus import needs_arm
+from accelres.knowledge.gpus import is_jetson, needs_arm
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding
 from accelres.model.settings import Settings
@@ -90,6 +90,12 @@ class _Choice:
         gpus = hardware.gpus or ()
         versions: dict[str, Any] = {field: getattr(hardware, field) if gpus else None for field in VERSION_FIELDS}
         versions |= self._applicable(options, gpus)
+        if versions["driver"] and any(map(is_jetson, gpus)):
+            from accelres.knowledge.database import Knowledge
+            from accelres.knowledge.drivers import jetpack_with_driver
+
+            # A Jetson's driver is numbered apart from the others, and says only which JetPack it is.
+            versions |= {"driver": None, "jetpack": jetpack_with_driver(Knowledge(), versions["driver"])}
         if not gpus and (self.detected or (hardware.pasted and not self.settings.gpu)):
             self._warn_of_no_gpu()
         target = Target(self._python(), self._platform(gpus), gpus, **versions)

@@ -119,7 +119,10 @@ class Collector:
         for url, place in self._indexes["default"]:
             if url != index_url:
                 self.report(place, f"the index {url} is replaced by {index_url}", "make it an --extra-index-url")
-        pages = map(self.hints.page_supplying, self.demands["requirement"])
+        pages = (
+            self.hints.page_supplying(demand, has_other_sources=any(urls.values()))
+            for demand in self.demands["requirement"]
+        )
         return Inputs(
             requirements=tuple(dict.fromkeys(self.demands["requirement"])),
             constraints=tuple(dict.fromkeys(self.demands["constraint"])),

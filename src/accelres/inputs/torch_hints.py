@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, wheel_release
-from accelres.knowledge.vocabulary import in_family, is_torch_backend
+from accelres.knowledge.vocabulary import in_family, is_also_labelled, is_torch_backend
 from accelres.model.build import Backend, backend_named
 from accelres.model.demand import BackendHint, Demand
 from accelres.model.errors import InputError
@@ -150,8 +150,10 @@ class BackendHints:
         hints = (*self._indexes_where_used(), *self.stated, *self._extensions_giving_way())
         return tuple(dict.fromkeys(map(self._on_channel_of_index, hints)))
 
-    def page_supplying(self, demand: Demand) -> str | None:
-        """`torchao==0.9.0+cu126` is not of torch's family, yet only the PyTorch index in the file can supply it."""
+    def page_supplying(self, demand: Demand, *, has_other_sources: bool) -> str | None:
+        """`torchtune==0.6.0+cu126` is not of torch's family, yet only the PyTorch index in the file can supply it."""
+        if has_other_sources and not is_also_labelled(demand.name):
+            return None
         label = exact_version(demand).partition("+")[2] if self._indexes and not demand.direct else ""
         index = self._indexes.get(backend_named(label))
         if not (index and index.root) or in_family(demand.name):

@@ -178,7 +178,8 @@ class Catalogue:
         if nightly := re.search(r"\.dev(\d{4})(\d\d)(\d\d)\b", version):
             return "-".join(nightly.groups())
         if name != TORCH:
-            return self._companions.date(name, _public(version))
+            series = self._companions.paired_series(name, version)
+            return self._companions.date(name, _public(version)) or (series and self.release_date(TORCH, f"{series}.0"))
         date: str | None = self._pypi.get(_public(version), {}).get("date")
         return date
 

@@ -13,6 +13,7 @@ Match = Literal["any", "major", "minor"]
 Record = dict[str, Any]
 
 _PRERELEASE = re.compile(r"\d(a|b|rc|\.dev)\d")
+_TORCH_1_RELEASES = 14
 
 
 class Companion(NamedTuple):
@@ -106,7 +107,7 @@ class Companions:
         """PyPI's wheel of a release; with no platform, only its torch range. None if the table cannot say."""
         release = self._release(name, version)
         if not release:
-            return self._older(name, version, platform)
+            return self._newer(name, version, platform) or self._older(name, version, platform)
         if platform is None:
             return Companion.from_records(release, {})
         wheels = release["wheels"]
@@ -115,11 +116,23 @@ class Companions:
             return Companion.from_records(release, {"family": "cuda"})
         return Companion.from_records(release, wheels.get(platform.key, {}))
 
+    def paired_series(self, name: str, version: str) -> str | None:
+        """The torch, such as `2.8`, that a release is made for, if its own number says so."""
+        major, minor, *_ = (*numbers(version), 0, 0)
+        ahead = self._tables.load("family.json")["paired"].get(name, {}).get(str(major))
+        if ahead is None:
+            return None
+        return f"2.{minor + ahead}" if minor + ahead >= 0 else f"1.{_TORCH_1_RELEASES + minor + ahead}"
+
     def _releases(self, name: str) -> dict[str, Record]:
         if name not in self._by_version:
             records = self._table(name)["records"] if name in self.names else ()
-            self._by_version[name] = {record["version"]: record for record in records}
+            self._by_version[name] = {record["version"]: self._paired(name, record) for record in records}
         return self._by_version[name]
+
+    def _paired(self, name: str, record: Record) -> Record:
+        series = self.paired_series(name, record["version"])
+        return record | {"torch": f"=={series}.*"} if series else record
 
     def _table(self, name: str) -> Record:
         return self._tables.load(f"companions/{name}.json")
@@ -131,6 +144,14 @@ class Companions:
             return releases.get(public, {})
         parsed = parse_version(public)
         return next((release for known, release in releases.items() if parse_version(known) == parsed), {})
+
+    def _newer(self, name: str, version: str, platform: Platform | None) -> Companion | None:
+        """A paired release that the table lacks is for the same kind of accelerator as the last that it has."""
+        series = self.paired_series(name, version)
+        if series is None:
+            return None
+        last = self.lookup(name, self.versions(name)[-1], platform)
+        return Companion(f"=={series}.*", family=last.family if last else None)
 
     def _older(self, name: str, version: str, platform: Platform | None) -> Companion | None:
         """Releases from before the table get a cap, since their loose metadata would admit any torch."""

@@ -72,6 +72,29 @@ def native_driver(knowledge: Knowledge, cuda: Numbers, target: Target) -> str | 
     return str(tables["windows"].get(dotted(cuda[:2]), numbers(on_linux)[0]))
 
 
+def jetpack_with_driver(knowledge: Knowledge, driver: str) -> str:
+    return str(_row_for(numbers(driver), cuda_facts(knowledge, "jetpack_drivers")["jetpack"]))
+
+
+def jetpack_with_cuda(knowledge: Knowledge, cuda: str) -> str:
+    """The newest JetPack whose own CUDA is not later."""
+    by_cuda = {own: jetpack for jetpack, own in cuda_facts(knowledge, "jetpack")["cuda"].items()}
+    return str(_row_for(numbers(cuda), by_cuda))
+
+
+def cuda_of_jetpack(knowledge: Knowledge, jetpack: str) -> str:
+    return str(_row_for((*numbers(jetpack), 0), cuda_facts(knowledge, "jetpack")["cuda"]))
+
+
+def jetson_torch_advice(knowledge: Knowledge, target: Target) -> str:
+    """Where a Jetson's torch comes from, and how to lock around it."""
+    sources = cuda_facts(knowledge, "jetson_torch")
+    community = sources["community"].get(dotted(numbers(target.jetpack or "")[:2]))
+    where = f"NVIDIA ({sources['nvidia']})" + (f" or Jetson AI Lab ({community})" if community else "")
+    subject = f"JetPack {target.jetpack}" if target.jetpack else "a Jetson"
+    return f"the torch for {subject} comes from {where}: install it, and lock around it with --keep-torch"
+
+
 def rocm_range(knowledge: Knowledge, target: Target) -> tuple[Numbers, Numbers] | None:
     """The oldest and newest ROCm that the driver runs (the newest is empty if open); None if any will do."""
     if not target.rocm:
@@ -82,9 +105,7 @@ def rocm_range(knowledge: Knowledge, target: Target) -> tuple[Numbers, Numbers] 
 
 def _by_driver(knowledge: Knowledge, cuda: Numbers, target: Target) -> Support:
     if target.jetpack:
-        return _by_version(
-            cuda, numbers(_row_for((*numbers(target.jetpack), 0), cuda_facts(knowledge, "jetpack")["cuda"]))
-        )
+        return _by_version(cuda, numbers(cuda_of_jetpack(knowledge, target.jetpack)))
     if not target.driver:
         return "native"
     minimums = cuda_facts(knowledge, "minimum")[_numbering(target)]

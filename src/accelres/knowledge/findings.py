@@ -199,9 +199,9 @@ def _backend_finding(constraints: Constraints, name: str, version: str, build: B
     if support == "no":
         cause = f"{subject} is built for CUDA {dotted(need.cuda)} and needs {driver_need(knowledge, need.cuda, target)}"
         return Finding(need.rule, "error", cause, "update the driver, or lock again for this one")
-    # Torch's own warning covers a driver below both, and its family has kernels wherever torch has.
-    if support == "minor" and driver_supports(knowledge, build.backend.version, target) == "native":
-        return None if in_family(name) else ptx_warning(knowledge, need.rule, subject, need.cuda, target)
+    # torch's family has compiled kernels wherever torch has, while the others leave some GPUs to PTX.
+    if support == "minor" and not in_family(name):
+        return ptx_warning(knowledge, subject, need.cuda, target)
     return None
 
 

@@ -94,13 +94,13 @@ def first_fitting(knowledge: Knowledge, target: Target) -> Build | None:
     )
 
 
-def ptx_warning(knowledge: Knowledge, rule: str, subject: str, cuda: Numbers, target: Target) -> Finding:
+def ptx_warning(knowledge: Knowledge, subject: str, cuda: Numbers, target: Target) -> Finding:
     native = None if target.jetpack else native_driver(knowledge, cuda, target)
     return Finding(
-        rule,
+        "driver-minor-version",
         "warning",
         f"{subject} is built for CUDA {dotted(cuda)}, which this driver runs only by minor-version compatibility: "
-        "compiled kernels work, but PTX cannot be compiled, which packages such as vllm need at times",
+        "compiled kernels work, but PTX cannot be compiled",
         f"if a kernel fails to load, update the driver{f' to {native} or newer' if native else ''}",
     )
 
@@ -147,8 +147,6 @@ def _fit_cuda(knowledge: Knowledge, build: Build, archs: tuple[str, ...], target
 
 def _cuda_warnings(knowledge: Knowledge, build: Build, by_ptx: list[str], target: Target) -> Iterator[Finding]:
     cuda = build.backend.version
-    if driver_supports(knowledge, cuda, target) == "minor":
-        yield ptx_warning(knowledge, "driver-minor-version", f"torch {build}", cuda, target)
     if by_ptx:
         cause = f"torch {build} reaches {' and '.join(by_ptx)} only through PTX, which is compiled at first use"
         yield Finding("torch-ptx-only", "warning", cause, "prefer a build with kernels for this GPU")

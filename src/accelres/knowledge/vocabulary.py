@@ -26,6 +26,17 @@ def is_index_only(name: str) -> bool:
     return name in _family()["tritons"] or re.fullmatch(_family()["index_only"], name) is not None
 
 
+def placeholder_of(name: str) -> str | None:
+    """The empty release that stands on PyPI for a member which only the PyTorch index really has."""
+    version: str | None = _family()["placeholders"].get(name)
+    return version
+
+
+def is_also_labelled(name: str) -> bool:
+    """Whether the PyTorch index has labelled wheels of it, though it is not of the family."""
+    return name in _family()["also_labelled"]
+
+
 def is_triton(name: str) -> bool:
     return name == TRITON or name in _family()["tritons"]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from accelres.knowledge.constraints import backend_rule
+from accelres.knowledge.drivers import jetson_torch_advice
 from accelres.knowledge.fit import first_fitting
 from accelres.knowledge.gpus import is_jetson
 from accelres.knowledge.publishers import PUBLISHERS, publisher_offer
@@ -81,7 +82,7 @@ def _target_changes(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[
     if not target.gpus and _has(causes, Reason.NO_GPU, Reason.OTHER_FAMILY, Reason.OTHER_LABEL):
         yield "if this is for a machine with a GPU, name it: --gpu h100"
     if not conflict.graph.problem.kept and (target.jetpack or any(map(is_jetson, target.gpus))):
-        yield "on a Jetson, install NVIDIA's torch and lock around it with --keep-torch"
+        yield jetson_torch_advice(conflict.graph.problem.knowledge, target)
     if not target.jetpack and _has(causes, Reason.DRIVER):
         yield "a newer driver, or a forward-compatibility package (--cuda-compat), allows newer builds"
     if _has(causes, Reason.PYTHON, Reason.NO_WHEEL):

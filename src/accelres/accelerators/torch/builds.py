@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from accelres.accelerators.torch.index import TorchIndex
 from accelres.accelerators.torch.reader import WheelReader
 from accelres.knowledge.constraints import Constraints, backend_rule
-from accelres.knowledge.fit import fit, preference
-from accelres.knowledge.vocabulary import TORCH
+from accelres.knowledge.fit import fit, preference, wanted_family
+from accelres.knowledge.vocabulary import TORCH, TRITON, placeholder_of
 from accelres.model.build import Backend, Build, backend_named
 from accelres.model.cause import Obstacle, Reason
 from accelres.model.errors import UnreachableError
-from accelres.model.release import HAS_WHEEL, PRERELEASE
-from accelres.resolve.domain import Choice, Domain, StaleDomainError, UnavailableError
+from accelres.model.release import HAS_WHEEL, NO_RELEASES, PRERELEASE
+from accelres.resolve.domain import Choice, Domain, IndexDomain, StaleDomainError, UnavailableError
 from accelres.resolve.masks import VersionMasks, bit, mask_of, parse_version
 from accelres.resolve.problem import Problem, Source
 from accelres.support.versions import matches
@@ -73,6 +73,7 @@ class BuildDomain(Domain):
             if published is None:
                 return self._index.catalogued_torch(build)
             choice = self._index.choose(TORCH, build.backend, published[build.release])
+            self._index.find_own_triton(choice.metadata, build.backend)
         if self._is_beyond_catalogue(build):
             build = self._reader.torch_build(choice.files[0], choice.version, build.origin) or build
             build = build._replace(version=self.builds[position].version)
@@ -184,7 +185,9 @@ class MemberDomain(Domain):
     def __init__(self, name: str, known: Constraints, problem: Problem, source: Source, index: TorchIndex) -> None:
         self._known, self._problem, self._source, self._index = known, problem, source, index
         self._listing = source.listing(name)
-        self._on_pypi = {version: position for position, version in enumerate(self._listing.versions)}
+        # With no kernels to be had for the target, the empty release is as good as any.
+        self._empty = placeholder_of(name) if wanted_family(problem.target) in ("cuda", "rocm") else None
+        self._on_pypi = {v: position for position, v in enumerate(self._listing.versions) if v != self._empty}
         self._backends = self._index.backends
         found = {
             version: (self._listing.flags[position], self._listing.dates[position])
@@ -203,7 +206,8 @@ class MemberDomain(Domain):
         return super().matching(",".join(clauses))
 
     def unusable(self) -> Mapping[str, str]:
-        return self._listing.unusable()
+        empty = {self._empty: "is empty: only the PyTorch index has its kernels"} if self._empty else {}
+        return {**self._listing.unusable(), **empty}
 
     def choose(self, position: int, torch: Build | None) -> Choice:
         assert torch is not None
@@ -229,7 +233,7 @@ class MemberDomain(Domain):
         raise UnavailableError(mask_of(map(self.versions.index, alike)), obstacle, backend_rule(self.name))
 
     def _index_releases(self, name: str) -> list[str]:
-        if self._problem.channel != "stable":
+        if self._problem.channel != "stable" or self._empty:
             return [release for backend in self._backends for release in self._index.releases(name, backend) or ()]
         # Where PyPI has no wheel for this platform, the index still may.
         known = (
@@ -282,12 +286,16 @@ class MemberDomain(Domain):
 
 
 class IndexOnlyDomain(Domain):
-    """The ROCm and XPU tritons and `rocm*`: what the pages of the backends tried so far offer."""
+    """The ROCm and XPU tritons and `rocm*`. They come from where torch does: a backend's page, or the user's sources.
+
+    PyPI's packages of these names satisfy no torch, so it is not asked unless torch has a source of the user's own.
+    """
 
     leader = TORCH
 
-    def __init__(self, name: str, index: TorchIndex) -> None:
-        self.name, self._index = name, index
+    def __init__(self, name: str, index: TorchIndex, source: Source, *, has_own_torch: bool) -> None:
+        self.name, self._index, self._source = name, index, source
+        self._own = source.listing(name) if has_own_torch else NO_RELEASES
         versions = sorted(self._offered(), key=parse_version, reverse=True)
         flags = [HAS_WHEEL | PRERELEASE * parse_version(version).is_prerelease for version in versions]
         super().__init__(name, versions, flags, [""] * len(versions))
@@ -298,15 +306,42 @@ class IndexOnlyDomain(Domain):
     def choose(self, position: int, torch: Build | None) -> Choice:
         assert torch is not None
         version = self.versions[position]
+        if torch.origin != "index" and version in self._own.versions:
+            files = self._own.files(self._own.versions.index(version))
+            return Choice(version, self._source.metadata(self.name, version, files[0]), files)
         published = self._index.releases(self.name, torch.backend)
         if published is None:
             return self._index.catalogued(self.name, version, torch.backend)
         if version not in published:
-            missing = mask_of(i for i, other in enumerate(self.versions) if other not in published)
+            offered = {*published, *(self._own.versions if torch.origin != "index" else ())}
+            missing = mask_of(i for i, other in enumerate(self.versions) if other not in offered)
             raise UnavailableError(missing, Obstacle(Reason.NO_BUILD, (torch.backend,)))
         return self._index.choose(self.name, torch.backend, published[version])
 
     def _offered(self) -> set[str]:
-        backends = self._index.backends_tried or self._index.backends[:1]
+        """What the user's sources and the pages of the backends tried so far offer."""
+        backends = self._index.backends_tried or self._index.backends[: not self._own.versions]
         published = {version for backend in backends for version in self._index.releases(self.name, backend) or ()}
-        return published | self._index.catalogued_pins.get(self.name, set())
+        return published | set(self._own.versions) | self._index.catalogued_pins.get(self.name, set())
+
+
+class TritonDomain(Domain):
+    """The default index's releases of `triton`, with those that only the PyTorch index has."""
+
+    def __init__(self, ordinary: IndexDomain, index: TorchIndex) -> None:
+        self._ordinary, self._index, self._own = ordinary, index, dict(index.own_tritons)
+        listing = ordinary.listing
+        found = dict.fromkeys(ordinary.versions, (HAS_WHEEL, ""))
+        found |= zip(listing.versions, zip(listing.flags, listing.dates, strict=True), strict=True)
+        found |= dict.fromkeys(self._own, (HAS_WHEEL, ""))
+        versions = sorted(found, key=parse_version, reverse=True)
+        super().__init__(TRITON, versions, [found[v][0] for v in versions], [found[v][1] for v in versions])
+
+    def is_stale(self) -> bool:
+        return self._own != self._index.own_tritons
+
+    def choose(self, position: int, torch: Build | None) -> Choice:
+        version = self.versions[position]
+        if version in self._own:
+            return self._index.choose(TRITON, *self._own[version])
+        return self._ordinary.choose(self._ordinary.versions.index(version), None)

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from accelres.accelerators.torch.builds import BuildDomain, IndexOnlyDomain, MemberDomain, misfit_of
+from accelres.accelerators.torch.builds import BuildDomain, IndexOnlyDomain, MemberDomain, TritonDomain, misfit_of
 from accelres.accelerators.torch.index import TorchIndex, TorchPages
 from accelres.accelerators.torch.reader import WheelReader
 from accelres.knowledge.companions import Companion
 from accelres.knowledge.constraints import BuildNeed, WheelNeed, label_backend
 from accelres.knowledge.fit import wanted_family
-from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement, is_index_only
+from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_accelerator_requirement, is_index_only
 from accelres.model.build import Build, backend_of_label
 from accelres.model.cause import Bound, Cause, Obstacle
 from accelres.model.demand import BackendHint
 from accelres.model.release import Dependency
-from accelres.resolve.domain import Choice, Domain, FixedDomain
+from accelres.resolve.domain import Choice, Domain, FixedDomain, IndexDomain
 from accelres.resolve.framework import Clause, Encoder, bound_clauses, outside
 from accelres.resolve.masks import bit, mask_of
 from accelres.resolve.universe import Universe
@@ -29,11 +29,13 @@ class Torch:
     def __init__(self, universe: Universe, pages: TorchPages, reader: WheelReader) -> None:
         self._universe, self._problem, self._known, self._reader = universe, universe.problem, universe.known, reader
         self.index = TorchIndex(universe.problem, universe.source, pages)
-        self.stand_ins = tuple(filter(None, [self._known.tritons(self._problem.channel)]))
+        # A line that names a vendor's build of triton means that very one.
+        is_named = any(demand.name == TRITON and "+" in demand.specifier for demand in universe.own_lines)
+        self.stand_ins = () if is_named else tuple(filter(None, [self._known.tritons(self._problem.channel)]))
         self._tables: dict[str, dict[Companion, int]] = {}
 
     def owns(self, name: str) -> bool:
-        return in_family(name)
+        return in_family(name) or (name == TRITON and bool(self.index.own_tritons))
 
     def domain(self, name: str) -> Domain:
         problem, source = self._problem, self._universe.source
@@ -47,7 +49,12 @@ class Torch:
         if name == TORCH:
             return BuildDomain(problem, source, self.index, self._reader)
         if is_index_only(name):
-            return IndexOnlyDomain(name, self.index)
+            has_own_torch = any(build.origin == "direct" for build in self._builds)
+            return IndexOnlyDomain(name, self.index, source, has_own_torch=has_own_torch)
+        if name == TRITON:
+            return TritonDomain(
+                IndexDomain(name, source.listing(name), source, problem.installed.get(name)), self.index
+            )
         return MemberDomain(name, self._known, problem, source, self.index)
 
     def is_on_default_index(self, name: str) -> bool:
@@ -77,7 +84,7 @@ class Torch:
 
     def drop_stale(self) -> bool:
         domains = self._universe.domains
-        stale = [name for name, old in domains.items() if isinstance(old, IndexOnlyDomain) and old.is_stale()]
+        stale = [name for name, old in domains.items() if self._is_stale(old)]
         for name in stale:
             del domains[name]
         return bool(stale)
@@ -85,6 +92,11 @@ class Torch:
     @property
     def _builds(self) -> Sequence[Build]:
         return self._universe.domain(TORCH).builds
+
+    def _is_stale(self, domain: Domain) -> bool:
+        if isinstance(domain, IndexOnlyDomain | TritonDomain):
+            return domain.is_stale()
+        return isinstance(domain, IndexDomain) and self.owns(domain.name)
 
     def _is_kept(self, name: str) -> bool:
         return self._problem.kept is not None and name in self._problem.installed

@@ -7,12 +7,12 @@ from typing import Protocol
 
 from accelres.inputs.evaluate import evaluate_metadata
 from accelres.knowledge.fit import backends_for
-from accelres.knowledge.vocabulary import TORCH, TRITON, is_accelerator_requirement, is_index_only, is_triton
+from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_accelerator_requirement, is_index_only, is_triton
 from accelres.model.build import CPU, Backend, Build
 from accelres.model.errors import UnreachableError
 from accelres.model.release import HAS_WHEEL, Dependency, DistFile, Listing, Metadata
 from accelres.resolve.domain import Choice
-from accelres.resolve.masks import parse_version
+from accelres.resolve.masks import VersionMasks, parse_version, positions
 from accelres.resolve.problem import Problem, Source
 
 
@@ -31,6 +31,8 @@ class TorchIndex:
         self.backends_tried: dict[Backend, None] = {}
         self.catalogued_pins: dict[str, set[str]] = {}
         """The index-only packages that catalogued builds name."""
+        self.own_tritons: dict[str, tuple[Backend, int]] = {}
+        """The releases of `triton` that some build needs and the default index lacks, each with its place here."""
 
     @cached_property
     def backends(self) -> tuple[Backend, ...]:
@@ -66,14 +68,17 @@ class TorchIndex:
         return None
 
     def releases(self, name: str, backend: Backend) -> dict[str, int] | None:
-        """The position on the page of each release (without its label) that has a wheel and is not too new."""
+        """The position on the page of each release (without its label) that has a wheel and is not too new.
+
+        An sdist will do for an index-only package, since `rocm` is published in no other way.
+        """
         page = self.page(name, backend)
         if page is None:
             return None
         keeps_label = is_index_only(name)
         found: dict[str, int] = {}
         for position, version in enumerate(page.versions):
-            if page.flags[position] & HAS_WHEEL and (keeps_label or self.is_in_time(name, version)):
+            if keeps_label or (page.flags[position] & HAS_WHEEL and self.is_in_time(name, version)):
                 found.setdefault(version if keeps_label else version.partition("+")[0], position)
         return found
 
@@ -93,9 +98,20 @@ class TorchIndex:
 
     def choose(self, name: str, backend: Backend, position: int) -> Choice:
         page = self.pages.torch_listing(name, backend)
-        version, files = page.versions[position], tuple(file for file in page.files(position) if file.is_wheel)
+        version, files = page.versions[position], page.files(position)
+        files = tuple(file for file in files if file.is_wheel) or files
         metadata = self._source.metadata(name, version, files[0])
         return Choice(version, metadata, files, page=self.pages.torch_page(name, backend))
+
+    def find_own_triton(self, torch: Metadata, backend: Backend) -> None:
+        """Only here are a nightly's `3.8.0+git...`, and the first tritons for aarch64."""
+        need = next((need for need in torch.dependencies if need.name == TRITON), None)
+        if need is None or TRITON in self._problem.exclusions:
+            return
+        self._source.prefetch(need for need in torch.dependencies if not in_family(need.name))
+        if not _wheels_within(self._source.listing(TRITON), need.specifier) and (page := self.page(TRITON, backend)):
+            for position in _wheels_within(page, need.specifier):
+                self.own_tritons.setdefault(page.versions[position], (backend, position))
 
     def catalogued_torch(self, build: Build) -> Choice:
         """PyPI's wheel gives the common requirements, and the catalogue those of the backend."""
@@ -134,6 +150,11 @@ class TorchIndex:
         if release not in listing.versions:
             return None
         return next((file for file in listing.files(listing.versions.index(release)) if file.is_wheel), None)
+
+
+def _wheels_within(listing: Listing, specifier: str) -> list[int]:
+    within = positions(VersionMasks(listing.versions).matching(specifier))
+    return [position for position in within if listing.flags[position] & HAS_WHEEL]
 
 
 def _exact_version(dependency: Dependency) -> str | None:

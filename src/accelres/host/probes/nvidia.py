@@ -8,7 +8,7 @@ from accelres.host.pasted import read_pasted
 from accelres.host.probes.machine import NAME_IT, Detection, Machine, ProgramOutput
 from accelres.host.reading import VERSION, Reading, every, first
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.drivers import driver_supports
+from accelres.knowledge.drivers import driver_supports, jetpack_with_cuda, jetpack_with_driver
 from accelres.knowledge.gpus import jetson_with_chip
 from accelres.model.errors import HostError
 from accelres.model.target import Platform, Target
@@ -56,6 +56,15 @@ def forward_compatibility(reading: Reading) -> str | None:
     target = Target("3.12", Platform("linux", "x86_64"), reading.gpus(), last_of_branch)
     cuda = tuple(int(part) for part in reading.driver_cuda.split("."))
     return None if driver_supports(Knowledge(), cuda, target) == "native" else reading.driver_cuda
+
+
+def jetpack_shown(reading: Reading) -> str | None:
+    """For a Jetson: by its release file, else its driver, else the CUDA that nvidia-smi prints."""
+    if reading.jetpack:
+        return reading.jetpack
+    if reading.driver:
+        return jetpack_with_driver(Knowledge(), reading.driver)
+    return jetpack_with_cuda(Knowledge(), reading.driver_cuda) if reading.driver_cuda else None
 
 
 def _jetson(machine: Machine) -> Detection | None:
