@@ -51,10 +51,14 @@ def demands(lines):
     return tuple(Demand(r.name, str(r.specifier), Place("requirements.in", n), tuple(r.extras)) for n, r in parsed)
 
 
-def solve(index, lines, knowledge=None, engine=Resolver, **options):
+def resolver(index, lines, knowledge=None, engine=Resolver, **options):
     index = index if isinstance(index, MemoryIndex) else MemoryIndex(index)
     problem = Problem(TARGET, knowledge or Knowledge(enabled=False), demands(lines), **options)
-    return engine(Universe(problem, index)).solve()
+    return engine(Universe(problem, index))
+
+
+def solve(index, lines, knowledge=None, **options):
+    return resolver(index, lines, knowledge, **options).solve()
 
 
 def pins(solution):

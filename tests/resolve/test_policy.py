@@ -94,12 +94,6 @@ def test_everything_asked_for_stays_recent(lines):
     assert (pins(solution), solution.findings) == ({"server": "1", "tuner": "9", "lib": "1"}, [])
 
 
-def test_what_forces_an_old_release_is_named():
-    (finding,) = solve(SERVER_AND_TUNER, ["server==2", "tuner"]).findings
-    assert finding.cause.startswith("tuner 1 is over a year behind 9")
-    assert "server==2" in finding.cause
-
-
 def test_an_extras_bound_holds_where_it_can_and_warns_where_it_cannot():
     packages = {"trl": {"1": [], "2": ['vllm==1; extra == "vllm"']}, "vllm": {"1": [], "2": []}}
     assert pins(solve(packages, ["trl", "vllm"], Knowledge.load())) == {"trl": "2", "vllm": "1"}

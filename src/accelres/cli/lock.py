@@ -13,8 +13,8 @@ from accelres.inputs.settings import load_settings
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import minimum_driver
 from accelres.knowledge.vocabulary import TORCH
+from accelres.knowledge.wording import period_line
 from accelres.lock.command import Locked, lock
-from accelres.model.demand import Period
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
@@ -83,7 +83,8 @@ def _tester(arguments: argparse.Namespace, progress: Progress) -> Tester | None:
 
 
 _MOST_CHANGES = 12
-_MOST_PERIODS = 2
+_LONGEST_LABEL = 8
+"""A longer name would push every row to the right. The reason names the package anyway."""
 
 
 def findings_of(results: Sequence[Locked]) -> list[Finding]:
@@ -127,9 +128,7 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
         "torch": build and build.to_json(),
         "torch_source": result.source,
         "held_by": dict(result.holds),
-        "periods": [
-            {"pin": str(period.pin), "until": period.until, "packages": names} for period, names in _periods(result)
-        ],
+        "periods": [period._asdict() for period in lock.periods],
         "rules": list(lock.rules),
         **({"tested": lock.tested._asdict()} if lock.tested else {}),
         **(_prebuilt(result) if any(package.prebuilt for package in lock.packages) else {}),
@@ -154,13 +153,12 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
         yield "Assumed", "\n".join(assumed)
     if lock.build:
         yield "Torch", f"{lock.build}, {f'from {result.source}' if result.source else 'provided by the environment'}"
+    holds: dict[str, list[str]] = {}
     for name, reasons in result.holds.items():
-        yield f"Held: {name}", "\n".join(reasons)
-    if periods := _periods(result):
-        pins = [f"{period.pin} keeps {_count(names)} to {period.until}" for period, names in periods[:_MOST_PERIODS]]
-        if rest := [name for _, names in periods[_MOST_PERIODS:] for name in names]:
-            pins.append(f"other old pins keep {len(rest)} more")
-        yield "Period", f"{', '.join(pins)} (--resolution highest lifts this)"
+        holds.setdefault(f"Held: {name}" if len(name) <= _LONGEST_LABEL else "Held", []).extend(reasons)
+    yield from ((label, "\n".join(reasons)) for label, reasons in holds.items())
+    if lock.periods:
+        yield "Period", period_line(lock.periods)
     if lock.rules:
         yield "Rules", ", ".join(lock.rules)
     if prebuilt := [f"{each.name} {each.version}, from {each.prebuilt}" for each in lock.packages if each.prebuilt]:
@@ -185,14 +183,6 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
         ]
         more = [f"and {len(lines) - _MOST_CHANGES} more"] if len(lines) > _MOST_CHANGES else []
         yield "Changes", "\n".join(lines[:_MOST_CHANGES] + more)
-
-
-def _periods(result: Locked) -> list[tuple[Period, list[str]]]:
-    """Each with the packages that it holds back, the widest first."""
-    held: dict[Period, list[str]] = {}
-    for name, period in sorted(result.periods.items()):
-        held.setdefault(period, []).append(name)
-    return sorted(held.items(), key=lambda item: -len(item[1]))
 
 
 def _count(packages: Sized) -> str:

@@ -9,6 +9,8 @@ from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.lock.why import Reasons, Requirer, why
 
+_REASONS_FOR_EACH_LOCK = 2
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("package", metavar="PACKAGE")
@@ -31,13 +33,31 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         output.result_json({"locks": described})
         return 0
-    for answer in answers:
-        is_newest = not answer.held_by
-        standing = "the newest for this target" if is_newest else f"the newest is {answer.newest}"
-        output.result(f"{answer.name} {answer.version} ({standing}){f' in {answer.lock}' if len(answers) > 1 else ''}")
-        for line in _draw(_sections(answer), ""):
-            output.result(line)
+    for line in _in_full(answers[0]) if len(answers) == 1 else _side_by_side(answers):
+        output.result(line)
     return 0
+
+
+def _in_full(answer: Reasons) -> Iterator[str]:
+    yield _standing(answer)
+    yield from _draw(_sections(answer), "")
+
+
+def _side_by_side(answers: Sequence[Reasons]) -> Iterator[str]:
+    """For several locks: only the reason that decides each, and locks with the same answer together."""
+    locks: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for answer in answers:
+        reasons = answer.held_by[:_REASONS_FOR_EACH_LOCK] or answer.build[-1:]
+        locks.setdefault((_standing(answer), tuple(reasons)), []).append(answer.lock)
+    for (standing, lines), paths in locks.items():
+        yield f"{standing} in {', '.join(paths)}"
+        yield from _draw(list(map(Requirer, lines)), "")
+    yield f"Add --profile NAME to see what needs {answers[0].name} there, and what would lift it."
+
+
+def _standing(answer: Reasons) -> str:
+    newest = f"the newest is {answer.newest}" if answer.held_by else "the newest for this target"
+    return f"{answer.name} {answer.version} ({newest})"
 
 
 def _sections(answer: Reasons) -> list[Requirer]:

@@ -49,8 +49,9 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
     ]
     pinned = {pin.name for pin in pins}
     from_rules = sorted({each for each in _from_rules(lock, knowledge) if each.name not in pinned})
+    dated = [each for each in _from_periods(lock) if each.name not in pinned]
     lacks_triton = lock.no_deps and TRITON not in lock.pins and any(map(is_triton, lock.pins))
-    return Decision(lock, (*pins, *from_rules), sources, lacks_triton)
+    return Decision(lock, (*pins, *from_rules, *dated), sources, lacks_triton)
 
 
 def _goes_with_torch(package: LockedPackage, knowledge: Knowledge) -> bool:
@@ -84,6 +85,13 @@ def _from_rules(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
     for extra in knowledge.extra_bounds:
         if extra.id in lock.rules and extra.package in pins and extra.beside in pins:
             yield from (Constraint(name, f"=={pins[name]}", extra.id) for name in (extra.package, extra.beside))
+
+
+def _from_periods(lock: Lock) -> Iterator[Constraint]:
+    pins = lock.pins
+    for period in lock.periods:
+        names = (name for name in period.packages if name in pins)
+        yield from (Constraint(name, f"<={pins[name].partition('+')[0]}", f"period of {period.pin}") for name in names)
 
 
 def _upholding(

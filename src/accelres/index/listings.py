@@ -55,6 +55,7 @@ class _Entry(NamedTuple):
     dates: tuple[str, ...]
     files: tuple[bytes, ...]
     undated: bool
+    too_new: dict[str, str]
 
 
 class _Offer(NamedTuple):
@@ -153,7 +154,9 @@ class Listings:
             reasons = {version: why for listing in listings for version, why in listing.unusable().items()}
             return {version: why for version, why in reasons.items() if Version(version) not in offers}
 
-        return Listing(list(map(str, versions)), flags, dates, files, unusable, listings[-1].location)
+        with_wheels = {str(version) for version, own in zip(versions, flags, strict=True) if own & HAS_WHEEL}
+        too_new = {text: need for each in listings for text, need in each.too_new.items() if text not in with_wheels}
+        return Listing(list(map(str, versions)), flags, dates, files, unusable, listings[-1].location, too_new)
 
     def _file_of(self, page_url: str, row: Sequence[Any]) -> DistFile:
         filename, reference, sha256, size, sidecar = row
@@ -177,7 +180,7 @@ class Listings:
 
     def _stored(self, query: Query) -> Answer | None:
         fields: Any = self._cache.get("listings", self._key(query)) if is_remote(query.url) else None
-        if not fields:
+        if not fields or len(fields) != len(_Entry._fields):
             return None
         entry = _Entry(*fields)
         settled = query.cutoff and entry.fetched > query.cutoff.timestamp and entry.exists and not entry.undated
@@ -226,7 +229,7 @@ class Listings:
             return decoded[position]
 
         unusable = partial(reasons.get, "", explain)
-        listing = Listing(entry.versions, entry.flags, entry.dates, files, unusable, query.location)
+        listing = Listing(entry.versions, entry.flags, entry.dates, files, unusable, query.location, entry.too_new)
         return Answer(listing, entry.exists, entry.undated, entry.fetched)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from accelres.model.cause import Bound
 from accelres.model.finding import VersionChange
+from accelres.model.lock import Dated
 
 _OPENING = re.compile(r"use ([\w.-]+)((?:[<>=!~]=?[\w.*+!]+,(?! ))*[<>=!~]=?[\w.*+!]+)")
 _OPPOSITE = {"<": ">=", "<=": ">", "==": ">", ">": "<=", ">=": "<"}
@@ -28,6 +29,17 @@ def statement(bound: Bound) -> str:
         text = f"{ranges(bound.when) or 'this project'} needs {needed} without declaring it"
     limits = [*bound.backends, *bound.platforms, *([f"Python{bound.python}"] if bound.python else [])]
     return f"{text} on {', '.join(limits)}" if limits else text
+
+
+def period_line(periods: Sequence[Dated]) -> str:
+    """Names the two widest."""
+    parts = [
+        f"{pin} keeps {len(names)} package{'s' * (len(names) != 1)} at releases up to {until}"
+        for pin, until, names in periods[:2]
+    ]
+    if rest := sum(len(period.packages) for period in periods[2:]):
+        parts.append(f"other old pins keep {rest} more")
+    return f"{', '.join(parts)}; --resolution highest lifts this"
 
 
 def remedy(steps: Sequence[Bound]) -> str:

@@ -11,15 +11,17 @@ from accelres.knowledge.fit import first_fitting
 from accelres.knowledge.gpus import is_jetson
 from accelres.knowledge.publishers import PUBLISHERS, publisher_offer
 from accelres.knowledge.vocabulary import TORCH
-from accelres.model.cause import Cause, Reason
+from accelres.model.cause import Cause, Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
 from accelres.model.progress import SILENT
+from accelres.model.target import Target
 from accelres.resolve.masks import first
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
 from accelres.resolve.universe import Universe
+from accelres.support.versions import matches
 
 _MOST_ATTEMPTS = 4
 _BUDGET = 300
@@ -44,6 +46,13 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
     if rules and len(found) < 3:
         found.append(f"if you know better than a rule, lift it with --ignore-rule {rules[0]}")
     return found
+
+
+def other_system(obstacle: Obstacle, target: Target) -> str:
+    """For wheels that need a newer glibc or macOS."""
+    system, needed = "macOS" if obstacle.reason is Reason.MACOS else "glibc", str(obstacle.details[0])
+    platform = target.platform._replace(version=needed)
+    return f"if the machine has {system} {needed} or newer, say so: --python-platform {platform}"
 
 
 def _has(causes: list[Cause], *reasons: Reason) -> bool:
@@ -85,8 +94,21 @@ def _target_changes(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[
         yield jetson_torch_advice(conflict.graph.problem.knowledge, target)
     if not target.jetpack and _has(causes, Reason.DRIVER):
         yield "a newer driver, or a forward-compatibility package (--cuda-compat), allows newer builds"
-    if _has(causes, Reason.PYTHON, Reason.NO_WHEEL):
+    if obstacle := next(_too_new(conflict, causes), None):
+        yield other_system(obstacle, target)
+    elif _has(causes, Reason.PYTHON, Reason.NO_WHEEL):
         yield "another Python or platform may have the wheel: see --python-version and --python-platform"
+
+
+def _too_new(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[Obstacle]:
+    """Releases that are ruled out for the target's glibc or macOS, or that are no candidates because of it."""
+    for cause in causes:
+        domain = conflict.graph.domains.get(cause.other)
+        if cause.obstacle and cause.reason in (Reason.GLIBC, Reason.MACOS):
+            if conflict.graph.problem.target.platform.system != "musl":
+                yield cause.obstacle
+        elif domain and domain.too_new and not domain.matching(cause.specifier):
+            yield from (obstacle for version, obstacle in domain.too_new.items() if matches(cause.specifier, version))
 
 
 def _relaxations(problem: Problem, causes: list[Cause]) -> Iterator[tuple[str, Problem]]:

@@ -13,7 +13,6 @@ from accelres.index.cache import Cache
 from accelres.inputs.settings import cache_dir, project_table
 from accelres.lock.formats.files import render_lock, was_edited
 from accelres.lock.plan import Job, plan
-from accelres.model.demand import Period
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress
@@ -38,7 +37,6 @@ class Locked(NamedTuple):
     holds: Mapping[str, list[str]] = {}
     source: str | None = None
     download_size: int | None = None
-    periods: Mapping[str, Period] = {}
     wheel_costs: Sequence[str] = ()
 
 
@@ -79,7 +77,6 @@ def lock_jobs(
                 solved.holds,
                 solved.source,
                 solved.download_size,
-                solved.periods,
                 wheel_costs=solved.wheel_costs,
             )
         )

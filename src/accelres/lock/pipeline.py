@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -182,7 +182,8 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     if previous and job.text and previous.pins == lock.pins and not settings.upgrade:
         # Kept pins are never tried against newer releases, so the earlier solve knew more about what holds them.
         lock = lock._replace(
-            rules=tuple(rule for rule in previous.rules if rule not in settings.ignore_rule and not settings.no_rules)
+            rules=tuple(rule for rule in previous.rules if rule not in settings.ignore_rule and not settings.no_rules),
+            periods=previous.periods if lock.periods and previous.inputs_digest == job.digest else lock.periods,
         )
     still_apply = tuple(rule for rule in lock.learned if rule.method != "test" or _applies(rule, lock))
     lock = lock._replace(
@@ -192,7 +193,21 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     about_target = [f for f in job.chosen.findings if lock.build and not (f.rule == "no-gpu" and is_accelerated)]
     if not job.inputs.requirements:
         about_target = [Finding("no-requirements", "warning", f"{', '.join(settings.sources)} lists no requirements")]
-    return solved._replace(lock=lock, findings=(*about_target, *solved.findings, *hash_findings, *verified))
+    findings = (*about_target, *solved.findings, *_left_in_a_period(job, lock), *hash_findings, *verified)
+    return solved._replace(lock=lock, findings=findings)
+
+
+def _left_in_a_period(job: Job, lock: Lock) -> Iterator[Finding]:
+    """Existing pins are kept, even those that only suited a pin which has since been changed."""
+    old, new = job.previous.pins if job.previous else {}, lock.pins
+    lines = {str(demand) for demand in (*job.inputs.requirements, *job.inputs.constraints, *job.inputs.overrides)}
+    dated = {name for period in lock.periods for name in period.packages}
+    for period in job.previous.periods if job.previous and not job.settings.upgrade else ():
+        left = [name for name in period.packages if name in new and new[name] == old.get(name) and name not in dated]
+        if left and period.pin not in lines:
+            listed = ", ".join(left[:3]) + (f" and {len(left) - 3} more" if left[3:] else "")
+            cause = f"{period.pin} is gone, but the lock keeps the releases that were chosen for it: {listed}"
+            yield Finding("period", "warning", cause, "`accelres lock --upgrade` chooses them again")
 
 
 def _applies(rule: LearnedRule, lock: Lock) -> bool:

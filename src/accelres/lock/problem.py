@@ -75,7 +75,9 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         raise RefusalError(message, "name one that fits with --python-version")
     upgraded = frozenset(names(settings.upgrade_package))
     locked = () if previous is None or settings.upgrade else previous.packages
-    held = {package.name: package for package in locked if package.name not in upgraded}
+    lifted = previous.periods if previous and settings.resolution == "highest" else ()
+    released = upgraded.union(*(period.packages for period in lifted))
+    held = {package.name: package for package in locked if package.name not in released}
     demands, constraints, overrides = (
         tuple(demand for demand in group if applies(demand.marker, target))
         for group in (inputs.requirements, inputs.constraints, inputs.overrides)

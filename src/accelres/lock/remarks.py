@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import islice
 
 from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.findings import Stack, evaluate
+from accelres.lock.held import Held
 from accelres.lock.problem import Prepared
-from accelres.model.cause import Cause
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.resolve.universe import Universe
@@ -17,9 +17,9 @@ from accelres.support.versions import matches
 _MOST_NEARBY = 3
 
 
-def remarks(lock: Lock, prepared: Prepared, universe: Universe, holds: Mapping[str, list[Cause]]) -> list[Finding]:
+def remarks(lock: Lock, prepared: Prepared, universe: Universe, held: Held) -> list[Finding]:
     nearby = islice(_of_nearby_code(lock, prepared), _MOST_NEARBY)
-    return [*_of_knowledge(lock, prepared), *nearby, *_wheels_elsewhere(lock, universe, holds)]
+    return [*_of_knowledge(lock, prepared), *nearby, *_wheels_elsewhere(lock, universe, held)]
 
 
 def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
@@ -43,10 +43,11 @@ def _of_nearby_code(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
             yield Finding(bound.rule, "warning", cause, fix, bound.place)
 
 
-def _wheels_elsewhere(lock: Lock, universe: Universe, holds: Mapping[str, list[Cause]]) -> Iterator[Finding]:
-    held = [name for name, causes in holds.items() if any(cause.rule == backend_rule(name) for cause in causes)]
+def _wheels_elsewhere(lock: Lock, universe: Universe, held: Held) -> Iterator[Finding]:
+    reasons = {name: held.holds.against_newest(name) for name in held.leading}
+    misfits = [name for name in reasons if any(cause.rule == backend_rule(name) for cause in reasons[name])]
     built = [package.name for package in lock.packages if package.files and not package.files[0].is_wheel]
-    if held or (built and lock.build):
+    if misfits or (built and lock.build):
         from accelres.lock.offers import offers
 
-        yield from offers(lock, universe, held, built)
+        yield from offers(lock, universe, misfits, built)

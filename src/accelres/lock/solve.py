@@ -11,18 +11,18 @@ from accelres.index.opening import open_index
 from accelres.inputs.settings import from_environment
 from accelres.knowledge.fit import wanted_family
 from accelres.knowledge.vocabulary import TORCH
+from accelres.lock.held import Held
 from accelres.lock.packages import locked_packages, with_hashes
 from accelres.lock.problem import REVISIONS, Prepared, Start, prepare, with_named_torch_index
 from accelres.lock.remarks import remarks
-from accelres.model.cause import Cause, Reason
-from accelres.model.demand import Inputs, Period
+from accelres.model.cause import Reason
+from accelres.model.demand import Inputs
 from accelres.model.errors import NetworkError, UnbuiltError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
-from accelres.resolve.explain import explain
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
@@ -34,15 +34,13 @@ class Solved(NamedTuple):
     lock: Lock
     findings: tuple[Finding, ...]
     holds: Mapping[str, list[str]]
-    """For torch and the packages that pin it: what keeps each below its newest release."""
+    """What keeps torch, the packages that pin it, and any that are far behind, from a newer release."""
     source: str | None
     """The index or page that torch comes from."""
     download_size: int | None
     """Of the files whose size is known."""
     index_failure: NetworkError | None
     """Why the PyTorch index could not be read."""
-    periods: Mapping[str, Period]
-    """The packages that the period of an old pin holds back."""
     wheel_costs: Sequence[str] = ()
     """What is older than it would be, for the sake of prebuilt wheels."""
 
@@ -149,8 +147,7 @@ def solve(
         target = Target(target.python, target.platform)
     with session(inputs, target, settings, progress, start) as opened:
         solution, problem = opened.solve(), opened.prepared.problem
-        held = (*problem.knowledge.pinners, TORCH)
-        holds = {name: opened.resolver.holds(name, solution) for name in held if name in solution.choices}
+        held = Held(opened.resolver, solution)
         from_catalogue = any(choice.from_catalogue for choice in solution.choices.values())
         named_index = None if settings.index_url == from_environment("index_url") else settings.index_url
         lock = Lock(
@@ -158,7 +155,8 @@ def solve(
             solution.build,
             tuple(locked_packages(solution, problem)),
             options={REVISIONS: opened.prepared.revisions} if opened.prepared.revisions else {},
-            rules=_rules_applied(opened, solution, holds),
+            rules=held.rules(),
+            periods=held.periods(),
             learned=tuple(start.learned),
             index_url=without_credentials(named_index or inputs.index_url or "") or None,
             extra_index_urls=_public((*settings.extra_index_url, *inputs.extra_index_urls, *_bound(inputs, solution))),
@@ -169,7 +167,7 @@ def solve(
             no_deps=solution.departs_from_metadata,
         )
         findings += [*opened.prepared.findings, *_catalogue_findings(opened, solution), *solution.findings]
-        findings += remarks(lock, opened.prepared, opened.resolver.universe, holds)
+        findings += [*held.warnings(), *remarks(lock, opened.prepared, opened.resolver.universe, held)]
         findings += _yanked(opened, solution)
         if lock.hashed:
             lock = with_hashes(lock, opened.packages, problem.requirements)
@@ -177,11 +175,10 @@ def solve(
         return Solved(
             lock,
             (*opened.packages.warnings, *findings),
-            {name: explain(causes, opened.resolver.graph.domains) for name, causes in holds.items() if causes},
+            held.rows(),
             _torch_source(opened, solution),
             sum(sizes) or None,
             opened.index_failure,
-            opened.resolver.held_by_period(solution),
             wheel_costs=opened.wheel_costs,
         )
 
@@ -199,19 +196,6 @@ def _public(urls: Sequence[str]) -> tuple[str, ...]:
 
 def _bound(inputs: Inputs, solution: Solution) -> list[str]:
     return [url for name, url in sorted(inputs.package_indexes.items()) if name in solution.choices]
-
-
-def _rules_applied(opened: Session, solution: Solution, holds: Mapping[str, list[Cause]]) -> tuple[str, ...]:
-    """The rules that keep some package from a newer release."""
-    solver, rules = opened.resolver.graph.solver, {cause.rule for causes in holds.values() for cause in causes}
-    for name in solution.choices:
-        if newer := opened.resolver.newer(name, solution):
-            active = solver.active(name)
-            declared = 0
-            for known in active:
-                declared |= known.terms[name] if known.cause and not known.cause.rule else 0
-            rules |= {known.cause.rule for known in active if known.cause and known.terms[name] & newer & ~declared}
-    return tuple(sorted(filter(None, rules)))
 
 
 def _catalogue_findings(opened: Session, solution: Solution) -> Iterator[Finding]:

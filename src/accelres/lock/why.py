@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from accelres.knowledge.fit import fit
 from accelres.knowledge.vocabulary import TORCH
 from accelres.knowledge.wording import statement
-from accelres.lock.advice import hints
+from accelres.lock.advice import hints, other_system
 from accelres.lock.pipeline import start_of
 from accelres.lock.plan import Job, plan
 from accelres.lock.solve import Session, session
@@ -17,15 +18,18 @@ from accelres.model.demand import Demand
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Place
 from accelres.model.progress import SILENT, Progress
-from accelres.resolve.explain import explain, restrictive
-from accelres.resolve.masks import first
-from accelres.resolve.obeying import broken_warnings
+from accelres.resolve.explain import explain_steps
+from accelres.resolve.graph import Graph
+from accelres.resolve.holds import Holds, Step
+from accelres.resolve.masks import first, parse_version
+from accelres.resolve.obeying import broken_warnings, escaped_rules, subject
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
 from accelres.support.names import normalise, suggestion
 
 _MOST_CHANGES = 6
+_MOST_STEPS = 4
 
 
 class Requirer(NamedTuple):
@@ -73,18 +77,22 @@ def _reasons(name: str, job: Job, progress: Progress) -> Reasons:
         solution, resolver = opened.solve(thorough=True), opened.resolver
         if name not in solution.choices or solution.choices[name].version != lock.pins.get(name):
             raise RefusalError(f"{job.path} no longer fits its inputs as regards {name}", "run `accelres lock` first")
-        domain, newer = resolver.universe.domain(name), resolver.newer(name, solution)
-        held_by = explain(resolver.holds(name, solution), resolver.graph.domains)
+        domain, holds = resolver.universe.domain(name), Holds(resolver.graph, solution.positions)
+        newer, lost = holds.newer(name), holds.lost(name)
+        held_by = _lines(holds.of(name), resolver.graph)
         lifted_by: list[str] = []
         if newer:
             held_by, lifted_by = _try_newer(name, opened, solution, held_by)
+        if lost and lost.obstacle:
+            lifted_by = list(dict.fromkeys((other_system(lost.obstacle, resolver.problem.target), *lifted_by)))
+        newest = domain.versions[first(newer) if newer else solution.positions[name]]
         held_by += [f"`lock --{rule.method}` found: {rule.reason}" for rule in lock.learned if rule.provider == name]
         build = solution.choices[name].build
         return Reasons(
             str(job.path),
             name,
             lock.pins[name],
-            domain.versions[first(newer) if newer else solution.positions[name]],
+            max((newest, *(lost.versions if lost else ())), key=parse_version),
             _needed_by(name, solution, resolver.problem, {name}),
             _build_reasons(build, resolver.problem) if build else [],
             held_by,
@@ -100,11 +108,12 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
     asking = problem._replace(
         requirements=(*problem.requirements, probe), preferred=preferred, upgraded=frozenset({name})
     )
+    prober = Resolver(universe.of(asking))
     try:
-        other = Resolver(universe.of(asking)).solve()
+        other = prober.solve()
     except NoSolutionError as conflict:
-        causes = restrictive(cause for cause in conflict.causes if cause.demand != probe)
-        return explain(causes, conflict.graph.domains) or held_by, hints(conflict, whole_stack=True, fixed=probe)
+        steps = Holds(conflict.graph, solution.positions, conflict.proof).of(name)
+        return _lines(steps, conflict.graph) or held_by, hints(conflict, whole_stack=True, fixed=probe)
     moved = [
         f"{each} {choice.version} -> {other.choices[each].version}"
         for each, choice in sorted(solution.choices.items(), key=lambda item: _is_transitive(item[0], solution))
@@ -120,12 +129,18 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
     is_forced = held_by and not period
     how = f"requiring {name}>={version.partition('+')[0]}" if is_forced else f"`accelres lock --upgrade-package {name}`"
     lifts = [f"{how} gives {version}" + (f", and moves {price}" if moved else "")]
+    for bound in escaped_rules(prober.graph, other):
+        lifts.append(f"that only escapes [{bound.id}]: that {subject(bound)} is not known to work any better")
     if period:
         held_by = [
             f"{period.pin} ({period.pin.place}) is old, so what it touches prefers releases up to {period.until}"
         ]
-        lifts.append("`accelres lock --upgrade --resolution highest` lifts the period for every package")
+        lifts.append("`accelres lock --resolution highest` lifts the period for every package")
     return held_by or ["only the existing lock, whose pins are kept"], lifts
+
+
+def _lines(steps: Iterable[Step], graph: Graph) -> list[str]:
+    return explain_steps(islice(steps, _MOST_STEPS), graph.domains)
 
 
 def _is_transitive(name: str, solution: Solution) -> bool:

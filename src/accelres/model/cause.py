@@ -21,6 +21,7 @@ class Reason(Enum):
     DRIVER = "needs {}"
     ROCM_DRIVER = "is outside what the driver of ROCm {} runs (ROCm {})"
     GLIBC = "needs glibc {} or newer"
+    MACOS = "needs macOS {} or newer"
     # A wheel beside a build of torch.
     OTHER_FAMILY = "is built for {} only, not for {}"
     OTHER_LABEL = "is built for {}, not {}"
@@ -48,6 +49,9 @@ class Reason(Enum):
     HIDDEN = "is on a later index than the first that has the package"
     PRERELEASE = "is a pre-release that nothing asks for"
     NO_WHEEL = "has no wheel for the target"
+
+
+NO_FITTING_WHEEL = (Reason.NO_WHEEL, Reason.GLIBC, Reason.MACOS)
 
 
 class Obstacle(NamedTuple):
@@ -130,6 +134,8 @@ class Cause(NamedTuple):
     bound: Bound | None = None
     obstacle: Obstacle | None = None
     backend: Backend | None = None
+    versions: tuple[str, ...] = ()
+    """In place of `mask`, for releases that need not be candidates; oldest first."""
 
     @property
     def reason(self) -> Reason | None:

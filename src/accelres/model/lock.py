@@ -70,6 +70,15 @@ class Tested(NamedTuple):
     where: str
 
 
+class Dated(NamedTuple):
+    """The packages that would be newer but for the period of an old pin."""
+
+    pin: str
+    until: str
+    """The period's last day, as `YYYY-MM-DD`."""
+    packages: tuple[str, ...]
+
+
 class Lock(NamedTuple):
     target: Target
     build: Build | None
@@ -92,6 +101,7 @@ class Lock(NamedTuple):
     no_deps: bool = False
     """Departs from published metadata, so a plain installer needs `--no-deps`."""
     tested: Tested | None = None
+    periods: tuple[Dated, ...] = ()
 
     @property
     def pins(self) -> dict[str, str]:

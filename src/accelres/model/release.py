@@ -1,6 +1,7 @@
 """What an index, a URL or an environment says about a package. Names are normalised throughout."""
 
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 
@@ -90,6 +91,8 @@ class Listing(NamedTuple):
     """Versions left out, each with a reason that completes "foo 1.0 ...": `needs Python >=3.12`."""
     location: str = ""
     """The index or find-links page that answered; empty when no index has the project."""
+    too_new: Mapping[str, str] = MappingProxyType({})
+    """Versions that would have a wheel if the target's glibc or macOS were newer, each with the least that will do."""
 
 
 NO_RELEASES = Listing((), (), (), lambda position: (), dict)

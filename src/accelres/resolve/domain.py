@@ -2,10 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from accelres.model.build import Build
-from accelres.model.cause import Obstacle
+from accelres.model.cause import Obstacle, Reason
 from accelres.model.release import (
     HAS_WHEEL,
     HIDDEN,
@@ -18,7 +19,7 @@ from accelres.model.release import (
     Listing,
     Metadata,
 )
-from accelres.resolve.masks import VersionMasks, flag_mask, mask_of, parse_version, positions
+from accelres.resolve.masks import VersionMasks, bit, flag_mask, mask_of, parse_version, positions
 from accelres.resolve.problem import Source
 from accelres.support.versions import matches
 
@@ -65,6 +66,8 @@ class Domain:
     """Whether this is a framework's own package."""
     builds: Sequence[Build] = ()
     """For a framework's own package, the build of each candidate."""
+    too_new: Mapping[str, Obstacle] = MappingProxyType({})
+    """Releases whose wheels need a newer system. Those with an sdist are gated, and the others are no candidates."""
 
     def __init__(self, name: str, versions: Sequence[str], flags: Sequence[int], dates: Sequence[str]) -> None:
         self.name, self.versions, self.flags, self.dates = name, versions, flags, dates
@@ -111,6 +114,18 @@ class Domain:
         mask &= ~self.yanked
         mask = mask & ~self.prereleases or mask
         return mask & ~self.sdists or mask
+
+    def gates(self) -> dict[Obstacle, int]:
+        """The gated candidates, by the reason."""
+        gates = {
+            Obstacle(Reason.YANKED): self.yanked,
+            Obstacle(Reason.HIDDEN): self.hidden,
+            Obstacle(Reason.PRERELEASE): self.prereleases & ~self.yanked,
+        }
+        for position in positions(self.sdists & ~self.prereleases & ~self.yanked):
+            obstacle = self.too_new.get(self.versions[position], Obstacle(Reason.NO_WHEEL))
+            gates[obstacle] = gates.get(obstacle, 0) | bit(position)
+        return gates
 
     def label(self, position: int) -> str:
         return self.versions[position]

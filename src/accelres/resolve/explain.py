@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from accelres.knowledge.wording import statement
-from accelres.model.cause import Cause, Reason
+from accelres.model.cause import NO_FITTING_WHEEL, Cause
 from accelres.resolve.domain import Domain, FixedDomain
 from accelres.resolve.masks import VersionMasks, first, parse_version, positions
 
@@ -21,11 +21,11 @@ def explain(causes: Iterable[Cause], domains: Mapping[str, Domain]) -> list[str]
     groups: dict[tuple[object, ...], list[Cause]] = {}
     for cause in causes:
         if cause.kind != "family":
-            groups.setdefault(_likeness(cause), []).append(cause)
+            groups.setdefault(likeness(cause), []).append(cause)
     depth = _depths([group[0] for group in groups.values()])
     ordered = sorted(groups.values(), key=lambda group: _place_in_story(group[0], depth, domains))
     if len(ordered) > _MOST_LINES // 2:
-        ordered = [group for group in ordered if group[0].kind != "gated" or group[0].reason is Reason.NO_WHEEL]
+        ordered = [group for group in ordered if group[0].kind != "gated" or group[0].reason in NO_FITTING_WHEEL]
     wanted = _demanded((group[0] for group in ordered), domains)
     lines = list(dict.fromkeys(_word(group, domains, wanted) for group in ordered))
     lines += _kept(ordered, domains)
@@ -33,6 +33,11 @@ def explain(causes: Iterable[Cause], domains: Mapping[str, Domain]) -> list[str]
         hidden = len(lines) - _MOST_LINES + 1
         lines[_MOST_LINES - 4 : -3] = [f"... {hidden} more steps ..."]
     return lines
+
+
+def explain_steps(steps: Iterable[Sequence[Cause]], domains: Mapping[str, Domain]) -> list[str]:
+    """In the order given."""
+    return list(dict.fromkeys(line for step in steps for line in explain(step, domains)))
 
 
 def narrowed(causes: Sequence[Cause], domains: Mapping[str, Domain]) -> list[Cause]:
@@ -80,7 +85,7 @@ def _demanded(causes: Iterable[Cause], domains: Mapping[str, Domain]) -> dict[st
     return wanted
 
 
-def _likeness(cause: Cause) -> tuple[object, ...]:
+def likeness(cause: Cause) -> tuple[object, ...]:
     if cause.kind in ("dependency", "built-for"):
         return cause.kind, cause.package, cause.other, cause.extra
     return *cause._replace(mask=0, demand=None, bound=None), cause.bound and statement(cause.bound)
@@ -120,11 +125,13 @@ def _word(group: list[Cause], domains: Mapping[str, Domain], wanted: Mapping[str
     domain, mask = domains[cause.package], 0
     for member in group:
         mask |= member.mask
-    several = len({domain.versions[position] for position in positions(mask & domain.everything)}) > 1
+    several = len(cause.versions or {domain.versions[position] for position in positions(mask & domain.everything)}) > 1
     if cause.kind in ("unusable", "gated"):
         verb, _, rest = str(cause.obstacle).partition(" ")
         rest = rest.replace("a pre-release", "pre-releases") if several else rest
         text = f"{_PLURAL_VERBS.get(verb, verb.removesuffix('s'))} {rest}" if several else cause.obstacle
+        if cause.versions:
+            return f"{cause.package} {cause.versions[0]}{f' to {cause.versions[-1]}' * several} {text}"
         return f"{cause.package} {fold(domain, mask)}{_backends(domain, mask)} {text}{tag}"
     subject = f"{cause.package}[{cause.extra}]" if cause.extra else cause.package
     if cause.kind == "built-for" and not cause.extra:
@@ -178,7 +185,7 @@ def _nothing_matches(cause: Cause, domains: Mapping[str, Domain]) -> str:
         return ""
     unusable = domain.unusable()
     if version := newest_unusable(domain, cause.specifier):
-        return f", but {domain.name} {version} {unusable[version]}"
+        return f", but {domain.name} {version} {domain.too_new.get(version) or unusable[version]}"
     if not domain.versions:
         return f", but {'no release of it suits the target' if unusable else 'no index has it'}"
     newest = domain.versions[first(domain.ordinary or domain.everything)]

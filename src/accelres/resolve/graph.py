@@ -20,10 +20,11 @@ from accelres.resolve.domain import Choice, Domain, StaleDomainError, Unavailabl
 from accelres.resolve.framework import Clause, Encoder, Terms, outside
 from accelres.resolve.masks import bit, first
 from accelres.resolve.period import Periods
-from accelres.resolve.solver import ABSENT, Solver
+from accelres.resolve.solver import ABSENT, Incompatibility, Solver
 from accelres.resolve.universe import Universe, by_name
 from accelres.support.versions import matches
 
+Known = Incompatibility[Cause]
 PRESENT = bit(0)
 _REQUIRING = ("demand", "constraint", "dependency")
 
@@ -155,14 +156,9 @@ class Graph:
             self._open(domain, needed)
             return
         self._closed.add(domain.name)
-        for mask, reason in (
-            (domain.yanked, Reason.YANKED),
-            (domain.hidden, Reason.HIDDEN),
-            (domain.prereleases & ~domain.yanked, Reason.PRERELEASE),
-            (domain.sdists & ~domain.prereleases & ~domain.yanked, Reason.NO_WHEEL),
-        ):
+        for obstacle, mask in domain.gates().items():
             closed = mask & ~domain.opened
-            self.solver.add([(domain.name, closed)], Cause("gated", domain.name, closed, obstacle=Obstacle(reason)))
+            self.solver.add([(domain.name, closed)], Cause("gated", domain.name, closed, obstacle=obstacle))
 
     def _add_requirements(self) -> None:
         demands = [

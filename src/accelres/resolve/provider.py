@@ -23,11 +23,11 @@ from accelres.model.cause import Cause
 from accelres.model.errors import InputError
 from accelres.model.release import DistFile
 from accelres.resolve.domain import Choice, Domain, StaleDomainError
-from accelres.resolve.graph import PRESENT, Graph, Key
+from accelres.resolve.graph import PRESENT, Graph, Key, Known
 from accelres.resolve.masks import bit, first, positions
 from accelres.resolve.order import Order, Tier
 from accelres.resolve.period import Periods
-from accelres.resolve.solver import ABSENT, Incompatibility, Solver
+from accelres.resolve.solver import ABSENT, Solver
 from accelres.resolve.universe import Universe
 
 if TYPE_CHECKING:
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
     from resolvelib.structs import RequirementInformation
 
     Information = RequirementInformation["Condition | Requirement", "Candidate"]
-
-Known = Incompatibility[Cause]
 
 
 class Condition(NamedTuple):

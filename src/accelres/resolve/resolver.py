@@ -13,8 +13,9 @@ from accelres.model.demand import Period
 from accelres.model.errors import BadMetadataError, ConflictError, GaveUpError, NeedsBuildError
 from accelres.model.finding import Finding
 from accelres.resolve.domain import Domain, FixedDomain, StaleDomainError
-from accelres.resolve.explain import OWN_WISHES, explain, narrowed, restrictive
+from accelres.resolve.explain import explain, narrowed
 from accelres.resolve.graph import Graph
+from accelres.resolve.holds import Holds
 from accelres.resolve.masks import bit, first, mask_of
 from accelres.resolve.obeying import broken_warnings, escape_finding, escaped_rules, subject, without_escape
 from accelres.resolve.period import Periods
@@ -38,6 +39,7 @@ class NoSolutionError(ConflictError):
             if any(cause.kind == "unusable" and cause.package == name for cause in causes):
                 # A named backend also decides which builds were candidates at all, which no step of the proof shows.
                 causes = [*causes, *graph.problem.backend_causes(name)]
+        self.proof = causes
         self.causes, self.graph = narrowed(causes, graph.domains), graph
         target = graph.problem.target
         lines = "".join(f"\n- {line}" for line in explain(self.causes, graph.domains))
@@ -65,12 +67,17 @@ class Resolver:
         """Raises NoSolutionError, or GaveUpError."""
         solution = self._undo_escapes(self._run(()))
         solution = self._keep_frameworks_new(solution)
-        solution, lagging = self._catch_up(solution)
-        solution = self._obey_warnings(solution)
+        solution = self._obey_warnings(self._catch_up(solution))
         escapes = {subject(bound): escape_finding(bound, solution) for bound in escaped_rules(self.graph, solution)}
-        behind = [finding for name, finding in lagging.items() if self._lags(name, solution) and name not in escapes]
-        findings = [*filter(None, self._lifted.values()), *behind, *escapes.values(), *self._passed_over(solution)]
+        findings = [*filter(None, self._lifted.values()), *escapes.values(), *self._passed_over(solution)]
         return solution._replace(findings=solution.findings + findings)
+
+    def behind(self, solution: Solution) -> dict[str, str]:
+        """What was asked for and ended over a year behind, with the release that it would have had."""
+        escaped = set(map(subject, escaped_rules(self.graph, solution)))
+        names = (name for name in self._requested(solution) if self._lags(name, solution) and name not in escaped)
+        domains = map(self.universe.domain, names)
+        return {domain.name: domain.versions[self._newest_admitted(domain) or 0] for domain in domains}
 
     def held_by_period(self, solution: Solution) -> dict[str, Period]:
         """The packages that would be newer, given all the others, but for an old pin."""
@@ -84,32 +91,6 @@ class Resolver:
                 if free & (chosen - 1) and periods.narrow(domain, free) == chosen:
                     held[name] = period
         return held
-
-    def newer(self, name: str, solution: Solution) -> int:
-        domain = self.universe.domain(name)
-        same_release = domain.versions.index(domain.versions[solution.positions[name]])
-        return (bit(same_release) - 2) & domain.favoured
-
-    def holds(self, name: str, solution: Solution) -> list[Cause]:
-        """What keeps a package below its newest release. Valid until the next search."""
-        newer, solver = self.newer(name, solution), self.graph.solver
-        if not newer:
-            return []
-        # One requirement that explains it all reads better than the order in which the search happened to learn it.
-        for known in solver.active(name):
-            cause = known.cause
-            if cause and cause.package != name and not newer & ~known.terms[name] and not self._only_follows(cause):
-                return [cause]
-        causes = restrictive(solver.why_not(name, newer))
-        return [
-            cause._replace(mask=cause.mask & newer or cause.mask) if cause.package == name else cause
-            for cause in causes
-        ]
-
-    def _only_follows(self, cause: Cause) -> bool:
-        """A member of a family that was free to match any release of its leader pins the chosen one, but is not why."""
-        domain = self.graph.domains.get(cause.package)
-        return bool(domain and domain.leader and self.graph.solver.at_root(cause.package) & ~cause.mask)
 
     def _run(self, assumptions: Sequence[Assumption]) -> Solution:
         periods = self.periods
@@ -212,8 +193,8 @@ class Resolver:
         leading = [
             name for name in (*self.problem.knowledge.pinners, *self.universe.frameworks) if name in solution.choices
         ]
-        dated = self.periods.dated
-        reasons = (cause for name in leading for cause in self.graph.solver.why_not(name, self.newer(name, solution)))
+        dated, holds = self.periods.dated, Holds(self.graph, solution.positions)
+        reasons = (cause for name in leading for cause in self.graph.solver.why_not(name, holds.newer(name)))
         if not dated or not any(cause.package in dated for cause in reasons):
             return solution
         highest = type(self)(self.universe.of(self.problem._replace(today=None))).solve()
@@ -226,33 +207,26 @@ class Resolver:
             self._floors.clear()  # A rule that was escaped there forbids it here.
             return self._run(())
 
-    def _catch_up(self, solution: Solution) -> tuple[Solution, dict[str, Finding]]:
-        """If something that was asked for ended a year behind, look for a solution in which it does not."""
-        findings: dict[str, Finding] = {}
+    def _catch_up(self, solution: Solution) -> Solution:
+        """If something that was asked for ended a year behind, look for a solution in which it does not.
+
+        Not if another package caps it: an older release of that one, without the cap, had only not heard of it.
+        """
+        holds = Holds(self.graph, solution.positions)
+        lagging = [name for name in self._requested(solution) if self._lags(name, solution)]
         assumed: list[Assumption] = []
         is_current = True
-        for name in self._requested(solution):
-            if not self._lags(name, solution):
-                continue
-            for days in (_FRESH_DAYS, STALE_DAYS):
+        for name in [name for name in lagging if not holds.is_capped(name)]:
+            for days in (_FRESH_DAYS, STALE_DAYS) if self._lags(name, solution) else ():
                 # No other package may pay for it by falling behind, or further behind.
                 others = [(n, self._floor(n, days, solution)) for n in self._requested(solution) if n != name]
                 recent = self._recent(name, days)
-                floors = [*others, (name, recent)]
-                is_current &= not recent & self.graph.solver.at_root(name)
-                if is_current:
-                    causes = self.graph.solver.why_not(name, recent)
-                    continue
-                try:
-                    solution, assumed, is_current = self._run(floors), floors, True
-                    break
-                except AssumptionError as failed:
-                    causes = self.graph.solver.why_not(failed.name, failed.mask)
-            else:
-                findings[name] = self._lag_finding(name, solution, causes)
-        if not is_current:
-            solution = self._run(assumed)
-        return solution, findings
+                if recent & self.graph.solver.at_root(name):
+                    floors, is_current = [*others, (name, recent)], False
+                    with suppress(AssumptionError):
+                        solution, assumed, is_current = self._run(floors), floors, True
+                        break
+        return solution if is_current else self._run(assumed)
 
     def _requested(self, solution: Solution) -> list[str]:
         """Frameworks and their families are left out: they follow the packages that pin them."""
@@ -279,15 +253,6 @@ class Resolver:
     def _newest_admitted(self, domain: Domain) -> int | None:
         admitted = self.universe.admitted(domain)
         return first(self.periods.narrow(domain, admitted)) if admitted else None
-
-    def _lag_finding(self, name: str, solution: Solution, causes: list[Cause]) -> Finding:
-        domain = self.universe.domain(name)
-        newest = domain.versions[self._newest_admitted(domain) or 0]
-        nearest = [cause for cause in causes if name in (cause.package, cause.other) or cause.kind in OWN_WISHES]
-        reasons = explain(restrictive(nearest), self.graph.domains)
-        words = f"{name} {solution.choices[name].version} is over a year behind {newest}"
-        words += ":" + "".join(f"\n{line}" for line in reasons[:3]) if reasons else ", to keep the others recent"
-        return Finding("held-back", "warning", words, f"see `accelres why {name}`")
 
 
 def _since(domain: Domain, position: int, days: int) -> int:

@@ -123,6 +123,9 @@ class Solver(Generic[Cause]):
         steps = (self._trail[i] for i in self._steps_of[variable])
         return next((step.before for step in steps if step.level), self.allowed[variable])
 
+    def given(self, variable: str) -> list[Incompatibility[Cause]]:
+        return [known for known in self._mentions[variable] if known.cause is not None]
+
     def active(self, variable: str) -> list[Incompatibility[Cause]]:
         """The given incompatibilities that restrict the variable now, their other terms all holding."""
         return [

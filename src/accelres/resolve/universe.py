@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from accelres.knowledge.constraints import Constraints
-from accelres.model.cause import Bound
+from accelres.model.cause import Bound, Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.release import Dependency
 from accelres.resolve.domain import Domain, FixedDomain, IndexDomain, names_prerelease
@@ -60,9 +60,12 @@ class Universe:
     def admitted(self, domain: Domain, among: int | None = None) -> int:
         """The candidates that the user's own lines allow; by default, of those that are tried first."""
         admitted = domain.favoured if among is None else among
-        for demand in self.overrides.get(domain.name) or self._own_lines.get(domain.name, []):
+        for demand in self.lines_about(domain.name):
             admitted &= domain.matching(demand.specifier)
         return admitted
+
+    def lines_about(self, name: str) -> list[Demand]:
+        return self.overrides.get(name) or self._own_lines.get(name, [])
 
     def effective(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
         """The requirements as the user's exclusions and overrides leave them."""
@@ -113,7 +116,11 @@ class Universe:
             return own
         if name in problem.direct:
             return FixedDomain.of_direct(name, problem.direct[name], None)
-        return IndexDomain(name, self.source.listing(name), self.source, problem.installed.get(name))
+        listing = self.source.listing(name)
+        domain = IndexDomain(name, listing, self.source, problem.installed.get(name))
+        reason = Reason.MACOS if problem.target.platform.system == "macos" else Reason.GLIBC
+        domain.too_new = {version: Obstacle(reason, (needed,)) for version, needed in listing.too_new.items()}
+        return domain
 
     def _wants_prereleases(self, name: str) -> bool:
         problem, asked = self.problem, self._asked.get(name)

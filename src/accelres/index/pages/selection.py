@@ -45,6 +45,7 @@ class Columns(NamedTuple):
     files: tuple[bytes, ...]
     """Packed rows of filename, link, SHA-256, size and sidecar."""
     undated: bool
+    too_new: dict[str, str]
 
 
 class Selector:
@@ -57,7 +58,7 @@ class Selector:
         """This is the hot loop of a cold run, so most files are dropped by their tags, before a version is parsed."""
         cutoff = query.cutoff.text if query.cutoff else ""
         spelled: dict[str, list[_Usable]] = {}
-        near: set[str] = set()
+        near: dict[str, list[Link]] = {}
         undated = False
         for link in _links(page, query):
             filename = link["filename"]
@@ -69,7 +70,7 @@ class Selector:
             if cutoff and uploaded and uploaded >= cutoff:
                 continue
             if rank == NEAR:
-                near.add(parts[1])
+                near.setdefault(parts[1], []).append(link)
             elif admits_python(link.get("requires-python"), self._python) and is_safe_filename(filename):
                 spelled.setdefault(version_in(filename, query.name), []).append(_Usable(rank, link))
                 undated = undated or not uploaded
@@ -83,7 +84,23 @@ class Selector:
                     nearly.add(version)
         rows = [_release(version, releases[version], version in nearly) for version in sorted(releases, reverse=True)]
         versions, flags, dates, files = zip(*rows, strict=True) if rows else ((), (), (), ())
-        return Columns(versions, bytes(flags), dates, files, undated)
+        with_wheels = {text for text, found in spelled.items() if any(each.rank < _SDIST_RANK for each in found)}
+        too_new = self._too_new({text: links for text, links in near.items() if text not in with_wheels})
+        return Columns(versions, bytes(flags), dates, files, undated, too_new)
+
+    def _too_new(self, near: dict[str, list[Link]]) -> dict[str, str]:
+        found = {}
+        for text, links in near.items():
+            needs = [
+                needed
+                for link in links
+                if (needed := self._ranks.system_needed(link["filename"].split("-", 2)[-1]))
+                and not link.get("yanked")
+                and admits_python(link.get("requires-python"), self._python)
+            ]
+            if needs and (version := version_or_none(text)):
+                found[str(version)] = ".".join(map(str, min(needs)))
+        return found
 
     def rank(self, filename: str) -> int:
         return self._ranks[filename.split("-", 2)[-1]] if filename.endswith(".whl") else _SDIST_RANK

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import chain
 
 from packaging import tags
@@ -13,6 +14,7 @@ NEAR = -1
 FOREIGN = -2
 
 _MOST_TAGS = 4096
+_SYSTEM_VERSION = re.compile(r"(?:manylinux|macosx)_([0-9]{1,3})_([0-9]{1,3})")
 _LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
@@ -30,7 +32,8 @@ class TagRanks(dict[str, int]):
         self._ranks: dict[tags.Tag, int] = {}
         for rank, tag in enumerate(supported):
             self._ranks.setdefault(tag, rank)
-        self._platform = target.platform
+        self._platform, self._best_platform = target.platform, platforms[0]
+        self._needed: dict[str, tuple[int, int] | None] = {}
 
     def __missing__(self, ending: str) -> int:
         try:
@@ -40,6 +43,15 @@ class TagRanks(dict[str, int]):
         ranks = [self._ranks[tag] for tag in stated if tag in self._ranks]
         self[ending] = min(ranks) if ranks else NEAR if any(self._is_near(tag.platform) for tag in stated) else FOREIGN
         return self[ending]
+
+    def system_needed(self, ending: str) -> tuple[int, int] | None:
+        """For a NEAR wheel that only a newer glibc or macOS would make fit, the least version that does."""
+        if ending not in self._needed:
+            interpreter, _, platforms = ending.removesuffix(".whl").rpartition("-")
+            stated = [(int(major), int(minor)) for major, minor in _SYSTEM_VERSION.findall(platforms)]
+            fits = stated and self[f"{interpreter}-{self._best_platform}.whl"] >= 0
+            self._needed[ending] = min(stated) if fits and min(stated) > self._platform.effective_version else None
+        return self._needed[ending]
 
     def _is_near(self, tag: str) -> bool:
         system, machine = self._platform.system, self._platform.native_machine

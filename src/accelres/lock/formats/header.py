@@ -11,7 +11,7 @@ from accelres.lock.formats.safety import check_package, comment
 from accelres.model.build import Backend, Build
 from accelres.model.errors import AccelresError, InputError
 from accelres.model.finding import Place
-from accelres.model.lock import LearnedRule, Lock, LockedPackage, Tested
+from accelres.model.lock import Dated, LearnedRule, Lock, LockedPackage, Tested
 from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 
@@ -73,6 +73,8 @@ def _records(lock: Lock, body: str, indexes: dict[str, Any] | None) -> Iterator[
     yield "body", body_digest(body)
     if lock.rules:
         yield "rules", _json(lock.rules)
+    for period in lock.periods:
+        yield "period", _json(period._asdict())
     for rule in lock.learned:
         defaults = LearnedRule._field_defaults.items()
         yield "learned", _json({key: value for key, value in rule._asdict().items() if (key, value) not in defaults})
@@ -174,6 +176,10 @@ def _read_record(key: str, text: str, fields: dict[str, Any]) -> None:
     elif key == "tested" and text.startswith("{"):
         run = json.loads(text)
         fields["tested"] = Tested(_string(run["what"]), _string(run["where"]))
+    elif key == "period" and text.startswith("{"):
+        period = json.loads(text)
+        dated = Dated(_string(period["pin"]), _string(period["until"]), strings(period["packages"]))
+        fields["periods"] = (*fields.get("periods", ()), dated)
     elif key == "provided":
         entry = json.loads(text)
         via, extras = strings(entry.get("via", [])), strings(entry.get("extras", []))
