@@ -44,7 +44,6 @@ def test_a_floor_is_raised(project, run, before, after):
             'dependencies = ["torchvision", "numpy<2", "torch==2.2.1"]',
         ),
         ('dependencies = ["numpy"]\noptional-dependencies.old = ["torch==2.2.1"]', None),
-        ('[tool.poetry.dependencies]\ntorch = "2.2.1"\nnumpy = "*"', None),
     ],
 )
 def test_pyproject(project, run, before, after):
@@ -60,13 +59,76 @@ def test_a_cap_for_one_platform_is_not_put_on_the_others(project, run):
     assert project.read("requirements.txt") == text
 
 
-def test_an_included_file_is_changed_only_when_named(project, run):
+def test_an_included_file_is_not_narrowed_for_one_that_includes_it(project, run):
     project.write("base.txt", "numpy")
-    project.write("requirements.txt", "-r base.txt\ntorch==2.2.1")
-    run("check --fix requirements.txt").expect(0, "base.txt:1: warning")
+    project.write("old.txt", "-r base.txt\ntorch==2.2.1")
+    assert "--fix" not in run("check old.txt base.txt").expect(0, "base.txt:1: warning", "beside old.txt:2").text
+    run("check --fix old.txt base.txt").expect(0)
     assert project.read("base.txt") == "numpy"
+
+
+def test_an_included_file_is_changed_only_when_named(project, run):
+    project.write("base.txt", "numpy\ntorch==2.2.1")
+    project.write("requirements.txt", "-r base.txt")
+    assert "--fix" not in run("check requirements.txt").expect(0, "base.txt:1: warning").text
     run("check --fix --strict requirements.txt base.txt").expect(0, "base.txt:1: fixed")
-    assert project.read("base.txt") == "numpy<2"
+    assert project.read("base.txt") == "numpy<2\ntorch==2.2.1"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[project.optional-dependencies]\nhf = ["numpy"]\nold = ["app[hf]", "torch==2.2.1"]',
+        'optional-dependencies = { hf = ["numpy"], old = ["app[hf]", "torch==2.2.1"] }',
+        '[dependency-groups]\nhf = ["numpy"]\nold = [{include-group = "hf"}, "torch==2.2.1"]',
+        """dependencies = ["numpy", "torch", "torchvision==0.17.1; sys_platform == 'linux'"]""",
+    ],
+)
+def test_a_line_that_others_share_is_left_alone(project, run, text):
+    project.write("pyproject.toml", PROJECT + text)
+    assert "--fix" not in run("check").expect(0, "torch-numpy2").text
+    run("check --fix").expect(0)
+    assert project.read("pyproject.toml") == PROJECT + text
+
+
+def test_a_line_is_narrowed_when_every_platform_calls_for_it(project, run):
+    torches = "torch==2.2.1; sys_platform == 'darwin'\ntorch==2.1.2; sys_platform != 'darwin'\n"
+    project.write("requirements.txt", torches + "numpy")
+    run("check --fix --strict").expect(0)
+    assert project.read("requirements.txt") == torches + "numpy<2"
+
+
+POETRY = '[tool.poetry.dependencies]\ntorch = "2.2.1"\n'
+CONDA = "dependencies:\n  - pytorch=2.2.1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("pyproject.toml", POETRY + 'numpy = "*"', POETRY + 'numpy = "<2"'),
+        ("pyproject.toml", POETRY + "NumPy = '>=1.20'  # why", POETRY + "NumPy = '>=1.20,<2'  # why"),
+        ("pyproject.toml", POETRY + 'torchvision = "*"', POETRY + 'numpy = "<2"\ntorchvision = "*"'),
+        ("pyproject.toml", POETRY + 'torchvision = "*"\nnumpy = {version = "*", optional = true}', None),
+        ("pyproject.toml", POETRY + 'numpy = {version = "*"}', None),
+        ("pyproject.toml", POETRY + 'numpy = "^1.20 || ^2"', None),
+        ("environment.yml", CONDA + "  - numpy", CONDA + "  - numpy<2"),
+        ("environment.yml", CONDA + "  - pip:\n    - numpy>=1.20", CONDA + "  - pip:\n    - numpy>=1.20,<2"),
+        ("environment.yml", CONDA + "  - pip: [numpy]", None),
+        ("environment.yml", CONDA + "  - torchvision", None),
+        (
+            "environment.yml",
+            "dependencies:\n- pip:\n  - torch==2.2.1\n  - torchvision",
+            "dependencies:\n- pip:\n  - torch==2.2.1\n  - numpy<2\n  - torchvision",
+        ),
+        ("setup.py", "setup(install_requires=['torch==2.2.1', 'numpy'])", None),
+        ("requirements.txt", "torch==2.2.1\nnumpy \\\n  >=1.20", None),
+    ],
+)
+def test_a_fix_is_offered_only_if_it_is_made(project, run, name, before, after):
+    project.write(name, before)
+    assert ("--fix" in run(f"check {name}").expect(0, "torch-numpy2").text) == bool(after)
+    run(f"check --fix --strict {name}").expect(0 if after else 1)
+    assert project.read(name) == (after or before)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -31,13 +31,14 @@ def test_an_environment_file(read, write):
     assert sorted((str(demand), str(demand.place)) for demand in inputs.requirements) == [
         ("./env", "env/environment.yml:14"),
         ("included", "env/base.txt:1"),
+        ("numpy==1.26.4", "env/environment.yml:10"),
         ("torch==2.1.*", "env/environment.yml:6"),
         ("torchvision", "env/environment.yml:7"),
         ("transformers>=4.40", "env/environment.yml:12"),
     ]
     hint = inputs.backend_hints[0]
     assert (inputs.python_version, str(hint.backend), hint.place) == ("3.10", "cu121", ("env/environment.yml", 8))
-    assert [finding.cause for finding in inputs.findings] == ["left to conda, and not locked: ffmpeg, numpy"]
+    assert [finding.cause for finding in inputs.findings] == ["left to conda: ffmpeg"]
 
 
 @pytest.mark.parametrize(
@@ -103,3 +104,42 @@ def test_what_would_change_the_build_is_reported(read, text, line, fix):
     (finding,) = read(text, YAML).findings
     assert finding.place.line == line
     assert fix in finding.fix
+
+
+def demands(inputs):
+    return [[str(demand) for demand in group] for group in (inputs.requirements, inputs.constraints)]
+
+
+@pytest.mark.parametrize(
+    ("entries", "required", "bounded"),
+    [
+        (["numpy=1.23.1", "matplotlib-base=3.7"], ["numpy==1.23.1", "matplotlib==3.7.*"], []),
+        (["numpy>=1.20", "numpy<2"], ["numpy>=1.20", "numpy<2"], []),
+        (["typing_extensions[version='>=4']"], ["typing-extensions>=4"], []),
+        (["opencv=4.6.0=py310_0"], ["opencv-python==4.6.0.*"], []),
+        (["opencv", "pip: [opencv-python-headless]"], ["opencv-python-headless"], []),
+        (["numpy=1.23.1", "pip: [numpy==1.24.0]"], ["numpy==1.24.0"], []),
+        (["numpy=1.23.1", "pip: [numpy]"], ["numpy", "numpy==1.23.1"], []),
+        (["urllib3=1.26.9=py310_0", "graphviz=2.50", "tzdata=2023c", "rare=1.1.1q"], [], ["urllib3==1.26.9"]),
+        (["scipy 1.9.*|1.11.*"], ["scipy>=1.9,<1.12"], ["scipy==1.9.* || ==1.11.*"]),
+        (["pytorch=1.12", "torchvision=0.13", "pip: [torch==2.1.0]"], ["torch==2.1.0", "torchvision"], []),
+        (["pytorch=2.3", "defaults::torchvision=0.15.2"], ["torch==2.3.*", "torchvision"], []),
+    ],
+)
+def test_condas_packages_are_required_or_bound(read, entries, required, bounded):
+    assert demands(read(environment(*entries), YAML)) == [required, bounded]
+
+
+@pytest.mark.parametrize(
+    ("torch", "toolkit", "backend"),
+    [("1.12.1", "11.3", "cu113"), ("1.7.1", "11.0", "cu110"), ("1.8.1", "11.3", "cu11"), ("1.13.1", "11.3", "cu11")],
+)
+def test_an_old_toolkit_names_its_wheel_if_there_was_one(read, torch, toolkit, backend):
+    (hint,) = read(environment(f"pytorch={torch}", f"cudatoolkit={toolkit}"), YAML).backend_hints
+    assert str(hint.backend) == backend
+
+
+def test_a_selector_is_a_marker_and_any_other_table_a_mistake(read, refusal):
+    (demand,) = read(environment("sel(win): numpy"), YAML).requirements
+    assert (demand.name, demand.marker) == ("numpy", "sys_platform == 'win32'")
+    assert "environment.yml:2: `pip3:` is not" in refusal(environment("pip3: [numpy]"), YAML)

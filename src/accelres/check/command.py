@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accelres.check.context import CheckContext, same_file
 from accelres.check.fault import Fault, RangeEdit
-from accelres.check.silencing import Silencer
+from accelres.inputs.collector import MISTAKE
 from accelres.inputs.reading import read_sources
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.formats.files import find_locks, is_lock, is_pylock, parse_lock, read_header
@@ -22,12 +22,15 @@ from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
 from accelres.support.text import read_text
 
+if TYPE_CHECKING:
+    from accelres.check.judging import Judge
+
 _USUAL_FILES = (
     *("pyproject.toml", "requirements*.txt", "*-requirements.txt", "*.in"),
     *("requirements/*.txt", "requirements/*.in"),
 )
-# Each round makes one edit and reads the file again, so that two edits never contradict each other.
-_MOST_EDITS = 200
+# Each round of edits is followed by a fresh reading, so that two edits never contradict each other.
+_MOST_ROUNDS = 100
 
 
 class CheckReport(NamedTuple):
@@ -43,12 +46,38 @@ def check(files: Sequence[str], flags: Mapping[str, Any], *, fix: bool = False) 
     checker = _Checker(tuple(dict.fromkeys(map(_tidy, files))) or usual_files(), flags)
     faults = checker.faults()
     fixed: list[RangeEdit] = []
-    while fix and len(fixed) < _MOST_EDITS and (edit := checker.apply_first(faults)):
-        fixed.append(edit)
+    for _ in range(_MOST_ROUNDS if fix else 0):
+        if not (made := _apply_some(faults)):
+            break
+        fixed += made
         faults = checker.faults()
-    findings = tuple(fault.finding for fault in faults)
-    fixable = 0 if fix else sum(fault.edit is not None for fault in faults)
+    findings = _each_once(faults)
+    fixable = 0 if fix else len({_identity(fault.finding) for fault in faults if fault.edit})
     return CheckReport(checker.files, findings, tuple(fixed), fixable, any(f.rule == "unreadable" for f in findings))
+
+
+def _apply_some(faults: Iterable[Fault]) -> list[RangeEdit]:
+    """One edit can make another needless, so a round takes those for one package only, and one for each line."""
+    from accelres.check.fixing import apply_edit
+
+    edits = [fault.edit for fault in faults if fault.edit]
+    by_line = {edit.demand: edit for edit in reversed(edits) if edit.package == edits[0].package}
+    # From the bottom up, so that an added line moves no line that is still to be edited.
+    upwards = sorted(by_line.values(), key=lambda edit: _position(edit.demand.place), reverse=True)
+    return list(filter(apply_edit, upwards))[::-1]
+
+
+def _each_once(faults: Iterable[Fault]) -> tuple[Finding, ...]:
+    distinct: dict[object, Finding] = {}
+    for fault in sorted(faults, key=lambda fault: fault.edit is None):
+        distinct.setdefault(_identity(fault.finding), fault.finding)
+    return tuple(sorted(distinct.values(), key=lambda finding: _position(finding.place)))
+
+
+def _identity(finding: Finding) -> object:
+    """Extras and markers only repeat one another. Profiles differ in their cause, and a range has two ends."""
+    cause = finding.cause if finding.rule in ("torch-fit", MISTAKE) else None
+    return finding.rule, finding.place, finding.severity, cause, finding.change and finding.change.specifier[:1]
 
 
 def usual_files() -> tuple[str, ...]:
@@ -62,24 +91,15 @@ class _Checker:
         self._context = CheckContext(flags)
 
     def faults(self) -> list[Fault]:
-        silencer, ignored = Silencer(), self._context.settings.ignore_rule
-        distinct: dict[object, Fault] = {}
-        for file in self.files:
-            for fault in self._readable(file):
-                finding = fault.finding
-                if finding.rule not in ignored and (finding.rule == "unreadable" or not silencer.silences(fault)):
-                    # Profiles differ in their cause; extras and markers only repeat one another.
-                    key = finding.rule, finding.place, finding.severity, finding.rule == "torch-fit" and finding.cause
-                    distinct.setdefault((*key, fault.edit and fault.edit.clause[0]), fault)
-        return sorted(distinct.values(), key=lambda fault: _position(fault.finding.place))
-
-    def apply_first(self, faults: Iterable[Fault]) -> RangeEdit | None:
-        """Only files that were named are changed, not those that they include."""
-        from accelres.check.fixing import apply_edit
-
-        edits = (fault.edit for fault in faults if fault.edit)
-        own = (edit for edit in edits if any(same_file(edit.demand.place.file, file) for file in self.files))
-        return next(filter(apply_edit, own), None)
+        context = self._context
+        context.forget_files()
+        return [
+            fault
+            for file in self.files
+            for fault in self._readable(file)
+            if fault.finding.rule not in context.settings.ignore_rule
+            and (fault.finding.rule == "unreadable" or not context.silencer.silences(fault))
+        ]
 
     def _readable(self, file: str) -> Iterator[Fault]:
         try:
@@ -105,7 +125,7 @@ class _Checker:
             yield from pin_faults(file, self._context)
             return
         locks = [(path, lock) for path, lock in self._locks_near(file) if self._feeds(file, lock, path)]
-        yield from source_faults(file, text, self._context, is_locked=bool(locks))
+        yield from source_faults(file, text, self._context, self._judge, is_locked=bool(locks))
         # A commit that changes only the requirements does not name the lock that it outdates.
         for path, lock in locks:
             yield from map(Fault, self._staleness(lock, path.as_posix()))
@@ -138,6 +158,12 @@ class _Checker:
     def _locks_near(self, file: str) -> list[tuple[Path, Lock]]:
         folder = Path(file).parent
         return self._locks_here + (_headers(folder) if folder != Path() else [])
+
+    @cached_property
+    def _judge(self) -> Judge:
+        from accelres.check.judging import Judge
+
+        return Judge()
 
     @cached_property
     def _locks_here(self) -> list[tuple[Path, Lock]]:

@@ -11,12 +11,13 @@ from accelres.check.scenario import Scenario
 from accelres.check.solving import Question, Selection
 from accelres.check.versions import allowed_versions, known_versions, pinned_version
 from accelres.check.wording import Proof, conflict_fault, never_released
+from accelres.inputs.torch_hints import exact_version
 from accelres.knowledge.constraints import Constraints, Features, holds_on, is_broken, is_foreign
 from accelres.knowledge.database import Knowledge
+from accelres.knowledge.forks import doubting, is_fork
 from accelres.knowledge.tables import numbers
 from accelres.knowledge.vocabulary import TORCH, is_triton
 from accelres.model.cause import Bound, Cause, Reason
-from accelres.model.finding import Finding
 from accelres.resolve.resolver import NoSolutionError
 
 
@@ -38,7 +39,8 @@ class _Outcome(NamedTuple):
 class Conflicts:
     def __init__(self, scenario: Scenario, knowledge: Knowledge, needs: Needs) -> None:
         self.scenario = scenario
-        knowledge = knowledge.about({TORCH, *scenario.demands})
+        forks = {each.name for each in scenario.lines if is_fork(each.name, exact_version(each), each.direct)}
+        knowledge = doubting(knowledge.about({TORCH, *scenario.demands}), forks)
         # A rule for one platform or Python counts only if the declared hardware leaves no other.
         targets = scenario.targets if scenario.hardware else [None]
         limited = (bound.id for bound in knowledge.bounds if not all(holds_on(bound, each) for each in targets))
@@ -50,7 +52,8 @@ class Conflicts:
         for bound in self.bounds:
             if bound.package in scenario.demands and self.comes_unlisted(bound):
                 self.versions[bound.package] = self.versions_of(bound.package)
-        self.faults = [self._contradiction(name) for name, versions in self.versions.items() if not versions]
+        self.contradicted = [name for name, versions in self.versions.items() if not versions]
+        self.faults: list[Fault] = []
         self.versions = {name: versions for name, versions in self.versions.items() if versions}
         question = self._question(needs)
         if unreleased := never_released(question):
@@ -109,12 +112,6 @@ class Conflicts:
             scenario.hardware if is_official and is_catalogued else None,
             scenario.other_indexes or is_direct or any(hint.channel != "stable" for hint in scenario.hints),
         )
-
-    def _contradiction(self, name: str) -> Fault:
-        demands = self.scenario.demands[name]
-        cause = f"no version of {name} meets {' and '.join(f'{each} ({each.place})' for each in demands)}"
-        finding = Finding("contradiction", "error", cause, "loosen or delete one of them", demands[-1].place)
-        return Fault(finding, tuple(demand.place for demand in demands))
 
     def _unmet_warnings(self) -> Iterator[Fault]:
         """A rule that is not enforced is reported only if no allowed versions meet it."""

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accelres.check.silencing import Silencer
+from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings
 from accelres.knowledge.database import Knowledge
 from accelres.lock.freshness import recorded_options
 from accelres.model.demand import TorchBound
 from accelres.model.lock import Lock
 from accelres.model.settings import Settings
+from accelres.support.text import read_text
 
 
 class Code(NamedTuple):
@@ -35,6 +39,18 @@ class CheckContext:
         self._knowledge: dict[object, Knowledge] = {}
         self._code: dict[tuple[str, ...], Code] = {}
         self.settings = load_settings(self._flags, environment=False)
+        self.forget_files()
+
+    def forget_files(self) -> None:
+        self.silencer = Silencer()
+        self._options: dict[str, list[Line]] = {}
+
+    def option_lines(self, file: str) -> list[Line]:
+        """The lines that may hold an installer's option."""
+        if file not in self._options:
+            lines = logical_lines(read_text(file), file)
+            self._options[file] = [line for line in lines if re.search(r"(^|\s)-|^prerelease", line.text)]
+        return self._options[file]
 
     def settings_of_lock(self, lock: Lock, path: Path) -> Settings:
         return load_settings(self._flags, recorded_options(lock, path), environment=False)

@@ -9,6 +9,7 @@ from accelres.knowledge.catalogue import Catalogue
 from accelres.knowledge.constraints import range_rule
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
+from accelres.knowledge.forks import doubting, is_fork
 from accelres.lock.formats.files import was_edited
 from accelres.model.build import Build
 from accelres.model.demand import TorchBound
@@ -25,6 +26,7 @@ def lock_findings(
         fix = "undo the edit, change the requirements instead, and run `accelres lock`"
         yield Finding("edited-lock", "error", "the lock was changed after accelres wrote it", fix, Place(file, 1))
     pins, places = lock.pins, _places(text, file)
+    knowledge = doubting(knowledge, {each.name for each in lock.packages if is_fork(each.name, "", each.direct)})
     overridden = bool(lock.no_deps and lock.options.get("override"))
     for finding in evaluate(
         knowledge, Stack(pins, _with_facts(lock, knowledge.catalogue), lock.target, features, places)

@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from accelres.check.fault import Fault
 from accelres.check.versions import pinned_version
-from accelres.inputs.lines import logical_lines
+from accelres.inputs.lines import Line
 from accelres.inputs.torch_hints import torch_index
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.demand import Inputs
 from accelres.model.finding import Finding, Place
-from accelres.support.text import read_text
+
+LinesOf = Callable[[str], Sequence[Line]]
 
 _EXTRA_INDEX = re.compile(r"--extra-index[\w-]*[\s=]+['\"]?([^\s'\"]+)")
 _ADDED_SOURCE = re.compile(r"--extra-index|--find-links|-f")
 _PRE = re.compile(r"(?:^|\s)--pre(?:\s|$)|^prerelease\s*=\s*['\"]allow")
 
 
-def option_risks(inputs: Inputs, knowledge: Knowledge) -> Iterator[Fault]:
+def option_risks(inputs: Inputs, knowledge: Knowledge, lines_of: LinesOf) -> Iterator[Fault]:
     if not (inputs.pre or inputs.backend_hints):
         return
     torch = [demand for demand in (*inputs.requirements, *inputs.constraints) if demand.name == TORCH]
     is_bound = any(demand.direct or "+" in (pinned_version([demand]) or "") for demand in torch)
     for file in inputs.files:
-        for text, place in logical_lines(read_text(file), file):
+        for text, place in lines_of(file):
             if inputs.pre and _PRE.search(text):
                 yield _global_pre(place)
             extra = _EXTRA_INDEX.search(text) if text.startswith("-") and not is_bound else None
@@ -42,10 +43,10 @@ def option_risks(inputs: Inputs, knowledge: Knowledge) -> Iterator[Fault]:
                 yield Fault(finding, tuple(demand.place for demand in torch))
 
 
-def added_sources(inputs: Inputs) -> frozenset[Place]:
+def added_sources(inputs: Inputs, lines_of: LinesOf) -> frozenset[Place]:
     """The lines that name an index beside the default one, rather than in its place."""
     files = {hint.place.file for hint in inputs.backend_hints}.intersection(inputs.files)
-    lines = (line for file in files for line in logical_lines(read_text(file), file))
+    lines = (line for file in files for line in lines_of(file))
     return frozenset(place for text, place in lines if _ADDED_SOURCE.match(text))
 
 

@@ -17,7 +17,7 @@ from accelres.knowledge.vocabulary import TORCH, TRITON
 from accelres.model.build import backend_of_label
 from accelres.model.cause import Bound
 from accelres.model.demand import Demand
-from accelres.model.finding import Finding
+from accelres.model.finding import Finding, VersionChange
 from accelres.support.versions import matches
 
 # These follow torch release by release, and so hold it back only when they are held themselves.
@@ -59,10 +59,12 @@ class Risks:
             unusable = sum(not matches(clause, version) for version in self._installed.possible.get(name, ()))
             if unusable > ends.get((name, clause[0]), (0,))[0]:
                 cause = f"{demand} admits versions that will not do: {reasoned(use)}"
-                finding = Finding(use.id, "warning", cause, f"use {name}{clause}", demand.place)
+                finding = Finding(
+                    use.id, "warning", cause, f"use {name}{clause}", demand.place, VersionChange(name, clause)
+                )
                 ends[name, clause[0]] = (
                     unusable,
-                    Fault(finding, (use.place or demand.place,), self._edit(demand, name, clause, ())),
+                    Fault(finding, (use.place or demand.place,), self._edit(demand, name, clause)),
                 )
         yield from (fault for _, fault in ends.values())
 
@@ -109,7 +111,7 @@ class Risks:
             subject = f"{own[0]} lets" if own else f"nothing here caps {name}, which lets"
             cause = f"{subject} an installer take a release that breaks: {reasoned(breach(name, first) or broken)}"
             finding = Finding(broken.id, "warning", cause, f"{'use' if own else 'add'} {name}{cap}", demand.place)
-            yield Fault(finding, tuple(each.place for each in held), self._edit(demand, name, cap, held))
+            yield Fault(finding, tuple(each.place for each in held), self._edit(demand, name, cap))
 
     def _broken(self, rules: list[Bound], pins: dict[str, str]) -> list[Bound]:
         """Among the rules, and the companions' ranges of torch."""
@@ -136,9 +138,8 @@ class Risks:
     def _admits(self, name: str, specifier: str) -> bool:
         return name not in self._sound or any(matches(specifier, version) for version in self._sound[name])
 
-    def _edit(self, demand: Demand, name: str, clause: str, causes: Sequence[Demand]) -> RangeEdit | None:
-        """None unless it is safe: it leaves a sound version, and binds no machine that its cause does not."""
-        same_machines = all(cause.marker in (None, demand.marker) for cause in causes)
+    def _edit(self, demand: Demand, name: str, clause: str) -> RangeEdit | None:
+        """None unless it leaves a sound version."""
         is_range = not (demand.direct or pinned_version([demand])) or name != demand.name
-        safe = clause[0] in "<>" and is_range and same_machines and not demand.hashes and self._admits(name, clause)
+        safe = clause[0] in "<>" and is_range and not demand.hashes and self._admits(name, clause)
         return RangeEdit(demand, name, clause) if safe else None

@@ -1,10 +1,11 @@
 """The requirements that are installed together. Markers can split one file into several such sets."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from accelres.inputs.evaluate import applies
 from accelres.model.demand import BackendHint, Demand, Inputs
+from accelres.model.finding import Place
 from accelres.model.target import Platform, Target
 from accelres.support.versions import matches
 
@@ -39,6 +40,10 @@ class Scenario(NamedTuple):
     falls_back: bool = False
     """Whether the hints only add an index, so that an installer takes PyPI's torch where that index has none."""
 
+    @property
+    def lines(self) -> list[Demand]:
+        return self.demands_on(sorted(self.demands))
+
     def demands_on(self, names: Iterable[str]) -> list[Demand]:
         return [demand for name in dict.fromkeys(names) for demand in self.demands.get(name, ())]
 
@@ -49,25 +54,28 @@ def allowed_pythons(requires_python: str) -> tuple[str, ...]:
     return tuple(allowed) or _PYTHONS[:1]
 
 
-def scenarios(inputs: Inputs, hardware: Hardware | None) -> Iterator[Scenario]:
-    """One for each distinct set of lines that some machine would install."""
+def scenarios(inputs: Inputs, hardware: Hardware | None, added: Set[Place]) -> Iterator[Scenario]:
+    """One for each distinct set of lines that some machine would install. `added` name further indexes."""
     lines: list[Demand | BackendHint] = [*inputs.requirements, *inputs.constraints, *inputs.overrides]
     markers = {line.marker for line in (*lines, *inputs.backend_hints) if line.marker}
     pythons = allowed_pythons(inputs.requires_python)
     machines = hardware.targets if hardware else [Target(python, p) for p in _PLATFORMS for python in pythons]
+    meant = [each for each in machines if any(applies(marker, each) for marker in inputs.environments)]
     alike: dict[frozenset[str], list[Target]] = {}
-    for machine in machines:
+    for machine in meant or machines:
         alike.setdefault(frozenset(marker for marker in markers if applies(marker, machine)), []).append(machine)
     for holding, targets in alike.items():
         overrides = _by_name(inputs.overrides, inputs, holding)
+        hints = tuple(hint for hint in inputs.backend_hints if not hint.marker or hint.marker in holding)
         yield Scenario(
             demands=_by_name((*inputs.requirements, *inputs.constraints), inputs, holding) | overrides,
             required=frozenset(_by_name(inputs.requirements, inputs, holding)),
             overridden=frozenset(overrides),
-            hints=tuple(hint for hint in inputs.backend_hints if not hint.marker or hint.marker in holding),
+            hints=hints,
             targets=tuple(target for target in targets if target.platform == targets[0].platform),
             hardware=hardware,
             other_indexes=bool(inputs.extra_index_urls or inputs.find_links or inputs.package_indexes),
+            falls_back=not hardware and all(hint.place in added for hint in hints),
         )
 
 

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from accelres.check.conflicts import Needs
 from accelres.check.context import CheckContext, same_file
 from accelres.check.fault import Fault
-from accelres.check.requirements import Floating, requirement_faults, uses_torch
-from accelres.check.scenario import LINUX, Hardware, allowed_pythons
-from accelres.inputs.reading import declared_choices, default_sources, read_inputs, read_sources
+from accelres.check.judging import Floating, Judge
+from accelres.check.options import added_sources, option_risks
+from accelres.check.scenario import LINUX, Hardware, allowed_pythons, scenarios
+from accelres.check.sharing import Usage, with_safe_edits
+from accelres.inputs.collector import MISTAKE
+from accelres.inputs.reading import default_sources, is_unread_project, read_each_choice, read_inputs, read_sources
+from accelres.inputs.torch_hints import built_for
 from accelres.knowledge.constraints import bound_of_use
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.findings import known_packages
+from accelres.knowledge.vocabulary import TORCH, TRITON
 from accelres.lock.formats.files import read_pins
 from accelres.model.build import backend_named
 from accelres.model.demand import BackendHint, Demand, Inputs
 from accelres.model.errors import InputError
-from accelres.model.finding import Place
+from accelres.model.finding import Finding, Place
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 
@@ -26,39 +35,77 @@ from accelres.model.target import Target
 _COMPILED = re.compile(r"--hash[= ]|(?m:^\s*# via\b)|\s# via\b")
 
 
-def source_faults(file: str, text: str, context: CheckContext, *, is_locked: bool) -> Iterator[Fault]:
+def source_faults(file: str, text: str, context: CheckContext, judge: Judge, *, is_locked: bool) -> Iterator[Fault]:
     floating: Floating = "nothing" if is_locked else "listed" if _COMPILED.search(text) else "anything"
     own = context.settings._replace(sources=(file,), extra=(), group=())
     if not any(same_file(file, source) for source in _sources(context.settings)):
         own = own._replace(constraint=(), override=(), exclude=(), torch_backend="auto")
-    base = _read(own)
-    yield from _faults(base, own, context, floating)
-    extras, groups = declared_choices(file)
-    for choice in [*(own._replace(extra=(x,)) for x in extras), *(own._replace(group=(g,)) for g in groups)]:
-        with_choice = _read(choice)
-        for fault in _faults(with_choice, choice, context, floating):
-            # An edit for the sake of one extra must not bind those who install without it.
-            binds_others = fault.edit and fault.edit.demand in base.requirements
-            yield fault._replace(edit=None) if binds_others else fault
-    yield from _profile_faults(file, context)
+    base = read_sources(own)
+    usages: list[Usage] = []
+    for inputs in map(_with_required_projects, (base, *read_each_choice(file, own.constraint, own.override))):
+        yield from (Fault(finding) for finding in inputs.findings if finding.rule == MISTAKE)
+        usages += _usages(inputs, own, context, judge, floating)
+        if inputs.backend_hints or _uses_torch(inputs, context.knowledge(own)):
+            yield from option_risks(inputs, context.knowledge(own), context.option_lines)
+    yield from with_safe_edits(usages, file)
+    for demand in base.requirements:
+        if is_unread_project(demand, base):
+            cause = "only a build shows this project's requirements, so they were not checked"
+            yield Fault(Finding("unchecked", "note", cause, "`accelres lock` builds it", demand.place))
+    yield from _profile_faults(file, context, judge)
 
 
 def pin_faults(file: str, context: CheckContext) -> Iterator[Fault]:
     """A pylock.toml that another tool wrote."""
     packages = read_pins(file, Target(allowed_pythons("")[0], LINUX))
     pins = (Demand(package.name, f"=={package.version}", Place(file, 1)) for package in packages if package.version)
-    yield from _faults(Inputs(tuple(pins)), context.settings._replace(torch_backend="auto"), context, "nothing")
+    usages = _usages(Inputs(tuple(pins)), context.settings._replace(torch_backend="auto"), context, Judge(), "nothing")
+    yield from with_safe_edits(list(usages), file)
 
 
-def _faults(
-    inputs: Inputs, settings: Settings, context: CheckContext, floating: Floating, hardware: Hardware | None = None
-) -> Iterator[Fault]:
+def _usages(
+    inputs: Inputs,
+    settings: Settings,
+    context: CheckContext,
+    judge: Judge,
+    floating: Floating,
+    hardware: Hardware | None = None,
+) -> Iterator[Usage]:
     knowledge = context.knowledge(settings)
     if (backend := backend_named(settings.torch_backend)) and (hardware or not inputs.backend_hints):
         hint = BackendHint(backend, Place("pyproject.toml"), settings.torch_channel)
         inputs = inputs._replace(backend_hints=(*inputs.backend_hints, hint))
-    needs = _needs(inputs, settings, context) if uses_torch(inputs, knowledge) else Needs({})
-    yield from requirement_faults(inputs, knowledge, needs, floating, hardware)
+    needs = _needs(inputs, settings, context) if _uses_torch(inputs, knowledge) else Needs({})
+    judged = _packages_of(knowledge).judged
+
+    def of_interest(demands: Iterable[Demand]) -> tuple[Demand, ...]:
+        return tuple(demand for demand in demands if demand.name in judged or built_for(demand).backend)
+
+    inputs = inputs._replace(
+        requirements=of_interest(inputs.requirements),
+        constraints=of_interest(inputs.constraints),
+        overrides=of_interest(inputs.overrides),
+    )
+    for scenario in scenarios(inputs, hardware, added_sources(inputs, context.option_lines)):
+        yield Usage(scenario, judge.faults(scenario, knowledge, needs, floating, context.silencer))
+
+
+class _Packages(NamedTuple):
+    judged: frozenset[str]
+    """Those that the knowledge speaks of. No other line can have a part in a finding."""
+    using_torch: frozenset[str]
+
+
+@cache
+def _packages_of(knowledge: Knowledge) -> _Packages:
+    users = {name for bound in knowledge.bounds if bound.package == TORCH for name in bound.when}
+    users |= {*knowledge.pinners, *knowledge.companions.names}
+    return _Packages(known_packages(knowledge) | users | {TRITON}, frozenset(users))
+
+
+def _uses_torch(inputs: Inputs, knowledge: Knowledge) -> bool:
+    users = _packages_of(knowledge).using_torch
+    return any(demand.name in users or TORCH in demand.name for demand in inputs.requirements)
 
 
 def _needs(inputs: Inputs, settings: Settings, context: CheckContext) -> Needs:
@@ -70,9 +117,8 @@ def _needs(inputs: Inputs, settings: Settings, context: CheckContext) -> Needs:
     return Needs(dict.fromkeys((*settings.feature, *code.features), Place("--feature")), tuple(bounds))
 
 
-def _read(settings: Settings) -> Inputs:
+def _with_required_projects(inputs: Inputs) -> Inputs:
     """With the static requirements of the local projects that are required, as in `-e .[train]`."""
-    inputs = read_sources(settings)
     for demand in inputs.requirements:
         if demand.direct and demand.direct.kind == "directory" and not demand.marker:
             folder = Path(demand.direct.location, demand.direct.subdirectory or "").as_posix()
@@ -91,16 +137,17 @@ def _sources(settings: Settings) -> tuple[str, ...]:
     return ()
 
 
-def _profile_faults(file: str, context: CheckContext) -> Iterator[Fault]:
+def _profile_faults(file: str, context: CheckContext, judge: Judge) -> Iterator[Fault]:
     """A profile concerns the files that `accelres lock` would read for it, and the file that declares it."""
     for name, settings, saved in context.profiles:
         settings = settings._replace(sources=_sources(settings))
         if not settings.sources:
             continue
-        inputs = _read(settings)
+        inputs = _with_required_projects(read_sources(settings))
         if any(same_file(file, other) for other in ("pyproject.toml", *inputs.files)):
             hardware = Hardware(name, _targets(settings, saved, inputs), settings.torch_backend)
-            for fault in _faults(inputs, settings, context, "nothing", hardware):
+            usages = _usages(inputs, settings, context, judge, "nothing", hardware)
+            for fault in (fault for usage in usages for fault in usage.faults):
                 finding = fault.finding
                 yield fault._replace(finding=finding._replace(place=finding.place or Place("pyproject.toml")))
 

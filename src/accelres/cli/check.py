@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         _print(report)
     if report.unreadable:
         return InputError.exit_code
-    return int(any(finding.severity == "error" or arguments.strict for finding in report.findings))
+    failing = ("error", "warning") if arguments.strict else ("error",)
+    return int(any(finding.severity in failing for finding in report.findings))
 
 
 def _print(report: CheckReport) -> None:

@@ -26,6 +26,8 @@ from accelres.support.untrusted import without_credentials
 Role = Literal["requirement", "constraint", "override"]
 IndexKind = Literal["default", "extra", "flat"]
 
+MISTAKE = "input-mistake"
+
 _LAST_OLD_ABI_TORCH = (2, 6)
 _SYSTEMS = {
     "sys_platform": {"linux": "linux", "darwin": "darwin", "macos": "darwin", "win32": "win32", "windows": "win32"},
@@ -49,6 +51,7 @@ class Collector:
         self.requires_python: list[str] = []
         self.python_version: str | None = None
         self.declared_metadata: list[DeclaredMetadata] = []
+        self.environments: list[str] = []
         self.projects: list[str] = []
         self.files: list[str] = []
         self._findings: list[Finding] = []
@@ -65,6 +68,10 @@ class Collector:
         self._findings.append(
             Finding("input-ignored", severity, without_credentials(cause), fix and without_credentials(fix), place)
         )
+
+    def report_mistake(self, place: Place, cause: str, fix: str) -> None:
+        """Say that the file asks for something in a way that every tool passes over."""
+        self._findings.append(Finding(MISTAKE, "warning", cause, fix, place))
 
     def add(self, demand: Demand, role: Role = "requirement") -> None:
         self.demands[role].append(demand)
@@ -143,6 +150,7 @@ class Collector:
             requires_python=",".join(dict.fromkeys(filter(None, self.requires_python))),
             python_version=self.python_version,
             declared_metadata=tuple(self.declared_metadata),
+            environments=tuple(self.environments),
             projects=tuple(dict.fromkeys(self.projects)),
             files=tuple(dict.fromkeys(self.files)),
             findings=tuple(dict.fromkeys(self._findings)),
@@ -152,7 +160,7 @@ class Collector:
         """Installers compare these exactly, and leave the line out without a word."""
         for variable, value in _SYSTEM_TEST.findall(marker):
             if (meant := _SYSTEMS[variable].get(value.lower(), value)) != value:
-                self.report(place, f'{variable} is never "{value}" on any system', f'write "{meant}"')
+                self.report_mistake(place, f'{variable} is never "{value}" on any system', f'write "{meant}"')
 
     def _add_extension(self, built: BuiltFor, place: Place, marker: str | None) -> None:
         if not built.torch:

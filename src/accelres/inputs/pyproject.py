@@ -10,11 +10,19 @@ from accelres.inputs.collector import Collector
 from accelres.inputs.declared import Declared, NotDeclaredError, project_file, spelled_out
 from accelres.inputs.lines import Line
 from accelres.inputs.locations import PROJECT_FILES, has_file, is_project, relative_path
-from accelres.inputs.poetry import apply_poetry_sources, poetry_group_lines, poetry_groups, report_poetry_additions
+from accelres.inputs.poetry import (
+    apply_poetry_sources,
+    included_poetry_groups,
+    poetry_group_lines,
+    poetry_groups,
+    report_poetry_additions,
+    report_poetry_extras,
+    with_poetry_details,
+)
 from accelres.inputs.project import parse_pyproject, read_project, read_pyproject, rooted
 from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.toml_nodes import Node
-from accelres.inputs.uv_settings import apply_uv_settings, reject_conflicting_choices
+from accelres.inputs.uv_settings import apart_from_base, apply_uv_settings, reject_conflicting_choices
 from accelres.inputs.uv_sources import UvSources
 from accelres.model.demand import MAIN, Demand, extra_part, group_part
 from accelres.model.errors import InputError
@@ -39,21 +47,29 @@ class Project:
         self._standard_groups = {
             normalise(name): node for name, node in document.get("dependency-groups").table().items()
         }
+        self._pdm_groups = {
+            normalise(name): node for name, node in document.get("tool", "pdm", "dev-dependencies").table().items()
+        }
         self.declared = declared or read_project(folder, document)
 
     @property
     def groups(self) -> list[str]:
         legacy = ["dev"] if self._uv.get("dev-dependencies").exists else []
-        return list(dict.fromkeys([*self._standard_groups, *legacy, *poetry_groups(self._poetry)]))
+        return list(
+            dict.fromkeys([*self._standard_groups, *legacy, *self._pdm_groups, *dict(poetry_groups(self._poetry))])
+        )
+
+    def is_apart_from_base(self, kind: str, name: str) -> bool:
+        return (kind, name) in apart_from_base(self._uv, self.declared.name)
 
     def add_to(self, collector: Collector, extras: Collection[str], groups: Collection[str]) -> None:
         """Extras and groups that this project lacks are passed over: they may be another source's."""
-        reject_conflicting_choices(self._uv, extras, groups)
+        reject_conflicting_choices(self._uv, self.declared.name, extras, groups)
         group_lines, all_groups = self._group_lines(groups)
         found = self._demands(group_lines, extras)
         sources = UvSources(self._uv, collector, {*extras, *(extra for _, extra in found)}, all_groups)
         parts = self._parts(extras, groups)
-        for demand, _ in found:
+        for demand in with_poetry_details(self._poetry, [demand for demand, _ in found], collector):
             sources.add(demand._replace(parts=parts.get((demand.place, demand.name), demand.parts)))
         sources.constrain_the_rest(has_unread_requirements=any(not demand.name for demand, _ in found))
         apply_uv_settings(self._uv, collector, sources)
@@ -100,6 +116,9 @@ class Project:
         project = self._document.get("project")
         if project.get("dependencies").exists:
             report_poetry_additions(self._poetry, collector)
+        else:
+            report_poetry_extras(self._poetry, collector)
+        self._report_undeclared_lists(collector)
         for keys in _OTHER_TOOLS:
             if (table := self._document.get("tool", *keys)).exists:
                 collector.report(
@@ -109,7 +128,20 @@ class Project:
         for key, node in (project if project.exists else self._document).table().items():
             if key not in _RESOLVING_KEYS and re.search(r"(?i)depend(?!ency-groups)|require", key):
                 fix = suggestion(key.lower(), _RESOLVING_KEYS, f"the keys are {', '.join(_RESOLVING_KEYS)}")
-                collector.report(node.place, f"`{node.name}` is not a standard key, and is not read", fix)
+                collector.report_mistake(node.place, f"`{node.name}` is not a standard key, and is not read", fix)
+
+    def _report_undeclared_lists(self, collector: Collector) -> None:
+        """A list under the wrong heading, or one that `dynamic` does not point to, is installed by no tool."""
+        project = self._document.get("project")
+        for key in ("dependencies", "optional-dependencies"):
+            headings = (self._document.get("build-system"), *map(project.get, ("urls", "scripts", "gui-scripts")))
+            for node in (heading.get(key) for heading in (*headings, *([self._document] if project.exists else []))):
+                if isinstance(node.value, list | dict):
+                    collector.report_mistake(node.place, f"`{node.name}` is not read", "move it under [project]")
+            listed = self._document.get("tool", "setuptools", "dynamic", key)
+            if listed.exists and not project.get(key).exists and key not in project.get("dynamic").texts():
+                fix = f'add "{key}" to `project.dynamic`'
+                collector.report_mistake(listed.place, f"`{listed.name}` is not read", fix)
 
     def _demands(self, group_lines: Sequence[Line], extras: Collection[str]) -> list[tuple[Demand, str]]:
         declared = self.declared
@@ -130,22 +162,25 @@ class Project:
         """The lines of the groups and of those that they include, and the names of all of these."""
         lines: list[Line] = []
         pending, seen = list(groups), set(groups)
-        from_poetry = poetry_groups(self._poetry)
         for group in pending:
             if group == "dev":
                 lines += self._uv.get("dev-dependencies").lines()
-            if group in from_poetry:
-                lines += poetry_group_lines(from_poetry[group])
+            lines += poetry_group_lines(self._poetry, group)
+            lines += self._pdm_groups[group].lines() if group in self._pdm_groups else ()
+            includes = included_poetry_groups(self._poetry, group)
             for entry in self._standard_groups[group].entries() if group in self._standard_groups else ():
-                if not isinstance(entry.value, dict):
+                if isinstance(entry.value, dict):
+                    includes.append(entry.get("include-group")._replace(path=entry.path))
+                else:
                     lines.append(Line(entry.text(), entry.place))
-                elif (included := self._included_group(entry)) not in seen:
+            for included in map(self._included_group, includes):
+                if included not in seen:
                     pending.append(included)
                     seen.add(included)
         return rooted(lines, self._folder), seen
 
     def _included_group(self, entry: Node) -> str:
-        name = normalise(entry.get("include-group").text())
+        name = normalise(entry.text())
         if name not in self._standard_groups and name not in self.groups:
             fix = suggestion(name, self.groups, 'write {include-group = "NAME"} with a declared group')
             raise entry.error(f"includes the group {name!r}, which is not declared", fix)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -84,10 +84,7 @@ def read_inputs(
             _read_requirements(reader, source, "requirement")
     if text:
         reader.read_text(text, "<requirements>", "requirement")
-    for file in constraints:
-        _read_requirements(reader, file, "constraint")
-    for file in overrides:
-        _read_requirements(reader, file, "override")
+    _read_limits(reader, constraints, overrides)
     if all(project.declared.extras is not None for project in projects):
         _reject_unknown("extra", wanted_extras, [name for each in projects for name in each.declared.extras or ()])
     _reject_unknown("group", wanted_groups, [name for project in projects for name in project.groups])
@@ -99,6 +96,29 @@ def declared_choices(source: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The extras and the groups that can be chosen from a source without building it."""
     project = _open_project(source, Collector())
     return (tuple(project.declared.extras or ()), tuple(project.groups)) if project else ((), ())
+
+
+def read_each_choice(source: str, constraints: Sequence[str], overrides: Sequence[str]) -> Iterator[Inputs]:
+    """The source with each of its extras and groups in turn, as far as those are known without building it."""
+    opening = Collector()
+    if not (project := _open_project(source, opening)):
+        return
+
+    def read(extras: Sequence[str], groups: Sequence[str]) -> Inputs:
+        collector = Collector()
+        collector.files, collector.projects = list(opening.files), list(opening.projects)
+        project.add_to(collector, extras, groups)
+        _read_limits(RequirementsReader(collector), constraints, overrides)
+        return collector.finish()
+
+    base = {(demand.place, demand.name) for demand in read((), ()).requirements}
+    for kind, names in (("extra", project.declared.extras or ()), ("group", project.groups)):
+        for name in names:
+            inputs = read([name], ()) if kind == "extra" else read((), [name])
+            if project.is_apart_from_base(kind, name):
+                own = tuple(demand for demand in inputs.requirements if (demand.place, demand.name) not in base)
+                inputs = inputs._replace(requirements=own)
+            yield inputs
 
 
 def is_unread_project(demand: Demand, inputs: Inputs) -> bool:
@@ -129,6 +149,13 @@ def _open_project(source: str, collector: Collector) -> Project | None:
 def _is_executable_script(path: Path) -> bool:
     """One that is run by its `#!` line needs no `.py`."""
     return not path.suffix and has_file(Path(), str(path)) and "\n# /// script" in read_text(path.absolute())
+
+
+def _read_limits(reader: RequirementsReader, constraints: Sequence[str], overrides: Sequence[str]) -> None:
+    for file in constraints:
+        _read_requirements(reader, file, "constraint")
+    for file in overrides:
+        _read_requirements(reader, file, "override")
 
 
 def _read_requirements(reader: RequirementsReader, file: str, role: Role) -> None:

@@ -39,12 +39,13 @@ _NOT_HONOURED: dict[str, tuple[Severity, str]] = {
     "--only-final": ("note", "a pre-release is taken only where it is named or no final release fits"),
     "--prefer-binary": ("note", "to refuse source distributions, use --only-binary"),
     "--require-hashes": ("note", "pass --require-hashes on the command line"),
+    "--no-require-hashes": ("note", "a lock has hashes unless you pass --no-hashes"),
     "--upgrade": ("note", "pass --upgrade on the command line"),
     "--use-feature": ("note", "it concerns pip alone"),
     "--no-cache-dir": ("note", "it concerns pip alone"),
 }
 _SWITCHES = {
-    *("--no-index", "--pre", "--prefer-binary", "--require-hashes"),
+    *("--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes"),
     *("--no-deps", "--no-build-isolation", "--upgrade", "--no-cache-dir"),
 }
 _OPTIONS = {
@@ -189,6 +190,7 @@ def _option(text: str, place: Place) -> tuple[str, str]:
     written = re.split(r"[\s=]", text, maxsplit=1)[0] if text.startswith("--") else text[:2]
     value = unquoted(text[len(written) :].strip().removeprefix("=").strip())
     name = _SHORT_OPTIONS.get(written) or _SHORT_OPTIONS.get(written.lower()) or written.lower()
+    name = "--index-url" if name == "--pypi-url" else name
     if name not in _OPTIONS:
         # pip accepts any unambiguous abbreviation, and `--extra-index` is common.
         longer = [option for option in _OPTIONS if option.startswith(name)]

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, wheel_release
-from accelres.knowledge.vocabulary import in_family, is_also_labelled, is_torch_backend
+from accelres.knowledge.vocabulary import in_family, is_also_labelled, releases_built_for
 from accelres.model.build import Backend, backend_named
 from accelres.model.demand import BackendHint, Demand
 from accelres.model.errors import InputError
@@ -79,7 +79,7 @@ def cuda_backend(version: str) -> Backend:
     """`cu121` for 12.1 or 121; only the major, `cu12`, for a CUDA that torch was never built with."""
     digits = "".join(version.split(".")[:2])
     backend = backend_named(f"cu{digits}")
-    if backend and (is_torch_backend(backend) or len(digits) == 2):
+    if backend and (releases_built_for(backend) or len(digits) == 2):
         return backend
     return Backend("cuda", (int(digits[:2]),))
 
@@ -90,7 +90,7 @@ def exact_version(demand: Demand) -> str:
         release = wheel_release(file_name(demand.direct.location))
         return release.version.lower() if release else ""
     pin = re.search(r"(?:^|,)===?([^,*]+)(?:,|$)", demand.specifier)
-    return pin[1] if pin else ""
+    return pin[1] if pin and "||" not in demand.specifier else ""
 
 
 def built_for(demand: Demand) -> BuiltFor:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from accelres.inputs.collector import Collector, IndexKind, Role
 from accelres.inputs.declared import checked_range
+from accelres.inputs.evaluate import check_marker
 from accelres.inputs.lines import Line, parse_line
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_sources import UvSources
@@ -21,7 +22,7 @@ _READ_ELSEWHERE = {"sources", "index", "workspace", "dev-dependencies", "conflic
 # About the tool itself, about installing, or about locking for several platforms at once.
 _WITHOUT_EFFECT = re.compile(
     r"(no-)?(cache|concurrent|publish|python-(preference|downloads|install)|emit|compile|link|native|system|preview)\b.*"
-    r"|package|managed|required-version|(required-)?environments|fork-strategy|build-backend|add-bounds|offline"
+    r"|package|managed|required-version|required-environments|fork-strategy|build-backend|add-bounds|offline"
     r"|trusted-publishing|check-url|keyring-provider|reinstall.*|generate-hashes|universal|dependency-groups"
 )
 _FOR_BUILDS = re.compile(r"no-build-isolation.*|extra-build-.*|build-constraint-dependencies|config-settings.*")
@@ -55,16 +56,27 @@ def apply_uv_settings(uv: Node, collector: Collector, sources: UvSources) -> Non
             collector.report(node.place, f"`{node.name}` is not applied", _ADVICE.get(key))
 
 
-def reject_conflicting_choices(uv: Node, extras: Collection[str], groups: Collection[str]) -> None:
+def reject_conflicting_choices(uv: Node, project: str, extras: Collection[str], groups: Collection[str]) -> None:
+    wanted = {*(("extra", name) for name in extras), *(("group", name) for name in groups)}
     for conflict in uv.get("conflicts").entries():
-        chosen = [
-            f"--{kind} {name}"
-            for item in conflict.entries()
-            for kind, selected in (("extra", extras), ("group", groups))
-            if (name := normalise(item.get(kind).text())) in selected and not item.get("package").exists
-        ]
+        chosen = [f"--{kind} {name}" for kind, name in _own_parts(conflict, project) if (kind, name) in wanted]
         if len(chosen) > 1:
             raise conflict.error(f"forbids {' together with '.join(chosen)}", "choose one of them")
+
+
+def apart_from_base(uv: Node, project: str) -> set[tuple[str, str]]:
+    """The extras and groups that are declared to conflict with the project's own dependencies, with their kinds."""
+    sets = (_own_parts(conflict, project) for conflict in uv.get("conflicts").entries())
+    return {part for parts in sets if ("package", project) in parts for part in parts}
+
+
+def _own_parts(conflict: Node, project: str) -> list[tuple[str, str]]:
+    parts = []
+    for item in conflict.entries():
+        kind = next((kind for kind in ("extra", "group") if item.get(kind).exists), "package")
+        if normalise(item.get("package").text()) in ("", project):
+            parts.append((kind, normalise(item.get(kind).text())))
+    return parts
 
 
 def _honour(key: str, node: Node, collector: Collector, sources: UvSources) -> bool:
@@ -88,6 +100,8 @@ def _honour(key: str, node: Node, collector: Collector, sources: UvSources) -> b
         collector.no_binary.update(_packages(node))
     elif key == "allow-insecure-host":
         collector.trusted_hosts += node.texts()
+    elif key == "environments":
+        collector.environments += map(_environment, node.one_or_more())
     elif key == "no-index":
         collector.no_index |= node.flag()
     elif key == "prerelease" and node.text() == "allow":
@@ -109,6 +123,14 @@ def _add_demand(entry: Node, role: Role, collector: Collector, sources: UvSource
         sources.add(demand, role)
     else:
         collector.add(demand, role)
+
+
+def _environment(entry: Node) -> str:
+    try:
+        check_marker(entry.text())
+    except ValueError as error:
+        raise entry.error(f"is not usable: {error}", "correct the marker") from None
+    return entry.text()
 
 
 def _packages(node: Node) -> list[str]:

@@ -54,6 +54,12 @@ class Catalogue:
         """By family, oldest first."""
         return tuple(sorted({backend for _, backend in self._index}))
 
+    @cached_property
+    def early_backends(self) -> tuple[Backend, ...]:
+        """Those that ended before the catalogue begins, newest first."""
+        named = map(Backend.parse, self._tables.load("family.json")["early_builds"])
+        return tuple(sorted(set(named) - set(self.backends), reverse=True))
+
     def index_backends(self, version: str, platform: Platform | None) -> tuple[Backend, ...]:
         """The backends known for a release, on one platform or on any."""
         records = ((backend, self._index.get((_public(version), backend))) for backend in self.backends)
@@ -79,6 +85,8 @@ class Catalogue:
             return False
         known = list(self.releases)
         if numbers(release) < numbers(known[0]):
+            if backend.family == "cuda" and backend in (*self.backends, *self.early_backends):
+                return release in self._tables.load("family.json")["early_builds"].get(str(backend), "").split()
             first = self.index_backends(known[0], None)
             return any(backend.family == other.family and backend <= other for other in first)
         if not built:

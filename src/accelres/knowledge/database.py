@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -77,6 +77,11 @@ class Knowledge:
     def lifting(self, rules: Iterable[str]) -> Knowledge:
         """The same knowledge, with these rules ignored too."""
         return self._with(self.entries.values(), self.ignored.union(rules))
+
+    def softening(self, rules: Collection[str]) -> Knowledge:
+        """The same knowledge, with these rules as warnings."""
+        entries = (each | {"severity": "warning"} if each["id"] in rules else each for each in self.entries.values())
+        return self._with(entries, self.ignored)
 
     def about(self, packages: Set[str]) -> Knowledge:
         """The same knowledge, without the bounds that only other packages can set off."""

@@ -81,6 +81,10 @@ def rule_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
     """The findings of the rules files alone, without the tables of builds and companions."""
     pins = {name: version for name, version in stack.pins.items() if parse_version(version)}
     stack = stack._replace(pins=pins, excluded={*stack.excluded, *(stack.pins.keys() - pins.keys())})
+    if labelled := [name for name, version in stack.pins.items() if "+" in version and not in_family(name)]:
+        from accelres.knowledge.forks import doubting, is_fork
+
+        knowledge = doubting(knowledge, {name for name in labelled if is_fork(name, stack.pins[name])})
     constraints = Constraints(knowledge, stack.target, dict.fromkeys(stack.features))
     for check in (_bounds, _additions, _overlaps, _toolkit, _advisories):
         yield from check(constraints, stack)

@@ -50,9 +50,9 @@ def is_accelerator_requirement(name: str) -> bool:
     return is_index_only(name) or re.fullmatch(_family()["accelerator_libraries"], name) is not None
 
 
-def is_torch_backend(backend: Backend) -> bool:
-    """Whether torch was ever built for it."""
-    return str(backend) in _backend_names()
+def releases_built_for(backend: Backend) -> list[str]:
+    """The releases of torch that are known to have been built for it."""
+    return _releases_by_backend().get(str(backend), [])
 
 
 @cache
@@ -61,5 +61,8 @@ def _family() -> dict[str, Any]:
 
 
 @cache
-def _backend_names() -> frozenset[str]:
-    return frozenset(record["backend"] for record in Tables().load("index.json")["records"])
+def _releases_by_backend() -> dict[str, list[str]]:
+    found = {backend: releases.split() for backend, releases in _family()["early_builds"].items()}
+    for record in Tables().load("index.json")["records"]:
+        found.setdefault(record["backend"], []).append(record["version"])
+    return found

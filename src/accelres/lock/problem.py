@@ -11,6 +11,7 @@ from accelres.index.client import PackageIndex
 from accelres.inputs.evaluate import applies, evaluate_metadata
 from accelres.inputs.reading import is_unread_project
 from accelres.inputs.settings import from_environment
+from accelres.inputs.torch_hints import exact_version
 from accelres.knowledge.constraints import ONE_TRITON, bound_of_learned, bound_of_use
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_triton
@@ -93,6 +94,9 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         demands, constraints, overrides = directs.read(demands, constraints, overrides)
         releases, revisions = directs.releases, directs.revisions()
 
+    if releases or any("+" in demand.specifier for demand in demands):
+        knowledge = _doubting_forks(knowledge, (*demands, *constraints, *overrides), releases)
+
     folders = [release.direct.location for release in releases.values() if release.direct.kind == "directory"]
     code = CodeNeeds(inputs, settings, folders, knowledge, progress)
     features = {knowledge.feature(name).id: Place(f"--feature {name}") for name in settings.feature}
@@ -129,6 +133,16 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         progress=progress,
     )
     return Prepared(problem, code.nearby, [*inputs.findings, *code.findings], revisions)
+
+
+def _doubting_forks(
+    knowledge: Knowledge, demands: Iterable[Demand], releases: Mapping[str, DirectRelease]
+) -> Knowledge:
+    from accelres.knowledge.forks import doubting, is_fork
+
+    forks = {demand.name for demand in demands if is_fork(demand.name, exact_version(demand))}
+    forks |= {name for name, release in releases.items() if is_fork(name, release.metadata.version, release.direct)}
+    return doubting(knowledge, forks)
 
 
 def _supplied_by_vendor(start: Start, demands: Sequence[Demand], knowledge: Knowledge) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ class Demand(NamedTuple):
     name: str
     """Normalised; empty for a path or URL whose name is known only once it is read."""
     specifier: str
+    """A constraint's may hold alternatives, joined by ` || `."""
     place: Place
     extras: tuple[str, ...] = ()
     marker: str | None = None
@@ -106,7 +107,9 @@ class Inputs(NamedTuple):
     files: tuple[str, ...] = ()
     """Every file that was read, includes too."""
     findings: tuple[Finding, ...] = ()
-    """Settings that were read but are not honoured."""
+    """Settings that were read but are not honoured, and under the rule `input-mistake` what no tool would honour."""
+    environments: tuple[str, ...] = ()
+    """Markers for the machines that the project is meant for; empty for all."""
 
 
 class TorchBound(NamedTuple):

@@ -63,6 +63,17 @@ class Platform(NamedTuple):
         return "arm64" if (self.system, self.machine) == ("macos", "aarch64") else self.machine
 
     @property
+    def release(self) -> str:
+        """As `platform.release()` reports it there. Nothing in a Linux platform's name tells its kernel."""
+        if self.system != "macos":
+            return "10" if self.system == "windows" else ""
+        major, minor, *_ = (*self.effective_version, 0)
+        if major == 10:
+            return f"{minor + 4}.0.0"
+        # macOS 11 is Darwin 20, and macOS 26, which followed 15, is Darwin 25.
+        return f"{major + 9 if major < 26 else major - 1}.{minor}.0"
+
+    @property
     def key(self) -> str:
         """The name used in index_data: `linux_x86_64`, `windows_amd64`, `macos_arm64`."""
         return f"{self.system}_{self.native_machine.lower()}"
@@ -130,7 +141,7 @@ class Target(NamedTuple):
             "os_name": os_name,
             "platform_machine": self.platform.native_machine,
             "platform_python_implementation": "CPython",
-            "platform_release": "",
+            "platform_release": self.platform.release,
             "platform_system": system,
             "platform_version": "",
             "python_full_version": self.python_full_version,

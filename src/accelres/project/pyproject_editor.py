@@ -79,7 +79,7 @@ class PyprojectEditor:
         ):
             lists += [(part(normalise(name)), listed) for name, listed in table.table().items()]
         lists.append((group_part(DEV), own.get("tool", "uv", "dev-dependencies")))
-        lists += [(group_part(name), listed) for name, listed in poetry_groups(poetry).items()]
+        lists += [(group_part(name), listed) for name, listed in poetry_groups(poetry)]
         return ((part, listed) for part, listed in lists if listed.exists)
 
     def _new_list(self, part: str) -> Node:

@@ -211,5 +211,6 @@ def names_prerelease(specifier: str) -> bool:
     """Whether a floor or a pin is itself a pre-release. A cap such as `<2.0a0` asks for none."""
     if not any(letter in specifier for letter in "abcd"):
         return False
-    named = (clause for clause in specifier.split(",") if not clause.lstrip().startswith(("<", "!", "===")))
+    clauses = specifier.replace("||", ",").split(",")
+    named = (clause for clause in clauses if not clause.lstrip().startswith(("<", "!", "===")))
     return any(parse_version(clause.strip("=>~ ").removesuffix(".*")).is_prerelease for clause in named)

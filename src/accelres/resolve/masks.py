@@ -59,7 +59,11 @@ class VersionMasks:
         mask = self._known.get(specifier)
         if mask is None:
             mask = self._known[""]
-            if "," in specifier:
+            if "||" in specifier:
+                mask = 0
+                for alternative in specifier.split("||"):
+                    mask |= self.matching(alternative.strip())
+            elif "," in specifier:
                 for clause in specifier.split(","):
                     mask &= self.matching(clause.strip())
             else:

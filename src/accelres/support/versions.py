@@ -28,6 +28,8 @@ def matches(specifier: str, version: str) -> bool:
     """
     if not specifier:
         return True
+    if "||" in specifier:
+        return any(matches(alternative.strip(), version) for alternative in specifier.split("||"))
     parsed = parse_version(version)
     if parsed is None:
         return False

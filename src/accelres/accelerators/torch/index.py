@@ -44,7 +44,8 @@ class TorchIndex:
         named = tuple(dict.fromkeys(backend for backend in hints if not backend.is_major_only))
         if problem.any_accelerator and not named:
             return tuple(backend for backend in reversed(self.catalogue.backends) if backend.without_minor() in hints)
-        return named or backends_for(problem.knowledge, problem.target)
+        early = self.catalogue.early_backends if problem.target.vendor == "nvidia" else ()
+        return named or (*backends_for(problem.knowledge, problem.target), *early)
 
     @cached_property
     def _answers(self) -> bool:
