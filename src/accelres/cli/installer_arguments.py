@@ -6,6 +6,7 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from accelres.install.wrapper.request import COMMAND_LINE, Request
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
-from accelres.support.names import names, normalise, variable_for
+from accelres.support.names import NAME, names, normalise, variable_for
 
 _OWN = (
     *("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "profile"),
@@ -51,6 +52,15 @@ _IGNORED_WITH_VALUE = (
 )
 _IGNORED = ("--prefer-binary", "--ignore-requires-python", "--isolated", "--no-sources", "--no-editable")
 TAKES_VALUE = frozenset((*_HANDED_ON_WITH_VALUE, *_IGNORED_WITH_VALUE, "-p", "--python", "--directory"))
+# Harmless ones are listed too, so that their arguments are not taken for a subcommand.
+_SUBCOMMANDS = {
+    "pip": "install uninstall lock download freeze inspect list show check config search cache index wheel hash help",
+    "uv": "auth run init add remove version sync lock export tree format check audit tool python pip venv virtualenv v "
+    "build publish workspace cache self help",
+    "uv pip": "compile sync install uninstall freeze list show tree check",
+    "uv workspace": "metadata dir list",
+}
+_ALIASES = {"virtualenv": "venv", "v": "venv"}
 
 
 class _Collect(argparse.Action):
@@ -61,8 +71,21 @@ class _Collect(argparse.Action):
         setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), words])
 
 
-def parse(tool: Tool, words: Sequence[str]) -> argparse.Namespace:
-    program = "accelres pip install" if tool == "pip" else "accelres uv pip install"
+def split_subcommand(tool: Tool, words: Sequence[str]) -> tuple[str, list[str]]:
+    """The subcommand, such as `pip install` for uv, and the other words, some of which may come before it."""
+    found: list[str] = [tool]
+    rest = []
+    for before, word in pairwise(["", *words]):
+        if word in _SUBCOMMANDS.get(" ".join(found), "").split() and before not in TAKES_VALUE:
+            found.append(_ALIASES.get(word, word))
+        else:
+            rest.append(word)
+    return " ".join(found[1:]), rest
+
+
+def parse(tool: Tool, words: Sequence[str], *, syncs: bool = False) -> argparse.Namespace:
+    """With `syncs`, the words are those of `uv pip sync`."""
+    program = "accelres pip install" if tool == "pip" else f"accelres uv pip {'sync' if syncs else 'install'}"
     description = f"Install with torch protected. Options that are not listed go to {tool} unchanged."
     # pip accepts `--extra-index` for `--extra-index-url`; uv does not.
     parser = Parser(program, description=description, allow_abbrev=tool == "pip")
@@ -122,6 +145,11 @@ def parse(tool: Tool, words: Sequence[str]) -> argparse.Namespace:
     # After an unknown switch, argparse leaves the packages that follow it unclaimed.
     arguments.packages += [word for word in unknown if not word.startswith("-")]
     arguments.handed_on += [[word] for word in unknown if word.startswith("-") and word != "--"]
+    arguments.syncs = syncs
+    if syncs:
+        arguments.files, arguments.packages = arguments.packages, []
+        arguments.exact = arguments.no_deps = True
+        arguments.handed_on = [words for words in arguments.handed_on if not words[0].endswith("empty-requirements")]
     return arguments
 
 
@@ -129,10 +157,18 @@ def names_packages(arguments: argparse.Namespace) -> bool:
     return bool(arguments.packages or arguments.editables or arguments.files or arguments.groups)
 
 
-def only_inspects(arguments: argparse.Namespace) -> bool:
+def packages_named(arguments: argparse.Namespace) -> set[str]:
+    """For `uninstall`, which takes requirements and minds only their names."""
+    typed = (found[0] for word in arguments.packages if (found := re.match(NAME, Path(word).name.strip())))
+    wheels = (Path(word).name.partition("-")[0] for word in arguments.packages if word.endswith(".whl"))
+    listed = read_inputs(arguments.files).requirements if arguments.files else ()
+    return {*map(normalise, (*typed, *wheels)), *(demand.name for demand in listed)}
+
+
+def only_inspects(tool: Tool, arguments: argparse.Namespace) -> bool:
     """Whether the installer is asked for a verdict of its own, and changes nothing."""
     options = {words[0] for words in arguments.handed_on}
-    return "--check" in options or (arguments.dry_run and "--report" in options)
+    return (tool == "uv" and "--check" in options) or (arguments.dry_run and "--report" in options)
 
 
 def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namespace) -> Request:
@@ -181,7 +217,9 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
         torch_channel=typed.torch_channel or "stable",
         keep_torch=bool(typed.keep_torch),
     )
-    return Request(inputs, settings, options, stated, arguments.upgrade_asked, eager, arguments.no_deps)
+    return Request(
+        inputs, settings, options, stated, arguments.upgrade_asked, eager, arguments.no_deps, arguments.syncs
+    )
 
 
 def _from_files(arguments: argparse.Namespace) -> list[Inputs]:

@@ -68,7 +68,7 @@ def failure(error: AccelresError, *, as_json: bool = False) -> int:
     return error.exit_code
 
 
-class _PipedProgress(Progress):
+class PlainProgress(Progress):
     def say(self, text: str) -> None:
         note(text)
 
@@ -77,7 +77,7 @@ class _PipedProgress(Progress):
 def progress() -> Iterator[Progress]:
     """Live progress on a terminal; in a pipe, only what must be said. Print results after the block."""
     if not sys.stderr.isatty():
-        yield _PipedProgress()
+        yield PlainProgress()
         return
     from accelres.cli.live import LiveProgress
 

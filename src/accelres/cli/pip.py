@@ -6,4 +6,4 @@ from accelres.cli.wrapper import wrap
 
 
 def run_raw(words: list[str]) -> int:
-    return wrap("pip", words, ["install"])
+    return wrap("pip", words)

@@ -6,4 +6,4 @@ from accelres.cli.wrapper import wrap
 
 
 def run_raw(words: list[str]) -> int:
-    return wrap("uv", words, ["pip", "install"])
+    return wrap("uv", words)

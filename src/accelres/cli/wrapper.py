@@ -1,44 +1,65 @@
-"""What `accelres pip` and `accelres uv` share: `install` is taken over, and anything else is handed on."""
+"""What `accelres pip` and `accelres uv` share. Each subcommand is taken over, refused, or harmless and handed on."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from accelres.cli import output
 from accelres.cli.install import show, to_json
-from accelres.cli.installer_arguments import TAKES_VALUE, names_packages, only_inspects, parse, request_of
+from accelres.cli.installer_arguments import (
+    names_packages,
+    only_inspects,
+    packages_named,
+    parse,
+    request_of,
+    split_subcommand,
+)
 from accelres.host.interpreter import Interpreter, find_python
 from accelres.index.configuration import pip_settings
 from accelres.index.http.access import adopt_pip_access
-from accelres.inputs.settings import load_settings
+from accelres.inputs.settings import load_knowledge, load_settings
+from accelres.install.access import for_writing
 from accelres.install.ambient import pip_options, pip_setting, uv_options
-from accelres.install.installer import InstallerError, Tool
+from accelres.install.environment import Environment
+from accelres.install.installer import InstallerError, InstallOptions, Tool
+from accelres.install.transaction import InstallReport
 from accelres.install.wrapper.command import install_request, interpreter_for
+from accelres.install.wrapper.elsewhere import torch_at_risk
+from accelres.install.wrapper.removal import remove_packages, touches_torch
+from accelres.install.wrapper.uv_commands import CONSENT, WRITERS, UvCommand
 from accelres.model.errors import HostError, InputError
 from accelres.support.files import uv_binary
 
 
-def wrap(tool: Tool, words: Sequence[str], subcommand: Sequence[str]) -> int:
-    """`subcommand` is the one to take over, such as `pip install` for uv."""
-    rest = _without_subcommand(words, subcommand)
-    if rest is None:
+def wrap(tool: Tool, words: Sequence[str]) -> int:
+    subcommand, rest = split_subcommand(tool, words)
+    if subcommand in ("install", "pip install", "pip sync"):
+        return _install(tool, words, rest, syncs=subcommand == "pip sync")
+    if {"-h", "--help"} & set(rest) and subcommand != "run":
         return _hand_on(tool, words)
-    typed = parse(tool, rest)
-    if not names_packages(typed) or only_inspects(typed):
+    if subcommand in ("uninstall", "pip uninstall"):
+        return _uninstall(tool, words, parse(tool, rest))
+    if subcommand in WRITERS:
+        return _run_uv_writer(UvCommand(subcommand, rest), words)
+    return _hand_on(tool, words)
+
+
+def _install(tool: Tool, words: Sequence[str], rest: Sequence[str], *, syncs: bool) -> int:
+    typed = parse(tool, rest, syncs=syncs)
+    if only_inspects(tool, typed):
         return _hand_on(tool, words)
     configured = uv_options() if tool == "uv" else pip_options(_interpreter(tool, typed).prefix)
-    arguments = parse(tool, [*configured, *rest])
-    if arguments.elsewhere:
-        output.note(f"{arguments.elsewhere[0][0]} installs for another place, so {tool} runs as it is, unprotected")
+    arguments = parse(tool, [*configured, *rest], syncs=syncs)
+    if not names_packages(arguments):
         return _hand_on(tool, words)
-    if arguments.directory:
-        try:
-            os.chdir(arguments.directory)
-        except OSError as error:
-            raise InputError(f"cannot enter {arguments.directory}: {error.strerror}", "check --directory") from None
+    if arguments.elsewhere:
+        return _install_elsewhere(tool, words, arguments)
+    _enter(arguments.directory)
     interpreter = _interpreter(tool, arguments)
     adopt_pip_access(interpreter.prefix)
     request = request_of(tool, arguments, typed)
@@ -52,35 +73,80 @@ def wrap(tool: Tool, words: Sequence[str], subcommand: Sequence[str]) -> int:
     except InstallerError as error:
         output.failure(error, as_json=arguments.format == "json")
         return error.status
+    return _report(report, arguments)
+
+
+def _install_elsewhere(tool: Tool, words: Sequence[str], arguments: argparse.Namespace) -> int:
+    options = dict(arguments.elsewhere)
+    start = Path.cwd()
+    _enter(arguments.directory)
+    python = load_settings({"python": arguments.interpreter} if arguments.interpreter else {}).python
+    pin = None if arguments.dry_run else torch_at_risk(tool, python, options, system=arguments.system)
+    os.chdir(start)
+    output.note(f"{next(iter(options))} installs for another place, so {tool} runs as it is, unprotected")
+    if pin is None:
+        return _hand_on(tool, words)
+    with TemporaryDirectory(prefix="accelres-") as scratch:
+        (constraints := Path(scratch, "torch.txt")).write_text(pin, encoding="ascii")
+        return _hand_on(tool, [*words, "--constraint", str(constraints)])
+
+
+def _uninstall(tool: Tool, words: Sequence[str], arguments: argparse.Namespace) -> int:
+    start = Path.cwd()
+    _enter(arguments.directory)
+    interpreter = _interpreter(tool, arguments)
+    settings = load_settings({"allow_torch_change": True} if arguments.allow_torch_change else {})
+    names, knowledge = packages_named(arguments), load_knowledge(settings)
+    folders = [Path(folder).resolve() for _, folder in arguments.elsewhere]
+    is_here = all(folder in map(Path.resolve, (interpreter.prefix, *interpreter.site_packages)) for folder in folders)
+    # Not live progress, which would draw over pip's question.
+    progress = output.PlainProgress()
+    with for_writing(Environment(interpreter, {}), knowledge, progress, dry_run=arguments.dry_run) as environment:
+        if is_here and touches_torch(names, environment):
+            options = InstallOptions(
+                tool, dry_run=arguments.dry_run, guard=False, break_system_packages=arguments.break_system_packages
+            )
+            return _report(remove_packages(names, environment, settings, options, progress), arguments)
+        os.chdir(start)
+        python = None if arguments.interpreter else interpreter.executable
+        return _hand_on(tool, [word for word in words if word != CONSENT], python)
+
+
+def _run_uv_writer(command: UvCommand, words: Sequence[str]) -> int:
+    variables = command.protect(load_knowledge(load_settings({})))
+    passed = list(words)
+    if command.has_consent:
+        passed.remove(CONSENT)
+    return _hand_on("uv", passed, variables=variables)
+
+
+def _report(report: InstallReport, arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         output.result_json(to_json(report, dry_run=arguments.dry_run))
     else:
-        show(report, dry_run=arguments.dry_run, quiet=bool({"-q", "--quiet"} & set(request.options.words)))
-    return 0
+        quiet = any(words[0] in ("-q", "--quiet") for words in arguments.handed_on)
+        show(report, dry_run=arguments.dry_run, quiet=quiet)
+    return report.exit_code
+
+
+def _enter(folder: str | None) -> None:
+    try:
+        os.chdir(folder or os.curdir)
+    except OSError as error:
+        raise InputError(f"cannot enter {folder}: {error.strerror}", "check --directory") from None
 
 
 def _interpreter(tool: Tool, arguments: argparse.Namespace) -> Interpreter:
-    python = load_settings({"python": arguments.interpreter} if arguments.interpreter else {}).python
-    return interpreter_for(tool, python, system=arguments.system)
+    named = arguments.interpreter or (os.environ.get("UV_PYTHON") if tool == "uv" else None)
+    return interpreter_for(tool, load_settings({"python": named} if named else {}).python, system=arguments.system)
 
 
-def _without_subcommand(words: Sequence[str], subcommand: Sequence[str]) -> list[str] | None:
-    """None for any other subcommand. Options may come before it, as in `pip -q install`."""
-    expected, options = list(subcommand), []
-    for position, word in enumerate(words):
-        if word.startswith("-") or (position and words[position - 1] in TAKES_VALUE):
-            options.append(word)
-        elif word != expected.pop(0):
-            return None
-        elif not expected:
-            return [*options, *words[position + 1 :]]
-    return None
-
-
-def _hand_on(tool: Tool, words: Sequence[str]) -> int:
+def _hand_on(
+    tool: Tool, words: Sequence[str], python: Path | None = None, variables: Mapping[str, str] | None = None
+) -> int:
     if tool == "uv":
-        return subprocess.call([uv_binary(), *words])
-    python = find_python(os.environ.get("ACCELRES_PYTHON"))
+        return subprocess.call([uv_binary(), *words], env={**os.environ, **(variables or {})})
+    python = python or find_python(os.environ.get("ACCELRES_PYTHON"))
     if python is None:
         raise HostError("no Python was found to run pip with", "activate an environment")
     return subprocess.call([str(python), "-m", "pip", *words])

@@ -12,6 +12,7 @@ from accelres.support.names import is_on, variable_for
 
 _PIP_SWITCHES = ("no-index", "no-deps", "pre", "upgrade", "dry-run", "require-hashes")
 _PIP_VALUES = ("only-binary", "no-binary", "upgrade-strategy", "target", "prefix", "root")
+_PIP_LISTS = ("requirement", "editable")
 _UV_SWITCHES = ("offline", "no-build-isolation", "require-hashes")
 _UV_VALUES = ("python", "prerelease", "torch-backend", "exclude-newer")
 
@@ -25,6 +26,7 @@ def pip_options(prefix: Path) -> list[str]:
     """As words to put before the typed ones, which then outrank them."""
     configured = pip_settings(prefix)
     switches = [f"--{name}" for name in _PIP_SWITCHES if is_on(pip_setting(configured, name))]
+    switches += [f"--{name}={each}" for name in _PIP_LISTS for each in (pip_setting(configured, name) or "").split()]
     return switches + [f"--{name}={value}" for name in _PIP_VALUES if (value := pip_setting(configured, name))]
 
 

@@ -115,7 +115,7 @@ def _this_machine(flags: Mapping[str, Any], settings: Settings) -> Target:
     `ACCELRES_GPU` speaks for a machine that shows no GPU, such as an image build.
     """
     python = sys.executable
-    stated = Settings(python=python)._replace(**{name: flags[name] for name in HARDWARE if name in flags})
+    stated = Settings(python=python)._replace(**{name: getattr(settings, name) for name in HARDWARE if name in flags})
     from_variables = {name: getattr(settings, name) for name in HARDWARE if from_environment(name)}
     if "gpu" in from_variables and "gpu" not in flags:
         with suppress(HostError):

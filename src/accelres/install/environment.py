@@ -9,6 +9,7 @@ from typing import NamedTuple
 from accelres.host.interpreter import Interpreter
 from accelres.host.packages import installed_packages, installed_torch, is_vendor_build
 from accelres.inputs.evaluate import evaluate_metadata
+from accelres.install.dist_info import is_incomplete
 from accelres.install.state import Unfinished, journaled_packages
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
@@ -39,6 +40,12 @@ class Environment(NamedTuple):
     @property
     def prefix(self) -> Path:
         return self.new_venv or self.interpreter.prefix
+
+    @property
+    def has_partial_torch(self) -> bool:
+        """Whether an installer was stopped while it wrote or removed torch."""
+        present = self.packages.get(TORCH)
+        return TORCH in self.unfinished.install or (present is not None and is_incomplete(present))
 
     def has_backend(self, backend: Backend) -> bool:
         """Also true of a torch whose files do not say."""

@@ -26,7 +26,7 @@ _LINES_SHOWN = 30
 # Settings that would make an installer second-guess the lock.
 _DROPPED = (
     *("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES", "UV_TORCH_BACKEND"),
-    *("UV_INDEX_URL", "UV_SYSTEM_PYTHON", "PIP_REQUIREMENT"),
+    *("UV_INDEX_URL", "UV_SYSTEM_PYTHON", "PIP_REQUIREMENT", "PIP_EDITABLE"),
 )
 
 

@@ -184,7 +184,7 @@ class Transaction:
     def _torch_to_hold(self, environment: Environment, fetched: Artifact | None) -> HeldTorch | None:
         """A guard that is already on follows torch, even with `--no-guard`."""
         torch, prefix = environment.torch, environment.prefix
-        if torch is None or TORCH in environment.unfinished.install or not (self.options.guard or Guard.load(prefix)):
+        if torch is None or environment.has_partial_torch or not (self.options.guard or Guard.load(prefix)):
             return None
         if fetched and fetched.file and (fetched.package.find_links or not is_remote(fetched.file.url)):
             page = fetched.package.find_links or ""
@@ -195,8 +195,9 @@ class Transaction:
         else:
             settings = self.settings._replace(offline=self.settings.offline or self.options.no_index)
             held = find_torch(environment, settings, self.progress)
-        installed = {package.name for package in self.lock.packages if not package.provided}
-        return with_surroundings(held, environment, self.settings, installed)
+        accepted = {package.name for package in self.lock.packages if not package.provided}
+        accepted |= {package.name for package in self.plan.remove}
+        return with_surroundings(held, environment, self.settings, accepted)
 
     def _guard(self, environment: Environment, held: HeldTorch | None) -> tuple[Guard | None, list[Finding]]:
         if self.plan.old_torch and not self.plan.torch:

@@ -45,7 +45,7 @@ def with_surroundings(
 def find_torch(environment: Environment, settings: Settings, progress: Progress) -> HeldTorch:
     """The installed torch, with its wheel if that can be found."""
     torch, interpreter, prefix = environment.torch, environment.interpreter, environment.prefix
-    if torch is None or TORCH in environment.unfinished.install:
+    if torch is None or environment.has_partial_torch:
         hint = "install it first, with `accelres install` or `accelres pip install torch`"
         raise RefusalError(f"there is {'only part of a' if torch else 'no'} torch to guard in {prefix}", hint)
     old, origin = Guard.load(prefix), environment.packages[TORCH].direct

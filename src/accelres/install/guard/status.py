@@ -15,6 +15,7 @@ from accelres.install.guard.record import Guard, HeldTorch, constraint_files, pi
 from accelres.install.guard.switch import pip_keys, uv_entries
 from accelres.install.libraries import overwritten_libraries
 from accelres.install.state import names_file
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.finding import Finding, Place
 from accelres.support.names import some_of
 from accelres.support.text import decode
@@ -26,7 +27,7 @@ def inspect(guard: Guard, environment: Environment) -> list[Finding]:
 
 
 def unfinished_install(environment: Environment) -> list[Finding]:
-    names = environment.unfinished.names
+    names = environment.unfinished.names or [TORCH] * environment.has_partial_torch
     cause = f"an install was interrupted while changing {some_of(names)}, or is still running"
     return [Finding("install-unfinished", "error", cause, "run: accelres install")] if names else []
 

@@ -9,17 +9,23 @@ from accelres.host.targeting import ChosenTarget, choose_target, looks_like_gpu_
 from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
 from accelres.inputs.settings import load_knowledge
+from accelres.install.access import for_writing
 from accelres.install.artifacts import Mirrors
 from accelres.install.destination import chosen_environment, find_interpreter, system_python
 from accelres.install.environment import Environment
+from accelres.install.guard.record import guarded_build
 from accelres.install.installer import Tool, check_options
+from accelres.install.libraries import pinned_libraries, twin_key
 from accelres.install.plan import Plan, make_plan
 from accelres.install.transaction import InstallReport, Transaction, named_in
 from accelres.install.wrapper.request import Request, consent_given
 from accelres.install.wrapper.solve import CONSENT_HINT, solve_around_torch
+from accelres.knowledge.database import Knowledge
 from accelres.model.errors import InputError, RefusalError
+from accelres.model.finding import Finding
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
+from accelres.support.versions import matches
 
 
 def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpreter:
@@ -36,9 +42,13 @@ def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpre
 
 
 def install_request(request: Request, interpreter: Interpreter, progress: Progress) -> InstallReport:
-    settings, options = request.settings, request.options
-    knowledge = load_knowledge(settings).whole()
-    environment = Environment.read(interpreter, knowledge)
+    knowledge = load_knowledge(request.settings).whole()
+    with for_writing(Environment(interpreter, {}), knowledge, progress, dry_run=request.options.dry_run) as environment:
+        return _install(request, environment, knowledge, progress)
+
+
+def _install(request: Request, environment: Environment, knowledge: Knowledge, progress: Progress) -> InstallReport:
+    settings, options, interpreter = request.settings, request.options, environment.interpreter
     if options.words and (options.tool == "uv" or "pip" in environment.packages):
         check_options(options.tool, interpreter, options.words)
     chosen = _target(settings, environment)
@@ -56,6 +66,8 @@ def install_request(request: Request, interpreter: Interpreter, progress: Progre
     elif not chosen.target.gpus:
         # On a login node or in an image build, the installed torch is for GPUs that cannot be seen.
         findings = [finding for finding in findings if finding.rule != "torch-fit"]
+    if not plan.changes_torch:
+        findings += _check_libraries(plan, environment, settings)
     _check_hashes(plan, request)
     with open_index(settings, lock.target, progress, request.inputs, ambient=True) as index:
         report = Transaction(lock, plan, environment, index, knowledge, settings, options, progress, Mirrors()).run()
@@ -72,7 +84,9 @@ def _target(settings: Settings, environment: Environment) -> ChosenTarget:
 
 
 def _check_change(plan: Plan, request: Request, environment: Environment, chosen: ChosenTarget) -> None:
-    old, settings = plan.old_torch, request.settings
+    old, new, settings = plan.old_torch or guarded_build(environment.prefix), plan.torch, request.settings
+    if old and new and (old.version, old.backend) == (new.version, new.backend):
+        return
     if old and not settings.allow_torch_change and consent_given(request, old) in ("nothing", "reinstall"):
         raise RefusalError(
             f"nothing was installed, since this would replace torch {old} with {plan.torch}", CONSENT_HINT
@@ -84,6 +98,21 @@ def _check_change(plan: Plan, request: Request, environment: Environment, chosen
     if sign:
         hint = "name the GPU that this will run on (--gpu h100), or confirm the CPU with --gpu none"
         raise InputError(f"no GPU is visible, yet {sign}, so a CPU build of torch is probably not what you want", hint)
+
+
+def _check_libraries(plan: Plan, environment: Environment, settings: Settings) -> list[Finding]:
+    """`--no-deps` and overrides get past torch's pins, and no pin speaks of a twin."""
+    pins, findings = pinned_libraries(environment), []
+    by_key = {twin_key(name): name for name in pins}
+    for package in (change.package for change in plan.install):
+        name, library = package.name, by_key.get(twin_key(package.name))
+        if name in pins and not matches(pins[name], package.version) and not settings.allow_torch_change:
+            message = f"nothing was installed, since torch {plan.torch} needs {name}{pins[name]}, not {package.version}"
+            raise RefusalError(message, "add --allow-torch-change if you mean it")
+        if library and name not in pins:
+            cause = f"any file that {name} shares with {library} stays as it is, since torch needs it"
+            findings.append(Finding("twin-library", "warning", cause, f"give {name} an environment of its own"))
+    return findings
 
 
 def _check_hashes(plan: Plan, request: Request) -> None:

@@ -31,6 +31,8 @@ class Request(NamedTuple):
     eager: bool = False
     """And of all that they need."""
     no_deps: bool = False
+    with_torchs_needs: bool = False
+    """Whether torch gets its requirements in spite of `no_deps`."""
 
 
 def consent_given(request: Request, torch: Build) -> Consent:

@@ -13,6 +13,9 @@ from accelres.inputs.evaluate import applies
 from accelres.inputs.reading import read_inputs
 from accelres.inputs.settings import cache_dir, load_knowledge
 from accelres.install.environment import Environment
+from accelres.install.guard.record import Guard, guarded_build
+from accelres.install.guard.status import broken_libraries
+from accelres.install.libraries import overwritten_libraries
 from accelres.install.plan import was_compiled
 from accelres.install.state import is_guard_file
 from accelres.install.wrapper.request import Request, consent_given, other_indexes, typed_hints
@@ -36,7 +39,11 @@ Answer = tuple[Lock, list[Finding]]
 
 
 def solve_around_torch(request: Request, environment: Environment, target: Target, progress: Progress) -> Answer:
-    torch = environment.torch
+    """A guarded torch counts as installed even if it is missing, and a half-written one is installed again."""
+    torch = environment.torch or (None if request.settings.allow_torch_change else guarded_build(environment.prefix))
+    if environment.has_partial_torch and TORCH not in (demand.name for demand in request.inputs.requirements):
+        requirements = (*request.inputs.requirements, Demand(TORCH, "", _ENVIRONMENT))
+        request = request._replace(inputs=request.inputs._replace(requirements=requirements))
     if torch is None or (consent := consent_given(request, torch)) == "any change":
         return _solve(request, environment, target, progress, hold=False)
     if consent == "rise":
@@ -44,7 +51,7 @@ def solve_around_torch(request: Request, environment: Environment, target: Targe
             return _solve(_bounding_torch(request, f">{torch.release}"), environment, target, progress, hold=False)
     steady, findings = _for_the_installed_build(request, torch, target)
     try:
-        if consent == "reinstall":
+        if consent == "reinstall" or environment.torch is None or environment.has_partial_torch:
             labelled = [BackendHint(torch.backend, _ENVIRONMENT)] * torch.is_labelled
             steady = _bounding_torch(steady, f"==={torch.version}", labelled)
             lock, found = _solve(steady, environment, target, progress, hold=False, follow=False)
@@ -131,26 +138,31 @@ def _solve(
     )
 
     renewed = set(reach if ":all:" in request.options.reinstall else request.options.reinstall)
-    renewed |= environment.unfinished.install
+    renewed |= environment.unfinished.install | ({TORCH} if environment.has_partial_torch else set())
     followers = _followers(environment, settings) if follow and not hold else []
     renewed |= {demand.name for demand in followers}
     if hold:
         renewed = {name for name in renewed if not in_family(name)} | set(released)
     elif environment.torch and follow:
         renewed |= {name for name in environment.packages if is_accelerator_requirement(name)}
+    repairs = [each for each in _repairs(environment) if each.name not in asked] if hold else []
+    renewed |= {*overwritten_libraries(environment), *(each.name for each in repairs)}
     installed = {name: package for name, package in environment.packages.items() if name not in renewed}
 
     direct: list[LockedPackage] = []
     if request.no_deps:
         direct = _read_directly(inputs, settings, target, progress)
-        inputs, installed = _without_dependencies(inputs, installed)
+        spared = {TORCH, *environment.closure([TORCH])} if request.with_torchs_needs else set()
+        inputs, installed = _without_dependencies(inputs, installed, spared)
     # The installed torch takes part even if nothing asks for it, so that its rules hold: numpy below 2, for one.
-    present = [Demand(TORCH, "", _ENVIRONMENT)] if hold else [each for each in followers if each.name not in asked]
+    present = [Demand(TORCH, "", _ENVIRONMENT), *repairs] if hold else [f for f in followers if f.name not in asked]
     inputs = _with_ambient_constraints(inputs._replace(requirements=(*inputs.requirements, *present)), settings)
     start = Start(load_knowledge(settings), installed=installed, kept=environment.torch if hold else None, ambient=True)
     solved = solve(inputs, target, settings, progress, start, hashes=any(each.hashes for each in inputs.requirements))
     packages = {package.name: package for package in (*solved.lock.packages, *direct)}
-    kept = asked | {package.name for package in direct} if request.no_deps else packages.keys()
+    kept = set(packages)
+    if request.no_deps and not request.with_torchs_needs:
+        kept = asked | {package.name for package in direct} | ({TORCH} if hold else set())
     lock = solved.lock._replace(packages=tuple(packages[name] for name in sorted(kept & packages.keys())))
     return lock, list(solved.findings)
 
@@ -177,6 +189,16 @@ def _followers(environment: Environment, settings: Settings) -> list[Demand]:
     return followers
 
 
+def _repairs(environment: Environment) -> list[Demand]:
+    """The libraries of torch that another installer has replaced, removed or overwritten."""
+    guard, torch, installed = Guard.load(environment.prefix), environment.torch, environment.packages
+    wanted = {name: installed[name].version for name in overwritten_libraries(environment)}
+    if guard and torch and guard.held.is_build(torch.version, torch.backend):
+        broken = broken_libraries(guard.held, environment)
+        wanted |= {name: version for name, version in guard.held.libraries.items() if name in broken}
+    return [Demand(name, f"=={version}", _ENVIRONMENT) for name, version in wanted.items()]
+
+
 def _read_directly(inputs: Inputs, settings: Settings, target: Target, progress: Progress) -> list[LockedPackage]:
     packages = []
     with open_index(settings, target, progress, inputs, ambient=True) as index:
@@ -191,13 +213,16 @@ def _read_directly(inputs: Inputs, settings: Settings, target: Target, progress:
     return packages
 
 
-def _without_dependencies(inputs: Inputs, installed: Mapping[str, Installed]) -> tuple[Inputs, dict[str, Installed]]:
-    """For `--no-deps`: versions are still chosen to suit torch, as if no package required anything."""
+def _without_dependencies(
+    inputs: Inputs, installed: Mapping[str, Installed], spared: Collection[str]
+) -> tuple[Inputs, dict[str, Installed]]:
+    """For `--no-deps`: versions are still chosen to suit torch, as if only the `spared` required anything."""
     named = tuple(demand._replace(extras=()) for demand in inputs.requirements if not demand.direct)
     folders = (each.direct.location for each in inputs.requirements if each.direct and each.direct.kind == "directory")
     inputs = inputs._replace(
         requirements=named,
-        declared_metadata=tuple(DeclaredMetadata(demand.name, "", ()) for demand in named),
+        declared_metadata=tuple(DeclaredMetadata(demand.name, "", ()) for demand in named if demand.name not in spared),
         projects=(*inputs.projects, *folders),
     )
-    return inputs, {name: package._replace(requires_dist=()) for name, package in installed.items()}
+    bare = {name: package._replace(requires_dist=()) for name, package in installed.items() if name not in spared}
+    return inputs, {**installed, **bare}
