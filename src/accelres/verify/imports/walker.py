@@ -25,7 +25,7 @@ from accelres.verify.report import PROGRAM, Break
 
 FUEL_PER_STATEMENT = 5000
 _LOGGING = {"debug", "error", "info", "print", "warn", "warning", "warning_once"}
-_HARMLESS_WITH_NAME = re.compile(r"(?i)log|version|tracer|warn|format|split|partition")
+_HARMLESS_WITH_NAME = re.compile(r"(?i)log|version|tracer|warn|format|split|partition|escape")
 _PLAIN_CONTEXTS = {"catch_warnings", "no_grad", "open"}
 _BUILTINS = {name: External(f"builtins.{name}") for name in dir(builtins) if name == "__import__" or name[0] != "_"}
 
