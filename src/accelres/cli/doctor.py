@@ -19,8 +19,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--imports", action="store_true", help="also import the main packages in child processes")
     parser.add_argument("--import-timeout", type=float, default=120, metavar="SECONDS", help="for each (default: 120)")
     parser.add_argument("--quick", action="store_true", help="do not read the installed packages' code")
+    parser.add_argument("--online", action="store_true", help="read wheels to find the release that has a missing name")
     parser.add_argument("--lock", metavar="LOCK", help="the lock to compare the environment with")
-    add_options(parser, "target", "feature", "rules", "ignore_rule", "no_rules", "cache_dir")
+    add_options(parser, "target", "feature", "rules", "ignore_rule", "no_rules")
+    add_options(parser, "index_url", "extra_index_url", "find_links", "offline", "cache_dir")
     add_format(parser)
 
 
@@ -35,7 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.file:
         if arguments.imports or arguments.lock:
             raise InputError("--imports and --lock examine an environment, not a file", "drop them, or drop the file")
-        diagnosis = diagnose_report(arguments.file, settings, profile)
+        with output.progress() as progress:
+            diagnosis = diagnose_report(arguments.file, settings, profile, progress, online=arguments.online)
     else:
         if not 0 < arguments.import_timeout < float("inf"):
             raise InputError("--import-timeout must be a positive number", "give it in seconds, as in 120")
@@ -57,6 +60,7 @@ def _document(diagnosis: Diagnosis) -> dict[str, object]:
         "subject": diagnosis.subject,
         "torch": {"version": stack.pins["torch"], "backend": backend} if "torch" in stack.pins else None,
         "packages": dict(sorted(stack.pins.items())),
+        "recognised": diagnosis.is_understood,
         "findings": [finding.to_json() for finding in diagnosis.findings],
     }
 
@@ -68,7 +72,10 @@ def _summary(diagnosis: Diagnosis, *, pasted: bool) -> str:
         seen.append(f"torch {stack.build or stack.pins['torch']}")
     if stack.target and (stack.target.gpus or not pasted):
         seen.append(stack.target.hardware)
-    verdict = _counted(errors, "fault") if errors else "No known fault"
+    is_in_doubt = any(finding.rule.startswith("missing-") for finding in diagnosis.findings)
+    verdict = _counted(errors, "fault") if errors else "No certain fault" if is_in_doubt else "No known fault"
+    if not diagnosis.is_understood:
+        verdict = "Nothing was recognised"
     summary = f"{verdict} in {diagnosis.subject}" + (f" ({', '.join(seen)})." if seen else ".")
     if pasted and not errors and not stack.pins:
         summary += " Add the whole traceback and `pip freeze`, or run `accelres doctor` in the environment."

@@ -12,6 +12,9 @@ from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import CPU, Build
 from accelres.model.finding import Finding
 
+# A Target needs a Python. Rules that depend on it are set aside when the paste names none.
+UNSTATED_PYTHON = "3.12"
+
 
 class Case(NamedTuple):
     knowledge: Knowledge
@@ -22,6 +25,7 @@ class Case(NamedTuple):
     python_known: bool = True
     is_complete: bool = False
     """Whether a package that is not in the stack is known to be absent."""
+    python: str = UNSTATED_PYTHON
 
     @property
     def has_gpu(self) -> bool:

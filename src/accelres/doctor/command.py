@@ -10,6 +10,8 @@ from accelres.doctor.advice import prescribe
 from accelres.doctor.case import Case
 from accelres.doctor.installer_settings import setting_findings
 from accelres.doctor.listing import read_listing
+from accelres.doctor.lock_files import is_toml_lock, read_toml_lock
+from accelres.doctor.lookups import Lookups
 from accelres.doctor.messages import message_findings
 from accelres.doctor.paste import Paste
 from accelres.doctor.report import case_of
@@ -23,7 +25,7 @@ from accelres.model.build import Build
 from accelres.model.errors import HostError, InputError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
-from accelres.model.progress import Progress
+from accelres.model.progress import SILENT, Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.support.names import names
@@ -34,6 +36,8 @@ class Diagnosis(NamedTuple):
     subject: str
     stack: Stack
     findings: list[Finding]
+    is_understood: bool = True
+    """False for a paste in which no package, hardware or error was recognised."""
 
 
 class Checks(NamedTuple):
@@ -45,8 +49,10 @@ class Checks(NamedTuple):
     """Seconds for each import; None imports nothing."""
 
 
-def diagnose_report(file: str, settings: Settings, profile: str | None) -> Diagnosis:
-    """The report may be from any machine, so nothing about this one is used."""
+def diagnose_report(
+    file: str, settings: Settings, profile: str | None, progress: Progress = SILENT, *, online: bool = False
+) -> Diagnosis:
+    """The report may be from any machine, so this one is used only if a traceback's files are in its environment."""
     name = "stdin" if file == "-" else file
     text = read_text(file)
     if text.count("\0") > len(text) // 100 + 1:
@@ -54,16 +60,18 @@ def diagnose_report(file: str, settings: Settings, profile: str | None) -> Diagn
     if re.search(r"(?m)^<{7} ", text) and re.search(r"(?m)^={7}$", text):
         reject_merge_markers(text, name)
     knowledge, paste = load_knowledge(settings), Paste(text, name)
-    listing = read_listing(paste, known := known_packages(knowledge))
-    case = case_of(knowledge, paste, listing, settings, profile)
+    known = known_packages(knowledge)
+    listing, target = read_toml_lock(text, name, settings) if is_toml_lock(text) else (read_listing(paste, known), None)
+    case = case_of(knowledge, paste, listing, settings, profile, target)
     case = case._replace(stack=case.stack._replace(features=settings.feature))
-    findings = [*message_findings(paste, case), *case.findings()]
+    findings = [*message_findings(paste, case, Lookups(settings, progress, online)), *case.findings()]
     for package, entries in listing.ambiguous.items():
         if package in known:
             cause = f"{package} is listed as {' and '.join(entry.version for entry in entries)}, so it is not judged"
             fix = "give one environment at a time"
             findings.append(Finding("several-environments", "warning", cause, fix, paste.place(entries[-1].line)))
-    return Diagnosis(name, case.stack, prescribe(findings, case))
+    is_understood = bool(findings or case.stack.pins or case.has_gpu)
+    return Diagnosis(name, case.stack, prescribe(findings, case), is_understood)
 
 
 def diagnose_environment(settings: Settings, profile: str | None, checks: Checks, progress: Progress) -> Diagnosis:
@@ -100,7 +108,8 @@ def diagnose_environment(settings: Settings, profile: str | None, checks: Checks
     if checks.import_time_limit:
         from accelres.doctor.imports import import_findings
 
-        findings += import_findings(case, interpreter.executable, checks.import_time_limit, progress)
+        lookups = Lookups(settings, progress, is_online=True)
+        findings += import_findings(case, interpreter.executable, checks.import_time_limit, lookups)
     return Diagnosis(str(interpreter.prefix), case.stack, prescribe(findings, case))
 
 

@@ -8,10 +8,10 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 
 from accelres.doctor.case import Case
+from accelres.doctor.lookups import Lookups
 from accelres.doctor.messages import message_findings
 from accelres.doctor.paste import Paste
 from accelres.model.finding import Finding, Place
-from accelres.model.progress import Progress
 from accelres.support.text import MAX_FILE_BYTES, decode
 
 RULE = "import-failed"
@@ -42,12 +42,12 @@ def modules_to_import(installed: Container[str]) -> list[str]:
     return [module for name, module in _MODULES.items() if name in installed]
 
 
-def import_findings(case: Case, python: Path, time_limit: float, progress: Progress) -> Iterator[Finding]:
+def import_findings(case: Case, python: Path, time_limit: float, lookups: Lookups) -> Iterator[Finding]:
     for module in modules_to_import(case.stack.pins):
-        progress.status(f"importing {module}")
+        lookups.progress.status(f"importing {module}")
         status, said = _try_import(python, module, time_limit)
         place = Place(f"import {module}")
-        explained = message_findings(Paste(said, place.file), case)
+        explained = message_findings(Paste(said, place.file), case, lookups)
         yield from (finding._replace(place=place) for finding in explained)
         if status is None:
             yield Finding(RULE, "error", f"it did not finish in {time_limit:g} s", "raise --import-timeout", place)

@@ -8,6 +8,8 @@ from accelres.doctor.api_errors import api_findings
 from accelres.doctor.binary_errors import binary_findings
 from accelres.doctor.case import Case
 from accelres.doctor.install_log import install_findings
+from accelres.doctor.lookups import Lookups
+from accelres.doctor.missing import missing_things
 from accelres.doctor.paste import Paste
 from accelres.knowledge.signatures import Recognised, recognise
 from accelres.model.finding import Finding
@@ -16,7 +18,7 @@ from accelres.model.finding import Finding
 _LAST_FRAME_LINES = 3
 
 
-def message_findings(paste: Paste, case: Case) -> list[Finding]:
+def message_findings(paste: Paste, case: Case, lookups: Lookups) -> list[Finding]:
     """In the order of the text. On one line, a particular rule beats a worked-out answer, which beats a catch-all."""
     hits = [
         hit for hit in recognise(case.knowledge, paste.text, case.stack.pins) if not _is_bystander(hit, paste, case)
@@ -26,12 +28,20 @@ def message_findings(paste: Paste, case: Case) -> list[Finding]:
         for wanted in (False, True)
     )
     found = [*particular, *install_findings(paste, case)]
-    for fallback in ([*api_findings(paste, case), *binary_findings(paste, case)], general):
-        answered = {finding.place for finding in found if finding.severity == "error"}
-        found += [finding for finding in fallback if finding.place not in answered]
-    answered = {finding.place for finding in found if finding.severity == "error"}
-    kept = (finding for finding in found if finding.severity == "error" or finding.place not in answered)
+    found += _unanswered([*api_findings(paste, case), *binary_findings(paste, case)], found)
+    places = {finding.place for finding in found}
+    things = [each for each in missing_things(paste) if paste.place(each.line) not in places]
+    between = [finding._replace(place=paste.place(each.line)) for each, finding in lookups.explain(things, case)]
+    # Without a release to name, saying who disagrees is less than a catch-all rule knows.
+    for fallback in ([finding for finding in between if finding.change], general, between):
+        found += _unanswered(fallback, found)
+    kept = [*(finding for finding in found if finding.severity == "error"), *_unanswered(found, found)]
     return sorted(kept, key=lambda finding: finding.place.line or 0 if finding.place else 0)
+
+
+def _unanswered(findings: list[Finding], answers: list[Finding]) -> list[Finding]:
+    answered = {finding.place for finding in answers if finding.severity == "error"}
+    return [finding for finding in findings if finding.place not in answered]
 
 
 def _is_bystander(hit: Recognised, paste: Paste, case: Case) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from accelres.doctor.case import Case, is_vendor_version
+from accelres.doctor.case import UNSTATED_PYTHON, Case, is_vendor_version
 from accelres.doctor.listing import Listed, Mention, PastedPackages
 from accelres.doctor.paste import Paste
 from accelres.host.pasted import read_pasted
@@ -23,8 +23,6 @@ from accelres.model.settings import Settings
 from accelres.model.target import Platform, Target
 from accelres.support.versions import parse_version
 
-# A Target needs a Python. Rules that depend on it are set aside when the paste names none.
-_UNSTATED_PYTHON = "3.12"
 _SIGNS_OF_A_SYSTEM = {
     "windows": r"[A-Z]:\\\w|win_amd64|\bpywin32\b|\btriton.windows\b",
     "macos": r"macosx_\d|/opt/homebrew/|\bappnope\b",
@@ -34,7 +32,12 @@ _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(?:-cu\d+)?|cuda-toolkit")
 
 
 def case_of(
-    knowledge: Knowledge, paste: Paste, listing: PastedPackages, settings: Settings, profile_file: str | None
+    knowledge: Knowledge,
+    paste: Paste,
+    listing: PastedPackages,
+    settings: Settings,
+    profile_file: str | None,
+    locked_for: Target | None = None,
 ) -> Case:
     """Target options win over what the paste says."""
     reading, packages = read_pasted(paste.text), dict(listing.packages)
@@ -46,15 +49,16 @@ def case_of(
     pins = {name: _labelled(listed) for name, listed in packages.items()}
     profile = _profile(paste)
     python = profile.python or first(r"(?:/python|\bPython )(3\.\d{1,2})\b", paste.text)
-    target = _target(profile, python, paste)
+    target = locked_for or _target(profile, python, paste)
     if settings.gpu or profile_file or (target and any((settings.driver, settings.rocm, settings.python_platform))):
-        stated = target or Target(python or _UNSTATED_PYTHON, Platform.parse("linux"))
+        stated = target or Target(python or UNSTATED_PYTHON, Platform.parse("linux"))
         target = choose_target(settings, profile=profile_file, recorded=stated).target
     build = _build(knowledge, packages, reading, target) if TORCH in packages else None
     stack = Stack(pins, build, target, places={name: paste.place(one.line) for name, one in packages.items()})
     vendor = TORCH in pins and is_vendor_version(pins[TORCH])
     foreign = frozenset(name for name, listed in packages.items() if listed.build)
-    return Case(knowledge, stack, vendor, foreign, python_known=bool(settings.python_version or python))
+    python = settings.python_version or python
+    return Case(knowledge, stack, vendor, foreign, python_known=bool(python), python=python or UNSTATED_PYTHON)
 
 
 def _labelled(listed: Listed) -> str:
@@ -76,7 +80,7 @@ def _target(profile: Profile, python: str | None, paste: Paste) -> Target | None
     if platform is None:
         return None
     return Target(
-        python or _UNSTATED_PYTHON, platform, gpus, profile.driver, profile.cuda_compat, None, profile.cuda_toolkit
+        python or UNSTATED_PYTHON, platform, gpus, profile.driver, profile.cuda_compat, None, profile.cuda_toolkit
     )
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from accelres.index.cache import Cache
 from accelres.index.opening import open_index
 from accelres.model.demand import Inputs
-from accelres.model.errors import ConflictError
+from accelres.model.errors import ConflictError, NetworkError
 from accelres.model.finding import Finding
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
@@ -22,8 +22,8 @@ from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.support.files import default_cache_dir
 from accelres.verify.files.program import Program
-from accelres.verify.report import Break, Coverage, Report
-from accelres.verify.wording import finding_of
+from accelres.verify.report import PROGRAM, Break, Coverage, Report
+from accelres.verify.wording import finding_of, installed_finding, unread_index
 
 if TYPE_CHECKING:
     from accelres.host.interpreter import Interpreter
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from accelres.verify.files.site import Site
 
 MAX_ROUNDS = 12
+MAX_TRACED = 10
+"""For so many of an environment's errors, the release that brought them is looked for."""
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _REPORT_KIND = "verify-report"
 
@@ -82,7 +84,7 @@ def lock_until_clean(
 def verify_environment(
     interpreter: Interpreter, knowledge: Knowledge, settings: Settings, progress: Progress
 ) -> list[Finding]:
-    """The breaks among the installed packages, from their files on disk and without the network."""
+    """The breaks among the installed packages, from their files on disk. Only a break sends it to the index."""
     from accelres.host.packages import installed_packages
     from accelres.verify.files.folders import installed_distribution
     from accelres.verify.files.site import Site
@@ -91,13 +93,24 @@ def verify_environment(
     cache = Cache(settings.cache_dir or default_cache_dir())
     distributions = [installed_distribution(package, cache) for package in installed_packages(interpreter).values()]
     target = Target(interpreter.python, interpreter.platform, cuda_toolkit=settings.cuda_toolkit)
+    site = Site(distributions, target, is_installed=True)
     saved = _SavedReport(cache, knowledge, (target, [(each.name, each.version, each.key) for each in distributions]))
     report = saved.load()
     if report is None:
-        report = verify_packages(Site(distributions, target, is_installed=True), knowledge, (), progress)
+        report = verify_packages(site, knowledge, (), progress)
         saved.save(report)
-    pins = {each.name: each.version for each in distributions}
-    return [finding_of(fault, pins) for fault in _heeded(report, knowledge.ignored)]
+    breaks, gaps, notes = _heeded(report, knowledge.ignored), {}, []
+    if errors := [fault for fault in breaks if fault.is_error and fault.provider][:MAX_TRACED]:
+        from accelres.verify.edges import Bisector
+        from accelres.verify.files.locked import LockedFiles
+
+        try:
+            with open_index(settings, target, progress, knowledge=knowledge) as index:
+                bisector = Bisector(site, knowledge, LockedFiles(index, None), progress)
+                gaps = {fault: bisector.provider_gap(fault) for fault in errors}
+        except NetworkError as error:
+            notes = [unread_index(error)]
+    return [*(installed_finding(fault, site.pins, gaps.get(fault)) for fault in breaks), *notes]
 
 
 class _Verification:
@@ -137,11 +150,21 @@ class _Verification:
         """One rule for each pair of packages: another break between them may well go with the first."""
         new: dict[tuple[str, str | None], LearnedRule] = {}
         for fault in breaks:
-            if fault.is_error and (fault.importer, fault.provider) not in new:
-                rule = self._bisector.rule_for(fault)
+            # What may be missing is added too: uv seeds no setuptools, and the lock should not depend on the installer.
+            is_wanted = fault.is_error or (fault.kind == "package" and not fault.on_demand)
+            if is_wanted and (fault.importer, fault.provider) not in new:
+                rule = self._addition_for(fault) or self._bisector.rule_for(fault)
                 if rule and rule not in known:
                     new[fault.importer, fault.provider] = rule
-        return list(new.values())
+        return list(dict.fromkeys(new.values()))
+
+    def _addition_for(self, fault: Break) -> LearnedRule | None:
+        from accelres.verify.providers import addition_for
+
+        if fault.kind not in ("package", "stdlib") or fault.importer == PROGRAM:
+            return None
+        rule = addition_for(fault.missing, [fault.importer], self._lock, self._index, self._knowledge)
+        return rule if rule and rule.provider not in self._excluded else None
 
     @cached_property
     def _files(self) -> LockedFiles:

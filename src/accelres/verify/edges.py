@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from packaging.version import Version
 
@@ -48,7 +48,7 @@ class Bisector:
             gap = self.provider_gap(fault)
             if not (fault.provider and gap and gap.outside):
                 return None
-            return LearnedRule(fault.provider, gap.inside, fault.provider, gap.outside, f"{fault.file}: {reason}")
+            return LearnedRule("", "", fault.provider, gap.outside, f"{fault.file}: {reason}")
         importer = self._site.distributions[fault.importer]
         if fault.kind in _NATIVE:
             assert fault.provider is not None
@@ -80,12 +80,6 @@ class Bisector:
         return [TORCH]
 
     def _gap(self, name: str, is_outside: Callable[[Site], bool]) -> Gap:
-        locked = self._site.pins[name].partition("+")[0]
-        listed = sorted({version.partition("+")[0] for version in self._releases.versions(name)}, key=Version)
-        usable = [each for each in listed if Version(locked).is_prerelease or not Version(each).is_prerelease]
-        older = [each for each in reversed(usable) if Version(each) < Version(locked)]
-        newer = [each for each in usable if Version(each) > Version(locked)]
-
         def test(version: str) -> bool:
             self._progress.status(f"trying {name} {version}")
             try:
@@ -95,25 +89,14 @@ class Bisector:
             except BadMetadataError:
                 return False
 
-        down, up = first_passing(older, test), first_passing(newer, test)
-        within = (*reversed(older[:down]), locked, *newer[:up])
-        return Gap(next(iter(older[down:]), None), within, next(iter(newer[up:]), None))
+        return find_gap(self._releases.versions(name), self._site.pins[name], test)
 
     def _offers(self, site: Site, fault: Break) -> bool:
         if site.find(fault.missing) or fault.kind == "module":
             return bool(site.find(fault.missing))
-        holder, _, name = fault.missing.rpartition(".")
-        modules = Walker(site, self._knowledge, shallow=site.distributions).modules
-        frame = Frame(Module("__main__", None))
-        try:
-            module = modules.import_module(holder, frame)
-            value = modules.look_up(module, name, frame, importing=True) if isinstance(module, Module) else UNDECIDED
-        except Failure:
-            return False
-        if value is UNDECIDED:
-            # The name may be made at run time, so repeat the import that showed the break.
-            return not self._recurs(site, fault, (TORCH,))
-        return value is not ABSENT
+        has = look_up(site, self._knowledge, fault.missing)
+        # A name that may be made at run time is settled by repeating the import that showed the break.
+        return not self._recurs(site, fault, (TORCH,)) if has is None else has
 
     def _recurs(self, site: Site, fault: Break, shallow: Sequence[str]) -> bool:
         walker = Walker(site, self._knowledge, shallow=shallow)
@@ -126,6 +109,31 @@ class Bisector:
         starts = importer.entries if fault.entry in importer.entries or module is None else [module, fault.entry]
         met = (walker.try_import(*start.split(":")) for start in starts if start)
         return any(found.identity == fault.identity for breaks in met for found in breaks)
+
+
+def look_up(site: Site, knowledge: Knowledge, dotted: str) -> bool | None:
+    """Whether the module has the name; None if that cannot be told."""
+    holder, _, name = dotted.rpartition(".")
+    modules = Walker(site, knowledge, shallow=site.distributions).modules
+    frame = Frame(Module("__main__", None))
+    try:
+        module = modules.import_module(holder, frame)
+        value = modules.look_up(module, name, frame, importing=True) if isinstance(module, Module) else UNDECIDED
+    except Failure:
+        return False
+    return None if value is UNDECIDED else value is not ABSENT
+
+
+def find_gap(versions: Iterable[str], inside: str, is_outside: Callable[[str], bool], *, downwards: bool = True) -> Gap:
+    """The run of releases around `inside` that fail the test."""
+    inside = inside.partition("+")[0]
+    listed = sorted({version.partition("+")[0] for version in versions}, key=Version)
+    usable = [each for each in listed if Version(inside).is_prerelease or not Version(each).is_prerelease]
+    older = [each for each in reversed(usable) if downwards and Version(each) < Version(inside)]
+    newer = [each for each in usable if Version(each) > Version(inside)]
+    down, up = first_passing(older, is_outside), first_passing(newer, is_outside)
+    within = (*reversed(older[:down]), inside, *newer[:up])
+    return Gap(next(iter(older[down:]), None), within, next(iter(newer[up:]), None))
 
 
 def first_passing(versions: Sequence[str], passes: Callable[[str], bool]) -> int:

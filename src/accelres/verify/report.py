@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from accelres.model.lock import LearnedRule
+
 Kind = Literal[
     "name",
     "module",
@@ -50,8 +52,8 @@ class Break(NamedTuple):
     @property
     def ids(self) -> set[str]:
         """Its finding's id, and the id of the rule that would be learned from it."""
-        package = self.provider if self.importer == PROGRAM else self.importer
-        return {f"verify-{self.kind}", f"verified-{package}-{self.provider or package}"}
+        package = "" if self.importer == PROGRAM else self.importer
+        return {f"verify-{self.kind}", LearnedRule(package, "", self.provider or package, "", "").id}
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -89,7 +91,12 @@ class Gap(NamedTuple):
         return f"=={self.within[0]}" if len(self.within) == 1 else f">={self.within[0]},<={self.within[-1]}"
 
     @property
+    def nearest(self) -> str | None:
+        """One side of it, as a specifier. The newer is preferred."""
+        return f">={self.newer}" if self.newer else f"<{self.within[0]}" if self.older else None
+
+    @property
     def outside(self) -> str | None:
         if self.older and self.newer:
             return ",".join(f"!={version}" for version in self.within)
-        return f"<{self.within[0]}" if self.older else f">={self.newer}" if self.newer else None
+        return self.nearest

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from accelres.model.finding import Finding, Place, Severity
+from accelres.model.errors import NetworkError
+from accelres.model.finding import Finding, Place, Severity, VersionChange
 from accelres.verify.report import PROGRAM, Break, Coverage, Gap
 
 
@@ -45,6 +46,29 @@ def cause_of(fault: Break, pins: Mapping[str, str]) -> str:
     return f"{importer} {causes[fault.kind]}"
 
 
+def history_of(provider: str, gap: Gap) -> str:
+    """In which release the thing went, or came."""
+    went = [f"went in {provider} {gap.within[0]}"] * bool(gap.older)
+    came = [f"came back in {gap.newer}" if went else f"came in {provider} {gap.newer}"] * bool(gap.newer)
+    return f"that {' and '.join(went + came)}"
+
+
+def installed_finding(fault: Break, pins: Mapping[str, str], gap: Gap | None) -> Finding:
+    """For an environment, where the cure is an install and not a lock."""
+    finding = finding_of(fault, pins)
+    if not (fault.provider and gap and gap.nearest):
+        return finding
+    change = VersionChange(fault.provider, gap.nearest)
+    is_refusal = fault.kind in ("argument", "arity", "generated")
+    history = f"that began with {gap.within[0]}" if gap.older else f"{gap.newer} is the first to accept it"
+    cause = f"{finding.cause}; {history if is_refusal else history_of(fault.provider, gap)}"
+    return finding._replace(cause=cause, fix=f"use {change}", change=change)
+
+
+def unread_index(error: NetworkError) -> Finding:
+    return Finding("index-unread", "note", f"no releases were compared: {error.message}", error.hint)
+
+
 def readable(symbol: str) -> str:
     """A C++ function's qualified name, then its mangled form, which also holds the argument types."""
     start = re.match(r"_Z(?:T[VIS])?NK?", symbol)
@@ -76,7 +100,9 @@ def _fix(fault: Break, gap: Gap | None) -> str:
         has = f"releases {which} are" if gap.older and gap.newer else f"release {which} is"
         return f"the nearest {fault.provider} {has} {nearest}; `accelres lock --verify` resolves around the break"
     if fault.kind == "package":
-        return f"add the package that provides {fault.missing} to the requirements"
+        return (
+            f"require the package that provides {fault.missing}; `accelres lock --verify` adds one that metadata names"
+        )
     if fault.kind == "stdlib":
         return f"use a newer {fault.importer}, or a Python older than {fault.detail}"
     if fault.kind == "numpy-abi":

@@ -25,8 +25,10 @@ class Site:
         elsewhere: Collection[str] = (),
         *,
         is_installed: bool = False,
+        is_partial: bool = False,
         program: Program | None = None,
     ) -> None:
+        self._is_partial = is_partial
         self.program = program or Program()
         self.is_installed = is_installed
         """An environment, which may also draw on PYTHONPATH, on loose files and on the system's libraries."""
@@ -80,4 +82,4 @@ class Site:
         """Whether a package whose files are not known is, by its name, the likely home of this module."""
         plain = top.lower().replace("_", "")
         names = (name.replace("-", "") for name in (*self.unread, *self.elsewhere))
-        return any(plain in name or name in plain for name in names)
+        return self._is_partial or any(plain in name or name in plain for name in names)

@@ -12,7 +12,8 @@ from accelres.verify.imports.parameters import Parameters
 from accelres.verify.imports.values import ABSENT, UNKNOWN, Class, External, Function, Opaque, Value
 
 # Bases and metaclasses that leave a class's methods as they are written.
-_INERT = {"abc.ABC", "abc.ABCMeta", "builtins.object", "builtins.type", "typing.Generic"}
+_INERT_BASES = {"abc.ABC", "builtins.object", "typing.Generic"}
+_INERT_METACLASSES = {"abc.ABCMeta", "builtins.type"}
 
 
 class Instance(Opaque):
@@ -60,7 +61,7 @@ class GeneratedInit(Opaque):
 
 def define(node: ast.ClassDef, bases: list[Value], metaclass: Value) -> Class:
     made = Class(node.name, bases)
-    made.bases = [base for base in bases if not _is_inert(base)]
+    made.bases = [base for base in bases if not _is_among(base, _INERT_BASES)]
     made.annotated = (
         tuple(
             each.target.id
@@ -70,7 +71,7 @@ def define(node: ast.ClassDef, bases: list[Value], metaclass: Value) -> Class:
         if node.decorator_list
         else ()
     )
-    made.is_plain = (metaclass is None or _is_inert(metaclass)) and all(
+    made.is_plain = (metaclass is None or _is_among(metaclass, _INERT_METACLASSES)) and all(
         isinstance(base, Class) and base.is_plain and "__init_subclass__" not in base.names for base in made.bases
     )
     return made
@@ -118,8 +119,8 @@ def _may_hide(holder: Class, name: str) -> bool:
     return "__getattribute__" in holder.names or (outline is not None and name in outline.instance_names)
 
 
-def _is_inert(value: Value) -> bool:
-    return isinstance(value, External) and value.dotted in _INERT
+def _is_among(value: Value, names: set[str]) -> bool:
+    return isinstance(value, External) and value.dotted in names
 
 
 def _order(made: Class) -> tuple[list[Class], bool]:

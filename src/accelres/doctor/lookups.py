@@ -1,0 +1,65 @@
+"""Explain what is missing in a paste, from the index where that is allowed and it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from accelres.doctor.case import Case
+from accelres.doctor.missing import Missing
+from accelres.model.errors import HostError, NetworkError
+from accelres.model.finding import Finding
+from accelres.model.progress import SILENT, Progress
+from accelres.model.settings import Settings
+from accelres.model.target import Platform, Target
+
+_MOST_EXPLAINED = 10
+
+
+class Lookups(NamedTuple):
+    settings: Settings
+    progress: Progress = SILENT
+    is_online: bool = False
+
+    def explain(self, things: Sequence[Missing], case: Case) -> list[tuple[Missing, Finding]]:
+        if not things:
+            return []
+        from accelres.doctor.disagreements import disagreement
+
+        things, pins, is_online = things[:_MOST_EXPLAINED], case.stack.pins, self.is_online
+        if not pins and (installed := _versions_here(things, self.settings)):
+            pins, is_online = installed, True
+        notes = []
+        if is_online:
+            from accelres.doctor.releases import Releases
+            from accelres.index.opening import open_index
+            from accelres.verify.wording import unread_index
+
+            target = case.stack.target or Target(case.python, Platform.parse("linux"))
+            try:
+                with open_index(self.settings, target, self.progress, knowledge=case.knowledge) as index:
+                    releases = Releases(index, case.knowledge, pins, self.progress)
+                    return [(each, found) for each in things if (found := disagreement(each, pins, releases))]
+            except NetworkError as error:
+                notes = [(things[0], unread_index(error))]
+        return [*((each, found) for each in things if (found := disagreement(each, pins, None))), *notes]
+
+
+def _versions_here(things: Sequence[Missing], settings: Settings) -> Mapping[str, str]:
+    """The active environment's packages, if the traceback's files are in it."""
+    frames = [frame for each in things for frame in (each.caller, each.home) if frame and frame.folder]
+    if not frames:
+        return {}
+    from accelres.host.interpreter import find_python, read_interpreter
+    from accelres.host.packages import installed_packages
+
+    try:
+        python = find_python(settings.python) if all(Path(frame.path).is_file() for frame in frames) else None
+        interpreter = read_interpreter(python) if python else None
+    except (HostError, OSError):
+        return {}
+    folders = {Path(frame.folder).resolve() for frame in frames}
+    if interpreter is None or not folders <= {folder.resolve() for folder in interpreter.site_packages}:
+        return {}
+    return {name: package.version for name, package in installed_packages(interpreter).items()}
