@@ -95,7 +95,7 @@ def test_builds_and_companions_are_reported_with_the_rules():
 
 
 def test_rules_can_be_lifted():
-    case = "torch==2.1.2 numpy==2.0.0 --feature=device-mesh"
+    case = "torch==2.1.2 numpy==2.0.0 setuptools==69.5.1 --feature=device-mesh"
     assert set(found(case)) == {"device-mesh", "torch-numpy2"}
     assert set(found(case, Knowledge.load(ignore=["device-mesh"]))) == {"torch-numpy2"}
     assert set(found(case, Knowledge.load(enabled=False))) == {"device-mesh"}

@@ -17,9 +17,13 @@ def load(tmp_path, text, encoding="utf-8"):
     return Knowledge.load(rule_files=[tmp_path / "team.toml"])
 
 
+def ours(knowledge):
+    return next(bound for bound in knowledge.bounds if bound.id == "ours")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_adds_a_normalised_rule(tmp_path, encoding):
-    bound = load(tmp_path, FILE.replace("\n", "\r\n"), encoding).bounds[-1]
+    bound = ours(load(tmp_path, FILE.replace("\n", "\r\n"), encoding))
     assert (bound.id, bound.when, bound.package, bound.needs) == ("ours", {"app-one": "<2"}, "lib", "<3")
 
 
@@ -30,7 +34,7 @@ def test_a_rule_replaces_the_bundled_one_of_its_id(tmp_path):
 
 def test_an_inline_table_needs_no_format():
     table = {"bound": [{"id": "ours", "reason": "why", "package": "lib", "needs": "!=1.2"}]}
-    assert Knowledge.load(inline=[table]).bounds[-1][:4] == ("ours", {}, "lib", "!=1.2")
+    assert ours(Knowledge.load(inline=[table]))[:4] == ("ours", {}, "lib", "!=1.2")
 
 
 @pytest.mark.parametrize(
@@ -85,7 +89,7 @@ def plugin(tmp_path, monkeypatch):
 @pytest.mark.parametrize("value", ["HERE / 'team.toml'", "[str(HERE / 'team.toml')]", "lambda: HERE.glob('*.toml')"])
 def test_an_entry_point_adds_rules(plugin, value):
     plugin(f"RULES = {value}")
-    assert Knowledge.load().bounds[-1].id == "ours"
+    assert ours(Knowledge.load()).package == "lib"
 
 
 @pytest.mark.parametrize("source", ["raise RuntimeError('broken')", "RULES = 3"])

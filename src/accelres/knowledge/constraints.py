@@ -203,7 +203,14 @@ class Constraints:
         for bound in self.knowledge.bounds:
             if holds_on(bound, self.target):
                 is_wanted = bound.feature is None or bound.feature in self.features
-                yield bound if is_wanted else bound._replace(severity="warning", lacks_feature=True)
+                yield bound if is_wanted else self._without_feature(bound)
+
+    def _without_feature(self, bound: Bound) -> Bound:
+        feature = self.knowledge.features.get(bound.feature or "")
+        if bound.adds or not (feature and feature.implied_by):
+            return bound._replace(severity="warning", lacks_feature=True)
+        beside = {} if feature.implied_by in (bound.package, *bound.when) else {feature.implied_by: ""}
+        return bound._replace(severity="warning", when={**bound.when, **beside})
 
 
 def holds_on(bound: Bound, target: Target | None) -> bool:

@@ -156,7 +156,11 @@ class Knowledge:
         """A lifted feature keeps its name and loses its range."""
         return {
             name: Feature(
-                name, "" if name in self.ignored else entry.get("torch", ""), entry["reason"], (*entry.get("uses", ()),)
+                name,
+                "" if name in self.ignored else entry.get("torch", ""),
+                entry["reason"],
+                tuple(entry.get("uses", ())),
+                entry.get("implied-by", ""),
             )
             for name, entry in self.entries.items()
             if entry["kind"] == "feature"

@@ -109,8 +109,11 @@ def _bounds(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
     for bound in constraints.bounds:
         if is_broken(bound, stack.pins, stack.backend):
             broken.setdefault((bound.id, *bound.when), []).append(bound)
+    asked = {(steps[-1].package, steps[-1].needs) for steps in broken.values() if not steps[-1].lacks_feature}
     for steps in broken.values():
         bound, fix = steps[-1], remedy(steps)
+        if bound.lacks_feature and (bound.package, bound.needs) in asked:
+            continue
         subject = f"feature {bound.id}" if bound.origin == "feature" else stack.named(bound.when, " with ")
         cause = f"{subject or 'this project'} needs {bound.package}{bound.needs}, not {stack.pins[bound.package]}"
         if bound.lacks_feature:

@@ -164,7 +164,11 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
         | {"steps": _many(lambda step: _read_table(step, ("when",), _STEP))}
         | (_SIGNATURE | _CASES),
     ),
-    "feature": ((), {"torch": _range, "uses": _many(_shaped(r"\w+(\.\w+)?", "a name, or module.name"))} | _CASES),
+    "feature": (
+        (),
+        {"torch": _range, "uses": _many(_shaped(r"\w+(\.\w+)*", "a name, dotted or not")), "implied-by": _name}
+        | _CASES,
+    ),
     "extra": (("package", "extra", "beside"), {"package": _name, "extra": _name, "beside": _name}),
     "overlap": (("packages", "fix"), {"packages": _many(_name), "fix": _prose, "severity": _SEVERITY} | _CASES),
     "compiled": (

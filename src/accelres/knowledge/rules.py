@@ -27,6 +27,8 @@ class Feature(NamedTuple):
     reason: str
     uses: tuple[str, ...] = ()
     """The names in a project's code that switch it on."""
+    implied_by: str = ""
+    """A package that is there for the sake of this feature, so that its bounds are obeyed as warnings unasked."""
 
 
 class ExtraBound(NamedTuple):
