@@ -6,7 +6,7 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -186,6 +186,8 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
     )
     given |= {"python": arguments.interpreter} if arguments.interpreter else {}
     given |= {"exclude_newer": arguments.uploaded_prior_to} if arguments.uploaded_prior_to else {}
+    for _, strategy in filter(_is_our_resolution, arguments.ignored):
+        given["resolution"] = strategy
     given |= {"pre": True} if arguments.prerelease == "allow" else {}
     upgrades = [parse_requirement(text, COMMAND_LINE) for text in arguments.upgrades]
     # The project's own sources and lock options say what to lock, not what this command installs.
@@ -220,6 +222,11 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
     return Request(
         inputs, settings, options, stated, arguments.upgrade_asked, eager, arguments.no_deps, arguments.syncs
     )
+
+
+def _is_our_resolution(words: list[str]) -> bool:
+    """uv's other strategies, such as `lowest`, are not offered."""
+    return words[0] == "--resolution" and words[-1] in ("period", "highest")
 
 
 def _from_files(arguments: argparse.Namespace) -> list[Inputs]:
@@ -258,7 +265,7 @@ def _from_words(arguments: argparse.Namespace) -> Inputs:
             # uv lets an index carry a name: `--index name=URL`.
             collector.add_index(re.sub(r"^[\w.-]+=(?=\w+://)", "", url), kind, COMMAND_LINE)
     collector.no_index = arguments.no_index
-    for words in arguments.ignored:
+    for words in filterfalse(_is_our_resolution, arguments.ignored):
         collector.report(COMMAND_LINE, f"{' '.join(words)} is not honoured, since accelres chooses the versions")
     wheels_only = names((*arguments.wheels_only, *[":all:"] * arguments.no_build))
     return collector.finish()._replace(only_binary=wheels_only, no_binary=names(tuple(arguments.sources_only)))

@@ -55,12 +55,8 @@ class Held:
         return tuple(sorted(filter(None, rules)))
 
     def periods(self) -> tuple[Dated, ...]:
-        """The widest first."""
-        names: dict[tuple[str, str], list[str]] = {}
-        for name, period in sorted(self._resolver.held_by_period(self._solution).items()):
-            names.setdefault((str(period.pin), period.until), []).append(name)
-        periods = (Dated(pin, until, tuple(held)) for (pin, until), held in names.items())
-        return tuple(sorted(periods, key=lambda period: -len(period.packages)))
+        held = self._resolver.held_by_period(self._solution)
+        return Dated.merged(Dated(str(period.pin), period.until, (name,)) for name, period in held.items())
 
     def _rules_above(self, name: str) -> Iterator[str]:
         """Enough of them to forbid what requirements alone would allow. The widest makes the others needless."""

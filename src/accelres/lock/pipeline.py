@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -179,6 +179,11 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     lock = lock._replace(packages=packages, options={**job.options, **lock.options}, inputs_digest=job.digest)
     _refuse_torch_change(job, previous, solved)
     lock, hash_findings = _settle_hashes(job, lock, solved)
+    left_over: list[Finding] = []
+    if previous and previous.periods:
+        from accelres.lock.periods import with_earlier_periods
+
+        lock, left_over = with_earlier_periods(job, previous, lock)
     if previous and job.text and previous.pins == lock.pins and not settings.upgrade:
         # Kept pins are never tried against newer releases, so the earlier solve knew more about what holds them.
         lock = lock._replace(
@@ -193,21 +198,8 @@ def _solve_job(job: Job, previous: Lock | None, progress: Progress) -> Solved:
     about_target = [f for f in job.chosen.findings if lock.build and not (f.rule == "no-gpu" and is_accelerated)]
     if not job.inputs.requirements:
         about_target = [Finding("no-requirements", "warning", f"{', '.join(settings.sources)} lists no requirements")]
-    findings = (*about_target, *solved.findings, *_left_in_a_period(job, lock), *hash_findings, *verified)
+    findings = (*about_target, *solved.findings, *left_over, *hash_findings, *verified)
     return solved._replace(lock=lock, findings=findings)
-
-
-def _left_in_a_period(job: Job, lock: Lock) -> Iterator[Finding]:
-    """Existing pins are kept, even those that only suited a pin which has since been changed."""
-    old, new = job.previous.pins if job.previous else {}, lock.pins
-    lines = {str(demand) for demand in (*job.inputs.requirements, *job.inputs.constraints, *job.inputs.overrides)}
-    dated = {name for period in lock.periods for name in period.packages}
-    for period in job.previous.periods if job.previous and not job.settings.upgrade else ():
-        left = [name for name in period.packages if name in new and new[name] == old.get(name) and name not in dated]
-        if left and period.pin not in lines:
-            listed = ", ".join(left[:3]) + (f" and {len(left) - 3} more" if left[3:] else "")
-            cause = f"{period.pin} is gone, but the lock keeps the releases that were chosen for it: {listed}"
-            yield Finding("period", "warning", cause, "`accelres lock --upgrade` chooses them again")
 
 
 def _applies(rule: LearnedRule, lock: Lock) -> bool:

@@ -1,6 +1,6 @@
 """The result of a resolution, independent of the file format that holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -77,6 +77,15 @@ class Dated(NamedTuple):
     until: str
     """The period's last day, as `YYYY-MM-DD`."""
     packages: tuple[str, ...]
+
+    @staticmethod
+    def merged(periods: Iterable["Dated"]) -> tuple["Dated", ...]:
+        """One for each pin and day, the widest first."""
+        names: dict[tuple[str, str], list[str]] = {}
+        for pin, until, packages in periods:
+            names.setdefault((pin, until), []).extend(packages)
+        merged = (Dated(pin, until, tuple(sorted(packages))) for (pin, until), packages in names.items())
+        return tuple(sorted(merged, key=lambda period: (-len(period.packages), period)))
 
 
 class Lock(NamedTuple):

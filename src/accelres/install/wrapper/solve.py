@@ -20,6 +20,7 @@ from accelres.install.plan import was_compiled
 from accelres.install.state import is_guard_file
 from accelres.install.wrapper.request import Request, consent_given, other_indexes, typed_hints
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement, is_index_only
+from accelres.knowledge.wording import period_line
 from accelres.lock.problem import Start, with_named_torch_index
 from accelres.lock.solve import solve
 from accelres.model.build import CPU, Build
@@ -132,7 +133,8 @@ def _solve(
         settings = settings._replace(torch_backend="cpu")
     asked = {demand.name for demand in inputs.requirements}
     reach = environment.closure(asked) - (environment.closure([TORCH]) - asked if hold else set())
-    upgraded = (reach if request.eager else asked) if request.upgrade else set()
+    # What is not installed has nothing to be upgraded from, and so stays in the period of an old pin.
+    upgraded = (reach if request.eager else asked) & environment.packages.keys() if request.upgrade else set()
     settings = settings._replace(
         upgrade=False, upgrade_package=tuple(sorted({*settings.upgrade_package, *upgraded} - {""}))
     )
@@ -164,7 +166,14 @@ def _solve(
     if request.no_deps and not request.with_torchs_needs:
         kept = asked | {package.name for package in direct} | ({TORCH} if hold else set())
     lock = solved.lock._replace(packages=tuple(packages[name] for name in sorted(kept & packages.keys())))
-    return lock, list(solved.findings)
+    return lock, [*solved.findings, *_period_note(lock)]
+
+
+def _period_note(lock: Lock) -> list[Finding]:
+    new = {package.name for package in lock.packages if not package.provided}
+    periods = [each._replace(packages=tuple(filter(new.__contains__, each.packages))) for each in lock.periods]
+    periods = [each for each in periods if each.packages]
+    return [Finding("period", "note", period_line(periods))] if periods else []
 
 
 def _with_ambient_constraints(inputs: Inputs, settings: Settings) -> Inputs:
