@@ -242,7 +242,7 @@ def bound_of_use(use: TorchBound) -> Bound:
 
 def bound_of_learned(rule: LearnedRule) -> Bound:
     when = {rule.package: rule.versions} if rule.package else {}
-    return Bound(rule.id, when, rule.provider, rule.needs, rule.reason)
+    return Bound(rule.id, when, rule.provider, rule.needs, rule.reason, adds=rule.adds)
 
 
 def range_rule(name: str) -> str:

@@ -12,14 +12,19 @@ _SIGNS = {"<=": "le", ">=": "ge", "==": "eq", "!=": "ne", "<": "lt", ">": "gt"}
 
 
 def learned_findings(rules: Sequence[LearnedRule]) -> list[Finding]:
-    intro = "to apply it in other projects, put this in a rules file (under `format = 1`):"
     return [
-        Finding(f"{rule.method}-learned", "note", f"{rule}: {rule.reason}", f"{intro}\n{as_toml(rule)}")
+        Finding(f"{rule.method}-learned", "note", f"{rule}: {rule.reason}", _advice(rule))
         for rule in dict.fromkeys(rules)
     ]
 
 
-def as_toml(rule: LearnedRule, evidence: str | None = None) -> str:
+def _advice(rule: LearnedRule) -> str:
+    if rule.adds and not rule.package:
+        return f"add {rule.provider}{rule.needs} to the requirements, since the project's own code imports it"
+    return f"to apply it in other projects, put this in a rules file (under `format = 1`):\n{as_toml(rule)}"
+
+
+def as_toml(rule: LearnedRule) -> str:
     """The id holds both ranges, so two different rules never share one."""
     stated = f"{rule.package}{rule.versions} {'adds' * rule.adds} {rule.provider}{rule.needs}"
     words = re.sub("|".join(_SIGNS), lambda sign: f" {_SIGNS[sign[0]]} ", stated)
@@ -29,7 +34,7 @@ def as_toml(rule: LearnedRule, evidence: str | None = None) -> str:
         "package": json.dumps(rule.provider),
         "needs": json.dumps(rule.needs) if rule.needs else None,
         "reason": json.dumps(rule.reason, ensure_ascii=False),
-        "evidence": json.dumps(evidence or _EVIDENCE[rule.method], ensure_ascii=False),
+        "evidence": json.dumps(_EVIDENCE[rule.method], ensure_ascii=False),
     }
     lines = (f"{key} = {value}" for key, value in fields.items() if value)
     return "\n".join(["[[addition]]" if rule.adds else "[[bound]]", *lines])

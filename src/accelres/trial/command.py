@@ -16,14 +16,18 @@ from accelres.model.progress import Progress
 from accelres.support.untrusted import without_credentials
 from accelres.trial.bench import ScratchBench, Trial
 from accelres.trial.candidates import limit
-from accelres.trial.scratch import scratch_environment
+from accelres.trial.scratch import Scratch, scratch_environment
 from accelres.trial.search import Attempt, Blame, Cure, Move, OutOfRunsError, VersionSearch
 
 
 def run_trial(trial: Trial, progress: Progress, job: Job, lock: Lock) -> Verdict:
+    with scratch_environment(lock, job.settings, progress) as scratch:
+        return run_trial_in(scratch, trial, progress, job, lock)
+
+
+def run_trial_in(scratch: Scratch, trial: Trial, progress: Progress, job: Job, lock: Lock) -> Verdict:
     """RefusalError, with the command's own error, if no lock that may be written passes."""
-    index = open_index(job.settings, lock.target, progress, job.inputs, knowledge=job.knowledge)
-    with index, scratch_environment(lock, job.settings, progress) as scratch:
+    with open_index(job.settings, lock.target, progress, job.inputs, knowledge=job.knowledge) as index:
         bench = ScratchBench(trial, job, lock, scratch, index, progress)
         first = bench.attempt(Move())
         assert first

@@ -1,0 +1,140 @@
+"""Run `lock --test-imports` on each package of import_packages.toml, and write what it learns as generated rules.
+
+    python scripts/mine_imports.py WORK
+
+Each package is locked alone and beside each older torch. WORK keeps every outcome, so a second run does only what is
+missing; start from an empty one to refresh the rules. This installs and runs downloaded code, and needs about 30 GB.
+"""
+
+import argparse
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from packaging.version import Version
+
+from accelres.lock.command import lock
+from accelres.lock.pipeline import Verdict
+from accelres.lock.plan import Job
+from accelres.model.errors import AccelresError
+from accelres.model.lock import LearnedRule, Lock
+from accelres.model.progress import SILENT
+from accelres.trial.bench import Trial
+from accelres.trial.command import run_trial_in
+from accelres.trial.scratch import Scratch, scratch_environment
+
+LIST = Path(__file__).resolve().with_name("import_packages.toml")
+RULES = Path(__file__).resolve().parents[1] / "index_data" / "rules" / "generated-imports.toml"
+ALONE = "alone"
+TORCHES = ("alone", "2.5.1", "2.1.2")
+"""From the newest, so that a break which they share is tied to the newest torch that has it."""
+FLAGS = {"gpu": ("a100",), "driver": "580.95.05", "torch_backend": "pypi", "no_hashes": True}
+TRIAL = Trial(None, imports=True, seconds=600, runs=24)
+Outcome = dict[str, Any]
+
+
+class Tester:
+    """It keeps one scratch environment, so that torch is installed and compiled to bytecode once."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._scratch: Scratch | None = None
+        self.first_pins: Mapping[str, str] = {}
+
+    def __call__(self, job: Job, first: Lock) -> Verdict:
+        self.first_pins = first.pins
+        self._scratch = self._scratch or self._stack.enter_context(scratch_environment(first, job.settings, SILENT))
+        return run_trial_in(self._scratch, TRIAL, SILENT, job, first)
+
+
+def try_package(package: str, also: str, torch: str, tester: Tester) -> Outcome:
+    outcome: Outcome = {"package": package, "torch": torch, "day": date.today().isoformat(), "lessons": []}
+    Path("requirements.lock").unlink(missing_ok=True)
+    Path("requirements.in").write_text(package if torch == ALONE else f"torch=={torch}\n{package}")
+    Path("also.py").write_text(also)
+    try:
+        (result,) = lock({**FLAGS, "scan": ("also.py",)}, tester=tester)
+    except AccelresError as error:
+        return outcome | {"error": str(error)}
+    is_confirmed = not any(finding.rule == "test-budget" for finding in result.findings)
+    lessons = [rule._asdict() for rule in result.lock.learned if is_confirmed]
+    return outcome | {"lessons": lessons, "before": dict(tester.first_pins), "after": result.lock.pins}
+
+
+def rules_of(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The kind and the keys of a rule for each lesson."""
+    package, torch = outcome["package"], outcome["torch"]
+    for lesson in (LearnedRule(**each) for each in outcome["lessons"]):
+        before, after, provider = outcome["before"], outcome["after"], lesson.provider
+        when = {lesson.package: lesson.versions} if lesson.package not in ("", provider) else {}
+        if lesson.adds:
+            when = {name: f"=={Version(after[name]).public}" for name in when or [package]}
+        elif torch != ALONE and provider != "torch":
+            when["torch"] = f"<={torch}"
+        elif not when and provider != package:
+            when = {package: f"{lesson.needs[:2]}{after[package]}"}
+        if not when:
+            continue  # The newest release is broken by itself, and its next one will probably mend that.
+        setting = ALONE if torch == ALONE else f"beside torch {torch}"
+        cure = f"{provider} {after[provider]}"
+        evidence = [f"ran: the imports of {package} {setting} fail twice, and pass with {cure} ({outcome['day']})"]
+        if not lesson.adds:
+            evidence.append("inferred: that the releases beyond those that were run behave as they do")
+        context = " ".join(f"{name}=={after[name]}" for name in when)
+        keys = {
+            "id": re.sub(r"[^a-z0-9]+", "-", f"imports {context} {provider}"),
+            "when": when,
+            "package": provider,
+            "needs": lesson.needs,
+            "reason": lesson.reason,
+            "evidence": evidence,
+            "trips": context if lesson.adds else f"{context} {provider}=={before[provider]}",
+            "passes": f"{context} {provider}=={after[provider]}",
+        }
+        yield "addition" if lesson.adds else "bound", {key: value for key, value in keys.items() if value}
+
+
+def write_rules(outcomes: list[Outcome]) -> None:
+    rules = {keys["id"]: (kind, keys) for outcome in outcomes for kind, keys in rules_of(outcome)}
+    parts = ["# Generated by scripts/mine_imports.py. Do not edit.\nformat = 1\n"]
+    for kind, keys in rules.values():
+        when = tomlkit.inline_table()
+        when.update(keys["when"])
+        parts.append(f"[[{kind}]]\n{tomlkit.dumps(keys | {'when': when})}")
+    RULES.write_text("\n".join(parts), encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("work", type=Path, help="the folder that keeps the outcomes")
+    work = parser.parse_args().work.absolute()
+    (work / "project").mkdir(parents=True, exist_ok=True)
+    os.chdir(work / "project")
+    listed = tomlkit.parse(LIST.read_text(encoding="utf-8")).unwrap()
+    files = {(torch, name): work / f"{name}-{torch}.json" for torch in TORCHES for name in listed["packages"]}
+    outcomes = [json.loads(file.read_text()) for file in files.values() if file.exists()]
+    write_rules(outcomes)
+    with ExitStack() as stack:
+        tester = Tester(stack)
+        for (torch, package), file in files.items():
+            if file.exists():
+                continue
+            outcome = try_package(package, listed["also"].get(package, ""), torch, tester)
+            file.write_text(json.dumps(outcome, indent=1))
+            outcomes.append(outcome)
+            if outcome["lessons"]:
+                write_rules(outcomes)  # The later packages are locked under these rules.
+            said = "; ".join(str(LearnedRule(**each)) for each in outcome["lessons"]) or outcome.get("error", "passes")
+            print(f"{package}, {torch}: {said.splitlines()[0]}", flush=True)
+    cured, failed = (sum(bool(outcome.get(key)) for outcome in outcomes) for key in ("lessons", "error"))
+    print(f"{len(outcomes)} locks: {len(outcomes) - cured - failed} passed, {cured} were cured, {failed} were not")
+
+
+if __name__ == "__main__":
+    main()
