@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.doctor.command import Checks, Diagnosis, diagnose_environment, diagnose_report
 from accelres.inputs.settings import single_profile_settings
 from accelres.model.errors import InputError
+from accelres.model.settings import Settings
 
 _HARDWARE = ("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "python_version", "python_platform")
 
@@ -32,8 +32,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not given.get("profile"):
         # The project's target says where its lock should run, not which machine is being examined.
         profile = None
-        hardware: dict[str, Any] = {name: given.get(name, settings._field_defaults[name]) for name in _HARDWARE}
-        settings = settings._replace(**hardware)
+        settings = settings._replace(
+            **{name: Settings._field_defaults[name] for name in _HARDWARE if name not in given}
+        )
     if arguments.file:
         if arguments.imports or arguments.lock:
             raise InputError("--imports and --lock examine an environment, not a file", "drop them, or drop the file")

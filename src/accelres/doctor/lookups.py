@@ -22,9 +22,10 @@ class Lookups(NamedTuple):
     progress: Progress = SILENT
     is_online: bool = False
 
-    def explain(self, things: Sequence[Missing], case: Case) -> list[tuple[Missing, Finding]]:
+    def explain(self, things: Sequence[Missing], case: Case) -> tuple[list[tuple[Missing, Finding]], list[Finding]]:
+        """A finding for each thing that can be explained, and notes on what could not be looked up."""
         if not things:
-            return []
+            return [], []
         from accelres.doctor.disagreements import disagreement
 
         things, pins, is_online = things[:_MOST_EXPLAINED], case.stack.pins, self.is_online
@@ -40,10 +41,10 @@ class Lookups(NamedTuple):
             try:
                 with open_index(self.settings, target, self.progress, knowledge=case.knowledge) as index:
                     releases = Releases(index, case.knowledge, pins, self.progress)
-                    return [(each, found) for each in things if (found := disagreement(each, pins, releases))]
+                    return [(each, found) for each in things if (found := disagreement(each, pins, releases))], []
             except NetworkError as error:
-                notes = [(things[0], unread_index(error))]
-        return [*((each, found) for each in things if (found := disagreement(each, pins, None))), *notes]
+                notes = [unread_index(error)]
+        return [(each, found) for each in things if (found := disagreement(each, pins, None))], notes
 
 
 def _versions_here(things: Sequence[Missing], settings: Settings) -> Mapping[str, str]:

@@ -31,12 +31,13 @@ def message_findings(paste: Paste, case: Case, lookups: Lookups) -> list[Finding
     found += _unanswered([*api_findings(paste, case), *binary_findings(paste, case)], found)
     places = {finding.place for finding in found}
     things = [each for each in missing_things(paste) if paste.place(each.line) not in places]
-    between = [finding._replace(place=paste.place(each.line)) for each, finding in lookups.explain(things, case)]
+    explained, notes = lookups.explain(things, case)
+    between = [finding._replace(place=paste.place(each.line)) for each, finding in explained]
     # Without a release to name, saying who disagrees is less than a catch-all rule knows.
     for fallback in ([finding for finding in between if finding.change], general, between):
         found += _unanswered(fallback, found)
     kept = [*(finding for finding in found if finding.severity == "error"), *_unanswered(found, found)]
-    return sorted(kept, key=lambda finding: finding.place.line or 0 if finding.place else 0)
+    return sorted(kept, key=lambda finding: finding.place.line or 0 if finding.place else 0) + notes
 
 
 def _unanswered(findings: list[Finding], answers: list[Finding]) -> list[Finding]:

@@ -70,6 +70,8 @@ def _uv_packages(document: Node, target: Target, extras: Collection[str]) -> Ite
     # A script's lock, and that of a workspace with no project at its root, list requirements in the manifest.
     main = [edge for project in projects for edge in project.get("dependencies").entries()]
     main += document.get("manifest", "requirements").entries()
+    if not (projects or document.get("manifest").exists):  # An excerpt, as people paste one.
+        main = list(document.get("package").entries())
     optional = {
         "": [
             edge for group in document.get("manifest", "dependency-groups").table().values() for edge in group.entries()

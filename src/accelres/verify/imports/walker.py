@@ -96,9 +96,13 @@ class Walker:
                 except Failure as failure:
                     module.open = True
                     module.failure = module.failure or failure
-                    if self.modules.guards or failure.cause is None or failure.is_final:
+                    if self.modules.guards or failure.cause is None:
                         break
-                    self._met.append(failure.cause)
+                    # The importer meets only the first failure, but a missing package marks an optional module.
+                    if not failure.is_final or (failure is not module.failure and failure.cause.kind == "package"):
+                        self._met.append(failure.cause)
+                    if failure.is_final:
+                        break
         except (RecursionError, _Return, _LeaveTurn):
             module.open = True
         finally:
