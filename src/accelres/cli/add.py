@@ -50,8 +50,8 @@ def section_of(arguments: argparse.Namespace) -> Section:
 def report(edited: Edited, arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         output.result_json({"edited": list(edited.files), **sync.to_json(edited.synced)})
-        return 0
+        return edited.synced.exit_code
     if edited.files and not arguments.quiet:
         output.result(f"Wrote {', '.join(edited.files)}")
     sync.show(edited.synced, quiet=arguments.quiet)
-    return 0
+    return edited.synced.exit_code

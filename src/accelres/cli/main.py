@@ -49,6 +49,10 @@ def main() -> int:
     atexit.register(gc.freeze)
     _fit_address_space()
     _replace_closed_streams()
+    if sys.platform == "win32":
+        import colorama
+
+        colorama.just_fix_windows_console()  # The old console prints colour codes unless it is told to obey them.
     try:
         code = run(sys.argv[1:])
     except KeyboardInterrupt:

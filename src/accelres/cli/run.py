@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from accelres.cli import output, sync
-from accelres.cli.options import flags
+from accelres.cli.options import Parser, flags
+from accelres.model.errors import RefusalError
 from accelres.project.folder import LastSync, Launch, in_root, request_of
 from accelres.project.launch import start
 
 
 def run_raw(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         "accelres run",
         "%(prog)s [OPTIONS] COMMAND [ARGUMENT ...]",
         "install what the lock needs, then run a command in the project's environment",
@@ -68,4 +69,6 @@ def _after_syncing(arguments: argparse.Namespace, given: dict[str, Any]) -> Laun
     is_news = any(result.changed for result in synced.locks) or (report and (report.plan.install or report.plan.remove))
     with redirect_stdout(sys.stderr):  # Standard output belongs to the command.
         sync.show(synced, quiet=arguments.quiet or not is_news)
+    if synced.exit_code:
+        raise RefusalError("the environment is not whole, so nothing was run", "mend it, or pass --no-sync")
     return launch

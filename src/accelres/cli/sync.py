@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from accelres.cli import output
@@ -51,13 +52,17 @@ def run(arguments: argparse.Namespace) -> int:
 
     options = sync_options(arguments, exact=not arguments.inexact)
     options = options._replace(install=options.install._replace(dry_run=arguments.dry_run))
-    with in_root(flags(arguments)) as given, output.progress() as progress, one_at_a_time(progress):
+    with (
+        in_root(flags(arguments)) as given,
+        output.progress() as progress,
+        nullcontext() if arguments.dry_run else one_at_a_time(progress),
+    ):
         synced = Workspace(given, options, progress).sync()
     if arguments.format == "json":
         output.result_json(to_json(synced, dry_run=arguments.dry_run))
     else:
         show(synced, dry_run=arguments.dry_run, quiet=arguments.quiet)
-    return 0
+    return synced.exit_code
 
 
 def switches(arguments: argparse.Namespace) -> tuple[str, ...]:

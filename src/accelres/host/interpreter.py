@@ -69,6 +69,20 @@ def is_version(python: str) -> bool:
     return re.fullmatch(r"3(\.\d+){0,2}t?", python) is not None
 
 
+def installed_python(request: str) -> Path | None:
+    """One outside any venv for a version or a range, wherever uv finds it without a download.
+
+    That includes uv's own, and on Windows those that are registered for the `py` launcher, which are seldom on PATH.
+    """
+    import subprocess
+
+    from accelres.support.files import uv_binary
+
+    command = [uv_binary(), "python", "find", "--no-project", "--system", "--no-python-downloads", request]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    return None if done.returncode else Path(os.fsdecode(done.stdout.strip()))
+
+
 def read_interpreter(path: Path) -> Interpreter:
     # The executable itself is not resolved, since in a venv it is a link to the base Python.
     path = path.parent.resolve() / path.name if ".." in path.parts else path.absolute()
@@ -80,6 +94,8 @@ def _named(python: str) -> Path:
     if path.is_file():
         return path.absolute()
     found = _within(path) or _on_path(f"python{python}" if is_version(python) else python)
+    if found is None and is_version(python):
+        found = installed_python(python)
     if found is None:
         hint = "give the path of an interpreter or of an environment"
         raise InputError(

@@ -87,7 +87,10 @@ class Once(Generic[T]):
     def get(self, key: Hashable, work: Callable[[], T]) -> T:
         if key in self.done:
             return self.done[key]
-        with self._locks.setdefault(key, allocate_lock()):
+        lock = self._locks.setdefault(key, allocate_lock())
+        while not lock.acquire(timeout=0.2):
+            continue  # On Windows, Ctrl-C is seen only between waits.
+        try:
             if key in self._failed:
                 raise self._failed[key]
             if key not in self.done:
@@ -97,6 +100,8 @@ class Once(Generic[T]):
                     self._failed[key] = error
                     raise
             return self.done[key]
+        finally:
+            lock.release()
 
 
 class lazy(Generic[T]):

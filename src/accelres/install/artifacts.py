@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -20,6 +19,7 @@ from accelres.model.lock import Lock, LockedPackage
 from accelres.model.progress import Progress
 from accelres.model.release import DistFile
 from accelres.model.target import Target
+from accelres.support.parallel import in_threads
 
 _WORKERS = 8
 _Item = TypeVar("_Item")
@@ -150,15 +150,5 @@ class Fetcher:
 def _in_parallel(
     work: Callable[[_Item], Artifact], items: Sequence[_Item], progress: Progress, label: str
 ) -> list[Artifact]:
-    pool = ThreadPoolExecutor(_WORKERS)
-    try:
-        futures = [pool.submit(work, item) for item in items]
-        with progress.task(label, len(items)) as advance:
-            for future in as_completed(futures):
-                future.result()
-                advance(1)
-        pool.shutdown()
-    finally:
-        # Ctrl-C or one failure must not wait for gigabytes in flight.
-        pool.shutdown(wait=False, cancel_futures=True)
-    return [future.result() for future in futures]
+    with progress.task(label, len(items)) as advance:
+        return in_threads(work, items, _WORKERS, advance)

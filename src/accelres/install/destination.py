@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from accelres.host.interpreter import Interpreter, find_python, is_version, read_interpreter
+from accelres.host.interpreter import Interpreter, find_python, installed_python, is_version, read_interpreter
 from accelres.install import dist_info
 from accelres.install.state import FOLDER, read_record, record_bytes, remove_files
 from accelres.model.errors import HostError, InputError
@@ -57,6 +57,8 @@ def system_python(python: str | None) -> Interpreter:
                 found = read_interpreter(Path(command))
                 if found.kind != "venv" and (not python or _has_version(found, python)):
                     return found
+    if python and (elsewhere := installed_python(python)):
+        return read_interpreter(elsewhere)
     raise HostError("there is no such Python on PATH outside a venv", "drop --system, or name one with --python")
 
 
@@ -69,9 +71,8 @@ def python_of_series(series: str) -> Interpreter | None:
     """On PATH, or wherever uv finds one without a download."""
     with suppress(InputError, HostError):
         return find_interpreter(series)
-    command = [uv_binary(), "python", "find", "--no-project", "--system", "--no-python-downloads", series]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    return None if done.returncode else read_interpreter(Path(done.stdout.strip()))
+    found = installed_python(series)  # What PATH offers may be a shim that does not work.
+    return read_interpreter(found) if found else None
 
 
 def create_venv(base: Path, folder: Path) -> Interpreter:

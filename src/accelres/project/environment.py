@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from accelres.host.interpreter import Interpreter, find_python, is_version, read_interpreter
+from accelres.host.interpreter import Interpreter, find_python, installed_python, is_version, read_interpreter
 from accelres.install.destination import VENV, chosen_environment, find_interpreter, system_python
 from accelres.install.machine import python_series
 from accelres.model.errors import HostError, InputError
@@ -67,7 +67,7 @@ def python_for_first_lock(requires_python: str) -> str | None:
     active = read_interpreter(find_python(None) or Path(sys.executable)).python.rstrip("t")
     if matches(requires_python, active):
         return None
-    if found := _installed_python(requires_python):
+    if found := installed_python(requires_python):
         return read_interpreter(found).python
     allowed = [minor for minor in _MINORS if matches(requires_python, f"3.{minor}.0")]
     return f"3.{min(allowed, key=lambda minor: abs(minor - int(active.split('.')[1])))}" if allowed else None
@@ -79,12 +79,14 @@ def base_python(version: str, progress: Progress, *, may_download: bool) -> Path
     active = find_python(None) or Path(sys.executable)
     if python_series(read_interpreter(active).python) == series:
         return active
-    found, said = _installed_python(series), ""
+    found, said = installed_python(series), ""
     if found is None and may_download:
         progress.status(f"asking uv for Python {series}")
         with TemporaryDirectory(prefix="accelres-") as scratch:
-            said = _uv("venv", "--no-project", "--python", series, str(Path(scratch, "venv"))).stderr.strip()
-        found = _installed_python(series)
+            command = [uv_binary(), "venv", "--no-project", "--python", series, str(Path(scratch, "venv"))]
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+            said = done.stderr.decode(errors="replace").strip()
+        found = installed_python(series)
     if found is None:
         hint = f"install it (`uv python install {series}`), or lock for another Python with --python-version"
         raise HostError(f"the lock needs Python {series}, and there is none here" + (f"\n{said}" if said else ""), hint)
@@ -109,13 +111,3 @@ def new_venv(aside: Path) -> Iterator[None]:
     if aside.is_symlink():
         aside.unlink()
     shutil.rmtree(aside, ignore_errors=True)
-
-
-def _installed_python(request: str) -> Path | None:
-    done = _uv("python", "find", "--system", "--no-project", request)
-    return Path(done.stdout.strip()) if done.returncode == 0 else None
-
-
-def _uv(*words: str) -> subprocess.CompletedProcess[str]:
-    command = [uv_binary(), *words]
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace")

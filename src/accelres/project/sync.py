@@ -8,8 +8,6 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
-
 from accelres.host.interpreter import Interpreter, is_version
 from accelres.inputs.locations import PROJECT_FILES
 from accelres.inputs.project import read_project
@@ -34,6 +32,7 @@ from accelres.model.progress import Progress
 from accelres.project.environment import base_python, named_environment, new_venv, usual_environment
 from accelres.project.folder import LastSync, Launch, file_states, request_of, state_folder
 from accelres.project.locks import NO_PARTS, PartNames, ProjectLocks, declared_parts, default_groups
+from accelres.support.file_lock import exclusively
 from accelres.support.names import names
 
 
@@ -55,6 +54,10 @@ class Synced(NamedTuple):
     """None if the environment was left alone."""
     findings: tuple[Finding, ...] = ()
 
+    @property
+    def exit_code(self) -> int:
+        return self.report.exit_code if self.report else 0
+
 
 @contextmanager
 def one_at_a_time(progress: Progress) -> Iterator[None]:
@@ -63,16 +66,8 @@ def one_at_a_time(progress: Progress) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / ".gitignore").exists():
         (folder / ".gitignore").write_text("*\n", encoding="ascii")
-    lock = FileLock(folder / "sync.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        progress.status("waiting for another accelres in this project")
-        lock.acquire()
-    try:
+    with exclusively(folder / "sync.lock", progress):
         yield
-    finally:
-        lock.release()
 
 
 class Workspace:
@@ -119,7 +114,7 @@ class Workspace:
         is_new = existing is None and not options.dry_run
         with new_venv(VENV.with_name(".venv.replaced")) if is_new else nullcontext():
             path, report = install_lock(named, flags, options, self._progress)
-        if not options.dry_run:
+        if not (options.dry_run or report.exit_code):
             self._remember(existing or find_interpreter(str(report.prefix)), path, report, watched)
         return Synced((), path, report, tuple(self._remarks(report)))
 

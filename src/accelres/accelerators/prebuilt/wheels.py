@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -23,6 +22,7 @@ from accelres.model.finding import Finding
 from accelres.model.release import DistFile
 from accelres.resolve.problem import Problem
 from accelres.support.memory import affordable_workers
+from accelres.support.parallel import in_threads
 from accelres.support.versions import matches, version_or_none
 
 _WORKERS = 12
@@ -131,8 +131,7 @@ class Finder:
                 ),
             )
 
-        with ThreadPoolExecutor(affordable_workers(_WORKERS) or 1) as pool:
-            files = dict(zip(pages, pool.map(listed, pages), strict=True))
+        files = dict(zip(pages, in_threads(listed, pages, affordable_workers(_WORKERS) or 1), strict=True))
         hosts.require_answers()
         found, unread, is_understood = [], [], False
         for page, of_page in pages.items():

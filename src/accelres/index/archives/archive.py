@@ -5,7 +5,6 @@ from __future__ import annotations
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +18,7 @@ from accelres.index.http.network import Network
 from accelres.model.errors import BadMetadataError, NetworkError
 from accelres.model.release import DistFile
 from accelres.support.names import normalise
+from accelres.support.parallel import in_threads
 from accelres.support.untrusted import one_line
 
 _GAP_WORTH_READING = 2**18
@@ -119,9 +119,9 @@ class ZipArchive(Archive):
                 runs[-1].append(member)
             else:
                 runs.append([member])
-        with ThreadPoolExecutor(_PARALLEL_RUNS) as pool:
-            each = pool.map if len(runs) > 1 and isinstance(self._source, RemoteBytes) else map
-            return {name: data for run in each(self._read_run, runs) for name, data in run.items()}
+        is_parallel = len(runs) > 1 and isinstance(self._source, RemoteBytes)
+        read = in_threads(self._read_run, runs, _PARALLEL_RUNS) if is_parallel else map(self._read_run, runs)
+        return {name: data for run in read for name, data in run.items()}
 
     def _read_run(self, run: list[zips.ArchiveMember]) -> dict[str, bytes]:
         start = run[0].start

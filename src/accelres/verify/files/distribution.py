@@ -5,12 +5,12 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property, partial
 from typing import Protocol, TypeVar, cast
 
 from accelres.index.cache import Cache
 from accelres.model.progress import Progress
+from accelres.support.parallel import in_threads
 from accelres.verify.files import layout
 from accelres.verify.files.outline import Outline
 
@@ -172,12 +172,5 @@ class Distribution:
 
 
 def in_parallel(work: Callable[[S], T], items: Sequence[S], label: str, progress: Progress) -> list[T]:
-    pool, results = ThreadPoolExecutor(READERS), []
-    try:
-        with progress.task(label, len(items)) as advance:
-            for result in pool.map(work, items):
-                results.append(result)
-                advance(1)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    return results
+    with progress.task(label, len(items)) as advance:
+        return in_threads(work, items, READERS, advance)

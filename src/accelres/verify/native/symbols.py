@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
 from accelres.model.progress import Progress
+from accelres.support.parallel import result_of
 from accelres.verify.files.distribution import Distribution
 from accelres.verify.native.elf import Library, read_library
 
@@ -87,7 +88,7 @@ class TorchExports:
 
     def settle(self) -> bool:
         """Wait for the answers that were assumed. False if one of them was wrong."""
-        answers = [answer.result() for answer in self._assumed]
+        answers = [result_of(answer) for answer in self._assumed]
         self._assumed.clear()
         return not any(answers)
 
