@@ -24,10 +24,11 @@ def count(event, arguments):
     if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
         return
     is_change = event in ("open", "os.rename", "os.remove", "os.rmdir", "os.mkdir", "subprocess.Popen")
-    if is_change and ".venv" in str(arguments):
+    paths = str(arguments[:2])
+    if is_change and ".venv" in paths:
         os.write(steps, b".")
         last = os.environ["LAST_STEP"]
-        if os.fstat(steps).st_size == int(last) if last.isdigit() else last in str(arguments):
+        if os.fstat(steps).st_size == int(last) if last.isdigit() else last in paths:
             os.killpg(0, signal.SIGKILL)
 
 steps = os.open(os.path.dirname(__file__) + "/steps", os.O_WRONLY | os.O_APPEND)
