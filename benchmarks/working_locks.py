@@ -1,6 +1,6 @@
 """How often a lock works: lock each stack with accelres and with uv, install the lock, and run the stack's probe.
 
-    python benchmarks/working_locks.py WORK [--stacks FILE] [--tool accelres] [ID ...]
+    python benchmarks/working_locks.py WORK [--stacks FILE] [--tool accelres] [--window DAYS] [ID ...]
 
 Needs Linux, Python 3.11 and about 20 GB in WORK and uv's cache, which should share a disk. Locks are made afresh each
 time. A probe is run again only if it or its pins changed, so an interrupted run can be resumed.
@@ -25,7 +25,11 @@ from running import ACCELRES, HARDWARE
 from accelres.support.files import uv_binary
 from accelres.support.text import parse_toml, read_text
 
-TOOLS = {"accelres": [ACCELRES, "lock", *HARDWARE], "uv": [uv_binary(), "pip", "compile", "--quiet"]}
+TOOLS = {
+    "accelres": [ACCELRES, "lock", *HARDWARE],
+    "highest": [ACCELRES, "lock", *HARDWARE, "--resolution", "highest"],
+    "uv": [uv_binary(), "pip", "compile", "--quiet"],
+}
 PYTHON = "3.11"
 DATE = "2026-12-20"
 UNPINNED_TORCH = "2.9.1"
@@ -70,7 +74,13 @@ def last_error(output: str) -> str:
     return (raised or output.strip().splitlines() or ["no output"])[-1][:200]
 
 
-def attempt(stack: Stack, tool: str, work: Path) -> Outcome:
+def with_window(days: int) -> list[str]:
+    """accelres, with a period that ends so long after the pinned release."""
+    change = f"import runpy, accelres.resolve.period as period; period.WINDOW_DAYS = {days}"
+    return [sys.executable, "-c", f"{change}; runpy.run_module('accelres', run_name='__main__')", "lock", *HARDWARE]
+
+
+def attempt(stack: Stack, tool: str, command: list[str], work: Path) -> Outcome:
     """The tool sees only the requirements: neither the probe nor an earlier lock."""
     folder = work / "locks" / stack.id / tool
     shutil.rmtree(folder, ignore_errors=True)
@@ -78,7 +88,7 @@ def attempt(stack: Stack, tool: str, work: Path) -> Outcome:
     (folder / "requirements.in").write_text("\n".join([*stack.requirements, ""]))
     (folder / "torch.txt").write_text(f"torch=={stack.torch}\n")
     options = ["-c", "torch.txt", "-o", "lock.txt", "--python-version", PYTHON, "--exclude-newer", DATE]
-    locked, output = run([*TOOLS[tool], "requirements.in", *options], folder)
+    locked, output = run([*command, "requirements.in", *options], folder)
     (folder / "output.txt").write_text(output)
     if not locked:
         return Outcome(f"no lock: {last_error(output)}", warned=False)
@@ -112,18 +122,21 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a folder outside the checkout")
     parser.add_argument("ids", nargs="*", metavar="ID", help="only these stacks")
     parser.add_argument("--stacks", type=Path, default=Path(__file__).with_name("working_stacks.toml"))
-    parser.add_argument("--tool", action="append", choices=TOOLS)
+    parser.add_argument("--tool", action="append", choices=TOOLS, help="by default, accelres and uv")
+    parser.add_argument("--window", action="append", type=int, default=[], metavar="DAYS", help="try another window")
     arguments = parser.parse_intermixed_args()
     listed = parse_toml(read_text(arguments.stacks), str(arguments.stacks))["stack"]
     stacks = {entry["id"]: Stack(**entry) for entry in listed}
     if unknown := set(arguments.ids) - set(stacks):
         parser.error(f"no such stack: {', '.join(sorted(unknown))}")
-    ids, tools = arguments.ids or list(stacks), arguments.tool or list(TOOLS)
+    ids = arguments.ids or list(stacks)
+    tools = {name: TOOLS[name] for name in arguments.tool or ("accelres", "uv")}
+    tools |= {f"{days}-days": with_window(days) for days in arguments.window}
     working: Counter[str] = Counter()
     quiet: Counter[str] = Counter()
     for name in ids:
-        for tool in tools:
-            error, warned = attempt(stacks[name], tool, arguments.work.resolve())
+        for tool, command in tools.items():
+            error, warned = attempt(stacks[name], tool, command, arguments.work.resolve())
             working[tool] += not error
             quiet[tool] += not (error or warned)
             print(f"{name:22} {tool:9} {error or 'works'}{' (warned)' * warned}", flush=True)

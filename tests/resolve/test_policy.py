@@ -66,7 +66,7 @@ def test_caps_on_packages_decided_long_ago_are_honoured_too():
     assert {name for name, version in chosen.items() if version == "1"} == {"p0", "p1", "p2"}
 
 
-def test_a_rule_never_adds_a_package():
+def test_a_bound_never_adds_a_package():
     rule = Bound("app-lib", {"app": ""}, "lib", "<2", "because")
     packages = LIB | {"app": {"1": []}}
     assert pins(solve(packages, ["app"], bounds=(rule,))) == {"app": "1"}
