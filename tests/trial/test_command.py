@@ -9,6 +9,7 @@ import textwrap
 import time
 
 import pytest
+from kit.environments import source_files
 from kit.index import Wheel, serve
 from kit.torch_index import torch_wheel
 
@@ -169,3 +170,12 @@ def test_an_interrupt_leaves_no_child_and_no_change(project, stack, number):
         fcntl.flock(held, fcntl.LOCK_EX)  # It blocks while the child lives.
     assert not (project.path / "requirements.lock").exists()
     assert not list((project.path.parent / "cache" / "trials").iterdir())
+
+
+def test_a_project_with_a_build_system_is_installed_too(project, stack):
+    stack([app(), *base(6)], probe="import mine\nassert mine.seen == {}")
+    for name, text in source_files("mine", requires=["app"]).items():
+        project.write(name, text)
+    project.env["BUILD_LOG"] = str(project.path / "builds")
+    project.run(f"{TEST} pyproject.toml").expect(0, "passed on")
+    assert "mine" not in project.pins

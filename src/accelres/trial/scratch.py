@@ -43,7 +43,7 @@ class Scratch:
     def install(self, lock: Lock) -> None:
         path = self.folder / "candidate.lock"
         write_lock(lock, path)
-        install_lock(str(path), self._flags, InstallOptions(exact=True, guard=False), self._progress)
+        install_lock(str(path), self._flags, InstallOptions(exact=True, guard=False, project=True), self._progress)
         self._files = {}
 
     def run(self, command: str | list[str], seconds: int) -> RunFailure | None:
