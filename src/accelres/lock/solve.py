@@ -17,7 +17,7 @@ from accelres.lock.problem import REVISIONS, Prepared, Start, prepare, with_name
 from accelres.lock.remarks import remarks
 from accelres.model.cause import Reason
 from accelres.model.demand import Inputs
-from accelres.model.errors import NetworkError, UnbuiltError
+from accelres.model.errors import NeedsBuildError, NetworkError, UnbuiltError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
@@ -114,7 +114,17 @@ def session(inputs: Inputs, target: Target, settings: Settings, progress: Progre
     with open_index(settings, target, progress, inputs, start.ambient, start.knowledge) as index:
         prepared = prepare(inputs, settings, index, progress, start)
         universe = Universe(prepared.problem, index, [_torch(index, prepared.problem)])
-        yield Session(prepared, _engine(settings)(universe), index)
+        try:
+            yield Session(prepared, _engine(settings)(universe), index)
+        except (NoSolutionError, NeedsBuildError) as error:
+            from accelres.lock.pythons import python_hints
+
+            def index_for(other: Target) -> PackageIndex:
+                return open_index(settings, other, progress, inputs, start.ambient, start.knowledge)
+
+            hints = python_hints(prepared.problem.requirements, index, index_for)
+            error.hint = "\n".join(filter(None, [*hints, error.hint]))
+            raise
 
 
 def _torch(index: PackageIndex, problem: Problem) -> FrameworkFactory:
