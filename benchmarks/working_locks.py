@@ -2,8 +2,8 @@
 
     python benchmarks/working_locks.py WORK [--stacks FILE] [--tool accelres] [--window DAYS] [ID ...]
 
-Needs Linux, Python 3.11 and about 20 GB in WORK and uv's cache, which should share a disk. Locks are made afresh each
-time. A probe is run again only if it or its pins changed, so an interrupted run can be resumed.
+Needs Linux, each stack's Python, and about 20 GB in WORK and uv's cache, which should share a disk. Locks are made
+afresh each time. A probe is run again only if it or its pins changed, so an interrupted run can be resumed.
 """
 
 from __future__ import annotations
@@ -35,6 +35,8 @@ DATE = "2026-12-20"
 UNPINNED_TORCH = "2.9.1"
 """Each further release of torch would cost 6 GB."""
 SECONDS = 1800
+WARNING = r"(?m)^(\S+ )?warning\b(?! ambient-index)"
+"""That one is about this machine's pip settings, and not about the lock."""
 # A library must neither call home nor install what the lock left out.
 OFFLINE = dict.fromkeys(
     ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "DO_NOT_TRACK", "NO_ALBUMENTATIONS_UPDATE", "PIP_NO_INDEX", "UV_OFFLINE"),
@@ -46,6 +48,7 @@ class Stack(NamedTuple):
     id: str
     requirements: list[str]
     probe: str
+    python: str = PYTHON
 
     @property
     def torch(self) -> str:
@@ -87,22 +90,22 @@ def attempt(stack: Stack, tool: str, command: list[str], work: Path) -> Outcome:
     folder.mkdir(parents=True)
     (folder / "requirements.in").write_text("\n".join([*stack.requirements, ""]))
     (folder / "torch.txt").write_text(f"torch=={stack.torch}\n")
-    options = ["-c", "torch.txt", "-o", "lock.txt", "--python-version", PYTHON, "--exclude-newer", DATE]
+    options = ["-c", "torch.txt", "-o", "lock.txt", "--python-version", stack.python, "--exclude-newer", DATE]
     locked, output = run([*command, "requirements.in", *options], folder)
     (folder / "output.txt").write_text(output)
     if not locked:
         return Outcome(f"no lock: {last_error(output)}", warned=False)
-    return Outcome(probe(stack, folder / "lock.txt", work), bool(re.search(r"(?m)^(\S+ )?warning\b", output)))
+    return Outcome(probe(stack, folder / "lock.txt", work), bool(re.search(WARNING, output)))
 
 
 def probe(stack: Stack, lock: Path, work: Path) -> str:
     pins = re.findall(r"(?m)^([\w.-]+)(?:\[.*\])?==(\S+)", lock.read_text())
-    verdict = work / "verdicts" / f"{stack.id}-{hashlib.sha256(repr((pins, stack.probe)).encode()).hexdigest()[:12]}"
+    verdict = work / "verdicts" / f"{stack.id}-{hashlib.sha256(repr((pins, stack)).encode()).hexdigest()[:12]}"
     if verdict.exists():
         return verdict.read_text()
     # One environment for each torch, without the setuptools that `python -m venv` would add.
-    venv = work / "venvs" / f"torch-{stack.torch}"
-    for step in (["venv", "--allow-existing", "--python", PYTHON, venv], ["pip", "sync", "--python", venv, lock]):
+    venv = work / "venvs" / f"torch-{stack.torch}-python-{stack.python}"
+    for step in (["venv", "--allow-existing", "--python", stack.python, venv], ["pip", "sync", "--python", venv, lock]):
         installed, output = run([uv_binary(), *map(str, step)], work)
         if not installed:
             return f"not installed: {last_error(output)}"

@@ -98,6 +98,13 @@ def test_it_does_not_go_years_back_to_stay_inside():
     assert locked(["app==2", "deep!=2"], index)["deep"] == "3"
 
 
+@pytest.mark.parametrize(("lines", "version"), [(["app==1"], "1"), (["app==2"], "3"), (["app==1", "deep>=2"], "3")])
+def test_of_a_series_it_takes_the_newest(lines, version):
+    series = {"id": "series", "role": "series", "packages": ["deep"], "versions": ">=2,<4", "reason": "so"}
+    knowledge = Knowledge(inline_entries({"period": [series]}))
+    assert pins(solve(yearly(), lines, knowledge, today=TODAY))["deep"] == version
+
+
 def test_it_takes_no_release_that_lacks_a_wheel():
     assert locked(["app==2"], yearly(flags={"deep 1": SDIST_ONLY, "deep 2": SDIST_ONLY}))["deep"] == "3"
 

@@ -74,7 +74,7 @@ def _statements(entry: Entry) -> list[str]:
         case "extra":
             return [f"beside {entry['beside']}, {entry['package']} obeys {entry['package']}[{entry['extra']}]"]
         case "overlap" | "pinner" | "period":
-            return [", ".join(entry["packages"])]
+            return [", ".join(name + entry.get("versions", "") for name in entry["packages"])]
         case "source":
             return [f"--prebuilt {entry.get('consent', entry['id'])} takes wheels of {', '.join(entry['packages'])}"]
         case "compiled":

@@ -220,12 +220,16 @@ class Knowledge:
 
     @cached_property
     def period_lists(self) -> PeriodLists:
-        def listed(role: str) -> frozenset[str]:
-            return frozenset(
-                name for rule in self.in_force("period") if rule["role"] == role for name in rule["packages"]
-            )
+        def listed(role: str) -> dict[str, str]:
+            rules = (rule for rule in self.in_force("period") if rule["role"] == role)
+            return {name: rule.get("versions", "") for rule in rules for name in rule["packages"]}
 
-        return PeriodLists(foundations=listed("foundation"), patched=listed("patched"), utilities=listed("utility"))
+        return PeriodLists(
+            foundations=frozenset(listed("foundation")),
+            patched=frozenset(listed("patched")),
+            utilities=frozenset(listed("utility")),
+            series=listed("series"),
+        )
 
     @cached_property
     def advisories(self) -> tuple[Advisory, ...]:

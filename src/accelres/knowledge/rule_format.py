@@ -186,7 +186,8 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
     "pinner": (("packages",), {"packages": _many(_name)}),
     "period": (
         ("role", "packages"),
-        {"role": _shaped("foundation|patched|utility", "foundation, patched or utility"), "packages": _many(_name)},
+        {"role": _shaped("foundation|patched|utility|series", "foundation, patched, utility or series")}
+        | {"packages": _many(_name), "versions": _range},
     ),
     "advisory": (("fix",), _SCOPE | _SIGNATURE | _CASES),
 }
@@ -231,6 +232,8 @@ def _read_entry(kind: str, table: Any) -> Entry:
             raise ValueError("`when` must not name `package` itself")
     if kind == "source" and not entry.keys() & {"page", "repository"}:
         raise ValueError("give `page` or `repository`")
+    if kind == "period" and (entry["role"] == "series") != ("versions" in entry):
+        raise ValueError("give `versions` for the role `series`, and for no other")
     if kind == "overlap" and len(set(entry["packages"])) < 2:
         raise ValueError("`packages` must name at least two")
     if kind == "advisory" and not entry.get("when") and "signature" not in entry:

@@ -74,6 +74,8 @@ class PeriodLists(NamedTuple):
     """Never dated."""
     utilities: frozenset[str]
     """A pin of one of these dates nothing."""
+    series: Mapping[str, str]
+    """For a package, a range of releases of which a period takes the newest in place of any other."""
 
 
 class Advisory(NamedTuple):

@@ -161,7 +161,7 @@ class Periods:
         usable = admitted & domain.matching(need.specifier) or admitted
         if not usable:
             return []
-        position = first(usable & self._universe.preferred(domain) or _nearest(domain, usable, period.until))
+        position = first(usable & self._universe.preferred(domain) or self._choose(domain, usable, period.until))
         day = max(domain.dates[position], self._ended_at.get(name, ""))
         if day > period.until:
             if name in self._pins:
@@ -180,9 +180,14 @@ class Periods:
         self._prefetch([need for need in needs if not self._stays_new(need.name)], period.until)
         return [_Reach(need, period) for need in needs]
 
+    def _choose(self, domain: Domain, usable: int, until: str) -> int:
+        nearest, series = _nearest(domain, usable, until), self._lists.series.get(domain.name)
+        alike = usable & domain.matching(series) if series else 0
+        return bit(first(alike)) if alike & nearest else nearest
+
     def _nearest_installable(self, domain: Domain, usable: int, until: str) -> int:
         while offered := usable & ~self._barred.get(domain.name, 0):
-            nearest = _nearest(domain, offered, until)
+            nearest = self._choose(domain, offered, until)
             if first(nearest) == first(usable) or not self._causes_build(domain, first(nearest), first(usable)):
                 return nearest
             self.bar(domain.name, first(nearest))
