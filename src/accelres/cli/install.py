@@ -23,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--exact", action="store_true", help="remove packages that the lock does not list")
     add("--reinstall", action="store_true", help="install every package again")
     add("--reinstall-package", action="append", default=[], metavar="NAME", help="install (and build) this one again")
+    add("--no-index", action="store_true", help="take every file from --find-links, as `download` filled it")
     add("--no-guard", action="store_true", help="do not arm the guard")
     add("--system", action="store_true", help="use the first Python on PATH that is in no venv")
     add("--break-system-packages", action="store_true", help="allow a Python that the system manages")
@@ -42,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         guard=not arguments.no_guard,
         system=arguments.system,
         break_system_packages=arguments.break_system_packages,
+        no_index=arguments.no_index,
         echo=output.note if arguments.verbose else None,
     )
     with output.progress() as progress:

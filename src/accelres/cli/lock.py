@@ -132,6 +132,7 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
         "rules": list(lock.rules),
         **({"tested": lock.tested._asdict()} if lock.tested else {}),
         **(_prebuilt(result) if any(package.prebuilt for package in lock.packages) else {}),
+        **({"built": built} if (built := [each.name for each in lock.packages if each.is_source]) else {}),
         "hashed": lock.hashed,
         "needs_no_deps": lock.no_deps,
         "download_size": result.download_size,
@@ -169,13 +170,18 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
             "Compiled",
             f"{', '.join(compiled)}: built against torch, so install torch first, as `accelres install` does",
         )
+    if built := [package.name for package in lock.packages if package.is_source and not package.compiled]:
+        yield "Built", f"{', '.join(built)}: no wheel, so built from source at install"
     if lock.tested:
         yield "Tested", f"{lock.tested.what} passed on {lock.tested.where}"
     if lock.no_deps:
         yield "Install", "this lock departs from published metadata, so plain pip and uv need --no-deps"
     if result.download_size:
         unknown = any(p.files and not p.files[0].size for p in lock.packages) or lock.from_catalogue
-        yield "Download", _size(result.download_size) + (", plus files of unpublished size" if unknown else "")
+        yield (
+            "Download",
+            output.size_in_words(result.download_size) + (", plus files of unpublished size" if unknown else ""),
+        )
     if result.previous and (changes := _changes(result)):
         lines = [
             f"{name} {old} -> {new}" if old and new else f"{'+' if new else '-'} {name} {old or new}"
@@ -210,8 +216,3 @@ def _changes(result: Locked) -> list[tuple[str, str | None, str | None]]:
         (name, old.get(name), new.get(name)) for name in old.keys() | new.keys() if old.get(name) != new.get(name)
     ]
     return sorted(changed, key=lambda change: (change[0] != TORCH, None in change, change[0]))
-
-
-def _size(size: int) -> str:
-    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
-    return f"{size / scale:.1f} {unit}"

@@ -29,6 +29,7 @@ COMMANDS = {
     "why": "explain a package's locked version and what holds it",
     "scan": "show the torch range that code needs",
     "install": "install exactly the lock, then guard torch",
+    "download": "fetch a lock's files into a folder, for a machine with no network",
     "pip": "run pip with torch protected",
     "uv": "run uv pip with torch protected",
     "guard": "make plain pip and uv refuse to replace torch",

@@ -42,6 +42,11 @@ def result_json(document: dict[str, object]) -> None:
     _write(without_credentials(text), sys.stdout)
 
 
+def size_in_words(size: int) -> str:
+    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
+    return f"{size / scale:.1f} {unit}"
+
+
 def note(text: str) -> None:
     _write(printable(text), sys.stderr)
 

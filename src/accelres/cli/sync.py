@@ -30,6 +30,7 @@ def add_part_options(parser: argparse.ArgumentParser) -> None:
         "--only-dev", action="append_const", dest="only_group", const="dev", help="short for --only-group dev"
     )
     add_options(parser, "group", "extra", "parts")
+    parser.add_argument("--no-index", action="store_true", help="never lock, and take every file from --find-links")
 
 
 def add_shared_options(parser: argparse.ArgumentParser) -> None:
@@ -84,6 +85,7 @@ def sync_options(arguments: argparse.Namespace, *, exact: bool) -> SyncOptions:
         system=arguments.system,
         break_system_packages=arguments.break_system_packages,
         echo=output.note if arguments.verbose else None,
+        no_index=getattr(arguments, "no_index", False),
         project=not arguments.no_install_project,
     )
     return SyncOptions(install, arguments.active, "all_groups" in given, "all_extras" in given, given)

@@ -73,6 +73,11 @@ class Repository:
         if (self._folder / ".gitmodules").exists():
             self._git("-c", f"remote.origin.url={self._url}", "submodule", "update", "--init", "--recursive", "--quiet")
 
+    def is_checked_out(self) -> bool:
+        """Whether the folder holds the commit and nothing else. A copy may have lost its files' permissions."""
+        changes = self._git("-c", "core.fileMode=false", "status", "--porcelain", "--ignored")
+        return self._verified("HEAD") == self._revision and not changes
+
     def _fetch_history(self) -> None:
         self._git("init", "--quiet")
         deepen = ["--unshallow"] if (self._folder / ".git" / "shallow").exists() else []

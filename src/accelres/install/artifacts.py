@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,11 +10,13 @@ from typing import NamedTuple, TypeVar
 
 from packaging.utils import canonicalize_version
 
+from accelres.index.addresses import local_path
 from accelres.index.client import PackageIndex
 from accelres.index.git import Repository
 from accelres.index.pages.tags import TagRanks
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, path_of
+from accelres.install import wheelhouse
 from accelres.model.errors import InputError, NetworkError, RefusalError
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.progress import Progress
@@ -66,15 +69,17 @@ class Fetcher:
         if direct and direct.kind != "archive":
             return Artifact(package)
         from_mirror = self._mirrors.torch if package.find_links else self._mirrors.default and not direct
+        if self._mirrors.only_links:
+            from_mirror = not direct
         if direct and not from_mirror:
-            url = self._index.locate(direct.location)
+            url = self._in_wheelhouse(package) or self._index.locate(direct.location)
             known = package.files[0] if package.files else DistFile("", "")
             files = [known._replace(filename=file_name(expand_variables(direct.location)), url=url)]
         elif package.files and package.files[0].url and not from_mirror:
             files = list(package.files)
         else:
             files = self._listed(package)
-        if not (direct or package.find_links):
+        if not (direct or package.find_links or self._mirrors.only_links):
             # A lock with addresses installs even where its index cannot be asked.
             with suppress(NetworkError):
                 self._index.warnings += filter(None, [self._index.yank_warning(package.name, package.version)])
@@ -91,10 +96,15 @@ class Fetcher:
             )
         return Artifact(package, files[0])
 
+    def _in_wheelhouse(self, package: LockedPackage) -> str | None:
+        if self._mirrors.only_links and wheelhouse.is_elsewhere(package):
+            return wheelhouse.find(package, map(self._index.admit, self._index.config.find_links))
+        return None
+
     def _listed(self, package: LockedPackage, *, is_confirmed: bool = False) -> list[DistFile]:
         """The files of the locked version that have a locked hash, best first."""
-        index = self._index
-        backend = self._lock.build.backend if self._lock.build and package.find_links else None
+        index, only_links = self._index, self._mirrors.only_links
+        backend = self._lock.build.backend if self._lock.build and package.find_links and not only_links else None
         listing = index.torch_listing(package.name, backend) if backend else index.listing(package.name)
         wanted = canonicalize_version(package.version)
         offered = [
@@ -109,6 +119,11 @@ class Fetcher:
         if not (is_listed or is_confirmed):
             index.ask_again([package.name])
             return self._listed(package, is_confirmed=True)
+        if only_links:
+            where = " or ".join(map(index.admit, index.config.find_links))
+        if not offered and only_links:
+            message = f"{where} has no file of {package.name} {package.version} for this machine"
+            raise NetworkError(message, wheelhouse.REFILL_HINT)
         if not offered:
             raise NetworkError(
                 f"{package.name} {package.version} is not on {where or index.config.index_url or 'any index'}",
@@ -124,7 +139,9 @@ class Fetcher:
                 return [file._replace(sha256=digest), *later]
         raise RefusalError(
             f"no file of {package.name} {package.version} on {where} has a hash that the lock allows",
-            "the lock was edited, or the index serves other files than it did; find out which before you relock",
+            f"it was damaged or replaced; {wheelhouse.REFILL_HINT}"
+            if only_links
+            else "the lock was edited, or the index serves other files than it did; find out which before you relock",
         )
 
     def _fetch(self, artifact: Artifact) -> Artifact:
@@ -134,10 +151,15 @@ class Fetcher:
         assert direct is not None
         if direct.kind == "git":
             folder = self._scratch / "git" / package.name
-            folder.mkdir(parents=True)
-            repository = Repository(direct.location, direct.revision, folder)
-            repository.check_out(repository.commit())
-            repository.complete()
+            if kept := self._in_wheelhouse(package):
+                shutil.copytree(local_path(kept), folder, symlinks=True)
+                if not Repository(kept, direct.revision, folder).is_checked_out():
+                    raise RefusalError(f"{local_path(kept)} is not the locked commit", wheelhouse.REFILL_HINT)
+            else:
+                folder.mkdir(parents=True)
+                repository = Repository(direct.location, direct.revision, folder)
+                repository.check_out(repository.commit())
+                repository.complete()
         else:
             folder = path_of(expand_variables(direct.location)).resolve()
         folder /= direct.subdirectory or ""

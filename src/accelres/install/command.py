@@ -61,7 +61,7 @@ def install_lock(
     lock = chosen(locks[path], settings)
     destination = _destination(existing, lock, settings)
     findings = check_machine(lock, path, machine_with(destination.interpreter), knowledge)
-    findings += _caveats(lock, path, settings)
+    findings += caveats(lock, path, settings)
 
     with for_writing(destination, knowledge, progress, dry_run=options.dry_run) as environment:
         if environment.interpreter.python != destination.interpreter.python:  # Another command has created it.
@@ -83,13 +83,21 @@ def named_mirrors(settings: Settings, only_links: bool = False) -> Mirrors:
     return Mirrors(settings.index_url is not None, settings.torch_index_url != PYTORCH_INDEX, only_links)
 
 
-def open_locked_index(lock: Lock, settings: Settings, progress: Progress, *, only_links: bool = False) -> PackageIndex:
-    inputs = Inputs(
+def locked_indexes(lock: Lock) -> Inputs:
+    return Inputs(
         index_url=lock.index_url,
         extra_index_urls=lock.extra_index_urls,
-        find_links=() if only_links and settings.find_links else lock.find_links,
-        no_index=lock.no_index or only_links,
+        find_links=lock.find_links,
+        no_index=lock.no_index,
     )
+
+
+def open_locked_index(lock: Lock, settings: Settings, progress: Progress, *, only_links: bool = False) -> PackageIndex:
+    inputs = locked_indexes(lock)
+    if only_links:
+        inputs = Inputs(find_links=() if settings.find_links else lock.find_links, no_index=True)
+        if not (settings.find_links or lock.find_links):
+            raise InputError("--no-index leaves nowhere to install from", "name a folder with --find-links DIR")
     return open_index(_as_locked(settings, lock), lock.target, progress, inputs)
 
 
@@ -160,7 +168,7 @@ def _destination(existing: Interpreter | None, lock: Lock, settings: Settings) -
     return Environment(interpreter._replace(externally_managed=False), {}, new_venv=VENV.absolute())
 
 
-def _caveats(lock: Lock, path: Path, settings: Settings) -> list[Finding]:
+def caveats(lock: Lock, path: Path, settings: Settings) -> list[Finding]:
     findings = []
     if not lock.hashed and settings.require_hashes:
         raise RefusalError(f"{path} holds no hashes", "relock with --require-hashes, or with -o pylock.toml")

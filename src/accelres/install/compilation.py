@@ -4,82 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
 from accelres.host.probes.machine import Machine
 from accelres.host.probes.nvidia import cuda_toolkit
 from accelres.index.cache import Cache
-from accelres.index.client import PackageIndex
 from accelres.install.artifacts import Artifact
+from accelres.install.build_needs import BuildNeeds
 from accelres.install.installer import Installer, InstallerError
 from accelres.install.machine import python_series
 from accelres.install.plan import Plan
 from accelres.knowledge.rules import Compiled
-from accelres.knowledge.vocabulary import TORCH, in_family
-from accelres.model.errors import HostError, InputError
+from accelres.knowledge.vocabulary import in_family
+from accelres.model.errors import HostError
 from accelres.model.release import DistFile
 from accelres.model.target import Target
 from accelres.support.files import uv_binary
 from accelres.support.names import normalise
-from accelres.support.text import decode, parse_toml, read_text
 from accelres.support.versions import matches
 
 # Before this release setuptools needs `wheel` to build one.
 _SELF_SUFFICIENT_SETUPTOOLS = ">=70.1"
-# setuptools 82 removed pkg_resources.
-_LAST_WITH_PKG_RESOURCES, _WITH_PKG_RESOURCES = "81.0.0", "setuptools<82"
-_BUILD_FILES = ("pyproject.toml", "setup.py")
-_PEP_517_DEFAULT = ("setuptools>=40.8",)
-
-
-class BuildNeeds(NamedTuple):
-    """What a source package needs in order to be built, read without running it."""
-
-    requires: tuple[Requirement, ...]
-    needs_torch: bool
-    constraints: tuple[str, ...] = ()
-    """Bounds on the build's tools, without which it is known to fail."""
-
-
-def read_build_needs(artifact: Artifact, index: PackageIndex) -> BuildNeeds:
-    texts = _build_files(artifact, index)
-    where = f"{artifact.package.name}'s pyproject.toml"
-    try:
-        system = parse_toml(texts.get("pyproject.toml", ""), where).get("build-system", {})
-        requires = tuple(map(Requirement, system.get("requires", _PEP_517_DEFAULT)))
-    except (AttributeError, TypeError, InvalidRequirement):
-        raise InputError("`build-system.requires` is not a list of requirements", "tell its authors", where) from None
-    ranges = {normalise(each.name): str(each.specifier) for each in requires}
-    script = texts.get("setup.py", "")
-    constraints = []
-    if _imports(script, "pkg_resources") and matches(ranges.get("setuptools", ""), _LAST_WITH_PKG_RESOURCES):
-        constraints.append(_WITH_PKG_RESOURCES)
-    return BuildNeeds(requires, TORCH in ranges or _imports(script, TORCH), tuple(constraints))
-
-
-def _imports(script: str, module: str) -> bool:
-    return (
-        re.search(rf"(?m)(?:^|[;:])[ \t]*(?:import[ \t]+(?:[\w. ]+,[ \t]*)*|from[ \t]+){module}\b", script) is not None
-    )
-
-
-def _build_files(artifact: Artifact, index: PackageIndex) -> dict[str, str]:
-    if artifact.file is None:
-        return {name: read_text(artifact.path / name) for name in _BUILD_FILES if (artifact.path / name).is_file()}
-    direct = artifact.package.direct
-    inside = f"{direct.subdirectory}/" if direct and direct.subdirectory else ""
-    archive = index.open_archive(artifact.file._replace(url=artifact.path.as_uri()))
-    wanted = {f"{inside}{name}": name for name in _BUILD_FILES}
-    below_top = {member: member.removeprefix("./").partition("/")[2] for member in archive.names()}
-    contents = archive.read_many(member for member, name in below_top.items() if name in wanted)
-    return {wanted[below_top[member]]: decode(data) for member, data in contents.items()}
 
 
 class Compilation:

@@ -17,7 +17,8 @@ from accelres.index.configuration import pip_settings
 from accelres.install import dist_info
 from accelres.install.ambient import pip_setting
 from accelres.install.artifacts import Artifact, Fetcher, Mirrors
-from accelres.install.compilation import BuildNeeds, Compilation, read_build_needs
+from accelres.install.build_needs import BuildNeeds, read_build_needs
+from accelres.install.compilation import Compilation
 from accelres.install.destination import create_venv
 from accelres.install.environment import Environment
 from accelres.install.guard.command import find_torch, held_from, with_surroundings
@@ -188,7 +189,10 @@ class Transaction:
             return None
         if fetched and fetched.file and (fetched.package.find_links or not is_remote(fetched.file.url)):
             page = fetched.package.find_links or ""
-            page = self.index.torch_page(TORCH, torch.backend) if self.mirrors.torch else page
+            if self.mirrors.only_links:
+                page = fetched.file.url
+            elif self.mirrors.torch:
+                page = self.index.torch_page(TORCH, torch.backend)
             held = held_from(torch, fetched.file, page, self.index, prefix)
         elif fetched and not fetched.package.direct:
             held = HeldTorch(torch.version, torch.backend)  # The default index has it.

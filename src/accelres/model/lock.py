@@ -36,6 +36,11 @@ class LockedPackage(NamedTuple):
     """The value of `--prebuilt` that allowed its file."""
 
     @property
+    def is_source(self) -> bool:
+        """Whether its best file is an sdist. A `requirements.lock` that is read back does not say."""
+        return bool(self.files and self.files[0].filename) and not self.files[0].is_wheel and not self.provided
+
+    @property
     def added_by(self) -> list[str]:
         """The ids of the rules that add it."""
         return [each.removeprefix(VIA_RULE) for each in self.via if each.startswith(VIA_RULE)]

@@ -101,19 +101,21 @@ class ProjectLocks:
             return python if is_version(python) else find_interpreter(python).python
         return python_for_first_lock(requires_python)
 
-    def refresh(self, progress: Progress, *, check: bool = False) -> list[Locked]:
-        """Empty if nothing had to be solved. With `check`, nothing is written."""
+    def refresh(self, progress: Progress, *, check: bool = False, no_index: bool = False) -> list[Locked]:
+        """Empty if nothing had to be solved. With `check`, nothing is written, and with `no_index` nothing solved."""
         settings = self._settings
         if settings.locked and settings.frozen:
             raise InputError("--locked contradicts --frozen", "keep one of them")
         reasons = [reason for file in self.files if (reason := self._lack(file))]
         if not settings.frozen:
             reasons += filter(None, map(self._staleness, self.files))
-        if reasons and (settings.locked or settings.frozen):
-            option = "--locked" if settings.locked else "--frozen"
+        if reasons and (settings.locked or settings.frozen or no_index):
+            option = "--locked" if settings.locked else "--frozen" if settings.frozen else "--no-index"
             raise RefusalError("\n".join(reasons), f"run `accelres lock`, or this command without {option}")
         is_asked = not _SHAPING.isdisjoint(self._flags) or any(getattr(settings, name) for name in _RESOLVING)
-        return [] if settings.frozen or not (reasons or is_asked) else self.relock(progress, check=check)
+        if settings.frozen or no_index or not (reasons or is_asked):
+            return []
+        return self.relock(progress, check=check)
 
     def relock(self, progress: Progress, *, check: bool = False, **flags: Any) -> list[Locked]:
         with _without_variables(HARDWARE if self._has_profiles else ()):

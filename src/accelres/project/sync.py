@@ -95,7 +95,7 @@ class Workspace:
     def sync(self) -> Synced:
         is_dry = self._options.install.dry_run
         self._reject_unknown_parts()
-        results = self.locks.refresh(self._progress, check=is_dry)
+        results = self.locks.refresh(self._progress, check=is_dry, no_index=self._options.install.no_index)
         if self.settings.no_sync or (is_dry and any(result.changed for result in results)):
             return Synced(results)
         return self.install()._replace(locks=results)
@@ -171,7 +171,7 @@ class Workspace:
         if self.settings.python and not is_version(self.settings.python):
             return self.settings.python
         needed = {python_series(lock.target.python) for lock in locks.values()}
-        may_download = not (self.settings.offline or self._options.install.dry_run)
+        may_download = not (self.settings.offline or self._options.install.dry_run or self._options.install.no_index)
         return str(base_python(needed.pop(), self._progress, may_download=may_download)) if len(needed) == 1 else None
 
     def _install_options(self, existing: Interpreter | None) -> InstallOptions:

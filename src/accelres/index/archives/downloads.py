@@ -59,7 +59,7 @@ class Downloads:
         digest = file.sha256 or self._known_digest(file)
         kept = Path(self._cache.location("files", digest or "")) / _plain_name(file)
         with contextlib.suppress(OSError):
-            if digest and _hash_file(kept) == digest:
+            if digest and hash_file(kept) == digest:
                 return kept
         try:
             return self._download(file, kept.parent.parent)
@@ -93,7 +93,7 @@ class Downloads:
         if is_remote(file.url):
             return self._network.request(file.url, lambda reply: self._receive(file, reply, None))
         try:
-            digest = _hash_file(local_path(file.url))
+            digest = hash_file(local_path(file.url))
         except OSError as error:
             raise cannot_read(file.url, error) from None
         self._cache.put("digests", self._network.addresses.cache_key(file), (digest, "", 0.0))
@@ -174,7 +174,7 @@ def _validator(reply: Reply) -> str:
     return f"{marks} {reply.length}" if marks and reply.status == 200 else ""
 
 
-def _hash_file(path: Path) -> str:
+def hash_file(path: Path) -> str:
     hasher = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(2**20):
