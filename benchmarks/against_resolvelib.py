@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import signal
 import statistics
 import sys
 from pathlib import Path
@@ -12,12 +13,29 @@ import resolvelib
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from kit.engines import ENGINES, Answer, accepts, answer, real_stacks, real_universe, torch_stack
 
+from accelres.model.errors import GaveUpError
+
+SECONDS = 20
+
+
+def limited(engine: type, universe: object) -> Answer:
+    def give_up(*_: object) -> None:
+        raise GaveUpError(f"no answer in {SECONDS} s of processor time")
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS)
+    try:
+        return answer(engine, universe)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
 
 def compare(name: str, stack: tuple[str, str, str], cache_dir: str) -> tuple[Answer, Answer]:
     with real_universe(stack, cache_dir=cache_dir) as universe:
+        # The first run reads the pages and wheels, so that the second times only the search.
         for engine in ENGINES.values():
-            answer(engine, universe)  # Reads every page and wheel, so that only the search is timed.
-        ours, theirs = (answer(engine, universe) for engine in ENGINES.values())
+            limited(engine, universe)
+        ours, theirs = (limited(engine, universe) for engine in ENGINES.values())
         remark = ""
         if ours.verdict == theirs.verdict == "solved":
             is_accepted = accepts(ENGINES["resolvelib"], universe, ours.pins)

@@ -10,6 +10,7 @@ placeholder stand beside the real candidates:
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -35,6 +36,9 @@ if TYPE_CHECKING:
     from resolvelib.structs import RequirementInformation
 
     Information = RequirementInformation["Condition | Requirement", "Candidate"]
+
+_PATIENCE = 3
+"""A package that has had no usable candidate this often is decided earlier, as pip does."""
 
 
 class Condition(NamedTuple):
@@ -125,6 +129,8 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
         self._order = Order(universe, periods)
         self._met: dict[str, int] = {}
         self._options: dict[str, list[Condition]] = {}
+        self._dead_ends: Counter[str] = Counter()
+        self._selected: str | None = None
         self.choices: dict[Key, Choice] = {}
         self._start()
         self.requirements: list[Condition] = [self._any_of(known, known.terms) for known in self._clauses.roots]
@@ -141,6 +147,22 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
             return requirement_or_candidate.identifier
         extras = ",".join(sorted(map(canonicalize_name, requirement_or_candidate.extras)))
         return canonicalize_name(requirement_or_candidate.name) + (f"[{extras}]" if extras else "")
+
+    def narrow_requirement_selection(
+        self,
+        identifiers: Iterable[str],
+        resolutions: Mapping[str, Candidate],
+        candidates: Mapping[str, Iterator[Candidate]],
+        information: Mapping[str, Iterator[Information]],
+        backtrack_causes: Sequence[Information],
+    ) -> Iterable[str]:
+        """Selects as resolvelib would. A selection that is still unpinned in the next round was a dead end."""
+        if self._selected and self._selected not in resolutions:
+            self._dead_ends[_package(self._selected)] += 1
+        self._selected = min(
+            identifiers, key=lambda each: self.get_preference(each, resolutions, candidates, information, ())
+        )
+        return [self._selected]
 
     def get_preference(
         self,
@@ -167,6 +189,8 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
             tier = Tier.DEFERRED
         elif domain.leader and tier == Tier.FRAMEWORK:
             rank = usable.bit_count()
+        elif tier > Tier.PINNER and not domain.leads and self._dead_ends[name] >= _PATIENCE:
+            tier, rank = Tier.REQUESTED, -self._dead_ends[name]
         return tier, domain.leads, rank, identifier == name
 
     def find_matches(
