@@ -79,6 +79,14 @@ def test_a_rule_in_the_way_is_named_and_kept(project, stack):
     project.run(f"{TEST} --rules team.toml").expect(1, "the rule patched")
 
 
+def test_a_name_that_torch_dropped_moves_torch_rather_than_its_caller(project, stack):
+    old, new = torch_wheel("2.7.1", "cu126", labelled=False), torch_wheel("2.8.0", "cu128", labelled=False)
+    old.files["torch/__init__.py"] += "dropped = 1\n"
+    stack([old, new, app("", ["torch"]), app("from torch import dropped", ["torch"], "2")])
+    project.run(f"{TEST} --torch-backend pypi").expect(0)
+    assert (project.pins["app"], project.pins["torch"]) == ("2", "2.7.1")
+
+
 def test_lowering_the_locked_torch_needs_consent(project, stack):
     torches = [torch_wheel("2.7.1", "cu126", labelled=False), torch_wheel("2.8.0", "cu128", labelled=False)]
     stack(torches, "torch\n", "import importlib.metadata as m\nassert m.version('torch') < '2.8', 'torch is too new'\n")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from packaging.version import Version
 
 from accelres.index.opening import open_index
+from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.learned import learned_findings
 from accelres.lock.pipeline import Verdict
 from accelres.lock.plan import Job
@@ -37,7 +38,8 @@ def run_trial_in(scratch: Scratch, trial: Trial, progress: Progress, job: Job, l
             raise _failed(trial, first, "no version can cure that", "correct the command or the code that it runs")
         if _is_flaky(bench, first):
             return _verdict(trial, bench, lock, _flaky(trial, first))
-        search, cure = _search(trial, bench, first)
+        is_torch_free = job.settings.allow_torch_change or not (job.previous and job.previous.build)
+        search, cure = _search(trial, bench, first, torch_first=is_torch_free and first.suspects[:1] == (TORCH,))
         if any(_is_flaky(bench, blame.attempt) for blame in cure.blames):
             if not _is_flaky(bench, first):
                 raise _failed(trial, first, "but not always with one lock, so no version is blamed", _STEADY)
@@ -55,12 +57,12 @@ def run_trial_in(scratch: Scratch, trial: Trial, progress: Progress, job: Job, l
 _STEADY = "make the command give the same result each time"
 
 
-def _search(trial: Trial, bench: ScratchBench, first: Attempt) -> tuple[VersionSearch, Cure]:
-    """Torch moves only if nothing else helps. The user's pins and the rules are overruled only to name them."""
+def _search(trial: Trial, bench: ScratchBench, first: Attempt, *, torch_first: bool) -> tuple[VersionSearch, Cure]:
+    """Torch moves last unless `torch_first`. The user's pins and the rules are overruled only to name them."""
     candidates, furthest = bench.candidates, first
     hint = "if the fault is not the command's own, pin a version that is known to work"
     try:
-        for stage in ("torch stays", "torch may move", "overruling"):
+        for stage in (*["torch stays"] * (not torch_first), "torch may move", "overruling"):
             candidates.may_move_torch = stage != "torch stays"
             candidates.may_overrule = stage == "overruling"
             search = VersionSearch(bench, first)
