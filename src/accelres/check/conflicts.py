@@ -16,7 +16,7 @@ from accelres.knowledge.constraints import Constraints, Features, holds_on, is_b
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.forks import doubting, is_fork
 from accelres.knowledge.tables import numbers
-from accelres.knowledge.vocabulary import TORCH, is_triton
+from accelres.knowledge.vocabulary import TORCH, is_gpu_package, is_triton
 from accelres.model.cause import Bound, Cause, Reason
 from accelres.resolve.resolver import NoSolutionError
 
@@ -70,6 +70,10 @@ class Conflicts:
     def versions_of(self, name: str) -> list[str]:
         ranges = [bound.needs for bound in self.bounds if bound.package == name]
         ranges += [bound.when[name] for bound in self.bounds if name in bound.when]
+        if is_gpu_package(name) and (self.scenario.hardware or self.scenario.hints):
+            from accelres.knowledge.cuda import GpuPackage
+
+            ranges += GpuPackage(self.knowledge, name, self.scenario.gpu_extras(name)).edges()
         torch, known = self.versions.get(TORCH), known_versions(self.knowledge, name)
         future = bool(torch and numbers(torch[-1]) > numbers(list(self.knowledge.catalogue.releases)[-1]))
         return allowed_versions(known, self.scenario.demands_on([name]), ranges, future=future)
@@ -90,6 +94,7 @@ class Conflicts:
         """The packages that the knowledge speaks of, torch first. A checkout has no version to judge."""
         scenario, companions = self.scenario, self.knowledge.companions.names
         known = {*companions, *(name for bound in self.bounds for name in (bound.package, *bound.when))}
+        known.update(filter(is_gpu_package, scenario.required if scenario.hardware or scenario.hints else ()))
         names = sorted(scenario.required & known - {TORCH})
         brings_torch = scenario.required & {TORCH, *companions, *self.knowledge.pinners}
         lines = {name: scenario.demands_on([name]) for name in ([TORCH, *names] if brings_torch else names)}
@@ -109,7 +114,7 @@ class Conflicts:
             needs.features,
             needs.code,
             tuple(hint._replace(cxx11_abi=None) for hint in scenario.hints if torches and is_official),
-            scenario.hardware if is_official and is_catalogued else None,
+            scenario.hardware if is_official and (is_catalogued or not torches) else None,
             scenario.other_indexes or is_direct or any(hint.channel != "stable" for hint in scenario.hints),
         )
 

@@ -12,6 +12,7 @@ from accelres.check.fault import Fault
 from accelres.check.risks import Risks
 from accelres.check.scenario import Scenario
 from accelres.check.silencing import Silencer
+from accelres.check.versions import pinned_version
 from accelres.inputs.torch_hints import built_for
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import in_family
@@ -126,7 +127,8 @@ def _mixed_backends(scenario: Scenario, labels: dict[BackendHint, Demand]) -> It
 def _overlaps(scenario: Scenario, knowledge: Knowledge) -> Iterator[Fault]:
     for overlap in knowledge.overlaps:
         present = [name for name in overlap.packages if name in scenario.required]
-        if len(present) > 1:
+        pins = {pinned_version(scenario.demands_on([name])) for name in present} - {None}
+        if len(pins if overlap.keep == "equal" else present) > 1:
             places = tuple(demand.place for demand in scenario.demands_on(present))
             cause = f"{' and '.join(present)} overwrite one another: {overlap.reason}"
             yield Fault(Finding(overlap.id, overlap.severity, cause, overlap.fix, places[-1]), places)

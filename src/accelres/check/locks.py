@@ -10,6 +10,7 @@ from accelres.knowledge.constraints import range_rule
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.knowledge.forks import doubting, is_fork
+from accelres.knowledge.vocabulary import rules_moot_on
 from accelres.lock.formats.files import was_edited
 from accelres.model.build import Build
 from accelres.model.demand import TorchBound
@@ -28,9 +29,11 @@ def lock_findings(
     pins, places = lock.pins, _places(text, file)
     knowledge = doubting(knowledge, {each.name for each in lock.packages if is_fork(each.name, "", each.direct)})
     overridden = bool(lock.no_deps and lock.options.get("override"))
-    for finding in evaluate(
-        knowledge, Stack(pins, _with_facts(lock, knowledge.catalogue), lock.target, features, places)
-    ):
+    if moot := rules_moot_on((lock.index_url, *lock.extra_index_urls)):
+        knowledge = knowledge.lifting(moot)
+    asked = [package.name for package in lock.packages if any(source.startswith("-r ") for source in package.via)]
+    stack = Stack(pins, _with_facts(lock, knowledge.catalogue), lock.target, features, places, asked=asked)
+    for finding in evaluate(knowledge, stack):
         if finding.severity == "error" and not (overridden and finding.rule in map(range_rule, pins)):
             yield finding._replace(place=finding.place or Place(file, 1))
     unmet = (need for need in needs if need.package in pins and not matches(need.specifier, pins[need.package]))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from accelres.inputs.evaluate import applies
+from accelres.knowledge.vocabulary import is_gpu_package
 from accelres.model.demand import BackendHint, Demand, Inputs
 from accelres.model.finding import Place
 from accelres.model.target import Platform, Target
@@ -43,6 +44,11 @@ class Scenario(NamedTuple):
     @property
     def lines(self) -> list[Demand]:
         return self.demands_on(sorted(self.demands))
+
+    def gpu_extras(self, name: str) -> tuple[str, ...]:
+        """Only for a GPU package does an extra matter to the knowledge."""
+        lines = self.demands.get(name, ()) if is_gpu_package(name) else ()
+        return tuple(dict.fromkeys(extra for demand in lines for extra in demand.extras))
 
     def demands_on(self, names: Iterable[str]) -> list[Demand]:
         return [demand for name in dict.fromkeys(names) for demand in self.demands.get(name, ())]

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from accelres.accelerators.cuda import cuda_runtime
 from accelres.accelerators.torch.framework import Torch
 from accelres.check.scenario import LINUX, Hardware, Scenario
-from accelres.knowledge.constraints import ONE_TRITON, Constraints, Features, backend_rule, is_foreign, range_rule
+from accelres.knowledge.constraints import Constraints, Features, backend_rule, is_foreign, range_rule
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.tables import numbers
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family
@@ -53,7 +54,8 @@ class Question:
 
     def solve(self) -> Selection:
         """Raises NoSolutionError."""
-        resolver = Resolver(Universe(self._problem(), self, [lambda universe: Torch(universe, self, self)]))
+        runtime = cuda_runtime if self.hints or self.hardware else None
+        resolver = Resolver(Universe(self._problem(), self, [lambda universe: Torch(universe, self, self)], runtime))
         solution, graph = resolver.solve(), resolver.graph
         possible = {
             name: list(dict.fromkeys(graph.domains[name].versions[i] for i in positions(graph.solver.at_root(name))))
@@ -112,7 +114,9 @@ class Question:
         """There is nothing to wait for."""
 
     def _problem(self) -> Problem:
-        demands = tuple(Demand(name, self._specifier(name), Place(name)) for name in self.versions)
+        demands = tuple(
+            Demand(name, self._specifier(name), Place(name), self.scenario.gpu_extras(name)) for name in self.versions
+        )
         any_backend = self.hints or (self.hardware and self.hardware.torch_backend != "pypi")
         return Problem(
             self.target if self.hardware else Target(self.target.python, self.target.platform),
@@ -128,7 +132,7 @@ class Question:
 
     def _undecidable_rules(self) -> Iterable[str]:
         """A companion is held to torch's build only if that is known, and if it must be PyPI's wheel or has a label."""
-        yield ONE_TRITON
+        yield from (overlap.id for overlap in self.knowledge.overlaps)  # Each is a finding of its own.
         is_pypi_wheel = not self.scenario.other_indexes and (self.hardware or self.target.platform == LINUX)
         for name, versions in self.versions.items():
             if not ((self.hints or self.hardware) and (is_pypi_wheel or "+" in versions[0])):

@@ -22,7 +22,7 @@ from accelres.inputs.torch_hints import built_for
 from accelres.knowledge.constraints import bound_of_use
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import known_packages
-from accelres.knowledge.vocabulary import TORCH, TRITON
+from accelres.knowledge.vocabulary import TORCH, TRITON, is_gpu_package, rules_moot_on
 from accelres.lock.formats.files import read_pins
 from accelres.model.build import backend_named
 from accelres.model.demand import BackendHint, Demand, Inputs
@@ -72,6 +72,8 @@ def _usages(
     hardware: Hardware | None = None,
 ) -> Iterator[Usage]:
     knowledge = context.knowledge(settings)
+    if moot := rules_moot_on(inputs.indexes):
+        knowledge = knowledge.lifting(moot)
     if (backend := backend_named(settings.torch_backend)) and (hardware or not inputs.backend_hints):
         hint = BackendHint(backend, Place("pyproject.toml"), settings.torch_channel)
         inputs = inputs._replace(backend_hints=(*inputs.backend_hints, hint))
@@ -79,7 +81,11 @@ def _usages(
     judged = _packages_of(knowledge).judged
 
     def of_interest(demands: Iterable[Demand]) -> tuple[Demand, ...]:
-        return tuple(demand for demand in demands if demand.name in judged or built_for(demand).backend)
+        return tuple(
+            demand
+            for demand in demands
+            if demand.name in judged or is_gpu_package(demand.name) or built_for(demand).backend
+        )
 
     inputs = inputs._replace(
         requirements=of_interest(inputs.requirements),

@@ -13,7 +13,7 @@ from accelres.knowledge.constraints import is_foreign, range_rule
 from accelres.knowledge.findings import Stack, companion_findings, rule_findings
 from accelres.knowledge.fit import fitting_builds, wanted_family
 from accelres.knowledge.tables import numbers
-from accelres.knowledge.vocabulary import TORCH
+from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.knowledge.wording import remedy, statement
 from accelres.model.cause import Bound, Cause, Reason
 from accelres.model.finding import Finding
@@ -77,11 +77,21 @@ def _fix(question: Question, rule: str, blamed: Cause, answer: Selection) -> str
     """The advice that `doctor` would give for the nearest pins."""
     if blamed.bound and blamed.kind == "use":
         return remedy([blamed.bound]) + (", or guard that use" if blamed.bound.origin == "code" else "")
+    if not blamed.bound and is_gpu_package(blamed.package):
+        return _gpu_fix(question, blamed)
     newest = {name: versions[0] for name, versions in question.versions.items()}
     stack = Stack({**newest, **answer.pins}, answer.build, question.target, tuple(question.features))
     findings = (*rule_findings(question.knowledge, stack), *companion_findings(question.knowledge, stack))
     otherwise = remedy([blamed.bound]) if blamed.bound else f"choose a torch and a {blamed.package} made for each other"
     return next((finding.fix for finding in findings if finding.rule == rule and finding.fix), otherwise)
+
+
+def _gpu_fix(question: Question, blamed: Cause) -> str:
+    from accelres.knowledge.cuda import GpuPackage, other_lines
+
+    package = GpuPackage(question.knowledge, blamed.package, question.scenario.gpu_extras(blamed.package))
+    line = next(other_lines(question.knowledge, package, question.target), None) if question.hardware else None
+    return f"use {line}" if line else f"let `accelres lock` choose the release of {blamed.package}"
 
 
 def _relations(question: Question, error: NoSolutionError) -> Iterator[str]:
@@ -100,7 +110,9 @@ def _relations(question: Question, error: NoSolutionError) -> Iterator[str]:
             yield f"{name} {releases} {verb} {' or '.join(sorted({c.other + c.specifier for c in ranges}))}"
         if name != TORCH and (obstacles := [cause for cause in own if cause.kind == "unusable"]):
             newest = min(obstacles, key=lambda cause: first(cause.mask))
-            yield f"{name} {versions[first(newest.mask)]} {newest.obstacle}"
+            # Without a pin, the versions of a GPU package only stand for ranges.
+            release = "" if is_gpu_package(name) and len(versions) > 1 else f" {versions[first(newest.mask)]}"
+            yield f"{name}{release} {newest.obstacle}"
 
 
 def _builds_on_offer(question: Question, causes: Sequence[Cause]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from accelres.host.packages import is_vendor_build
 from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate_installed
-from accelres.knowledge.vocabulary import TORCH
+from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.model.build import CPU, Build
 from accelres.model.finding import Finding
 
@@ -38,6 +38,10 @@ class Case(NamedTuple):
     def findings(self) -> list[Finding]:
         """What the constraints say of the packages, less what rests on something unknown here."""
         unfounded = {backend_rule(name) for name in self.not_from_index if "+" not in self.stack.pins.get(name, "")}
+        if built := list(filter(is_gpu_package, self.not_from_index)):
+            from accelres.knowledge.cuda import GpuPackage
+
+            unfounded.update(GpuPackage(self.knowledge, name).rule for name in built)
         if not self.has_gpu:
             unfounded.add("torch-fit")
         stack = self.stack._replace(is_complete=self.is_complete)

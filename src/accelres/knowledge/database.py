@@ -179,7 +179,14 @@ class Knowledge:
     @cached_property
     def overlaps(self) -> tuple[Overlap, ...]:
         return tuple(
-            Overlap(rule["id"], tuple(rule["packages"]), rule["reason"], rule["fix"], rule.get("severity", "warning"))
+            Overlap(
+                rule["id"],
+                tuple(rule["packages"]),
+                rule["reason"],
+                rule["fix"],
+                rule.get("severity", "warning"),
+                rule.get("keep", ""),
+            )
             for rule in self.in_force("overlap")
         )
 

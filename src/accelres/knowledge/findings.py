@@ -17,7 +17,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import driver_need, driver_supports
 from accelres.knowledge.fit import fit, ptx_warning
 from accelres.knowledge.tables import dotted
-from accelres.knowledge.vocabulary import TORCH, in_family
+from accelres.knowledge.vocabulary import TORCH, gpu_packages, in_family, is_gpu_package
 from accelres.knowledge.wording import first_change, remedy
 from accelres.model.build import Backend, Build
 from accelres.model.cause import Bound, covers
@@ -41,6 +41,8 @@ class Stack(NamedTuple):
     """Whether a package that is not pinned is known to be absent."""
     excluded: Collection[str] = ()
     """Those whose absence from the pins is no fault."""
+    asked: Collection[str] | None = None
+    """Those that the user names; None if that is unknown."""
 
     @property
     def backend(self) -> Backend | None:
@@ -56,6 +58,7 @@ class Stack(NamedTuple):
 def evaluate(knowledge: Knowledge, stack: Stack) -> list[Finding]:
     """Errors first, then warnings, then notes."""
     found = [*rule_findings(knowledge, stack), *_hardware(knowledge, stack), *companion_findings(knowledge, stack)]
+    found += cuda_findings(knowledge, stack)
     kept = (finding for finding in found if finding.rule not in knowledge.ignored)
     return sorted(kept, key=lambda finding: _ORDER[finding.severity])
 
@@ -63,7 +66,7 @@ def evaluate(knowledge: Knowledge, stack: Stack) -> list[Finding]:
 def evaluate_installed(knowledge: Knowledge, stack: Stack, *, python_known: bool = True) -> Iterator[Finding]:
     """For packages that are in place: they are compiled already, and an overlap has overwritten files."""
     target = stack.target._replace(cuda_toolkit=None) if stack.target else None
-    overlaps = {overlap.id for overlap in knowledge.overlaps}
+    overlaps = {overlap.id for overlap in knowledge.overlaps if overlap.keep != "equal"}
     undecided = {bound.id for bound in knowledge.bounds if bound.python and not python_known}
     for finding in evaluate(knowledge, stack._replace(target=target)):
         if finding.rule not in undecided:
@@ -74,7 +77,7 @@ def known_packages(knowledge: Knowledge) -> frozenset[str]:
     """Those that some rule or table speaks of."""
     bounded = (name for bound in knowledge.bounds for name in (bound.package, *bound.when))
     overlapping = (name for overlap in knowledge.overlaps for name in overlap.packages)
-    return frozenset((TORCH, *bounded, *overlapping, *knowledge.companions.names))
+    return frozenset((TORCH, *bounded, *overlapping, *gpu_packages(), *knowledge.companions.names))
 
 
 def rule_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
@@ -102,6 +105,15 @@ def companion_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
                 finding = _backend_finding(constraints, name, stack.pins[name], stack.build)
             if finding:
                 yield finding._replace(place=stack.place_of(name, TORCH))
+
+
+def cuda_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
+    if stack.target and knowledge.enabled and any(map(is_gpu_package, stack.pins)):
+        from accelres.knowledge.cuda_findings import CudaStack
+
+        judged = CudaStack(knowledge, stack.pins, stack.build, stack.target, stack.asked)
+        for name, finding in judged.findings(is_complete=stack.is_complete, excluded=stack.excluded):
+            yield finding._replace(place=stack.place_of(name))
 
 
 def _bounds(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
@@ -140,7 +152,7 @@ def _additions(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
 def _overlaps(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
     for overlap in constraints.knowledge.overlaps:
         present = [name for name in overlap.packages if name in stack.pins]
-        if len(present) > 1:
+        if len({stack.pins[name] if overlap.keep == "equal" else name for name in present}) > 1:
             cause = f"{stack.named(present, ' and ')} overwrite one another: {overlap.reason}"
             yield Finding(overlap.id, overlap.severity, cause, overlap.fix, stack.place_of(*present))
 

@@ -94,6 +94,14 @@ def first_fitting(knowledge: Knowledge, target: Target) -> Build | None:
     )
 
 
+def without_kernels(knowledge: Knowledge, archs: tuple[str, ...], cuda: Numbers, target: Target) -> list[str]:
+    """The target's GPUs that neither a compiled kernel nor PTX serves; none if the kernels are unknown."""
+    compiles_ptx = driver_supports(knowledge, cuda, target) != "minor"
+    ptx = [numbers(arch) for arch in archs if arch.endswith("+PTX") and compiles_ptx]
+    left = _without_cubin(knowledge, archs, cuda, target)
+    return [gpu for gpu in left if not any(version <= _capability(knowledge, gpu) for version in ptx)]
+
+
 def ptx_warning(knowledge: Knowledge, subject: str, cuda: Numbers, target: Target) -> Finding:
     native = None if target.jetpack else native_driver(knowledge, cuda, target)
     return Finding(
@@ -129,20 +137,20 @@ def _driver_misfit(knowledge: Knowledge, backend: Backend, target: Target) -> Ob
 
 def _fit_cuda(knowledge: Knowledge, build: Build, archs: tuple[str, ...], target: Target) -> Fit:
     cuda = build.backend.version
-    support = driver_supports(knowledge, cuda, target)
+    if stranded := without_kernels(knowledge, archs, cuda, target):
+        return Fit(Obstacle(Reason.NO_KERNELS, (" and ".join(stranded),)))
+    if misfit := _driver_misfit(knowledge, build.backend, target):
+        return Fit(misfit)
+    return Fit(None, tuple(_cuda_warnings(knowledge, build, _without_cubin(knowledge, archs, cuda, target), target)))
+
+
+def _without_cubin(knowledge: Knowledge, archs: tuple[str, ...], cuda: Numbers, target: Target) -> list[str]:
     gpus = [gpu.arch for gpu in target.gpus if gpu.arch and archs]
-    without_cubin = [
+    return [
         gpu
         for gpu in gpus
         if not any(_cubin_runs(knowledge, arch, _capability(knowledge, gpu), cuda) for arch in archs)
     ]
-    ptx = [numbers(arch) for arch in archs if arch.endswith("+PTX") and support != "minor"]
-    stranded = [gpu for gpu in without_cubin if not any(version <= _capability(knowledge, gpu) for version in ptx)]
-    if stranded:
-        return Fit(Obstacle(Reason.NO_KERNELS, (" and ".join(stranded),)))
-    if misfit := _driver_misfit(knowledge, build.backend, target):
-        return Fit(misfit)
-    return Fit(None, tuple(_cuda_warnings(knowledge, build, without_cubin, target)))
 
 
 def _cuda_warnings(knowledge: Knowledge, build: Build, by_ptx: list[str], target: Target) -> Iterator[Finding]:

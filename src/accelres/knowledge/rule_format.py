@@ -107,6 +107,7 @@ def _many(read: Reader) -> Reader:
 
 _ID = _shaped(r"[a-z0-9]+([.-][a-z0-9]+)*", "lower-case words joined by hyphens")
 _SEVERITY = _shaped("error|warning", "error or warning")
+_KEEP = _shaped("one|last|named|equal", "one, last, named or equal")
 _PLATFORM = _shaped(r"(linux|musl|macos|windows)(_\w+)?", "linux, musl, macos, windows or a key such as linux_aarch64")
 _COMMON: dict[str, Reader] = {"id": _ID, "reason": _prose, "evidence": _many(_prose)}
 _CASES = {"trips": _many(_text), "passes": _many(_text)}
@@ -170,7 +171,10 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
         | _CASES,
     ),
     "extra": (("package", "extra", "beside"), {"package": _name, "extra": _name, "beside": _name}),
-    "overlap": (("packages", "fix"), {"packages": _many(_name), "fix": _prose, "severity": _SEVERITY} | _CASES),
+    "overlap": (
+        ("packages", "fix"),
+        {"packages": _many(_name), "fix": _prose, "severity": _SEVERITY, "keep": _KEEP} | _CASES,
+    ),
     "compiled": (
         ("package",),
         {"package": _name, "needs-toolkit": _flag, "build-requires": _many(_requirement)}

@@ -49,6 +49,9 @@ class Overlap(NamedTuple):
     reason: str
     fix: str
     severity: Level = "warning"
+    keep: str = ""
+    """What the solve does: admits only `one`, lets the `last` or the `named` one answer for the others, or makes their
+    versions `equal`. If it is empty, they are only reported."""
 
 
 class Compiled(NamedTuple):

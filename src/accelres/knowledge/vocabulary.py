@@ -5,6 +5,7 @@ loaded, so this module is not part of a `Knowledge`. It judges no version.
 """
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -48,6 +49,35 @@ def triton_names() -> tuple[str, ...]:
 def is_accelerator_requirement(name: str) -> bool:
     """Whether torch requires it on account of its backend."""
     return is_index_only(name) or re.fullmatch(_family()["accelerator_libraries"], name) is not None
+
+
+def cuda_in_name(name: str) -> int | None:
+    """The CUDA major in a name such as `cudf-cu12`, `cupy-cuda12x`, `spconv-cu118` or `jax-cuda12-plugin`."""
+    found = re.search(r"-cu(?:da)?(1\d)[\dx]?(-|$)", name) if "-cu" in name else None
+    return int(found[1]) if found else None
+
+
+def is_gpu_package(name: str) -> bool:
+    """Whether it is outside torch's family and uses CUDA. NVIDIA's libraries are CUDA, and do not count."""
+    is_named = cuda_in_name(name) is not None and not name.endswith("-pjrt")
+    return name in gpu_packages() or (is_named and not re.fullmatch(r"nvidia-.*-cu\d+", name))
+
+
+def gpu_packages() -> list[str]:
+    """Those whose names do not state their CUDA."""
+    names: list[str] = _family()["gpu_packages"]
+    return names
+
+
+def is_decided_after_torch(name: str) -> bool:
+    """Else its newest release would take torch back to one that pins no library of the same name."""
+    return is_gpu_package(name) and (cuda_in_name(name) is not None or name in _family()["after_torch"])
+
+
+def rules_moot_on(indexes: Iterable[str | None]) -> set[str]:
+    """Those that describe PyPI's wheels of a package, of which one of these indexes has other builds."""
+    urls = " ".join(filter(None, indexes))
+    return {rule for part, rule in _family()["other_builds"].items() if part in urls}
 
 
 def releases_built_for(backend: Backend) -> list[str]:

@@ -10,7 +10,7 @@ from accelres.knowledge.drivers import jetson_torch_advice
 from accelres.knowledge.fit import first_fitting
 from accelres.knowledge.gpus import is_jetson
 from accelres.knowledge.publishers import PUBLISHERS, publisher_offer
-from accelres.knowledge.vocabulary import TORCH
+from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.model.cause import Cause, Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
@@ -34,6 +34,10 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
     """
     problem, causes = conflict.graph.problem, [cause for cause in conflict.causes if not fixed or cause.demand != fixed]
     found = [*_publisher_builds(causes, problem, conflict), *_target_changes(conflict, causes)]
+    if not fixed and any(is_gpu_package(cause.other) for cause in causes if cause.demand):
+        from accelres.lock.gpu_lines import other_line
+
+        found[:0] = filter(None, [other_line(conflict)])
     scope = None if whole_stack else frozenset(name for cause in causes for name in (cause.package, cause.other))
     if way_out := _way_out(conflict.graph.universe, causes, scope):
         found.append(way_out)
@@ -92,7 +96,7 @@ def _target_changes(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[
         yield "if this is for a machine with a GPU, name it: --gpu h100"
     if not conflict.graph.problem.kept and (target.jetpack or any(map(is_jetson, target.gpus))):
         yield jetson_torch_advice(conflict.graph.problem.knowledge, target)
-    if not target.jetpack and _has(causes, Reason.DRIVER):
+    if not target.jetpack and _has(causes, Reason.DRIVER, Reason.CUDA_DRIVER):
         yield "a newer driver, or a forward-compatibility package (--cuda-compat), allows newer builds"
     if obstacle := next(_too_new(conflict, causes), None):
         yield other_system(obstacle, target)

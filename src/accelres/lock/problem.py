@@ -14,7 +14,7 @@ from accelres.inputs.settings import from_environment
 from accelres.inputs.torch_hints import exact_version
 from accelres.knowledge.constraints import ONE_TRITON, bound_of_learned, bound_of_use
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_triton
+from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_triton, rules_moot_on
 from accelres.model.build import CPU, Build, backend_named, backend_of_label
 from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
 from accelres.model.errors import InputError, RefusalError
@@ -97,6 +97,9 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
     if releases or any("+" in demand.specifier for demand in demands):
         knowledge = _doubting_forks(knowledge, (*demands, *constraints, *overrides), releases)
 
+    if moot := rules_moot_on((settings.index_url, *settings.extra_index_url, *inputs.indexes)):
+        knowledge = knowledge.lifting(moot)
+
     folders = [release.direct.location for release in releases.values() if release.direct.kind == "directory"]
     code = CodeNeeds(inputs, settings, folders, knowledge, progress)
     features = {knowledge.feature(name).id: Place(f"--feature {name}") for name in settings.feature}
@@ -112,7 +115,14 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         demands,
         constraints,
         overrides,
-        frozenset((*inputs.exclusions, *names(settings.exclude), *_supplied_by_vendor(start, demands, knowledge))),
+        frozenset(
+            (
+                *inputs.exclusions,
+                *names(settings.exclude),
+                *_supplied_by_vendor(start, demands, knowledge),
+                *_answered_by_twin(start, demands, knowledge),
+            )
+        ),
         features,
         (*map(bound_of_use, code.bounds), *map(bound_of_learned, start.learned)),
         hints,
@@ -150,6 +160,16 @@ def _supplied_by_vendor(start: Start, demands: Sequence[Demand], knowledge: Know
     tritons = set(filter(is_triton, start.installed)) if start.kept else set()
     is_wanted = TRITON in tritons or any(demand.name == TRITON for demand in demands)
     return (TRITON,) if tritons and knowledge.heeds(ONE_TRITON) and not is_wanted else ()
+
+
+def _answered_by_twin(start: Start, demands: Sequence[Demand], knowledge: Knowledge) -> Iterator[str]:
+    """An installed twin answers for one that would overwrite it, unless that one is asked for by name."""
+    asked = {demand.name for demand in demands}
+    for overlap in knowledge.overlaps if start.installed else ():
+        installed = [name for name in overlap.packages if name in start.installed]
+        if installed and overlap.keep in ("last", "named"):
+            others = overlap.packages[: overlap.packages.index(installed[-1]) if overlap.keep == "last" else None]
+            yield from (name for name in others if name not in (*installed, *asked))
 
 
 def _of_labelled_extensions(

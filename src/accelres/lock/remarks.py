@@ -19,7 +19,12 @@ _MOST_NEARBY = 3
 
 def remarks(lock: Lock, prepared: Prepared, universe: Universe, held: Held) -> list[Finding]:
     nearby = islice(_of_nearby_code(lock, prepared), _MOST_NEARBY)
-    return [*_of_knowledge(lock, prepared), *nearby, *_wheels_elsewhere(lock, universe, held)]
+    found = [*_of_knowledge(lock, prepared), *nearby, *_wheels_elsewhere(lock, universe, held)]
+    if universe.runtime(lock.pins):
+        from accelres.accelerators.cuda.loader import loader_notes
+
+        found += loader_notes(prepared.problem.knowledge, lock)
+    return found
 
 
 def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
@@ -28,7 +33,7 @@ def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
     places = {demand.name: demand.place for demand in prepared.problem.requirements}
     prebuilt = (knowledge.compiled(package.name) for package in lock.packages if not package.compiled)
     moot = {compiled.id for compiled in prebuilt if compiled}
-    stack = Stack(lock.pins, lock.build, lock.target, tuple(prepared.problem.features), places)
+    stack = Stack(lock.pins, lock.build, lock.target, tuple(prepared.problem.features), places, asked=places)
     for finding in evaluate(knowledge, stack._replace(is_complete=True, excluded=prepared.problem.exclusions)):
         if finding.rule not in moot:
             yield finding._replace(severity="warning") if finding.severity == "error" else finding

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from accelres.accelerators.cuda import cuda_runtime
 from accelres.accelerators.torch.framework import Torch
 from accelres.accelerators.torch.reader import CachedWheelReader
 from accelres.index.client import PackageIndex
@@ -23,6 +24,7 @@ from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.resolve.masks import first
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
@@ -66,6 +68,9 @@ class Session:
             from accelres.lock.advice import hints
 
             failure = self.index_failure
+            if failure and (unknown := [c for c in conflict.causes if c.reason is Reason.UNKNOWN_TO_CATALOGUE]):
+                build = conflict.graph.domains[TORCH].label(min(first(cause.mask) for cause in unknown))
+                raise _lacking(failure, f"{TORCH} {build}") from None
             if failure and any(cause.reason is Reason.NOT_IN_CATALOGUE for cause in conflict.causes):
                 raise NetworkError(
                     f"{failure.message}, and the catalogue has no build that fits", failure.hint
@@ -113,7 +118,7 @@ def session(inputs: Inputs, target: Target, settings: Settings, progress: Progre
     progress.status("reading the indexes")
     with open_index(settings, target, progress, inputs, start.ambient, start.knowledge) as index:
         prepared = prepare(inputs, settings, index, progress, start)
-        universe = Universe(prepared.problem, index, [_torch(index, prepared.problem)])
+        universe = Universe(prepared.problem, index, [_torch(index, prepared.problem)], cuda_runtime)
         try:
             yield Session(prepared, _engine(settings)(universe), index)
         except (NoSolutionError, NeedsBuildError) as error:
@@ -214,14 +219,18 @@ def _catalogue_findings(opened: Session, solution: Solution) -> Iterator[Finding
         return
     for name, choice in solution.choices.items():
         if choice.incomplete:
-            message = f"{failure.message}, and the catalogue lacks the requirements of {name} {choice.version}"
-            raise NetworkError(message, "name a mirror with --torch-index-url, or try --torch-backend pypi")
+            raise _lacking(failure, f"{name} {choice.version}")
     if any(choice.from_catalogue for choice in solution.choices.values()):
         cause = f"{failure.message}; torch's build comes from the bundled catalogue, so the lock has no hashes"
         yield Finding("catalogue", "warning", cause, "lock again where the PyTorch index can be reached")
     else:
         cause = f"{failure.message}; the bundled catalogue was used to rule out its builds"
         yield Finding("catalogue", "note", cause)
+
+
+def _lacking(failure: NetworkError, release: str) -> NetworkError:
+    message = f"{failure.message}, and the catalogue lacks the requirements of {release}"
+    return NetworkError(message, "name a mirror with --torch-index-url, or try --torch-backend pypi")
 
 
 def _torch_source(opened: Session, solution: Solution) -> str | None:

@@ -32,11 +32,16 @@ class Reason(Enum):
     NO_LIBRARY_FOR_VERSION = "has no library for {} {}"
     GOES_WITH = "goes with {}"
     PREBUILT_FOR = "is prebuilt for {}"
+    # Another GPU package.
+    CUDA_DRIVER = "uses CUDA {}, which needs {}"
+    SHARES_CUDA = "uses {}, which {} must use too"
     # What is published.
+    NO_EXTRA = "predates the extra [{}]"
     NOT_PREBUILT = "is not among the prebuilt wheels for this target"
     COMPILES = "would be compiled, which --prebuilt avoids"
     NOT_ON_TORCH_INDEX = "has no wheel on the PyTorch index for Python {} on {}"
     NOT_IN_CATALOGUE = "has no wheel in the catalogue for Python {} on {}"
+    UNKNOWN_TO_CATALOGUE = "has requirements that the catalogue lacks"
     NO_BUILD = "has no {} build"
     NO_FITTING_BUILD = "has no {} build, and PyPI's wheel {}"
     PYTHON = "needs Python {}"
@@ -114,6 +119,7 @@ CauseKind = Literal[
     "rule",  # a curated rule ties `package` to `other`
     "unusable",  # `package` within `mask` cannot be used, or not beside `other`
     "gated",  # like unusable, but only because nothing asked for those candidates
+    "twins",  # `package` and `other` install the same files
     "family",  # `package` follows the build of `other`
 ]
 

@@ -107,6 +107,12 @@ class Inputs(NamedTuple):
     files: tuple[str, ...] = ()
     """Every file that was read, includes too."""
     findings: tuple[Finding, ...] = ()
+
+    @property
+    def indexes(self) -> list[str]:
+        """Every index that the files name."""
+        return list(filter(None, (self.index_url, *self.extra_index_urls, *self.package_indexes.values())))
+
     """Settings that were read but are not honoured, and under the rule `input-mistake` what no tool would honour."""
     environments: tuple[str, ...] = ()
     """Markers for the machines that the project is meant for; empty for all."""

@@ -122,6 +122,9 @@ def _word(group: list[Cause], domains: Mapping[str, Domain], wanted: Mapping[str
     tag = f" [{cause.rule}]" if cause.rule else ""
     if cause.bound:
         return statement(cause.bound) + (tag if cause.kind == "rule" else "")
+    if cause.kind == "twins":
+        return f"{cause.package} and {cause.other} overwrite one another{tag}"
+    subject = f"{cause.package}[{cause.extra}]" if cause.extra else cause.package
     domain, mask = domains[cause.package], 0
     for member in group:
         mask |= member.mask
@@ -132,8 +135,7 @@ def _word(group: list[Cause], domains: Mapping[str, Domain], wanted: Mapping[str
         text = f"{_PLURAL_VERBS.get(verb, verb.removesuffix('s'))} {rest}" if several else cause.obstacle
         if cause.versions:
             return f"{cause.package} {cause.versions[0]}{f' to {cause.versions[-1]}' * several} {text}"
-        return f"{cause.package} {fold(domain, mask)}{_backends(domain, mask)} {text}{tag}"
-    subject = f"{cause.package}[{cause.extra}]" if cause.extra else cause.package
+        return f"{subject} {fold(domain, mask)}{_backends(domain, mask)} {text}{tag}"
     if cause.kind == "built-for" and not cause.extra:
         verb = "were built for" if several else "was built for"
     else:

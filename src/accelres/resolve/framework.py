@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from accelres.knowledge.constraints import StandIn
@@ -32,6 +32,8 @@ class Framework(Protocol):
     """A package whose candidates are builds, with a family of packages that follow the chosen build."""
 
     package: str
+    followers: Sequence[str]
+    """Packages that the user names, outside the family, which are decided after it."""
     stand_ins: tuple[StandIn, ...]
 
     def owns(self, name: str) -> bool:
@@ -57,6 +59,43 @@ class Framework(Protocol):
 
     def drop_stale(self) -> bool:
         """Called when a build has been looked up. True if that changed the candidates of the family."""
+
+
+class Pick(NamedTuple):
+    """A package in a solution."""
+
+    position: int
+    extras: frozenset[str]
+    is_asked_for: bool
+
+
+Picks = Mapping[str, Pick]
+
+
+class Amendment(NamedTuple):
+    """A change to a solution. It is given up if a package that the user named would have to go far back for it."""
+
+    clauses: tuple[Clause, ...] = ()
+    additions: tuple[Bound, ...] = ()
+    """Nothing else may move for these."""
+    stand_ins: tuple[StandIn, ...] = ()
+    kept: tuple[str, ...] = ()
+    """Packages that must stay, since losing one would meet its clauses too."""
+    free: tuple[str, ...] = ()
+    """Packages that may go back as far as it takes."""
+
+
+class Runtime(Protocol):
+    """What several packages share at run time, whether or not a framework is among them."""
+
+    def encoders(self) -> Iterable[Encoder]:
+        """What follows from the user's own lines."""
+
+    def wishes(self, picks: Picks) -> Iterable[Amendment]:
+        """What the other packages ask, the most pressing first."""
+
+    def supplies(self, picks: Picks) -> Iterable[Amendment]:
+        """What the final versions load and do not require."""
 
 
 def outside(mask: int) -> int:

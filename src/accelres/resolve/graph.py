@@ -54,14 +54,15 @@ class Graph:
         self.extras: dict[str, list[str]] = {}
         self.choices: dict[Key, Choice] = {}
         self.unreadable: dict[tuple[str, int], AccelresError] = {}
-        offered = (stand_in for framework in universe.frameworks.values() for stand_in in framework.stand_ins)
+        offered = [stand_in for framework in universe.frameworks.values() for stand_in in framework.stand_ins]
+        offered += [stand_in for amendment in universe.amendments for stand_in in amendment.stand_ins]
         self.stand_ins = {stand_in.name: stand_in for stand_in in offered if stand_in.rule not in lifted}
         self._extra_bounds = [rule for rule in self.problem.knowledge.extra_bounds if rule.id not in lifted]
         self.additions: list[Bound] = []
         """Those that some candidate called for, and that a source offers."""
         self._uncalled: dict[str, list[Bound]] = {}
         """The other additions, under the first package of their condition."""
-        for addition in universe.known.additions:
+        for addition in (*universe.known.additions, *(each for one in universe.amendments for each in one.additions)):
             if addition.id not in lifted:
                 self._uncalled.setdefault(next(iter(addition.when), ""), []).append(addition)
         self._had_extra: set[str] = set()
@@ -74,6 +75,8 @@ class Graph:
         self._admitted: set[tuple[str, str]] = set()
         for encoder in universe.encoders():
             self._once_met(encoder)
+        for amendment in universe.amendments:
+            self.state(amendment.clauses)
         periods.start()
         self._add_requirements()
         for addition in self._uncalled.pop("", ()):
@@ -93,6 +96,10 @@ class Graph:
                 self.meet(domain.leader)
                 self.solver.add([(name, ~ABSENT), (domain.leader, ABSENT)], Cause("family", name))
         return domain
+
+    def state(self, clauses: Iterable[Clause]) -> None:
+        for clause in clauses:
+            self._once_met(Encoder(tuple(name for name, _ in clause.terms), partial(list, [clause])))
 
     def key(self, name: str, position: int) -> Key:
         leader = self.domains[name].leader
@@ -128,6 +135,12 @@ class Graph:
         name, _, extra = variable[:-1].partition("[")
         if key._replace(name=variable) in self._expanded:
             return False
+        if self._predates(key, extra):
+            mask = self.domains[name].everything & -bit(key.position)
+            cause = Cause("unusable", name, mask, obstacle=Obstacle(Reason.NO_EXTRA, (extra,)))
+            self.solver.add([(name, mask), (variable, PRESENT)], cause)
+            self._expanded.add(key._replace(name=variable))
+            return True
         terms = [(name, bit(key.position)), (variable, PRESENT), *self._beside(key)]
         if self._require(terms, name, self.choices[key].metadata.extras.get(extra, ()), extra):
             self._expanded.add(key._replace(name=variable))
@@ -169,6 +182,17 @@ class Graph:
         self._prefetch(need for _, need in demands)
         for demand, need in demands:
             self._depend([], need, _demand_cause(demand, "demand"))
+
+    def _predates(self, key: Key, extra: str) -> bool:
+        """Whether it lacks an extra that the user asks for, and that the newest release which they allow has."""
+        domain, choice = self.domains[key.name], self.choices[key]
+        if extra in choice.metadata.extras or choice.provided or domain.leads or domain.leader:
+            return False
+        newest = self.universe.admitted(domain) & (bit(key.position) - 1)
+        if not newest or not any(extra in demand.extras for demand in self.universe.lines_about(key.name)):
+            return False
+        later = self._look_up(domain, Key(key.name, first(newest)))
+        return later is not None and extra in later.metadata.extras
 
     def _beside(self, key: Key) -> Terms:
         leader = self.domains[key.name].leader

@@ -21,7 +21,7 @@ from accelres.resolve.solver import ABSENT
 Step = list[Cause]
 """Causes that differ only in the releases that they speak of, and so make one line."""
 
-_FIRST_BLAMED = ("demand", "constraint", "use", "unusable", "gated", "backend", "rule", "built-for", "dependency")
+_FIRST_BLAMED = (*DEMANDS, "use", "unusable", "gated", "backend", "rule", "twins", "built-for", "dependency")
 
 
 class _Link(NamedTuple):

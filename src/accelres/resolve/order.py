@@ -31,7 +31,9 @@ class Order:
         pinners, requested = self._problem.knowledge.pinners, [d.name for d in self._problem.requirements]
         self._ranks = {name: (Tier.REQUESTED, rank) for rank, name in reversed(list(enumerate(requested)))}
         self._ranks |= {name: (Tier.PINNER, rank) for rank, name in enumerate(pinners)}
-        self._ranks |= dict.fromkeys(universe.frameworks, (Tier.FRAMEWORK, 0))
+        for framework in universe.frameworks.values():
+            self._ranks |= dict.fromkeys(framework.followers, (Tier.FRAMEWORK, 1))
+            self._ranks[framework.package] = Tier.FRAMEWORK, 0
 
     def rank(self, domain: Domain, allowed: int, met: int) -> tuple[Tier, int]:
         """Lower is earlier. `met` counts the packages that were met before this one."""

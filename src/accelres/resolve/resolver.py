@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import date, timedelta
+from functools import partial
 from math import inf
 from typing import cast
 
@@ -12,11 +12,23 @@ from accelres.model.cause import Bound, Cause
 from accelres.model.demand import Period
 from accelres.model.errors import BadMetadataError, ConflictError, GaveUpError, NeedsBuildError
 from accelres.model.finding import Finding
+from accelres.resolve.amending import (
+    STALE_DAYS,
+    alignments,
+    confirmed_builds,
+    costs_nothing,
+    is_met,
+    limits_of,
+    picks_of,
+    replacements,
+    since,
+)
 from accelres.resolve.domain import Domain, FixedDomain, StaleDomainError
 from accelres.resolve.explain import explain, narrowed
+from accelres.resolve.framework import Amendment, Picks
 from accelres.resolve.graph import Graph
 from accelres.resolve.holds import Holds
-from accelres.resolve.masks import bit, first, mask_of
+from accelres.resolve.masks import bit, first
 from accelres.resolve.obeying import broken_warnings, escape_finding, escaped_rules, subject, without_escape
 from accelres.resolve.period import Periods
 from accelres.resolve.search import Assumption, AssumptionError, Search
@@ -24,7 +36,6 @@ from accelres.resolve.solution import Solution
 from accelres.resolve.solver import ABSENT, UnsatisfiableError
 from accelres.resolve.universe import Universe
 
-STALE_DAYS = 365
 _FRESH_DAYS = 90
 
 
@@ -62,12 +73,20 @@ class Resolver:
         self._search: Search | None = None
         self._floors: list[Assumption] = []
         """What every later search must keep to."""
+        self._limits: list[Assumption] = []
+        """The same, for the sake of amendments."""
 
     def solve(self) -> Solution:
         """Raises NoSolutionError, or GaveUpError."""
         solution = self._undo_escapes(self._run(()))
+        solution = self._amended(solution, partial(replacements, self.universe))
+        if runtime := self.universe.runtime(solution.choices):
+            solution = self._amended(solution, runtime.wishes)
         solution = self._keep_frameworks_new(solution)
         solution = self._obey_warnings(self._catch_up(solution))
+        solution = self._amended(solution, partial(alignments, self.universe))
+        if runtime:
+            solution = self._amended(solution, runtime.supplies)
         escapes = {subject(bound): escape_finding(bound, solution) for bound in escaped_rules(self.graph, solution)}
         findings = [*filter(None, self._lifted.values()), *escapes.values(), *self._passed_over(solution)]
         return solution._replace(findings=solution.findings + findings)
@@ -98,7 +117,7 @@ class Resolver:
         while True:
             try:
                 changes = periods.changes
-                self._search_once([*self._floors, *assumptions])
+                self._search_once([*self._limits, *self._floors, *assumptions])
                 solution = Solution.of(self.graph)
                 periods.notice(solution.positions)
                 if periods.changes != changes and periods.dated.keys() & solution.choices:
@@ -168,7 +187,7 @@ class Resolver:
             if name in self.universe.frameworks:
                 limits.append((name, bit(position)))
             elif any(edge.parent is None for edge in solution.edges[name]):
-                limits.append((name, _since(self.universe.domain(name), position, STALE_DAYS)))
+                limits.append((name, since(self.universe.domain(name), position, STALE_DAYS)))
         tried: list[Bound] = []
         while bound := next((each for each in broken_warnings(self.universe, solution) if each not in tried), None):
             tried.append(bound)
@@ -176,17 +195,46 @@ class Resolver:
         return solution
 
     def _enforcing(self, bound: Bound, assumptions: Sequence[Assumption]) -> Solution | None:
-        """Solve with one more bound. If that fails, or costs a soft rule or a source build, all stays as it was."""
-        search, graph, lifted, sources = self._search, self.graph, dict(self._lifted), _sources(Solution.of(self.graph))
+        """Solve with one more bound. If that fails, or a warning costs a source build, all stays as it was."""
+        sources = _sources(Solution.of(self.graph))
         self.universe.enforced.append(without_escape(bound))
+        solution = self._attempt(assumptions, lambda new: bound.severity == "error" or _sources(new) <= sources)
+        if solution is None:
+            self.universe.enforced.pop()
+        return solution
+
+    def _attempt(self, assumptions: Sequence[Assumption], is_good: Callable[[Solution], bool]) -> Solution | None:
+        """Search afresh. The last search is put back if this one fails, costs a soft rule or is not good."""
+        search, graph, lifted = self._search, self.graph, dict(self._lifted)
         self._search = None
         with suppress(AssumptionError, ConflictError, GaveUpError, BadMetadataError, NeedsBuildError):
             solution = self._run(assumptions)
-            if self._lifted == lifted and (bound.severity == "error" or _sources(solution) <= sources):
+            if self._lifted == lifted and is_good(solution):
                 return solution
-        self.universe.enforced.pop()
         self._search, self.graph, self._lifted = search, graph, lifted
         return None
+
+    def _amended(self, solution: Solution, propose: Callable[[Picks], Iterable[Amendment]]) -> Solution:
+        for amendment in list(propose(picks_of(solution))):
+            self.universe.amendments.append(amendment)
+            if is_met(amendment, solution):
+                self.graph.state(amendment.clauses)  # So that they explain what is held.
+            else:
+                solution = self._amending(amendment, solution) or solution
+        return solution
+
+    def _amending(self, amendment: Amendment, solution: Solution) -> Solution | None:
+        """It must cost no source build, and no build that could not be confirmed."""
+        limits = limits_of(amendment, solution, self.universe)
+        amended = self._attempt(limits, partial(costs_nothing, solution))
+        if amended is None and (confirmed := confirmed_builds(solution, self.universe)):
+            limits += confirmed
+            amended = self._attempt(limits, partial(costs_nothing, solution))
+        if amended is None:
+            self.universe.amendments.pop()
+        else:
+            self._limits += limits
+        return amended
 
     def _keep_frameworks_new(self, solution: Solution) -> Solution:
         """If a dated package is among the reasons that a framework is not newer, see what it would be without."""
@@ -248,19 +296,11 @@ class Resolver:
         """The releases within `days` of the newest that the user's own lines admit, or that its period has."""
         domain = self.universe.domain(name)
         newest = self._newest_admitted(domain)
-        return domain.everything if newest is None else _since(domain, newest, days)
+        return domain.everything if newest is None else since(domain, newest, days)
 
     def _newest_admitted(self, domain: Domain) -> int | None:
         admitted = self.universe.admitted(domain)
         return first(self.periods.narrow(domain, admitted)) if admitted else None
-
-
-def _since(domain: Domain, position: int, days: int) -> int:
-    """The candidates that are at most `days` older than one. Where a date is unknown, it is no obstacle."""
-    if not domain.dates[position]:
-        return domain.everything
-    since = (date.fromisoformat(domain.dates[position]) - timedelta(days=days)).isoformat()
-    return mask_of(i for i, day in enumerate(domain.dates) if not "" < day < since)
 
 
 def _sources(solution: Solution) -> set[str]:

@@ -4,23 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import combinations
 from typing import TypeVar
 
 from accelres.knowledge.constraints import Constraints
-from accelres.model.cause import Bound, Obstacle, Reason
+from accelres.model.cause import Bound, Cause, Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.release import Dependency
 from accelres.resolve.domain import Domain, FixedDomain, IndexDomain, names_prerelease
-from accelres.resolve.framework import Clause, Encoder, Framework, bound_clauses
+from accelres.resolve.framework import Amendment, Clause, Encoder, Framework, Runtime, bound_clauses
 from accelres.resolve.problem import Problem, Source
+from accelres.resolve.solver import ABSENT
 
 FrameworkFactory = Callable[["Universe"], Framework]
+RuntimeFactory = Callable[["Universe", Iterable[str]], Runtime | None]
+"""Gives None if none of these packages uses the runtime."""
 _Kind = TypeVar("_Kind")
 
 
 class Universe:
-    def __init__(self, problem: Problem, source: Source, factories: Sequence[FrameworkFactory] = ()) -> None:
-        self.problem, self.source, self._factories = problem, source, factories
+    def __init__(
+        self,
+        problem: Problem,
+        source: Source,
+        factories: Sequence[FrameworkFactory] = (),
+        runtime: RuntimeFactory | None = None,
+    ) -> None:
+        self.problem, self.source, self._factories, self._make_runtime = problem, source, factories, runtime
+        self._runtime: Runtime | None = None
         self.known = Constraints(problem.knowledge, problem.target, problem.features, problem.bounds)
         self.domains: dict[str, Domain] = {}
         self._asked: dict[str, list[str]] = {}
@@ -30,11 +41,19 @@ class Universe:
         self._own_lines, self.overrides = by_name(self.own_lines), by_name(problem.overrides)
         self.enforced = [bound for bound in self.known.bounds if bound.severity == "error"]
         """The resolver adds the warnings that it can obey."""
+        self.amendments: list[Amendment] = []
+        """Those that the resolver could make."""
         self.frameworks = {framework.package: framework for framework in (make(self) for make in factories)}
 
     def of(self, problem: Problem) -> Universe:
         """A fresh one for another problem, with the same sources."""
-        return Universe(problem, self.source, self._factories)
+        return Universe(problem, self.source, self._factories, self._make_runtime)
+
+    def runtime(self, names: Iterable[str]) -> Runtime | None:
+        """It is made when some package first has a use for it."""
+        if self._runtime is None and self._make_runtime:
+            self._runtime = self._make_runtime(self, names)
+        return self._runtime
 
     def framework(self, kind: type[_Kind]) -> _Kind:
         return next(framework for framework in self.frameworks.values() if isinstance(framework, kind))
@@ -90,6 +109,11 @@ class Universe:
         """The hardware and the knowledge, so that they explain themselves like any other conflict."""
         for framework in self.frameworks.values():
             yield from framework.hardware()
+        if runtime := self.runtime(self._asked):
+            yield from runtime.encoders()
+        for overlap in self.problem.knowledge.overlaps:
+            for pair in combinations(overlap.packages, 2) if overlap.keep == "one" else ():
+                yield Encoder(pair, partial(_not_both, overlap.id, *pair))
         # A bound that is limited to some backends is its framework's to encode.
         bounds = [bound for bound in self.enforced if not bound.backends]
         uses: dict[str, list[Bound]] = {}
@@ -127,6 +151,10 @@ class Universe:
         if (problem.pre or problem.channel == "nightly") and (asked is not None or self.owner(name)):
             return True
         return any(map(names_prerelease, asked or ()))
+
+
+def _not_both(rule: str, one: str, other: str) -> list[Clause]:
+    return [Clause([(one, ~ABSENT), (other, ~ABSENT)], Cause("twins", one, other=other, rule=rule))]
 
 
 def by_name(demands: Iterable[Demand]) -> dict[str, list[Demand]]:

@@ -71,7 +71,10 @@ class BuildDomain(Domain):
             published = self._index.releases(TORCH, build.backend)
             self._require(position, published)
             if published is None:
-                return self._index.catalogued_torch(build)
+                choice = self._index.catalogued_torch(build)
+                if choice.incomplete:
+                    raise UnavailableError(bit(position), Obstacle(Reason.UNKNOWN_TO_CATALOGUE))
+                return choice
             choice = self._index.choose(TORCH, build.backend, published[build.release])
             self._index.find_own_triton(choice.metadata, build.backend)
         if self._is_beyond_catalogue(build):

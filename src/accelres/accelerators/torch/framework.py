@@ -11,7 +11,14 @@ from accelres.accelerators.torch.reader import WheelReader
 from accelres.knowledge.companions import Companion
 from accelres.knowledge.constraints import BuildNeed, WheelNeed, label_backend
 from accelres.knowledge.fit import wanted_family
-from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_accelerator_requirement, is_index_only
+from accelres.knowledge.vocabulary import (
+    TORCH,
+    TRITON,
+    in_family,
+    is_accelerator_requirement,
+    is_decided_after_torch,
+    is_index_only,
+)
 from accelres.model.build import Build, backend_of_label
 from accelres.model.cause import Bound, Cause, Obstacle
 from accelres.model.demand import BackendHint
@@ -32,6 +39,9 @@ class Torch:
         # A line that names a vendor's build of triton means that very one.
         is_named = any(demand.name == TRITON and "+" in demand.specifier for demand in universe.own_lines)
         self.stand_ins = () if is_named else tuple(filter(None, [self._known.tritons(self._problem.channel)]))
+        self.followers: Sequence[str] = [
+            d.name for d in universe.problem.requirements if is_decided_after_torch(d.name)
+        ]
         self._tables: dict[str, dict[Companion, int]] = {}
 
     def owns(self, name: str) -> bool:

@@ -1,0 +1,16 @@
+"""The CUDA runtime, which torch and the other GPU packages share."""
+
+from collections.abc import Iterable
+
+from accelres.knowledge.vocabulary import is_gpu_package
+from accelres.resolve.framework import Runtime
+from accelres.resolve.universe import Universe
+
+
+def cuda_runtime(universe: Universe, names: Iterable[str]) -> Runtime | None:
+    """A stack with no GPU package but torch's family loads nothing more."""
+    if not (universe.problem.knowledge.enabled and any(map(is_gpu_package, names))):
+        return None
+    from accelres.accelerators.cuda.runtime import CudaRuntime
+
+    return CudaRuntime(universe)

@@ -1,0 +1,37 @@
+"""Where a line asks for a build that cannot run, the line that can."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from accelres.knowledge.cuda import gpu_package, other_lines
+from accelres.model.demand import Demand
+from accelres.model.errors import AccelresError
+from accelres.model.progress import SILENT
+from accelres.resolve.resolver import NoSolutionError, Resolver
+
+_MOST_LINES = 3
+_BUDGET = 300
+
+
+def other_line(conflict: NoSolutionError) -> str | None:
+    """Each is tried beside the other lines of the conflict."""
+    universe, problem = conflict.graph.universe, conflict.graph.problem
+    demands = [cause.demand for cause in conflict.causes if cause.demand in problem.requirements]
+    for demand in filter(None, demands):
+        package = gpu_package(problem.knowledge, demand.name, demand.extras)
+        if package is None or not package.uses_cuda:
+            continue
+        others = tuple(each for each in problem.requirements if each != demand and each.name in conflict.packages)
+        for line in islice(other_lines(problem.knowledge, package, problem.target), _MOST_LINES):
+            problem.progress.status(f"trying {line}")
+            for specifier in dict.fromkeys((demand.specifier, "")):
+                new = Demand(line.name, specifier, demand.place, line.extras)
+                changed = problem._replace(requirements=(new, *others), budget=_BUDGET, progress=SILENT)
+                try:
+                    solution = Resolver(universe.of(changed)).solve()
+                except AccelresError:
+                    continue
+                if choice := solution.choices.get(line.name):
+                    return f"ask for {new} instead ({demand.place}), which gives {line.name} {choice.version}"
+    return None

@@ -1,0 +1,114 @@
+"""Changes that are tried on a solution: what twins call for, and how far each package may move for any change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import date, timedelta
+
+from accelres.knowledge.constraints import StandIn
+from accelres.model.cause import Bound
+from accelres.resolve.domain import Domain
+from accelres.resolve.framework import Amendment, Pick, Picks, bound_clauses
+from accelres.resolve.masks import bit, mask_of, parse_version
+from accelres.resolve.search import Assumption
+from accelres.resolve.solution import Solution
+from accelres.resolve.solver import ABSENT
+from accelres.resolve.universe import Universe
+
+STALE_DAYS = 365
+
+
+def picks_of(solution: Solution) -> Picks:
+    return {
+        name: Pick(
+            solution.positions[name],
+            frozenset(extra for edge in edges for extra in edge.dependency.extras),
+            any(edge.parent is None for edge in edges),
+        )
+        for name, edges in solution.edges.items()
+    }
+
+
+def replacements(universe: Universe, picks: Picks) -> Iterator[Amendment]:
+    """One twin answers for the others."""
+    for overlap in universe.problem.knowledge.overlaps:
+        present = [name for name in overlap.packages if name in picks]
+        if overlap.keep in ("last", "named") and len(present) > 1:
+            named = [name for name in present if picks[name].is_asked_for and overlap.keep == "named"]
+            kept = (named or present)[-1]
+            stand_ins = tuple(StandIn(overlap.id, name, (kept,), kept) for name in present if name != kept)
+            yield Amendment(stand_ins=stand_ins, free=tuple(present))
+
+
+def alignments(universe: Universe, picks: Picks) -> Iterator[Amendment]:
+    """Twins that all stay go back to the oldest version among them."""
+    for overlap in universe.problem.knowledge.overlaps:
+        present = tuple(name for name in overlap.packages if name in picks and overlap.keep == "equal")
+        versions = {name: universe.domain(name).versions[picks[name].position] for name in present}
+        if len(set(versions.values())) > 1:
+            oldest = min(present, key=lambda name: parse_version(versions[name]))
+            pin = f"=={versions[oldest]}"
+            bounds = (Bound(overlap.id, {one: ""}, name, pin, overlap.reason) for one, name in _pairs(oldest, present))
+            clauses = tuple(clause for bound in bounds for clause in bound_clauses(bound, universe.domain))
+            yield Amendment(clauses, kept=present, free=present)
+
+
+def is_met(amendment: Amendment, solution: Solution) -> bool:
+    values = {name: bit(position) for name, position in solution.positions.items()}
+    broken = (all(values.get(name, ABSENT) & mask for name, mask in clause.terms) for clause in amendment.clauses)
+    return not (amendment.additions or amendment.stand_ins or any(broken))
+
+
+def limits_of(amendment: Amendment, solution: Solution, universe: Universe) -> list[Assumption]:
+    """What is installed or locked stays, as does what pins a framework. What was asked for may go back a year."""
+    limits: list[Assumption] = []
+    picks = picks_of(solution)
+    for name, pick in picks.items():
+        domain, chosen = universe.domain(name), bit(pick.position)
+        is_free = name in amendment.free
+        is_locked = chosen & universe.preferred(domain) and (domain.leads or not is_free)
+        if amendment.additions or solution.choices[name].provided or (is_locked and not amendment.stand_ins):
+            limits.append((name, chosen))
+        elif name in universe.problem.knowledge.pinners:
+            limits.append((name, (chosen << 1) - 2))
+        elif not (is_free or domain.leader) and (pick.is_asked_for or domain.leads or name in amendment.kept):
+            limits.append((name, since(domain, pick.position, STALE_DAYS)))
+        elif name in amendment.kept:
+            limits.append((name, domain.everything))
+    # A package that only another one needs may go away with a change of that one.
+    return [
+        (name, mask if picks[name].is_asked_for or name in amendment.kept else mask | ABSENT) for name, mask in limits
+    ]
+
+
+def costs_nothing(old: Solution, new: Solution) -> bool:
+    """No further package is built from its source, or taken on the catalogue's word."""
+
+    def doubtful(solution: Solution) -> set[str]:
+        return {name for name, choice in solution.choices.items() if choice.is_source or choice.from_catalogue}
+
+    return doubtful(new) <= doubtful(old)
+
+
+def confirmed_builds(solution: Solution, universe: Universe) -> list[Assumption]:
+    """Keeps each framework off its own index, where it was not on it before."""
+    leaders = (universe.domain(name) for name in universe.frameworks if name in solution.choices)
+    return [
+        (domain.name, mask_of(position for position, build in enumerate(domain.builds) if build.origin != "index"))
+        for domain in leaders
+        if domain.builds and not solution.choices[domain.name].page
+    ]
+
+
+def since(domain: Domain, position: int, days: int) -> int:
+    """The candidates that are at most `days` older than one. Where a date is unknown, it is no obstacle."""
+    if not domain.dates[position]:
+        return domain.everything
+    first_day = (date.fromisoformat(domain.dates[position]) - timedelta(days=days)).isoformat()
+    return mask_of(i for i, day in enumerate(domain.dates) if not "" < day < first_day)
+
+
+def _pairs(oldest: str, present: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Each twin, after another that calls for its version."""
+    other = next(name for name in present if name != oldest)
+    return ((other if name == oldest else oldest, name) for name in present)
