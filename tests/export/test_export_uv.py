@@ -172,6 +172,14 @@ def test_a_rule_that_shaped_the_lock_becomes_a_constraint(app, requirements, con
     assert uv_installs(app) == pins
 
 
+@pytest.mark.parametrize(("requirements", "warned"), [(["plugin"], True), (["plugin", "lib"], False)])
+def test_a_package_that_only_a_rule_adds_is_pointed_out(app, requirements, warned):
+    rule = 'id = "plugin-lib"\nwhen = { plugin = "" }\npackage = "lib"\nneeds = "<2"\nreason = "It imports lib."\n'
+    declare(app, *requirements, more=f"[[tool.accelres.knowledge.addition]]\n{rule}")
+    assert ('uv add "lib<2"' in app.run(f"export uv --gpu none {TARGET}").expect(0).err) == warned
+    assert uv_installs(app).get("lib") == (None if warned else "1.0")
+
+
 def test_rocm_keeps_one_triton(app):
     declare(app, "torch==2.8.0", "kernels")
     app.run(f"export uv --gpu mi300x --rocm 6.4.1 {TARGET}").expect(0)

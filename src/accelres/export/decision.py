@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from accelres.knowledge.constraints import bound_of_learned, holds_on
+from accelres.knowledge.constraints import are_present, bound_of_learned, holds_on
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TRITON, in_family, is_triton
-from accelres.model.lock import Lock, LockedPackage
+from accelres.model.lock import VIA_RULE, Lock, LockedPackage
 from accelres.support.versions import matches
 
 _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "==": "!=", "!=": "=="}
@@ -37,6 +37,8 @@ class Decision(NamedTuple):
     sources: Mapping[str, UvSource]
     lacks_triton: bool
     """Another triton stands in for the package of that name."""
+    additions: tuple[Constraint, ...] = ()
+    """What only a rule brings into the lock. No constraint makes uv install it."""
 
 
 def decide(lock: Lock, knowledge: Knowledge) -> Decision:
@@ -51,7 +53,7 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
     from_rules = sorted({each for each in _from_rules(lock, knowledge) if each.name not in pinned})
     dated = [each for each in _from_periods(lock) if each.name not in pinned]
     lacks_triton = lock.no_deps and TRITON not in lock.pins and any(map(is_triton, lock.pins))
-    return Decision(lock, (*pins, *from_rules, *dated), sources, lacks_triton)
+    return Decision(lock, (*pins, *from_rules, *dated), sources, lacks_triton, tuple(_additions(lock, knowledge)))
 
 
 def _goes_with_torch(package: LockedPackage, knowledge: Knowledge) -> bool:
@@ -87,6 +89,16 @@ def _from_rules(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
             yield from (Constraint(name, f"=={pins[name]}", extra.id) for name in (extra.package, extra.beside))
 
 
+def _additions(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
+    bounds = (*knowledge.bounds, *map(bound_of_learned, lock.learned))
+    for package in lock.packages:
+        adding = [bound for bound in bounds if bound.id in package.added_by and are_present(bound.when, lock.pins)]
+        importers = {name for bound in adding for name in bound.when}
+        if adding and all(each in importers or each.startswith(VIA_RULE) for each in package.via):
+            needs = dict.fromkeys(clause for bound in adding for clause in bound.needs.split(",") if clause)
+            yield Constraint(package.name, ",".join(needs), adding[0].id)
+
+
 def _from_periods(lock: Lock) -> Iterator[Constraint]:
     pins = lock.pins
     for period in lock.periods:
@@ -101,7 +113,7 @@ def _upholding(
     if not all(name in pins for name in (*when, package)):
         return
     unmet = [name for name, specifier in when.items() if not matches(specifier, pins[name])]
-    if not unmet and matches(needs, pins[package]):
+    if not unmet and needs and matches(needs, pins[package]):
         yield Constraint(package, needs, rule)
     elif unmet and not matches(needs, pins[package]):
         yield Constraint(unmet[0], _clear_of(when[unmet[0]], pins[unmet[0]]), rule)
