@@ -152,6 +152,10 @@ class VersionSearch:
         own_day = self._day(name, failed.lock)
         days = [day for caller in failed.callers if "" < (day := self._day(caller, failed.lock)) < own_day]
         guesses = [_current_on(day, older) for day in days[:2]]
+        if not self._bench.may_move_unsuspected(name):
+            # Each release of torch is gigabytes to fetch, so the series before this one is tried before any leap.
+            series = Version(now).release[:2]
+            guesses[:0] = [each.version for each in older if Version(each.version).release[:2] != series][:1]
         guesses += [each.version for each in releases[:1] if Version(each.version) > Version(now)]
         passed = max((i for i, each in enumerate(older, 1) if each.version in guesses), default=0)
         guesses += [older[min(stride, len(older)) - 1].version for stride in _STRIDES if older and stride > passed]
