@@ -151,18 +151,21 @@ class _Files:
 
 @contextmanager
 def _all_or_nothing() -> Iterator[_Files]:
-    """A request to terminate counts as Ctrl-C, so that it too puts the files back."""
+    """A request to terminate, or a lost terminal, counts as Ctrl-C, so that it too puts the files back."""
     files = _Files()
     is_main = threading.current_thread() is threading.main_thread()
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP") and is_main]
+    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
     try:
         yield files
     except BaseException:
         files.restore()
         raise
     finally:
-        if before is not None:
-            signal.signal(signal.SIGTERM, before)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _text_of(file: str) -> str:

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from accelres.host.interpreter import Interpreter, is_version
 from accelres.inputs.project import read_pyproject
 from accelres.inputs.reading import NoSourcesError, declared_choices, default_sources, read_sources
-from accelres.inputs.settings import declared_profiles, load_settings
+from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings
 from accelres.install.command import HARDWARE
 from accelres.install.destination import find_interpreter
+from accelres.install.environment import Environment
 from accelres.lock.command import Locked, lock_jobs
 from accelres.lock.formats.files import find_locks, is_lock, lock_path, read_header
 from accelres.lock.freshness import RECORDED, recorded_options, recorded_profile, stale_reason
@@ -163,8 +164,12 @@ class ProjectLocks:
             groups += default_groups(declared.groups)
         flags["group"] = tuple(dict.fromkeys((*groups, *self.wanted.groups)))
         flags["extra"] = tuple(dict.fromkeys((*names(settings.extra), *self.wanted.extras)))
-        if settings.keep_torch:
-            keeper = self._named or own_venv()
+        keeper, is_kept = self._named or own_venv(), settings.keep_torch
+        if keeper and not (file.is_written or self._has_profiles or settings.allow_torch_change):
+            # No index could put a vendor's torch back, so a first lock is made around it.
+            is_kept = is_kept or Environment.read(keeper, load_knowledge(settings)).is_vendor_torch
+        if is_kept:
+            flags["keep_torch"] = True
             flags["python"] = str(keeper.executable) if keeper else self._settings.python
         elif not (file.is_written or settings.python_version or file.profile != file.declared_profile):
             inputs = read_sources(settings)
