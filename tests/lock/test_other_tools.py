@@ -53,6 +53,15 @@ def test_check_and_verify_read_them(other, project, lock):
         project.run(f"check {other}").expect(code, *["torch 2.5.1"] * code)
 
 
+def test_check_judges_the_very_build_that_they_hold(project):
+    project.write("poetry.lock", poetry_lock(("numpy", "2.2.6"), ("torch", "2.1.2")))
+    project.run("check poetry.lock").expect(1, "poetry.lock:", "torch-numpy2")
+    project.write("pyproject.toml", '[tool.accelres]\ngpu = "a100"\ndriver = "470.57.02"\n')
+    for version, code in (("2.5.1", 1), ("2.5.1+cu118", 0)):
+        project.write("poetry.lock", poetry_lock(("torch", version)))
+        project.run("check poetry.lock").expect(code)
+
+
 def test_verify_finds_a_break_in_them(project, pypi, lock):
     pypi.add("simple", Wheel("user", "1", ["lib"], files={"user/__init__.py": "from lib import gone\n"}))
     project.write("poetry.lock", poetry_lock(("lib", "1"), ("user", "1")))

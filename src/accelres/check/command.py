@@ -15,7 +15,7 @@ from accelres.check.fault import Fault, RangeEdit
 from accelres.inputs.collector import MISTAKE
 from accelres.inputs.reading import read_sources
 from accelres.knowledge.vocabulary import TORCH
-from accelres.lock.formats.files import find_locks, is_lock, is_pylock, parse_lock, read_header
+from accelres.lock.formats.files import find_locks, is_lock, is_pylock, is_tool_lock, parse_lock, read_header
 from accelres.lock.freshness import stale_reason
 from accelres.model.errors import InputError, RemoteIncludeError
 from accelres.model.finding import Finding, Place
@@ -119,10 +119,13 @@ class _Checker:
         if is_lock(text):
             yield from map(Fault, self._lock_findings(parse_lock(text, file), text, file))
             return
-        from accelres.check.sources import pin_faults, source_faults
+        from accelres.check.sources import pin_faults, source_faults, tool_lock_faults
 
         if is_pylock(file):
             yield from pin_faults(file, self._context)
+            return
+        if is_tool_lock(text):
+            yield from tool_lock_faults(file, text, self._context)
             return
         locks = [(path, lock) for path, lock in self._locks_near(file) if self._feeds(file, lock, path)]
         yield from source_faults(file, text, self._context, self._judge, is_locked=bool(locks))

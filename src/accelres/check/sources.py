@@ -63,6 +63,29 @@ def pin_faults(file: str, context: CheckContext) -> Iterator[Fault]:
     yield from with_safe_edits(list(usages), file)
 
 
+def tool_lock_faults(file: str, text: str, context: CheckContext) -> Iterator[Fault]:
+    """What a uv.lock or a poetry.lock installs on Linux, and on each profile's hardware."""
+    from accelres.lock.formats.other_tools import allowed_python, parse_tool_pins
+
+    lines = {line: number for number, line in enumerate(text.splitlines(), 1)}
+    pythons, judge = Inputs(requires_python=allowed_python(text, file)), Judge()
+    cases = [("", context.settings, Target(allowed_pythons(pythons.requires_python)[0], LINUX))]
+    cases += [(name, settings, _targets(settings, saved, pythons)[0]) for name, settings, saved in context.profiles]
+    for name, settings, target in cases:
+        # `export uv` gives each profile an extra of its name.
+        packages = parse_tool_pins(text, file, target, (*settings.extra, name.removeprefix("profile ")))
+        pins = tuple(
+            Demand(each.name, f"=={each.version}", Place(file, lines.get(f'name = "{each.name}"', 1)))
+            for each in packages
+        )
+        is_of_pypi = any(each.name == TORCH and not (each.find_links or each.direct) for each in packages)
+        backend = "pypi" if is_of_pypi and target.gpus and not any("+" in pin.specifier for pin in pins) else "auto"
+        hardware = Hardware(name, (target,), backend) if name else None
+        own = settings._replace(torch_backend="auto")
+        for usage in _usages(pythons._replace(requirements=pins), own, context, judge, "nothing", hardware):
+            yield from (Fault(fault.finding) for fault in usage.faults)
+
+
 def _usages(
     inputs: Inputs,
     settings: Settings,

@@ -17,7 +17,7 @@ from accelres.index.pages.tags import TagRanks
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, path_of
 from accelres.install import wheelhouse
-from accelres.model.errors import InputError, NetworkError, RefusalError
+from accelres.model.errors import InputError, NetworkError, RefusalError, UnreachableError
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.progress import Progress
 from accelres.model.release import DistFile
@@ -105,7 +105,15 @@ class Fetcher:
         """The files of the locked version that have a locked hash, best first."""
         index, only_links = self._index, self._mirrors.only_links
         backend = self._lock.build.backend if self._lock.build and package.find_links and not only_links else None
-        listing = index.torch_listing(package.name, backend) if backend else index.listing(package.name)
+        try:
+            listing = index.torch_listing(package.name, backend) if backend else index.listing(package.name)
+        except UnreachableError as error:
+            if backend and not index.config.offline:
+                error.hint = (
+                    f"{package.name} {package.version} is only on the PyTorch index: name a mirror of that with "
+                    "--torch-index-url, or lock with `--torch-backend pypi` to take torch from the default index"
+                )
+            raise
         wanted = canonicalize_version(package.version)
         offered = [
             file
