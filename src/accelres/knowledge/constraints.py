@@ -228,12 +228,16 @@ def is_broken(bound: Bound, pins: Mapping[str, str], backend: Backend | None) ->
 
 
 def is_missing(addition: Bound, pins: Mapping[str, str]) -> bool:
-    is_served = addition.package in pins or any(are_present(dict([each]), pins) for each in addition.unless.items())
+    is_served = addition.package in pins or is_any_present(addition.unless, pins)
     return not is_served and are_present(addition.when, pins)
 
 
 def are_present(ranges: Mapping[str, str], pins: Mapping[str, str]) -> bool:
     return all(name in pins and matches(specifier, pins[name]) for name, specifier in ranges.items())
+
+
+def is_any_present(ranges: Mapping[str, str], pins: Mapping[str, str]) -> bool:
+    return any(name in pins and matches(specifier, pins[name]) for name, specifier in ranges.items())
 
 
 def bound_of_use(use: TorchBound) -> Bound:

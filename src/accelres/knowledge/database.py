@@ -249,6 +249,7 @@ class Knowledge:
                 backends=tuple(entry.get("backends", ())),
                 feature=entry.get("feature"),
                 signature=_signature(entry),
+                unless=entry.get("unless", {}),
             )
             for entry in self.in_force("advisory")
         )

@@ -9,6 +9,7 @@ from accelres.knowledge.constraints import (
     LabelNeed,
     WheelNeed,
     are_present,
+    is_any_present,
     is_broken,
     is_foreign,
     is_missing,
@@ -171,7 +172,8 @@ def _advisories(constraints: Constraints, stack: Stack) -> Iterator[Finding]:
     for advisory in constraints.knowledge.advisories:
         is_wanted = advisory.feature is None or advisory.feature in constraints.features
         is_present = advisory.when and are_present(advisory.when, stack.pins)
-        if is_wanted and is_present and covers(advisory.backends, stack.backend):
+        is_needless = is_any_present(advisory.unless, stack.pins)
+        if is_wanted and is_present and not is_needless and covers(advisory.backends, stack.backend):
             yield Finding(advisory.id, "note", advisory.reason, advisory.fix, stack.place_of(*advisory.when))
 
 

@@ -193,7 +193,7 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
         {"role": _shaped("foundation|patched|utility|series", "foundation, patched, utility or series")}
         | {"packages": _many(_name), "versions": _range},
     ),
-    "advisory": (("fix",), _SCOPE | _SIGNATURE | _CASES),
+    "advisory": (("fix",), {"unless": _ranges} | _SCOPE | _SIGNATURE | _CASES),
 }
 
 

@@ -92,3 +92,5 @@ class Advisory(NamedTuple):
     backends: tuple[str, ...] = ()
     feature: str | None = None
     signature: Signature | None = None
+    unless: Mapping[str, str] = MappingProxyType({})
+    """Any one of these packages makes the note needless."""
