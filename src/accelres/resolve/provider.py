@@ -187,10 +187,10 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
             tier = Tier.FORCED
         elif domain.leads and tier == Tier.FRAMEWORK and not self._is_one_release(domain, usable):
             tier = Tier.DEFERRED
-        elif domain.leader and tier == Tier.FRAMEWORK:
-            rank = usable.bit_count()
         elif tier > Tier.PINNER and not domain.leads and self._dead_ends[name] >= _PATIENCE:
             tier, rank = Tier.REQUESTED, -self._dead_ends[name]
+        elif domain.leader and tier == Tier.FRAMEWORK:
+            rank = usable.bit_count()
         return tier, domain.leads, rank, identifier == name
 
     def find_matches(
