@@ -19,6 +19,8 @@ from accelres.resolve.solver import UnsatisfiableError
 if TYPE_CHECKING:
     from accelres.resolve.provider import Information
 
+_RESTART_AFTER = 25
+
 
 class ResolvelibResolver(Resolver):
     """resolvelib chooses every version. Our solver follows its choices, to check them and to say what holds each."""
@@ -50,13 +52,19 @@ class ResolvelibResolver(Resolver):
         roots: list[Condition | Requirement] = [*provider.requirements, *(Condition(*each) for each in assumptions)]
         try:
             result = resolvelib.Resolver(provider, conflicts).resolve(roots, max_rounds=self.problem.budget)
+        except _RestartError:
+            return self._choose(provider, assumptions)
         except resolvelib.ResolutionImpossible as impossible:
-            conflicts.resolving_conflicts(impossible.causes)
+            conflicts.note(impossible.causes)
             raise UnsatisfiableError(conflicts.causes()) from None
         except resolvelib.ResolutionTooDeep:
             message = f"resolvelib gave up after {self.problem.budget} rounds; a solution may still exist"
             raise GaveUpError(message, "try --resolver accelres, or raise ACCELRES_SEARCH_BUDGET") from None
         return {name: each.key.position for name, each in provider.packages(result).items() if each.key}
+
+
+class _RestartError(Exception):
+    """resolvelib undoes its pins one release at a time, so a better order helps only from the start."""
 
 
 class _Conflicts(resolvelib.BaseReporter["Condition | Requirement", Candidate, str]):
@@ -65,12 +73,19 @@ class _Conflicts(resolvelib.BaseReporter["Condition | Requirement", Candidate, s
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
         self._needs: dict[int, Condition] = {}
+        self._promoted, self._count = provider.promoted, 0
 
     def pinning(self, candidate: Candidate) -> None:
         if candidate.key:
             self._provider.graph.problem.progress.status(f"resolving {candidate.name} {candidate.version}")
 
     def resolving_conflicts(self, causes: Iterable[Information]) -> None:
+        self._count += 1
+        if self._count % _RESTART_AFTER == 0 and self._provider.promoted != self._promoted:
+            raise _RestartError
+        self.note(causes)
+
+    def note(self, causes: Iterable[Information]) -> None:
         needs = (each.requirement for each in causes if isinstance(each.requirement, Condition))
         self._needs |= {id(need.cause): need for need in needs if need.cause}
 

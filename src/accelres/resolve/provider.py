@@ -131,6 +131,7 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
         self._options: dict[str, list[Condition]] = {}
         self._dead_ends: Counter[str] = Counter()
         self._selected: str | None = None
+        self._blamed: set[str] = set()
         self.choices: dict[Key, Choice] = {}
         self._start()
         self.requirements: list[Condition] = [self._any_of(known, known.terms) for known in self._clauses.roots]
@@ -158,11 +159,18 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
     ) -> Iterable[str]:
         """Selects as resolvelib would. A selection that is still unpinned in the next round was a dead end."""
         if self._selected and self._selected not in resolutions:
-            self._dead_ends[_package(self._selected)] += 1
+            self._dead_ends.update(self._blamed)
         self._selected = min(
             identifiers, key=lambda each: self.get_preference(each, resolutions, candidates, information, ())
         )
+        needs = (each for each in information[self._selected] if not self._need(each.requirement).mask & ABSENT)
+        self._blamed = {_package(self._selected), *(each.parent.name for each in needs if each.parent)}
         return [self._selected]
+
+    @property
+    def promoted(self) -> set[str]:
+        """The packages that are decided early, because they, or what they require, keep failing."""
+        return {name for name, count in self._dead_ends.items() if count >= _PATIENCE}
 
     def get_preference(
         self,
@@ -187,8 +195,9 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
             tier = Tier.FORCED
         elif domain.leads and tier == Tier.FRAMEWORK and not self._is_one_release(domain, usable):
             tier = Tier.DEFERRED
-        elif tier > Tier.PINNER and not domain.leads and self._dead_ends[name] >= _PATIENCE:
-            tier, rank = Tier.REQUESTED, -self._dead_ends[name]
+        elif tier >= Tier.PINNER and not domain.leads and self._dead_ends[name] >= _PATIENCE:
+            is_pinner = tier == Tier.PINNER
+            tier, rank = (Tier.PINNER, rank - len(self._met)) if is_pinner else (Tier.REQUESTED, -self._dead_ends[name])
         elif domain.leader and tier == Tier.FRAMEWORK:
             rank = usable.bit_count()
         return tier, domain.leads, rank, identifier == name
