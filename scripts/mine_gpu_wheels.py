@@ -18,6 +18,7 @@ from packaging.version import Version
 
 from accelres.index.client import IndexFile, PackageIndex
 from accelres.knowledge.tables import Tables, render
+from accelres.knowledge.vocabulary import cuda_in_name
 from accelres.model.target import Platform
 
 Record = dict[str, Any]
@@ -58,7 +59,8 @@ def runs(index: PackageIndex, name: str) -> list[Record]:
             return cuda_use.read_cuda_use(index.open_archive(wheels[at].file), members)
 
         found: Record = remembered(index, wheels[at], (members, READER), read)
-        return found
+        # Such a wheel may name the libraries of several majors, and loads those of its own.
+        return {key: value for key, value in found.items() if key != "cuda" or not cuda_in_name(name)}
 
     def changes(low: int, high: int) -> list[int]:
         if facts(low) == facts(high):

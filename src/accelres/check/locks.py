@@ -31,8 +31,7 @@ def lock_findings(
     overridden = bool(lock.no_deps and lock.options.get("override"))
     if moot := rules_moot_on((lock.index_url, *lock.extra_index_urls)):
         knowledge = knowledge.lifting(moot)
-    asked = [package.name for package in lock.packages if any(source.startswith("-r ") for source in package.via)]
-    stack = Stack(pins, _with_facts(lock, knowledge.catalogue), lock.target, features, places, asked=asked)
+    stack = Stack(pins, _with_facts(lock, knowledge.catalogue), lock.target, features, places, asked=lock.asked)
     for finding in evaluate(knowledge, stack):
         if finding.severity == "error" and not (overridden and finding.rule in map(range_rule, pins)):
             yield finding._replace(place=finding.place or Place(file, 1))

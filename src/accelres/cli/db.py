@@ -11,6 +11,7 @@ from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.inputs.settings import load_knowledge, load_settings
 from accelres.knowledge.browsing import companion_rows, packages_of, rows_of, summary
+from accelres.knowledge.cuda import gpu_tables
 from accelres.knowledge.database import Entry, Knowledge, suggestion
 from accelres.knowledge.rule_format import KINDS
 from accelres.knowledge.rule_validation import validate
@@ -61,6 +62,7 @@ def _show(knowledge: Knowledge, words: list[str], as_json: bool) -> None:
         raise InputError("name a rule or a package", "for example: accelres db show torch-numpy2")
     entries: dict[str, Entry] = {}
     tables: dict[str, list[tuple[str, str]]] = {}
+    cuda: dict[str, list[tuple[str, str]]] = {}
     for word in words:
         name = str(canonicalize_name(word))
         if word in knowledge.entries:
@@ -69,16 +71,19 @@ def _show(knowledge: Knowledge, words: list[str], as_json: bool) -> None:
         naming = {rule: entry for rule, entry in knowledge.entries.items() if name in packages_of(entry)}
         entries |= naming
         package = name.removesuffix("-torch").removesuffix("-backend")
+        cuda |= (uses := gpu_tables(knowledge, name))
         if rows := companion_rows(knowledge, package):
             tables[package] = rows
-        elif not naming:
+        elif not (naming or uses):
             raise InputError(f"no rule has the id {word!r} or names that package", suggestion(word, knowledge.entries))
     if as_json:
         built_for = {package: dict(rows) for package, rows in tables.items()}
-        output.result_json({"rules": _as_json(knowledge, list(entries.values())), "companions": built_for})
+        document = {"rules": _as_json(knowledge, list(entries.values())), "companions": built_for}
+        output.result_json(document | ({"cuda": {title: dict(rows) for title, rows in cuda.items()}} if cuda else {}))
         return
     sections = [(f"{_label(knowledge, entry)} ({entry['kind']})", rows_of(entry)) for entry in entries.values()]
     sections += [(f"{name}-torch, {name}-backend (PyPI's Linux x86_64 wheels)", rows) for name, rows in tables.items()]
+    sections += cuda.items()
     for position, (title, rows) in enumerate(sections):
         output.result(f"\n{title}" if position else title)
         output.result_rows(rows)

@@ -10,6 +10,7 @@ from accelres.cli.options import add_format, add_options, flags
 from accelres.host.profile_files import render_profile, save_profile
 from accelres.host.targeting import ChosenTarget, choose_target
 from accelres.inputs.settings import load_knowledge, single_profile_settings
+from accelres.knowledge.cuda import cudnn_cap, example_lines, fitting_majors
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import cuda_of_jetpack, jetson_torch_advice, minimum_driver
 from accelres.knowledge.fit import fit, fitting_builds, wanted_family
@@ -44,6 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         _show_target(knowledge, chosen, builds)
         _show_builds(knowledge, builds, target, None if arguments.all else _RELEASES_SHOWN)
+        _show_cuda(knowledge, target)
     output.findings(chosen.findings)
     if arguments.save:
         output.note(f"saved {arguments.save}; lock for it anywhere with: accelres lock --profile {arguments.save}")
@@ -62,6 +64,7 @@ def _document(knowledge: Knowledge, chosen: ChosenTarget, builds: list[Build]) -
             }
             for build in builds
         ],
+        "cuda": fitting_majors(knowledge, chosen.target),
         "findings": [finding.to_json() for finding in chosen.findings],
     }
 
@@ -106,6 +109,15 @@ def _show_builds(knowledge: Knowledge, builds: list[Build], target: Target, limi
     examples = {warning.rule: warning for warnings in reversed(caveats.values()) for warning in warnings}
     for warning in examples.values():
         output.result(f"  * with a caveat, such as: {warning.cause}")
+
+
+def _show_cuda(knowledge: Knowledge, target: Target) -> None:
+    if majors := fitting_majors(knowledge, target):
+        rows = [("CUDA", " or ".join(map(str, majors)))]
+        if cap := cudnn_cap(knowledge, target):
+            rows.append(("cuDNN", cap[0]))
+        output.result("Other GPU packages")
+        output.result_rows([*rows, ("Such as", ", ".join(map(str, example_lines(knowledge, majors[0]))))])
 
 
 def _why_none_fits(knowledge: Knowledge, target: Target) -> str:

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     lock, settings = read_as_lock(path, given)
     knowledge, known = load_knowledge(settings), []
     if not settings.no_rules:
-        known = evaluate(knowledge, Stack(lock.pins, lock.build, lock.target, settings.feature))
+        known = evaluate(knowledge, Stack(lock.pins, lock.build, lock.target, settings.feature, asked=lock.asked))
     with output.progress() as progress:
         found, coverage = verify_lock(lock, knowledge, settings, progress, all_modules=arguments.all_modules)
     findings = sorted([*found, *known], key=lambda finding: ("error", "warning", "note").index(finding.severity))

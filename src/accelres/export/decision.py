@@ -8,8 +8,9 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from accelres.knowledge.constraints import are_present, bound_of_learned, holds_on
+from accelres.knowledge.cuda import CUDNN_FLOOR, cudnn_cap, cudnn_wheels
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.vocabulary import TRITON, in_family, is_triton
+from accelres.knowledge.vocabulary import TRITON, in_family, is_gpu_package, is_triton
 from accelres.model.lock import VIA_RULE, Lock, LockedPackage
 from accelres.support.versions import matches
 
@@ -35,8 +36,8 @@ class Decision(NamedTuple):
     lock: Lock
     constraints: tuple[Constraint, ...]
     sources: Mapping[str, UvSource]
-    lacks_triton: bool
-    """Another triton stands in for the package of that name."""
+    replaced: tuple[str, ...]
+    """Packages for which a twin stands in, as another triton does for `triton`."""
     additions: tuple[Constraint, ...] = ()
     """What only a rule brings into the lock. No constraint makes uv install it."""
 
@@ -52,12 +53,22 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
     pinned = {pin.name for pin in pins}
     from_rules = sorted({each for each in _from_rules(lock, knowledge) if each.name not in pinned})
     dated = [each for each in _from_periods(lock) if each.name not in pinned]
-    lacks_triton = lock.no_deps and TRITON not in lock.pins and any(map(is_triton, lock.pins))
-    return Decision(lock, (*pins, *from_rules, *dated), sources, lacks_triton, tuple(_additions(lock, knowledge)))
+    replaced, additions = tuple(_replaced(lock, knowledge)), tuple(_additions(lock, knowledge))
+    return Decision(lock, (*pins, *from_rules, *dated), sources, replaced, additions)
+
+
+def _replaced(lock: Lock, knowledge: Knowledge) -> Iterator[str]:
+    """A lock does not say which twin was required, so all that it lacks are named."""
+    pins = lock.pins if lock.no_deps else {}
+    if TRITON not in pins and any(map(is_triton, pins)):
+        yield TRITON
+    for overlap in knowledge.overlaps:
+        yield from overlap.answered_for(pins)
 
 
 def _goes_with_torch(package: LockedPackage, knowledge: Knowledge) -> bool:
-    return in_family(package.name) or package.name in knowledge.companions.names or package.compiled
+    is_compiled = package.name in knowledge.companions.names or package.compiled
+    return in_family(package.name) or is_compiled or is_gpu_package(package.name)
 
 
 def _source(package: LockedPackage, lock: Lock) -> UvSource | None:
@@ -82,6 +93,11 @@ def _from_rules(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
     for bound in knowledge.bounds:
         if bound.id in lock.rules and holds_on(bound, lock.target) and bound.holds_for(backend):
             yield from _upholding(bound.id, bound.when, bound.package, bound.needs, pins)
+    for overlap in knowledge.overlaps:
+        if overlap.keep == "equal" and overlap.id in lock.rules:
+            yield from (Constraint(name, f"=={pins[name]}", overlap.id) for name in overlap.packages if name in pins)
+    if CUDNN_FLOOR in lock.rules and (cap := cudnn_cap(knowledge, lock.target)):
+        yield from (Constraint(name, cap[0], CUDNN_FLOOR) for name in cudnn_wheels(knowledge) if name in pins)
     for rule in lock.learned:
         yield from _upholding(rule.method, bound_of_learned(rule).when, rule.provider, rule.needs, pins)
     for extra in knowledge.extra_bounds:
@@ -97,6 +113,13 @@ def _additions(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
         if adding and all(each in importers or each.startswith(VIA_RULE) for each in package.via):
             needs = dict.fromkeys(clause for bound in adding for clause in bound.needs.split(",") if clause)
             yield Constraint(package.name, ",".join(needs), adding[0].id)
+        elif package.added_by and not adding and all(map(_is_supplier, package.via)):
+            yield Constraint(package.name, f"=={package.version}", package.added_by[0])
+
+
+def _is_supplier(via: str) -> bool:
+    """A CUDA library is supplied by a GPU package's rule, which is no bound."""
+    return via.startswith(VIA_RULE) or is_gpu_package(via)
 
 
 def _from_periods(lock: Lock) -> Iterator[Constraint]:

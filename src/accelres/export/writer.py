@@ -16,7 +16,7 @@ from accelres.export.decision import Decision, UvSource
 from accelres.export.editor import Editor
 from accelres.inputs.evaluate import applies
 from accelres.inputs.torch_hints import torch_index
-from accelres.knowledge.vocabulary import TORCH, TRITON
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
 from accelres.support.versions import matches
@@ -34,7 +34,7 @@ def write_decisions(editor: Editor, decisions: Mapping[str, Decision]) -> list[F
     if len(decisions) > 1:
         writer.extras()
     writer.python_floor()
-    writer.triton()
+    writer.twins()
     writer.sources()
     return writer.findings
 
@@ -102,13 +102,14 @@ class _Writer:
         if admitted and any(map(admitted.contains, older)) and not self.editor.get(*UV).get("environments"):
             self.editor.append((*UV, "environments"), f"python_version >= '{major}.{minor}'")
 
-    def triton(self) -> None:
-        lacking = [extra for extra, decision in self.decisions.items() if decision.lacks_triton]
-        if len(lacking) == len(self.decisions):
-            self._add((*UV, "exclude-dependencies"), TRITON)
-        elif lacking:
-            cause = f"uv will install triton over the backend's own triton for {', '.join(lacking)}"
-            self._report(cause, "run `uv sync --no-install-package triton` there")
+    def twins(self) -> None:
+        for name in dict.fromkeys(name for decision in self.decisions.values() for name in decision.replaced):
+            lacking = [extra for extra, decision in self.decisions.items() if name in decision.replaced]
+            if len(lacking) == len(self.decisions):
+                self._add((*UV, "exclude-dependencies"), name)
+            else:
+                cause = f"uv will install {name} over the twin that stands in for it, for {', '.join(lacking)}"
+                self._report(cause, f"run `uv sync --no-install-package {name}` there")
 
     def sources(self) -> None:
         wanted: dict[str, list[dict[str, str]]] = {}

@@ -20,7 +20,7 @@ from accelres.support.versions import matches
 ONE_CUDA = "one-cuda"
 CUDNN_FLOOR = "cudnn-floor"
 _USUAL_PLATFORMS = ("linux_x86_64", "linux_aarch64", "windows_amd64")
-_MINED_PLATFORM = "linux_x86_64"
+_MINED_PLATFORM = Platform("linux", "x86_64")
 _NUMBER_IN_NAME = r"(?<=cu)1\d|(?<=cuda)1\d"
 
 
@@ -112,14 +112,13 @@ class GpuPackage:
         facts: dict[str, Any] = {
             "cuda": record.get("cuda"),
             "cudnn": record.get("libraries", {}).get("cudnn") if self._entry.get("cudnn") else None,
-            "archs": tuple(record.get("archs", "").split()) if platform.key == _MINED_PLATFORM else (),
+            "archs": tuple(record.get("archs", "").split()) if platform.key == _MINED_PLATFORM.key else (),
         }
         for row in self._ranges(version):
             facts |= {key: value for key, value in row.items() if key != "versions"}
         use = CudaUse(**facts)
         if metadata:
             use = self._from_requirements(metadata, use)
-        # A wheel may name the libraries of several majors, and then loads those of its own.
         use = use._replace(cuda=cuda_in_name(self.name) or use.cuda or cuda_in_name(self._like))
         return use._replace(cudnn=None) if self.extra and self.extra.local else use
 
@@ -140,6 +139,18 @@ class GpuPackage:
 
     def finds_its_libraries(self, version: str) -> bool:
         return "finds" in self._entry and matches(self._entry["finds"], version)
+
+    def misses_torchs_libraries(self, version: str) -> bool:
+        return "despite_torch" in self._entry and matches(self._entry["despite_torch"], version)
+
+    def rows(self) -> list[tuple[str, str]]:
+        """What each run of releases uses, and the evidence, for `accelres db show`."""
+        rows = []
+        for record in self._records:
+            use = self.use(record["last"], _MINED_PLATFORM)
+            kernels = f"; kernels {' '.join(use.archs)}" if use.archs else ""
+            rows.append((" to ".join(dict.fromkeys((record["first"], record["last"]))), f"{use}{kernels}"))
+        return [*rows, ("evidence", "\n".join(self._entry.get("evidence", ["its name"])))]
 
     def line_for(self, kind: int | str) -> Dependency | None:
         """The requirement that gives this package for a CUDA major, for `amd`, or for `none`."""
@@ -170,7 +181,7 @@ class GpuPackage:
         """What its requirements do not tell is taken to be as in the last known release."""
         extras = [self.extra.name] if self.extra else metadata.extras
         needs = [*metadata.dependencies, *(need for extra in extras for need in metadata.extras.get(extra, ()))]
-        last = self.use(self._records[-1]["last"], Platform("linux", "x86_64"))
+        last = self.use(self._records[-1]["last"], _MINED_PLATFORM)
         cuda = next(filter(None, map(_cuda_required, needs)), last.cuda)
         cudnn = (re.search(r"[>=~]=(\d+)", need.specifier) for need in needs if need.name.startswith("nvidia-cudnn-cu"))
         stated = next((int(found[1]) for found in cudnn if found), last.cudnn)
@@ -181,6 +192,21 @@ def gpu_package(knowledge: Knowledge, name: str, extras: Collection[str] = ()) -
     """None if the knowledge does not cover it, or its rule is lifted."""
     package = GpuPackage(knowledge, name, extras) if is_gpu_package(name) else None
     return package if package and knowledge.heeds(package.rule) else None
+
+
+def gpu_tables(knowledge: Knowledge, word: str) -> dict[str, list[tuple[str, str]]]:
+    """The rows of each mined package that a word means, as a package's name or as a rule's id."""
+    mined = dict.fromkeys(record["package"] for record in knowledge.tables.load("gpu_wheels.json")["records"])
+    packages = [GpuPackage(knowledge, name) for name in mined]
+    meant = [package for package in packages if word in (package.name, package.front.name, package.rule)]
+    if not meant and is_gpu_package(word):
+        meant = [GpuPackage(knowledge, word)]
+    if meant:
+        return {f"{package.rule}: {package.name}": package.rows() for package in meant}
+    curated = _curated(knowledge)
+    entries = {f"{group}-cuda": entry for group, entry in curated["packages"].items()}
+    entry = (entries | {CUDNN_FLOOR: curated["floors"]}).get(word)
+    return {word: [("evidence", "\n".join(entry["evidence"]))]} if entry else {}
 
 
 def use_of_torch(knowledge: Knowledge, build: Build) -> CudaUse:
@@ -236,6 +262,11 @@ def other_lines(knowledge: Knowledge, package: GpuPackage, target: Target) -> It
     kinds: list[int | str] = [*fitting_majors(knowledge, target), target.vendor or "none", "none"]
     own = Dependency(package.name, extras=(package.extra.name,) if package.extra else ())
     yield from (line for line in dict.fromkeys(map(package.line_for, kinds)) if line and line != own)
+
+
+def example_lines(knowledge: Knowledge, cuda: int) -> list[Dependency]:
+    lines = (GpuPackage(knowledge, name).line_for(cuda) for name in _curated(knowledge)["examples"])
+    return list(filter(None, lines))
 
 
 def missing_libraries(

@@ -70,6 +70,12 @@ class CudaStack:
                 found[package.name] = list(dict.fromkeys(folders))
         return {name: folders for name, folders in found.items() if folders}
 
+    def shares_with_torch(self, name: str) -> bool:
+        """Whether importing torch first gives the package its libraries."""
+        package = next(package for package in self._packages if package.name == name)
+        is_same = self._torch.cuda is not None and self._use(package).cuda == self._torch.cuda
+        return is_same and not package.misses_torchs_libraries(self._pins[name])
+
     def _as_installed(self, package: GpuPackage) -> GpuPackage:
         """Pins do not show extras. Where an extra brings a package of its own, that one is judged."""
         own = [extra.name for extra in package.extras if extra.like == package.name]
@@ -87,7 +93,7 @@ class CudaStack:
         return f"{package.name} {self._pins[package.name]}"
 
     def _severity(self, package: GpuPackage) -> Severity:
-        return "error" if package.is_for_gpu and package.rule in self._asked else "warning"
+        return "error" if package.is_for_gpu and package.rule in self._asked and self._target.gpus else "warning"
 
     def _misfit(self, package: GpuPackage) -> Finding | None:
         if package.is_optional and self._target.vendor != "nvidia":
@@ -103,7 +109,8 @@ class CudaStack:
     def _clash(self, package: GpuPackage) -> Finding | None:
         """A package that requires its cuDNN shows a clash as two twins instead."""
         use = self._use(package)
-        if self._target.vendor != "nvidia" or not package.opens(use, self._target):
+        may_run = self._target.vendor == "nvidia" or (package.is_for_gpu and not self._target.gpus)
+        if not (may_run and package.opens(use, self._target)):
             return None
         others = {f"{TORCH} {self._build}": self._torch}
         for name, cuda in cudnn_wheels(self._knowledge).items():
@@ -141,7 +148,9 @@ class CudaStack:
         line = self._gpu_line(package) if target.vendor == "nvidia" else package.line_for(target.vendor or "")
         if line is None:
             return None
-        cause = f"{package.name} {version} is installed without its GPU extra, so it will not use the {target.gpus[0]}"
+        cause = f"{package.name} {version} lacks its GPU extra, so it will not use the {target.gpus[0]}"
+        if any(extra.like == package.name for extra in package.extras):
+            cause += ", unless the system has its CUDA libraries"
         return Finding(package.rule, "warning", cause, f"ask for {line}")
 
     def _gpu_line(self, package: GpuPackage) -> str | None:

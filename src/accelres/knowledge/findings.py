@@ -23,7 +23,7 @@ from accelres.knowledge.wording import first_change, remedy
 from accelres.model.build import Backend, Build
 from accelres.model.cause import Bound, covers
 from accelres.model.finding import Finding, Place, VersionChange
-from accelres.model.target import Target
+from accelres.model.target import Platform, Target
 from accelres.support.versions import matches, parse_version
 
 _ORDER = {"error": 0, "warning": 1, "note": 2}
@@ -109,10 +109,12 @@ def companion_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
 
 
 def cuda_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
-    if stack.target and knowledge.enabled and any(map(is_gpu_package, stack.pins)):
+    if knowledge.enabled and any(map(is_gpu_package, stack.pins)):
         from accelres.knowledge.cuda_findings import CudaStack
 
-        judged = CudaStack(knowledge, stack.pins, stack.build, stack.target, stack.asked)
+        # With no target, all that can be judged is whether the packages agree.
+        target = stack.target or Target("3", Platform("linux", "x86_64"))
+        judged = CudaStack(knowledge, stack.pins, stack.build, target, stack.asked)
         for name, finding in judged.findings(is_complete=stack.is_complete, excluded=stack.excluded):
             yield finding._replace(place=stack.place_of(name))
 

@@ -1,6 +1,6 @@
 """The kinds of rule, apart from `Bound`, which causes carry. Package names are normalised throughout."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
@@ -52,6 +52,13 @@ class Overlap(NamedTuple):
     keep: str = ""
     """What the solve does: admits only `one`, lets the `last` or the `named` one answer for the others, or makes their
     versions `equal`. If it is empty, they are only reported."""
+
+    def answered_for(self, present: Collection[str]) -> list[str]:
+        """The absent twins for which one that is present answers."""
+        last = max((at for at, name in enumerate(self.packages) if name in present), default=None)
+        if last is None or self.keep not in ("last", "named"):
+            return []
+        return [name for name in self.packages[: last if self.keep == "last" else None] if name not in present]
 
 
 class Compiled(NamedTuple):

@@ -38,11 +38,14 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
         from accelres.lock.gpu_lines import other_line
 
         found[:0] = filter(None, [other_line(conflict)])
+    on_torch = [cause for cause in causes if cause.package == TORCH]
     scope = None if whole_stack else frozenset(name for cause in causes for name in (cause.package, cause.other))
     if way_out := _way_out(conflict.graph.universe, causes, scope):
         found.append(way_out)
         conflict.tried_in_part = not whole_stack
-    elif not fixed and _has(causes, Reason.NO_KERNELS) and (oldest := first_fitting(problem.knowledge, problem.target)):
+    elif (
+        not fixed and _has(on_torch, Reason.NO_KERNELS) and (oldest := first_fitting(problem.knowledge, problem.target))
+    ):
         found.append(f"the first torch that runs on {problem.target.hardware} is {oldest}")
     if not found and not fixed:
         found.append("loosen or remove one of the requirements above")

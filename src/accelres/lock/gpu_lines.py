@@ -22,6 +22,9 @@ def other_line(conflict: NoSolutionError) -> str | None:
         package = gpu_package(problem.knowledge, demand.name, demand.extras)
         if package is None or not package.uses_cuda:
             continue
+        if package.is_for_gpu and not package.has_cuda_on(problem.target.platform):
+            wsl = "; WSL 2 counts as Linux" if problem.target.platform.system == "windows" else ""
+            return f"{package.name} has no CUDA build for {problem.target.platform}{wsl}"
         others = tuple(each for each in problem.requirements if each != demand and each.name in conflict.packages)
         for line in islice(other_lines(problem.knowledge, package, problem.target), _MOST_LINES):
             problem.progress.status(f"trying {line}")

@@ -166,10 +166,7 @@ def _answered_by_twin(start: Start, demands: Sequence[Demand], knowledge: Knowle
     """An installed twin answers for one that would overwrite it, unless that one is asked for by name."""
     asked = {demand.name for demand in demands}
     for overlap in knowledge.overlaps if start.installed else ():
-        installed = [name for name in overlap.packages if name in start.installed]
-        if installed and overlap.keep in ("last", "named"):
-            others = overlap.packages[: overlap.packages.index(installed[-1]) if overlap.keep == "last" else None]
-            yield from (name for name in others if name not in (*installed, *asked))
+        yield from (name for name in overlap.answered_for(start.installed) if name not in asked)
 
 
 def _of_labelled_extensions(

@@ -23,7 +23,7 @@ def remarks(lock: Lock, prepared: Prepared, universe: Universe, held: Held) -> l
     if universe.runtime(lock.pins):
         from accelres.accelerators.cuda.loader import loader_notes
 
-        found += loader_notes(prepared.problem.knowledge, lock)
+        found += loader_notes(prepared.problem.knowledge, lock, lock.asked)
     return found
 
 

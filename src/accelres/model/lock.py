@@ -118,5 +118,10 @@ class Lock(NamedTuple):
     periods: tuple[Dated, ...] = ()
 
     @property
+    def asked(self) -> list[str]:
+        """The packages that a source names."""
+        return [package.name for package in self.packages if any(each.startswith("-r ") for each in package.via)]
+
+    @property
     def pins(self) -> dict[str, str]:
         return {package.name: package.version for package in self.packages}

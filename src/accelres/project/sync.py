@@ -21,7 +21,6 @@ from accelres.install.guard.switch import guard_variables
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import python_series
 from accelres.install.transaction import InstallReport
-from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.lock.command import Locked
 from accelres.lock.formats.files import read_lock
@@ -225,7 +224,12 @@ class Workspace:
         knowledge = load_knowledge(self.settings)
         environment = Environment.read(interpreter, knowledge)
         paths = {"PATH": list(dict.fromkeys(map(str, (interpreter.scripts, interpreter.executable.parent))))}
-        paths = _with_cuda_libraries(paths, interpreter, environment, knowledge)
+        if any(map(is_gpu_package, environment.packages)):
+            from accelres.accelerators.cuda.loader import loader_paths
+
+            pins = {name: package.version for name, package in environment.packages.items()}
+            for variable, folders in loader_paths(knowledge, pins, interpreter).items():
+                paths[variable] = [*paths.get(variable, ()), *folders]
         guard = Guard.load(interpreter.prefix)
         constraints = guard_variables(environment, guard.held) if guard else {}
         return Launch(str(interpreter.prefix), interpreter.kind == "venv", paths, constraints)
@@ -238,17 +242,3 @@ class Workspace:
         if self._options.install.project and is_package() and not read_project(Path()).name:
             cause = "the project is not installed, since its files do not state its name"
             yield Finding("project-unnamed", "warning", cause, "give pyproject.toml a [project] table with a name")
-
-
-def _with_cuda_libraries(
-    paths: dict[str, list[str]], interpreter: Interpreter, environment: Environment, knowledge: Knowledge
-) -> dict[str, list[str]]:
-    if not any(map(is_gpu_package, environment.packages)):
-        return paths
-    from accelres.accelerators.cuda.loader import library_folders, loader_variable
-
-    pins = {name: package.version for name, package in environment.packages.items()}
-    below = library_folders(knowledge, pins, interpreter.platform)
-    folders = [str(path) for folder in below for site in interpreter.site_packages if (path := site / folder).is_dir()]
-    variable = loader_variable(interpreter.platform)
-    return paths | {variable: [*paths.get(variable, ()), *folders]} if folders else paths

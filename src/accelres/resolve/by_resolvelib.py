@@ -49,6 +49,8 @@ class ResolvelibResolver(Resolver):
 
     def _choose(self, provider: Provider, assumptions: Sequence[Assumption]) -> dict[str, int]:
         conflicts = _Conflicts(provider)
+        for name, _ in assumptions:
+            provider.graph.meet(name)
         roots: list[Condition | Requirement] = [*provider.requirements, *(Condition(*each) for each in assumptions)]
         try:
             result = resolvelib.Resolver(provider, conflicts).resolve(roots, max_rounds=self.problem.budget)

@@ -12,8 +12,9 @@ from importlib.metadata import distributions
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
+from accelres.accelerators.cuda.loader import loader_paths
 from accelres.host.interpreter import find_python, is_version, read_interpreter
-from accelres.inputs.settings import cache_dir
+from accelres.inputs.settings import cache_dir, load_knowledge
 from accelres.install.command import install_lock
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import python_series
@@ -39,18 +40,23 @@ class Scratch:
         named = {field: getattr(settings, field) for field in _PASSED_ON if getattr(settings, field)}
         self._flags = {**named, "python": str(self._prefix), "allow_torch_change": True, "no_hashes": True}
         self._files: dict[str, list[str]] = {}
+        self._knowledge = load_knowledge(settings)
+        self._libraries: dict[str, list[str]] = {}
 
     def install(self, lock: Lock) -> None:
         path = self.folder / "candidate.lock"
         write_lock(lock, path)
         install_lock(str(path), self._flags, InstallOptions(exact=True, guard=False, project=True), self._progress)
         self._files = {}
+        self._libraries = loader_paths(self._knowledge, lock.pins, self.interpreter)
 
     def run(self, command: str | list[str], seconds: int) -> RunFailure | None:
         """A string goes through the shell. No process outlives the call."""
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
         variables["VIRTUAL_ENV"] = str(self._prefix)
         variables["PATH"] = os.pathsep.join([str(self.interpreter.executable.parent), *os.get_exec_path()])
+        for name, folders in self._libraries.items():
+            variables[name] = os.pathsep.join(filter(None, [*folders, variables.get(name)]))
         with TemporaryFile(dir=self.folder) as log:
             process = subprocess.Popen(
                 command,

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
+from accelres.host.interpreter import Interpreter
 from accelres.knowledge.cuda_findings import CudaStack
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.vocabulary import TORCH
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.target import Platform, Target
@@ -18,21 +18,27 @@ def loader_variable(platform: Platform) -> str:
 
 def library_folders(knowledge: Knowledge, pins: Mapping[str, str], platform: Platform) -> list[str]:
     """The folders, below site-packages, to put in the `loader_variable`."""
-    return _each_once(_by_package(knowledge, pins, platform))
+    return _each_once(CudaStack(knowledge, pins, None, Target("3", platform)).loader_folders())
 
 
-def loader_notes(knowledge: Knowledge, lock: Lock) -> Iterator[Finding]:
-    folders = _by_package(knowledge, lock.pins, lock.target.platform) if lock.target.vendor == "nvidia" else {}
+def loader_paths(knowledge: Knowledge, pins: Mapping[str, str], interpreter: Interpreter) -> dict[str, list[str]]:
+    """The variable to extend in an environment that holds these pins, with the folders; empty if there is no need."""
+    below = library_folders(knowledge, pins, interpreter.platform)
+    folders = [str(path) for folder in below for site in interpreter.site_packages if (path := site / folder).is_dir()]
+    return {loader_variable(interpreter.platform): folders} if folders else {}
+
+
+def loader_notes(knowledge: Knowledge, lock: Lock, asked: Collection[str]) -> Iterator[Finding]:
+    """Not for a package that another one brings and whose libraries are torch's, which is then imported first."""
+    stack = CudaStack(knowledge, lock.pins, lock.build, lock.target)
+    found = stack.loader_folders() if lock.target.vendor == "nvidia" else {}
+    folders = {name: own for name, own in found.items() if name in asked or not stack.shares_with_torch(name)}
     if folders:
-        names, variable = " and ".join(folders), loader_variable(lock.target.platform)
-        cause = f"the CUDA libraries of {names} must be on the loader's path"
-        cause += ", unless torch has loaded them first" if TORCH in lock.pins else ""
+        cause = f"the CUDA libraries of {' and '.join(folders)} must be on the loader's path"
+        cause += ", unless torch is imported first" if all(map(stack.shares_with_torch, folders)) else ""
+        variable = loader_variable(lock.target.platform)
         fix = f"start with `accelres run`, or add these folders of site-packages to {variable}: "
         yield Finding("loader-path", "note", cause, fix + ", ".join(_each_once(folders)))
-
-
-def _by_package(knowledge: Knowledge, pins: Mapping[str, str], platform: Platform) -> dict[str, list[str]]:
-    return CudaStack(knowledge, pins, None, Target("3", platform)).loader_folders()
 
 
 def _each_once(folders: Mapping[str, list[str]]) -> list[str]:

@@ -44,7 +44,8 @@ class CudaRuntime:
         self._universe, self._problem = universe, universe.problem
         self._knowledge, self._target = universe.problem.knowledge, universe.problem.target
         self._cudnns = cudnn_wheels(self._knowledge)
-        self._runs_cuda = self._target.vendor == "nvidia" or (not self._target.gpus and self._problem.any_accelerator)
+        is_named = any(hint.backend.family == "cuda" for hint in self._problem.backend_hints)
+        self._runs_cuda = self._target.vendor == "nvidia" or (is_named and self._problem.any_accelerator)
         self._known: dict[tuple[object, ...], Uses] = {}
         asked = (
             gpu_package(self._knowledge, need.name, need.extras)
@@ -125,7 +126,8 @@ class CudaRuntime:
     def _fitting(self, package: GpuPackage) -> Iterator[Clause]:
         misfits: dict[Obstacle, int] = {}
         for use, mask in self._uses(package).items():
-            if obstacle := cuda_misfit(self._knowledge, use, self._target):
+            predates_extra = package.extra and use == CudaUse()
+            if not predates_extra and (obstacle := cuda_misfit(self._knowledge, use, self._target)):
                 misfits[obstacle] = misfits.get(obstacle, 0) | mask
         return (self._unusable(package, mask, obstacle) for obstacle, mask in misfits.items())
 
