@@ -6,7 +6,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from accelres.index import limits
@@ -15,7 +15,7 @@ from accelres.index.cache import FRESH_SECONDS, Cache
 from accelres.index.http.network import Network
 from accelres.index.http.replies import Reply
 from accelres.index.pages.parsing import Link, parse_folders
-from accelres.index.pages.store import FORBIDDEN, Page, Pages
+from accelres.index.pages.store import ABSENT, FORBIDDEN, Page, Pages
 from accelres.model.errors import NetworkError, UnreachableError
 from accelres.model.release import DistFile
 
@@ -38,16 +38,11 @@ class Hosts:
     """Methods take a host's own address. With a mirror, `https://HOST/PATH` is fetched as `MIRROR/HOST/PATH`."""
 
     def __init__(self, network: Network, pages: Pages, cache: Cache, addresses: Addresses, mirror: str) -> None:
-        self._network, self._pages, self._cache, self._addresses, self._mirror = (
-            network,
-            pages,
-            cache,
-            addresses,
-            mirror,
-        )
+        self._network, self._pages, self._cache, self._addresses = network, pages, cache, addresses
+        self._mirror = mirror
         self._answered: set[str] = set()
-        self._refused: dict[str, str] = {}
-        self._missing: list[str] = []
+        self._missing: dict[str, list[tuple[int, str]]] = {}
+        """For each host, the status and the address of the pages that it lacks."""
 
     def mirrored(self, url: str) -> str:
         if not self._mirror or url.startswith(f"{self._mirror}/") or not url.startswith("https://"):
@@ -61,18 +56,20 @@ class Hosts:
     def folders(self, url: str) -> list[str]:
         return self._read(url, lambda page: [link["filename"] for link in page.links], parse=parse_folders)
 
-    def require_answers(self) -> None:
-        """A bucket answers 403 for a page that it lacks. From a host that has shown no page, it is a refusal."""
-        for host, url in sorted(self._refused.items()):
-            if host not in self._answered:
-                hint = (
-                    "check whether a proxy blocks this host, name a mirror with --prebuilt-mirror, or drop --prebuilt"
-                )
-                raise UnreachableError(f"{url} answered 403 Forbidden, as did every page of that host", hint)
+    def unanswered(self, homes: Iterable[str]) -> list[str]:
+        """A missing page of each host that has shown none, not even one of the `homes`, which always exist.
 
-    def unanswered(self) -> str | None:
-        """A page that the mirror lacks, if it has had none at all."""
-        return min(self._missing, default=None) if self._mirror and not self._answered else None
+        A bucket answers 403 for a page that it lacks. From a host that has shown no page, that is a refusal.
+        """
+        for home in homes:
+            if _host(home) in self._missing.keys() - self._answered:
+                self._read(home, lambda page: None, parse=lambda body: [])
+        silent = sorted(min(self._missing[host]) for host in self._missing.keys() - self._answered)
+        for status, url in silent:
+            if status == FORBIDDEN:
+                hint = "check whether a proxy blocks this host, or name a mirror with --prebuilt-mirror"
+                raise UnreachableError(f"{url} answered 403 Forbidden, as did every page of that host", hint)
+        return [url for _, url in silent]
 
     def release_assets(self, repository: str, *, refresh: bool = False) -> list[HostedFile]:
         """The wheels of every release, newest release first. Tags need not be named after versions."""
@@ -81,10 +78,8 @@ class Hosts:
         if not entry or not self._cache.is_fresh(entry[0], 0 if refresh else _RELEASES_SECONDS):
             entry = (time.time(), list(self._fetch_assets(url)))
             self._cache.put("releases", url, entry)
-        if entry[1]:
-            self._answered.add(GITHUB_API)
-        else:
-            self._missing.append(url)
+        if not entry[1]:
+            self._missing[repository] = [(ABSENT, url)]
         return [
             HostedFile(DistFile(name, self.mirrored(address), digest, size), uploaded)
             for name, address, digest, size, uploaded in entry[1]
@@ -92,13 +87,10 @@ class Hosts:
 
     def _read(self, url: str, use: Callable[[Page], T], **options: Any) -> T:
         def noted(page: Page) -> T:
-            host = url.split("/")[2]
             if page.exists:
-                self._answered.add(host)
-            elif page.status == FORBIDDEN:
-                self._refused.setdefault(host, page.url)
+                self._answered.add(_host(url))
             else:
-                self._missing.append(page.url)
+                self._missing.setdefault(_host(url), []).append((page.status, page.url))
             return use(page)
 
         return self._pages.read(self._addresses.admit(self.mirrored(url)), noted, optional=True, **options)
@@ -140,6 +132,10 @@ class Hosts:
             yield from assets
             if not has_next:
                 return
+
+
+def _host(url: str) -> str:
+    return url.split("/")[2]
 
 
 def _page_of_releases(reply: Reply) -> tuple[list[tuple[object, ...]], bool]:

@@ -142,6 +142,7 @@ _SOURCE = {
     "seen": _ranges,
     "page": _PAGE,
     "variants": _PAGE,
+    "home": _shaped(r"https?://[^\s/{}]+/[^\s{}]*", "a URL"),
     "backends": _many(_text),
     "labels": _many(_label),
     "seen-on": _many(_text),

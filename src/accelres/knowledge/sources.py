@@ -57,6 +57,8 @@ class WheelSource(NamedTuple):
     labels: tuple[str, ...]
     page: str
     variants: str
+    home: str
+    """A page that always exists."""
     backends: tuple[str, ...]
     repository: str
     versions: str
@@ -76,6 +78,7 @@ class WheelSource(NamedTuple):
             tuple(entry["labels"]),
             entry.get("page", ""),
             entry.get("variants", ""),
+            entry.get("home", ""),
             tuple(entry.get("backends", ())),
             entry.get("repository", ""),
             entry.get("versions", ""),

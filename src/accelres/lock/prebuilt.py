@@ -55,11 +55,14 @@ def prefer_wheels(plain: Resolved) -> tuple[Resolved, list[str]]:
             best = other
     kept = {name: choice for name, choice in plain.solution.choices.items() if name in problem.direct}
     findings = [*best.solution.findings, *(_no_wheel(best, name, may_move) for name in _compiled(best))]
-    if warning := plain.resolver.universe.framework(TorchWithPrebuilt).finder.mirror_warning():
-        findings.append(warning)
+    findings += silent_hosts(plain.resolver)
     choices = {name: kept.get(name, choice) for name, choice in best.solution.choices.items()}
     solution = best.solution._replace(choices=choices, findings=findings)
     return best._replace(solution=solution), list(_costs(plain, best))
+
+
+def silent_hosts(resolver: Resolver) -> list[Finding]:
+    return resolver.universe.framework(TorchWithPrebuilt).finder.silent_hosts()
 
 
 def _attempt(like: Resolver, problem: Problem) -> Resolved | None:

@@ -91,11 +91,14 @@ class Finder:
         ]
         return sorted(found, key=lambda each: Version(each.version), reverse=True)
 
-    def mirror_warning(self) -> Finding | None:
-        if url := self._index.hosts.unanswered():
-            cause = f"the mirror of prebuilt wheels has none of the pages that were asked for, such as {url}"
-            return Finding("prebuilt-mirror", "warning", cause, "it must serve https://HOST/PATH as MIRROR/HOST/PATH")
-        return None
+    def silent_hosts(self) -> list[Finding]:
+        """For the end of a solve, when every page that it needs has been asked for. A host that refused is an error."""
+        is_mirrored = self._index.config.prebuilt_mirror
+        fix = "the mirror must serve https://HOST/PATH as MIRROR/HOST/PATH" if is_mirrored else "check its address"
+        return [
+            Finding("prebuilt-source", "warning", f"a source of prebuilt wheels lists nothing at {url}", fix)
+            for url in self._index.hosts.unanswered(source.home for source in self._sources if source.home)
+        ]
 
     def _pages(self, source: WheelSource, name: str, builds: Sequence[Build], release: str) -> dict[str, WheelBuild]:
         """Each page that may have a fitting wheel, with what its address says. GitHub's list has no address."""
@@ -132,7 +135,6 @@ class Finder:
             )
 
         files = dict(zip(pages, in_threads(listed, pages, affordable_workers(_WORKERS) or 1), strict=True))
-        hosts.require_answers()
         found, unread, is_understood = [], [], False
         for page, of_page in pages.items():
             for hosted in files[page]:
