@@ -172,12 +172,56 @@ def test_a_rule_that_shaped_the_lock_becomes_a_constraint(app, requirements, con
     assert uv_installs(app) == pins
 
 
-@pytest.mark.parametrize(("requirements", "warned"), [(["plugin"], True), (["plugin", "lib"], False)])
-def test_a_package_that_only_a_rule_adds_is_pointed_out(app, requirements, warned):
-    rule = 'id = "plugin-lib"\nwhen = { plugin = "" }\npackage = "lib"\nneeds = "<2"\nreason = "It imports lib."\n'
-    declare(app, *requirements, more=f"[[tool.accelres.knowledge.addition]]\n{rule}")
-    assert ('uv add "lib<2"' in app.run(f"export uv --gpu none {TARGET}").expect(0).err) == warned
-    assert uv_installs(app).get("lib") == (None if warned else "1.0")
+ADDITION = """
+[[tool.accelres.knowledge.addition]]
+id = "plugin-lib"
+when = { plugin = "" }
+package = "lib"
+needs = "<2"
+reason = "It imports lib."
+"""
+
+
+@pytest.mark.parametrize(("requirements", "added"), [(["plugin"], True), (["plugin", "lib"], False)])
+def test_a_package_that_only_a_rule_adds_is_installed(app, requirements, added):
+    declare(app, *requirements, more=ADDITION)
+    app.run(f"lock --gpu none {TARGET}").expect(0)
+    app.run("export uv").expect(0)
+    assert ("lib<2" in parse_toml(app.read("pyproject.toml"), "")["project"]["dependencies"]) == added
+    assert uv_installs(app) == {"plugin": "2.0", "lib": "1.0"}
+    app.run("lock --check").expect(0)
+    app.run("export uv --check").expect(0)
+    app.write("pyproject.toml", app.read("pyproject.toml").replace('"plugin",', '"certifi",'))
+    app.run("export uv").expect(0)
+    assert ("lib" in uv_installs(app)) != added
+
+
+def test_each_profile_gets_what_a_rule_adds(app):
+    declare(app, "plugin", "trainer", more=PROFILES + ADDITION)
+    app.run("export uv").expect(0)
+    assert uv_installs(app, "--extra", "laptop")["lib"] == uv_installs(app, "--extra", "cluster")["lib"] == "1.0"
+
+
+def test_computed_dependencies_cannot_take_what_a_rule_adds(app):
+    dynamic = '[tool.setuptools.dynamic]\ndependencies = { file = "needs.txt" }\n'
+    app.write("needs.txt", "plugin")
+    app.write("pyproject.toml", f'[project]\nname = "app"\ndynamic = ["dependencies"]\n{dynamic}{ADDITION}')
+    app.run(f"export uv --gpu none {TARGET}").expect(0, "uv will not install lib<2")
+
+
+def test_uv_stays_in_the_period_of_an_old_pin(app):
+    dated = [
+        Wheel("old-model", "1", ["lib"], uploaded="2021-03-01"),
+        Wheel("old-model", "2", ["lib"], uploaded="2025-03-01"),
+        Wheel("lib", "1", uploaded="2021-01-01"),
+        Wheel("lib", "2", uploaded="2025-01-01"),
+    ]
+    with serve({"simple": dated}, json=True) as index:
+        app.use_index(f"{index.url}/simple")
+        declare(app, "old-model==1")
+        app.run(f"lock --gpu none {TARGET}").expect(0)
+        app.run("export uv").expect(0)
+        assert uv_installs(app) == app.pins == {"old-model": "1", "lib": "1"}
 
 
 def test_rocm_keeps_one_triton(app):

@@ -7,6 +7,7 @@ not that the real hosts hold these files.
 import hashlib
 import json
 import posixpath
+import sys
 from dataclasses import dataclass, field
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -15,6 +16,7 @@ from packaging.utils import canonicalize_name
 from kit.index import JSON_TYPE, Answer, Server, Wheel, serve
 from kit.torch_index import DENIED
 
+TAG = f"cp3{sys.version_info.minor}-cp3{sys.version_info.minor}-linux_x86_64"
 SIGNED = "/objects.githubusercontent.com"
 BUCKETS = ("/wheels.vllm.ai/", "/data.pyg.org/")
 
@@ -56,7 +58,9 @@ class HostServer(Server):
 
     def answer(self, path, headers):
         if path.startswith("/github.com/") and path in self.site:
-            return Answer(302, headers={"Location": f"{self.url}{SIGNED}{quote(path)}?X-Amz-Expires=300&X-Amz-Signature=5e"})
+            return Answer(
+                302, headers={"Location": f"{self.url}{SIGNED}{quote(path)}?X-Amz-Expires=300&X-Amz-Signature=5e"}
+            )
         if found := self.site.get(path.removeprefix(SIGNED)):
             return self._part(Answer(200, found[0], {"Content-Type": found[1]}), headers.get("Range", ""))
         if path.startswith(BUCKETS):
@@ -130,8 +134,11 @@ class HostServer(Server):
         index = f"/wheels.vllm.ai/{root}"
         commit = f"{posixpath.dirname(index)}/{hashlib.sha256(root.encode()).hexdigest()[:40]}"
         listed = [*filter(None, variants), *(name for name, _ in _by_project(variants.get("", ())))]
+        page(f"{posixpath.dirname(index)}/nightly", [])
         page(index, [(f"/{root}/{name}/", f"{name}/") for name in sorted(listed)])
         for variant, wheels in variants.items():
+            if variant:
+                page(f"{index}/{variant}", [(f"/{root}/{variant}/{n}/", f"{n}/") for n, _ in _by_project(wheels)])
             for name, own in _by_project(wheels):
                 folder = posixpath.join(index, variant, name)
                 up = posixpath.relpath(commit, folder)

@@ -47,6 +47,7 @@ def _as_json(exported: Exported) -> dict[str, object]:
             "torch": decision.lock.build and decision.lock.build.version,
             "backend": decision.lock.build and str(decision.lock.build.backend),
             "constraints": [str(constraint) for constraint in decision.constraints],
+            "additions": [str(addition) for addition in decision.additions],
             "sources": {name: source.url for name, source in decision.sources.items()},
         }
         for extra, decision in exported.decisions.items()

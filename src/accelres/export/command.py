@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from accelres.export.decision import Constraint, Decision, decide
+from accelres.export.decision import Decision, decide
 from accelres.export.editor import Editor
 from accelres.export.writer import write_decisions
 from accelres.inputs.settings import PYPROJECT, load_knowledge, load_settings
@@ -67,7 +67,6 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     locks = _locks_by_extra(lock_files, flags, progress)
     decisions = {extra: _decide(each, flags) for extra, each in locks.items()}
     findings = [finding for each in locks.values() for finding in (*each.findings, *_left_out(each, editor))]
-    findings += (_not_installed(each) for decision in decisions.values() for each in decision.additions)
     findings += _torch_changes(text, list(locks.values()), flags)
     findings += write_decisions(editor, decisions)
 
@@ -152,11 +151,6 @@ def _torch_changes(text: str, locks: list[ExportedLock], flags: Mapping[str, Any
         hint = "name the target with --gpu or --profile, or pass --allow-torch-change"
         raise RefusalError(f"for this machine's hardware, {change}", hint)
     yield Finding("export-uv", "warning", change, None, Place(PYPROJECT))
-
-
-def _not_installed(addition: Constraint) -> Finding:
-    cause = f"uv will not install {addition.name}, which is imported but which no metadata requires [{addition.rule}]"
-    return Finding("export-uv", "warning", cause, f'add it to the project: uv add "{addition}"', Place(PYPROJECT))
 
 
 def _left_out(exported: ExportedLock, editor: Editor) -> Iterator[Finding]:

@@ -45,8 +45,8 @@ class Decision(NamedTuple):
 def decide(lock: Lock, knowledge: Knowledge) -> Decision:
     sources = {package.name: source for package in lock.packages if (source := _source(package, lock))}
     pins = [
-        # A label is kept, since an index holds files of other backends too.
-        Constraint(package.name, f"=={package.version}")
+        # A label is kept, since an index holds files of other backends too. A prebuilt wheel's metadata may lack it.
+        Constraint(package.name, f"=={package.version.partition('+')[0] if package.prebuilt else package.version}")
         for package in lock.packages
         if package.name in sources or (not package.direct and _goes_with_torch(package, knowledge))
     ]
@@ -72,6 +72,8 @@ def _goes_with_torch(package: LockedPackage, knowledge: Knowledge) -> bool:
 
 
 def _source(package: LockedPackage, lock: Lock) -> UvSource | None:
+    if package.prebuilt and package.direct:
+        return UvSource("url", package.direct.location)
     if package.find_links:
         return UvSource("index", _index_of(package.find_links))
     from_torch_index = lock.build is not None and lock.build.origin == "index" and in_family(package.name)

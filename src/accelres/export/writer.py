@@ -33,6 +33,7 @@ def write_decisions(editor: Editor, decisions: Mapping[str, Decision]) -> list[F
     writer.constraints()
     if len(decisions) > 1:
         writer.extras()
+    writer.additions()
     writer.python_floor()
     writer.twins()
     writer.sources()
@@ -90,6 +91,18 @@ class _Writer:
             wanted = [{"extra": name} for name in names]
             if not any(isinstance(each, list) and all(item in each for item in wanted) for each in declared):
                 self.editor.append((*UV, "conflicts"), wanted)
+
+    def additions(self) -> None:
+        is_computed = "dependencies" in self.editor.get("project", "dynamic", kind=list)
+        marker = f" ; {self._marker}" if self._marker else ""
+        for extra, decision in self.decisions.items():
+            keys = (*EXTRAS, self.editor.spelling(*EXTRAS, extra)) if extra else ("project", "dependencies")
+            for addition in decision.additions:
+                if is_computed and not extra:
+                    cause = f"uv will not install {addition}, which only the rule {addition.rule} requires"
+                    self._report(cause, "add it to the file from which the project reads its dependencies")
+                else:
+                    self._add(keys, f"{addition}{marker}", addition.rule)
 
     def python_floor(self) -> None:
         """uv locks for every Python that the project admits, and the pinned releases need not install on all."""

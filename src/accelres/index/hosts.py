@@ -22,6 +22,7 @@ from accelres.model.release import DistFile
 T = TypeVar("T")
 
 GITHUB_API = "https://api.github.com"
+_TOO_MANY_REQUESTS = 429
 _RELEASES_PER_PAGE = 100
 _MOST_RELEASE_PAGES = 20
 _RELEASES_SECONDS = 3600
@@ -126,9 +127,14 @@ class Hosts:
         headers = {"Accept": "application/vnd.github+json", "Accept-Encoding": "gzip"}
         if url.startswith(f"{GITHUB_API}/") and (token := os.environ.get("GITHUB_TOKEN", "").strip()):
             headers["Authorization"] = f"Bearer {token}"
+
+        def read(reply: Reply) -> tuple[list[tuple[object, ...]], bool]:
+            # A mirror may hold only the repositories that its owners need.
+            return ([], False) if reply.status == ABSENT and self._mirror else _page_of_releases(reply)
+
         for number in range(1, _MOST_RELEASE_PAGES + 1):
             page = f"{url}?per_page={_RELEASES_PER_PAGE}&page={number}"
-            assets, has_next = self._network.request(page, _page_of_releases, headers)
+            assets, has_next = self._network.request(page, read, headers, final=[_TOO_MANY_REQUESTS])
             yield from assets
             if not has_next:
                 return
@@ -140,9 +146,10 @@ def _host(url: str) -> str:
 
 def _page_of_releases(reply: Reply) -> tuple[list[tuple[object, ...]], bool]:
     """The wheels of these releases, and whether another page follows."""
-    if reply.status == 404:
-        return [], False
-    if reply.status == FORBIDDEN and reply.headers.get("x-ratelimit-remaining") == "0":
+    if reply.status == ABSENT:
+        raise NetworkError(f"{reply.url} does not exist", "check the source's `repository`, which must be public")
+    is_used_up = reply.status == FORBIDDEN and reply.headers.get("x-ratelimit-remaining") == "0"
+    if is_used_up or reply.status == _TOO_MANY_REQUESTS:
         hint = "set GITHUB_TOKEN, which raises the limit of 60 requests an hour, or try again later"
         raise NetworkError(f"{reply.url} answered that GitHub's rate limit is used up", hint)
     if reply.status == 401:

@@ -19,6 +19,7 @@ from accelres.support.untrusted import without_credentials
 
 ORIGIN = "direct_url.json"
 BUILT_FOR = "accelres_build.json"
+PREBUILT = "accelres_prebuilt.json"
 
 
 def read_note(package: Installed, name: str) -> dict[str, Any]:

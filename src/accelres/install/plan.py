@@ -96,7 +96,8 @@ def make_plan(
             return "an install was interrupted"
         if torch and (built_for != str(torch) if built_for else package.compiled and replaces_torch):
             return "built for another torch"
-        if replaces_torch and package.name != TORCH and _is_of_old_build(present, environment):
+        was_prebuilt = package.direct is None and prebuilt_source(present)
+        if replaces_torch and package.name != TORCH and (was_prebuilt or _is_of_old_build(present, environment)):
             return "made for another torch"
         if package.name in overwritten:
             return f"overwritten by {overwritten[package.name]}"
@@ -133,6 +134,11 @@ def needs_consent(plan: Plan, environment: Environment) -> str | None:
 def was_compiled(package: Installed, knowledge: Knowledge) -> bool:
     """Against torch, by accelres or by anyone."""
     return bool(knowledge.compiled(package.name) or dist_info.read_note(package, dist_info.BUILT_FOR))
+
+
+def prebuilt_source(package: Installed) -> str:
+    """The value of `--prebuilt` under which it was installed, if any."""
+    return str(dist_info.read_note(package, dist_info.PREBUILT).get("source", ""))
 
 
 def _require_provided(lock: Lock, environment: Environment) -> None:

@@ -174,6 +174,7 @@ class Transaction:
 
     def _record(self, artifacts: Iterable[Artifact], compiled: Collection[str], environment: Environment) -> None:
         """Installers note that they took a file from our cache. Put there where it really came from."""
+        has_own_torch = any(package.name == TORCH and package.prebuilt for package in self.lock.packages)
         for artifact in (artifact for artifact in artifacts if artifact.package.name in environment.packages):
             package, direct = environment.packages[artifact.package.name], artifact.package.direct
             if direct is None or direct.kind != "directory":
@@ -181,6 +182,9 @@ class Transaction:
                 dist_info.write_note(package, dist_info.ORIGIN, origin)
             if package.name in compiled and self.plan.torch and package.path.endswith(".dist-info"):
                 dist_info.write_note(package, dist_info.BUILT_FOR, record_bytes({"torch": str(self.plan.torch)}))
+            # A source that also holds torch has no wheels for any other, so its packages cannot follow one.
+            if artifact.package.prebuilt and self.plan.torch and not has_own_torch:
+                dist_info.write_note(package, dist_info.PREBUILT, record_bytes({"source": artifact.package.prebuilt}))
 
     def _torch_to_hold(self, environment: Environment, fetched: Artifact | None) -> HeldTorch | None:
         """A guard that is already on follows torch, even with `--no-guard`."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.fit import backends_for, fitting_builds_of, preference
+from accelres.knowledge.sources import WheelBuild, all_sources
 from accelres.knowledge.tables import numbers
 from accelres.model.build import Backend, Build
 from accelres.model.target import Target
@@ -24,6 +25,7 @@ def publisher_offer(knowledge: Knowledge, name: str, version: str, build: Build 
     if not isinstance(publisher, dict):
         return None
     variants = [variant for variant in publisher["builds"] if _suits(knowledge, variant, build, target)]
+    variants = [variant for variant in variants if _runs(knowledge, name, version, _backend(variant), target)]
     variants.sort(key=lambda variant: preference(knowledge, _backend(variant), target))
     for release in (version.partition("+")[0], *reversed(knowledge.companions.versions(name))):
         for variant in variants:
@@ -49,6 +51,13 @@ def _suits(knowledge: Knowledge, variant: Variant, build: Build | None, target: 
         and glibc <= platform.effective_version
         and ("python" not in variant or numbers(variant["python"]) == target.python_release[:2])
     )
+
+
+def _runs(knowledge: Knowledge, name: str, version: str, backend: Backend, target: Target) -> bool:
+    """By what is known of the source that holds this backend's build together with its torch."""
+    sources = (each for each in all_sources(knowledge) if name in each.packages and each.own_torch == backend.family)
+    builds = (source.with_facts(name, version, WheelBuild(backend=backend)) for source in sources)
+    return all(built and not built.misfit(knowledge, target) for built in builds)
 
 
 def _has_torch(knowledge: Knowledge, name: str, release: str, variant: Variant, target: Target) -> bool:

@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from accelres.knowledge.vocabulary import in_family
 from accelres.model.build import backend_named
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
@@ -127,9 +128,11 @@ _FACT = {
     "backend": _backend,
     "cxx11-abi": _flag,
     "unusable": _flag,
+    "system-rocm": _flag,
     "glibc": _shaped(r"\d+\.\d+", "a version such as 2.32"),
     "kernels": _many(_shaped(r"\d+\.\da?(\+PTX)?|gfx\w+", "an architecture such as 9.0, 9.0+PTX or gfx90a")),
 }
+_SEEN = {"package": _name, "versions": _range, "torch": _range, "python": _range}
 _PAGE = _shaped(
     r"https?://[^\s/{}]+/(?:[^\s{}]|\{(?:name|version|backend|torch)\})*",
     "a URL, which may hold {name}, {version}, {backend} and {torch}",
@@ -139,7 +142,7 @@ _SOURCE = {
     "packages": _many(_name),
     "versions": _range,
     "same-version-as": _name,
-    "seen": _ranges,
+    "seen": _many(lambda row: _read_table(row, ("torch",), _SEEN)),
     "page": _PAGE,
     "variants": _PAGE,
     "home": _shaped(r"https?://[^\s/{}]+/[^\s{}]*", "a URL"),
@@ -226,6 +229,18 @@ def read_document(document: Mapping[str, Any], file: str, text: str = "") -> lis
     return list(entries.values())
 
 
+def _check_source(entry: Entry) -> None:
+    page = entry.get("page", "")
+    if not (page or "repository" in entry):
+        raise ValueError("give `page` or `repository`")
+    if members := list(filter(in_family, entry["packages"])):
+        raise ValueError(f"{members[0]} comes from the PyTorch index; name another with --torch-index-url")
+    if "{version}" in page and ("{torch}" in page or any("(?P<torch>" in label for label in entry["labels"])):
+        raise ValueError("a `page` for each {version} takes torch from the wheel's requirements, not from its label")
+    if "own-torch" in entry and not page.endswith("/{name}/"):
+        raise ValueError("with `own-torch`, `page` must end in /{name}/")
+
+
 def _read_entry(kind: str, table: Any) -> Entry:
     required, readers = KINDS[kind]
     entry = _read_table(table, ("id", "reason", *required), _COMMON | readers)
@@ -235,8 +250,8 @@ def _read_entry(kind: str, table: Any) -> Entry:
             raise ValueError("give either `when` and `needs`, or `steps`")
         if any(entry["package"] in step.get("when", ()) for step in entry.get("steps", [entry])):
             raise ValueError("`when` must not name `package` itself")
-    if kind == "source" and not entry.keys() & {"page", "repository"}:
-        raise ValueError("give `page` or `repository`")
+    if kind == "source":
+        _check_source(entry)
     if kind == "period" and (entry["role"] == "series") != ("versions" in entry):
         raise ValueError("give `versions` for the role `series`, and for no other")
     if kind == "overlap" and len(set(entry["packages"])) < 2:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from accelres.knowledge.constraints import label_backend
 from accelres.knowledge.database import Entry, Knowledge
-from accelres.knowledge.tables import numbers
+from accelres.knowledge.fit import fit
+from accelres.knowledge.tables import dotted, numbers
 from accelres.model.build import Backend, Build
+from accelres.model.cause import Obstacle, Reason
 from accelres.model.errors import InputError
 from accelres.model.target import Target
 from accelres.support.names import suggestion
@@ -28,6 +30,8 @@ class WheelBuild(NamedTuple):
     cxx11_abi: bool | None = None
     kernels: tuple[str, ...] = ()
     glibc: str | None = None
+    system_rocm: bool = False
+    """Whether it loads the machine's ROCm libraries, where the PyTorch index's builds bring their own."""
 
     def loads_beside(self, build: Build) -> bool:
         if self.torch:
@@ -40,8 +44,24 @@ class WheelBuild(NamedTuple):
         if self.backend is None:
             return True
         # A wheel that links to torch and names no ABI has that of one very build.
-        is_exact = self.torch and self.cxx11_abi is None
-        return (self.backend if is_exact else self.backend.without_minor()).covers(build.backend)
+        # ROCm, unlike CUDA, changes its libraries' interfaces between minor releases.
+        is_exact = (self.torch and self.cxx11_abi is None) or self.backend.family == "rocm"
+        own = self.backend if is_exact else self.backend.without_minor()
+        return own.covers(build.backend._replace(version=build.backend.version[:2]))
+
+    def misfit(self, knowledge: Knowledge, target: Target) -> Obstacle | None:
+        """Why it would not run on the target, though its tags say that it installs."""
+        platform, backend = target.platform, self.backend
+        if platform.system == "musl":
+            return Obstacle(Reason.GLIBC, (self.glibc or "2.17",)) if backend else None
+        if platform.system == "linux" and self.glibc and platform.effective_version < numbers(self.glibc):
+            return Obstacle(Reason.GLIBC, (self.glibc,))
+        if backend is None or backend.family == "cpu" or not target.gpus:
+            return None  # Whether it goes with torch's build is asked in the solve.
+        installed = numbers(target.rocm or "")[:2] if self.system_rocm else ()
+        if installed and (installed[0] != backend.major or installed < backend.version[: len(installed)]):
+            return Obstacle(Reason.SYSTEM_ROCM, (dotted(backend.version), target.rocm))
+        return fit(knowledge, Build("0", with_minor(backend), "direct", self.kernels), target).misfit
 
     def __str__(self) -> str:
         abi = {None: "", True: "the C++11 ABI", False: "the pre-C++11 ABI"}[self.cxx11_abi]
@@ -66,7 +86,8 @@ class WheelSource(NamedTuple):
     """The family of backends for which its index also holds torch."""
     same_version_as: str
     facts: tuple[Mapping[str, Any], ...]
-    seen: Mapping[str, str]
+    seen: tuple[Mapping[str, str], ...]
+    """The wheels that are known to exist, so that the option can be offered without asking the host."""
     seen_on: tuple[str, ...]
 
     @classmethod
@@ -85,14 +106,15 @@ class WheelSource(NamedTuple):
             entry.get("own-torch", ""),
             entry.get("same-version-as", ""),
             tuple(entry.get("facts", ())),
-            entry.get("seen", {}),
+            tuple(entry.get("seen", ())),
             tuple(entry.get("seen-on", ())),
         )
 
     @property
     def is_per_release(self) -> bool:
         """Whether it is asked only about a release that the search has reached."""
-        return "{version}" in self.page or bool(self.versions)
+        names_torch = "{torch}" in self.page or any("(?P<torch>" in pattern for pattern in self.labels)
+        return "{version}" in self.page or (bool(self.versions) and not names_torch)
 
     @property
     def prefixes(self) -> list[str]:
@@ -100,15 +122,20 @@ class WheelSource(NamedTuple):
         own = ["/".join(self.page.split("/")[:3]) + "/"] if self.page else []
         return own + ([f"https://github.com/{self.repository}/releases/"] if self.repository else [])
 
+    def is_seen(self, name: str, version: str, torch: str, target: Target) -> bool:
+        asked = {"versions": version, "torch": torch, "python": target.python}
+        rows = (row for row in self.seen if row.get("package", name) == name)
+        return any(all(matches(row.get(key, ""), value) for key, value in asked.items()) for row in rows)
+
     def read_label(self, version: str, of_page: WheelBuild) -> WheelBuild | None:
         """None if the label has none of the source's forms. What it says outranks the page."""
         label = version.partition("+")[2].lower()
-        match = next(filter(None, (re.fullmatch(pattern, label) for pattern in self.labels)), None)
+        match = next(filter(None, (re.fullmatch(pattern, label, re.IGNORECASE) for pattern in self.labels)), None)
         if match is None:
             return None
         torch, backend, abi = map(match.groupdict().get, ("torch", "backend", "abi"))
         built = WheelBuild(
-            (torch if "." in torch else f"{torch[0]}.{torch[1:]}") if torch else of_page.torch,
+            (series(torch) if "." in torch else f"{torch[0]}.{torch[1:]}") if torch else of_page.torch,
             backend_in(backend) if backend else of_page.backend,
             abi in ("true", "1") if abi else None,
         )
@@ -117,12 +144,11 @@ class WheelSource(NamedTuple):
     def with_facts(self, name: str, version: str, built: WheelBuild) -> WheelBuild | None:
         """Adds what is known and not in the label. None for a wheel that is known not to work."""
         for fact in self.facts:
-            backend = backend_in(fact.get("backend", ""))
             if (
                 fact.get("package", name) == name
                 and matches(fact.get("versions", ""), version.partition("+")[0])
                 and matches(fact.get("torch", ""), built.torch or "")
-                and (backend is None or (built.backend is not None and backend.covers(built.backend)))
+                and ("backend" not in fact or _is_of(built.backend, fact["backend"]))
             ):
                 if fact.get("unusable"):
                     return None
@@ -130,8 +156,15 @@ class WheelSource(NamedTuple):
                     cxx11_abi=fact.get("cxx11-abi", built.cxx11_abi),
                     kernels=tuple(fact.get("kernels", built.kernels)),
                     glibc=fact.get("glibc", built.glibc),
+                    system_rocm=fact.get("system-rocm", built.system_rocm),
                 )
         return built
+
+
+def _is_of(backend: Backend | None, named: str) -> bool:
+    """`named` is a family, or a backend."""
+    wanted = backend_in(named)
+    return backend is not None and (backend.family == named or (wanted is not None and wanted.covers(backend)))
 
 
 def all_sources(knowledge: Knowledge) -> list[WheelSource]:
@@ -140,30 +173,29 @@ def all_sources(knowledge: Knowledge) -> list[WheelSource]:
 
 def consented_sources(knowledge: Knowledge, consents: Collection[str]) -> list[WheelSource]:
     """In the order of the option's values, which decides between two wheels of one release."""
+    consents = [word.strip() for text in consents for word in text.split(",")]
     known = sorted({source.consent for source in all_sources(knowledge.whole())})
     for consent in consents:
         if consent not in known:
-            hint = suggestion(consent, known, f"use {' or '.join(known)}")
+            hint = suggestion(consent, known, f"use {' or '.join(known)}, or describe it in a rules file")
             raise InputError(f"--prebuilt {consent} names no source of wheels", hint)
     sources = all_sources(knowledge)
     return [source for consent in dict.fromkeys(consents) for source in sources if source.consent == consent]
 
 
-def known_offer(
-    knowledge: Knowledge, name: str, releases: Collection[str], build: Build, target: Target
-) -> dict[str, str]:
-    """For each value of `--prebuilt`, the newest of these releases of torch that the bundled table says it serves."""
-    offers: dict[str, str] = {}
-    for source in all_sources(knowledge):
-        if name in source.seen and f"{build.family} {target.platform.key}" in source.seen_on:
-            served = [release for release in releases if matches(source.seen[name], release)]
-            offers |= {source.consent: series(max(served, key=numbers))} if served else {}
-    return offers
+def unasked_sources(knowledge: Knowledge, name: str, consents: Collection[str]) -> list[WheelSource]:
+    """Those that have wheels of the package, and that the user has not consented to."""
+    asked = consented_sources(knowledge, consents)
+    return [source for source in all_sources(knowledge) if name in source.packages and source not in asked]
 
 
 def backend_in(text: str) -> Backend | None:
     """`cu128`, `cu12.8` and `cu.12.8` are one backend, as are `rocm720` and `rocm7.2`."""
     return label_backend(f"+{text.replace('.', '') if text.startswith('cu') else text}")
+
+
+def with_minor(backend: Backend) -> Backend:
+    return backend._replace(version=(backend.major, 0)) if backend.is_major_only else backend
 
 
 def series(release: str) -> str:

@@ -9,8 +9,8 @@ from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.drivers import jetson_torch_advice
 from accelres.knowledge.fit import first_fitting
 from accelres.knowledge.gpus import is_jetson
-from accelres.knowledge.publishers import PUBLISHERS, publisher_offer
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
+from accelres.lock.offers import absent_offer, other_backend_offer
 from accelres.model.cause import Cause, Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
@@ -33,7 +33,7 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
     Trying only the packages in the conflict is nearly free. Trying the whole stack costs as much as a lock.
     """
     problem, causes = conflict.graph.problem, [cause for cause in conflict.causes if not fixed or cause.demand != fixed]
-    found = [*_publisher_builds(causes, problem, conflict), *_target_changes(conflict, causes)]
+    found = [*dict.fromkeys(_publisher_builds(causes, problem, conflict)), *_target_changes(conflict, causes)]
     if not fixed and any(is_gpu_package(cause.other) for cause in causes if cause.demand):
         from accelres.lock.gpu_lines import other_line
 
@@ -88,9 +88,13 @@ def _publisher_builds(causes: list[Cause], problem: Problem, conflict: NoSolutio
         for demand in problem.requirements:
             asked &= domain.matching(demand.specifier) if demand.name == name else -1
         version = domain.versions[first(asked & domain.ordinary or asked or solver.allowed[name])]
-        offer = publisher_offer(problem.knowledge, name, version, None, problem.target)
-        if offer and PUBLISHERS not in problem.prebuilt:
-            yield offer
+        yield from filter(None, [other_backend_offer(problem, name, version)])
+    for cause in causes:
+        wanted = conflict.graph.domains.get(cause.other) if cause.kind in ("demand", "dependency") else None
+        if wanted and not wanted.matching(cause.specifier):
+            yield from filter(None, [absent_offer(problem, wanted.name)])
+    for name in dict.fromkeys(cause.package for cause in causes if cause.reason is Reason.COMPILES):
+        yield f"requiring the newer release lifts this, but {name} is then built from source"
 
 
 def _target_changes(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[str]:

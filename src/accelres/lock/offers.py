@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
+from itertools import product
 
 from accelres.knowledge.constraints import backend_rule
+from accelres.knowledge.fit import backends_for
 from accelres.knowledge.publishers import PUBLISHERS, publisher_offer
-from accelres.knowledge.sources import HOLD_DAYS, known_offer
+from accelres.knowledge.sources import HOLD_DAYS, WheelBuild, backend_in, series, unasked_sources
+from accelres.knowledge.tables import numbers
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Build
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
-from accelres.resolve.masks import first
+from accelres.resolve.masks import first, positions
 from accelres.resolve.problem import Problem
 from accelres.resolve.universe import Universe
 from accelres.support.versions import matches
@@ -21,19 +24,48 @@ from accelres.support.versions import matches
 def offers(lock: Lock, universe: Universe, held: Iterable[str], built: Iterable[str]) -> Iterator[Finding]:
     """`held` are behind because their newer wheels on the default index are for another backend."""
     problem = universe.problem
-    for name in () if PUBLISHERS in problem.prebuilt else held:
+    for name in held:
         domain = universe.domain(name)
-        newest = domain.versions[first(domain.ordinary)]
-        if offer := publisher_offer(problem.knowledge, name, newest, None, problem.target):
+        if offer := other_backend_offer(problem, name, domain.versions[first(domain.ordinary)]):
             yield Finding(backend_rule(name), "note", offer)
-    if lock.build is None:
-        return
-    releases = _within_reach(lock.build, problem)
     for name in (name for name in built if name not in problem.direct):
-        known = known_offer(problem.knowledge, name, releases, lock.build, problem.target)
-        options = [f"`--prebuilt {each}` (for torch {known[each]})" for each in known if each not in problem.prebuilt]
-        if options:
+        if lock.build and (options := _sparing_options(name, lock.build, universe)):
             yield Finding("prebuilt", "note", f"to spare the build of {name}, try {' or '.join(options)}")
+
+
+def other_backend_offer(problem: Problem, name: str, version: str) -> str | None:
+    """For a package whose wheel on the default index is for another backend."""
+    knowledge, target = problem.knowledge, problem.target
+    usable = backends_for(knowledge, target)
+    for source in unasked_sources(knowledge, name, problem.prebuilt):
+        if source.consent == PUBLISHERS and (offer := publisher_offer(knowledge, name, version, None, target)):
+            return offer
+        if backend := next((each for each in usable if each in map(backend_in, source.backends)), None):
+            return f"`--prebuilt {source.consent}` looks for {name} among the builds for {backend}"
+    return None
+
+
+def absent_offer(problem: Problem, name: str) -> str | None:
+    """For a package, or a release of it, that the default index lacks."""
+    consents = dict.fromkeys(each.consent for each in unasked_sources(problem.knowledge, name, problem.prebuilt))
+    options = " or ".join(f"`--prebuilt {consent}`" for consent in consents)
+    return f"{options} looks for wheels of {name} that the default index lacks" if options else None
+
+
+def _sparing_options(name: str, build: Build, universe: Universe) -> list[str]:
+    problem, domain = universe.problem, universe.domain(name)
+    knowledge, target = problem.knowledge, problem.target
+    releases = sorted(_within_reach(build, problem), key=numbers, reverse=True)
+    admitted = [domain.versions[position] for position in positions(universe.admitted(domain, domain.everything))]
+    options = {}
+    for source in unasked_sources(knowledge, name, problem.prebuilt):
+        pairs = product(releases, admitted) if f"{build.family} {target.platform.key}" in source.seen_on else ()
+        for torch, version in (pair for pair in pairs if source.is_seen(name, pair[1], pair[0], target)):
+            built = source.with_facts(name, version, WheelBuild(series(torch), build.backend))
+            if built and not built.misfit(knowledge, target):
+                options[source.consent] = f"`--prebuilt {source.consent}` (for torch {built.torch})"
+                break
+    return list(options.values())
 
 
 def _within_reach(build: Build, problem: Problem) -> list[str]:

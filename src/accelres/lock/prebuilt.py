@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
 from accelres.accelerators.prebuilt.candidates import PrebuiltDomain, TorchWithPrebuilt
-from accelres.accelerators.prebuilt.stacks import own_stacks
+from accelres.accelerators.prebuilt.stacks import own_stacks, stack_wheels
 from accelres.accelerators.prebuilt.wheels import Wheel
 from accelres.knowledge.fit import fitting_builds
 from accelres.knowledge.sources import HOLD_DAYS
-from accelres.knowledge.tables import numbers
+from accelres.knowledge.tables import dotted, numbers
 from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.model.build import Build
 from accelres.model.demand import Demand
 from accelres.model.errors import ConflictError, GaveUpError, NeedsBuildError
 from accelres.model.finding import Finding, Place
+from accelres.model.target import Target
+from accelres.resolve.obeying import escaped_rules, subject
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import Resolver
 from accelres.resolve.solution import Solution
@@ -34,10 +36,29 @@ def with_own_torch(resolver: Resolver, names: Iterable[str]) -> Resolved | None:
     problem = resolver.problem
     for stack in own_stacks(resolver.universe, names):
         if attempt := _attempt(resolver, problem._replace(direct={**problem.direct, **stack.releases})):
-            choices = attempt.solution.choices
-            taken = {name: choices[name]._replace(prebuilt=stack.consent) for name in choices.keys() & stack.releases}
-            return attempt._replace(solution=attempt.solution._replace(choices=choices | taken))
+            choices, consent = attempt.solution.choices, stack.top.source.consent
+            taken = {name: choices[name]._replace(prebuilt=consent) for name in choices.keys() & stack.releases}
+            findings = [*attempt.solution.findings, *_assumed_rocm(stack.top, problem.target)]
+            return attempt._replace(solution=attempt.solution._replace(choices=choices | taken, findings=findings))
     return None
+
+
+def _assumed_rocm(wheel: Wheel, target: Target) -> Iterator[Finding]:
+    if wheel.built.system_rocm and wheel.built.backend and not target.rocm:
+        cause = f"{wheel.name} {wheel.version} needs ROCm {dotted(wheel.built.backend.version)} installed"
+        yield Finding("system-rocm", "warning", cause, "say which one the machine has with --rocm")
+
+
+def conflict_hints(resolver: Resolver, names: Collection[str]) -> Iterator[str]:
+    """What the sources had to offer, which the proof of a conflict among these packages does not tell."""
+    finder = resolver.universe.framework(TorchWithPrebuilt).finder
+    if wheel := next(stack_wheels(resolver.universe, names), None):
+        why = wheel.misfit or "brings a torch of its own, which does not fit the other requirements"
+        yield f"the prebuilt {wheel.name} {wheel.version} {why}"
+    else:
+        files = (finder.for_others[name] for name in names if name in finder.for_others)
+        yield from (f"there are prebuilt wheels for another Python or platform, such as {file}" for file in files)
+    yield from (f"{finding.cause}; {finding.fix}" for finding in finder.silent_hosts())
 
 
 def prefer_wheels(plain: Resolved) -> tuple[Resolved, list[str]]:
@@ -55,14 +76,10 @@ def prefer_wheels(plain: Resolved) -> tuple[Resolved, list[str]]:
             best = other
     kept = {name: choice for name, choice in plain.solution.choices.items() if name in problem.direct}
     findings = [*best.solution.findings, *(_no_wheel(best, name, may_move) for name in _compiled(best))]
-    findings += silent_hosts(plain.resolver)
+    findings += plain.resolver.universe.framework(TorchWithPrebuilt).finder.silent_hosts()
     choices = {name: kept.get(name, choice) for name, choice in best.solution.choices.items()}
     solution = best.solution._replace(choices=choices, findings=findings)
     return best._replace(solution=solution), list(_costs(plain, best))
-
-
-def silent_hosts(resolver: Resolver) -> list[Finding]:
-    return resolver.universe.framework(TorchWithPrebuilt).finder.silent_hosts()
 
 
 def _attempt(like: Resolver, problem: Problem) -> Resolved | None:
@@ -102,8 +119,10 @@ def _compiled(attempt: Resolved) -> list[str]:
     return sorted(name for name in built if isinstance(attempt.resolver.universe.domain(name), PrebuiltDomain))
 
 
-def _lagging(attempt: Resolved) -> int:
-    return sum(finding.rule == "held-back" for finding in attempt.solution.findings)
+def _lagging(attempt: Resolved) -> set[str]:
+    """What went back by over a year, or to before a rule knew of it. No wheel is worth that."""
+    resolver, solution = attempt
+    return {*resolver.behind(solution), *map(subject, escaped_rules(resolver.graph, solution))}
 
 
 def _costs(plain: Resolved, best: Resolved) -> Iterator[str]:
@@ -126,10 +145,10 @@ def _no_wheel(attempt: Resolved, name: str, may_move: bool) -> Finding:
     if misfits or (wheels and not usable):
         wheel = (misfits or wheels)[0]
         return Finding("no-prebuilt", "note", f"{lead}: the prebuilt {wheel.version} {wheel.misfit}")
-    if not (usable and build):
+    if not usable:
         return Finding("no-prebuilt", "note", f"{lead}: no prebuilt wheel of it fits this target")
-    nearest = min(usable, key=lambda wheel: _distance(wheel, build))
-    if nearest.built.loads_beside(build):
+    nearest = min(usable, key=lambda wheel: _distance(wheel, build)) if build else usable[0]
+    if build is None or nearest.built.loads_beside(build):
         return Finding(
             "no-prebuilt", "note", f"{lead}: the prebuilt {nearest.version} conflicts with the other packages"
         )

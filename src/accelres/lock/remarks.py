@@ -49,8 +49,9 @@ def _of_nearby_code(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
 
 
 def _wheels_elsewhere(lock: Lock, universe: Universe, held: Held) -> Iterator[Finding]:
-    reasons = {name: held.holds.against_newest(name) for name in held.leading}
-    misfits = [name for name in reasons if any(cause.rule == backend_rule(name) for cause in reasons[name])]
+    steps = (step for name in held.leading for step in (held.holds.against_newest(name), *held.holds.of(name)))
+    causes = (cause for step in steps for cause in step)
+    misfits = list(dict.fromkeys(cause.package for cause in causes if cause.rule == backend_rule(cause.package)))
     built = [package.name for package in lock.packages if package.files and not package.files[0].is_wheel]
     if misfits or (built and lock.build):
         from accelres.lock.offers import offers

@@ -79,7 +79,7 @@ class Session:
             raise
 
     def _solve_with_wheels(self) -> Solution:
-        from accelres.lock.prebuilt import Resolved, prefer_wheels, silent_hosts, with_own_torch
+        from accelres.lock.prebuilt import Resolved, conflict_hints, prefer_wheels, with_own_torch
 
         listed = [demand.name for demand in self.prepared.problem.requirements]
         first = with_own_torch(self.resolver, listed)
@@ -90,7 +90,7 @@ class Session:
             except NoSolutionError as conflict:
                 first = with_own_torch(self.resolver, sorted(conflict.packages.difference(listed)))
                 if first is None:
-                    self.packages.gaps += [f"{each.cause}; {each.fix}" for each in silent_hosts(self.resolver)]
+                    self.packages.gaps += conflict_hints(self.resolver, sorted(conflict.packages))
                     raise
         (self.resolver, solution), self.wheel_costs = prefer_wheels(first)
         return solution

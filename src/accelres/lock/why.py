@@ -14,10 +14,12 @@ from accelres.lock.pipeline import start_of
 from accelres.lock.plan import Job, plan
 from accelres.lock.solve import Session, session
 from accelres.model.build import Build
+from accelres.model.cause import Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Place
 from accelres.model.progress import SILENT, Progress
+from accelres.resolve.domain import Choice
 from accelres.resolve.explain import explain_steps
 from accelres.resolve.graph import Graph
 from accelres.resolve.holds import Holds, Step
@@ -87,14 +89,13 @@ def _reasons(name: str, job: Job, progress: Progress) -> Reasons:
             lifted_by = list(dict.fromkeys((other_system(lost.obstacle, resolver.problem.target), *lifted_by)))
         newest = domain.versions[first(newer) if newer else solution.positions[name]]
         held_by += [f"`lock --{rule.method}` found: {rule.reason}" for rule in lock.learned if rule.provider == name]
-        build = solution.choices[name].build
         return Reasons(
             str(job.path),
             name,
             lock.pins[name],
             max((newest, *(lost.versions if lost else ())), key=parse_version),
             _needed_by(name, solution, resolver.problem, {name}),
-            _build_reasons(build, resolver.problem) if build else [],
+            _origin(solution.choices[name], resolver.problem),
             held_by,
             lifted_by,
         )
@@ -103,10 +104,15 @@ def _reasons(name: str, job: Job, progress: Progress) -> Reasons:
 def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str]) -> tuple[list[str], list[str]]:
     """Solve again, demanding a newer release: either that shows the price, or the proof shows what forbids it."""
     universe, problem = opened.resolver.universe, opened.resolver.problem
-    probe = Demand(name, f">{solution.choices[name].version.partition('+')[0]}", Place("a newer release"))
+    release = parse_version(solution.choices[name].version.partition("+")[0])
+    # `>1.0` would pass over 1.0.post1.
+    has_post = not release.is_postrelease and universe.domain(name).matching(f"=={release}.post1")
+    probe = Demand(name, f">={release}.post1" if has_post else f">{release}", Place("a newer release"))
     preferred = {other: version for other, version in problem.preferred.items() if other != name}
+    # An upgrade keeps the other packages' prebuilt wheels, though perhaps not those very ones.
+    wheels = frozenset(other for other, choice in solution.choices.items() if choice.prebuilt and other != name)
     asking = problem._replace(
-        requirements=(*problem.requirements, probe), preferred=preferred, upgraded=frozenset({name})
+        requirements=(*problem.requirements, probe), preferred=preferred, upgraded=frozenset({name}), wheels_only=wheels
     )
     prober = Resolver(universe.of(asking))
     try:
@@ -125,6 +131,8 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
     version = other.choices[name].version
     warnings = [bound for bound in broken_warnings(universe, other) if bound not in broken_warnings(universe, solution)]
     held_by = held_by or [f"{statement(bound)} [{bound.id}]" for bound in warnings]
+    if solution.choices[name].prebuilt and other.choices[name].is_source:
+        held_by = list(dict.fromkeys([*held_by, f"{name} {version} {Obstacle(Reason.COMPILES)}"]))
     period = opened.resolver.held_by_period(solution).get(name)
     is_forced = held_by and not period
     how = f"requiring {name}>={version.partition('+')[0]}" if is_forced else f"`accelres lock --upgrade-package {name}`"
@@ -161,6 +169,12 @@ def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str])
         undeclared = f", which it does not declare [{rule}]" if rule else ""
         nodes.append(Requirer(f"{parent} {solution.choices[parent].version}: {dependency}{undeclared}", above))
     return tuple(nodes)
+
+
+def _origin(choice: Choice, problem: Problem) -> list[str]:
+    if choice.prebuilt and choice.direct:
+        return [f"a wheel from `--prebuilt {choice.prebuilt}`: {choice.direct.location}"]
+    return _build_reasons(choice.build, problem) if choice.build else []
 
 
 def _build_reasons(build: Build, problem: Problem) -> list[str]:

@@ -20,6 +20,7 @@ class Reason(Enum):
     NO_KERNELS = "has no kernels for {}"
     DRIVER = "needs {}"
     ROCM_DRIVER = "is outside what the driver of ROCm {} runs (ROCm {})"
+    SYSTEM_ROCM = "needs ROCm {} installed, and the target has {}"
     GLIBC = "needs glibc {} or newer"
     MACOS = "needs macOS {} or newer"
     # A wheel beside a build of torch.

@@ -7,36 +7,45 @@ from typing import NamedTuple
 
 from accelres.accelerators.prebuilt.candidates import TorchWithPrebuilt
 from accelres.accelerators.prebuilt.wheels import Finder, Wheel, specifiers_on
+from accelres.knowledge.fit import wanted_family
 from accelres.knowledge.vocabulary import TORCH, in_family, is_triton
-from accelres.model.release import Direct, DirectRelease
+from accelres.model.build import Build
+from accelres.model.release import Dependency, Direct, DirectRelease
 from accelres.resolve.masks import positions
 from accelres.resolve.universe import Universe
 from accelres.support.versions import matches
 
 
 class OwnStack(NamedTuple):
-    consent: str
+    top: Wheel
     releases: dict[str, DirectRelease]
 
 
 def own_stacks(universe: Universe, names: Iterable[str]) -> Iterator[OwnStack]:
     """Best first. Such a torch is on no other index, so it is not among the candidates of an ordinary solve."""
-    problem, torch = universe.problem, universe.framework(TorchWithPrebuilt)
+    problem, finder = universe.problem, universe.framework(TorchWithPrebuilt).finder
     if problem.kept or TORCH in problem.direct:
         return
+    for wheel in stack_wheels(universe, names):
+        if not wheel.misfit and (releases := _stack(universe, finder, wheel)):
+            yield OwnStack(wheel, releases)
+
+
+def stack_wheels(universe: Universe, names: Iterable[str]) -> Iterator[Wheel]:
+    """The wheels of these packages that come with a torch of their own, and that the user's lines admit."""
+    problem, torch = universe.problem, universe.framework(TorchWithPrebuilt)
     for name in (name for name in dict.fromkeys(names) if name not in problem.direct):
-        for source in (source for source in torch.finder.sources_of(name) if source.own_torch):
-            builds = [build for build in torch.fitting_builds() if build.family == source.own_torch]
-            for release in _releases(universe, name) if builds else ():
-                if not matches(source.versions, release):
-                    continue
-                for wheel in torch.finder.wheels(source, name, problem, builds, release):
-                    if (
-                        wheel.is_wanted(problem)
-                        and not wheel.misfit
-                        and (held := _stack(universe, torch.finder, wheel))
-                    ):
-                        yield OwnStack(source.consent, held)
+        for source in torch.finder.sources_of(name):
+            if source.own_torch != wanted_family(problem.target):
+                continue
+            # The catalogue need not have a torch for the source's backend.
+            backends = (
+                backend for backend in problem.knowledge.catalogue.backends if backend.family == source.own_torch
+            )
+            builds = [Build("0", backend, "direct") for backend in backends]
+            for release in (release for release in _releases(universe, name) if matches(source.versions, release)):
+                wheels = torch.finder.wheels(source, name, problem, builds, release)
+                yield from (wheel for wheel in wheels if wheel.is_wanted(problem))
 
 
 def _releases(universe: Universe, name: str) -> list[str]:
@@ -51,17 +60,28 @@ def _releases(universe: Universe, name: str) -> list[str]:
 
 
 def _stack(universe: Universe, finder: Finder, top: Wheel) -> dict[str, DirectRelease] | None:
-    """The wheel, and all that it pins on its own index. None if the user's lines rule out one of them."""
-    problem, releases = universe.problem, dict[str, DirectRelease]()
-    queue, asked = [top], {top.name, *problem.direct}
-    for wheel in queue:
-        if not wheel.is_wanted(problem):
-            return None
+    """The wheel, and all that its index has of what it or the user needs. None if the user rules out one of them."""
+    problem, listed = universe.problem, finder.projects_beside(top)
+    releases: dict[str, DirectRelease] = {}
+
+    def take(wheel: Wheel) -> None:
         metadata = universe.source.metadata(wheel.name, wheel.version, wheel.file)._replace(version=wheel.version)
         releases[wheel.name] = DirectRelease(Direct("archive", wheel.file.url), metadata, wheel.file)
-        for need in metadata.dependencies:
-            is_tied = need.specifier.startswith("==") or in_family(need.name) or is_triton(need.name)
-            if is_tied and need.name not in asked:
-                asked.add(need.name)
-                queue += [each for each in finder.beside(top, need.name) if matches(need.specifier, each.version)][:1]
+        needs.extend(need for need in metadata.dependencies if need not in needs)
+
+    needs: list[Dependency] = []
+    take(top)
+    needs += [demand.dependency for demand in problem.requirements]
+    for need in needs:
+        is_tied = need.name in listed if listed else need.specifier.startswith("==") or in_family(need.name)
+        if (is_tied or is_triton(need.name)) and need.name not in releases and need.name not in problem.direct:
+            wheel = next(
+                (each for each in finder.beside(top, need.name) if matches(need.specifier, each.version)), None
+            )
+            if wheel and not wheel.is_wanted(problem):
+                return None
+            if wheel:
+                take(wheel)
+        for extra in need.extras if need.name in releases else ():
+            needs.extend(more for more in releases[need.name].metadata.extras.get(extra, ()) if more not in needs)
     return releases

@@ -12,11 +12,11 @@ from accelres.index.client import PackageIndex
 from accelres.index.configuration import Cutoff
 from accelres.index.hosts import HostedFile
 from accelres.index.pages.selection import Selector, admits_python, version_in
-from accelres.knowledge.fit import fit, preference
-from accelres.knowledge.sources import WheelBuild, WheelSource, backend_in, series
+from accelres.knowledge.fit import preference
+from accelres.knowledge.sources import WheelBuild, WheelSource, backend_in, series, with_minor
 from accelres.knowledge.tables import numbers
-from accelres.model.build import Backend, Build
-from accelres.model.cause import Obstacle, Reason
+from accelres.model.build import Build
+from accelres.model.cause import Obstacle
 from accelres.model.errors import NetworkError
 from accelres.model.finding import Finding
 from accelres.model.release import DistFile
@@ -58,6 +58,8 @@ class Finder:
         self._selector = Selector(index.target)
         self._cutoff = Cutoff.parse(index.config.exclude_newer).text if index.config.exclude_newer else ""
         self._listed: Once[list[HostedFile]] = Once()
+        self.for_others: dict[str, str] = {}
+        """For each package, a file from a page that had wheels of it only for other Pythons or platforms."""
 
     def sources_of(self, name: str) -> list[WheelSource]:
         """There are none for a package that is bound to an index, or that must be built."""
@@ -76,10 +78,14 @@ class Finder:
         is_expected = "+" in locked and name not in problem.installed and release in ("", locked.partition("+")[0])
         if found and is_expected and all(wheel.version != locked for wheel in found):
             found = self._read(source, name, pages, refresh=True)
-        found = [wheel for wheel in found if release in ("", wheel.release)]
-        misfits = {built: _misfit(built, problem) for built in {wheel.built for wheel in found}}
+        found = [wheel for wheel in found if release in ("", wheel.release) and matches(source.versions, wheel.release)]
+        misfits = {built: built.misfit(problem.knowledge, problem.target) for built in {wheel.built for wheel in found}}
         judged = (wheel._replace(misfit=misfits[wheel.built]) for wheel in found)
         return sorted(judged, key=lambda wheel: self._rank(wheel, problem))
+
+    def projects_beside(self, wheel: Wheel) -> list[str]:
+        """The projects on the index that holds this wheel. There are none if it has no list of them."""
+        return self._index.hosts.folders(wheel.page.removesuffix(f"{wheel.name}/"))
 
     def beside(self, wheel: Wheel, name: str) -> list[Wheel]:
         """Another package's wheels on the index that holds this one, newest first. Their labels may be anything."""
@@ -107,7 +113,8 @@ class Finder:
             return template.format(name=name, version=release, backend=backend, torch=torch)
 
         if "{torch}" in source.page:
-            pairs = dict.fromkeys(WheelBuild(series(build.release), build.backend) for build in builds)
+            names_backend = "{backend}" in source.page
+            pairs = (WheelBuild(series(build.release), build.backend if names_backend else None) for build in builds)
             return {address(source.page, str(pair.backend), pair.torch or ""): pair for pair in pairs}
         if "{backend}" not in source.page:
             return {address(source.page): WheelBuild()}
@@ -135,7 +142,7 @@ class Finder:
             )
 
         files = dict(zip(pages, in_threads(listed, pages, affordable_workers(_WORKERS) or 1), strict=True))
-        found, unread, is_understood = [], [], False
+        found, unread, foreign, is_understood = [], [], [], False
         for page, of_page in pages.items():
             for hosted in files[page]:
                 version = version_or_none(version_in(hosted.file.filename, name))
@@ -143,12 +150,17 @@ class Finder:
                 is_understood |= labelled is not None
                 if labelled is None:
                     unread += [hosted.file.url] if version else []
-                elif self._installs(hosted) and self._is_in_time(name, str(version), hosted):
+                elif not self._installs(hosted):
+                    foreign.append(hosted.file.filename)
+                elif self._is_in_time(source.same_version_as or name, str(version), hosted):
                     built = source.with_facts(name, str(version), labelled)
                     found += [Wheel(name, str(version), hosted.file, built, source, page)] if built else []
         if unread and not is_understood and (source.page or not source.is_per_release):
             message = f"no wheel of {name} from {source.id} has a label of a known form, such as {unread[0]}"
             raise NetworkError(message, f"upgrade accelres, correct the source, or pass --ignore-rule {source.id}")
+        if foreign and not found:
+            machine = self._index.target.platform.key.partition("_")[2]
+            self.for_others.setdefault(name, max(foreign, key=lambda filename: machine in filename))
         return found
 
     def _installs(self, hosted: HostedFile) -> bool:
@@ -164,22 +176,7 @@ class Finder:
 
     def _rank(self, wheel: Wheel, problem: Problem) -> tuple[object, ...]:
         built = wheel.built
-        backend = preference(problem.knowledge, _with_minor(built.backend), problem.target) if built.backend else ()
+        backend = preference(problem.knowledge, with_minor(built.backend), problem.target) if built.backend else ()
         newest_torch = [-part for part in numbers(built.torch or "")]
         # Where both labels of the ABI are on the same build, the one that tells the truth is taken.
         return newest_torch, backend, "false" in wheel.version, self._selector.rank(wheel.file.filename)
-
-
-def _misfit(built: WheelBuild, problem: Problem) -> Obstacle | None:
-    target, platform = problem.target, problem.target.platform
-    if platform.system == "musl":
-        return Obstacle(Reason.GLIBC, (built.glibc or "2.17",)) if built.backend else None
-    if platform.system == "linux" and built.glibc and platform.effective_version < numbers(built.glibc):
-        return Obstacle(Reason.GLIBC, (built.glibc,))
-    if built.backend is None or built.backend.family == "cpu" or not target.gpus:
-        return None  # Whether it goes with torch's build is asked in the solve.
-    return fit(problem.knowledge, Build("0", _with_minor(built.backend), "direct", built.kernels), target).misfit
-
-
-def _with_minor(backend: Backend) -> Backend:
-    return backend._replace(version=(backend.major, 0)) if backend.is_major_only else backend

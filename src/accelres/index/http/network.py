@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 from accelres import __version__
@@ -57,8 +57,12 @@ class Network:
         *,
         method: str = "GET",
         optional: bool = False,
+        final: Collection[int] = (),
     ) -> T:
-        """What `consume` makes of the reply; it runs again on each retry. An `optional` host is given up quickly."""
+        """What `consume` makes of the reply; it runs again on each retry.
+
+        An `optional` host is given up quickly. A status that is `final` goes to `consume`, and is not tried again.
+        """
         if self.offline:
             raise UnreachableError(f"{url} is not in the cache", "run once without --offline")
         require_reserve()
@@ -67,7 +71,7 @@ class Network:
         origin, retries, attempt = origin_of(url), self._number("ACCELRES_HTTP_RETRIES", 3, "retries"), 0
         while origin not in self._unreachable:
             try:
-                return self._follow(url, consume, headers or {}, method, optional)
+                return self._follow(url, consume, headers or {}, method, optional, final)
             except (httpx.TransportError, DamagedReplyError) as error:
                 require_reserve()
                 timed_out = isinstance(error, httpx.TimeoutException)
@@ -126,7 +130,13 @@ class Network:
         return self.addresses.login(url) != refused
 
     def _follow(
-        self, url: str, consume: Callable[[Reply], T], headers: Mapping[str, str], method: str, optional: bool
+        self,
+        url: str,
+        consume: Callable[[Reply], T],
+        headers: Mapping[str, str],
+        method: str,
+        optional: bool,
+        final: Collection[int],
     ) -> T:
         """Takes one redirect at a time, so that each origin gets its own credentials, proxy and certificates."""
         real = self.addresses.reveal(url)
@@ -143,7 +153,7 @@ class Network:
                     self._answered.add(origin)
                     # A redirect's query is usually a signature.
                     reply = Reply(response, shown if shown == url else shown.partition("?")[0], 2 * timeout)
-                    if reply.status in _PASSING_TROUBLE:
+                    if reply.status in _PASSING_TROUBLE and reply.status not in final:
                         raise DamagedReplyError(f"status {reply.status}", reply.retry_after)
                     if reply.status == 401 and self._has_new_login(real, login):
                         continue

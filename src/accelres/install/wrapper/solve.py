@@ -16,7 +16,7 @@ from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, guarded_build
 from accelres.install.guard.status import broken_libraries
 from accelres.install.libraries import overwritten_libraries
-from accelres.install.plan import was_compiled
+from accelres.install.plan import prebuilt_source, was_compiled
 from accelres.install.state import is_guard_file
 from accelres.install.wrapper.request import Request, consent_given, other_indexes, typed_hints
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement, is_index_only
@@ -143,6 +143,8 @@ def _solve(
     renewed |= environment.unfinished.install | ({TORCH} if environment.has_partial_torch else set())
     followers = _followers(environment, settings) if follow and not hold else []
     renewed |= {demand.name for demand in followers}
+    sources = filter(None, (prebuilt_source(environment.packages[demand.name]) for demand in followers))
+    settings = settings._replace(prebuilt=tuple(dict.fromkeys((*settings.prebuilt, *sources))))
     if hold:
         renewed = {name for name in renewed if not in_family(name)} | set(released)
     elif environment.torch and follow:
@@ -185,13 +187,13 @@ def _with_ambient_constraints(inputs: Inputs, settings: Settings) -> Inputs:
 
 
 def _followers(environment: Environment, settings: Settings) -> list[Demand]:
-    """What must move with torch: its family at any version, and what was compiled against it, built again."""
+    """What must move with torch: its family and prebuilt wheels at any version, and what was compiled, built again."""
     if environment.torch is None:
         return []
     family, knowledge = _companions(environment), load_knowledge(settings)
     followers = []
     for name, package in environment.packages.items():
-        if name in family:
+        if name in family or prebuilt_source(package):
             followers.append(Demand(name, "", _ENVIRONMENT))
         elif package.direct is None and was_compiled(package, knowledge):
             followers.append(Demand(name, f"=={package.version.partition('+')[0]}", _ENVIRONMENT))
