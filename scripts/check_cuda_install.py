@@ -1,9 +1,9 @@
 """Check an installed lock that mixes GPU packages, without a GPU. Run it with that environment's Python:
 
-    accelres run python scripts/check_cuda_install.py torch jax jax_plugins jaxlib
+    accelres run python scripts/check_cuda_install.py torch ctranslate2
 
 It imports each module, in a process of its own, and looks for every CUDA library that the binaries in the module's
-folder name. It also lists the files that two packages install with different contents.
+folders name. It also lists the files that two packages install with different contents.
 """
 
 from __future__ import annotations
