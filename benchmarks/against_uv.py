@@ -11,10 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from running import ACCELRES, STACKS, Question, Run, measure
+from running import ACCELRES, STACKS, Question, Run, measure, read_toml
 from synthetic import write_index
-
-from accelres.support.text import read_toml
 
 DATE, PYTHON, REPEATS = "2026-12-20", "3.11", 5
 

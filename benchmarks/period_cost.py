@@ -9,9 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from against_uv import DATE, PYTHON, in_turn, row
-from running import Question
-
-from accelres.support.text import read_toml
+from running import Question, read_toml
 
 HIGHEST = ("--resolution", "highest")
 AGAIN = ("--upgrade", "--offline")

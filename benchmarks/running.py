@@ -9,9 +9,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from accelres.support.files import uv_binary
+from accelres.support.text import parse_toml, read_text
 
 STACKS = Path(__file__).parent.parent / "fixtures" / "stacks"
 ACCELRES = str(Path(sys.executable).with_name("accelres"))
@@ -25,6 +26,10 @@ class Run(NamedTuple):
     seconds: float
     megabytes: float
     text: str
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path), str(path))
 
 
 def measure(command: list[str], folder: Path) -> Run:

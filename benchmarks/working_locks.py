@@ -20,10 +20,9 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from running import ACCELRES, HARDWARE
+from running import ACCELRES, HARDWARE, read_toml
 
 from accelres.support.files import uv_binary
-from accelres.support.text import parse_toml, read_text
 
 TOOLS = {
     "accelres": [ACCELRES, "lock", *HARDWARE],
@@ -128,7 +127,7 @@ def main() -> None:
     parser.add_argument("--tool", action="append", choices=TOOLS, help="by default, accelres and uv")
     parser.add_argument("--window", action="append", type=int, default=[], metavar="DAYS", help="try another window")
     arguments = parser.parse_intermixed_args()
-    listed = parse_toml(read_text(arguments.stacks), str(arguments.stacks))["stack"]
+    listed = read_toml(arguments.stacks)["stack"]
     stacks = {entry["id"]: Stack(**entry) for entry in listed}
     if unknown := set(arguments.ids) - set(stacks):
         parser.error(f"no such stack: {', '.join(sorted(unknown))}")

@@ -65,8 +65,8 @@ def test_a_recent_pin_dates_nothing():
     assert locked(["app==3"], index, today="2026-06-01")["middle"] == "3"
 
 
-@pytest.mark.parametrize(("day", "version"), [("2024-01-24", "3"), ("2024-01-25", "2")])
-def test_the_period_ends_two_weeks_after_the_release(day, version):
+@pytest.mark.parametrize(("day", "version"), [("2024-01-11", "3"), ("2024-01-12", "2")])
+def test_the_period_ends_the_day_after_the_release(day, version):
     assert locked(["app==2"], yearly(dates={"middle 3": day}))["middle"] == version
 
 
@@ -77,6 +77,12 @@ def test_an_index_without_dates_has_no_period():
 @pytest.mark.parametrize("lines", [["base==2", "plugin"], ["plugin", "base==2"]])
 def test_an_old_foundation_dates_what_builds_on_it(lines):
     assert locked(lines) == {"base": "2", "deep": "2", "plugin": "2", "own": "2"}
+
+
+@pytest.mark.parametrize(("day", "version"), [("2024-02-09", "3"), ("2024-02-10", "2")])
+def test_what_builds_on_a_foundation_gets_a_month_to_catch_up(day, version):
+    found = locked(["base==2", "plugin"], yearly(dates={"plugin 3": day, "deep 3": day}))
+    assert (found["plugin"], found["deep"]) == (version, "2")
 
 
 def test_any_other_library_leaves_its_dependents_new():

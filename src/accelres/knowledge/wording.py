@@ -32,7 +32,9 @@ def statement(bound: Bound) -> str:
 
 
 def period_line(periods: Sequence[Dated]) -> str:
-    """Names the two widest."""
+    """Names the two widest. A pin that dates packages to several days is named once, with the last."""
+    ends = {period.pin: period.until for period in sorted(periods, key=lambda period: period.until)}
+    periods = Dated.merged(period._replace(until=ends[period.pin]) for period in periods)
     parts = [
         f"{pin} keeps {len(names)} package{'s' * (len(names) != 1)} at releases up to {until}"
         for pin, until, names in periods[:2]

@@ -17,8 +17,10 @@ from accelres.resolve.domain import Domain, IndexDomain
 from accelres.resolve.masks import bit, first, last, mask_of
 from accelres.resolve.universe import Universe
 
-WINDOW_DAYS = 14
-"""How long after the pinned release the period ends."""
+WINDOW_DAYS = 1
+"""How long after the pinned release the period ends. What came out later, its authors cannot have tested."""
+CATCH_UP_DAYS = 30
+"""How long after a foundation's release the period of its dependents ends. They need time to adapt to it."""
 OLD_DAYS = 90
 """How old a release must be to start a period."""
 _FURTHEST_BACK_DAYS = 365
@@ -110,7 +112,7 @@ class Periods:
             return
         period = Period(pin, _after(day, WINDOW_DAYS))
         if is_exact and need.name in self._lists.foundations:
-            self._foundations[need.name] = period
+            self._foundations[need.name] = Period(pin, _after(day, CATCH_UP_DAYS))
         if metadata := _read(domain, position):
             yield from self._required(metadata, need.extras, period)
             for extra, further in metadata.extras.items():
@@ -138,7 +140,9 @@ class Periods:
             # These libraries use one another wherever they find one another installed.
             optional = metadata.extras.values() if name in self._lists.foundations else ()
             needs = (need for group in (metadata.dependencies, *optional) for need in group)
-            yield from (self._foundations[need.name] for need in needs if need.name in self._foundations)
+            periods = (self._foundations[need.name] for need in needs if need.name in self._foundations)
+            # Of the foundations that one pin dates, it must have caught up with the last.
+            yield from {each.pin.name: each for each in sorted(periods, key=lambda each: each.until)}.values()
 
     def _spread(self, reaches: list[_Reach]) -> None:
         queue = deque(reaches)
@@ -169,7 +173,7 @@ class Periods:
             if name in self._lists.foundations:
                 period = period._replace(until=_after(day, WINDOW_DAYS))
         if name in self._lists.foundations:
-            self._foundations[name] = period
+            self._foundations[name] = period._replace(until=max(period.until, day and _after(day, CATCH_UP_DAYS)))
         metadata = _read(domain, position) if domain.wheels & bit(position) else None
         return self._required(metadata, need.extras, period) if metadata else []
 
