@@ -126,6 +126,20 @@ def test_a_feed_that_refuses_head_and_redirects_to_storage(host, client, needs):
     assert not any("Authorization" in headers for headers in storage.headers)
 
 
+def test_a_registry_that_hides_or_forwards_projects(user, host, tmp_path):
+    """As GitLab does: without a login a project is not found, and one that it lacks is sent on to the public index."""
+    folder = "api/v4/projects/1/packages/pypi/simple"
+    registry = host(folders={folder: [Wheel("app", "7", ["lib"])]})
+    registry.fail("/lib/", status(302, location=f"{user.server.url}/simple/lib/"))
+    registry.fail("", lambda handler, healthy: healthy if "Authorization" in handler.headers else Answer(404))
+    user.env["NETRC"] = str(tmp_path / "netrc")
+    user.lock("app", f"--index-url {registry.url}/{folder}").expect(1, "login is missing or has expired")
+    (tmp_path / "netrc").write_text("machine localhost login me password token\n")
+    user.lock("app", f"--index-url {registry.url.replace('127.0.0.1', 'localhost')}/{folder}").expect(0)
+    assert user.pins == {"app": "7", "lib": "1"}
+    assert not any("Authorization" in headers for headers in user.server.headers)
+
+
 def test_a_real_pypiserver(user, tmp_path):
     for wheel in (Wheel("My.App", "1", ["lib"]), Wheel("lib", "2+local")):
         wheel.save(tmp_path / "served")

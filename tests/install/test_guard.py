@@ -6,6 +6,7 @@ import shutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kit.index import Wheel, serve
 from kit.torch_index import torch_wheel
 
 from accelres.host.interpreter import read_interpreter
@@ -219,3 +220,46 @@ def test_any_pip_configuration_gains_our_file_and_loses_nothing(lines, newline, 
     assert reverted(armed, ReversibleEdit.between(original, armed), str) == original
     taken_out = read(reverted(armed, None, lambda text: pip_config.remove_entries(text, entries)))
     assert {key: value for key, value in taken_out.items() if value} == {k: v for k, v in before.items() if v}
+
+
+@pytest.mark.parametrize("intruder", ["triton==2.1.0", "helper==1"])
+def test_what_torch_needs_within_a_range_is_guarded_and_seen_and_repaired(venv, intruder):
+    venv.server.add("simple", Wheel("triton", "2.1.0"))
+    venv.project.env["ACCELRES_GPU"] = "none"
+    torch = torch_wheel("2.2.1", "cpu", requires=["triton~=2.2.0", "helper>=2"])
+    venv.put(torch, Wheel("triton", "2.2.0"), Wheel("helper", "2"))
+    venv.run("guard on").expect(0)
+    assert venv.plain("uv", f"install {intruder}").code != 0 and venv.pip(f"install {intruder}").code != 0
+    venv.uv(f"install {intruder}").expect(0)
+    venv.run("guard status").expect(1, f"torch needs {intruder.partition('=')[0]}")
+    venv.run("uv pip install torch").expect(0)
+    assert venv.installed == {"torch": "2.2.1+cpu", "triton": "2.2.0", "helper": "2"}
+
+
+def test_no_installer_falls_back_to_a_companion_for_another_torch(cpu, tool):
+    cpu.server.add("simple", Wheel("vllm", "0.2.5", ["torch>=2.1.1"]), Wheel("vllm", "0.8.2", ["torch==2.6.0"]))
+    cpu.run("guard on").expect(0)
+    assert cpu.plain(tool, "install vllm").code != 0 and "vllm" not in cpu.installed
+
+
+def test_no_secret_reaches_a_more_open_file(cpu):
+    settings = cpu.project.write(".venv/pip.conf", "[global]\nindex-url = http://me:s3cret@127.0.0.1:9/simple")
+    settings.chmod(0o600)
+    cpu.run("guard on").expect(0)
+    holders = [path for path, data in cpu.snapshot().items() if data and b"s3cret" in data]
+    assert settings in holders and not any(path.stat().st_mode & 0o077 for path in holders)
+
+
+def test_the_guard_needs_neither_the_cache_nor_the_working_folder(venv):
+    project = venv.project
+    with serve({"whl/cpu": [torch_wheel("2.2.1", "cpu")]}, login="me:s3cret") as private:
+        project.env["ACCELRES_TORCH_INDEX_URL"] = f"{private.url}/whl".replace("://", "://me:s3cret@")
+        venv.lock("torch==2.2.1")
+        elsewhere = project.write("../elsewhere/file", "").parent
+        install = "accelres install ../project/requirements.lock --python ../project/.venv"
+        project.call("sh", "-c", f"cd ../elsewhere && {install}").expect(0)
+    for folder in (elsewhere, project.env["ACCELRES_CACHE_DIR"]):
+        shutil.rmtree(folder)
+    assert "WARNING" not in venv.pip("install kernels").expect(0).text
+    assert venv.seen_by("kernels")["torch"] == "2.2.1+cpu"
+    assert not any(data and b"s3cret" in data for data in venv.snapshot().values())

@@ -7,8 +7,10 @@ import threading
 
 import pytest
 from kit.environments import source_files
-from kit.index import Wheel, corrupt, serve, stall, status
+from kit.index import Sdist, Wheel, corrupt, serve, stall, status
 from kit.torch_index import torch_wheel
+
+from accelres.host.interpreter import installed_python
 
 A100 = "--gpu a100 --driver 535.104.05"
 VENDOR = torch_wheel("2.1.2+git98a6632", "rocm6.0", labelled=False)
@@ -184,3 +186,30 @@ def test_without_a_lock(project):
     project.run("install").expect(2, "no requirements.lock", "accelres lock")
     project.write("requirements.lock", "plain==1\n")
     project.run("install").expect(2, "not a lock that accelres wrote")
+
+
+def test_a_stale_lock_is_installed_with_a_warning(venv):
+    venv.lock("plain")
+    venv.project.write("requirements.in", "plain\nhelper\n")
+    venv.run("install").expect(0, "lock-stale", "accelres lock")
+    assert venv.installed == {"plain": "2"}
+
+
+def test_a_new_environment_gets_the_locks_python_or_says_that_it_is_needed(venv):
+    shutil.rmtree(venv.prefix)
+    del venv.project.env["VIRTUAL_ENV"]
+    venv.lock("plain", "--gpu none --python-version 3.13t")
+    if installed_python("3.13t"):
+        venv.run("install").expect(0, "Created")
+    else:
+        venv.run("install").expect(1, "needs Python 3.13t", "uv python install")
+        assert not venv.prefix.exists()
+
+
+def test_a_build_that_imports_pkg_resources_gets_a_setuptools_that_has_it(venv, tool):
+    files = source_files("legacy", build_requires=["setuptools"]) | {"setup.py": "import os, pkg_resources\n"}
+    tools = (Wheel("setuptools", version) for version in ("81.0.0", "82.0.0"))
+    venv.server.add("simple", Sdist("legacy", "1", files=files), *tools)
+    venv.lock("legacy")
+    venv.run(f"install --installer {tool}").expect(0)
+    assert venv.seen_by("legacy") == {"setuptools": "81.0.0"}

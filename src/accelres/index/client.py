@@ -255,11 +255,19 @@ class PackageIndex:
                     break
                 is_hidden = True
         if not answers:
+            self._note_hidden_logins(name)
             return NO_RELEASES
         for answer in answers:
             if self._cutoff and answer.undated and is_remote(answer.listing.location):
                 self._warn_undated(answer.listing.location)
         return answers[0].listing if len(answers) == 1 else self._listings.merge([each.listing for each in answers])
+
+    def _note_hidden_logins(self, name: str) -> None:
+        """CodeArtifact and GitLab answer 404, not 401, to whoever may not see a project."""
+        for query in self._queries(name):
+            gap = f"{query.location} also says that it lacks a project if your login is missing or has expired"
+            if gap not in self.gaps and any(mark in query.location for mark in (".codeartifact.", "/packages/pypi/")):
+                self.gaps.append(gap)
 
     def _warn_undated(self, location: str) -> None:
         cause = f"{location} gives no upload times, so --exclude-newer does not apply to its files"

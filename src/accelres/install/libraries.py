@@ -23,11 +23,27 @@ def pinned_libraries(environment: Environment) -> dict[str, str]:
     waiting = [Dependency(TORCH)] if environment.torch else []
     for parent in waiting:
         for need in environment.needs_of(installed[parent.name], parent.extras):
-            if need.specifier.startswith("==") and need.name in installed and need not in waiting:
+            if need.specifier.startswith(("==", "~=")) and need.name in installed and need not in waiting:
                 pins[need.name] = need.specifier
                 waiting.append(need)
     pins.pop(TORCH, None)
     return pins
+
+
+def ranged_needs(environment: Environment) -> dict[str, str]:
+    """The ranges that torch and its pinned libraries put on other installed packages, such as typing-extensions."""
+    installed, libraries = environment.packages, pinned_libraries(environment)
+    ranges: dict[str, str] = {}
+    waiting = [Dependency(TORCH)] if environment.torch else []
+    for parent in waiting:
+        for need in environment.needs_of(installed[parent.name], parent.extras):
+            if need.name in libraries:
+                waiting += [need] * (need not in waiting)
+            # torch imports without setuptools, and a range on it would reach isolated builds.
+            elif need.specifier and need.name in installed and need.name not in (TORCH, "setuptools"):
+                clauses = (*ranges.get(need.name, "").split(","), *need.specifier.split(","))
+                ranges[need.name] = ",".join(dict.fromkeys(filter(None, clauses)))
+    return ranges
 
 
 def installed_twins(environment: Environment) -> dict[str, str]:

@@ -16,6 +16,7 @@ from accelres.install.environment import Environment
 from accelres.install.guard.limits import library_versions, limits
 from accelres.install.guard.record import Guard, HeldTorch, wheel_folder
 from accelres.install.guard.switch import arm
+from accelres.install.libraries import ranged_needs
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Build
 from accelres.model.errors import NetworkError, RefusalError
@@ -37,9 +38,12 @@ def with_surroundings(
 ) -> HeldTorch:
     """With its libraries and limits. A library that has drifted stays a fault unless it is `accepted`."""
     libraries, old = library_versions(environment), Guard.load(environment.prefix)
+    earlier = {}
     if old and old.held.is_build(held.version, held.backend) and TORCH not in accepted:
         libraries |= {name: version for name, version in old.held.libraries.items() if name not in accepted}
-    return held._replace(libraries=libraries, limits=limits(environment, libraries, load_knowledge(settings)))
+        ranged = ranged_needs(environment)
+        earlier = {name: each for name, each in old.held.limits.items() if name in ranged and name not in accepted}
+    return held._replace(libraries=libraries, limits=earlier | limits(environment, libraries, load_knowledge(settings)))
 
 
 def find_torch(environment: Environment, settings: Settings, progress: Progress) -> HeldTorch:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from accelres.install.environment import Environment
-from accelres.install.libraries import pinned_libraries, twin_key
+from accelres.install.libraries import pinned_libraries, ranged_needs, twin_key
 from accelres.knowledge.constraints import Constraints
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import in_family, is_triton, triton_names
@@ -22,10 +22,10 @@ def library_versions(environment: Environment) -> dict[str, str]:
 
 
 def limits(environment: Environment, libraries: Mapping[str, str], knowledge: Knowledge) -> dict[str, str]:
-    """A range for each twin of the libraries, and for each companion. None rules out what is installed."""
+    """Ranges for torch's other needs, its libraries' twins and its companions. None rules out what is installed."""
     installed, torch = environment.packages, environment.torch
     assert torch is not None
-    found = {}
+    found = {name: each for name, each in ranged_needs(environment).items() if matches(each, installed[name].version)}
     for twin in sorted({twin for name in libraries for twin in _twins(name, knowledge)} - libraries.keys()):
         found[twin] = f"==={installed[twin].version}" if twin in installed else _NO_VERSION
     constraints = Constraints(knowledge, Target(environment.interpreter.python, environment.interpreter.platform))

@@ -40,7 +40,7 @@ class HeldTorch(NamedTuple):
         """The constraints on other packages. None can hold more than a name and a range."""
         ranges = {name: f"=={version}" for name, version in self.libraries.items()}
         lines = (name + specifier for name, specifier in {**ranges, **self.limits}.items())
-        return [line for line in lines if re.fullmatch(r"[a-z0-9][a-z0-9-]*[<>=!][\w.,+!<>=-]+", line, re.ASCII)]
+        return [line for line in lines if re.fullmatch(r"[a-z0-9][a-z0-9-]*[<>=!~][\w.,+!<>=~*-]+", line, re.ASCII)]
 
     @property
     def pin(self) -> str:

@@ -13,12 +13,13 @@ from accelres.install.guard import pip_config, shells, uv_project
 from accelres.install.guard.edits import contents
 from accelres.install.guard.record import Guard, HeldTorch, constraint_files, pip_config_name
 from accelres.install.guard.switch import pip_keys, uv_entries
-from accelres.install.libraries import overwritten_libraries
+from accelres.install.libraries import overwritten_libraries, ranged_needs
 from accelres.install.state import names_file
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.finding import Finding, Place
 from accelres.support.names import some_of
 from accelres.support.text import decode
+from accelres.support.versions import matches
 
 
 def inspect(guard: Guard, environment: Environment) -> list[Finding]:
@@ -45,8 +46,18 @@ def broken_libraries(held: HeldTorch, environment: Environment) -> dict[str, str
 def _drift(guard: Guard, environment: Environment) -> Iterator[Finding]:
     held, torch = guard.held, environment.torch
     if torch and torch.version == held.version and environment.has_backend(held.backend):
-        for name, fate in broken_libraries(held, environment).items():
-            cause = f"torch needs {name} {held.libraries.get(name) or environment.packages[name].version}, but {fate}"
+        installed = environment.packages
+        causes = [
+            f"torch needs {name} {held.libraries.get(name) or installed[name].version}, but {fate}"
+            for name, fate in broken_libraries(held, environment).items()
+        ]
+        # A range that was unmet when the guard was armed was overridden on purpose, and is not among its limits.
+        causes += [
+            f"torch needs {name}{allowed}, but {installed[name].version} is installed"
+            for name, allowed in ranged_needs(environment).items()
+            if name in held.limits and not matches(allowed, installed[name].version)
+        ]
+        for cause in causes:
             yield Finding(
                 "guard-library", "error", cause, "repair it with `accelres install` or `accelres pip install torch`"
             )
