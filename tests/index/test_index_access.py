@@ -15,6 +15,7 @@ from accelres.index.http.access import Access
 from accelres.model.errors import HostError, InputError, NetworkError, UnreachableError
 
 APP = Wheel("app", "1", ["lib"])
+DEVPI = {"X-DEVPI-SERVER-VERSION": "6.22.0"}
 posix = pytest.mark.skipif(os.name != "posix", reason="uses a shell")
 
 
@@ -138,6 +139,14 @@ def test_a_registry_that_hides_or_forwards_projects(user, host, tmp_path):
     user.lock("app", f"--index-url {registry.url.replace('127.0.0.1', 'localhost')}/{folder}").expect(0)
     assert user.pins == {"app": "7", "lib": "1"}
     assert not any("Authorization" in headers for headers in user.server.headers)
+
+
+def test_devpis_short_address(host, client, needs):
+    """As devpi-server 6.22 answers a client that is not named pip or uv."""
+    server = host(folders={"team/dev/+simple": [APP]})
+    server.fail("", lambda handler, answer: Answer(answer.status, answer.body, answer.headers | DEVPI))
+    index = client(f"{server.url}/team/dev")
+    assert needs(index) == ["lib"] and not index.listing("absent").versions
 
 
 def test_a_real_pypiserver(user, tmp_path):

@@ -57,6 +57,10 @@ class _Stored(NamedTuple):
     body: bytes
 
 
+class _NotForInstallersError(Exception):
+    """At an index's short address, devpi gives a list of files only to the few clients that it knows by name."""
+
+
 class Pages:
     def __init__(self, network: Network, cache: Cache) -> None:
         self._network = network
@@ -86,6 +90,8 @@ class Pages:
             return self._parse(old, parse, use)
 
         def consume(reply: Reply) -> T:
+            if "x-devpi-server-version" in reply.headers and "/+" not in reply.url + asked:
+                raise _NotForInstallersError
             if reply.status >= 400 and self._network.access.means_absent(url, reply.status):
                 reply.status = FORBIDDEN if optional and reply.status == FORBIDDEN else ABSENT
             new = _receive(reply, old, optional)
@@ -94,7 +100,13 @@ class Pages:
                 self._cache.put("pages", key, tuple(new))
             return result
 
-        return self._network.request(url, consume, _HEADERS | (old.conditions if old else {}), optional=optional)
+        asked, headers = url, _HEADERS | (old.conditions if old else {})
+        try:
+            return self._network.request(asked, consume, headers, optional=optional)
+        except _NotForInstallersError:
+            index, _, project = url.rstrip("/").rpartition("/")
+            asked = f"{index}/+simple/{project}/"
+            return self._network.request(asked, consume, headers, optional=optional)
 
     def _parse(self, stored: _Stored, parse: Parser, use: Callable[[Page], T]) -> T:
         with self._parsing if len(stored.body) > limits.MIB else nullcontext():
