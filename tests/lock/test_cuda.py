@@ -271,8 +271,9 @@ def test_export_tells_uv_what_the_lock_decided(project, pypi):
     declared = 'name = "app"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["speech", "onnxruntime-gpu"]'
     project.write("pyproject.toml", f"[project]\n{declared}\n")
     options = f"{OLD_DRIVER} --python-version 3.11 --python-platform linux"
-    project.run(f"export uv {options}").expect(0, "nvidia-cublas-cu12")
+    project.run(f"export uv {options}").expect(0)
     written = project.read("pyproject.toml")
+    assert '"nvidia-cublas-cu12==12.9.1.4' in written
     assert '"onnxruntime-gpu==1.26.0"' in written
     assert '"onnxruntime"' in written.partition("exclude-dependencies")[2]
 
