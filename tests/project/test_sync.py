@@ -7,6 +7,8 @@ from kit.environments import source_files
 from kit.index import Wheel
 from kit.torch_index import torch_wheel
 
+from accelres.host.interpreter import installed_python
+
 
 def with_requirement(work, line):
     text = work.project.read("pyproject.toml")
@@ -87,12 +89,11 @@ def test_what_an_image_provides_stays(work):
 
 
 def test_a_python_that_is_nowhere_is_named_and_the_environment_stays(work):
+    if installed_python("3.8"):
+        pytest.skip("this machine has that Python")
     work.run("sync").expect(0)
     before = work.installed
     work.run("lock --python-version 3.8").expect(0)
-    work.project.env["UV_PYTHON_INSTALL_DIR"] = str(work.project.path.parent / "pythons")
-    if shutil.which("python3.8"):
-        pytest.skip("this machine has that Python")
     work.run("sync").expect(3, "needs Python 3.8")
     work.run("run python -V").expect(1, "`accelres sync` makes a new .venv")
     assert work.installed == before

@@ -9,7 +9,7 @@ from accelres.cli import output, sync
 from accelres.cli.options import add_format, flags
 from accelres.model.errors import InputError
 from accelres.project.dependencies import Edited, Section, add, parse_requirements
-from accelres.project.folder import in_root
+from accelres.project.folder import find_project, find_root, in_root
 from accelres.project.sync import one_at_a_time
 from accelres.support.names import normalise
 
@@ -33,18 +33,20 @@ def add_section_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    here, options = Path.cwd(), sync.sync_options(arguments, exact=False)
+    here, section, options = Path.cwd(), section_of(arguments), sync.sync_options(arguments, exact=False)
     with in_root(flags(arguments)) as given:
         wanted = parse_requirements(arguments.packages, arguments.requirements, here, editable=arguments.editable)
         if not wanted:
             raise InputError("there is nothing to add", "name a package, as in `accelres add torch`")
         with output.progress() as progress, one_at_a_time(progress):
-            edited = add(wanted, section_of(arguments), given, options, progress, bounds=not arguments.raw)
+            edited = add(wanted, section, given, options, progress, bounds=not arguments.raw)
     return report(edited, arguments)
 
 
 def section_of(arguments: argparse.Namespace) -> Section:
-    return Section(arguments.in_group, arguments.optional)
+    """Call this before leaving the folder in which the command was typed."""
+    project = find_project()
+    return Section(arguments.in_group, arguments.optional, None if project == find_root() else project)
 
 
 def report(edited: Edited, arguments: argparse.Namespace) -> int:

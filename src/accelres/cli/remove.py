@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = sync.sync_options(arguments, exact=True)
+    section, options = section_of(arguments), sync.sync_options(arguments, exact=True)
     with in_root(flags(arguments)) as given, output.progress() as progress, one_at_a_time(progress):
-        edited = remove(arguments.packages, section_of(arguments), given, options, progress)
+        edited = remove(arguments.packages, section, given, options, progress)
     return report(edited, arguments)

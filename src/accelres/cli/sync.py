@@ -96,7 +96,10 @@ def show(synced: Synced, *, dry_run: bool = False, quiet: bool = False) -> None:
 
     if any(result.changed for result in synced.locks) and not quiet:
         lock.print_locks(synced.locks, not dry_run)
-    findings = [*lock.findings_of(synced.locks), *synced.findings, *(synced.report.findings if synced.report else ())]
+    findings = [*lock.findings_of(synced.locks), *synced.findings]
+    said = {finding.rule for finding in findings}
+    later = synced.report.findings if synced.report else ()
+    findings += [finding for finding in later if finding.severity != "note" or finding.rule not in said]
     output.findings(finding for finding in dict.fromkeys(findings) if not (quiet and finding.severity == "note"))
     if synced.report and not quiet:
         install.show(synced.report._replace(findings=()), dry_run=dry_run)

@@ -14,6 +14,7 @@ from packaging.version import Version
 
 from accelres.host.interpreter import find_python, read_interpreter
 from accelres.inputs.lines import Line, logical_lines
+from accelres.inputs.locations import relative_path
 from accelres.inputs.project import read_project
 from accelres.inputs.reading import read_inputs
 from accelres.inputs.settings import PYPROJECT, load_knowledge
@@ -41,6 +42,8 @@ class Section(NamedTuple):
 
     group: str | None = None
     extra: str | None = None
+    member: Path | None = None
+    """The member of the workspace in whose folder the command was typed."""
 
     @property
     def part(self) -> str:
@@ -174,6 +177,11 @@ def _text_of(file: str) -> str:
 
 def _editors(project: Workspace, section: Section, files: _Files | None) -> list[Editor]:
     """For the sources and what they include. New lines go to the first. With `files`, a project may be started."""
+    if section.member:
+        if section.part != MAIN:
+            message = f"the {section.part} of the workspace member {section.member.name} is not locked"
+            raise InputError(message, f"run this in {Path.cwd()} to edit the workspace's own")
+        return list(_of_project(relative_path(section.member / PYPROJECT), section))
     if files and not project.locks.has_sources():
         python = read_interpreter(find_python(None) or Path(sys.executable)).python
         series = project.settings.python_version or project.locks.first_python("") or python

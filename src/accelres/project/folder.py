@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres import __version__
+from accelres.model.errors import InputError
 from accelres.support.files import default_cache_dir, write_atomically
 
 FORMAT_VERSION = 1
@@ -25,6 +26,12 @@ _PATH_OPTIONS = (
 
 
 def find_root() -> Path:
+    """The folder of the lock and of `.venv`."""
+    project = find_project()
+    return _workspace_of(project) or project
+
+
+def find_project() -> Path:
     """The nearest folder upwards that holds a project, within the repository and below the home folder."""
     here = Path.cwd()
     for folder in (here, *here.parents):
@@ -35,6 +42,25 @@ def find_root() -> Path:
         if (folder / ".git").exists():
             break
     return here
+
+
+def _workspace_of(project: Path) -> Path | None:
+    """The root of a uv workspace, if that requires this member and the member has no lock of its own."""
+    own = project / "pyproject.toml"
+    if not own.is_file() or any((project / name).exists() for name in (".git", "requirements.lock", "pylock.toml")):
+        return None
+    above = next((file for folder in project.parents if (file := folder / "pyproject.toml").is_file()), None)
+    with contextlib.suppress(OSError, InputError, KeyError, TypeError, AttributeError, ValueError):
+        if above and b"workspace" in above.read_bytes():
+            from accelres.support.names import normalise
+            from accelres.support.text import parse_toml, read_text
+
+            uv = parse_toml(read_text(above), str(above))["tool"]["uv"]
+            name = normalise(parse_toml(read_text(own), str(own))["project"]["name"])
+            is_member = any(project in above.parent.glob(pattern) for pattern in uv["workspace"]["members"])
+            if is_member and name in map(normalise, uv["sources"]):
+                return above.parent
+    return None
 
 
 @contextlib.contextmanager
