@@ -101,6 +101,7 @@ class HostServer(Server):
 
     def astral(self, channel, wheels, *, day="2025-09-01"):
         """astral-sh-build/_build-index, src/build_index/index_tree.py. JSON, whatever is asked for."""
+        self.page("/wheels.astral.sh/simple/", _plain_page([(f"./{channel}/", channel)]))
         for name, own in _by_project(wheels):
             files = []
             for wheel in own:

@@ -27,6 +27,7 @@ def test_without_consent_no_host_is_asked_and_the_flag_is_named(lock, hosts, pro
         ("torch==2.8.0, flash-attn==2.7.4.post1", "h100", "--prebuilt"),
         ("torch==2.6.0, flash-attn==2.7.4.post1", "h100", "astral"),
         ("vllm==0.24.0", "mi300x --rocm 6.4", "--prebuilt"),
+        ("vllm==0.24.0", "v100 --driver 575.57.08", "0.24.0+cu129"),
     ],
 )
 def test_a_source_is_not_offered_for_what_it_is_known_to_lack(lock, requirements, gpu, absent):
@@ -40,6 +41,11 @@ def test_a_wheel_holds_torch_back_and_the_summary_says_so(lock, project, hosts):
     report = json.loads(lock("torch, flash-attn", "--prebuilt astral,publishers -o both.lock --format json").out)
     assert "2.8.3+cu.12.8.torch.2.9" in project.read("both.lock")
     assert '"prebuilt": {"flash-attn": "astral"}' in json.dumps(report)
+
+
+@pytest.mark.parametrize("order", [("astral", "publishers"), ("publishers", "astral")])
+def test_within_a_release_the_source_that_is_named_first_wins(lock, order):
+    lock("torch==2.8.0, flash-attn", f"--prebuilt {order[0]} --prebuilt {order[1]}").expect(0, f"from {order[0]}")
 
 
 def test_but_by_no_more_than_a_year(lock, project):
@@ -96,6 +102,30 @@ def test_the_wheel_that_fits_is_taken_and_kept(lock, project, requirements, targ
     project.run("lock --upgrade").expect(0)
     assert project.read() == before
     assert "error" not in project.run("check").expect(0).text
+
+
+def test_a_wheel_that_only_an_assumed_glibc_rules_out_is_pointed_out(lock, project):
+    project.write("requirements.in", "torch==2.8.0\nflash-attn\n")
+    told = project.run("lock --gpu h100 --python-platform linux --prebuilt publishers").expect(0, "needs glibc 2.32")
+    told.expect(0, "--python-platform x86_64-manylinux_2_32")
+
+
+def test_a_wheel_needs_no_toolkit_and_older_sources_are_not_read_for_one(lock, project, indexes):
+    lock("torch, flash-attn", "--prebuilt publishers --cuda-toolkit 11.8").expect(0)
+    assert project.pins["flash-attn"].startswith("2.8.3+cu12")
+    assert not [path for path in indexes.requests if path.endswith("2.7.4.post1.tar.gz")]
+
+
+def test_vllm_is_not_taken_for_a_gpu_that_it_has_no_kernels_for(lock):
+    lock("vllm==0.24.0", gpu="v100 --driver 575.57.08").expect(1, "0.24.0+cu129 has no kernels for sm_70")
+
+
+def test_check_knows_of_the_projects_consent(project):
+    text = '[project]\nname = "app"\ndependencies = ["vllm==0.24.0"]\n[tool.accelres]\ngpu = "a100"\ndriver = "575"\n'
+    project.write("pyproject.toml", text)
+    project.run("check").expect(1, "--prebuilt publishers")
+    project.write("pyproject.toml", f'{text}prebuilt = ["publishers"]\n')
+    project.run("check --strict").expect(0)
 
 
 def test_wheels_of_one_name_are_told_apart_by_their_page(lock, project):

@@ -84,6 +84,27 @@ def test_install_replaces_a_wheel_whose_version_reads_the_same(venv, lock, tool,
         assert_holds(venv, read_lock(venv.project.path / file))
 
 
+def test_plain_pip_keeps_such_a_wheel_and_install_mends_that(venv, lock):
+    for torch in ("2.5.1", "2.6.0"):
+        lock(f"torch=={torch}, flash-attn==2.7.4.post1").expect(0)
+        venv.plain("pip", "install -r requirements.lock").expect(0)
+    assert built_for(venv, "flash_attn") == "2.5"
+    venv.run("install").expect(0)
+    assert built_for(venv, "flash_attn") == "2.6"
+
+
+def test_profiles_export_a_wheel_each(venv):
+    profiles = {"old": "575.57.08", "new": "580.95.05"}
+    tables = [f'[tool.accelres.profiles.{name}]\ngpu = "a100"\ndriver = "{it}"' for name, it in profiles.items()]
+    project = f'[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.{sys.version_info.minor}"'
+    own = 'dependencies = ["vllm==0.24.0"]\n[tool.accelres]\nprebuilt = ["publishers"]'
+    venv.project.write("pyproject.toml", "\n".join([project, own, *tables]))
+    venv.run("export uv").expect(0)
+    for extra, label in (("old", "+cu129"), ("new", "")):
+        venv.project.call(uv_binary(), "sync", "--inexact", "--extra", extra).expect(0)
+        assert venv.installed == {"vllm": f"0.24.0{label}", "torch": f"2.11.0{label}"}
+
+
 def test_install_builds_the_source_when_the_new_torch_has_no_wheel(venv, lock):
     rules = f'id = "acme"\npackages = ["kernels"]\nlabels = [""]\npage = "{venv.server.url}/torch{{torch}}/"\n'
     venv.project.write("rules.toml", f'format = 1\n[[source]]\n{rules}reason = "Ours."\nevidence = "ours"\n')

@@ -97,6 +97,10 @@ def _usages(
     knowledge = context.knowledge(settings)
     if moot := rules_moot_on(inputs.indexes):
         knowledge = knowledge.lifting(moot)
+    if settings.prebuilt:
+        from accelres.knowledge.sources import backend_rules_of
+
+        knowledge = knowledge.lifting(backend_rules_of(knowledge, settings.prebuilt))
     if (backend := backend_named(settings.torch_backend)) and (hardware or not inputs.backend_hints):
         hint = BackendHint(backend, Place("pyproject.toml"), settings.torch_channel)
         inputs = inputs._replace(backend_hints=(*inputs.backend_hints, hint))

@@ -38,7 +38,7 @@ def rows_of(entry: Entry) -> list[tuple[str, str]]:
     rows = [("rule", "\n".join(_statements(entry)))] if _statements(entry) != [entry["reason"]] else []
     for key, value in entry.items():
         if key not in _STATED:
-            items = map(str, value if isinstance(value, list) else [value])
+            items = map(_plain, value if isinstance(value, list) else [value])
             rows.append((key, "\n".join(map(_wrapped, items) if key in _PROSE else items)))
     return rows
 
@@ -84,6 +84,13 @@ def _statements(entry: Entry) -> list[str]:
         case "advisory" if entry.get("when"):
             return [f"a note for {ranges(entry['when'])}"]
     return [entry["reason"]]
+
+
+def _plain(value: object) -> str:
+    """A table or a list on one line."""
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_plain(item)}" for key, item in value.items())
+    return " ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _wrapped(text: str) -> str:

@@ -25,11 +25,11 @@ def publisher_offer(knowledge: Knowledge, name: str, version: str, build: Build 
     if not isinstance(publisher, dict):
         return None
     variants = [variant for variant in publisher["builds"] if _suits(knowledge, variant, build, target)]
-    variants = [variant for variant in variants if _runs(knowledge, name, version, _backend(variant), target)]
     variants.sort(key=lambda variant: preference(knowledge, _backend(variant), target))
     for release in (version.partition("+")[0], *reversed(knowledge.companions.versions(name))):
         for variant in variants:
-            if matches(variant["versions"], release) and _has_torch(knowledge, name, release, variant, target):
+            is_built = matches(variant["versions"], release) and _has_torch(knowledge, name, release, variant, target)
+            if is_built and _runs(knowledge, name, release, _backend(variant), target):
                 return f"`--prebuilt {PUBLISHERS}` finds {name} {release}+{variant['label']}, which fits this target"
     return None
 
@@ -54,8 +54,8 @@ def _suits(knowledge: Knowledge, variant: Variant, build: Build | None, target: 
 
 
 def _runs(knowledge: Knowledge, name: str, version: str, backend: Backend, target: Target) -> bool:
-    """By what is known of the source that holds this backend's build together with its torch."""
-    sources = (each for each in all_sources(knowledge) if name in each.packages and each.own_torch == backend.family)
+    """By what the sources' facts say of its kernels and libraries."""
+    sources = (each for each in all_sources(knowledge) if name in each.packages)
     builds = (source.with_facts(name, version, WheelBuild(backend=backend)) for source in sources)
     return all(built and not built.misfit(knowledge, target) for built in builds)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from accelres.knowledge.constraints import label_backend
+from accelres.knowledge.constraints import backend_rule, label_backend
 from accelres.knowledge.database import Entry, Knowledge
 from accelres.knowledge.fit import fit
 from accelres.knowledge.tables import dotted, numbers
@@ -187,6 +187,11 @@ def unasked_sources(knowledge: Knowledge, name: str, consents: Collection[str]) 
     """Those that have wheels of the package, and that the user has not consented to."""
     asked = consented_sources(knowledge, consents)
     return [source for source in all_sources(knowledge) if name in source.packages and source not in asked]
+
+
+def backend_rules_of(knowledge: Knowledge, consents: Collection[str]) -> set[str]:
+    """The rules about the backend of PyPI's wheel, for the packages of which these sources have other builds."""
+    return {backend_rule(name) for source in consented_sources(knowledge, consents) for name in source.packages}
 
 
 def backend_in(text: str) -> Backend | None:

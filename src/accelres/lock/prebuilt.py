@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from itertools import chain
 from typing import NamedTuple
 
 from accelres.accelerators.prebuilt.candidates import PrebuiltDomain, TorchWithPrebuilt
@@ -14,7 +15,9 @@ from accelres.knowledge.fit import fitting_builds
 from accelres.knowledge.sources import HOLD_DAYS
 from accelres.knowledge.tables import dotted, numbers
 from accelres.knowledge.vocabulary import TORCH, in_family
+from accelres.lock.advice import other_system
 from accelres.model.build import Build
+from accelres.model.cause import Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import ConflictError, GaveUpError, NeedsBuildError
 from accelres.model.finding import Finding, Place
@@ -52,7 +55,8 @@ def _assumed_rocm(wheel: Wheel, target: Target) -> Iterator[Finding]:
 def conflict_hints(resolver: Resolver, names: Collection[str]) -> Iterator[str]:
     """What the sources had to offer, which the proof of a conflict among these packages does not tell."""
     finder = resolver.universe.framework(TorchWithPrebuilt).finder
-    if wheel := next(stack_wheels(resolver.universe, names), None):
+    unfit = (finder.misfits[name] for name in names if name in finder.misfits)
+    if wheel := next(chain(stack_wheels(resolver.universe, names), unfit), None):
         why = wheel.misfit or "brings a torch of its own, which does not fit the other requirements"
         yield f"the prebuilt {wheel.name} {wheel.version} {why}"
     else:
@@ -144,7 +148,10 @@ def _no_wheel(attempt: Resolved, name: str, may_move: bool) -> Finding:
     usable = [wheel for wheel in wheels if not wheel.misfit]
     if misfits or (wheels and not usable):
         wheel = (misfits or wheels)[0]
-        return Finding("no-prebuilt", "note", f"{lead}: the prebuilt {wheel.version} {wheel.misfit}")
+        misfit, target = wheel.misfit, attempt.resolver.problem.target
+        is_assumed = target.platform.system == "linux" and not target.platform.version
+        way = other_system(misfit, target) if is_assumed and misfit and misfit.reason is Reason.GLIBC else None
+        return Finding("no-prebuilt", "note", f"{lead}: the prebuilt {wheel.version} {wheel.misfit}", way)
     if not usable:
         return Finding("no-prebuilt", "note", f"{lead}: no prebuilt wheel of it fits this target")
     nearest = min(usable, key=lambda wheel: _distance(wheel, build)) if build else usable[0]

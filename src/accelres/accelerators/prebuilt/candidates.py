@@ -208,8 +208,10 @@ class TorchWithPrebuilt(Torch):
             others = mask_of(i for i, build in enumerate(self._builds) if not built.loads_beside(build))
             cause = Cause("unusable", name, mask, TORCH, obstacle=Obstacle(Reason.PREBUILT_FOR, (str(built),)))
             yield Clause([(name, mask), (TORCH, others)], cause)
+        compiled = domain.everything & ~domain.wheels
+        # Torch is decided first, so said for one sdist at a time this would have every one of them downloaded.
+        yield from self._clauses(name, compiled, self._known.toolkit_need(name))
         if name in self._problem.wheels_only:
-            compiled = domain.everything & ~domain.wheels
             yield Clause([(name, compiled)], Cause("unusable", name, compiled, obstacle=Obstacle(Reason.COMPILES)))
 
     def _in_step(self, name: str, other: str) -> Iterator[Clause]:

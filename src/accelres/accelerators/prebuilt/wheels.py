@@ -58,6 +58,8 @@ class Finder:
         self._selector = Selector(index.target)
         self._cutoff = Cutoff.parse(index.config.exclude_newer).text if index.config.exclude_newer else ""
         self._listed: Once[list[HostedFile]] = Once()
+        self.misfits: dict[str, Wheel] = {}
+        """For each package, a wheel of a per-release source that would not run on the target."""
         self.for_others: dict[str, str] = {}
         """For each package, a file from a page that had wheels of it only for other Pythons or platforms."""
 
@@ -80,7 +82,9 @@ class Finder:
             found = self._read(source, name, pages, refresh=True)
         found = [wheel for wheel in found if release in ("", wheel.release) and matches(source.versions, wheel.release)]
         misfits = {built: built.misfit(problem.knowledge, problem.target) for built in {wheel.built for wheel in found}}
-        judged = (wheel._replace(misfit=misfits[wheel.built]) for wheel in found)
+        judged = [wheel._replace(misfit=misfits[wheel.built]) for wheel in found]
+        if release and judged and all(misfits.values()):
+            self.misfits.setdefault(name, judged[0])
         return sorted(judged, key=lambda wheel: self._rank(wheel, problem))
 
     def projects_beside(self, wheel: Wheel) -> list[str]:
