@@ -209,19 +209,33 @@ def test_computed_dependencies_cannot_take_what_a_rule_adds(app):
     app.run(f"export uv --gpu none {TARGET}").expect(0, "uv will not install lib<2")
 
 
-def test_uv_stays_in_the_period_of_an_old_pin(app):
+def test_uv_does_not_trade_a_dated_release_for_a_newer_dependency(app):
     dated = [
-        Wheel("old-model", "1", ["lib"], uploaded="2021-03-01"),
-        Wheel("old-model", "2", ["lib"], uploaded="2025-03-01"),
-        Wheel("lib", "1", uploaded="2021-01-01"),
-        Wheel("lib", "2", uploaded="2025-01-01"),
+        *(
+            Wheel("old-model", v, ["base", "lib"], uploaded=day)
+            for v, day in (("1", "2021-03-01"), ("2", "2025-03-01"))
+        ),
+        Wheel("lib", "1", uploaded="2020-01-01"),
+        Wheel("lib", "2", ["base<2"], uploaded="2021-01-01"),
+        Wheel("lib", "3", uploaded="2025-01-01"),
+        *(Wheel("base", v, uploaded=day) for v, day in (("1", "2021-01-01"), ("2", "2025-01-01"))),
     ]
     with serve({"simple": dated}, json=True) as index:
         app.use_index(f"{index.url}/simple")
         declare(app, "old-model==1")
         app.run(f"lock --gpu none {TARGET}").expect(0)
         app.run("export uv").expect(0)
-        assert uv_installs(app) == app.pins == {"old-model": "1", "lib": "1"}
+        assert uv_installs(app) == app.pins == {"old-model": "1", "lib": "2", "base": "1"}
+
+
+def test_a_rule_is_exported_though_another_package_did_its_work(app):
+    rule = 'id = "old-base"\nwhen = { torch = "" }\npackage = "base"\nneeds = "<2"\nreason = "It breaks."\n'
+    wheels = [Wheel("frames", "1"), Wheel("frames", "2", ["base<2"]), Wheel("base", "1"), Wheel("base", "2")]
+    with serve({"simple": [*wheels, torch_wheel("2.8.0", "cu128", labelled=False)]}) as index:
+        app.use_index(f"{index.url}/simple")
+        declare(app, "base", "frames", "torch==2.8.0", more=f"[[tool.accelres.knowledge.bound]]\n{rule}")
+        app.run(f"export uv --gpu h100 {TARGET}").expect(0)
+        assert uv_installs(app) == {"base": "1", "frames": "2", "torch": "2.8.0"}
 
 
 def test_rocm_keeps_one_triton(app):

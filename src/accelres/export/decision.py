@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -51,8 +51,10 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
         if package.name in sources or (not package.direct and _goes_with_torch(package, knowledge))
     ]
     pinned = {pin.name for pin in pins}
-    from_rules = sorted({each for each in _from_rules(lock, knowledge) if each.name not in pinned})
     dated = [each for each in _from_periods(lock) if each.name not in pinned]
+    pinned |= {each.name for each in dated}
+    ruled = (*_from_rules(lock, knowledge), *_dormant_caps(lock, knowledge, pinned))
+    from_rules = sorted({each for each in ruled if each.name not in pinned})
     replaced, additions = tuple(_replaced(lock, knowledge)), tuple(_additions(lock, knowledge))
     return Decision(lock, (*pins, *from_rules, *dated), sources, replaced, additions)
 
@@ -107,6 +109,17 @@ def _from_rules(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
             yield from (Constraint(name, f"=={pins[name]}", extra.id) for name in (extra.package, extra.beside))
 
 
+def _dormant_caps(lock: Lock, knowledge: Knowledge, pinned: Collection[str]) -> Iterator[Constraint]:
+    """Caps that follow from the exported pins. In the lock another package did their work, but uv may move that one."""
+    backend = lock.build.backend if lock.build else None
+    for bound in knowledge.bounds:
+        is_enforced = bound.severity == "error" and not bound.feature
+        is_settled = sum(name not in pinned for name in (*bound.when, bound.package)) == 1
+        if is_enforced and is_settled and holds_on(bound, lock.target) and bound.holds_for(backend):
+            upheld = _upholding(bound.id, bound.when, bound.package, bound.needs, lock.pins)
+            yield from (each for each in upheld if "<" in each.specifier or "!=" in each.specifier)
+
+
 def _additions(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
     bounds = (*knowledge.bounds, *map(bound_of_learned, lock.learned))
     for package in lock.packages:
@@ -125,10 +138,11 @@ def _is_supplier(via: str) -> bool:
 
 
 def _from_periods(lock: Lock) -> Iterator[Constraint]:
+    """Under a mere cap, uv would go back to an older release that lets some other package be newer."""
     pins = lock.pins
     for period in lock.periods:
         names = (name for name in period.packages if name in pins)
-        yield from (Constraint(name, f"<={pins[name].partition('+')[0]}", f"period of {period.pin}") for name in names)
+        yield from (Constraint(name, f"=={pins[name].partition('+')[0]}", f"period of {period.pin}") for name in names)
 
 
 def _upholding(
