@@ -1,8 +1,7 @@
 import sys
-from functools import cache
 
 import pytest
-from kit.environments import Venv, index_folders, unpack_pip
+from kit.environments import Venv, index_folders
 from kit.index import serve
 
 # The oldest that is supported, each one that treats build constraints in its own way, and the newest.
@@ -15,16 +14,6 @@ def pytest_generate_tests(metafunc):
         live = [pytest.param("pip", version, id=f"pip-{version}", marks=pytest.mark.live) for version in FETCHED_PIPS]
         quick = [pytest.param(tool, "bundled", id=tool) for tool in ("uv", "pip")]
         metafunc.parametrize(("tool", "pip_version"), quick + live)
-
-
-@pytest.fixture
-def pip_version():
-    return "bundled"
-
-
-@pytest.fixture(scope="session")
-def pip_folder(tmp_path_factory):
-    return cache(lambda version: unpack_pip(tmp_path_factory.mktemp("pip"), version))
 
 
 @pytest.fixture

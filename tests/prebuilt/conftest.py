@@ -1,10 +1,9 @@
 """A default index, the PyTorch index and every host of prebuilt wheels, as stand-ins with tiny wheels."""
 
 import sys
-from functools import cache
 
 import pytest
-from kit.environments import Venv, buildable, unpack_pip
+from kit.environments import Venv, buildable
 from kit.hosts import TAG, Renamed, serve_hosts
 from kit.index import Wheel, serve
 from kit.torch_index import CATALOGUE, folders, torch_wheel
@@ -97,16 +96,6 @@ def lock(project, indexes, hosts):
         return project.run(f"lock requirements.in --gpu {gpu} --python-platform x86_64-manylinux_{glibc} {options}")
 
     return run
-
-
-@pytest.fixture
-def pip_version():
-    return "bundled"
-
-
-@pytest.fixture(scope="session")
-def pip_folder(tmp_path_factory):
-    return cache(lambda version: unpack_pip(tmp_path_factory.mktemp("pip"), version))
 
 
 @pytest.fixture

@@ -162,7 +162,7 @@ def _page_of_releases(reply: Reply) -> tuple[list[tuple[object, ...]], bool]:
             raise TypeError
         assets = [asset for each in releases if not each.get("draft") for asset in _assets(each["assets"])]
         return assets, 'rel="next"' in reply.headers.get("link", "")
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         hint = "check --prebuilt-mirror, and whether a proxy or a sign-in stands in the way"
         raise NetworkError(f"{reply.url} is not a list of GitHub releases", hint) from None
 

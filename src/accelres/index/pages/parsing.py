@@ -41,7 +41,7 @@ def parse_folders(body: bytes) -> list[Link]:
         a or b or c
         for _, inside in _TAG.findall(decode(body))
         for key, a, b, c in _ATTRIBUTE.findall(inside)
-        if key == "href"
+        if key.lower() == "href"
     ]
     names = [unquote(target).rstrip("/").rpartition("/")[2] for target in targets]
     if not (found := [{"filename": name} for name in names if re.fullmatch(r"\w[\w.-]*", name)]):
