@@ -37,13 +37,14 @@ def test_remove_undoes_add(work, section):
     assert "needs-any" not in {*work.project.pins, *work.installed}
 
 
-def test_a_requirements_file_is_edited_where_the_line_is(work):
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+def test_a_requirements_file_is_edited_where_the_line_is(work, ending):
     (work.project.path / "pyproject.toml").unlink()
-    work.project.write("requirements.in", b"# tools\r\n-r base.in\r\nhelper<2  # for now\r\n")
+    work.project.write("requirements.in", b"# tools\r\n-r base.in\r\nhelper<2  # for now\r\n".replace(b"\r\n", ending))
     work.project.write("base.in", "plain==1\n")
     work.run("add helper>=2 plain==2 app").expect(0)
     assert (work.project.path / "requirements.in").read_bytes() == (
-        b"# tools\r\n-r base.in\r\nhelper>=2  # for now\r\napp\r\n"
+        b"# tools\r\n-r base.in\r\nhelper>=2  # for now\r\napp\r\n".replace(b"\r\n", ending)
     )
     assert work.project.read("base.in") == "plain==2\n"
     assert work.installed == {"app": "1", "helper": "2", "plain": "2"}

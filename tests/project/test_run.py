@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import pytest
 from kit.index import Wheel
 
 VERSION = "python -c 'import torch; print(torch.__version__)'"
@@ -51,12 +52,23 @@ def test_it_keeps_what_was_added_by_hand_and_restores_what_is_locked(work):
     assert work.run(f"run {VERSION}").expect(0).out == "2.3.0+cpu\n"
 
 
-def test_with_nothing_to_do_it_loads_no_solver_and_asks_no_index(work):
-    work.run("run true").expect(0)
+@pytest.mark.parametrize(("first", "then"), [("", ""), ("--locked", "--frozen"), ("--no-dev", "--no-sync")])
+def test_with_nothing_to_do_it_loads_no_solver_and_asks_no_index(work, first, then):
+    work.run("lock --group dev").expect(0)
+    work.run(f"sync {first}").expect(0)
     work.server.requests.clear()
-    loaded = work.project.call(sys.executable, "-X", "importtime", "-m", "accelres", "run", "true").expect(0).err
+    command = [sys.executable, "-X", "importtime", "-m", "accelres", "run", *then.split(), "true"]
+    loaded = work.project.call(*command).expect(0).err
     assert "accelres.project.launch" in loaded and work.server.requests == []
     assert not any(name in loaded for name in ("accelres.lock", "accelres.knowledge", "accelres.install", "filelock"))
+
+
+def test_an_interrupted_install_is_reported_or_mended(work):
+    work.run("sync").expect(0)
+    work.project.write(".venv/.accelres/journal.json", '{"version": 1, "packages": ["torch"], "arriving": {}}')
+    work.run("run --no-sync true").expect(0, "install-unfinished")
+    work.run("run true").expect(0, "undoing")
+    assert work.run("run --no-sync true").text == ""
 
 
 def test_a_damaged_record_costs_only_a_full_check(work):

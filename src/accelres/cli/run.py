@@ -12,7 +12,7 @@ from typing import Any
 from accelres.cli import output, sync
 from accelres.cli.options import Parser, flags
 from accelres.model.errors import RefusalError
-from accelres.project.folder import LastSync, Launch, in_root, request_of
+from accelres.project.folder import LastSync, Launch, in_root
 from accelres.project.launch import start
 
 
@@ -53,7 +53,7 @@ def _as_last_time(arguments: argparse.Namespace, given: dict[str, Any]) -> Launc
     ):
         return None
     last = LastSync.load(Path.cwd())
-    return last.launch if last and last.answers(request_of(given, sync.switches(arguments))) else None
+    return last.launch if last and last.answers(given, sync.switches(arguments)) else None
 
 
 def _after_syncing(arguments: argparse.Namespace, given: dict[str, Any]) -> Launch:
@@ -63,7 +63,7 @@ def _after_syncing(arguments: argparse.Namespace, given: dict[str, Any]) -> Laun
         if launch := _as_last_time(arguments, given):
             return launch  # Another rank has just done the work.
         project = Workspace(given, sync.sync_options(arguments, exact=arguments.exact), progress)
-        synced = Synced() if project.settings.no_sync else project.sync()
+        synced = Synced(findings=project.unfinished()) if project.settings.no_sync else project.sync()
         launch = project.launch()
     report = synced.report
     is_news = any(result.changed for result in synced.locks) or (report and (report.plan.install or report.plan.remove))

@@ -140,7 +140,7 @@ class _Files:
         if path.exists() and text == _text_of(file):
             return
         original = self._originals[path] or b""
-        ending = "\r\n" if "\r\n" in decode_exactly(original) else "\n"
+        ending = next((each for each in ("\r\n", "\n", "\r") if each in decode_exactly(original)), "\n")
         write_atomically(path, encode_like(original, text.replace("\n", ending)))
         self.edited[file] = None
 
@@ -172,7 +172,7 @@ def _all_or_nothing() -> Iterator[_Files]:
 
 
 def _text_of(file: str) -> str:
-    return decode_exactly(read_bytes(file)).replace("\r\n", "\n")
+    return decode_exactly(read_bytes(file)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _editors(project: Workspace, section: Section, files: _Files | None) -> list[Editor]:

@@ -23,6 +23,8 @@ _PATH_OPTIONS = (
     *("python", "profile", "cache_dir", "find_links", "output_file"),
     *("constraint", "override", "scan", "rules"),
 )
+# These say how to get to an up-to-date environment, and not what it holds.
+_MEANS = ("locked", "offline", "cache_dir", "find_links", "index_url", "torch_index_url", "trusted_host")
 
 
 def find_root() -> Path:
@@ -110,7 +112,8 @@ def request_of(flags: Mapping[str, Any], switches: tuple[str, ...]) -> str:
     """A checksum of all that was asked. An index's address may hold a password, so the words are not kept."""
     wanted = ("ACCELRES_", *(("VIRTUAL_ENV", "CONDA_PREFIX") if "active" in switches else ()))
     variables = {name: value for name, value in os.environ.items() if name.startswith(wanted)}
-    return f"{zlib.crc32(json.dumps([__version__, flags, switches, variables], sort_keys=True).encode()):08x}"
+    ends = {name: value for name, value in flags.items() if name not in _MEANS}
+    return f"{zlib.crc32(json.dumps([__version__, ends, switches, variables], sort_keys=True).encode()):08x}"
 
 
 class Launch(NamedTuple):
@@ -148,5 +151,11 @@ class LastSync(NamedTuple):
         record = {"version": FORMAT_VERSION, "root": str(root), **self._asdict(), "launch": self.launch._asdict()}
         write_atomically(state_folder(root) / "sync.json", json.dumps(record, indent=1).encode(), durable=False)
 
-    def answers(self, request: str) -> bool:
-        return self.request == request and file_states(self.files) == self.files
+    def answers(self, flags: Mapping[str, Any], switches: tuple[str, ...]) -> bool:
+        """A sync that checked the lock also answers a request that would not."""
+        unfrozen = {name: value for name, value in flags.items() if name != "frozen"}
+        is_asked = self.request in (request_of(flags, switches), request_of(unfrozen, switches))
+        names_environment = "python" in flags or "ACCELRES_PYTHON" in os.environ or {"active", "system"} & set(switches)
+        if flags.get("no_sync") and not names_environment:
+            is_asked = self.launch.prefix == str(Path(".venv").absolute())
+        return is_asked and file_states(self.files) == self.files

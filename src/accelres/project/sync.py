@@ -17,6 +17,7 @@ from accelres.install.destination import VENV, find_interpreter
 from accelres.install.editable import is_package
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, record_path
+from accelres.install.guard.status import unfinished_install
 from accelres.install.guard.switch import guard_variables
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import python_series
@@ -120,11 +121,19 @@ class Workspace:
 
     def launch(self) -> Launch:
         """For the environment as it is."""
-        locks = {path: read_lock(path) for path in self._paths() if path.is_file()}
-        existing = self._named or usual_environment(list(locks.values()), self.settings.python)
+        return self._launch(self._existing())
+
+    def unfinished(self) -> tuple[Finding, ...]:
+        """A warning if an install into the environment was interrupted."""
+        findings = unfinished_install(Environment.read(self._existing(), load_knowledge(self.settings)))
+        return tuple(finding._replace(severity="warning", fix="run: accelres sync") for finding in findings)
+
+    def _existing(self) -> Interpreter:
+        locks = [read_lock(path) for path in self._paths() if path.is_file()]
+        existing = self._named or usual_environment(locks, self.settings.python)
         if existing is None:
             raise InputError(f"there is no {VENV} to run in", "run `accelres sync` first, or drop --no-sync")
-        return self._launch(existing, next(iter(self._remembered(locks, existing).values()), None))
+        return existing
 
     def _reject_unknown_parts(self) -> None:
         """A misspelt name would leave out nothing."""
@@ -217,10 +226,10 @@ class Workspace:
         installed = sorted({*added, *(last.installed if last else ())} & plan.pins.keys())
         state = record_path(interpreter.prefix)
         files = {**watched, **file_states([*interpreter.site_packages, interpreter.executable, state, state.parent])}
-        launch = self._launch(interpreter, read_lock(path))
+        launch = self._launch(interpreter)
         LastSync(request_of(self._flags, self._options.switches), files, launch, str(path), installed).save(Path.cwd())
 
-    def _launch(self, interpreter: Interpreter, lock: Lock | None) -> Launch:
+    def _launch(self, interpreter: Interpreter) -> Launch:
         knowledge = load_knowledge(self.settings)
         environment = Environment.read(interpreter, knowledge)
         paths = {"PATH": list(dict.fromkeys(map(str, (interpreter.scripts, interpreter.executable.parent))))}
