@@ -40,7 +40,15 @@ WARNING = r"(?m)^(\S+ )?warning\b(?! ambient-index)"
 OFFLINE = dict.fromkeys(
     ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "DO_NOT_TRACK", "NO_ALBUMENTATIONS_UPDATE", "PIP_NO_INDEX", "UV_OFFLINE"),
     "1",
-)
+) | {
+    "ANONYMIZED_TELEMETRY": "False",
+    "GRADIO_ANALYTICS_ENABLED": "False",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_MODE": "disabled",
+    "YOLO_OFFLINE": "1",
+}
 
 
 class Stack(NamedTuple):
