@@ -74,25 +74,29 @@ def rules_of(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:
         before, after, provider = outcome["before"], outcome["after"], lesson.provider
         when = {lesson.package: lesson.versions} if lesson.package not in ("", provider) else {}
         if lesson.adds:
-            when = {name: f"=={Version(after[name]).public}" for name in when or [package]}
+            when = {name: f">={Version(after[name]).public}" for name in when or [package]}
         elif torch != ALONE and provider != "torch":
             when["torch"] = f"<={torch}"
         elif not when and provider != package:
             when = {package: f"{lesson.needs[:2]}{after[package]}"}
+        if when and package not in (*when, provider):
+            # The break may lie in a part of the caller that only this package uses.
+            when[package] = f"{lesson.needs[:2]}{after[package]}"
         if not when:
             continue  # The newest release is broken by itself, and its next one will probably mend that.
         setting = ALONE if torch == ALONE else f"beside torch {torch}"
         cure = f"{provider} {after[provider]}"
         evidence = [f"ran: the imports of {package} {setting} fail twice, and pass with {cure} ({outcome['day']})"]
-        if not lesson.adds:
-            evidence.append("inferred: that the releases beyond those that were run behave as they do")
+        evidence.append("inferred: that the releases beyond those that were run behave as they do")
+        # What a lesson's reason says after these words is about one run, and not about the packages.
+        reason = re.split(r", and the rule |\. Did you mean", lesson.reason)[0]
         context = " ".join(f"{name}=={after[name]}" for name in when)
         keys = {
             "id": re.sub(r"[^a-z0-9]+", "-", f"imports {context} {provider}"),
             "when": when,
             "package": provider,
             "needs": lesson.needs,
-            "reason": lesson.reason,
+            "reason": reason,
             "evidence": evidence,
             "trips": context if lesson.adds else f"{context} {provider}=={before[provider]}",
             "passes": f"{context} {provider}=={after[provider]}",

@@ -23,6 +23,7 @@ class Environment:
         lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {line}" for line in requires)]
         self.write(f"{folder}/METADATA", "\n".join(lines) + "\n\nRequires-Dist: only-in-the-description\n")
         self.write(f"{folder}/INSTALLER", f"{installer}\n")
+        self.write(f"{folder}/RECORD", f"{folder}/METADATA,,\n")
         return folder
 
     def add_torch(self, version, *requires, installer="pip", **built_with):

@@ -27,3 +27,8 @@ def test_a_real_conflict_is_short_and_offers_a_way_out(project):
     )
     assert len(outcome.text.splitlines()) < 12
     project.run(f"why vllm conflict.in --gpu h100 {THEN}").expect(1, "torch 2.6.0", "would work")
+
+
+def test_a_release_for_another_backend_is_not_offered_as_the_way_out(project):
+    project.write("requirements.in", "vllm==0.30.0")
+    assert "would end this conflict" not in project.run(f"lock --gpu mi300x {THEN}").expect(1, "CUDA only").text

@@ -40,6 +40,8 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
         found[:0] = filter(None, [other_line(conflict)])
     on_torch = [cause for cause in causes if cause.package == TORCH]
     scope = None if whole_stack else frozenset(name for cause in causes for name in (cause.package, cause.other))
+    if scope and any(cause.rule == backend_rule(cause.package) for cause in causes):
+        scope |= {TORCH}  # Without it, a build for the wrong backend would seem to fit.
     if way_out := _way_out(conflict.graph.universe, causes, scope):
         found.append(way_out)
         conflict.tried_in_part = not whole_stack
