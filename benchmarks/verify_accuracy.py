@@ -9,6 +9,7 @@ downloads and the real imports' outcomes are kept between runs. Exits 1 if verif
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -77,8 +78,8 @@ def failing_imports(work: Path, environment: Path, names: list[str]) -> dict[str
     return failing_imports(work, environment, names[:half]) | failing_imports(work, environment, names[half:])
 
 
-def real_failures(work: Path, pins: Path, python: str) -> dict[str, str]:
-    """The traceback of each top-level import that fails among the others, and again in a process of its own."""
+def real_failures(work: Path, pins: Path, python: str, accused: list[str]) -> dict[str, str]:
+    """The traceback of each top-level or `accused` import that fails among the others, and again by itself."""
     saved, environment = pins.with_suffix(".json"), work / "venv"
     if not saved.exists():
         uv(work, "venv", "--clear", "--python", python, environment)
@@ -87,7 +88,7 @@ def real_failures(work: Path, pins: Path, python: str) -> dict[str, str]:
         packages = installed_packages(read_interpreter(executable)).values()
         names = [entry for package in packages for entry in installed_distribution(package).entries]
         failures = {}
-        for name in failing_imports(work, environment, names):
+        for name in failing_imports(work, environment, list(dict.fromkeys([*names, *accused]))):
             failures |= failing_imports(work, environment, [name])
         saved.write_text(json.dumps({"imports": len(names), "failures": failures}, indent=1))
         shutil.rmtree(environment)
@@ -137,8 +138,10 @@ def main() -> int:
             found = next((cause for cause in errors if stacks[name]["names"] in cause), None)
             print(f"{name}: {found[:200] if found else 'MISSED'}", flush=True)
         else:
-            failures = real_failures(work, pins, python)
-            unconfirmed += compare(name, verify(work, pins, python), failures)
+            document = verify(work, pins, python)
+            causes = (each["cause"] for each in document["findings"] if each["severity"] == "error")
+            accused = re.findall(r"`(?:import|from) ([\w.]+)", " ".join(causes))
+            unconfirmed += compare(name, document, real_failures(work, pins, python, accused))
     return int(unconfirmed > 0)
 
 
