@@ -40,6 +40,9 @@ class Scratch:
         named = {field: getattr(settings, field) for field in _PASSED_ON if getattr(settings, field)}
         self._flags = {**named, "python": str(self._prefix), "allow_torch_change": True, "no_hashes": True}
         self._files: dict[str, list[str]] = {}
+        self._bytecode = folder / "bytecode"
+        self._seen: dict[str, str] = {}
+        """The last version of each package that was installed."""
         self._knowledge = load_knowledge(settings)
         self._libraries: dict[str, list[str]] = {}
 
@@ -48,11 +51,16 @@ class Scratch:
         write_lock(lock, path)
         install_lock(str(path), self._flags, InstallOptions(exact=True, guard=False, project=True), self._progress)
         self._files = {}
+        self._forget_bytecode([name for name, version in lock.pins.items() if self._seen.get(name, version) != version])
+        self._seen |= lock.pins
         self._libraries = loader_paths(self._knowledge, lock.pins, self.interpreter)
 
     def run(self, command: str | list[str], seconds: int) -> RunFailure | None:
         """A string goes through the shell. No process outlives the call."""
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
+        # Bytecode outlives the packages here, so one that comes back is not compiled again.
+        variables["PYTHONPYCACHEPREFIX"] = str(self._bytecode)
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
         variables["VIRTUAL_ENV"] = str(self._prefix)
         variables["PATH"] = os.pathsep.join([str(self.interpreter.executable.parent), *os.get_exec_path()])
         for name, folders in self._libraries.items():
@@ -109,6 +117,13 @@ class Scratch:
     @property
     def _site(self) -> Path:
         return next(self._prefix.glob("[Ll]ib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"))
+
+    def _forget_bytecode(self, names: Iterable[str]) -> None:
+        """Python goes by size and second, in which the files of two releases may agree."""
+        root = self._bytecode / self._site.relative_to(self._site.anchor)
+        for file in (root / path for name in names for path in self.files.get(name, ())):
+            for compiled in file.parent.glob(f"{file.stem}.*.pyc"):
+                compiled.unlink()
 
     def _create(self, lock: Lock, settings: Settings) -> None:
         """It gets no pip and no setuptools, so that a package which needs one of them shows it."""
