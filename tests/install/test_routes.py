@@ -88,7 +88,8 @@ def test_sync_makes_the_environment_match_around_torch(held):
 
 @pytest.mark.parametrize("uninstall", ["pip uninstall -y", "uv pip uninstall"])
 def test_a_twin_comes_and_goes_without_touching_torchs_library(held, uninstall):
-    held.run(f"uv pip install {TWIN} plain").expect(0, "twin-library")
+    held.run(f"uv pip install {TWIN} plain").expect(1, "nccl-twins")
+    held.run(f"uv pip install {TWIN} plain --ignore-rule nccl-twins").expect(0, "twin-library")
     assert (held.site / SHARED).read_text() == "2"
     held.run(f"{uninstall} {TWIN}").expect(0)
     held.run(f"{uninstall} plain").expect(0)

@@ -79,7 +79,7 @@ def test_each_profile_gets_a_lock_and_shares_what_it_can(project, lock):
     assert (cluster["torch"], laptop["torch"]) == ("2.7.1", "2.7.1+cpu")
     assert ("kernels" in cluster, "kernels" in laptop) == (True, False)
     assert cluster["lib"] == laptop["lib"] == "1"
-    assert project.run("lock").expect(0).out.count("is up to date") == 2
+    project.run("lock").expect(0, "Up to date: requirements.cluster.lock, requirements.laptop.lock")
     project.run("check").expect(0)
 
 

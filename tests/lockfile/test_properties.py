@@ -53,6 +53,7 @@ def packages(draw):
     return package._replace(files=(file,), direct=direct, find_links=draw(urls) if kind == "page" else None)
 
 
+lessons = st.builds(LearnedRule, names, prose, names, prose, prose, st.booleans(), st.sampled_from(["verify", "test"]))
 locks = st.builds(
     Lock,
     target=st.builds(
@@ -73,7 +74,7 @@ locks = st.builds(
     options=st.dictionaries(names, st.booleans() | prose | st.lists(prose, max_size=2).map(tuple), max_size=3),
     inputs_digest=digests,
     rules=st.lists(names, max_size=2).map(tuple),
-    learned=st.lists(st.builds(LearnedRule, names, prose, names, prose, prose), max_size=2).map(tuple),
+    learned=st.lists(lessons, max_size=2).map(tuple),
     index_url=st.none() | urls,
     extra_index_urls=st.lists(urls, max_size=2).map(tuple),
     find_links=st.lists(urls | paths, max_size=2).map(tuple),
