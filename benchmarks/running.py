@@ -55,9 +55,9 @@ class Question:
         self._shared = ["requirements.in", "--python-version", python, "--only-binary", ":all:"]
         self._shared += ["--python-platform", "x86_64-manylinux_2_31", "--exclude-newer", f"{date}T23:59:59Z"]
 
-    def accelres(self, *options: str) -> Run:
+    def accelres(self, *options: str, program: str = ACCELRES) -> Run:
         cache = ["--cache-dir", str(self._caches / "accelres")]
-        return measure([ACCELRES, "lock", *self._shared, *HARDWARE, *cache, *options], self.folder)
+        return measure([program, "lock", *self._shared, *HARDWARE, *cache, *options], self.folder)
 
     def uv(self, *options: str) -> Run:
         cache = ["--cache-dir", str(self._caches / "uv"), "--python", sys.executable, "--no-python-downloads"]

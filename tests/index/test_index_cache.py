@@ -217,3 +217,12 @@ def test_stuck_prefetches_hold_up_neither_an_answer_nor_the_exit(host, command, 
     server = host(APP)
     server.fail("/stuck", stall)
     assert output(command(server, *(f"stuck{number}" for number in range(60))))[0] == "lib"
+
+
+def test_stored_reasons_last_as_long_as_their_page(host, client):
+    server = host(Wheel("app", "1"), Wheel("app", "2", requires_python=">=3.13"))
+    for _ in range(2):
+        assert client(server).listing("app").unusable() == {"2": "needs Python >=3.13"}
+    server.add("simple", Wheel("app", "3", requires_python=">=3.14"))
+    assert client(server, refresh=True).listing("app").unusable().keys() == {"2", "3"}
+    assert client(server, offline=True).listing("app").unusable().keys() == {"2", "3"}

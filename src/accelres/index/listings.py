@@ -188,7 +188,7 @@ class Listings:
         usual = FRESH_SECONDS if entry.exists or query.backend else 0
         if not self._cache.is_fresh(entry.fetched, _SETTLED_SECONDS if settled else usual):
             return None
-        return self._answer(query, entry, partial(self._explain, query))
+        return self._answer(query, entry, partial(self._explain, query, entry.fetched))
 
     def _read_flat(self, url: str, lifetime: float) -> dict[str, Page]:
         def split(page: Page) -> dict[str, Page]:
@@ -208,12 +208,18 @@ class Listings:
         )
         if is_remote(query.url) and status != FORBIDDEN:
             self._cache.put("listings", self._key(query), tuple(entry))
-        return self._answer(query, entry, partial(self._explain, query))
+        return self._answer(query, entry, partial(self._explain, query, entry.fetched))
 
-    def _explain(self, query: Query) -> dict[str, str]:
-        """Reads the page again, since pages would take most of a run's memory if they were kept."""
-        reasons = partial(self._selector.reasons, query=query)
-        return self._pages().read(query.url, reasons, optional=query.is_optional, lifetime=float("inf"))
+    def _explain(self, query: Query, fetched: float) -> dict[str, str]:
+        """Reads the page once more, since pages would take most of a run's memory if they were kept."""
+        stored: Any = self._cache.get("reasons", self._key(query))
+        page_fetched, reasons = stored or (None, {})
+        if page_fetched != fetched:
+            read = partial(self._selector.reasons, query=query)
+            reasons = self._pages().read(query.url, read, optional=query.is_optional, lifetime=float("inf"))
+            if is_remote(query.url):
+                self._cache.put("reasons", self._key(query), (fetched, reasons))
+        return dict(reasons)
 
     def _select(self, query: Query, page: Page) -> _Entry:
         return _Entry(page.url, page.exists, page.fetched, **self._selector.select(page, query)._asdict())
