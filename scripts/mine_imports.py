@@ -74,7 +74,9 @@ def rules_of(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:
         before, after, provider = outcome["before"], outcome["after"], lesson.provider
         when = {lesson.package: lesson.versions} if lesson.package not in ("", provider) else {}
         if lesson.adds:
-            when = {name: f">={Version(after[name]).public}" for name in when or [package]}
+            # Beside an older torch the release is an older one, and the newest did without the addition.
+            operator = ">=" if torch == ALONE else "=="
+            when = {name: f"{operator}{Version(after[name]).public}" for name in when or [package]}
         elif torch != ALONE and provider != "torch":
             when["torch"] = f"<={torch}"
         elif not when and provider != package:
