@@ -67,6 +67,11 @@ def test_a_lesson_lapses_with_the_release_that_needed_it_and_so_does_the_record_
     assert "# tested" not in project.read()
 
 
+def test_a_lesson_names_the_release_that_ran_and_not_one_that_another_package_ruled_out(project, stack):
+    stack([app(requires=["base!=4,!=5"]), *base(3)])
+    project.run(TEST).expect(0, "app<=1 needs base<=3")
+
+
 def test_a_pin_in_the_way_is_named_and_kept(project, stack):
     stack([app(), *base(3)], "app\nbase>=5\n")
     project.run(TEST).expect(1, "passes with base<=3", "base>=5 (requirements.in:2)", "nothing was written")

@@ -36,6 +36,14 @@ def test_the_frames_and_the_error_of_pytest_are_read():
     assert failure.named_definition == "Model"
 
 
+def test_a_message_that_starts_on_the_next_line_is_read():
+    failure = RunFailure.read(
+        1, "ImportError: \nModel requires the fast library.\nInstall it with `pip install speedy`.\n"
+    )
+    assert failure.summary == "ImportError: Model requires the fast library."
+    assert "speedy" in failure.words
+
+
 def test_a_windows_path_names_its_module():
     failure = RunFailure.read(1, 'File "C:\\env\\Lib\\site-packages\\base\\io.py", line 3\nKeyError: 1')
     assert failure.frames[0].module == "base.io"

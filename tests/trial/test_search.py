@@ -65,6 +65,22 @@ def test_a_culprit_in_no_frame_is_the_only_package_that_moves(culprit):
     assert bench.cure() == {culprit: "12"}
 
 
+def test_a_package_that_only_drags_the_culprit_along_is_not_blamed():
+    class Dragging(Bench):
+        def attempt(self, move):
+            wanted = {**self.pins, **move.wishes, **move.versions}
+            return super().attempt(move.to("culprit", min(wanted["aside"], wanted["culprit"], key=int)))
+
+    bench = Dragging({"aside": FLAT, "culprit": FLAT}, lambda at: failure("wrong") if at["culprit"] > 11 else None)
+    assert bench.cure() == {"culprit": "12"}
+
+
+def test_a_break_at_a_major_release_takes_three_runs():
+    bench = Bench({"base": SERIES}, lambda at: failure("gone", 1, "base") if at["base"] >= 20 else None)
+    assert bench.cure() == {"base": "1.4.3"}
+    assert len(bench.tried) == 3
+
+
 def test_a_break_behind_another_is_found_too():
     def outcome(at):
         return failure("a", 1, "left") if at["left"] > 8 else failure("b", 2, "right") if at["right"] > 30 else None

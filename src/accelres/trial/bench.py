@@ -122,8 +122,10 @@ class ScratchBench:
         if definition := failure.named_definition:
             needed = [each.name for each in lock.packages if not callers or callers[0] in each.via]
             named.append(self._scratch.definer(definition, [*needed, *callers, *lock.pins]))
-        mentioned = (normalise(word) for line in failure.errors for word in line.lower().split())
-        suspects = (*named, *(name.strip("`'\":,") for name in mentioned), *callers)
+        words = [word.strip("`'\":,") for line in failure.errors for word in line.split()]
+        # A type such as `numpy.float32` is a weaker sign than a frame, since it may only be the data.
+        of_types = (owner(word.partition(".")[0]) for word in words if word.partition(".")[2].isidentifier())
+        suspects = (*named, *map(normalise, words), *callers, *of_types)
         return Attempt(
             lock, failure, tuple(name for name in dict.fromkeys(suspects) if name and name in lock.pins), callers
         )

@@ -46,7 +46,7 @@ def run_trial_in(scratch: Scratch, trial: Trial, progress: Progress, job: Job, l
             return _verdict(trial, bench, lock, _flaky(trial, first))
         cured = bench.attempt(cure.move)
         assert cured
-        rules = [*cure.move.additions, *(_rule(trial, cure.move, blame, lock) for blame in cure.blames)]
+        rules = [*cure.move.additions, *(_rule(cure.move, blame, lock, cured.lock) for blame in cure.blames)]
         findings = learned_findings(rules)
         if not search.is_complete:
             cause = f"the {trial.runs} runs were used up, so this lock passes but may hold back more than it must"
@@ -112,10 +112,12 @@ def _failed(trial: Trial, first: Attempt, what: str, hint: str) -> RefusalError:
     return RefusalError(f"{trial} failed: {first.failure.summary}{output}\n{what}", f"{hint}\nnothing was written")
 
 
-def _rule(trial: Trial, move: Move, blame: Blame, first: Lock) -> LearnedRule:
+def _rule(move: Move, blame: Blame, first: Lock, cured: Lock) -> LearnedRule:
     """It is tied to the package that called the culprit, so that it lapses when that package moves on."""
     assert blame.attempt.failure
-    rule, pins = limit(blame.name, move.versions[blame.name], first), blame.attempt.lock.pins
+    # Other packages may have kept the culprit short of the move's limit, and only the release that ran is proved.
+    passed = Version(cured.pins.get(blame.name, move.versions[blame.name])).public
+    rule, pins = limit(blame.name, passed, first), blame.attempt.lock.pins
     reason = f"with {blame.name} {pins.get(blame.name, blame.version)}, {blame.attempt.failure.summary}"
     callers = blame.attempt.callers
     outer = callers[callers.index(blame.name) + 1 :] if blame.name in callers else callers

@@ -7,7 +7,10 @@ _TRACEBACK = "Traceback (most recent call last)"
 _CAUSED = "The above exception was the direct cause"
 # Python's form of a frame, and pytest's.
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)|^(\S+\.py):(\d+):', re.MULTILINE)
-_ERROR = re.compile(r"^(?:E +|\[rank\d+\]: )?((?:[a-z_]\w*\.)*[A-Z]\w*(?:Error|Exception|NotFound|Warning)\b.*)", re.M)
+# A message may start on the line after its exception's name.
+_ERROR = re.compile(
+    r"^(?:E +|\[rank\d+\]: )?((?:[a-z_]\w*\.)*[A-Z]\w*(?:Error|Exception|NotFound|Warning)\b(?:: *\n+)?.*)", re.M
+)
 _NAMED_MODULE = re.compile(r"(?:from|module|module named) '([\w.]+)'|(?:site|dist)-packages[/\\]([\w/\\]+)")
 _NAMED_DEFINITION = re.compile(
     r"'(\w+)' (?:object )?has no attribute|(\w+)(?:\.\w+)?\(\) (?:got|missing|takes)|abstract class (\w+)"
@@ -47,7 +50,8 @@ class RunFailure(NamedTuple):
             chain.append(parts.pop())
         found = (match for part in chain for match in _FRAME.finditer(part))
         frames = tuple(Position((each[1] or each[3]).replace("\\", "/"), int(each[2] or each[4])) for each in found)
-        return cls(status, output, frames, tuple(line for part in chain for line in _ERROR.findall(part)[-1:]))
+        errors = (re.sub(r" *\n+", " ", line) for part in chain for line in _ERROR.findall(part)[-1:])
+        return cls(status, output, frames, tuple(errors))
 
     @property
     def summary(self) -> str:
@@ -82,7 +86,7 @@ class RunFailure(NamedTuple):
     @property
     def words(self) -> list[str]:
         """Those of the error's message, which may name a package."""
-        message = self.output[self.output.rfind(self.errors[0]) :] if self.errors else self.tail
+        message = self.output[self.output.rfind(f"{self.errors[0].partition(':')[0]}:") :] if self.errors else self.tail
         return re.findall(r"[a-z][\w-]+", f"{' '.join(self.errors)} {message[:2000]}".lower())
 
     @property

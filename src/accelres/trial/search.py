@@ -112,6 +112,7 @@ class VersionSearch:
                 move = Move(self._differences(attempt.lock), move.additions)
             if attempt.failure is None:
                 return move
+            self._suspects += attempt.suspects
             if self._is_another_break(failed, attempt) and (found := self._cure(move, attempt)):
                 return found
         return None
@@ -126,7 +127,6 @@ class VersionSearch:
         if movement == "earlier" and not self._bench.addition(attempt):
             return False
         self._seen.add(attempt.failure.identity)
-        self._suspects += attempt.suspects
         if movement == "later":
             self.furthest = attempt
         return True
@@ -145,7 +145,7 @@ class VersionSearch:
         yield from chain(opening, (move for moves in rounds for move in moves if move is not None))
 
     def _guesses(self, name: str, failed: Attempt) -> list[str]:
-        """Its release at the time of each caller, its newest, and then ever older ones."""
+        """Its release at the time of each caller, the last of its previous major, its newest, and ever older ones."""
         now = Version(failed.lock.pins[name]).public
         releases = self._bench.releases(name)
         older = [each for each in releases if Version(each.version) < Version(now)]
@@ -156,6 +156,8 @@ class VersionSearch:
             # Each release of torch is gigabytes to fetch, so the series before this one is tried before any leap.
             series = Version(now).release[:2]
             guesses[:0] = [each.version for each in older if Version(each.version).release[:2] != series][:1]
+        elif not guesses and len(Version(now).release) > 1:
+            guesses = [each.version for each in older if Version(each.version).major != Version(now).major][:1]
         guesses += [each.version for each in releases[:1] if Version(each.version) > Version(now)]
         passed = max((i for i, each in enumerate(older, 1) if each.version in guesses), default=0)
         guesses += [older[min(stride, len(older)) - 1].version for stride in _STRIDES if older and stride > passed]
@@ -214,6 +216,7 @@ class VersionSearch:
         self.is_complete = False
         with suppress(OutOfRunsError):
             self._drop_bystanders()
+            self._follow_drag()
             for name in list(self._best.versions):
                 if blame := self._move_back(name):
                     blames[name] = blame
@@ -240,6 +243,19 @@ class VersionSearch:
                     failing, stride = length, stride * 4
             needed.append(rest[passing - 1])
             del rest[passing - 1 :]
+
+    def _follow_drag(self) -> None:
+        """A package that no error names may help only because its older release drags the culprit along."""
+        settled = set(self._suspects)
+        while name := next((each for each in self._best.versions if each not in settled), None):
+            settled.add(name)
+            passing = self._bench.attempt(self._best)
+            assert passing
+            others = {other: version for other, version in self._differences(passing.lock).items() if other != name}
+            without = Move(others, self._best.additions)
+            attempt = self._bench.attempt(without) if others.keys() - self._best.versions.keys() else None
+            if attempt and name not in self._differences(attempt.lock) and self._passes(without):
+                self._drop_bystanders()
 
     def _move_back(self, name: str) -> Blame | None:
         """Bisect for the release nearest to the first lock's that still passes."""
