@@ -72,6 +72,11 @@ def test_a_lesson_names_the_release_that_ran_and_not_one_that_another_package_ru
     project.run(TEST).expect(0, "app<=1 needs base<=3")
 
 
+def test_a_lesson_is_not_tied_to_a_package_that_only_called_the_users_code_back(project, stack):
+    stack([app("def call(job): job()"), *base(3)], probe="import app, base\napp.call(lambda: base.value())\n")
+    project.run(TEST).expect(0, "this project needs base<=3")
+
+
 def test_a_pin_in_the_way_is_named_and_kept(project, stack):
     stack([app(), *base(3)], "app\nbase>=5\n")
     project.run(TEST).expect(1, "passes with base<=3", "base>=5 (requirements.in:2)", "nothing was written")

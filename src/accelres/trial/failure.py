@@ -32,6 +32,10 @@ class Position(NamedTuple):
         match = re.search(r"(?:site|dist)-packages/(.+?)(?:/__init__)?\.py$", self.file)
         return match[1].replace("/", ".") if match else None
 
+    @property
+    def is_the_users(self) -> bool:
+        return not re.search(r"^<frozen|(?:site|dist)-packages/|/lib/python3[\w.]*/|/Lib/", self.file)
+
 
 class RunFailure(NamedTuple):
     status: int | None
@@ -62,6 +66,12 @@ class RunFailure(NamedTuple):
             return f"it was killed by signal {-self.status}" if self.status < 0 else f"it exited with {self.status}"
         line = re.sub(r" \((?:/|[A-Z]:\\)[^)]*\)", "", self.errors[-1])
         return re.sub(r"(?<![\w:/])(?:/|[A-Z]:\\)(?:[^\s/\\]+[/\\])+", "", line).strip()[:200]
+
+    @property
+    def last_call(self) -> tuple[Position, ...]:
+        """The frames below the user's innermost. Those above it only called the user's code back."""
+        start = max((i for i, frame in enumerate(self.frames, 1) if frame.is_the_users), default=0)
+        return self.frames[start:]
 
     @property
     def tail(self) -> str:

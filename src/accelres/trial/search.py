@@ -51,7 +51,7 @@ class Attempt(NamedTuple):
     suspects: tuple[str, ...] = ()
     """The packages that the error names, then those in its frames from the innermost."""
     callers: tuple[str, ...] = ()
-    """The packages in its frames, from the innermost."""
+    """The packages in the frames below the user's code, from the innermost."""
 
 
 class OutOfRunsError(Exception):
