@@ -103,6 +103,9 @@ def rules_of(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:
             "trips": context if lesson.adds else f"{context} {provider}=={before[provider]}",
             "passes": f"{context} {provider}=={after[provider]}",
         }
+        if provider == package and when.keys() == {"torch"}:
+            # The package outran torch. Said the other way round, the rule would concern every user of that torch.
+            keys |= {"when": {package: f">{after[package]}"}, "package": "torch", "needs": f">{torch}"}
         yield "addition" if lesson.adds else "bound", {key: value for key, value in keys.items() if value}
 
 
