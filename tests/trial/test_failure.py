@@ -60,3 +60,10 @@ def test_a_run_without_a_traceback_is_described_by_its_end(status, summary):
 def test_a_summary_holds_no_folder_of_this_machine():
     failure = RunFailure.read(1, "OSError: /home/someone/env/lib/libfoo.so: undefined symbol: bar")
     assert failure.summary == "OSError: libfoo.so: undefined symbol: bar"
+
+
+def test_the_whole_message_is_read_though_pytests_summary_cuts_it_short():
+    output = (
+        "E   ImportError: a library is missing.\nE   Try speedy.\nFAILED test_a.py::test_a - ImportError: a lib...\n"
+    )
+    assert "speedy" in RunFailure.read(1, output).words

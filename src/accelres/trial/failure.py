@@ -54,8 +54,7 @@ class RunFailure(NamedTuple):
             chain.append(parts.pop())
         found = (match for part in chain for match in _FRAME.finditer(part))
         frames = tuple(Position((each[1] or each[3]).replace("\\", "/"), int(each[2] or each[4])) for each in found)
-        errors = (re.sub(r" *\n+", " ", line) for part in chain for line in _ERROR.findall(part)[-1:])
-        return cls(status, output, frames, tuple(errors))
+        return cls(status, output, frames, tuple(line for part in chain for line in _ERROR.findall(part)[-1:]))
 
     @property
     def summary(self) -> str:
@@ -64,7 +63,7 @@ class RunFailure(NamedTuple):
             return "it did not finish in time"
         if not self.errors:
             return f"it was killed by signal {-self.status}" if self.status < 0 else f"it exited with {self.status}"
-        line = re.sub(r" \((?:/|[A-Z]:\\)[^)]*\)", "", self.errors[-1])
+        line = re.sub(r" \((?:/|[A-Z]:\\)[^)]*\)", "", re.sub(r" *\n+", " ", self.errors[-1]))
         return re.sub(r"(?<![\w:/])(?:/|[A-Z]:\\)(?:[^\s/\\]+[/\\])+", "", line).strip()[:200]
 
     @property
@@ -96,7 +95,7 @@ class RunFailure(NamedTuple):
     @property
     def words(self) -> list[str]:
         """Those of the error's message, which may name a package."""
-        message = self.output[self.output.rfind(f"{self.errors[0].partition(':')[0]}:") :] if self.errors else self.tail
+        message = self.output[self.output.rfind(self.errors[0]) :] if self.errors else self.tail
         return re.findall(r"[a-z][\w-]+", f"{' '.join(self.errors)} {message[:2000]}".lower())
 
     @property
