@@ -13,7 +13,7 @@ from accelres.model.progress import Progress
 from accelres.model.release import HAS_WHEEL, HIDDEN, PRERELEASE, YANKED
 from accelres.support.names import normalise
 from accelres.trial.candidates import Candidates, ThisMachine
-from accelres.trial.failure import RunFailure
+from accelres.trial.failure import Position, RunFailure
 from accelres.trial.imports import import_command
 from accelres.trial.scratch import Scratch
 from accelres.trial.search import Attempt, DatedRelease, Move, OutOfRunsError
@@ -116,9 +116,12 @@ class ScratchBench:
 
     def _with_suspects(self, lock: Lock, failure: RunFailure) -> Attempt:
         owner = cache(self._scratch.owner)
-        in_frames = [owner(frame.module) for frame in reversed(failure.frames) if frame.module]
-        in_last_call = (owner(frame.module) for frame in reversed(failure.last_call) if frame.module)
-        callers = tuple(dict.fromkeys(filter(None, in_last_call)))
+
+        def owners(frames: Sequence[Position]) -> tuple[str, ...]:
+            innermost_first = (owner(frame.module) for frame in reversed(frames) if frame.module)
+            return tuple(dict.fromkeys(filter(None, innermost_first)))
+
+        callers = owners(failure.last_call)
         named = [owner(module) for module in failure.named_modules]
         if definition := failure.named_definition:
             needed = [each.name for each in lock.packages if not callers or callers[0] in each.via]
@@ -126,7 +129,7 @@ class ScratchBench:
         words = [word.strip("`'\":,") for line in failure.errors for word in line.split()]
         # A type such as `numpy.float32` is a weaker sign than a frame, since it may only be the data.
         of_types = (owner(word.partition(".")[0]) for word in words if word.partition(".")[2].isidentifier())
-        suspects = (*named, *map(normalise, words), *in_frames, *of_types)
+        suspects = (*named, *map(normalise, words), *owners(failure.frames), *of_types)
         return Attempt(
             lock, failure, tuple(name for name in dict.fromkeys(suspects) if name and name in lock.pins), callers
         )
