@@ -12,9 +12,8 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from against_uv import DATE, PYTHON, in_turn, row
-from running import STACKS, Question, measure, read_toml
+from running import AGAIN, STACKS, Question, hard_stacks, measure
 
-AGAIN = ("--upgrade", "--offline")
 Ratios = Iterator[tuple[str, float]]
 
 
@@ -38,8 +37,8 @@ def stacks(programs: list[str], scratch: Path) -> Ratios:
 
 
 def hard(programs: list[str], scratch: Path) -> Ratios:
-    for name, (date, python, words) in read_toml(STACKS / "hard.toml").items():
-        lines, locks = "\n".join(words.split()) + "\n", []
+    for name, lines, date, python in hard_stacks():
+        locks = []
         for side, program in enumerate(programs):
             question = Question(scratch / f"{name}-{side}", scratch / f"cache-{side}", lines, date, python)
             locks.append(partial(question.accelres, program=program))

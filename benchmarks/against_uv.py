@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from running import ACCELRES, STACKS, Question, Run, measure, read_toml
+from running import ACCELRES, AGAIN, STACKS, Question, Run, hard_stacks, measure
 from synthetic import write_index
 
 DATE, PYTHON, REPEATS = "2026-12-20", "3.11", 5
@@ -37,7 +37,7 @@ def stacks(scratch: Path) -> bool:
     for file in sorted(STACKS.glob("*.in")):
         question = Question(scratch / file.stem, scratch / f"{file.stem}-cache", file.read_text(), DATE, PYTHON)
         theirs, ours = question.uv(), question.accelres()
-        warm = in_turn(lambda q=question: q.accelres("--upgrade", "--offline"), lambda q=question: q.uv("--offline"))
+        warm = in_turn(lambda q=question: q.accelres(*AGAIN), lambda q=question: q.uv("--offline"))
         agreed &= ours.code == theirs.code
         columns["cold"].append(ours.seconds / theirs.seconds)
         columns["warm"].append(warm[0] / warm[1])
@@ -58,19 +58,16 @@ def hard(scratch: Path) -> bool:
     """False if the two disagree on whether a stack is solvable, or uv rejects a lock."""
     first_ratios, warm_ratios, agreed = [], [], True
     row("stack", "exit", "uv accepts", "first s (uv)", "warm", "with rules", "exit")
-    for name, (date, python, words) in read_toml(STACKS / "hard.toml").items():
-        question = Question(scratch / name, scratch / "cache", "\n".join(words.split()) + "\n", date, python)
+    for name, lines, date, python in hard_stacks():
+        question = Question(scratch / name, scratch / "cache", lines, date, python)
         theirs, ours = question.uv(), question.accelres("--no-rules")
         first_ratios.append(ours.seconds / theirs.seconds)
         accepted = ours.code != 0 or question.uv_accepts_the_lock()
         agreed &= accepted and ours.code == theirs.code
-        again = ("--upgrade", "--offline")
-        plain = in_turn(
-            lambda q=question, a=again: q.accelres("--no-rules", *a), lambda q=question: q.uv("--offline"), 3
-        )
+        plain = in_turn(lambda q=question: q.accelres("--no-rules", *AGAIN), lambda q=question: q.uv("--offline"), 3)
         (question.folder / "requirements.lock").unlink(missing_ok=True)
         ruled = question.accelres()
-        known = in_turn(lambda q=question, a=again: q.accelres(*a), lambda q=question: q.uv("--offline"), 3)
+        known = in_turn(lambda q=question: q.accelres(*AGAIN), lambda q=question: q.uv("--offline"), 3)
         warm_ratios += [plain[0] / plain[1], known[0] / known[1]]
         verdict = "-" if ours.code else "yes" if accepted else "NO"
         times = f"{ours.seconds:.1f} ({theirs.seconds:.1f})", f"{warm_ratios[-2]:.1f}x", f"{warm_ratios[-1]:.1f}x"

@@ -9,10 +9,9 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from against_uv import DATE, PYTHON, in_turn, row
-from running import Question, read_toml
+from running import AGAIN, Question, read_toml
 
 HIGHEST = ("--resolution", "highest")
-AGAIN = ("--upgrade", "--offline")
 
 
 def ratios(requirements: list[str], scratch: Path) -> tuple[float, float] | None:

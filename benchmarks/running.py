@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ STACKS = Path(__file__).parent.parent / "fixtures" / "stacks"
 ACCELRES = str(Path(sys.executable).with_name("accelres"))
 # uv knows nothing of hardware, so accelres gets a GPU that every PyPI build fits. Neither may build an sdist.
 HARDWARE = ["--gpu", "a100", "--driver", "580.95.05", "--torch-backend", "pypi"]
+AGAIN = ("--upgrade", "--offline")
+"""A full solve from the cache."""
 _ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
 
 
@@ -30,6 +33,12 @@ class Run(NamedTuple):
 
 def read_toml(path: Path) -> dict[str, Any]:
     return parse_toml(read_text(path), str(path))
+
+
+def hard_stacks() -> Iterator[tuple[str, str, str, str]]:
+    """The name, the requirements file, the date and the Python of each."""
+    for name, (date, python, words) in read_toml(STACKS / "hard.toml").items():
+        yield name, "\n".join(words.split()) + "\n", date, python
 
 
 def measure(command: list[str], folder: Path) -> Run:
