@@ -75,6 +75,15 @@ def test_a_package_that_only_drags_the_culprit_along_is_not_blamed():
     assert bench.cure() == {"culprit": "12"}
 
 
+def test_a_package_that_moved_only_for_the_sake_of_a_guess_that_was_too_old_is_put_back():
+    def outcome(at):
+        if at["base"] > 37:
+            return failure("gone", 1, "base")
+        return failure("too new", 1, "lower") if at["base"] < 37 and at["lower"] > 30 else None
+
+    assert Bench({"base": FLAT, "lower": FLAT}, outcome).cure() == {"base": "38"}
+
+
 def test_a_break_at_a_major_release_takes_three_runs():
     bench = Bench({"base": SERIES}, lambda at: failure("gone", 1, "base") if at["base"] >= 20 else None)
     assert bench.cure() == {"base": "1.4.3"}

@@ -271,8 +271,10 @@ class VersionSearch:
                 nearest = move
             else:
                 del versions[middle]
+        if self._passes(nearest):
+            return None  # Only a release of another package, which has since moved back, needed this one to move.
         attempt = self._bench.attempt(nearest)
-        return Blame(name, versions[-1], nearest, attempt) if attempt and attempt.failure else None
+        return attempt and Blame(name, versions[-1], nearest, attempt)
 
     def _passes(self, move: Move) -> bool:
         attempt = self._bench.attempt(move)
