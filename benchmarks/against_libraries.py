@@ -17,7 +17,7 @@ SETUP = rf"""
 import time
 from pathlib import Path
 from accelres.inputs.evaluate import split_requirement
-from accelres.lock.formats.files import parse_lock, render_lock
+from accelres.lockfile.files import parse_lock, render_lock
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import DistFile
 from accelres.model.target import Platform, Target
@@ -32,7 +32,7 @@ lock = Lock(Target("3.12", Platform("linux", "x86_64")), None, packages)
 text = render_lock(lock, "requirements.lock")
 """
 PYLOCK = """
-from accelres.lock.formats import pylock
+from accelres.lockfile import pylock
 tables = [pylock._package_table(package, lock, Path()) for package in packages]
 """
 # Job: (what is prepared and not timed, our code, the library's).

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from accelres.host.interpreter import read_interpreter
-from accelres.host.packages import installed_packages
+from accelres.environment.interpreter import read_interpreter
+from accelres.environment.packages import installed_packages
 from accelres.support.text import parse_toml, read_text
 from accelres.verify.files.folders import installed_distribution
 

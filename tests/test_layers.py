@@ -5,8 +5,8 @@ from pathlib import Path
 
 SOURCE = Path(__file__).parent.parent / "src" / "accelres"
 LAYERS = [
-    *("model", "support", "knowledge", "host", "inputs", "index", "resolve", "accelerators", "scan", "verify"),
-    *("lock", "install", "trial", "check", "doctor", "export", "project", "cli"),
+    *("model", "support", "knowledge", "host", "environment", "inputs", "edit", "index", "resolve", "accelerators"),
+    *("scan", "lockfile", "project", "verify", "lock", "install", "trial", "sync", "check", "doctor", "export", "cli"),
 ]
 
 

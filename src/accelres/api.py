@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from accelres.inputs.settings import program_options
-from accelres.lock.formats.files import render_lock
 from accelres.lock.pipeline import solve_jobs, start_of
 from accelres.lock.plan import job_without_files
 from accelres.lock.solve import session
+from accelres.lockfile.files import render_lock
 from accelres.model.errors import AccelresError as Error
 from accelres.model.errors import ConflictError as Conflict
 from accelres.model.finding import Finding

@@ -8,7 +8,7 @@ import yaml
 
 from accelres.inputs.digest import inputs_digest
 from accelres.inputs.reading import read_inputs
-from accelres.lock.formats.files import write_lock
+from accelres.lockfile.files import write_lock
 from accelres.model.build import Backend, Build
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import DistFile

@@ -3,7 +3,7 @@ import os
 import pytest
 from kit.environment import Environment
 
-from accelres.lock.formats.files import write_lock
+from accelres.lockfile.files import write_lock
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.target import Target
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from kit.index import Wheel, serve
 from kit.torch_index import torch_wheel
 
-from accelres.host.interpreter import read_interpreter
+from accelres.environment.interpreter import read_interpreter
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config
 from accelres.install.guard.edits import ReversibleEdit, reverted, rewritten

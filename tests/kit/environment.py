@@ -3,7 +3,7 @@
 import venv
 from pathlib import Path
 
-from accelres.host.interpreter import find_python, read_interpreter
+from accelres.environment.interpreter import find_python, read_interpreter
 
 
 class Environment:

@@ -1,6 +1,6 @@
 """Several profiles read as one change."""
 
-from accelres.lock.formats.files import read_lock
+from accelres.lockfile.files import read_lock
 
 PROFILES = """
 [tool.accelres.profiles.ci]

@@ -3,7 +3,7 @@ import json
 from kit.environment import Environment
 from kit.index import Wheel
 
-from accelres.lock.formats.files import read_lock
+from accelres.lockfile.files import read_lock
 
 PROFILES = """\
 [project]

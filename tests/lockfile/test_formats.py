@@ -6,7 +6,7 @@ import pytest
 from packaging.pylock import Pylock
 from packaging.tags import Tag
 
-from accelres.lock.formats.files import (
+from accelres.lockfile.files import (
     find_locks,
     is_lock,
     lock_path,
@@ -233,7 +233,7 @@ def test_only_our_locks_are_found():
 
 
 def test_reading_a_requirements_lock_loads_no_parser():
-    script = "import sys, accelres.lock.formats.files as f; f.read_lock(sys.argv[1]); print(*sys.modules)"
+    script = "import sys, accelres.lockfile.files as f; f.read_lock(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, SAMPLES["requirements.lock"]], text=True).split()
-    assert "accelres.lock.formats.files" in loaded
+    assert "accelres.lockfile.files" in loaded
     assert not {"packaging", "tomllib", "tomlkit"} & set(loaded)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from accelres.lock.formats.files import parse_lock, render_lock, was_edited
+from accelres.lockfile.files import parse_lock, render_lock, was_edited
 from accelres.model.build import Backend, Build
 from accelres.model.errors import BadMetadataError, InputError
 from accelres.model.lock import LearnedRule, Lock, LockedPackage

@@ -8,7 +8,7 @@ from kit.index import Sdist, Wheel, serve
 from uv import find_uv_bin
 
 from accelres.knowledge.database import Knowledge
-from accelres.lock.formats.files import read_lock
+from accelres.lockfile.files import read_lock
 from accelres.verify.edges import first_passing
 
 TARGET = "--python-version 3.12 --python-platform linux"

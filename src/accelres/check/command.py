@@ -15,8 +15,8 @@ from accelres.check.fault import Fault, RangeEdit
 from accelres.inputs.collector import MISTAKE
 from accelres.inputs.reading import read_sources
 from accelres.knowledge.vocabulary import TORCH
-from accelres.lock.formats.files import find_locks, is_lock, is_pylock, is_tool_lock, parse_lock, read_header
 from accelres.lock.freshness import stale_reason
+from accelres.lockfile.files import find_locks, is_lock, is_pylock, is_tool_lock, parse_lock, read_header
 from accelres.model.errors import InputError, RemoteIncludeError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock

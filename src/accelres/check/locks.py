@@ -11,7 +11,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.knowledge.forks import doubting, is_fork
 from accelres.knowledge.vocabulary import rules_moot_on
-from accelres.lock.formats.files import was_edited
+from accelres.lockfile.files import was_edited
 from accelres.model.build import Build
 from accelres.model.demand import TorchBound
 from accelres.model.finding import Finding, Place

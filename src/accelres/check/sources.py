@@ -23,7 +23,7 @@ from accelres.knowledge.constraints import bound_of_use
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import known_packages
 from accelres.knowledge.vocabulary import TORCH, TRITON, is_gpu_package, rules_moot_on
-from accelres.lock.formats.files import read_pins
+from accelres.lockfile.files import read_pins
 from accelres.model.build import backend_named
 from accelres.model.demand import BackendHint, Demand, Inputs
 from accelres.model.errors import InputError
@@ -65,7 +65,7 @@ def pin_faults(file: str, context: CheckContext) -> Iterator[Fault]:
 
 def tool_lock_faults(file: str, text: str, context: CheckContext) -> Iterator[Fault]:
     """What a uv.lock or a poetry.lock installs on Linux, and on each profile's hardware."""
-    from accelres.lock.formats.other_tools import allowed_python, parse_tool_pins
+    from accelres.lockfile.other_tools import allowed_python, parse_tool_pins
 
     lines = {line: number for number, line in enumerate(text.splitlines(), 1)}
     pythons, judge = Inputs(requires_python=allowed_python(text, file)), Judge()
@@ -187,7 +187,7 @@ def _profile_faults(file: str, context: CheckContext, judge: Judge) -> Iterator[
 
 def _targets(settings: Settings, saved: str | None, inputs: Inputs) -> tuple[Target, ...]:
     """Where `lock` would ask this machine, any Python that the project allows will do, on Linux."""
-    from accelres.host.targeting import choose_target
+    from accelres.project.targeting import choose_target
 
     settings = settings._replace(python=None)
     fallbacks = (Target(python, LINUX) for python in allowed_pythons(inputs.requires_python))

@@ -8,10 +8,10 @@ from pathlib import Path
 from accelres.cli import output, sync
 from accelres.cli.options import add_format, flags
 from accelres.model.errors import InputError
-from accelres.project.dependencies import Edited, Section, add, parse_requirements
-from accelres.project.folder import find_project, find_root, in_root
-from accelres.project.sync import one_at_a_time
 from accelres.support.names import normalise
+from accelres.sync.dependencies import Edited, Section, add, parse_requirements
+from accelres.sync.folder import find_project, find_root, in_root
+from accelres.sync.sync import one_at_a_time
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,6 @@ from itertools import groupby
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
 from accelres.host.profile_files import render_profile, save_profile
-from accelres.host.targeting import ChosenTarget, choose_target
 from accelres.inputs.settings import load_knowledge, single_profile_settings
 from accelres.knowledge.cuda import cudnn_cap, example_lines, fitting_majors
 from accelres.knowledge.database import Knowledge
@@ -17,6 +16,7 @@ from accelres.knowledge.fit import fit, fitting_builds, wanted_family
 from accelres.knowledge.gpus import is_jetson
 from accelres.model.build import FAMILY_NAMES, Build
 from accelres.model.target import Target
+from accelres.project.targeting import ChosenTarget, choose_target
 
 _RELEASES_SHOWN = 5
 

@@ -7,9 +7,9 @@ import argparse
 from accelres.cli import output, sync
 from accelres.cli.add import add_section_options, report, section_of
 from accelres.cli.options import flags
-from accelres.project.dependencies import remove
-from accelres.project.folder import in_root
-from accelres.project.sync import one_at_a_time
+from accelres.sync.dependencies import remove
+from accelres.sync.folder import in_root
+from accelres.sync.sync import one_at_a_time
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,8 +12,8 @@ from typing import Any
 from accelres.cli import output, sync
 from accelres.cli.options import Parser, flags
 from accelres.model.errors import RefusalError
-from accelres.project.folder import LastSync, Launch, in_root
-from accelres.project.launch import start
+from accelres.sync.folder import LastSync, Launch, in_root
+from accelres.sync.launch import start
 
 
 def run_raw(words: list[str]) -> int:
@@ -57,7 +57,7 @@ def _as_last_time(arguments: argparse.Namespace, given: dict[str, Any]) -> Launc
 
 
 def _after_syncing(arguments: argparse.Namespace, given: dict[str, Any]) -> Launch:
-    from accelres.project.sync import Synced, Workspace, one_at_a_time
+    from accelres.sync.sync import Synced, Workspace, one_at_a_time
 
     with output.progress() as progress, one_at_a_time(progress):
         if launch := _as_last_time(arguments, given):

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.project.folder import in_root
+from accelres.sync.folder import in_root
 
 if TYPE_CHECKING:
-    from accelres.project.sync import Synced, SyncOptions
+    from accelres.sync.sync import Synced, SyncOptions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def add_shared_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from accelres.project.sync import Workspace, one_at_a_time
+    from accelres.sync.sync import Workspace, one_at_a_time
 
     options = sync_options(arguments, exact=not arguments.inexact)
     options = options._replace(install=options.install._replace(dry_run=arguments.dry_run))
@@ -74,8 +74,8 @@ def switches(arguments: argparse.Namespace) -> tuple[str, ...]:
 
 def sync_options(arguments: argparse.Namespace, *, exact: bool) -> SyncOptions:
     from accelres.install.installer import InstallOptions
-    from accelres.project.sync import SyncOptions
     from accelres.support.names import normalise
+    from accelres.sync.sync import SyncOptions
 
     given = switches(arguments)
     install = InstallOptions(

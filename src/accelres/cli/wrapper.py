@@ -19,7 +19,7 @@ from accelres.cli.installer_arguments import (
     request_of,
     split_subcommand,
 )
-from accelres.host.interpreter import Interpreter, find_python
+from accelres.environment.interpreter import Interpreter, find_python
 from accelres.index.configuration import pip_settings
 from accelres.index.http.access import adopt_pip_access
 from accelres.inputs.settings import load_knowledge, load_settings

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from accelres.host.packages import is_vendor_build
+from accelres.environment.packages import is_vendor_build
 from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate_installed

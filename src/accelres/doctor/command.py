@@ -15,12 +15,11 @@ from accelres.doctor.lookups import Lookups
 from accelres.doctor.messages import message_findings
 from accelres.doctor.paste import Paste
 from accelres.doctor.report import case_of
-from accelres.host.interpreter import Interpreter, find_python, read_interpreter
-from accelres.host.targeting import choose_target
+from accelres.environment.interpreter import Interpreter, find_python, read_interpreter
 from accelres.inputs.settings import load_knowledge
 from accelres.install.environment import Environment
 from accelres.knowledge.findings import Stack, known_packages
-from accelres.lock.formats.files import find_locks, read_lock
+from accelres.lockfile.files import find_locks, read_lock
 from accelres.model.build import Build
 from accelres.model.errors import HostError, InputError
 from accelres.model.finding import Finding, Place
@@ -28,6 +27,7 @@ from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.project.targeting import choose_target
 from accelres.support.names import names
 from accelres.support.text import read_text, reject_merge_markers
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from accelres.host.packages import every_distribution
+from accelres.environment.packages import every_distribution
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard
 from accelres.install.guard.status import inspect, unfinished_install

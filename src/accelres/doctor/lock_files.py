@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from accelres.doctor.listing import Listed, Mention, PastedPackages
-from accelres.lock.formats.files import is_tool_lock
+from accelres.lockfile.files import is_tool_lock
 from accelres.model.lock import LockedPackage
 from accelres.model.settings import Settings
 from accelres.model.target import Platform, Target
@@ -21,8 +21,8 @@ def is_toml_lock(text: str) -> bool:
 
 def read_toml_lock(text: str, file: str, settings: Settings) -> tuple[PastedPackages, Target]:
     """What the lock installs on the Python and the platform that the options name, or else on Linux."""
-    from accelres.lock.formats.other_tools import allowed_python, parse_tool_pins
-    from accelres.lock.formats.pylock import parse_pylock_packages
+    from accelres.lockfile.other_tools import allowed_python, parse_tool_pins
+    from accelres.lockfile.pylock import parse_pylock_packages
 
     allowed = allowed_python(text, file)
     python = settings.python_version or next((each for each in _PYTHONS if matches(allowed, f"{each}.99")), _PYTHONS[0])

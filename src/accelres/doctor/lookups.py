@@ -52,8 +52,8 @@ def _versions_here(things: Sequence[Missing], settings: Settings) -> Mapping[str
     frames = [frame for each in things for frame in (each.caller, each.home) if frame and frame.folder]
     if not frames:
         return {}
-    from accelres.host.interpreter import find_python, read_interpreter
-    from accelres.host.packages import installed_packages
+    from accelres.environment.interpreter import find_python, read_interpreter
+    from accelres.environment.packages import installed_packages
 
     try:
         python = find_python(settings.python) if all(Path(frame.path).is_file() for frame in frames) else None

@@ -13,7 +13,6 @@ from accelres.host.profile import Profile
 from accelres.host.profile_files import profile_from_output
 from accelres.host.readers.torch import backend_of
 from accelres.host.reading import Reading, first
-from accelres.host.targeting import choose_target
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack
 from accelres.knowledge.vocabulary import TORCH, in_family
@@ -21,6 +20,7 @@ from accelres.model.build import CPU, Backend, Build, backend_of_label
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
 from accelres.model.target import Platform, Target
+from accelres.project.targeting import choose_target
 from accelres.support.versions import parse_version
 
 _SIGNS_OF_A_SYSTEM = {

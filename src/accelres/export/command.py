@@ -14,9 +14,9 @@ from accelres.export.editor import Editor
 from accelres.export.writer import write_decisions
 from accelres.inputs.settings import PYPROJECT, load_knowledge, load_settings
 from accelres.knowledge.vocabulary import TORCH
-from accelres.lock.formats.files import read_lock
 from accelres.lock.freshness import recorded_options, recorded_profile
 from accelres.lock.plan import Job, plan
+from accelres.lockfile.files import read_lock
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock

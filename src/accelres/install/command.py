@@ -8,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from accelres.host.interpreter import Interpreter, find_python, read_interpreter
-from accelres.host.targeting import choose_target, looks_like_gpu_site
+from accelres.environment.interpreter import Interpreter, find_python, read_interpreter
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
 from accelres.inputs.settings import from_environment, load_knowledge, load_settings
@@ -22,9 +21,9 @@ from accelres.install.installer import InstallOptions
 from accelres.install.machine import check_machine, choose_lock, python_series
 from accelres.install.plan import make_plan, needs_consent
 from accelres.install.transaction import InstallReport, Transaction, named_in
-from accelres.lock.formats.files import find_locks, lock_path, read_lock, was_edited
 from accelres.lock.freshness import recorded_options, stale_reason
-from accelres.lock.parts import chosen
+from accelres.lockfile.files import find_locks, lock_path, read_lock, was_edited
+from accelres.lockfile.parts import chosen
 from accelres.model.demand import Inputs
 from accelres.model.errors import HostError, InputError, RefusalError
 from accelres.model.finding import Finding, Place
@@ -32,6 +31,7 @@ from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import PYTORCH_INDEX, Settings
 from accelres.model.target import Target
+from accelres.project.targeting import choose_target, looks_like_gpu_site
 from accelres.support.text import read_text
 
 HARDWARE = ("gpu", "driver", "cuda_compat", "rocm")

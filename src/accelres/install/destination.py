@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from accelres.host.interpreter import Interpreter, find_python, installed_python, is_version, read_interpreter
+from accelres.environment.interpreter import Interpreter, find_python, installed_python, is_version, read_interpreter
 from accelres.install import dist_info
 from accelres.install.state import FOLDER, read_record, record_bytes, remove_files
 from accelres.model.errors import HostError, InputError

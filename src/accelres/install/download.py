@@ -21,10 +21,10 @@ from accelres.install.build_needs import read_build_needs
 from accelres.install.command import candidate_locks, caveats, locked_indexes, named_mirrors, open_locked_index
 from accelres.install.editable import with_project
 from accelres.knowledge.vocabulary import TORCH, in_family
-from accelres.lock.formats.files import read_lock
-from accelres.lock.parts import chosen
 from accelres.lock.problem import Start
 from accelres.lock.solve import solve
+from accelres.lockfile.files import read_lock
+from accelres.lockfile.parts import chosen
 from accelres.model.errors import ConflictError, HostError, InputError, NeedsBuildError, RefusalError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock, LockedPackage

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.host.interpreter import Interpreter
-from accelres.host.packages import installed_packages, installed_torch, is_vendor_build
+from accelres.environment.interpreter import Interpreter
+from accelres.environment.packages import installed_packages, installed_torch, is_vendor_build
 from accelres.inputs.evaluate import evaluate_metadata
 from accelres.install.dist_info import is_incomplete
 from accelres.install.state import Unfinished, journaled_packages

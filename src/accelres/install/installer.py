@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
-from accelres.host.interpreter import Interpreter
+from accelres.environment.interpreter import Interpreter
 from accelres.index.addresses import is_remote, local_path
 from accelres.index.configuration import IndexConfig
 from accelres.index.http.access import Access

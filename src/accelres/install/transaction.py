@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from accelres.host.interpreter import read_interpreter
+from accelres.environment.interpreter import read_interpreter
 from accelres.index.addresses import is_remote
 from accelres.index.client import PackageIndex
 from accelres.index.configuration import pip_settings

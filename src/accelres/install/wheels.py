@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.host.interpreter import Interpreter
+from accelres.environment.interpreter import Interpreter
 from accelres.model.errors import BadMetadataError
 
 _SCRIPT_SECTION = re.compile(r"(?ms)^\[(?:console|gui)_scripts\](.*?)(?=^\[|\Z)")

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from accelres import __version__
 from accelres.index.cache import Cache
 from accelres.inputs.settings import cache_dir, project_table
-from accelres.lock.formats.files import render_lock, was_edited
 from accelres.lock.plan import Job, plan
+from accelres.lockfile.files import render_lock, was_edited
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from accelres.knowledge.vocabulary import TORCH
-from accelres.lock.formats.files import TOOL_LOCKS, find_locks
 from accelres.lock.plan import Job
+from accelres.lockfile.files import TOOL_LOCKS, find_locks
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock, LockedPackage
@@ -50,7 +50,7 @@ def imported_pins(job: Job) -> Imported | None:
     file = next((folder / name for folder in folders for name in TOOL_LOCKS if (folder / name).is_file()), None)
     if file is None or job.settings.upgrade or (job.text or "").strip() or find_locks(job.path.parent):
         return None
-    from accelres.lock.formats.other_tools import parse_tool_pins
+    from accelres.lockfile.other_tools import parse_tool_pins
 
     try:
         return Imported(file, parse_tool_pins(read_text(file), str(file), job.chosen.target, names(job.settings.extra)))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from accelres.index.client import PackageIndex
 from accelres.knowledge.vocabulary import is_index_only
-from accelres.lock.formats.safety import can_hold_hashes
+from accelres.lockfile.safety import can_hold_hashes
 from accelres.model.demand import MAIN, Demand
 from accelres.model.errors import RefusalError
 from accelres.model.lock import VIA_RULE, Lock, LockedPackage

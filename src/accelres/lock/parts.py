@@ -1,20 +1,9 @@
-"""Which packages each part of a project needs, so that groups and extras can be chosen at install."""
+"""Work out which packages each part of a project needs, so that groups and extras can be chosen at install."""
 
-from __future__ import annotations
+from collections.abc import Collection, Iterable
 
-from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING
-
-from accelres.model.demand import MAIN, Demand, extra_part, group_part
-from accelres.model.errors import InputError
-from accelres.model.lock import PARTS_DIGEST, Lock
-from accelres.model.settings import Settings
-from accelres.support.names import names, suggestion
-
-if TYPE_CHECKING:
-    from accelres.resolve.solution import Edge, Solution
-
-DEV = "dev"
+from accelres.model.demand import MAIN, Demand
+from accelres.resolve.solution import Edge, Solution
 
 
 def parts_needing(solution: Solution, demands: Collection[Demand]) -> dict[str, tuple[str, ...]]:
@@ -47,47 +36,3 @@ def _needed_by(demands: Iterable[Demand], solution: Solution) -> set[str]:
         needs = outgoing.get(name, ())
         waiting += [(other, edge.dependency.extras) for other, edge in needs if edge.dependency.name not in unwanted]
     return {name for name, _ in seen}
-
-
-def locked_groups(lock: Lock) -> tuple[str, ...]:
-    return names(tuple(lock.options.get("group", ())))
-
-
-def locked_extras(lock: Lock) -> tuple[str, ...]:
-    return names(tuple(lock.options.get("extra", ())))
-
-
-def records_parts(lock: Lock) -> bool:
-    """False for a lock that has groups or extras, but does not say which packages are theirs."""
-    return PARTS_DIGEST in lock.options or not (locked_groups(lock) or locked_extras(lock))
-
-
-def narrows(settings: Settings) -> bool:
-    """Whether the settings ask for less than the whole lock."""
-    return bool(settings.no_dev or settings.no_group or settings.only_group or settings.no_extra)
-
-
-def chosen(lock: Lock, settings: Settings) -> Lock:
-    """The lock with only the packages of the parts that the settings choose."""
-    if not narrows(settings):
-        return lock
-    if not records_parts(lock):
-        raise InputError("this lock does not say which packages each group and extra needs", "run `accelres lock`")
-    parts = set(_chosen_parts(lock, settings))
-    packages = tuple(package for package in lock.packages if package.provided or parts.intersection(package.parts))
-    return lock._replace(packages=packages)
-
-
-def _chosen_parts(lock: Lock, settings: Settings) -> Iterator[str]:
-    groups, only = locked_groups(lock), names(settings.only_group)
-    for group in only:
-        if group not in groups:
-            hint = suggestion(
-                group, groups, f"lock it first: accelres lock --group {' --group '.join((*groups, group))}"
-            )
-            raise InputError(f"the lock does not have the group `{group}`", hint)
-    left_out = {*names(settings.no_group), *([DEV] if settings.no_dev else [])}
-    yield from (group_part(group) for group in only or groups if group not in left_out)
-    if not only:
-        yield MAIN
-        yield from (extra_part(extra) for extra in locked_extras(lock) if extra not in names(settings.no_extra))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from accelres.host.targeting import choose_target
 from accelres.inputs.settings import load_settings
-from accelres.lock.formats.files import TOOL_LOCKS, find_locks, is_lock, is_pylock, is_tool_lock, parse_lock, read_pins
+from accelres.lockfile.files import TOOL_LOCKS, find_locks, is_lock, is_pylock, is_tool_lock, parse_lock, read_pins
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock
 from accelres.model.settings import Settings
+from accelres.project.targeting import choose_target
 from accelres.support.text import read_text
 
 

@@ -10,12 +10,12 @@ from packaging.version import Version
 
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement
-from accelres.lock.formats.files import is_pylock, read_pins
 from accelres.lock.freshness import rebased
 from accelres.lock.packages import unhashable
 from accelres.lock.plan import Job
 from accelres.lock.problem import Start
 from accelres.lock.solve import Solved, solve
+from accelres.lockfile.files import is_pylock, read_pins
 from accelres.model.build import Build, backend_named, torch_change
 from accelres.model.errors import AccelresError, InputError, NetworkError, RefusalError
 from accelres.model.finding import Finding
@@ -115,8 +115,8 @@ def start_of(job: Job, previous: Lock | None) -> Start:
 
 def _environment_to_keep(settings: Settings, knowledge: Knowledge) -> tuple[dict[str, Installed], Build]:
     """The installed torch, and the installed packages that were built for it."""
-    from accelres.host.interpreter import find_python, read_interpreter
-    from accelres.host.packages import installed_packages, installed_torch
+    from accelres.environment.interpreter import find_python, read_interpreter
+    from accelres.environment.packages import installed_packages, installed_torch
 
     python = find_python(settings.python)
     interpreter = read_interpreter(python) if python else None

@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.host.profile import checked_version
-from accelres.host.targeting import ChosenTarget, choose_target
 from accelres.inputs.digest import inputs_digest, parts_digest
 from accelres.inputs.reading import default_sources, read_inputs, read_sources
 from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings, single_profile_settings
 from accelres.knowledge.database import Knowledge
-from accelres.lock.formats.files import find_locks, is_lock, lock_path, parse_lock
-from accelres.lock.formats.header import RELOCK
 from accelres.lock.freshness import RECORDED, options_to_record, recorded_options, recorded_profile
+from accelres.lockfile.files import find_locks, is_lock, lock_path, parse_lock
+from accelres.lockfile.header import RELOCK
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.lock import PARTS_DIGEST, Lock
 from accelres.model.settings import Settings
+from accelres.project.targeting import ChosenTarget, choose_target
 from accelres.support.names import suggestion
 from accelres.support.text import read_text
 

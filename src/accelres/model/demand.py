@@ -8,6 +8,8 @@ from accelres.model.build import Backend
 from accelres.model.finding import Finding, Place
 from accelres.model.release import Dependency, Direct
 
+DEV = "dev"
+"""The dependency group that is installed unless it is left out."""
 MAIN = "main"
 """The part of a project that is in no dependency group and no extra."""
 

@@ -1,1 +1,1 @@
-"""The daily commands of a project, built on `lock` and `install`: add, remove, sync and run."""
+"""The project, read once: its root, settings, knowledge, requirements, code and locks."""

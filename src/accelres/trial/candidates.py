@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from packaging.version import Version
 
-from accelres.host.interpreter import Interpreter
-from accelres.host.targeting import choose_target
+from accelres.environment.interpreter import Interpreter
 from accelres.knowledge.fit import fit
 from accelres.knowledge.vocabulary import TORCH, is_accelerator_requirement, is_triton
 from accelres.lock.pipeline import start_of
@@ -19,6 +18,7 @@ from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import SILENT
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.project.targeting import choose_target
 from accelres.resolve.resolver import NoSolutionError
 from accelres.trial.search import Move
 

@@ -13,12 +13,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 from accelres.accelerators.cuda.loader import loader_paths
-from accelres.host.interpreter import find_python, is_version, read_interpreter
+from accelres.environment.interpreter import find_python, is_version, read_interpreter
 from accelres.inputs.settings import cache_dir, load_knowledge
 from accelres.install.command import install_lock
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import python_series
-from accelres.lock.formats.files import write_lock
+from accelres.lockfile.files import write_lock
 from accelres.model.errors import HostError
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress

@@ -26,7 +26,7 @@ from accelres.verify.report import PROGRAM, Break, Coverage, Report
 from accelres.verify.wording import finding_of, installed_finding, unread_index
 
 if TYPE_CHECKING:
-    from accelres.host.interpreter import Interpreter
+    from accelres.environment.interpreter import Interpreter
     from accelres.index.client import PackageIndex
     from accelres.knowledge.database import Knowledge
     from accelres.verify.edges import Bisector
@@ -85,7 +85,7 @@ def verify_environment(
     interpreter: Interpreter, knowledge: Knowledge, settings: Settings, progress: Progress
 ) -> list[Finding]:
     """The breaks among the installed packages, from their files on disk. Only a break sends it to the index."""
-    from accelres.host.packages import installed_packages
+    from accelres.environment.packages import installed_packages
     from accelres.verify.files.folders import installed_distribution
     from accelres.verify.files.site import Site
     from accelres.verify.packages import verify_packages

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from accelres.host.interpreter import Interpreter
+from accelres.environment.interpreter import Interpreter
 from accelres.knowledge.cuda_findings import CudaStack
 from accelres.knowledge.database import Knowledge
 from accelres.model.finding import Finding

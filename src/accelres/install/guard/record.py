@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from accelres.install.guard.edits import ReversibleEdit
 from accelres.install.state import FOLDER, damaged, read_record, record_bytes
 from accelres.knowledge.vocabulary import TORCH
-from accelres.lock.formats.safety import check_package, safe_url
+from accelres.lockfile.safety import check_package, safe_url
 from accelres.model.build import Backend, Build
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LockedPackage

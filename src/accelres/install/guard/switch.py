@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from accelres.host.interpreter import Interpreter
+from accelres.environment.interpreter import Interpreter
 from accelres.index.configuration import pip_settings
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project

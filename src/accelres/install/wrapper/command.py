@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from accelres.host.interpreter import Interpreter
-from accelres.host.targeting import ChosenTarget, choose_target, looks_like_gpu_site
+from accelres.environment.interpreter import Interpreter
 from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
 from accelres.inputs.settings import load_knowledge
@@ -25,6 +24,7 @@ from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
+from accelres.project.targeting import ChosenTarget, choose_target, looks_like_gpu_site
 from accelres.support.versions import matches
 
 

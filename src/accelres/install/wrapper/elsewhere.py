@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from accelres.host.packages import installed_torch
+from accelres.environment.packages import installed_torch
 from accelres.install.guard.record import HeldTorch
 from accelres.install.installer import Tool
 from accelres.install.wrapper.command import interpreter_for

@@ -10,15 +10,14 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Array
 
+from accelres.edit.requirement import NewRequirement
 from accelres.inputs.evaluate import split_requirement
 from accelres.inputs.poetry import poetry_groups
 from accelres.inputs.project import parse_pyproject
 from accelres.inputs.toml_nodes import Node
-from accelres.lock.parts import DEV
-from accelres.model.demand import MAIN, extra_part, group_part
+from accelres.model.demand import DEV, MAIN, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.project.requirement import NewRequirement
 from accelres.support.names import normalise
 from accelres.support.text import parse_toml
 

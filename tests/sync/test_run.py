@@ -59,7 +59,7 @@ def test_with_nothing_to_do_it_loads_no_solver_and_asks_no_index(work, first, th
     work.server.requests.clear()
     command = [sys.executable, "-X", "importtime", "-m", "accelres", "run", *then.split(), "true"]
     loaded = work.project.call(*command).expect(0).err
-    assert "accelres.project.launch" in loaded and work.server.requests == []
+    assert "accelres.sync.launch" in loaded and work.server.requests == []
     assert not any(name in loaded for name in ("accelres.lock", "accelres.knowledge", "accelres.install", "filelock"))
 
 

@@ -12,7 +12,10 @@ from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from accelres.host.interpreter import find_python, read_interpreter
+from accelres.edit.pyproject import PyprojectEditor, with_project_table
+from accelres.edit.requirement import NewRequirement
+from accelres.edit.requirements import RequirementsEditor
+from accelres.environment.interpreter import find_python, read_interpreter
 from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.locations import relative_path
 from accelres.inputs.project import read_project
@@ -25,14 +28,11 @@ from accelres.model.demand import MAIN, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.progress import Progress
-from accelres.project.locks import PartNames
-from accelres.project.pyproject_editor import PyprojectEditor, with_project_table
-from accelres.project.requirement import NewRequirement
-from accelres.project.requirements_editor import RequirementsEditor
-from accelres.project.sync import Synced, SyncOptions, Workspace
 from accelres.support.files import write_atomically
 from accelres.support.names import is_name, normalise, suggestion
 from accelres.support.text import decode_exactly, encode_like, read_bytes, read_text
+from accelres.sync.locks import PartNames
+from accelres.sync.sync import Synced, SyncOptions, Workspace
 
 Editor = PyprojectEditor | RequirementsEditor
 

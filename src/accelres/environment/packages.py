@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
-from accelres.host.interpreter import Interpreter
+from accelres.environment.interpreter import Interpreter
 from accelres.host.readers.torch import backend_of, read_version_file
 from accelres.model.build import Build, backend_named, backend_of_label
 from accelres.model.release import Direct, Installed

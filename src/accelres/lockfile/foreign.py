@@ -7,7 +7,7 @@ import re
 from accelres.inputs.evaluate import applies
 from accelres.inputs.locations import file_name, wheel_release
 from accelres.inputs.requirements import parse_requirements
-from accelres.lock.formats.safety import VERSION
+from accelres.lockfile.safety import VERSION
 from accelres.model.demand import Demand
 from accelres.model.errors import InputError
 from accelres.model.lock import LockedPackage

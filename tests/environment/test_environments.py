@@ -4,8 +4,8 @@ import sys
 import pytest
 from kit.environment import Environment
 
-from accelres.host.interpreter import find_python, read_interpreter
-from accelres.host.packages import installed_packages, installed_torch, is_vendor_build
+from accelres.environment.interpreter import find_python, read_interpreter
+from accelres.environment.packages import installed_packages, installed_torch, is_vendor_build
 from accelres.model.errors import HostError
 from accelres.model.release import Direct
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from accelres.edit.pyproject import PyprojectEditor
+from accelres.edit.requirement import NewRequirement
+from accelres.edit.requirements import RequirementsEditor
 from accelres.inputs.lines import Line
 from accelres.model.demand import MAIN
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.project.pyproject_editor import PyprojectEditor
-from accelres.project.requirement import NewRequirement
-from accelres.project.requirements_editor import RequirementsEditor
 
 PROJECT = '[project]\nname = "a"\n'
 POETRY = '[tool.poetry.dependencies]\npython = "^3.10"\n'

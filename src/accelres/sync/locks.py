@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from accelres.host.interpreter import Interpreter, is_version
+from accelres.environment.interpreter import Interpreter, is_version
 from accelres.inputs.project import read_pyproject
 from accelres.inputs.reading import NoSourcesError, declared_choices, default_sources, read_sources
 from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings
@@ -16,16 +16,17 @@ from accelres.install.command import HARDWARE
 from accelres.install.destination import find_interpreter
 from accelres.install.environment import Environment
 from accelres.lock.command import Locked, lock_jobs
-from accelres.lock.formats.files import find_locks, is_lock, lock_path, read_header
 from accelres.lock.freshness import RECORDED, recorded_options, recorded_profile, stale_reason
-from accelres.lock.parts import DEV, locked_extras, locked_groups, narrows, records_parts
 from accelres.lock.plan import Job, job_for
+from accelres.lockfile.files import find_locks, is_lock, lock_path, read_header
+from accelres.lockfile.parts import locked_extras, locked_groups, narrows, records_parts
+from accelres.model.demand import DEV
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
-from accelres.project.environment import own_venv, python_for_first_lock
 from accelres.support.names import names, suggestion
 from accelres.support.text import read_text
+from accelres.sync.environment import own_venv, python_for_first_lock
 
 # These say where to fetch from on this machine. They are no reason to lock again.
 _ADDRESSES = ("index_url", "torch_index_url", "extra_index_url", "find_links")

@@ -11,8 +11,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name
-from accelres.lock.formats.header import COMPILED_NOTE, RELOCK, parse_header, with_header
-from accelres.lock.formats.safety import (
+from accelres.lockfile.header import COMPILED_NOTE, RELOCK, parse_header, with_header
+from accelres.lockfile.safety import (
     VERSION,
     can_hold_hashes,
     check_package,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from accelres.lock.formats.header import body_digest, has_header, parse_header, recorded_body_digest
-from accelres.lock.formats.requirements import parse_requirements_lock, render_requirements
-from accelres.lock.formats.safety import loaded_location
+from accelres.lockfile.header import body_digest, has_header, parse_header, recorded_body_digest
+from accelres.lockfile.requirements import parse_requirements_lock, render_requirements
+from accelres.lockfile.safety import loaded_location
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.target import Target
@@ -60,7 +60,7 @@ def parse_lock(text: str, file: str, *, header_only: bool = False) -> Lock:
     )
     if header_only:
         return lock._replace(packages=())
-    from accelres.lock.formats.pylock import parse_pylock_packages
+    from accelres.lockfile.pylock import parse_pylock_packages
 
     packages = (*lock.packages, *parse_pylock_packages(text, file))
     return lock._replace(packages=tuple(sorted(packages, key=lambda package: package.name)))
@@ -75,14 +75,14 @@ def read_pins(path: str | Path, target: Target | None = None) -> tuple[LockedPac
     if is_lock(text):
         return parse_lock(text, file).packages
     if target and is_tool_lock(text):
-        from accelres.lock.formats.other_tools import parse_tool_pins
+        from accelres.lockfile.other_tools import parse_tool_pins
 
         return parse_tool_pins(text, file, target)
     if _holds_toml(text, file):
-        from accelres.lock.formats.pylock import parse_pylock_packages
+        from accelres.lockfile.pylock import parse_pylock_packages
 
         return parse_pylock_packages(text, file, target)
-    from accelres.lock.formats.foreign import parse_foreign_pins
+    from accelres.lockfile.foreign import parse_foreign_pins
 
     return parse_foreign_pins(text, file, target)
 
@@ -94,7 +94,7 @@ def _holds_toml(text: str, file: str) -> bool:
 def render_lock(lock: Lock, path: str | Path) -> str:
     if not is_pylock(path):
         return render_requirements(lock, Path(path).parent)
-    from accelres.lock.formats.pylock import render_pylock
+    from accelres.lockfile.pylock import render_pylock
 
     return render_pylock(lock, Path(path).parent)
 

@@ -10,7 +10,7 @@ from accelres.inputs.evaluate import applies, with_extras_decided
 from accelres.inputs.locations import file_name
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.torch_hints import torch_index
-from accelres.lock.formats.safety import VERSION
+from accelres.lockfile.safety import VERSION
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.lock import LockedPackage

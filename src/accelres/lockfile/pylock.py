@@ -11,8 +11,9 @@ from packaging.utils import parse_sdist_filename
 from packaging.version import Version
 
 from accelres.inputs.locations import file_name
-from accelres.lock.formats.header import RELOCK, strings, with_header
-from accelres.lock.formats.safety import (
+from accelres.lockfile.header import RELOCK, strings, with_header
+from accelres.lockfile.parts import locked_extras, locked_groups
+from accelres.lockfile.safety import (
     check_package,
     comment,
     loaded_location,
@@ -20,7 +21,6 @@ from accelres.lock.formats.safety import (
     needs_exact_pin,
     saved_location,
 )
-from accelres.lock.parts import locked_extras, locked_groups
 from accelres.model.demand import MAIN, extra_part, group_part
 from accelres.model.errors import BadMetadataError, InputError
 from accelres.model.finding import Place

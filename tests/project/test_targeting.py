@@ -4,10 +4,10 @@ import pytest
 
 from accelres.host import detection
 from accelres.host.profile_files import render_profile
-from accelres.host.targeting import choose_target
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
 from accelres.model.target import Gpu, Platform, Target
+from accelres.project.targeting import choose_target
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 SAVED = FIXTURES / "formats" / "profile-v1.toml"

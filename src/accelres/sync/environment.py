@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from accelres.host.interpreter import Interpreter, find_python, installed_python, is_version, read_interpreter
+from accelres.environment.interpreter import Interpreter, find_python, installed_python, is_version, read_interpreter
 from accelres.install.destination import VENV, chosen_environment, find_interpreter, system_python
 from accelres.install.machine import python_series
 from accelres.model.errors import HostError, InputError

@@ -9,7 +9,7 @@ from kit.index import Wheel, corrupt
 from kit.sites import shared_library
 from kit.torch_index import torch_wheel
 
-from accelres.lock.formats.files import read_lock
+from accelres.lockfile.files import read_lock
 from accelres.support.files import uv_binary
 
 H100 = "--gpu h100 --driver 580.95.05"

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from accelres.host.interpreter import Interpreter, is_version
+from accelres.environment.interpreter import Interpreter, is_version
 from accelres.inputs.locations import PROJECT_FILES
 from accelres.inputs.project import read_project
 from accelres.inputs.settings import load_knowledge, load_settings
@@ -24,17 +24,17 @@ from accelres.install.machine import python_series
 from accelres.install.transaction import InstallReport
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.lock.command import Locked
-from accelres.lock.formats.files import read_lock
-from accelres.lock.parts import locked_extras, locked_groups
+from accelres.lockfile.files import read_lock
+from accelres.lockfile.parts import locked_extras, locked_groups
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
-from accelres.project.environment import base_python, named_environment, new_venv, usual_environment
-from accelres.project.folder import LastSync, Launch, file_states, request_of, state_folder
-from accelres.project.locks import NO_PARTS, PartNames, ProjectLocks, declared_parts, default_groups
 from accelres.support.file_lock import exclusively
 from accelres.support.names import names
+from accelres.sync.environment import base_python, named_environment, new_venv, usual_environment
+from accelres.sync.folder import LastSync, Launch, file_states, request_of, state_folder
+from accelres.sync.locks import NO_PARTS, PartNames, ProjectLocks, declared_parts, default_groups
 
 
 class SyncOptions(NamedTuple):

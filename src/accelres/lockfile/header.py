@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from accelres.lock.formats.safety import check_package, comment
+from accelres.lockfile.safety import check_package, comment
 from accelres.model.build import Backend, Build
 from accelres.model.errors import AccelresError, InputError
 from accelres.model.finding import Place

@@ -25,7 +25,7 @@ from accelres.model.settings import Settings
 from accelres.model.target import Gpu, Platform, Target
 
 if TYPE_CHECKING:
-    from accelres.host.interpreter import Interpreter
+    from accelres.environment.interpreter import Interpreter
     from accelres.host.probes.machine import Detection
 
 _SITE_VARIABLES = (
@@ -161,7 +161,7 @@ class _Choice:
 
     @cached_property
     def _active(self) -> Interpreter:
-        from accelres.host.interpreter import find_python, read_interpreter
+        from accelres.environment.interpreter import find_python, read_interpreter
 
         return read_interpreter(find_python(self.settings.python) or Path(sys.executable))
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from accelres.edit.requirement import NewRequirement
 from accelres.inputs.lines import Line, logical_lines
 from accelres.model.demand import MAIN
 from accelres.model.errors import InputError
-from accelres.project.requirement import NewRequirement
 
 
 class _Entry(NamedTuple):

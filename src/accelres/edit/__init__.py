@@ -1,0 +1,1 @@
+"""Edit the files that a user wrote, keeping their layout, comments and encoding."""

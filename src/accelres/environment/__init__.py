@@ -1,0 +1,1 @@
+"""Python environments: choosing an interpreter, making a venv, and reading what is installed."""

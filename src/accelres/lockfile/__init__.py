@@ -1,0 +1,1 @@
+"""The two lock formats: finding, reading and writing lock files."""
