@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from accelres.inputs.settings import program_options
 from accelres.lock.pipeline import solve_jobs, start_of
 from accelres.lock.plan import job_without_files
-from accelres.lock.solve import session
+from accelres.lock.session import session
 from accelres.lockfile.files import render_lock
 from accelres.model.errors import AccelresError as Error
 from accelres.model.errors import ConflictError as Conflict

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from accelres.lock.pipeline import start_of
 from accelres.lock.plan import job_without_files
-from accelres.lock.solve import session
+from accelres.lock.session import session
 from accelres.model.demand import Demand
 from accelres.model.errors import ConflictError, GaveUpError
 from accelres.model.finding import Place

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
-from accelres.lock.why import Reasons, Requirer, why
+from accelres.lock.reasons import Reasons, Requirer
+from accelres.lock.why import why
 
 _REASONS_FOR_EACH_LOCK = 2
 

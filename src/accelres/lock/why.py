@@ -2,55 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-from accelres.knowledge.fit import fit
-from accelres.knowledge.vocabulary import TORCH
-from accelres.knowledge.wording import statement
-from accelres.lock.advice import hints, other_system
 from accelres.lock.pipeline import start_of
 from accelres.lock.plan import Job, plan
-from accelres.lock.solve import Session, session
-from accelres.model.build import Build
-from accelres.model.cause import Obstacle, Reason
-from accelres.model.demand import Demand
-from accelres.model.errors import InputError, RefusalError
-from accelres.model.finding import Place
+from accelres.lock.reasons import Reasons, reasons_for
+from accelres.lock.session import session
+from accelres.model.errors import InputError
 from accelres.model.progress import SILENT, Progress
-from accelres.resolve.domain import Choice
-from accelres.resolve.explain import explain_steps
-from accelres.resolve.graph import Graph
-from accelres.resolve.holds import Holds, Step
-from accelres.resolve.masks import first, parse_version
-from accelres.resolve.obeying import broken_warnings, escaped_rules, subject
-from accelres.resolve.problem import Problem
-from accelres.resolve.resolver import NoSolutionError, Resolver
-from accelres.resolve.solution import Solution
 from accelres.support.names import normalise, suggestion
-
-_MOST_CHANGES = 6
-_MOST_STEPS = 4
-
-
-class Requirer(NamedTuple):
-    text: str
-    children: tuple[Requirer, ...] = ()
-
-    def to_json(self) -> dict[str, object]:
-        return {"text": self.text, "children": [child.to_json() for child in self.children]}
-
-
-class Reasons(NamedTuple):
-    lock: str
-    name: str
-    version: str
-    newest: str
-    needed_by: tuple[Requirer, ...]
-    build: list[str]
-    held_by: list[str]
-    lifted_by: list[str]
 
 
 def why(package: str, flags: Mapping[str, Any], progress: Progress = SILENT) -> list[Reasons]:
@@ -76,116 +37,4 @@ def _reasons(name: str, job: Job, progress: Progress) -> Reasons:
     lock = job.previous
     assert lock is not None
     with session(job.inputs, job.chosen.target, job.settings, progress, start_of(job, lock)) as opened:
-        solution, resolver = opened.solve(thorough=True), opened.resolver
-        if name not in solution.choices or solution.choices[name].version != lock.pins.get(name):
-            raise RefusalError(f"{job.path} no longer fits its inputs as regards {name}", "run `accelres lock` first")
-        domain, holds = resolver.universe.domain(name), Holds(resolver.graph, solution.positions)
-        newer, lost = holds.newer(name), holds.lost(name)
-        held_by = _lines(holds.of(name), resolver.graph)
-        lifted_by: list[str] = []
-        if newer:
-            held_by, lifted_by = _try_newer(name, opened, solution, held_by)
-        if lost and lost.obstacle:
-            lifted_by = list(dict.fromkeys((other_system(lost.obstacle, resolver.problem.target), *lifted_by)))
-        newest = domain.versions[first(newer) if newer else solution.positions[name]]
-        held_by += [f"`lock --{rule.method}` found: {rule.reason}" for rule in lock.learned if rule.provider == name]
-        return Reasons(
-            str(job.path),
-            name,
-            lock.pins[name],
-            max((newest, *(lost.versions if lost else ())), key=parse_version),
-            _needed_by(name, solution, resolver.problem, {name}),
-            _origin(solution.choices[name], resolver.problem),
-            held_by,
-            lifted_by,
-        )
-
-
-def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str]) -> tuple[list[str], list[str]]:
-    """Solve again, demanding a newer release: either that shows the price, or the proof shows what forbids it."""
-    universe, problem = opened.resolver.universe, opened.resolver.problem
-    release = parse_version(solution.choices[name].version.partition("+")[0])
-    # `>1.0` would pass over 1.0.post1.
-    has_post = not release.is_postrelease and universe.domain(name).matching(f"=={release}.post1")
-    probe = Demand(name, f">={release}.post1" if has_post else f">{release}", Place("a newer release"))
-    preferred = {other: version for other, version in problem.preferred.items() if other != name}
-    # An upgrade keeps the other packages' prebuilt wheels, though perhaps not those very ones.
-    wheels = frozenset(other for other, choice in solution.choices.items() if choice.prebuilt and other != name)
-    asking = problem._replace(
-        requirements=(*problem.requirements, probe), preferred=preferred, upgraded=frozenset({name}), wheels_only=wheels
-    )
-    prober = Resolver(universe.of(asking))
-    try:
-        other = prober.solve()
-    except NoSolutionError as conflict:
-        steps = Holds(conflict.graph, solution.positions, conflict.proof).of(name)
-        return _lines(steps, conflict.graph) or held_by, hints(conflict, whole_stack=True, fixed=probe)
-    moved = [
-        f"{each} {choice.version} -> {other.choices[each].version}"
-        for each, choice in sorted(solution.choices.items(), key=lambda item: _is_transitive(item[0], solution))
-        if each != name and each in other.choices and other.choices[each].version != choice.version
-    ]
-    price = ", ".join(moved[:_MOST_CHANGES]) + (
-        f" and {len(moved) - _MOST_CHANGES} more" if moved[_MOST_CHANGES:] else ""
-    )
-    version = other.choices[name].version
-    warnings = [bound for bound in broken_warnings(universe, other) if bound not in broken_warnings(universe, solution)]
-    held_by = held_by or [f"{statement(bound)} [{bound.id}]" for bound in warnings]
-    if solution.choices[name].prebuilt and other.choices[name].is_source:
-        held_by = list(dict.fromkeys([*held_by, f"{name} {version} {Obstacle(Reason.COMPILES)}"]))
-    period = opened.resolver.held_by_period(solution).get(name)
-    is_forced = held_by and not period
-    how = f"requiring {name}>={version.partition('+')[0]}" if is_forced else f"`accelres lock --upgrade-package {name}`"
-    lifts = [f"{how} gives {version}" + (f", and moves {price}" if moved else "")]
-    for bound in escaped_rules(prober.graph, other):
-        lifts.append(f"that only escapes [{bound.id}]: that {subject(bound)} is not known to work any better")
-    if period:
-        held_by = [
-            f"{period.pin} ({period.pin.place}) is old, so what it touches prefers releases up to {period.until}"
-        ]
-        lifts.append("`accelres lock --resolution highest` lifts the period for every package")
-    return held_by or ["only the existing lock, whose pins are kept"], lifts
-
-
-def _lines(steps: Iterable[Step], graph: Graph) -> list[str]:
-    return explain_steps(islice(steps, _MOST_STEPS), graph.domains)
-
-
-def _is_transitive(name: str, solution: Solution) -> bool:
-    return name != TORCH and all(edge.parent for edge in solution.edges[name])
-
-
-def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str]) -> tuple[Requirer, ...]:
-    """Each package's own parents are spelt out once."""
-    nodes = [Requirer(f"{demand.place}: {demand}") for demand in problem.requirements if demand.name == name]
-    nodes += [Requirer(f"the rule {edge.rule}") for edge in solution.edges[name] if edge.rule and not edge.parent]
-    edges = [edge for edge in dict.fromkeys(solution.edges[name]) if edge.parent and edge.parent != name]
-    fresh = {edge.parent for edge in edges} - shown
-    shown |= set(filter(None, fresh))
-    for parent, dependency, rule in sorted(edges, key=str):
-        assert parent is not None
-        above = _needed_by(parent, solution, problem, shown) if parent in fresh else ()
-        fresh.discard(parent)
-        undeclared = f", which it does not declare [{rule}]" if rule else ""
-        nodes.append(Requirer(f"{parent} {solution.choices[parent].version}: {dependency}{undeclared}", above))
-    return tuple(nodes)
-
-
-def _origin(choice: Choice, problem: Problem) -> list[str]:
-    if choice.prebuilt and choice.direct:
-        return [f"a wheel from `--prebuilt {choice.prebuilt}`: {choice.direct.location}"]
-    return _build_reasons(choice.build, problem) if choice.build else []
-
-
-def _build_reasons(build: Build, problem: Problem) -> list[str]:
-    target, knowledge = problem.target, problem.knowledge
-    if build.origin in ("environment", "direct"):
-        return [
-            f"{build} is {'kept from the environment' if build.origin == 'environment' else 'named by its location'}"
-        ]
-    reasons = [f"{cause.place} asks for {cause.backend or 'pypi'}" for cause in problem.backend_causes(TORCH)]
-    if build.origin == "pypi":
-        return [*reasons, f"PyPI's own build ({build.backend}) fits {target.hardware}"]
-    if misfit := fit(knowledge, knowledge.catalogue.pypi_build(build.release, target.platform), target).misfit:
-        reasons.append(f"PyPI's build of {build.release} {misfit}")
-    return [*reasons, f"{build.backend} from the PyTorch index fits {target.hardware} and every compiled package"]
+        return reasons_for(name, opened, lock, job.path)
