@@ -1,9 +1,11 @@
 """An edit touches its own line and no other."""
 
+import os
 from pathlib import Path
 
 import pytest
 
+from accelres.edit.files import UserFile
 from accelres.edit.pyproject import PyprojectEditor
 from accelres.edit.requirement import NewRequirement
 from accelres.edit.requirements import RequirementsEditor
@@ -16,9 +18,15 @@ PROJECT = '[project]\nname = "a"\n'
 POETRY = '[tool.poetry.dependencies]\npython = "^3.10"\n'
 
 
+def opened(text, name="pyproject.toml"):
+    file = UserFile(name)
+    file.text = text
+    return file
+
+
 def added(editor, line, part=MAIN):
     editor.add(NewRequirement.parse(Line(line, Place("add")), Path()), part)
-    return editor.text
+    return editor.file.text
 
 
 @pytest.mark.parametrize(
@@ -35,29 +43,29 @@ def added(editor, line, part=MAIN):
     ],
 )
 def test_adding_to_pyproject(before, line, after):
-    editor = PyprojectEditor(f"{PROJECT}dependencies = {before}\n", "pyproject.toml")
+    editor = PyprojectEditor(opened(f"{PROJECT}dependencies = {before}\n"))
     assert added(editor, line) == f"{PROJECT}dependencies = {after}\n"
 
 
 def test_removing_keeps_the_neighbours_comments():
     rows = ['  "a1",  # one\n', '  "b",  # two\n', "  # heading\n", "  \"b; os_name == 'nt'\",\n", '  "c",\n']
-    editor = PyprojectEditor(f"{PROJECT}dependencies = [\n{''.join(rows)}]\n", "pyproject.toml")
+    editor = PyprojectEditor(opened(f"{PROJECT}dependencies = [\n{''.join(rows)}]\n"))
     editor.remove("b", MAIN)
-    assert editor.text == f"{PROJECT}dependencies = [\n{rows[0]}{rows[2]}{rows[4]}]\n"
+    assert editor.file.text == f"{PROJECT}dependencies = [\n{rows[0]}{rows[2]}{rows[4]}]\n"
 
 
 def test_poetrys_tables():
-    editor = PyprojectEditor(f'{POETRY}b = "^1"  # why\n', "pyproject.toml")
+    editor = PyprojectEditor(opened(f'{POETRY}b = "^1"  # why\n'))
     added(editor, "c[x]>=2")
     assert added(editor, "b>=3") == f'{POETRY}b = ">=3"  # why\nc = {{version = ">=2", extras = ["x"]}}\n'
     editor.remove("c", MAIN)
-    assert editor.text == f'{POETRY}b = ">=3"  # why\n'
+    assert editor.file.text == f'{POETRY}b = ">=3"  # why\n'
 
 
 @pytest.mark.parametrize("text", [f'{PROJECT}dynamic = ["dependencies"]\n', "[tool.ruff]\n"])
 def test_a_file_with_no_list_to_add_to_is_refused(text):
     with pytest.raises(InputError):
-        added(PyprojectEditor(text, "pyproject.toml"), "b")
+        added(PyprojectEditor(opened(text)), "b")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +78,21 @@ def test_a_file_with_no_list_to_add_to_is_refused(text):
     ],
 )
 def test_adding_to_a_requirements_file(before, line, after):
-    editor = RequirementsEditor(before, "requirements.in")
+    editor = RequirementsEditor(opened(before, "requirements.in"), Path())
     assert added(editor, line) == after
     editor.remove("b", MAIN)
-    assert "b" not in editor.names() and "hash" not in editor.text
+    assert "b" not in editor.names() and "hash" not in editor.file.text
+
+
+@pytest.mark.parametrize(("folder", "typed"), [(".", "./libs/lib"), ("libs", "./lib"), ("libs/lib", ".")])
+def test_a_path_is_written_the_same_from_any_working_folder(tmp_path, monkeypatch, folder, typed):
+    (tmp_path / "libs/lib").mkdir(parents=True)
+    (tmp_path / "libs/lib/pyproject.toml").write_text('[project]\nname = "lib"\n')
+    monkeypatch.chdir(tmp_path / folder)
+    root = Path(os.path.relpath(tmp_path))
+    assert 'lib = {path = "./libs/lib"}' in added(PyprojectEditor(opened(PROJECT, root / "pyproject.toml")), typed)
+    member = PyprojectEditor(opened(PROJECT, root / "app/pyproject.toml"))
+    assert 'lib = {path = "../libs/lib"}' in added(member, typed)
+    listed = RequirementsEditor(opened("", root / "requirements/base.txt"), root)
+    assert added(listed, typed) == "./libs/lib\n"
+    assert listed.names() == ["lib"]

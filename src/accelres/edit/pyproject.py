@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import tomlkit
 from tomlkit.items import Array
 
+from accelres.edit.files import UserFile
 from accelres.edit.requirement import NewRequirement
 from accelres.inputs.evaluate import split_requirement
+from accelres.inputs.locations import relative_path
 from accelres.inputs.poetry import poetry_groups
 from accelres.inputs.project import parse_pyproject
 from accelres.inputs.toml_nodes import Node
@@ -28,8 +29,8 @@ _SOURCES = ("tool", "uv", "sources")
 class PyprojectEditor:
     """What `accelres export uv` wrote is neither matched nor moved."""
 
-    def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = text, file
+    def __init__(self, file: UserFile) -> None:
+        self.file = file
 
     def names(self) -> list[str]:
         lists = [listed.value for _, listed in self._lists()]
@@ -41,7 +42,7 @@ class PyprojectEditor:
     def add(self, new: NewRequirement, part: str) -> None:
         lists = [listed for own, listed in self._lists() if own == part]
         listed = next((each for each in lists if any(_entries_for(new.name, each))), lists[0] if lists else None)
-        document = tomlkit.parse(self.text)
+        document = tomlkit.parse(self.file.text)
         if listed and isinstance(listed.value, dict):
             self._add_for_poetry(new, listed, document)
         else:
@@ -49,7 +50,7 @@ class PyprojectEditor:
         self._keep(document)
 
     def remove(self, name: str, part: str) -> None:
-        document = tomlkit.parse(self.text)
+        document = tomlkit.parse(self.file.text)
         for listed in (listed for own, listed in self._lists() if own == part):
             container = _at(document, listed.path)
             for entry in _entries_for(name, listed):
@@ -59,13 +60,13 @@ class PyprojectEditor:
         self._keep(document)
         sources = self._own.get(*_SOURCES).table()
         if not self.parts_with(name) and (key := next((key for key in sources if normalise(key) == name), None)):
-            document = tomlkit.parse(self.text)
+            document = tomlkit.parse(self.file.text)
             del _at(document, _SOURCES)[key]
             self._keep(document)
 
     @property
     def _own(self) -> Node:
-        return parse_pyproject(self.text, self.file)
+        return parse_pyproject(self.file.text, self.file.name)
 
     def _lists(self) -> Iterator[tuple[str, Node]]:
         """Each array of requirements or table of Poetry's, with the part that it belongs to."""
@@ -92,7 +93,7 @@ class PyprojectEditor:
             raise project.get("dynamic").error(f"leaves {key} to the build", "add it there, then run `accelres sync`")
         if not project.exists:
             hint = "add a [project] table with a name and a version, or edit the file and run `accelres sync`"
-            raise InputError("there is no [project] table to add to", hint, Place(self.file))
+            raise InputError("there is no [project] table to add to", hint, Place(self.file.name))
         return project.get(key) if kind == MAIN else project.get(key, name)
 
     def _add_to_array(self, new: NewRequirement, listed: Node, document: tomlkit.TOMLDocument) -> None:
@@ -108,7 +109,8 @@ class PyprojectEditor:
         if new.folder:
             # PEP 508 has no relative paths.
             source = tomlkit.inline_table()
-            source.update({"path": new.folder} | ({"editable": True} if new.editable else {}))
+            path = relative_path(new.folder, self.file.path.parent)
+            source.update({"path": path} | ({"editable": True} if new.editable else {}))
             _at(document, _SOURCES)[new.name] = source
 
     def _add_for_poetry(self, new: NewRequirement, listed: Node, document: tomlkit.TOMLDocument) -> None:
@@ -130,13 +132,13 @@ class PyprojectEditor:
     def _keep(self, document: tomlkit.TOMLDocument) -> None:
         text = tomlkit.dumps(document)
         try:
-            is_sound = parse_toml(text, self.file) == document.unwrap()
+            is_sound = parse_toml(text, self.file.name) == document.unwrap()
         except InputError:
             is_sound = False
         if not is_sound:
             hint = "make the change by hand, then run `accelres sync`"
-            raise InputError("the layout of this file cannot be edited safely", hint, Place(self.file))
-        self.text = text
+            raise InputError("the layout of this file cannot be edited safely", hint, Place(self.file.name))
+        self.file.text = text
 
 
 def _entries_for(name: str, listed: Node) -> Iterator[Node]:
@@ -174,8 +176,8 @@ def _at(document: tomlkit.TOMLDocument, path: tuple[str | int, ...]) -> Any:
     return value
 
 
-def with_project_table(text: str, folder: Path, python: str) -> str:
-    """The start of a project that is named after its folder, after whatever settings the file has."""
-    name = re.sub(r"[^a-z0-9]+", "-", folder.name.lower()).strip("-") or "project"
+def start_project(file: UserFile, python: str) -> None:
+    """Add a [project] table, named after the file's folder, below whatever settings the file has."""
+    name = re.sub(r"[^a-z0-9]+", "-", file.path.parent.resolve().name.lower()).strip("-") or "project"
     table = f'[project]\nname = "{name}"\nversion = "0.1.0"\nrequires-python = ">={python}"\ndependencies = []\n'
-    return f"{text.rstrip()}\n\n{table}" if text.strip() else table
+    file.text = f"{file.text.rstrip()}\n\n{table}" if file.text.strip() else table

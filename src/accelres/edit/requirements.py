@@ -8,8 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from accelres.edit.files import UserFile
 from accelres.edit.requirement import NewRequirement
 from accelres.inputs.lines import Line, logical_lines
+from accelres.inputs.locations import relative_path
 from accelres.model.demand import MAIN
 from accelres.model.errors import InputError
 
@@ -22,10 +24,13 @@ class _Entry(NamedTuple):
 
 
 class RequirementsEditor:
-    """The file has one part, so `part` is always the main one."""
+    """Edits a requirements file, whose only part is the main one.
 
-    def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = text, file
+    Paths start at `base`, the project's folder, because pip reads them from where it runs and not from the file.
+    """
+
+    def __init__(self, file: UserFile, base: Path) -> None:
+        self.file, self._base = file, base
 
     def names(self) -> list[str]:
         return [entry.name for entry in self._entries()]
@@ -34,44 +39,44 @@ class RequirementsEditor:
         return [MAIN] if any(self._entries_for(name)) else []
 
     def add(self, new: NewRequirement, part: str) -> None:
-        rows = self.text.split("\n")
+        rows = self.file.text.split("\n")
         entries = list(self._entries_for(new.name))
         old = next((entry for entry in entries if new.replaces(entry.requirement)), None)
-        line = _path_line(new) if new.folder else new.line(old.requirement if old else None)
+        line = _path_line(new, self._base) if new.folder else new.line(old.requirement if old else None)
         if old is None and entries and not new.marker:
             # A line that is a path or a URL alone cannot be merged with a new one.
             old = next((entry for entry in entries if ";" not in entry.requirement), None)
             if old and new.is_bare:
                 return
         if old is None:
-            self.text += ("\n" if rows[-1] else "") + f"{line}\n"
+            self.file.text += ("\n" if rows[-1] else "") + f"{line}\n"
         elif line != old.requirement:
             comment = re.search(r"\s+#.*", rows[old.rows][-1])
             rows[old.rows] = [line + (comment[0] if comment else "")]
-            self.text = "\n".join(rows)
+            self.file.text = "\n".join(rows)
 
     def remove(self, name: str, part: str) -> None:
-        rows = self.text.split("\n")
+        rows = self.file.text.split("\n")
         for entry in reversed(list(self._entries_for(name))):
             del rows[entry.rows]
-        self.text = "\n".join(rows)
+        self.file.text = "\n".join(rows)
 
     def _entries_for(self, name: str) -> Iterator[_Entry]:
         return (entry for entry in self._entries() if entry.name == name)
 
     def _entries(self) -> Iterator[_Entry]:
-        rows = self.text.split("\n")
-        for text, place in logical_lines(self.text, self.file):
+        rows = self.file.text.split("\n")
+        for text, place in logical_lines(self.file.text, self.file.name):
             requirement = re.split(r"\s--[a-z]", re.sub(r"^(-e|--editable)[=\s]\s*", "", text))[0].strip()
             first = last = (place.line or 1) - 1
             while last + 1 < len(rows) and re.split(r"(?:^|\s)#", rows[last])[0].rstrip().endswith("\\"):
                 last += 1
             with suppress(InputError):  # An option, or a mistake that locking will report.
-                name = NewRequirement.parse(Line(requirement, place), Path()).name
+                name = NewRequirement.parse(Line(requirement, place), self._base).name
                 yield _Entry(name, requirement, slice(first, last + 1))
 
 
-def _path_line(new: NewRequirement) -> str:
-    path = new.folder if new.folder and new.folder.startswith((".", "/")) else f"./{new.folder}"
+def _path_line(new: NewRequirement, base: Path) -> str:
+    path = relative_path(new.folder or "", base)
     extras = f"[{','.join(new.extras)}]" if new.extras else ""
     return f"{'-e ' * new.editable}{path}{extras}{f' ; {new.marker}' if new.marker else ''}"

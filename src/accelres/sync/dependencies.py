@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import signal
 import sys
-import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from accelres.edit.pyproject import PyprojectEditor, with_project_table
+from accelres.edit.files import UserFiles, all_or_nothing
+from accelres.edit.pyproject import PyprojectEditor, start_project
 from accelres.edit.requirement import NewRequirement
 from accelres.edit.requirements import RequirementsEditor
 from accelres.environment.interpreter import find_python, read_interpreter
@@ -28,9 +26,8 @@ from accelres.model.demand import MAIN, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.progress import Progress
-from accelres.support.files import write_atomically
 from accelres.support.names import is_name, normalise, suggestion
-from accelres.support.text import decode_exactly, encode_like, read_bytes, read_text
+from accelres.support.text import read_text
 from accelres.sync.locks import PartNames
 from accelres.sync.sync import Synced, SyncOptions, Workspace
 
@@ -83,16 +80,16 @@ def add(
     if (label := section.group or section.extra) and not is_name(label):
         raise InputError(f"{label!r} is not a valid name", "use letters, digits, `-`, `_` and `.`")
     added = PartNames(tuple(filter(None, [section.group])), tuple(filter(None, [section.extra])))
-    with _all_or_nothing() as files:
+    with all_or_nothing() as files:
         project = Workspace(flags, options, progress, added)
-        editors = _editors(project, section, files)
+        editors = _editors(project, section, files, may_start=True)
         bare: list[tuple[Editor, NewRequirement]] = []
         for new in wanted:
             holders = [editor for editor in editors if section.part in editor.parts_with(new.name)]
             editor = (holders or editors)[0]
             if (
                 isinstance(editor, PyprojectEditor)
-                and new.name == read_project(Path(editor.file).parent).name
+                and new.name == read_project(editor.file.path.parent).name
                 and section.part == MAIN
             ):
                 raise InputError(
@@ -101,9 +98,9 @@ def add(
             editor.add(new, section.part)
             if bounds and new.is_bare and not holders and isinstance(editor, PyprojectEditor):
                 bare.append((editor, new))
-        locks = _relocked(project, editors, files, progress)
+        locks = _relocked(project, files, progress)
         if locks and _bound(bare, section, locks, project):
-            again = _relocked(project, editors, files, progress, upgrade=False, upgrade_package=(), verify=False)
+            again = _relocked(project, files, progress, upgrade=False, upgrade_package=(), verify=False)
             locks = [first._replace(lock=second.lock) for first, second in zip(locks, again, strict=True)]
         return _synced(project, locks, files, may_remove_torch=False)
 
@@ -111,95 +108,43 @@ def add(
 def remove(
     names: Sequence[str], section: Section, flags: Mapping[str, Any], options: SyncOptions, progress: Progress
 ) -> Edited:
-    with _all_or_nothing() as files:
+    with all_or_nothing() as files:
         project = Workspace(flags, options, progress)
-        editors = _editors(project, section, None)
+        editors = _editors(project, section, files, may_start=False)
         for name in dict.fromkeys(normalise(name.partition("[")[0]) for name in names):
             holders = [editor for editor in editors if section.part in editor.parts_with(name)]
             if not holders:
                 raise _not_listed(name, section, editors)
             for editor in holders:
                 editor.remove(name, section.part)
-        return _synced(project, _relocked(project, editors, files, progress), files, may_remove_torch=True)
+        return _synced(project, _relocked(project, files, progress), files, may_remove_torch=True)
 
 
-class _Files:
-    """Writes files, and can put all of them back."""
-
-    def __init__(self) -> None:
-        self._originals: dict[Path, bytes | None] = {}
-        self.edited: dict[str, None] = {}
-
-    def keep(self, path: Path) -> None:
-        self._originals.setdefault(path, read_bytes(path) if path.exists() else None)
-
-    def write(self, file: str, text: str) -> None:
-        """With the encoding and the line ends that the file had."""
-        path = Path(file)
-        self.keep(path)
-        if path.exists() and text == _text_of(file):
-            return
-        original = self._originals[path] or b""
-        ending = next((each for each in ("\r\n", "\n", "\r") if each in decode_exactly(original)), "\n")
-        write_atomically(path, encode_like(original, text.replace("\n", ending)))
-        self.edited[file] = None
-
-    def restore(self) -> None:
-        for path, original in self._originals.items():
-            if original is None:
-                path.unlink(missing_ok=True)
-            elif not path.exists() or read_bytes(path) != original:
-                write_atomically(path, original)
-
-
-@contextmanager
-def _all_or_nothing() -> Iterator[_Files]:
-    """A request to terminate, or a lost terminal, counts as Ctrl-C, so that it too puts the files back."""
-    files = _Files()
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP") and is_main]
-    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield files
-    except BaseException:
-        files.restore()
-        raise
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
-
-
-def _text_of(file: str) -> str:
-    return decode_exactly(read_bytes(file)).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _editors(project: Workspace, section: Section, files: _Files | None) -> list[Editor]:
-    """For the sources and what they include. New lines go to the first. With `files`, a project may be started."""
+def _editors(project: Workspace, section: Section, files: UserFiles, *, may_start: bool) -> list[Editor]:
+    """For the sources and what they include. New lines go to the first. A project may be started for them."""
     if section.member:
         if section.part != MAIN:
             message = f"the {section.part} of the workspace member {section.member.name} is not locked"
             raise InputError(message, f"run this in {Path.cwd()} to edit the workspace's own")
-        return list(_of_project(relative_path(section.member / PYPROJECT), section))
-    if files and not project.locks.has_sources():
+        return list(_of_project(relative_path(section.member / PYPROJECT), section, files))
+    if may_start and not project.locks.has_sources():
         python = read_interpreter(find_python(None) or Path(sys.executable)).python
         series = project.settings.python_version or project.locks.first_python("") or python
-        text = _text_of(PYPROJECT) if Path(PYPROJECT).exists() else ""
-        files.write(PYPROJECT, with_project_table(text, Path.cwd(), python_series(series).rstrip("t")))
+        start_project(files.open(PYPROJECT), python_series(series).rstrip("t"))
+        files.save()
     editors: list[Editor] = []
     sources = project.locks.sources()
     for source in sources:
         file = str(Path(source, PYPROJECT)) if Path(source).is_dir() else source
         if Path(file).name == PYPROJECT:
-            editors += _of_project(file, section)
+            editors += _of_project(file, section, files)
         elif (
             section.part == MAIN
             and file != "-"
             and not file.lower().endswith((".py", ".cfg", ".yml", ".yaml", ".toml"))
         ):
             included = {demand.place.file for demand in read_inputs([file]).requirements}
-            editors += (RequirementsEditor(_text_of(each), each) for each in (file, *sorted(included - {file})))
+            editors += (RequirementsEditor(files.open(each), Path()) for each in (file, *sorted(included - {file})))
     if editors:
         return editors
     if section.part != MAIN:
@@ -209,13 +154,13 @@ def _editors(project: Workspace, section: Section, files: _Files | None) -> list
     raise InputError(message, "make the change there, then run `accelres sync`")
 
 
-def _of_project(file: str, section: Section) -> Iterator[Editor]:
+def _of_project(file: str, section: Section, files: UserFiles) -> Iterator[Editor]:
     """Dynamic dependencies are edited in the file that the build reads them from."""
     lines = read_project(Path(file).parent).dependencies or () if section.part == MAIN else ()
     for other in dict.fromkeys(line.place.file for line in lines):
         if other.endswith((".txt", ".in")):
-            yield RequirementsEditor(_text_of(other), other)
-    yield PyprojectEditor(_text_of(file), file)
+            yield RequirementsEditor(files.open(other), Path(file).parent)
+    yield PyprojectEditor(files.open(file))
 
 
 def _not_listed(name: str, section: Section, editors: Sequence[Editor]) -> InputError:
@@ -228,18 +173,15 @@ def _not_listed(name: str, section: Section, editors: Sequence[Editor]) -> Input
         hint = "it is among the project's own dependencies: name no group or extra"
     else:
         hint = f"it is in the {elsewhere}: add --{elsewhere.replace('extra ', 'optional ', 1)}"
-    return InputError(f"{name} is not in {where} of {editors[0].file}", hint)
+    return InputError(f"{name} is not in {where} of {editors[0].file.name}", hint)
 
 
-def _relocked(
-    project: Workspace, editors: Sequence[Editor], files: _Files, progress: Progress, **flags: Any
-) -> list[Locked]:
-    for editor in editors:
-        files.write(editor.file, editor.text)
+def _relocked(project: Workspace, files: UserFiles, progress: Progress, **flags: Any) -> list[Locked]:
+    files.save()
     if project.settings.frozen:
         return []
     for file in project.locks.files:
-        files.keep(file.path)
+        files.open(file.path)
     return project.locks.relock(progress, **flags)
 
 
@@ -256,7 +198,7 @@ def _bound(
     return changed
 
 
-def _synced(project: Workspace, locks: Sequence[Locked], files: _Files, *, may_remove_torch: bool) -> Edited:
+def _synced(project: Workspace, locks: Sequence[Locked], files: UserFiles, *, may_remove_torch: bool) -> Edited:
     is_skipped = project.settings.frozen or project.settings.no_sync
     synced = Synced() if is_skipped else project.install(may_remove_torch=may_remove_torch)
-    return Edited(tuple(files.edited), synced._replace(locks=locks))
+    return Edited(files.changed, synced._replace(locks=locks))
