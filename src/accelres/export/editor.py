@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import tomlkit
@@ -25,9 +26,9 @@ class Editor:
         self.file = file
         parse_toml(text, file)
         text = remove_exported(text).rstrip("\n") + "\n"
-        self.own: dict[str, Any] = parse_toml(text, file)
+        self.own: dict[str, Any] = deepcopy(parse_toml(text, file))
         """What the user wrote."""
-        self._expected: dict[str, Any] = parse_toml(text, file)
+        self._expected: dict[str, Any] = deepcopy(parse_toml(text, file))
         self._document = tomlkit.parse(text)
 
     def get(self, *keys: str, kind: type = dict) -> Any:

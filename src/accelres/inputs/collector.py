@@ -37,7 +37,9 @@ _SYSTEM_TEST = re.compile(rf"""({"|".join(_SYSTEMS)})\s*[=!]=\s*["'](\w+)["']"""
 
 
 class Collector:
-    def __init__(self) -> None:
+    def __init__(self, root: Path = Path()) -> None:
+        self.root = root
+        """The folder in which pip would run, where it starts the paths in a requirements file."""
         self.demands: dict[Role, list[Demand]] = {"requirement": [], "constraint": [], "override": []}
         self.exclusions: list[str] = []
         self.hints = BackendHints()
@@ -109,7 +111,7 @@ class Collector:
             self.report(place, cause, f"to fetch torch from it, pass --torch-index-url {index.root or 'ROOT'}", "note")
         return True
 
-    def bind(self, demand: Demand, url: str, place: Place, base: Path = Path()) -> None:
+    def bind(self, demand: Demand, url: str, place: Place, base: Path) -> None:
         """Take one package from one index."""
         is_torchs = demand.name == TRITON or demand.name.startswith("nvidia-") or in_family(demand.name)
         if is_torchs and self.add_torch_index(url, place, demand.marker):
@@ -178,11 +180,11 @@ class Collector:
 def _index_location(url: str, place: Place, base: Path) -> str:
     if not url or not url.isprintable():
         raise InputError(f"{url!r} is not a URL or a path", "correct it", place)
-    if "${" in url or re.match(r"(?i)https?://[^/\s]+(?:/|$)", url):
+    if ("${" in url and is_url(url)) or re.match(r"(?i)https?://[^/\s]+(?:/|$)", url):
         return url.replace(" ", "%20")
     if is_url(url) and not url.lower().startswith("file:"):
         raise InputError(f"{url} is not the URL of an index", "use an http(s) or file URL, or a path", place)
     path = base / path_of(url)
-    if re.match(r"[\w-]+(?:\.[\w-]+)+(?::\d+)?/", url) and not os.path.lexists(path):
+    if re.match(r"[\w-]+(?:\.[\w-]+)+(?::\d+)?/", url) and "${" not in url and not os.path.lexists(path):
         raise InputError(f"{url} is neither a URL nor a folder here", f"write https://{url}", place)
     return relative_path(path)

@@ -62,7 +62,7 @@ def read_environment(file: str, collector: Collector) -> None:
             name, place = _line(key, file)
             if name.lower() == "pip":
                 # conda runs pip in the folder of the environment file.
-                reader.read_lines(_pip_lines(value, file), (Path(file).parent, Path()))
+                reader.read_lines(_pip_lines(value, file), (Path(file).parent, collector.root))
             elif system := _SELECTORS.get(name):
                 specs.append(_spec(_line(value, file))._replace(marker=system))
             else:

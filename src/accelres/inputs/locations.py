@@ -115,7 +115,7 @@ def _direct(location: str, base: Path) -> Direct:
     if scheme not in ("", "file"):
         raise UrlError(f"only http(s), file and git URLs are supported, not `{scheme}:`")
     has_suffix = file_name(location).lower().endswith(ARCHIVE_SUFFIXES)
-    if "${" in location:
+    if "${" in location and is_url(location):
         return Direct("archive" if has_suffix else "directory", location)
     path = base / path_of(location)
     return Direct("archive" if has_suffix else "directory", relative_path(path))

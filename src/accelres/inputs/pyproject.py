@@ -38,7 +38,7 @@ _OTHER_TOOLS = (
 _RESOLVING_KEYS = ("dependencies", "optional-dependencies", "requires-python")
 
 
-class Project:
+class ProjectSource:
     def __init__(self, document: Node, folder: Path, declared: Declared | None = None) -> None:
         self._document = document
         self._folder = folder
@@ -192,7 +192,7 @@ def _leading_name(requirement: str) -> str | None:
     return normalise(name[1]) if name else None
 
 
-def open_project(path: Path, collector: Collector) -> Project:
+def open_project(path: Path, collector: Collector) -> ProjectSource:
     """`path` is a project's folder or one of its files."""
     is_folder = is_project(path)
     folder = path if is_folder else path.parent
@@ -200,16 +200,16 @@ def open_project(path: Path, collector: Collector) -> Project:
     is_toml = not is_folder and path.suffix.lower() == ".toml"
     collector.files += [project_file(folder, name) for name in PROJECT_FILES if has_file(folder, name)]
     collector.projects.append(relative_path(folder))
-    return Project(parse_pyproject(text, path.as_posix()) if is_toml else read_pyproject(folder), folder)
+    return ProjectSource(parse_pyproject(text, path.as_posix()) if is_toml else read_pyproject(folder), folder)
 
 
-def open_script(path: Path, collector: Collector) -> Project:
+def open_script(path: Path, collector: Collector) -> ProjectSource:
     file = path.as_posix()
     document = Node.parse(_inline_metadata(collector.read(file), file), file)
     python = document.get("requires-python")
     declared = Declared("", None, Line(python.text(), python.place), document.get("dependencies").lines())
     collector.projects.append(relative_path(path))
-    return Project(document, path.parent, declared)
+    return ProjectSource(document, path.parent, declared)
 
 
 def _inline_metadata(text: str, file: str) -> str:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accelres.inputs.collector import Collector, Role
-from accelres.inputs.lines import Line
+from accelres.inputs.declared import project_file
+from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.locations import has_file, is_project
 from accelres.inputs.requirements import RequirementsReader
 from accelres.model.demand import Demand, Inputs
@@ -21,7 +22,7 @@ from accelres.support.names import split_extras, suggestion
 from accelres.support.text import read_text
 
 if TYPE_CHECKING:
-    from accelres.inputs.pyproject import Project
+    from accelres.inputs.pyproject import ProjectSource
 
 STDIN = "<stdin>"
 
@@ -32,23 +33,24 @@ class NoSourcesError(InputError):
     """The folder has no file of requirements under a usual name."""
 
 
-def default_sources() -> tuple[str, ...]:
-    present = [name for name in _USUAL_FILES if has_file(Path(), name)]
-    if has_file(Path(), "pyproject.toml"):
+def default_sources(folder: Path = Path()) -> tuple[str, ...]:
+    """Choose the file in `folder` to read when none is named. Its path starts with `folder`."""
+    present = [name for name in _USUAL_FILES if has_file(folder, name)]
+    if has_file(folder, "pyproject.toml"):
         from accelres.inputs.project import read_pyproject
 
-        document = read_pyproject(Path())
+        document = read_pyproject(folder)
         project = document.get("project")
         if (
             project.get("dependencies").value
             or "dependencies" in project.get("dynamic").texts()
             or document.get("tool", "poetry", "dependencies").table().keys() - {"python"}
         ):
-            return ("pyproject.toml",)
+            return (project_file(folder, "pyproject.toml"),)
         if project.exists or document.get("dependency-groups").exists:
             present.append("pyproject.toml")
     if present:
-        return (present[0],)
+        return (project_file(folder, present[0]),)
     raise NoSourcesError(
         "there is no requirements.in, requirements.txt or pyproject.toml with dependencies here",
         "name the file to read, or `-` for standard input",
@@ -63,12 +65,14 @@ def read_inputs(
     extras: Sequence[str] = (),
     groups: Sequence[str] = (),
     text: str = "",
+    root: Path = Path(),
 ) -> Inputs:
-    """Uses no network and builds nothing. `constraints` and `overrides` are files, or ranges like `numpy<2`.
+    """Read the sources, without using the network or building anything.
 
-    `text` holds further requirements, which are in no file.
+    `constraints` and `overrides` are files, or ranges like `numpy<2`. `text` holds requirements that are in no file.
+    Files are named from the working directory. `root` is where pip would run, and paths inside them start there.
     """
-    collector = Collector()
+    collector = Collector(root)
     reader = RequirementsReader(collector)
     wanted_extras, wanted_groups = split_extras(",".join(extras)), split_extras(",".join(groups))
     projects = []
@@ -98,14 +102,16 @@ def declared_choices(source: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return (tuple(project.declared.extras or ()), tuple(project.groups)) if project else ((), ())
 
 
-def read_each_choice(source: str, constraints: Sequence[str], overrides: Sequence[str]) -> Iterator[Inputs]:
-    """The source with each of its extras and groups in turn, as far as those are known without building it."""
-    opening = Collector()
+def read_each_choice(
+    source: str, constraints: Sequence[str], overrides: Sequence[str], root: Path = Path()
+) -> Iterator[Inputs]:
+    """Read the source with each of its extras and groups in turn, as far as those are known without building it."""
+    opening = Collector(root)
     if not (project := _open_project(source, opening)):
         return
 
     def read(extras: Sequence[str], groups: Sequence[str]) -> Inputs:
-        collector = Collector()
+        collector = Collector(root)
         collector.files, collector.projects = list(opening.files), list(opening.projects)
         project.add_to(collector, extras, groups)
         _read_limits(RequirementsReader(collector), constraints, overrides)
@@ -126,7 +132,7 @@ def is_unread_project(demand: Demand, inputs: Inputs) -> bool:
     return demand.direct is not None and demand.place.line is None and demand.direct.location in inputs.projects
 
 
-def _open_project(source: str, collector: Collector) -> Project | None:
+def _open_project(source: str, collector: Collector) -> ProjectSource | None:
     path = Path(source)
     name = path.name.lower()
     if name in ("uv.lock", "poetry.lock", "pipfile", "pipfile.lock") or (
@@ -160,9 +166,9 @@ def _read_limits(reader: RequirementsReader, constraints: Sequence[str], overrid
 
 def _read_requirements(reader: RequirementsReader, file: str, role: Role) -> None:
     if file == "-":
-        reader.read_text(_standard_input(), STDIN, role)
+        reader.read_lines(logical_lines(_standard_input(), STDIN), (Path(),), role)
     elif role != "requirement" and re.search(r"[<>]|[=!~]=", file) and not has_file(Path(), file):
-        reader.read_lines([Line(file, Place(f"--{role}"))], (Path(),), role)
+        reader.read_lines([Line(file, Place(f"--{role}"))], (reader.root,), role)
     else:
         reader.read_file(file, role)
 
@@ -198,11 +204,13 @@ def _report_sources_of_dependencies(collector: Collector) -> None:
             collector.report(sources.place, cause, f"name {sources.file} as a source too")
 
 
-def read_sources(settings: Settings) -> Inputs:
+def read_sources(settings: Settings, root: Path = Path()) -> Inputs:
+    """Read the sources that the settings name, or else the usual file in `root`."""
     return read_inputs(
-        settings.sources or default_sources(),
+        settings.sources or default_sources(root),
         constraints=settings.constraint,
         overrides=settings.override,
         extras=settings.extra,
         groups=settings.group,
+        root=root,
     )

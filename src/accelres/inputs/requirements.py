@@ -58,9 +58,9 @@ _OPTIONS = {
 _OPTION_START = r"(?:^|(?<=\s))(?=--[A-Za-z]|-[A-Za-z](?:\s|$))"
 
 
-def parse_requirements(text: str, file: str) -> Inputs:
-    """Includes are read from the disk, relative to `file`."""
-    collector = Collector()
+def parse_requirements(text: str, file: str, root: Path = Path()) -> Inputs:
+    """Parse the text of a requirements file. Its includes are read from the disk, relative to `file`."""
+    collector = Collector(root)
     collector.files.append(file)
     RequirementsReader(collector).read_text(text, file)
     return collector.finish()
@@ -71,7 +71,7 @@ def parse_requirement(line: str, place: Place) -> Demand:
     collector = Collector()
     lines = [Line(text, place) for text, _ in logical_lines(line, place.file)]
     if not any(re.match(r"-(?!e|-editable)", text) for text, _ in lines):
-        RequirementsReader(collector).read_lines(lines, _bases_of(place.file))
+        RequirementsReader(collector).read_lines(lines, _bases_of(place.file, Path()))
     if len(collector.demands["requirement"]) != 1:
         raise InputError(f"`{line.strip()}` is not one requirement", "write it like torch>=2.4", place)
     return collector.demands["requirement"][0]
@@ -79,7 +79,7 @@ def parse_requirement(line: str, place: Place) -> Demand:
 
 class RequirementsReader:
     def __init__(self, collector: Collector) -> None:
-        self._collector = collector
+        self._collector, self.root = collector, collector.root
         self._open_files: list[str] = []
         self._finished: set[tuple[str, Role]] = set()
 
@@ -97,7 +97,7 @@ class RequirementsReader:
 
     def read_text(self, text: str, file: str, role: Role = "requirement") -> None:
         self._open_files.append(os.path.realpath(file))
-        self.read_lines(logical_lines(text, file), _bases_of(file), role)
+        self.read_lines(logical_lines(text, file), _bases_of(file, self.root), role)
         self._open_files.pop()
 
     def read_lines(self, lines: Iterable[Line], bases: Sequence[Path], role: Role = "requirement") -> None:
@@ -138,9 +138,9 @@ class RequirementsReader:
         if name in ("--requirement", "--constraint"):
             self.read_file(_included(value, folder, place), "constraint" if name == "--constraint" else role, place)
         elif name == "--index-url" and demand and demand.name:
-            collector.bind(demand, value, place)
+            collector.bind(demand, value, place, self.root)
         elif name in _INDEX_OPTIONS:
-            collector.add_index(value, _INDEX_OPTIONS[name], place, base_holding(value, (folder, Path())))
+            collector.add_index(value, _INDEX_OPTIONS[name], place, base_holding(value, (folder, self.root)))
         elif name == "--only-binary":
             _choose_format(value, collector.only_binary, collector.no_binary, place)
         elif name == "--no-binary":
@@ -158,9 +158,9 @@ class RequirementsReader:
             raise InputError("--hash follows no requirement", "end the line before it with a backslash", place)
 
 
-def _bases_of(file: str) -> tuple[Path, ...]:
-    """pip reads paths from the working directory, but many files mean their own folder."""
-    return Path(), Path(file).parent
+def _bases_of(file: str, root: Path) -> tuple[Path, ...]:
+    """Return the folders where a path may start. pip uses the one it runs in, but many files mean their own."""
+    return root, Path(file).parent
 
 
 def _parse_before_options(line: Line, text: str, bases: Sequence[Path], *, editable: bool) -> Demand:

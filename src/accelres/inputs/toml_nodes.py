@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from accelres.inputs.lines import Line
@@ -94,6 +95,7 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
             line += match[0].count("\n")
 
 
+@lru_cache(maxsize=256)
 def _key_lines(text: str) -> dict[KeyPath, int]:
     """The line of every key and list entry of valid TOML. Neither tomllib nor tomlkit keeps positions."""
     lines: dict[KeyPath, int] = {}

@@ -6,6 +6,7 @@ import codecs
 import json
 import re
 import sys
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -70,15 +71,22 @@ def reject_merge_markers(text: str, file: str) -> None:
 
 
 def parse_toml(text: str, file: str) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
+    """Parse TOML. Callers with the same text share one result, so they must not change it."""
     try:
-        return tomllib.loads(text)
+        return _parsed_toml(text)
     except (ValueError, RecursionError) as error:
         reject_merge_markers(text, file)
         line = re.search(r"at line (\d+)", str(error))
         place = Place(file, int(line[1]) if line else text.rstrip("\n").count("\n") + 1)
         raise InputError(f"not valid TOML: {error}", "correct that line", place) from None
+
+
+@lru_cache(maxsize=256)
+def _parsed_toml(text: str) -> dict[str, Any]:
+    # The import is here because `run` loads this module and parses no TOML.
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    return tomllib.loads(text)
