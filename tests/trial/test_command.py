@@ -77,6 +77,24 @@ def test_a_lesson_is_not_tied_to_a_package_that_only_called_the_users_code_back(
     project.run(TEST).expect(0, "this project needs base<=3")
 
 
+@pytest.mark.parametrize(
+    ("form", "launcher"),
+    [
+        ("\x1b[35m{}\x1b[0m", ""),
+        ("\x1b[36m(Trainer pid=41)\x1b[0m {}", ""),
+        ("(EngineCore_0 pid=7) ERROR 08-21 10:02:03 [core.py:700] {}", "raise RuntimeError('See root cause above.')"),
+        ("[rank0]: {}", "raise type('ChildFailedError', (Exception,), {'__module__': 'elastic.errors'})"),
+    ],
+    ids=["colour", "ray", "vllm", "torchrun"],
+)
+def test_a_traceback_in_colour_or_from_a_worker_teaches_as_a_plain_one_does(project, stack, form, launcher):
+    report = f"print(*map({form!r}.format, traceback.format_exc().splitlines()), sep='\\n', flush=True)"
+    probe = f"import traceback\ntry:\n    import app\nexcept Exception:\n    {report}\nelse:\n    exit()\n"
+    stack([app(), *base(3)], probe=probe + (launcher or "exit(1)"))
+    project.run(TEST).expect(0, "app<=1 needs base<=3")
+    assert "AttributeError: module 'base' has no attribute 'value'" in project.read()
+
+
 def test_a_pin_in_the_way_is_named_and_kept(project, stack):
     stack([app(), *base(3)], "app\nbase>=5\n")
     project.run(TEST).expect(1, "passes with base<=3", "base>=5 (requirements.in:2)", "nothing was written")

@@ -26,13 +26,13 @@ E   TypeError: Model.__init__() got an unexpected keyword argument 'old'
 def test_the_cause_of_a_wrapped_error_is_what_counts():
     failure = RunFailure.read(1, LAZY)
     assert failure.summary == "ImportError: cannot import name 'gone' from 'hub.utils'"
-    assert [frame.module for frame in failure.frames] == [None, "lazy", "lazy.table", "lazy.model"]
+    assert [frame.module for frame in failure.frames] == ["", "lazy", "lazy.table", "lazy.model"]
     assert failure.named_modules[0] == "hub.utils"
 
 
 def test_the_frames_and_the_error_of_pytest_are_read():
     failure = RunFailure.read(1, PYTEST)
-    assert [frame.module for frame in failure.frames] == [None, "fitter.core"]
+    assert [frame.module for frame in failure.frames] == ["", "fitter.core"]
     assert failure.named_definition == "Model"
 
 

@@ -22,7 +22,7 @@ def disagreement(missing: Missing, pins: Mapping[str, str], releases: Releases |
     """None if the fault lies within the user's own code. Without `releases`, only the paste is used."""
     parties = _Parties(missing, pins)
     standard = missing.top or missing.name if missing.kind in ("name", "module") else ""
-    if missing.kind == "name" and missing.home and not missing.home.top and "/python3" not in missing.home.path:
+    if missing.kind == "name" and missing.home and missing.home.is_the_users:
         return parties.hidden_by_own_file()
     if standard in {*sys.stdlib_module_names, *DROPPED_IN, *ADDED_IN}:
         return parties.against_python(standard)
@@ -41,9 +41,7 @@ class _Parties:
         self._missing = missing
         self._pins = pins
         caller, is_dotted = missing.caller, missing.kind in ("name", "module")
-        self.importer = (
-            package_of(caller.file.removesuffix(".py").replace("/", "."), pins) if caller and caller.top else None
-        )
+        self.importer = package_of(caller.module, pins) if caller and caller.top else None
         self.provider = package_of(missing.holder if is_dotted else missing.top, pins) if missing.top else None
         if not (is_dotted or missing.home or self.provider in pins or self.importer):
             self.provider = None  # What stands before the dot in the user's call is as likely a variable.

@@ -52,9 +52,9 @@ def _is_bystander(hit: Recognised, paste: Paste, case: Case) -> bool:
     if case.is_complete:
         return not any(names <= case.stack.pins.keys() for names in hit.packages)
     above = paste.before(hit.line, _LAST_FRAME_LINES)
-    frames = re.findall(r'File "([^"\n]*)", line \d+.*\n(.*)', above)
+    frames = paste.frames_above(hit.line, _LAST_FRAME_LINES)
     missing = re.findall(r"'([\w.]+)'", paste.lines[hit.line - 1])
     if not frames or not missing or any(name.replace("-", "_") in above for names in hit.packages for name in names):
         return False
-    file, source = frames[-1]
-    return "-packages" not in file and any(re.search(rf"\b{re.escape(name)}\b", source) for name in missing)
+    source = frames[0].text.partition("\n")[2]
+    return frames[0].is_the_users and any(re.search(rf"\b{re.escape(name)}\b", source) for name in missing)

@@ -7,13 +7,9 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from accelres.doctor.paste import Paste
+from accelres.support.tracebacks import StackFrame
 
 _TRACEBACK_LINES = 200
-# As CPython, IPython, rich and pytest print one.
-_FRAME = re.compile(r'File "([^"]+)", line \d|(?:File )?((?:[A-Z]:)?[^\s:"]+\.py)(?::\d| in )')
-_START = re.compile(r"Traceback \(most recent call|^\w[\w.]*(?:Error|Exception): ")
-_INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/((\w+).*)")
-_STANDARD = re.compile(r"<frozen |/python3\.\d+t?/|/Lib/")
 _FORWARDS = re.compile(r"\*\w*args, \*\*")
 _IMPORTED_NAME = r"cannot import name '(\w+)' from '([\w.]+)'(?: \((.*)\))?"
 _ATTRIBUTE = r"AttributeError: module '?([\w.]+)'? has no attribute '?(\w+)"
@@ -25,39 +21,14 @@ _MEMBER = r"AttributeError: (?:type object )?'?(?!NoneType)(_?[A-Z]\w*)'?(?: obj
 MissingKind = Literal["name", "module", "keyword", "member"]
 
 
-class Caller(NamedTuple):
-    """One frame of a traceback."""
-
-    path: str
-    text: str
-    """The frame's own line and the source under it."""
-
-    @property
-    def folder(self) -> str:
-        """The site-packages that holds the file. This and the next two are empty for the user's own code."""
-        return self._part(1)
-
-    @property
-    def file(self) -> str:
-        return self._part(2)
-
-    @property
-    def top(self) -> str:
-        return self._part(3)
-
-    def _part(self, number: int) -> str:
-        installed = _INSTALLED.match(self.path)
-        return installed[number] if installed else ""
-
-
 class Missing(NamedTuple):
     kind: MissingKind
     holder: str
     """A module; for a keyword the callee, and for a member the class. Empty if a top-level module is missing."""
     name: str
     line: int
-    caller: Caller | None
-    home: Caller | None = None
+    caller: StackFrame | None
+    home: StackFrame | None = None
     """A file of the provider, if the error or a frame shows one."""
 
     @property
@@ -79,7 +50,7 @@ class Missing(NamedTuple):
 
 def missing_things(paste: Paste) -> Iterator[Missing]:
     for match, line in paste.messages(_IMPORTED_NAME):
-        home = Caller(_plain(match[3]), "") if match[3] and match[3] != "unknown location" else None
+        home = StackFrame.at(match[3]) if match[3] and match[3] != "unknown location" else None
         yield _missing("name", match[2], match[1], paste, line)._replace(home=home)
     for match, line in paste.messages(_ATTRIBUTE):
         yield _missing("name", match[1], match[2], paste, line)
@@ -96,9 +67,7 @@ def missing_things(paste: Paste) -> Iterator[Missing]:
 def _missing(kind: MissingKind, holder: str, name: str, paste: Paste, line: int) -> Missing:
     """The frames of a `__getattr__` or of a decorator are the provider's, and the caller is the one before them."""
     home = None
-    for frame in _frames_above(paste, line):
-        if not frame.top and _STANDARD.search(frame.path):
-            continue
+    for frame in paste.frames_above(line, _TRACEBACK_LINES):
         is_passing_on = _FORWARDS.search(frame.text) if kind == "keyword" else "__getattr__" in frame.text
         if not (is_passing_on or re.search(r"\bimport_module\(", frame.text)):
             return Missing(kind, holder, name, line, frame, home)
@@ -106,23 +75,7 @@ def _missing(kind: MissingKind, holder: str, name: str, paste: Paste, line: int)
     return Missing(kind, holder, name, line, None, home)
 
 
-def _frames_above(paste: Paste, line: int) -> Iterator[Caller]:
-    """The innermost first."""
-    below: list[str] = []
-    for text in reversed(paste.before(line, _TRACEBACK_LINES).split("\n")):
-        if _START.search(text):
-            return
-        below.insert(0, text)
-        if frame := _FRAME.match(text):
-            yield Caller(_plain(frame[1] or frame[2]), "\n".join(below))
-            below = []
-
-
 def _callee(named: str, paste: Paste, line: int) -> str:
     """Before Python 3.10 only the calling line names the class."""
     classes = re.findall(r"\b([A-Z]\w*)\(", paste.call_before(line)) if named == "__init__" else []
     return f"{classes[0]}.__init__" if classes else named
-
-
-def _plain(path: str) -> str:
-    return re.sub(r"\\+", "/", path)

@@ -7,33 +7,16 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from accelres.model.finding import Place
+from accelres.support.tracebacks import StackFrame, last_frames, plain_lines
 
 _LONGEST_MESSAGE = 2000
 # Between the call and the error there may be a line of carets and the callee's own frame.
 _CALL_LINES = 2
 _NOTEBOOK_CONTEXT = 12
 _MARKED_SOURCE = re.compile(r"(?m)^(?:-+>|\u2771) ?\d+ (.*)")
-_QUOTES = str.maketrans({0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"', 0x2502: "|"})
+_QUOTES = str.maketrans({0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'})
 # As they look inside a repr, a JSON log or a web page.
 _ESCAPED_QUOTE = re.compile(r"\\+'|&#(?:39|x27);|&apos;|\\u0027")
-# Colour codes, also as they look once the escape character has been spelled out or lost.
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|(?:\\x1b|\\u001b|\\033|#033|\^\[|[\u241b\ufffd])?\[[0-9;]{1,20}m")
-_WRAPPERS = (
-    r"\[(?:rank|default) ?\d+\]:",  # torchrun
-    r"\([^()\n]{0,100}\bpid=\d+[^()\n]{0,100}\)",  # Ray, vllm
-    r"\[\d+,\d+\]<std(?:out|err)>:",  # mpirun
-    r"\d{1,5}:(?= )",  # srun --label
-    r"#\d+ \d+\.\d+",  # docker build
-    r"\d{4}-\d\d-\d\dT[\d:.]+Z",  # CI
-    r"(?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\]",  # vllm
-    r"E(?=   )",  # pytest
-    r">(?= )",  # a quotation
-    r"\|(?= )",  # a box drawn around it
-)
-_PREFIX = re.compile(rf"(?:[ \t]*(?:{'|'.join(_WRAPPERS)})){{0,6}}[ \t]*")
-# Frames of a notebook cell, a prompt or `python -c`, which must count as the user's own code.
-_FILELESS_FRAME = re.compile(r'(?:Cell|Input) In ?\[[\d ]+\]|<ipython-input-[\w-]+>|File "<[\w-]+>", line \d+')
-_REPEAT_NOTICE = re.compile(r"\[repeated \d+x across cluster\].*")
 
 
 class Paste:
@@ -41,9 +24,7 @@ class Paste:
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
-        plain = _REPEAT_NOTICE.sub("", _COLOUR.sub("", _ESCAPED_QUOTE.sub("'", text.translate(_QUOTES))))
-        plain = _FILELESS_FRAME.sub('File "input.py", line 1', plain)
-        self.lines = [_PREFIX.sub("", line, count=1).rstrip(" \t|") for line in plain.split("\n")]
+        self.lines = plain_lines(_ESCAPED_QUOTE.sub("'", text.translate(_QUOTES)))
 
     @cached_property
     def text(self) -> str:
@@ -71,6 +52,10 @@ class Paste:
 
     def before(self, line: int, count: int) -> str:
         return "\n".join(text[:_LONGEST_MESSAGE] for text in self.lines[max(0, line - 1 - count) : line - 1])
+
+    def frames_above(self, line: int, count: int) -> list[StackFrame]:
+        """Return the frames within `count` lines above the error on that line, innermost first."""
+        return last_frames(self.before(line, count).split("\n"))[::-1]
 
     def call_before(self, line: int) -> str:
         """The source that raised the error on that line. A notebook marks it among its neighbours."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from functools import reduce
 
 from accelres.host.readers import amd, nvidia, pci, torch
 from accelres.host.reading import Reading
+from accelres.support.tracebacks import without_colour
 
 # Where two say different things, the earlier one wins.
 _READERS = (
@@ -25,11 +25,10 @@ _READERS = (
     pci.read_pci,
     torch.read_version_file,
 )
-TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LONGEST_LINE = 500
 
 
 def read_pasted(text: str) -> Reading:
-    lines = TERMINAL_CODES.sub("", text).splitlines()
+    lines = without_colour(text).splitlines()
     plain = "\n".join(line.lstrip("> \t")[:_LONGEST_LINE].rstrip() for line in lines)
     return reduce(Reading.completed_by, (read(plain) for read in _READERS))

@@ -13,10 +13,8 @@ from accelres.knowledge.rules import Signature
 from accelres.knowledge.wording import advised_change, first_change, remedy, statement
 from accelres.model.cause import Bound
 from accelres.model.finding import Finding
+from accelres.support.tracebacks import has_frames
 from accelres.support.versions import matches
-
-# As CPython, IPython, rich and pytest print one.
-_FRAME = r"""\.py", line \d|\.py:\d+"""
 
 
 class Recognised(NamedTuple):
@@ -51,7 +49,7 @@ def _line_of(signature: Signature, text: str) -> int | None:
     match = re.search(signature.pattern, text)
     if not match or not all(re.search(pattern, text) for pattern in signature.also):
         return None
-    if signature.frames and re.search(_FRAME, text) and not re.search(signature.frames, text):
+    if signature.frames and has_frames(text) and not re.search(signature.frames, text):
         return None
     return text.count("\n", 0, match.start()) + 1
 

@@ -12,8 +12,9 @@ from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
 from accelres.model.release import HAS_WHEEL, HIDDEN, PRERELEASE, YANKED
 from accelres.support.names import normalise
+from accelres.support.tracebacks import StackFrame
 from accelres.trial.candidates import Candidates, ThisMachine
-from accelres.trial.failure import Position, RunFailure
+from accelres.trial.failure import RunFailure
 from accelres.trial.imports import import_command
 from accelres.trial.scratch import Scratch
 from accelres.trial.search import Attempt, DatedRelease, Move, OutOfRunsError
@@ -117,7 +118,7 @@ class ScratchBench:
     def _with_suspects(self, lock: Lock, failure: RunFailure) -> Attempt:
         owner = cache(self._scratch.owner)
 
-        def owners(frames: Sequence[Position]) -> tuple[str, ...]:
+        def owners(frames: Sequence[StackFrame]) -> tuple[str, ...]:
             innermost_first = (owner(frame.module) for frame in reversed(frames) if frame.module)
             return tuple(dict.fromkeys(filter(None, innermost_first)))
 

@@ -1,16 +1,10 @@
-"""What the output of a failed run says: where it stopped, and which names it missed."""
+"""Describe a failed run from its output: where it stopped, and which names it could not find."""
 
 import re
 from typing import Literal, NamedTuple
 
-_TRACEBACK = "Traceback (most recent call last)"
-_CAUSED = "The above exception was the direct cause"
-# Python's form of a frame, and pytest's.
-_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)|^(\S+\.py):(\d+):', re.MULTILINE)
-# A message may start on the line after its exception's name.
-_ERROR = re.compile(
-    r"^(?:E +|\[rank\d+\]: )?((?:[a-z_]\w*\.)*[A-Z]\w*(?:Error|Exception|NotFound|Warning)\b(?:: *\n+)?.*)", re.M
-)
+from accelres.support.tracebacks import StackFrame, last_error, plain_lines, without_colour
+
 _NAMED_MODULE = re.compile(r"(?:from|module|module named) '([\w.]+)'|(?:site|dist)-packages[/\\]([\w/\\]+)")
 _NAMED_DEFINITION = re.compile(
     r"'(\w+)' (?:object )?has no attribute|(\w+)(?:\.\w+)?\(\) (?:got|missing|takes)|abstract class (\w+)"
@@ -20,45 +14,27 @@ _LINES_SHOWN = 20
 Movement = Literal["same", "earlier", "later", "other"]
 
 
-class Position(NamedTuple):
-    """One frame of a traceback."""
-
-    file: str
-    line: int
-
-    @property
-    def module(self) -> str | None:
-        """None for a file that no package installed."""
-        match = re.search(r"(?:site|dist)-packages/(.+?)(?:/__init__)?\.py$", self.file)
-        return match[1].replace("/", ".") if match else None
-
-    @property
-    def is_the_users(self) -> bool:
-        return not re.search(r"^<frozen|(?:site|dist)-packages/|/lib/python3[\w.]*/|/Lib/", self.file)
-
-
 class RunFailure(NamedTuple):
     status: int | None
-    """None if the run met its time limit."""
+    """The exit status, or None if the run met its time limit."""
     output: str
-    frames: tuple[Position, ...]
-    """The outermost comes first."""
+    frames: tuple[StackFrame, ...]
+    """The frames of the user's code and of packages, outermost first."""
     errors: tuple[str, ...]
-    """The exception's line, then those of its causes."""
+    """The line of the last exception, followed by those of its causes."""
+    ending: str
+    """The last two tracebacks as plain text, or the last lines if there is no exception."""
 
     @classmethod
     def read(cls, status: int | None, output: str) -> "RunFailure":
-        parts = output.split(_TRACEBACK)
-        chain = [parts.pop()]
-        while len(parts) > 1 and _CAUSED in parts[-1]:
-            chain.append(parts.pop())
-        found = (match for part in chain for match in _FRAME.finditer(part))
-        frames = tuple(Position((each[1] or each[3]).replace("\\", "/"), int(each[2] or each[4])) for each in found)
-        return cls(status, output, frames, tuple(line for part in chain for line in _ERROR.findall(part)[-1:]))
+        lines = plain_lines(output.rstrip())
+        chain = last_error(lines)
+        ending = chain.text if chain.errors else "\n".join(lines[-_LINES_SHOWN:])
+        return cls(status, without_colour(output), frames=chain.frames, errors=chain.errors, ending=ending)
 
     @property
     def summary(self) -> str:
-        """One line, without the paths of this machine."""
+        """Describe the failure in one line, without the paths of this machine."""
         if self.status is None:
             return "it did not finish in time"
         if not self.errors:
@@ -67,8 +43,8 @@ class RunFailure(NamedTuple):
         return re.sub(r"(?<![\w:/])(?:/|[A-Z]:\\)(?:[^\s/\\]+[/\\])+", "", line).strip()[:200]
 
     @property
-    def last_call(self) -> tuple[Position, ...]:
-        """The frames below the user's innermost. Those above it only called the user's code back."""
+    def last_call(self) -> tuple[StackFrame, ...]:
+        """Return the frames below the user's innermost one. Those above it only called the user's code back."""
         start = max((i for i, frame in enumerate(self.frames, 1) if frame.is_the_users), default=0)
         return self.frames[start:]
 
@@ -78,49 +54,47 @@ class RunFailure(NamedTuple):
 
     @property
     def missing_module(self) -> str | None:
-        return next(reversed(re.findall(r"No module named '?([\w.]+)", self._last_words)), None)
+        return next(reversed(re.findall(r"No module named '?([\w.]+)", self.ending)), None)
 
     @property
     def named_modules(self) -> list[str]:
-        """The modules that the error is about. They are often in no frame."""
+        """Return the modules that the error's message names, which often appear in no frame."""
         found = _NAMED_MODULE.findall("\n".join(reversed(self.errors)))
         return [module or re.sub(r"[/\\]", ".", path) for module, path in found]
 
     @property
     def named_definition(self) -> str | None:
-        """The class or function that was used in a way that it no longer allows."""
+        """Return the class or function that was used in a way that it no longer allows."""
         match = _NAMED_DEFINITION.search("\n".join(reversed(self.errors)))
         return next(filter(None, match.groups())) if match else None
 
     @property
     def words(self) -> list[str]:
-        """Those of the error's message, which may name a package."""
-        message = self.output[self.output.rfind(self.errors[0]) :] if self.errors else self.tail
+        """Return the words of the error's message, one of which may name a package."""
+        message = self.ending[max(0, self.ending.rfind(self.errors[0])) :] if self.errors else self.ending
         return re.findall(r"[a-z][\w-]+", f"{' '.join(self.errors)} {message[:2000]}".lower())
 
     @property
     def is_the_users_own(self) -> bool:
-        """Whether no version of any package can cure it."""
+        """Tell whether the fault is in the user's own code or command, so that no change of version can cure it."""
         is_slip = self.summary.startswith(("SyntaxError", "IndentationError", "TabError", "NameError"))
         is_not_run = self.status in (126, 127) or "can't open file" in self.output
-        return (is_slip or is_not_run) and not any(frame.module for frame in self.frames)
+        return (is_slip or is_not_run) and all(frame.is_the_users for frame in self.frames)
 
     @property
     def identity(self) -> tuple[str, str | None]:
-        """Equal for one break under different versions."""
-        innermost = next((frame.module for frame in reversed(self.frames) if frame.module), None)
-        return re.sub(r"0x[0-9a-f]+|\d+", "", self.summary), innermost and innermost.partition(".")[0]
+        """Return a key that stays the same when one fault recurs under different versions."""
+        innermost = next((frame.top for frame in reversed(self.frames) if not frame.is_the_users), None)
+        return re.sub(r"0x[0-9a-f]+|\d+", "", self.summary), innermost
 
     def movement_from(self, before: "RunFailure") -> Movement:
-        """Only lines of the user's own files are compared, since those of a package shift between its releases."""
+        """Tell whether this run got further than an earlier one.
+
+        Only the lines of the user's own files are compared, since those of a package shift between its releases.
+        """
         for now, then in zip(self.frames, before.frames, strict=False):
-            if now.module or now.file != then.file:
+            if not now.is_the_users or now.path != then.path:
                 break
             if now.line != then.line:
                 return "later" if now.line > then.line else "earlier"
         return "same" if self.identity == before.identity else "other"
-
-    @property
-    def _last_words(self) -> str:
-        """The error, and the one that was being handled when it was raised."""
-        return _TRACEBACK.join(self.output.split(_TRACEBACK)[-2:]) if self.errors else self.tail
