@@ -74,5 +74,5 @@ def test_both_engines_write_the_same_lock(project):
 
 
 def test_every_public_name_is_documented():
-    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs" / "reference" / "api.md").read_text(encoding="utf-8")
     assert set(api.__all__) <= set(re.findall(r"`(\w+)", page))

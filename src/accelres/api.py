@@ -1,4 +1,4 @@
-"""The public Python interface. docs/api.md describes it.
+"""The public Python interface. docs/reference/api.md describes it.
 
 Options are those of the command line, with underscores: `gpu="h100"`, `python_version="3.12"`, `feature=["fsdp2"]`.
 """

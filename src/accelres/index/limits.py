@@ -1,4 +1,4 @@
-"""How much accelres accepts from an index. Each is well above real use, and stated in docs/indexes.md."""
+"""Limits on what accelres accepts from an index. Each is well above real use; see docs/reference/indexes.md."""
 
 MIB = 2**20
 

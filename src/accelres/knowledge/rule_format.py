@@ -224,7 +224,8 @@ def read_document(document: Mapping[str, Any], file: str, text: str = "") -> lis
                 label = table.get("id") if isinstance(table, dict) else None
                 where = f"{kind} `{label}`" if label else f"{kind} number {position + 1}"
                 place = Place(file, _line_of(text, kind, position))
-                raise InputError(f"{where}: {error}", "correct the rule; docs/rules.md has the format", place) from None
+                hint = "correct the rule; docs/reference/rule-format.md has the format"
+                raise InputError(f"{where}: {error}", hint, place) from None
             entries[entry["id"]] = {"kind": kind, **entry, "file": file}
     return list(entries.values())
 

@@ -21,7 +21,7 @@ def validate(loaded: Knowledge) -> list[Finding]:
         if missing := missing_proof(entry):
             severity: Severity = "error" if entry in sources else "warning"
             cause = f"has no {', '.join(f'`{key}`' for key in missing)}"
-            findings.append(Finding(rule, severity, cause, "add them, as docs/rules.md shows", place))
+            findings.append(Finding(rule, severity, cause, "add them, as docs/guide/rules.md shows", place))
     return findings
 
 
