@@ -1,4 +1,4 @@
-"""Missing modules, attributes and keywords of torch and torchvision, answered from their API history."""
+"""Explain a missing module, attribute or keyword of torch or torchvision from its API history."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from accelres.doctor.case import Case
+from accelres.doctor.missing import UNEXPECTED_KEYWORD
 from accelres.doctor.paste import Paste
 from accelres.knowledge.api_history import PACKAGES, ApiHistory
 from accelres.knowledge.database import Knowledge
@@ -22,7 +23,6 @@ _FULL_NAMES = (
 )
 _IMPORTED_NAME = rf"cannot import name '(\w+)' from '{_MODULE}'"
 _CLASS_ATTRIBUTE = r"(?:'([A-Z]\w*)' object|type object '([A-Z]\w*)') has no attribute '(\w+)'"
-_KEYWORD = r"(?<![\w.])([\w.]{1,200})\(\) got an unexpected keyword argument '(\w+)'"
 # torch.load hands the keywords that it does not know to pickle.
 _LOAD_KEYWORD = r"'(\w+)' is an invalid keyword argument for Unpickler\(\)"
 _USUAL_ALIASES = {"FSDP": "FullyShardedDataParallel", "DDP": "DistributedDataParallel"}
@@ -52,19 +52,21 @@ def api_findings(paste: Paste, case: Case) -> Iterator[Finding]:
 
 
 def _partly_named(paste: Paste, knowledge: Knowledge) -> Iterator[tuple[_Use, int]]:
-    """These errors do not say whose class it is, so they count only if torch's gained or lost that very name."""
+    """Yield the uses in errors that name a class or a function without its module.
+
+    Such an error counts only if the class or function of that name in torch gained or lost the same name.
+    """
     for match, line in paste.messages(_CLASS_ATTRIBUTE):
         if use := _changed(knowledge, f"{match[1] or match[2]}.{match[3]}", None):
             yield use, line
-    for match, line in paste.messages(_KEYWORD):
+    for match, line in paste.messages(UNEXPECTED_KEYWORD):
         # Markdown turns `__init__` into a bold `init`.
         callee = re.sub(r"(?:^|(?<=\.))\**init\**$", "__init__", match[1])
         source = paste.call_before(line)
         if callee == "__init__":
-            # Before Python 3.10 only the calling line names the class.
-            suffixes = [f"{_USUAL_ALIASES.get(name, name)}.__init__" for name in re.findall(r"\b([A-Z]\w*)\(", source)]
+            suffixes = [f"{_USUAL_ALIASES.get(name, name)}.__init__" for name in paste.classes_called_before(line)]
         else:
-            # Nor does a method's error name its class then; most of those called are a module's.
+            # Before Python 3.10, a method's error omits its class, which is most often `torch.nn.Module`.
             suffixes = [callee, *([f"Module.{callee}"] if f".{callee}(" in source else [])]
         use = next(filter(None, (_changed(knowledge, suffix, match[2]) for suffix in suffixes)), None)
         if use and not _called_on_another_library(use, source):
@@ -75,6 +77,7 @@ def _partly_named(paste: Paste, knowledge: Knowledge) -> Iterator[tuple[_Use, in
 
 
 def _changed(knowledge: Knowledge, suffix: str, keyword: str | None) -> _Use | None:
+    """Find the name that ends in `suffix` and that only some releases have."""
     for history in map(knowledge.api, PACKAGES):
         for dotted in history.find(suffix):
             # A compiled class may have any attribute, so only its stubs show that it gained one.
@@ -91,7 +94,10 @@ def _certain_range(history: ApiHistory, use: _Use) -> str:
 
 
 def _called_on_another_library(use: _Use, source: str) -> bool:
-    """`np.load(mmap=...)` is not `torch.load`. A method's receiver, or an alias such as `F`, says nothing."""
+    """Tell whether the source calls another library's function of that name, such as `np.load` for `torch.load`.
+
+    The receiver of a method, or a short alias such as `F`, is no evidence either way.
+    """
     *path, name = use.dotted.removesuffix(".__init__").split(".")
     qualifier = re.search(rf"\b([a-z]\w+)\.{name}\(", source)
     is_method = path[-1][0].isupper()
@@ -106,7 +112,7 @@ def _explain(use: _Use, case: Case) -> Finding:
         cause = f"no {package} {span} is known to have {use}, so no version change is known to help"
         fix = f"check the spelling; the code may also be for an older {package}, or need a plug-in that adds the name"
         return Finding(RULE, "note", cause, fix)
-    # Compiled code and `**kwargs` hide what a release lacks, so that "all may have it" says nothing.
+    # Compiled code and `**kwargs` hide what a release lacks, so every release seems to have the name.
     if not specifier and not history.certain(*use):
         cause = f"whether {package} has {use} depends on the build, which its API history does not record"
         return Finding(RULE, "note", cause, "run `accelres doctor` in that environment to check the build")
@@ -134,7 +140,7 @@ def _explain(use: _Use, case: Case) -> Finding:
 
 
 def _safe_floor(history: ApiHistory, use: _Use, specifier: str, version: str | None) -> str | None:
-    """Where to start the advised range. The history counts releases that only may have a name, too."""
+    """Return the release at which the advised range starts, preferring one that is certain to have the name."""
     below_the_table = version is not None and not matches(f">={history.releases[0]}", version)
     if ">=" not in specifier:
         return history.releases[0] if below_the_table else None
@@ -153,7 +159,7 @@ def _how_else_it_goes_missing(history: ApiHistory, use: _Use, opening: str) -> s
 
 
 def _obstacles(use: _Use, specifier: str, case: Case) -> Iterator[str]:
-    """Installed packages that were built for no torch in the range."""
+    """Describe the installed packages that were built for no torch in the range."""
     if use.package != TORCH:
         return
     table = case.knowledge.companions

@@ -1,4 +1,4 @@
-"""Errors that carry a figure from which the right build can be worked out."""
+"""Explain errors from compiled code, working out the right build from the version or symbol that they name."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from accelres.support.names import normalise
 _ANY_MACHINE = Target("3.12", Platform("linux", "x86_64"))
 _NO_KERNELS = r"with CUDA capability (sm_\d{2,3}) is not compatible|which is of cuda capability (\d{1,2})\.(\d)"
 _OLD_DRIVER = r"NVIDIA driver on your system is too old \(found version (\d{4,5})\)"
-# After `dlerror`, it is TensorFlow's harmless notice that it will do without a GPU.
+# The same words after `dlerror` are TensorFlow's harmless notice that it will run without a GPU.
 _NO_RUNTIME = (
     r"(?<!dlerror: )\b(lib(?:cudart|cublas|cublasLt|nvrtc)\.so\.(1\d))(?:\.\d+)*: cannot open shared object file"
 )
@@ -55,7 +55,7 @@ def _no_kernels(arch: str, case: Case) -> Finding:
 
 
 def _old_driver(encoded: int, case: Case) -> Finding:
-    """The driver reports CUDA 12.9 as 12090."""
+    """Explain a driver that is too old. `encoded` is its CUDA version, such as 12090 for 12.9."""
     cuda, later = (encoded // 1000, encoded % 1000 // 10), (encoded // 1000 + 1, 0)
     known = case.stack.target or _ANY_MACHINE
     target = known._replace(

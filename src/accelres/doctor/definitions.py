@@ -1,6 +1,6 @@
-"""Whether one release of a package has a class's member or a function's keyword.
+"""Find out whether one release of a package has a class's member or a function's keyword.
 
-An error names the class or the function without its module, so this searches the source by name.
+An error names the class or the function without its module, so the source is searched by name.
 """
 
 from __future__ import annotations
@@ -21,15 +21,15 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 class Definitions:
     def __init__(self) -> None:
         self._last_seen: dict[str, str] = {}
-        """Where a name was in another release. Trying there first spares reading every file."""
+        """The file that defined each name in another release. Trying it first avoids reading every file."""
 
     def has_member(self, release: Distribution, owner: str, name: str) -> bool | None:
-        """None if the release defines no such class."""
+        """Tell whether the class has the member, or return None if the release defines no such class."""
         lineage = list(self._lineage(release, owner))
         return any(name in _members(each) for each in lineage) if lineage else None
 
     def takes_keyword(self, release: Distribution, callee: str, keyword: str) -> bool | None:
-        """None if the release defines no such function or method."""
+        """Tell whether the callee takes the keyword, or return None if the release does not define the callee."""
         owner, _, method = callee.rpartition(".")
         if not owner:
             function = self._find(release, method)
@@ -44,7 +44,7 @@ class Definitions:
         return verdict
 
     def _lineage(self, release: Distribution, name: str) -> Iterator[ast.ClassDef]:
-        """The class, and its ancestors within the package."""
+        """Yield the class and its ancestors within the package."""
         names = [name]
         for each in names:
             found = self._find(release, each)
@@ -66,7 +66,7 @@ class Definitions:
 
 
 def _paths_by_name(release: Distribution) -> dict[str, str]:
-    """The shallowest file that defines each name. Placeholders for absent libraries do not count."""
+    """Map each name to the shallowest file that defines it, ignoring placeholders for absent libraries."""
     paths = [path for module, path in release.modules.items() if path.endswith(".py") and is_library_module(module)]
     sources = release.read([path for path in paths if "dummy" not in path])
     deepest_first = sorted(sources, key=lambda path: (-path.count("/"), path))
@@ -87,7 +87,7 @@ def _members(node: ast.ClassDef) -> set[str]:
 
 
 def _takes(function: _Function, keyword: str) -> bool:
-    """A decorator that names the keyword translates it, as transformers' `deprecate_kwarg` does."""
+    """Tell whether the function takes the keyword, itself or through a decorator such as `deprecate_kwarg`."""
     parameters = Parameters.of(function.args)
     translated = any(repr(keyword) in ast.unparse(each) for each in function.decorator_list)
     return keyword in parameters.keywords or parameters.more_keywords is not None or translated

@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from accelres.doctor.missing import Missing
 from accelres.doctor.owners import package_of
+from accelres.doctor.releases import Releases, Turn
 from accelres.model.finding import Finding, Severity, VersionChange
 from accelres.verify.imports.stdlib import ADDED_IN, DROPPED_IN
 from accelres.verify.wording import history_of
-
-if TYPE_CHECKING:
-    from accelres.doctor.releases import Releases, Turn
 
 _ASK_THE_INDEX = "`accelres doctor --online` finds the release in which that changed"
 
 
 def disagreement(missing: Missing, pins: Mapping[str, str], releases: Releases | None) -> Finding | None:
-    """None if the fault lies within the user's own code. Without `releases`, only the paste is used."""
+    """Explain a missing thing, or return None if the fault lies within the user's own code.
+
+    Without `releases`, the explanation rests on the paste alone.
+    """
     parties = _Parties(missing, pins)
-    standard = missing.top or missing.name if missing.kind in ("name", "module") else ""
+    standard = missing.top or missing.name if missing.is_in_module else ""
     if missing.kind == "name" and missing.home and missing.home.is_the_users:
         return parties.hidden_by_own_file()
     if standard in {*sys.stdlib_module_names, *DROPPED_IN, *ADDED_IN}:
         return parties.against_python(standard)
     if not missing.holder:
         return parties.not_installed(releases)
-    if missing.kind in ("name", "module") and parties.importer == parties.provider:
+    if missing.is_in_module and parties.importer == parties.provider:
         return parties.within_one_package()
     turn = releases.turn(missing) if releases else None
     if releases and turn and turn.provider != parties.importer:
@@ -37,14 +37,18 @@ def disagreement(missing: Missing, pins: Mapping[str, str], releases: Releases |
 
 
 class _Parties:
+    """The package that wants a missing thing (the importer) and the one that should have it (the provider)."""
+
     def __init__(self, missing: Missing, pins: Mapping[str, str]) -> None:
         self._missing = missing
         self._pins = pins
-        caller, is_dotted = missing.caller, missing.kind in ("name", "module")
+        caller = missing.caller
         self.importer = package_of(caller.module, pins) if caller and caller.top else None
-        self.provider = package_of(missing.holder if is_dotted else missing.top, pins) if missing.top else None
-        if not (is_dotted or missing.home or self.provider in pins or self.importer):
-            self.provider = None  # What stands before the dot in the user's call is as likely a variable.
+        self.provider = (
+            package_of(missing.holder if missing.is_in_module else missing.top, pins) if missing.top else None
+        )
+        if not (missing.is_in_module or missing.home or self.provider in pins or self.importer):
+            self.provider = None  # In the user's call, the name before the dot may be a variable.
 
     def by_paste(self, *, is_looked_up: bool) -> Finding:
         missing = self._missing
@@ -65,9 +69,10 @@ class _Parties:
             where = f"`python -c 'import {missing.top}; print({missing.top}.__file__)'` shows which"
             fix = "look for a file of your own by that name, another environment, or a half-removed install"
             cause = f"{self._subject} uses {missing}, and {having} has it, so no version change will help"
-            is_imported = missing.kind in ("name", "module")
             return self._finding(
-                cause, f"{fix}: {where}" if is_imported else fix, "error" if is_imported else "warning"
+                cause,
+                f"{fix}: {where}" if missing.is_in_module else fix,
+                "error" if missing.is_in_module else "warning",
             )
         mended = releases.mended_in(self.importer, missing) if self.importer else None
         upgrade = VersionChange(self.importer, f">={mended}") if self.importer and mended else None

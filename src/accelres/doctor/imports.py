@@ -15,7 +15,7 @@ from accelres.model.finding import Finding, Place
 from accelres.support.text import MAX_FILE_BYTES, decode
 
 RULE = "import-failed"
-# Distribution: a module that loads its compiled code, or its use of torch. Foundations come first.
+# For each package, this is a module that loads its compiled code or uses torch. Dependencies come first.
 _MODULES = {
     "numpy": "numpy",
     "sympy": "sympy",
@@ -62,8 +62,8 @@ def import_findings(case: Case, python: Path, time_limit: float, lookups: Lookup
 
 
 def _try_import(python: Path, module: str, time_limit: float) -> tuple[int | None, str]:
-    """The exit status, or None if time ran out, and the output."""
-    # A file, not a pipe, and no wait after the kill: a process stuck in a driver, or its children, may live on.
+    """Import the module in a child process, and return its exit status (None if time ran out) and its output."""
+    # Use no pipe and do not wait after the kill, since a process that is stuck in a driver may live on.
     with tempfile.TemporaryFile() as log:
         command = [str(python), "-c", f"import sys; sys.path = [entry for entry in sys.path if entry]; import {module}"]
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)

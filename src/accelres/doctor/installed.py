@@ -1,4 +1,4 @@
-"""Faults that only a real environment shows: unmet requirements, stray copies of torch, drift from the lock."""
+"""Find the faults that only a real environment shows: unmet requirements, stray torches and drift from the lock."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _NAMES_SHOWN = 8
 
 
 def unmet_requirements(environment: Environment, known: Container[str]) -> Iterator[Finding]:
-    """What `pip check` would say, for the packages that the knowledge covers."""
+    """Report unmet requirements as `pip check` does, for the packages that the knowledge covers."""
     installed = environment.packages
     has_triton = any(map(is_triton, installed))
     for package in installed.values():
@@ -39,7 +39,7 @@ def unmet_requirements(environment: Environment, known: Container[str]) -> Itera
 
 
 def upkeep(environment: Environment) -> Iterator[Finding]:
-    """What earlier installs left behind, and whether the guard still holds."""
+    """Report what earlier installs left behind, and whether the guard still holds."""
     interpreter = environment.interpreter
     yield from _stray_torches([one for one in every_distribution(interpreter, TORCH) if one.name == TORCH])
     guard = Guard.load(interpreter.prefix)
@@ -47,7 +47,7 @@ def upkeep(environment: Environment) -> Iterator[Finding]:
 
 
 def _stray_torches(copies: Sequence[Installed]) -> Iterator[Finding]:
-    """`copies` are torch's distributions in import order."""
+    """Report each torch that is mixed with or hidden by the first of `copies`, which are in import order."""
     for other in copies[1:]:
         used, folder = copies[0], Path(other.path).parent
         if folder == Path(used.path).parent:

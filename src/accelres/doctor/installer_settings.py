@@ -1,4 +1,4 @@
-"""Settings of pip and uv that would swap torch at the next install."""
+"""Find settings of pip and uv that would swap torch at the next install."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from accelres.support.versions import matches
 
 RULE = "installer-setting"
 _TORCH_INDEX = re.compile(r"(?:/whl|/pytorch[\w-]*)(?:/(nightly|test))?/([\w.]+)(?:/|$)")
-# pip's option: the values that matter, and what pip then does.
+# For each option of pip, these are the values that matter and what pip then does.
 _SWITCHES = {
     "force-reinstall": (ON, "reinstall torch from the default index with any package that needs it"),
     "ignore-installed": (ON, "overwrite torch from the default index with any package that needs it"),
@@ -37,7 +37,7 @@ _LOCATION_VARIABLES = re.compile(r"(?:PIP|UV)_(?:\w*INDEX(?:_URL)?|FIND_LINKS|CO
 
 def setting_findings(build: Build, target: Target, prefix: Path) -> Iterator[Finding]:
     ambient, configured = ambient_indexes(), pip_settings(prefix)
-    # uv's default index hides pip's from `ambient`, but not from pip.
+    # `ambient` has uv's default index in place of pip's when both are set, but pip still uses its own.
     defaults = (ambient.index_url, pip_setting(configured, "index-url"))
     for url in filter(None, dict.fromkeys((*defaults, *ambient.extra_index_urls, *ambient.find_links))):
         yield from _source(url, build, alone=url in defaults)

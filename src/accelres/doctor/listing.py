@@ -1,4 +1,4 @@
-"""The package versions in a paste: a freeze, `pip list`, `conda list`, `collect_env` or an installer's log."""
+"""Read the package versions in a paste: a freeze, `pip list`, `conda list`, `collect_env` or an installer's log."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _FLATTENED_FROM = 3
 
 
 class Mention(IntEnum):
-    """How a paste gives a version. The higher one is believed."""
+    """The ways in which a paste gives a version. When two disagree, the higher one is believed."""
 
     IN_PASSING = 0
     CONDA = 1
@@ -41,17 +41,20 @@ class Listed(NamedTuple):
     line: int
     mention: Mention
     build: str = ""
-    """conda's build string, or the URL of a wheel. With neither, the package came from an index."""
+    """This is conda's build string or the URL of a wheel. It is empty for a package from an index."""
 
 
 class PastedPackages(NamedTuple):
     packages: dict[str, Listed]
     ambiguous: dict[str, list[Listed]]
-    """Listed in several versions, as when two environments are pasted."""
+    """The packages that are listed in several versions, as when two environments are pasted."""
 
 
 def read_listing(paste: Paste, known: Container[str]) -> PastedPackages:
-    """Outside a table, `name 1.2` counts only for a `known` name: logs are full of such pairs."""
+    """Collect the packages in a paste.
+
+    Outside a table, `name 1.2` counts only for a `known` name, since logs are full of such pairs.
+    """
     by_name: dict[str, list[Listed]] = {}
     for listed in (*_rows(paste, known), *_from_log(paste)):
         if parse_version(listed.version):
@@ -93,7 +96,7 @@ def _pairs(pattern: re.Pattern[str], line: str, number: int) -> Iterator[Listed]
 
 
 def _pins(line: str, number: int, is_uv_log: bool) -> Iterator[Listed]:
-    """A line that is a pin, or many of them; not a sentence or a command that happens to hold one."""
+    """Read a line that consists of pins. A sentence or a command that happens to contain a pin is skipped."""
     if is_uv_log and line.startswith("- "):
         return
     pins = list(_PIN.finditer(line))
@@ -107,13 +110,14 @@ def _pins(line: str, number: int, is_uv_log: bool) -> Iterator[Listed]:
         name, version, url = pin.groups("")
         wheel = re.match(r"[\w.]+-(\d[^-]*)-.*\.whl", unquote(url).rpartition("/")[2])
         if "." in version or wheel:
-            yield Listed(name, wheel[1] if wheel else version, number, mention, url)
+            yield Listed(name, wheel[1] if wheel else version, line=number, mention=mention, build=url)
 
 
 def _table_row(line: str, number: int) -> Listed | None:
     if (row := _CONDA_ROW.fullmatch(line)) and row[3] and re.search(r"_|<pip>|^0$|^py\d+$", row[3]):
         by_pip = row[3] in ("pypi_0", "<pip>", "dev_0")
-        return Listed(_CONDA_NAMES.get(row[1], row[1]), row[2], number, Mention.CONDA, "" if by_pip else row[3])
+        name = _CONDA_NAMES.get(row[1], row[1])
+        return Listed(name, row[2], line=number, mention=Mention.CONDA, build="" if by_pip else row[3])
     # A third column is where an editable package lives, or a wheel's build number.
     if (row := _PIP_ROW.match(line)) and re.fullmatch(r"(?: +(?:\d+|/.*|[A-Z]:\\.*))?", line[row.end() :]):
         return Listed(row[1], row[2], number, Mention.LISTED)

@@ -14,14 +14,17 @@ from accelres.doctor.paste import Paste
 from accelres.knowledge.signatures import Recognised, recognise
 from accelres.model.finding import Finding
 
-# The file, its source line and a row of carets.
+# A frame takes up to three lines: the file, its source line and a row of carets.
 _LAST_FRAME_LINES = 3
 
 
 def message_findings(paste: Paste, case: Case, lookups: Lookups) -> list[Finding]:
-    """In the order of the text. On one line, a particular rule beats a worked-out answer, which beats a catch-all."""
+    """Explain each error in the paste, in the order of the text.
+
+    For one error, a specific rule is preferred to a worked-out answer, and that to a general rule.
+    """
     hits = [
-        hit for hit in recognise(case.knowledge, paste.text, case.stack.pins) if not _is_bystander(hit, paste, case)
+        hit for hit in recognise(case.knowledge, paste.text, case.stack.pins) if not _is_unrelated(hit, paste, case)
     ]
     particular, general = (
         [hit.finding._replace(place=paste.place(hit.line)) for hit in hits if hit.is_general == wanted]
@@ -33,7 +36,7 @@ def message_findings(paste: Paste, case: Case, lookups: Lookups) -> list[Finding
     things = [each for each in missing_things(paste) if paste.place(each.line) not in places]
     explained, notes = lookups.explain(things, case)
     between = [finding._replace(place=paste.place(each.line)) for each, finding in explained]
-    # Without a release to name, saying who disagrees is less than a catch-all rule knows.
+    # A disagreement that names no release to install is less useful than a general rule.
     for fallback in ([finding for finding in between if finding.change], general, between):
         found += _unanswered(fallback, found)
     kept = [*(finding for finding in found if finding.severity == "error"), *_unanswered(found, found)]
@@ -45,8 +48,8 @@ def _unanswered(findings: list[Finding], answers: list[Finding]) -> list[Finding
     return [finding for finding in findings if finding.place not in answered]
 
 
-def _is_bystander(hit: Recognised, paste: Paste, case: Case) -> bool:
-    """A bound's error can also come from code that has nothing to do with the bound's packages."""
+def _is_unrelated(hit: Recognised, paste: Paste, case: Case) -> bool:
+    """Tell whether a rule's error message came from code that has nothing to do with the rule's packages."""
     if not hit.packages:
         return False
     if case.is_complete:

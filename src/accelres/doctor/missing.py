@@ -1,4 +1,4 @@
-"""The errors in a paste that say that a name, a module or a keyword is missing, and whose code wanted it."""
+"""Find the errors in a paste that report a missing name, module or keyword, and whose code wanted it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _IMPORTED_NAME = r"cannot import name '(\w+)' from '([\w.]+)'(?: \((.*)\))?"
 _ATTRIBUTE = r"AttributeError: module '?([\w.]+)'? has no attribute '?(\w+)"
 _NUMPY_NAME = r"AttributeError: `np\.(\w+)` was removed"
 _MODULE = r"(?:ModuleNotFound|Import)Error: No module named '(?:([\w.]+)\.)?(\w+)'(?!; ')"
-_KEYWORD = r"(?<![\w.])([\w.]{1,200})\(\) got an unexpected keyword argument '(\w+)'"
+UNEXPECTED_KEYWORD = r"(?<![\w.])([\w.]{1,200})\(\) got an unexpected keyword argument '(\w+)'"
 _MEMBER = r"AttributeError: (?:type object )?'?(?!NoneType)(_?[A-Z]\w*)'?(?: object)? has no attribute '?(\w+)"
 
 MissingKind = Literal["name", "module", "keyword", "member"]
@@ -24,7 +24,7 @@ MissingKind = Literal["name", "module", "keyword", "member"]
 class Missing(NamedTuple):
     kind: MissingKind
     holder: str
-    """A module; for a keyword the callee, and for a member the class. Empty if a top-level module is missing."""
+    """The module, callee or class that lacks the name. It is empty if a top-level module is missing."""
     name: str
     line: int
     caller: StackFrame | None
@@ -32,9 +32,14 @@ class Missing(NamedTuple):
     """A file of the provider, if the error or a frame shows one."""
 
     @property
+    def is_in_module(self) -> bool:
+        """Whether the holder is a module. If it is not, the error does not say which package it belongs to."""
+        return self.kind in ("name", "module")
+
+    @property
     def top(self) -> str:
         """The provider's top-level module, if the paste shows it."""
-        if self.kind in ("name", "module"):
+        if self.is_in_module:
             return self.holder.partition(".")[0]
         if self.home or not self.caller:
             return self.home.top if self.home else ""
@@ -58,24 +63,23 @@ def missing_things(paste: Paste) -> Iterator[Missing]:
         yield _missing("name", "numpy", match[1], paste, line)
     for match, line in paste.messages(_MODULE):
         yield _missing("module", match[1] or "", match[2], paste, line)
-    for match, line in paste.messages(_KEYWORD):
+    for match, line in paste.messages(UNEXPECTED_KEYWORD):
         yield _missing("keyword", _callee(match[1], paste, line), match[2], paste, line)
     for match, line in paste.messages(_MEMBER):
         yield _missing("member", match[1], match[2], paste, line)
 
 
 def _missing(kind: MissingKind, holder: str, name: str, paste: Paste, line: int) -> Missing:
-    """The frames of a `__getattr__` or of a decorator are the provider's, and the caller is the one before them."""
+    """Find who wanted the name. A `__getattr__` or a decorator is the provider's, so the caller is above it."""
     home = None
     for frame in paste.frames_above(line, _TRACEBACK_LINES):
         is_passing_on = _FORWARDS.search(frame.text) if kind == "keyword" else "__getattr__" in frame.text
         if not (is_passing_on or re.search(r"\bimport_module\(", frame.text)):
-            return Missing(kind, holder, name, line, frame, home)
+            return Missing(kind, holder, name, line, caller=frame, home=home)
         home = home or (frame if frame.top and is_passing_on else None)
-    return Missing(kind, holder, name, line, None, home)
+    return Missing(kind, holder, name, line, caller=None, home=home)
 
 
 def _callee(named: str, paste: Paste, line: int) -> str:
-    """Before Python 3.10 only the calling line names the class."""
-    classes = re.findall(r"\b([A-Z]\w*)\(", paste.call_before(line)) if named == "__init__" else []
+    classes = paste.classes_called_before(line) if named == "__init__" else []
     return f"{classes[0]}.__init__" if classes else named

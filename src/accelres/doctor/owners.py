@@ -1,4 +1,4 @@
-"""Which package a module belongs to, where no files are at hand to say."""
+"""Name the package that a module belongs to, when its files are not at hand."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Container
 
 from accelres.support.names import normalise
 
-# Widely used packages that are not named after their module. The first is assumed if none is listed.
+# These widely used packages are not named after their module. The first is assumed if the paste lists none.
 _NAMED_OTHERWISE = {
     "PIL": ("pillow",),
     "attr": ("attrs",),
@@ -26,7 +26,7 @@ _NAMED_OTHERWISE = {
 
 
 def package_of(module: str, listed: Container[str]) -> str:
-    """The listed package whose name fits the module's, or else the likeliest name."""
+    """Return the listed package whose name fits the module's, or else the likeliest name."""
     parts = module.split(".")
     known = _NAMED_OTHERWISE.get(".".join(parts[:2])) or _NAMED_OTHERWISE.get(parts[0], ())
     top = normalise(parts[0]).strip("-")

@@ -1,1 +1,1 @@
-"""The steps of `scan`: find the files, read them, and collect the unguarded uses of torch."""
+"""Find the user's code, read it, and collect its unguarded uses of torch."""

@@ -1,11 +1,11 @@
-"""The ranges of torch and torchvision that code needs, read without running it."""
+"""Work out which releases of torch and torchvision some code needs, without running it."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from accelres.knowledge.database import Knowledge
 from accelres.model.demand import TorchBound
@@ -15,9 +15,8 @@ from accelres.model.progress import SILENT, Progress
 from accelres.scan.files import find_files
 from accelres.scan.ranges import Ranges
 from accelres.scan.reading import CodeFile, read_code, unreadable
-
-if TYPE_CHECKING:
-    from accelres.scan.uses import Uses
+from accelres.scan.sieve import candidates
+from accelres.scan.uses import UseCollector, Uses
 
 PARSE_ALL_BELOW = 2**17
 """Up to this many characters of code, every file is parsed. Above it, only files that can change the answer are."""
@@ -25,7 +24,7 @@ PARSE_ALL_BELOW = 2**17
 
 class ScanResult(NamedTuple):
     bounds: tuple[TorchBound, ...]
-    """One for each name, at its first use; the highest floor comes first."""
+    """There is one bound for each name, placed at its first use. The highest floor comes first."""
     features: Mapping[str, Place]
     findings: tuple[Finding, ...]
     files: int
@@ -72,8 +71,6 @@ class _Scanner:
             return True
         if "torch" not in text or not sieve:
             return "torch" in text
-        from accelres.scan.sieve import candidates
-
         return any(name not in self.bounds for name in candidates(text, self._ranges))
 
     def add(self, code: CodeFile) -> None:
@@ -92,8 +89,6 @@ class _Scanner:
                 yield TorchBound(dotted.partition(".")[0], need.specifier, need.what, code.place(line))
 
     def _read(self, code: CodeFile) -> Uses:
-        from accelres.scan.uses import UseCollector
-
         if code.file not in self._uses:
             body, findings = code.parse()
             self.findings += findings
@@ -105,7 +100,10 @@ class _Scanner:
         return self._uses[code.file]
 
     def _is_imported_only_under_guards(self, module: CodeFile) -> bool:
-        """For example, by `if NEW_TORCH: from . import fsdp2`. Only a module's last name is compared."""
+        """Tell whether every import of the module is guarded, as in `if NEW_TORCH: from . import fsdp2`.
+
+        Only the last part of a module's name is compared.
+        """
         path = PurePosixPath(module.file)
         name = path.parent.name if path.stem == "__init__" else path.stem
         self._import_lines = self._import_lines or [_import_lines(code.text) for code in self.code_files]

@@ -1,4 +1,4 @@
-"""The code below some paths, without environments, build output and what git ignores."""
+"""List the code below some paths, leaving out environments, build output and what git ignores."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class _Ignores(NamedTuple):
 
 
 def find_files(paths: Iterable[str | Path]) -> list[str]:
-    """Sorted, and relative to the working directory. A path that is named outright is never skipped."""
+    """Return the code files, sorted and relative to the working directory. A path that is named is never skipped."""
     found: set[str] = set()
     for name in paths:
         path = Path(os.path.abspath(name))  # noqa: PTH100 (resolving links would change the names reported)
@@ -43,7 +43,7 @@ def find_files(paths: Iterable[str | Path]) -> list[str]:
 def _shown(path: Path) -> str:
     try:
         return os.path.relpath(path).replace(os.sep, "/")
-    except ValueError:  # on another drive
+    except ValueError:  # The file is on another drive.
         return path.as_posix()
 
 
@@ -80,7 +80,7 @@ def _is_ignored(path: Path, suffix: str, ignores: list[_Ignores]) -> bool:
 
 
 def _inherited_ignores(root: Path) -> list[_Ignores]:
-    """The ignore files of the repository's folders above the root, except any that ignores the root itself."""
+    """Read the ignore files in the repository's folders above the root, except any that ignores the root itself."""
     above: list[Path] = []
     for folder in (root, *root.parents):
         above.append(folder)
@@ -103,7 +103,7 @@ def _read_ignores(folder: Path) -> list[_Ignores]:
 
 
 def _compile(lines: list[str]) -> GitIgnoreSpec:
-    """Git passes over a line that is no valid pattern, and so does this."""
+    """Compile the patterns, skipping invalid ones as git does."""
     from pathspec import GitIgnoreSpec
 
     try:

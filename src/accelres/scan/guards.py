@@ -1,4 +1,4 @@
-"""Recognises tests of torch's version. A doubtful case counts as one, as a false bound is worse than a missed one."""
+"""Recognise tests of torch's version. A doubtful case counts as one, as a false bound is worse than a missed one."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import ast
 import re
 from collections.abc import Callable
 
-# `is_torch_greater_or_equal`, `TORCH_VERSION`, `HAS_DTENSOR`, `is_xpu_available`, `_supports_flex`, `PT_2_4`, ...
-_TELLING_NAME = re.compile(
+# This matches names such as `is_torch_greater_or_equal`, `TORCH_VERSION`, `HAS_DTENSOR` and `_supports_flex`.
+_TEST_NAME = re.compile(
     r"version|type_checking|find_spec|importorskip|availab|supported|(^|_)(has|have|supports|can_use)_"
     r"|(^|_)(py)?(torch|pt)(vision)?_?(\d|(is|ge|gt|le|lt|eq|greater|less|equal|at_least|min|max|ver|new|old|nightly))"
     r"|(new|old|legacy|recent|modern)(er)?_(py)?torch",
@@ -31,20 +31,20 @@ _LONGEST_TEST_FUNCTION = 8
 
 
 def last_name(node: ast.AST) -> str:
-    """`c` for `a.b.c` and for `a.b.c()`."""
+    """Return the last part of a name or a call: `c` for both `a.b.c` and `a.b.c()`."""
     if isinstance(node, ast.Call):
         return last_name(node.func)
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
 def catches_missing_names(caught: list[ast.expr | None]) -> bool:
-    """For the types in `except` clauses, or given to `suppress`."""
+    """Tell whether the types in `except` clauses, or those given to `suppress`, catch the error of a missing name."""
     names = [last_name(node) for each in caught if each for node in ast.walk(each)]
     return None in caught or any(name in _MISSING_NAME_ERRORS or name.isupper() for name in names)
 
 
 def _leaves(body: list[ast.stmt]) -> bool:
-    """Whether the block can end without reaching what follows it."""
+    """Tell whether the block can end without reaching the code that follows it."""
     if not body:
         return False
     last = body[-1]
@@ -63,7 +63,7 @@ class Guards:
     def __init__(self, torch_name: Callable[[ast.expr], str | None]) -> None:
         self._torch_name = torch_name
         self.flags: set[str] = set()
-        """Variables, attributes and functions of this file that hold the outcome of a test."""
+        """The variables, attributes and functions of this file that hold the outcome of a test."""
 
     def is_test(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Call) and last_name(node) in _PROBES and node.args:
@@ -72,11 +72,11 @@ class Guards:
         elif isinstance(node, ast.Call) and node.args and _is_torch_text(node.args[0]):
             return True  # `version("torch")`, `compare("torch>=2")`
         elif isinstance(node, ast.Name | ast.Attribute):
-            return self._is_telling(node)
+            return self._names_a_test(node)
         return any(map(self.is_test, ast.iter_child_nodes(node)))
 
     def is_demand(self, node: ast.expr) -> bool:
-        """For a decorator or a bare call: `@require_torch_2`, `@skipif(OLD)`, `require_version("torch>=2")`."""
+        """Tell whether a decorator or a call demands some torch, as `@require_torch_2` and `@skipif(OLD)` do."""
         if not _DEMANDING_NAME.search(last_name(node)):
             return False
         if isinstance(node, ast.Call) and any(map(self.is_test, [*node.args, *node.keywords])):
@@ -84,11 +84,11 @@ class Guards:
         return self.is_test(node) and (last_name(node) in self.flags or "torch" in ast.unparse(node).lower())
 
     def covers_what_follows(self, node: ast.stmt) -> bool:
-        """An early return, an assertion, or a call that stops the program on the wrong torch."""
+        """Tell whether the statement stops on the wrong torch, as an early return, an assertion or a demand does."""
         if isinstance(node, ast.If):
             return (_leaves(node.body) or _leaves(node.orelse)) and self.is_test(node.test)
         if isinstance(node, ast.Try):
-            # Giving up for want of torch itself says nothing about its version.
+            # Giving up because torch itself is absent says nothing about its version.
             probes = any(isinstance(each, ast.ImportFrom) and "torch." in f"{each.module}." for each in node.body)
             return probes and any(_leaves(handler.body) for handler in node.handlers)
         if isinstance(node, ast.Assert):
@@ -96,7 +96,7 @@ class Guards:
         return isinstance(node, ast.Expr) and self.is_demand(node.value)
 
     def returns_a_test(self, body: list[ast.stmt]) -> bool:
-        """For the body of a function."""
+        """Tell whether a function with this body returns the outcome of a test."""
         if len(body) > _LONGEST_TEST_FUNCTION:
             return False
         for node in body:
@@ -107,7 +107,7 @@ class Guards:
                 return True
         return False
 
-    def _is_telling(self, node: ast.Name | ast.Attribute) -> bool:
+    def _names_a_test(self, node: ast.Name | ast.Attribute) -> bool:
         name = last_name(node)
         if name in self.flags:
             return True
@@ -117,8 +117,8 @@ class Guards:
         if _ABOUT_SOMETHING_ELSE.fullmatch(name):
             return False
         if isinstance(node, ast.Name):
-            return _TELLING_NAME.search(name) is not None
+            return _TEST_NAME.search(name) is not None
         if name == "__version__":
             return "torch" in last_name(node.value).lower()
-        is_parser = name in ("parse", "Version")  # `packaging.version`: what it is given decides
-        return not is_parser and (_TELLING_NAME.search(name) is not None or self.is_test(node.value))
+        is_parser = name in ("parse", "Version")  # For `packaging.version`, the argument decides.
+        return not is_parser and (_TEST_NAME.search(name) is not None or self.is_test(node.value))

@@ -1,4 +1,4 @@
-"""The releases of torch and torchvision that a use needs, and that all the uses of a scan need together."""
+"""Look up the releases of torch and torchvision that one use needs, and combine the needs of many."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from accelres.model.finding import Finding
 
 class Need(NamedTuple):
     specifier: str
-    """Empty if any release will do."""
+    """The releases that have the name. It is empty if any release will do."""
     what: str
     """The shortest start of the used name that needs this range, or the call with its keyword."""
 
@@ -35,7 +35,7 @@ class Ranges:
         return of_owner if specifier in (None, of_owner.specifier) else Need(specifier or "", dotted)
 
     def _of_keywords(self, dotted: str) -> dict[str, Need]:
-        """The keywords of a function or class that need more than it does itself."""
+        """Return the keywords that need a narrower range than their function or class does."""
         history = self._knowledge.api(dotted.partition(".")[0])
         own, callee = history.specifier(dotted), dotted.removesuffix(".__init__")
         ranges = {keyword: history.specifier(dotted, keyword) for keyword in history.keywords(dotted)}
@@ -43,7 +43,7 @@ class Ranges:
 
 
 def combine(bounds: Sequence[TorchBound], knowledge: Knowledge) -> tuple[dict[str, str], list[Finding]]:
-    """One specifier for each package, and an error for each package of which no release meets every bound."""
+    """Return one specifier for each package, and an error for each package whose bounds no release meets."""
     ranges: dict[str, str] = {}
     conflicts = []
     for package in sorted({bound.package for bound in bounds}):

@@ -1,4 +1,4 @@
-"""Which of a project's modules, classes and functions run only under some condition."""
+"""Find the modules, classes and functions of a project that run only under some condition."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from accelres.scan.uses import UseCollector
 
 
 class _EveryTest(Guards):
+    """Treats every condition as a guard, except `if __name__ == "__main__"`."""
+
     def is_test(self, node: ast.AST) -> bool:
         return not (isinstance(node, ast.Compare) and getattr(node.left, "id", "") == "__name__")
 
 
 def conditional_names(files: Sequence[CodeFile]) -> set[str]:
-    """The names of which every mention, or every import, is in a branch or a `try`, directly or through others."""
+    """Return the names that are mentioned or imported only in a branch or a `try`, directly or through others."""
     collector = UseCollector("", ())
     collector.guards = _EveryTest(lambda node: None)
     for code in files:

@@ -1,4 +1,4 @@
-"""A module or a notebook as Python text, and its syntax tree."""
+"""Read a module or a notebook as Python text, and parse it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from accelres.model.finding import Finding, Place
 from accelres.support.text import read_text
 
 _PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "writefile", "px")
-# `!pip install`, `%env`, `files = !ls` and `torch.load?`, with any lines that they continue on.
+# This matches lines such as `!pip install`, `%env`, `files = !ls` and `torch.load?`, with their continuations.
 _IPYTHON_LINE = re.compile(r"(?m)^([ \t]*)(?:(?:[\w, ]+= *)?(?:!(?!=)|%+[A-Za-z])(?:.*\\\n)*.*|\?+[\w.]+|[\w.]+\?+)$")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(?P<is_key>\s*:)?')
 _TIMED_LINE = re.compile(r"(?m)^([ \t]*)%time(?:it)? +(?=\w)")
@@ -24,9 +24,9 @@ _TIMED_LINE = re.compile(r"(?m)^([ \t]*)%time(?:it)? +(?=\w)")
 class CodeFile(NamedTuple):
     file: str
     cells: tuple[str, ...]
-    """A module is one cell."""
+    """The code of each cell. A module counts as one cell."""
     file_lines: tuple[int, ...] = ()
-    """For a notebook: the line of the file that holds each line of its code."""
+    """For each line of a notebook's code, this is the line of the file that holds it."""
 
     @property
     def text(self) -> str:
@@ -36,7 +36,7 @@ class CodeFile(NamedTuple):
         return Place(self.file, self.file_lines[min(line, len(self.file_lines)) - 1] if self.file_lines else line)
 
     def parse(self) -> tuple[list[ast.stmt], list[Finding]]:
-        """The statements of every cell that parses, numbered as in `text`, and a warning for each other."""
+        """Return the statements of the cells that parse, numbered as in `text`, and a warning for each other cell."""
         body: list[ast.stmt] = []
         findings = []
         lines_before = 0
@@ -75,20 +75,20 @@ def _notebook(file: str, text: str) -> CodeFile:
 
 
 def _code_cells(file: str, text: str) -> Iterator[list[tuple[int, str]]]:
-    """The strings that each cell is written in, each with its line in the file."""
+    """Yield the strings that make up each code cell, with the line of the file that holds each string."""
     try:
         notebook = json.loads(text)
         if "python" not in notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python").lower():
             return
-        # The same document, with its line number in place of each string.
+        # The JSON parser gives no line numbers, so parse a copy that has the line number in place of each string.
         numbered = "\n".join(
             _STRING.sub(partial(_numbered, number), line) for number, line in enumerate(text.split("\n"), 1)
         )
-        for cell, twin in zip(_cells(notebook), _cells(json.loads(numbered)), strict=True):
+        for cell, lines in zip(_cells(notebook), _cells(json.loads(numbered)), strict=True):
             key = "source" if "source" in cell else "input"
             if cell["cell_type"] == "code" and cell.get(key):
                 pairs = (
-                    [(twin[key], cell[key])] if isinstance(cell[key], str) else zip(twin[key], cell[key], strict=True)
+                    [(lines[key], cell[key])] if isinstance(cell[key], str) else zip(lines[key], cell[key], strict=True)
                 )
                 yield [(line, re.sub(r"\r\n?", "\n", piece)) for line, piece in pairs]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -105,7 +105,7 @@ def _numbered(line: int, string: re.Match[str]) -> str:
 
 
 def _as_python(code: str) -> str:
-    """The cell without IPython's own syntax, on the same lines."""
+    """Remove IPython's own syntax from a cell, keeping every line in its place."""
     magic = re.match(r"\s*%%(\w+)", code)
     if magic and magic[1] not in _PYTHON_CELL_MAGICS:
         return "\n" * code.count("\n")

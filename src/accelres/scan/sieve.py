@@ -1,6 +1,6 @@
-"""The names in a file's text that may bound torch. Finding them is many times quicker than parsing it.
+"""Find the names in a file's text that may bound torch, which is many times quicker than parsing it.
 
-Scopes, strings and guards are ignored, so more is let through than must be.
+Scopes, strings and guards are ignored, so some of the names that are found will not count.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from accelres.scan.ranges import Ranges
 
-UNTOLD = ""
-"""A candidate that is never ruled out, so that the file is parsed."""
+MUST_PARSE = ""
+"""This candidate is never ruled out, so it makes the scan parse the file."""
 
 _MODULE = r"torch(?:vision)?\b[\w.]*"
 _FROM_IMPORT = re.compile(rf"from[ \t]+({_MODULE})[ \t]+import\b[ \t]*(\((?:#.*\n|[^)#])*\)|(?:.*\\\n)*.*)")
@@ -28,7 +28,7 @@ def candidates(text: str, ranges: Ranges) -> Iterator[str]:
     assigned, seen = set(), set()
     for name, target in aliases:
         if name == "*" or len(aliases) > _MOST_ALIASES:
-            yield UNTOLD
+            yield MUST_PARSE
             continue
         if (need := ranges.of_name(target)).specifier:
             yield need.what
@@ -36,13 +36,13 @@ def candidates(text: str, ranges: Ranges) -> Iterator[str]:
         for use in re.finditer(rf"{name}(?<![\w.]{name})\b(?P<rest>(?:\s*\.\s*\w+)*)\s*(?P<then>\(|=(?!=))?", text):
             dotted = target + "".join(use["rest"].split())
             if (need := ranges.of_name(dotted)).specifier:
-                yield UNTOLD if use["then"] == "=" else need.what  # with `=`, the file may supply the name itself
+                yield MUST_PARSE if use["then"] == "=" else need.what  # With `=`, the file may supply the name itself.
             if use["then"] == "(":
                 arguments = _arguments(text, use.end()) if ranges.of_keywords(dotted) else ""
                 if arguments is not None:
                     yield from _keywords_in(arguments, dotted, ranges)
                     continue
-            if dotted not in seen:  # it may be called as a base class, or through `partial`
+            if dotted not in seen:  # It may be called as a base class, or through `partial`.
                 seen.add(dotted)
                 yield from _keywords_in(text, dotted, ranges)
             if "=" in text[max(use.start() - 3, 0) : use.start()]:
@@ -67,7 +67,7 @@ def _keywords_in(text: str, dotted: str, ranges: Ranges) -> Iterator[str]:
 
 
 def _arguments(text: str, start: int) -> str | None:
-    """Up to the bracket that closes the call. None if that is far off, or may lie in a string or a comment."""
+    """Return a call's arguments, or None if its closing bracket is far off or may lie in a string or a comment."""
     depth = 1
     for bracket in _BRACKET.finditer(text, start, start + _LONGEST_CALL):
         depth += 1 if bracket[0] == "(" else -1

@@ -1,4 +1,4 @@
-"""The names of torch and torchvision that one file uses, with aliases resolved and guarded uses left out."""
+"""Collect the names of torch and torchvision that one file uses, resolving aliases and skipping guarded uses."""
 
 from __future__ import annotations
 
@@ -33,9 +33,9 @@ class Uses(NamedTuple):
     mentions: dict[str, int]
     """The first line on which each watched name is an attribute, a key, or a keyword that is not switched off."""
     supplied: set[str]
-    """Names that the file sets on torch itself."""
+    """The names that the file itself sets on torch."""
     imports: dict[str, bool]
-    """Each word in the imports of other modules, and whether every such import is guarded."""
+    """For each word in the imports of other modules, this says whether every such import is guarded."""
 
 
 class Scope(NamedTuple):
@@ -43,7 +43,7 @@ class Scope(NamedTuple):
     owners: tuple[str, ...] = ()
     """The functions and classes that the code lies in."""
     base: Alias | None = None
-    """What `super()` stands for."""
+    """The class that `super()` stands for."""
 
 
 class UseCollector(ast.NodeVisitor):
@@ -61,8 +61,8 @@ class UseCollector(ast.NodeVisitor):
         self.stars: list[Alias | None] = []
         self.uses: list[tuple[Use, tuple[str, ...]]] = []
         self.references: dict[str, set[tuple[str, ...]]] = {}
-        """For each name, the owners of its unguarded mentions."""
-        self.found = Uses([], {}, set(), {})
+        """For each name, these are the functions and classes that mention it without a guard."""
+        self.found = Uses(uses=[], mentions={}, supplied=set(), imports={})
         self.lazy_annotations = False
         self.around_class: Scope | None = None
         self.functions: deque[tuple[_Function, Scope, bool]] = deque()
@@ -75,7 +75,7 @@ class UseCollector(ast.NodeVisitor):
     def walk(self, body: list[ast.stmt]) -> None:
         self.note_test_functions(body)
         self.block(body)
-        while self.functions:  # a function sees all that the scope around it binds, also further down
+        while self.functions:  # Functions come last, since they see names that are bound further down.
             function, outer, self.guarded = self.functions.popleft()
             self.scope = Scope(
                 outer.names.new_child(_parameters(function.args)), (*outer.owners, function.name), outer.base
@@ -138,7 +138,7 @@ class UseCollector(ast.NodeVisitor):
             self.references.setdefault(name, set()).update([] if self.guarded else [self.scope.owners])
 
     def only_reached_under_guards(self) -> set[str]:
-        """The functions and classes of which every mention is guarded, or lies in another such."""
+        """Return the functions and classes that are mentioned only under a guard, or only inside others like them."""
         unguarded = {name: places for name, places in self.references.items() if name[:2] != "__"}
         lying_in = defaultdict(list)
         for name, places in unguarded.items():

@@ -1,4 +1,4 @@
-"""The command behind `--test-imports`: import the listed packages, and what the scanned code imports."""
+"""Build the command for `--test-imports`, which imports the listed packages and what the scanned code imports."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,10 @@ from accelres.verify.files.layout import entry_modules, module_files
 
 
 def import_command(job: Job, scratch: Scratch) -> list[str]:
-    """One statement to a line, so that a later line in a traceback means progress."""
+    """Write a script of imports and return the command that runs it.
+
+    Each import has its own line, so that a later line in a traceback means progress.
+    """
     names = dict.fromkeys(demand.name for demand in job.inputs.requirements)
     entries = (entry for name in names for entry in entry_modules(module_files(scratch.files.get(name, ())), name))
     statements = [f"import {entry}" for entry in entries]
@@ -28,7 +31,7 @@ def import_command(job: Job, scratch: Scratch) -> list[str]:
 
 
 def _imports_in(paths: Iterable[str | Path]) -> Iterator[tuple[str, str]]:
-    """Each unconditional import at the top level of a file: its module, and the statement."""
+    """Yield the module and the statement of each unconditional import at the top level of a file."""
     for file in find_files(paths):
         try:
             body, _ = read_code(file).parse()

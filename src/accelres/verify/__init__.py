@@ -1,1 +1,1 @@
-"""Whether a set of packages will import together, judged from their files without running them."""
+"""Judge from their files whether a set of packages will import together, without running them."""

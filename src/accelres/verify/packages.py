@@ -28,7 +28,7 @@ def verify_packages(
     *,
     all_modules: bool = False,
 ) -> Report:
-    """`requested` are the packages that the user named: their on-demand modules are tried too."""
+    """Find the breaks in the site. The on-demand modules of the `requested` packages are tried too."""
     with deep_analysis(site), closing(NativeCheck(site, progress)) as native:
         native.read_ahead()
         while True:
@@ -55,7 +55,7 @@ def _follow(
         breaks += filter(None, [native.numpy_break()])
         for code in site.program.files.values():
             breaks += program_breaks(walker, code)
-        # A module's breaks are met once, so what makes them errors goes before what makes them warnings.
+        # A module's breaks are reported only once, so the starts that make them errors must come first.
         lazy = [start for distribution in wanted for start in lazy_starts(walker, distribution, limit)]
         for start in sorted(lazy, key=lambda start: not start.is_main):
             breaks += start_breaks(walker, start)

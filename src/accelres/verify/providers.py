@@ -1,4 +1,4 @@
-"""Which package supplies a missing module. Only a package that a rule or some metadata names is ever looked up."""
+"""Find the package that supplies a missing module. Only one that a rule or some metadata names is looked up."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -10,14 +10,14 @@ from accelres.index.client import PackageIndex
 from accelres.knowledge.database import Knowledge
 from accelres.model.errors import BadMetadataError, NeedsBuildError
 from accelres.model.lock import LearnedRule, Lock
-from accelres.model.release import PRERELEASE, Dependency, Metadata
+from accelres.model.release import PRERELEASE, Metadata
 from accelres.support.names import normalise
 from accelres.support.versions import matches
 from accelres.verify.files.locked import LockedFiles
 
 _MOST_OPENED = 12
 _OTHER_RELEASES = (1, -1, 4, -4, 16, -16)
-"""Which of the importer's releases are read, by their distance from the locked one."""
+"""These releases of the importer are read too, given by their distance from the locked one."""
 
 
 def addition_for(
@@ -28,7 +28,7 @@ def addition_for(
     knowledge: Knowledge,
     words: Collection[str] = (),
 ) -> LearnedRule | None:
-    """The addition that supplies `module`, or else a package that the error's `words` ask for.
+    """Return the addition that supplies `module`, or else a package that the error's `words` ask for.
 
     `importers` are the packages that may have wanted it, the likeliest first.
     """
@@ -50,13 +50,16 @@ def addition_for(
 def _named(
     module: str | None, importers: Sequence[str], lock: Lock, index: PackageIndex, knowledge: Knowledge
 ) -> Iterator[LearnedRule]:
+    """Yield an addition for each package that a rule names, or that a release of a locked package may require."""
     pins = lock.pins
     importers = [name for name in importers if name in pins]
 
     def addition(owner: str, name: str, needs: str, evidence: str) -> LearnedRule:
         importer = next(iter(importers), owner)
         versions = f"=={Version(pins[importer]).public}" if importer in pins else ""
-        return LearnedRule(importer if versions else "", versions, name, needs, evidence, adds=True)
+        return LearnedRule(
+            importer if versions else "", versions, provider=name, needs=needs, reason=evidence, adds=True
+        )
 
     for entry in knowledge.whole().in_force("addition"):
         if module and module.partition(".")[0] in entry.get("module", [entry["package"].replace("-", "_")]):
@@ -65,8 +68,8 @@ def _named(
     for name in dict.fromkeys([*importers, *pins]):
         for metadata in _releases(name, pins[name], index, (0, *_OTHER_RELEASES) if name in importers else (0,)):
             for extra, needs_of_extra in {"": metadata.dependencies, **metadata.extras}.items():
-                for need in filter(_is_on_an_index, needs_of_extra):
-                    if need.name not in pins:
+                for need in needs_of_extra:
+                    if need.direct is None and need.name not in pins:
                         source = f"{name}[{extra}]" if extra else name
                         yield addition(name, need.name, need.specifier, f"{source} {metadata.version} requires {need}")
 
@@ -78,10 +81,6 @@ def _releases(name: str, version: str, index: PackageIndex, distances: Sequence[
         for position in dict.fromkeys(min(max(locked - distance, 0), last) for distance in distances):
             with suppress(BadMetadataError, NeedsBuildError):
                 yield index.metadata(name, listing.versions[position], listing.files(position)[0])
-
-
-def _is_on_an_index(need: Dependency) -> bool:
-    return need.direct is None
 
 
 def _holds(rule: LearnedRule, module: str, files: LockedFiles, index: PackageIndex) -> bool:

@@ -1,4 +1,4 @@
-"""What verification found, as plain values that can be cached."""
+"""Hold what verification found, as plain values that can be cached."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ Kind = Literal[
     "generated",
 ]
 PROGRAM = "your code"
-"""The importer, for a break in the scanned code."""
+"""This stands for the importer when a break is in the user's own code."""
 
 
 class Break(NamedTuple):
-    """`importer` needs `missing` at `file` and `line`, and `provider` does not have it."""
+    """A fault in which `importer` needs `missing` at `file` and `line`, and `provider` does not have it."""
 
     kind: Kind
     importer: str
@@ -37,12 +37,12 @@ class Break(NamedTuple):
     provider: str | None = None
     detail: str = ""
     entry: str = ""
-    """The module whose import comes upon it."""
+    """The module whose import leads to the break."""
     on_demand: bool = False
     unsure: bool = False
-    """Something outside the lock may well supply it."""
+    """Whether something outside the lock may well supply what is missing."""
     script: str = ""
-    """The file of the user's code that comes upon it, at `script_line`."""
+    """The user's file that leads to the break, at `script_line`."""
     script_line: int | None = None
 
     @property
@@ -51,13 +51,13 @@ class Break(NamedTuple):
 
     @property
     def ids(self) -> set[str]:
-        """Its finding's id, and the id of the rule that would be learned from it."""
+        """The id of the break's finding, and that of the rule that would be learned from it."""
         package = "" if self.importer == PROGRAM else self.importer
         return {f"verify-{self.kind}", LearnedRule(package, "", self.provider or package, "", "").id}
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """The same for one fault, wherever in the importer it shows."""
+        """A key that is the same for one fault, wherever in the importer it shows."""
         return self.kind, self.importer, self.missing, self.detail
 
 
@@ -66,12 +66,12 @@ class Coverage(NamedTuple):
     modules: int
     names_checked: int
     names_unchecked: int
-    """Uses of another package's names that are behind an undecided condition, or that it makes at run time."""
+    """How many uses of another package's names depend on an unknown condition, or on names made at run time."""
     libraries_checked: int
     libraries_pinned: int
-    """Not read, because their package pins exactly the locked torch."""
+    """How many libraries were skipped because their package pins exactly the locked torch."""
     unread: tuple[str, ...]
-    """Packages whose files were not to be had."""
+    """The packages whose files could not be read."""
 
 
 class Report(NamedTuple):
@@ -92,7 +92,7 @@ class Gap(NamedTuple):
 
     @property
     def nearest(self) -> str | None:
-        """One side of it, as a specifier. The newer is preferred."""
+        """A specifier for the releases on one side of the gap, preferably the newer side."""
         return f">={self.newer}" if self.newer else f"<{self.within[0]}" if self.older else None
 
     @property

@@ -1,4 +1,4 @@
-"""Where the analysis starts, beyond each package's top-level import: the user's code, and what loads on demand."""
+"""Choose where the analysis starts besides each package's import: the user's code, and what loads on demand."""
 
 from __future__ import annotations
 
@@ -15,30 +15,30 @@ from accelres.verify.files.distribution import Distribution
 from accelres.verify.files.outline import Outline, parse
 from accelres.verify.imports import classes
 from accelres.verify.imports.parameters import Arguments
-from accelres.verify.imports.values import UNKNOWN, Class, Frame, Function, Module, Value
+from accelres.verify.imports.values import Class, Frame, Function, Module, Value
 from accelres.verify.imports.walker import Walker
 from accelres.verify.report import PROGRAM, Break
 
 ON_DEMAND_LIMIT = 40
 """How many lazy exports, and how many further modules, of one package are tried unless all are asked for."""
 _OPTIONAL = ("package", "raises", "unbound")
-"""An on-demand module that fails so is an optional feature, not a fault."""
+"""An on-demand module that fails in one of these ways is an optional feature, and no fault."""
 
 
 class EntryPoint(NamedTuple):
-    """`import module`, or `from module import name`."""
+    """A statement to try: `import module`, or `from module import name`."""
 
     module: str
     name: str | None = None
     is_main: bool = False
-    """The package offers it at its top level, or as a command."""
+    """Whether the package offers it at its top level or as a command."""
 
     def __str__(self) -> str:
         return f"{self.module}:{self.name}" if self.name else self.module
 
 
 def program_breaks(walker: Walker, code: CodeFile) -> Iterator[Break]:
-    """Run the file as a script, then call each function that it defines, unless only some branch leads there."""
+    """Follow the file as a script, then each function that it defines, except those reached only under a condition."""
     conditional = walker.modules.site.program.conditional
     path = PurePosixPath(code.file)
     if (path.parent.name if path.stem == "__init__" else path.stem) in conditional:
@@ -56,7 +56,9 @@ def program_breaks(walker: Walker, code: CodeFile) -> Iterator[Break]:
             break
     for function, callee in _entry_functions(walker.definitions, conditional):
         caller = Frame(module)
-        found, _ = walker.attempt(partial(walker.calls.call, callee, Arguments([], {}, False), caller), caller)
+        found, _ = walker.attempt(
+            partial(walker.calls.call, callee, Arguments([], {}, is_complete=False), caller), caller
+        )
         yield from _placed(found, code, function.line)
 
 
@@ -65,12 +67,8 @@ def _entry_functions(definitions: list[Function], conditional: set[str]) -> Iter
         holder: Class | None = function.frame.defines
         if function.name in conditional or (holder and holder.name in conditional):
             continue
-        is_method = holder and holder.names.get(function.name) is function
-        leading = [classes.Instance(holder) if is_method else UNKNOWN] if holder else []
-        yield (
-            function,
-            classes.BoundMethod(function.name, function, leading * bool(is_method), holder) if holder else function,
-        )
+        leading = [classes.Instance(holder)] if holder and holder.names.get(function.name) is function else []
+        yield function, classes.BoundMethod(function.name, function, leading, holder) if holder else function
 
 
 def _placed(found: list[Break], code: CodeFile, line: int) -> Iterator[Break]:
@@ -81,7 +79,7 @@ def _placed(found: list[Break], code: CodeFile, line: int) -> Iterator[Break]:
 
 
 def lazy_starts(walker: Walker, distribution: Distribution, limit: int | None) -> list[EntryPoint]:
-    """What a package offers without importing it: its lazy exports and its commands."""
+    """Return what a package offers without importing it: its lazy exports and its commands."""
     starts = [EntryPoint(module, is_main=True) for module in distribution.commands]
     for entry in distribution.entries:
         module = walker.modules.loaded.get(entry)
@@ -92,7 +90,7 @@ def lazy_starts(walker: Walker, distribution: Distribution, limit: int | None) -
 
 
 def module_starts(walker: Walker, distribution: Distribution, limit: int | None) -> Iterator[EntryPoint]:
-    """The shallowest public modules that nothing has imported."""
+    """Yield the shallowest public modules that nothing has imported yet."""
     for entry in distribution.entries:
         unvisited = [
             name
@@ -113,7 +111,7 @@ def start_breaks(walker: Walker, start: EntryPoint) -> Iterator[Break]:
 
 
 def _table_starts(module: Module) -> Iterator[EntryPoint]:
-    """One name from each module of the table. In a catalogue of hundreds of models, only the top level is main."""
+    """Yield one name from each module of a lazy table. In a very large table, only the top level counts as main."""
     assert module.lazy
     one_per_home = {home: name for name, home in module.lazy.homes.items() if home}
     is_catalogue = len(one_per_home) > ON_DEMAND_LIMIT
@@ -122,7 +120,7 @@ def _table_starts(module: Module) -> Iterator[EntryPoint]:
 
 
 def _mentioned_starts(module: Module, distribution: Distribution) -> Iterator[EntryPoint]:
-    """What a top-level module loads later: through `__getattr__`, a lazy loader, or one of its public functions."""
+    """Yield what a top-level module loads later, through `__getattr__`, a lazy loader or a public function."""
     assert module.outline
     source = module.outline.source
     tree = parse(source)
@@ -156,7 +154,7 @@ def _for_typing(tree: ast.Module) -> Iterator[ast.stmt]:
 
 
 def _words(node: ast.AST, module: Module) -> list[str]:
-    """The text of a string, or the modules of the same package that an import may name."""
+    """Return the text of a string, or the modules of the same package that an import may name."""
     if isinstance(node, ast.Constant):
         return [node.value] if isinstance(node.value, str) and node.value.strip(".") else []
     names = [each.name for each in node.names] if isinstance(node, ast.Import) else []

@@ -1,4 +1,4 @@
-"""Breaks, learned rules and coverage in words."""
+"""Put breaks and coverage into words."""
 
 from __future__ import annotations
 
@@ -47,14 +47,14 @@ def cause_of(fault: Break, pins: Mapping[str, str]) -> str:
 
 
 def history_of(provider: str, gap: Gap) -> str:
-    """In which release the thing went, or came."""
+    """Say in which release the missing thing went or came."""
     went = [f"went in {provider} {gap.within[0]}"] * bool(gap.older)
     came = [f"came back in {gap.newer}" if went else f"came in {provider} {gap.newer}"] * bool(gap.newer)
     return f"that {' and '.join(went + came)}"
 
 
 def installed_finding(fault: Break, pins: Mapping[str, str], gap: Gap | None) -> Finding:
-    """For an environment, where the cure is an install and not a lock."""
+    """Describe a break in an environment, where the fix is to install another release."""
     finding = finding_of(fault, pins)
     if not (fault.provider and gap and gap.nearest):
         return finding
@@ -70,7 +70,7 @@ def unread_index(error: NetworkError) -> Finding:
 
 
 def readable(symbol: str) -> str:
-    """A C++ function's qualified name, then its mangled form, which also holds the argument types."""
+    """Show a C++ symbol as its qualified name followed by its mangled form, which also holds the argument types."""
     start = re.match(r"_Z(?:T[VIS])?NK?", symbol)
     rest, parts = symbol[start.end() :] if start else "", []
     while length := re.match(r"\d+", rest):

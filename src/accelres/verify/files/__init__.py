@@ -1,1 +1,1 @@
-"""The files of the packages under test, and the site-packages folder that they would make."""
+"""Read the files of the packages under test, and model the site-packages folder that they would make."""

@@ -1,4 +1,4 @@
-"""One release's files, read as they are needed and summarised under the file's hash."""
+"""Read one release's files as they are needed, and cache summaries of them under the archive's hash."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ _REQUIREMENT = re.compile(r"(?m)^Requires-Dist: *(.*\S)")
 READERS = 12
 SUMMARY_KIND = "verify-summary-5"
 BATCH_BYTES = 3 * 2**20
-"""Source fetched along with a module that is needed: one request for its neighbours is cheaper than one each."""
+"""This much source is fetched with a needed module, since one request is cheaper than one for each file."""
 
 
 class Files(Protocol):
-    """A wheel, an sdist, or what one left in an environment."""
+    """The files of a wheel, an sdist or an installed package."""
 
     def names(self) -> Iterable[str]: ...
     def size(self, member: str) -> int: ...
@@ -34,7 +34,7 @@ class Files(Protocol):
 
 
 class Distribution:
-    """One release of a package. If it has no files it is present but unread, and none of its names is missing."""
+    """One release of a package. Without files it counts as present but unread, so none of its names is missing."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Distribution:
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
-    # What may need the network is not a `cached_property`: before Python 3.12, its lock would make the readers queue.
+    # Properties that may download avoid `cached_property`, whose lock makes all threads queue before Python 3.12.
     @property
     def paths(self) -> dict[str, int]:
         """The size of each file, by its path in site-packages."""
@@ -113,7 +113,7 @@ class Distribution:
         return self._files().stream(self._members[path])
 
     def remember(self, key: str, work_out: Callable[[], T]) -> T:
-        """Plain data that depends on this file alone, worked out once."""
+        """Return the cached result of `work_out`, which must be plain data that depends on this release alone."""
         if key not in self._summary:
             self._summary[key] = work_out()
             self._changed = True
@@ -141,7 +141,7 @@ class Distribution:
         return self.remember("members", lambda: place(self._files().names()) if self._open_files else {})
 
     def _text(self, pattern: str) -> str:
-        """The files whose paths match, joined."""
+        """Return the joined text of the files whose paths match."""
         paths = list(filter(re.compile(pattern).fullmatch, self.paths))
         return b"\n".join(self.read(paths).values()).decode("utf-8", "replace") if paths else ""
 

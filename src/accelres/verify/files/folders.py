@@ -1,4 +1,4 @@
-"""Packages that lie on disk: installed in an environment, or a project's own source."""
+"""Read packages that are on disk: those installed in an environment, and a project's own source."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _NOT_SOURCE = {"__pycache__", "build", "dist", "node_modules", "site-packages"}
 
 
 class Folder:
-    """Files under a root. One that cannot be read counts as code of which nothing is known."""
+    """The files under a root. A file that cannot be read counts as code of which nothing is known."""
 
     def __init__(self, root: Path, names: Iterable[str]) -> None:
         self._root = root
@@ -40,7 +40,7 @@ class Folder:
 
 
 def installed_distribution(package: Installed, store: Cache | None = None) -> Distribution:
-    """Its files are those that its RECORD lists. An editable install lists none of its code, and stays unread."""
+    """Read an installed package through its RECORD. An editable install lists no code there, so it stays unread."""
     record = Path(package.path, "RECORD")
     try:
         text = record.read_text(encoding="utf-8", errors="replace")

@@ -1,4 +1,4 @@
-"""Where an archive's members land in site-packages, and which modules a user of the package imports."""
+"""Work out where an archive's members land in site-packages, and which modules a user of the package imports."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _NOT_LIBRARY = re.compile(
 
 
 def wheel_paths(members: Iterable[str]) -> dict[str, str]:
-    """Installed path to member, for code and libraries."""
+    """Map the installed path of each code file and library to its member of the wheel."""
     paths = {}
     for member in filter(_KEPT.search, members):
         data = _WHEEL_DATA.match(member)
@@ -28,7 +28,7 @@ def wheel_paths(members: Iterable[str]) -> dict[str, str]:
 
 
 def sdist_paths(members: Iterable[str], project: str) -> dict[str, str]:
-    """The package named after the project. Only a build could tell what else would be installed."""
+    """Map the paths of the package that is named after the project. Only a build could tell what else is installed."""
     inside = {member.partition("/")[2]: member for member in members if member.endswith((".py", ".pyi"))}
     for folder in _SDIST_SOURCE_FOLDERS:
         paths = {path[len(folder) :]: member for path, member in inside.items() if path.startswith(folder)}
@@ -40,7 +40,7 @@ def sdist_paths(members: Iterable[str], project: str) -> dict[str, str]:
 
 
 def module_files(paths: Iterable[str], roots: Collection[str] = ()) -> dict[str, str]:
-    """Module name to path; a folder without `__init__` maps to "". `roots` are folders that a .pth file adds."""
+    """Map each module to its path, and a folder without `__init__` to "". `roots` are folders that .pth files add."""
     modules: dict[str, str] = {}
     for path in paths:
         root = next((root for root in roots if path.startswith(root)), "") if roots else ""
@@ -56,13 +56,13 @@ def module_files(paths: Iterable[str], roots: Collection[str] = ()) -> dict[str,
 
 
 def compiled_form(source: str, paths: Iterable[str]) -> str | None:
-    """The extension that Python loads in place of this source file."""
+    """Return the extension that Python loads in place of this source file, if there is one."""
     stem = source.removesuffix("py")
     return next((path for path in paths if path.startswith(stem) and path.endswith((".so", ".pyd"))), None)
 
 
 def entry_modules(modules: dict[str, str], project: str) -> list[str]:
-    """What `import` means for this project: the module named after it, or else each public outermost one."""
+    """Return the modules that users import: the one named after the project, or else each public outermost one."""
     outermost = [
         name
         for name, path in modules.items()
@@ -87,7 +87,7 @@ def is_public(name: str) -> bool:
 
 
 def _preference(path: str) -> tuple[bool, bool, bool]:
-    """A package hides a module. Source that ships beside its compiled form says what that form holds."""
+    """Rank the files of one module. A package hides a module, and source is more readable than its compiled form."""
     return bool(path), "/__init__." in path, path.endswith(".py")
 
 

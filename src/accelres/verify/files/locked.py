@@ -1,4 +1,4 @@
-"""Find the files of pinned packages again. A requirements file holds at most their hashes."""
+"""Find the files of pinned packages on the index, since a requirements file holds at most their hashes."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class LockedFiles:
         return self._by_file[file]
 
     def _file(self, package: LockedPackage) -> DistFile | None:
-        """None for a build on the PyTorch index while that cannot be reached."""
+        """Find the package's file. Return None for a build on the PyTorch index while that cannot be reached."""
         hashes = {file.sha256 for file in package.files if file.sha256}
         if package.direct:
             location = self._index.locate(package.direct.location)
@@ -88,7 +88,10 @@ class LockedFiles:
         raise self._not_found(package, listed=bool(files))
 
     def _named_by_lock(self, package: LockedPackage) -> list[DistFile]:
-        """A pylock file says where its files are, but may list them for many targets."""
+        """Return the files that the lock locates and that suit the target, best first.
+
+        A pylock file may list others.
+        """
         located = [file._replace(url=self._index.admit(file.url)) for file in package.files if file.url]
         ranks = self._ranks
         wheels = sorted((file for file in located if file.is_wheel), key=lambda file: ranks[file.filename])

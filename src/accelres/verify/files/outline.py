@@ -1,7 +1,7 @@
-"""A module's source with the function bodies cut out.
+"""Cut the function bodies out of a module's source, so that it can be parsed quickly.
 
-Importing runs few of a module's functions, yet they are most of its text. Cutting them with regular expressions
-before parsing is several times quicker than parsing everything, and a body is parsed only if it is called.
+Importing runs few of a module's functions, yet they are most of its text. Cutting them with regular expressions before
+parsing is several times quicker than parsing everything, and a body is parsed only if it is called.
 """
 
 from __future__ import annotations
@@ -67,7 +67,10 @@ class Outline:
         return set(re.findall(r"self\.(\w+) *[:=]", self.source))
 
     def parse(self) -> list[ast.stmt] | None:
-        """None if this Python cannot. The tree is not kept: those of a large lock would fill a gigabyte."""
+        """Parse the outline, or return None if this Python cannot.
+
+        The tree is not kept, since those of a large lock would fill a gigabyte.
+        """
         tree = parse(self._text)
         if tree is None:
             self._ends = {}
@@ -78,7 +81,10 @@ class Outline:
         return line in self._ends
 
     def function(self, line: int, uncut: ast.FunctionDef | None) -> ast.FunctionDef | None:
-        """The function that starts on this line. A generator's body is left empty, since its call runs nothing."""
+        """Parse the function that starts on this line.
+
+        A generator's body is left empty, since a call runs none of it.
+        """
         if line not in self._functions:
             end = uncut.end_lineno if uncut else self._ends[line]
             text = "\n".join(self.source.split("\n", end or line)[line - 1 : end])
@@ -90,7 +96,7 @@ class Outline:
 
 
 def patched_names(source: str) -> set[str]:
-    """Names that any of the code sets on something else, and classes whose constructor it replaces."""
+    """Return the names that the code sets on other objects, and the classes whose constructor it replaces."""
     return {name for pattern in _PATCHES for name in pattern.findall(source)}
 
 
@@ -111,7 +117,10 @@ def parse(text: str) -> ast.Module | None:
 
 
 def _cut(source: str) -> tuple[str, dict[int, int], bool]:
-    """The text with every line in its old place, each cut function's last line, and whether one writes globals."""
+    """Cut out the function bodies, keeping every other line in its place.
+
+    Return the text, the last line of each cut function by its first, and whether any function writes globals.
+    """
     text = "\n" + _UP_TO_LONG_STRING.sub(_join_lines, source)
     evaluated = _DEFAULT_WITH_ATTRIBUTE if "\nfrom __future__ import annotations" in text else _ATTRIBUTE
     pieces: list[str] = []

@@ -1,4 +1,4 @@
-"""The user's own code, from which verification also starts."""
+"""Read the user's own code, which verification follows as well as the packages' imports."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from accelres.model.errors import InputError
 from accelres.scan.files import find_files
+from accelres.scan.reach import conditional_names
 from accelres.scan.reading import CodeFile, read_code
 from accelres.verify.files.outline import patched_names
 
@@ -28,13 +29,13 @@ class Program:
 
     @cached_property
     def own_modules(self) -> set[str]:
-        """Top-level names that may mean the user's own files, and so hide a package of the same name."""
+        """The top-level names that may mean the user's own files, and so hide a package of the same name."""
         places = {place for file in self.files for place in (Path(file), *Path(file).parents)}
         return {place.stem for place in places if not (place.parent / "__init__.py").exists()}
 
     @cached_property
     def variables(self) -> set[str]:
-        """Names that may be of environment variables that the code sets before it imports a package."""
+        """The names of the environment variables that the code may set before it imports a package."""
         texts = (code.text for code in self.files.values() if "environ" in code.text)
         return {name for text in texts for name in re.findall(r"\b[A-Z][A-Z0-9_]+\b", text)}
 
@@ -44,6 +45,4 @@ class Program:
 
     @cached_property
     def conditional(self) -> set[str]:
-        from accelres.scan.reach import conditional_names
-
         return conditional_names(list(self.files.values()))

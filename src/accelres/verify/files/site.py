@@ -1,4 +1,4 @@
-"""The site-packages that installing the packages would make."""
+"""Model the site-packages folder that installing the packages would make."""
 
 from __future__ import annotations
 
@@ -31,11 +31,11 @@ class Site:
         self._is_partial = is_partial
         self.program = program or Program()
         self.is_installed = is_installed
-        """An environment, which may also draw on PYTHONPATH, on loose files and on the system's libraries."""
+        """Whether this is a real environment, which may also use PYTHONPATH, loose files and system libraries."""
         self.distributions = {distribution.name: distribution for distribution in distributions}
         self.target = target
         self.elsewhere = elsewhere
-        """Packages that are expected from the environment."""
+        """The packages that the lock expects the environment to provide."""
         self.pins = {name: distribution.version for name, distribution in self.distributions.items()}
         self._by_top: dict[str, list[Distribution]] = {}
         for distribution in self.distributions.values():
@@ -51,7 +51,7 @@ class Site:
         return self._by_top.get(top, [])
 
     def find(self, name: str) -> list[tuple[Distribution, str]]:
-        """Each file that is this module, or else each folder (with an empty path) that is part of it."""
+        """Return each file that is this module, or else each folder (with an empty path) that is part of it."""
         found = [(owner, owner.modules[name]) for owner in self.owners(name.partition(".")[0]) if name in owner.modules]
         return [(owner, path) for owner, path in found if path] or found
 
@@ -68,18 +68,18 @@ class Site:
 
     @cached_property
     def is_whole(self) -> bool:
-        """Whether a module that no package has is surely not there."""
+        """Whether all files are known, so that a module that no package has is surely absent."""
         sources = any(distribution.needs_build for distribution in self.distributions.values())
         return not (self.is_installed or sources or self.elsewhere or set(self.unread) - {TORCH})
 
     def leaves(self) -> list[str]:
-        """The packages that no other requires, which must be ones that the user asked for."""
+        """Return the packages that no other requires, which the user must have asked for."""
         lines = (line for each in self.distributions.values() for line in each.requirements if "extra" not in line)
         required = {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
         return [name for name in self.distributions if name not in required]
 
     def may_supply(self, top: str) -> bool:
-        """Whether a package whose files are not known is, by its name, the likely home of this module."""
+        """Tell whether the name of some unread package suggests that it holds this module."""
         plain = top.lower().replace("_", "")
         names = (name.replace("-", "") for name in (*self.unread, *self.elsewhere))
         return self._is_partial or any(plain in name or name in plain for name in names)

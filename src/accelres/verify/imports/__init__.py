@@ -1,1 +1,1 @@
-"""What importing a package would do, worked out from its source without running it."""
+"""Work out from its source what importing a package would do, without running it."""

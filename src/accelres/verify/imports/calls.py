@@ -1,4 +1,4 @@
-"""Calls: compare the arguments with the callee's parameters, then follow its body where that can show more."""
+"""Check each call's arguments against the callee's parameters, and follow its body where that can show more."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ class Calls:
         self._modules = modules
         self._containers = modules.containers
         self._results: dict[tuple[Value, ...], tuple[Value, bool]] = {}
-        """By function and arguments: what it returned, and whether it might have raised."""
+        """For each function and arguments, this holds what it returned and whether it might have raised."""
         self._vague_calls: Counter[tuple[Function, Distribution | None]] = Counter()
         self.depth = 0
 
     def start_afresh(self) -> None:
-        """Follow even the functions that seemed to have nothing new to show."""
+        """Reset the count of calls, so that functions that seemed to show nothing new are followed again."""
         self._vague_calls.clear()
 
     def call(self, callee: Value, arguments: Arguments, frame: Frame) -> Value:
@@ -55,7 +55,7 @@ class Calls:
         return self._unfollowed(callee, arguments, frame) if value is UNDECIDED else value
 
     def _unfollowed(self, callee: Value, arguments: Arguments, frame: Frame) -> Value:
-        """For a call that is not followed: assume that it changes its arguments and may raise."""
+        """Skip a call, assuming that it changes its arguments and may raise."""
         for value in (*arguments.values(), callee.receiver if isinstance(callee, values.Method) else None):
             self._containers.blur(value)
             if isinstance(value, values.Namespace):
@@ -87,7 +87,7 @@ class Calls:
     def _call_method(
         self, method: classes.BoundMethod | classes.GeneratedInit, given: Arguments, frame: Frame
     ) -> Value:
-        """What an object holds is not tracked, so a method is followed only for the breaks in it."""
+        """Follow a method only to find the breaks in it, since what an object holds is not tracked."""
         holder = method.holder
         if isinstance(method, classes.GeneratedInit):
             if holder.is_plain and holder.module:
@@ -105,7 +105,7 @@ class Calls:
         return value if isinstance(value, classes.Instance) else UNKNOWN
 
     def _compare(self, parameters: Parameters, arguments: Arguments, frame: Frame, home: Module, name: str) -> bool:
-        """Whether the call fits. If it does not, and it crosses from one package to another, that is a break."""
+        """Tell whether the call fits. One that does not is a break if it goes from one package to another."""
         misfit = parameters.misfit(arguments)
         caller = frame.author_of(misfit.name) if misfit and misfit.kind == "keyword" else frame
         if home.owner is None or caller.module.owner in (None, home.owner):
@@ -117,7 +117,10 @@ class Calls:
         return misfit is None
 
     def _call_function(self, function: Function, arguments: Arguments, frame: Frame, name: str | None) -> Value:
-        """`name` is None if a metaclass or a base may have wrapped the function, so that it may take more."""
+        """Check a call of the function, and follow it if that is worthwhile.
+
+        `name` is None if a metaclass or a base may have wrapped the function, so that it may take more arguments.
+        """
         module = function.frame.module
         plain = arguments.is_complete and all(isinstance(each, _PLAIN) for each in arguments.values())
         key = (function, *arguments.positional, *sorted(arguments.keywords.items())) if plain else None
@@ -167,7 +170,7 @@ class Calls:
     def _frame_for(
         self, function: Function, node: ast.FunctionDef, parameters: Parameters, arguments: Arguments, caller: Frame
     ) -> Frame:
-        """The frame at the start of the call, with the parameters bound."""
+        """Make the frame in which the call starts, with the parameters bound."""
         inner = Frame(function.frame.module, function.frame, is_call=True)
         inner.names |= dict.fromkeys((*parameters.positional, *parameters.keyword_only), UNKNOWN)
         if arguments.is_complete:

@@ -1,6 +1,6 @@
-"""Classes and their instances: which function a constructor, a method or `super()` leads to.
+"""Model classes and instances, to find the function that a constructor, a method or `super()` leads to.
 
-Only functions are looked up. Any other attribute may change at run time, and is unknown.
+Only functions are looked up. Any other attribute may change at run time, so it is unknown.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from functools import cached_property
 from accelres.verify.imports.parameters import Parameters
 from accelres.verify.imports.values import ABSENT, UNKNOWN, Class, External, Function, Opaque, Value
 
-# Bases and metaclasses that leave a class's methods as they are written.
+# These bases and metaclasses leave a class's methods as they are written.
 _INERT_BASES = {"abc.ABC", "builtins.object", "typing.Generic"}
 _INERT_METACLASSES = {"abc.ABCMeta", "builtins.type"}
 
@@ -22,7 +22,7 @@ class Instance(Opaque):
 
 
 class Super(Opaque):
-    """Looks past the receiver's own attributes, and past the classes up to `after`."""
+    """The result of `super()`, which skips the receiver's own attributes and the classes up to `after`."""
 
     def __init__(self, after: Class | None, receiver: Value) -> None:
         self.after = after
@@ -42,7 +42,7 @@ class BoundMethod(Opaque):
         self.name = name
         self.function = function
         self.leading = leading
-        """`self` or `cls`, where Python passes it."""
+        """The `self` or `cls` that Python passes first, if any."""
         self.holder = holder
 
 
@@ -54,7 +54,7 @@ class GeneratedInit(Opaque):
 
     @cached_property
     def parameters(self) -> Parameters:
-        """The fields. Their order and their defaults are not judged."""
+        """The fields as parameters. Their order and their defaults are not checked."""
         names = {name for each in _order(self.holder)[0] for name in each.annotated}
         return Parameters(keyword_only=tuple(names), more_positional="fields")
 
@@ -78,7 +78,7 @@ def define(node: ast.ClassDef, bases: list[Value], metaclass: Value) -> Class:
 
 
 def member(holder: Class | Instance | Super, name: str) -> Value:
-    """A `BoundMethod` or a `GeneratedInit`; `ABSENT` if no class in the hierarchy has the name; or else `UNKNOWN`."""
+    """Look up a method. Return a `BoundMethod`, a `GeneratedInit`, `ABSENT` if no class has it, or `UNKNOWN`."""
     receiver = holder.receiver if isinstance(holder, Super) else holder
     start = receiver.of if isinstance(receiver, Instance) else receiver
     if not isinstance(start, Class):
@@ -99,7 +99,7 @@ def member(holder: Class | Instance | Super, name: str) -> Value:
 
 
 def has_new(made: Class) -> bool:
-    """With `__new__`, a call may give an object of another class, whose constructor does not run."""
+    """Tell whether the class has `__new__`, with which a call may return another class's object."""
     return any("__new__" in each.names for each in _order(made)[0])
 
 
@@ -114,7 +114,7 @@ def _bind(name: str, receiver: Value, start: Class, holder: Class) -> Value:
 
 
 def _may_hide(holder: Class, name: str) -> bool:
-    """Whether the class's code may give its instances an attribute that hides the method."""
+    """Tell whether the class's code may give its instances an attribute that hides the method."""
     outline = holder.module.outline if holder.module else None
     return "__getattribute__" in holder.names or (outline is not None and name in outline.instance_names)
 
@@ -124,7 +124,7 @@ def _is_among(value: Value, names: set[str]) -> bool:
 
 
 def _order(made: Class) -> tuple[list[Class], bool]:
-    """The method resolution order as far as it is certain, and whether that is all of it."""
+    """Return the method resolution order as far as it is certain, and whether that is all of it."""
     if not made.bases:
         return [made], True
     orders = [_order(base) if isinstance(base, Class) else ([], False) for base in made.bases]

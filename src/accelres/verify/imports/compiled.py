@@ -1,4 +1,4 @@
-"""The names that compiled code makes, which no Python source shows."""
+"""Find out which names compiled code makes, since no Python source shows them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _SIZED_DTYPE = re.compile(r"torch\.(u?int\d+|float[468]_\w+|bits\d\w*)")
 
 
 def extension_has(module: Module, name: str) -> bool | None:
-    """Stubs are often incomplete, so a name is absent only if the binary does not contain it either."""
+    """Tell whether an extension has the name, or return None if that cannot be told.
+
+    Stubs are often incomplete, so a name counts as absent only if the binary does not contain it either.
+    """
     owner = module.owner
     assert owner is not None
     stem = re.sub(r"\.[^/]*$", "", module.path)
@@ -40,7 +43,7 @@ def extension_has(module: Module, name: str) -> bool | None:
 
 
 def numpy_lacks(module: Module, name: str) -> bool:
-    """NumPy makes its scalar types in a loop, but from 2.0 its stub declares every public name."""
+    """Tell whether NumPy surely lacks the name. It makes some in a loop, but from 2.0 its stub declares them all."""
     owner, stub = module.owner, "numpy/__init__.pyi"
     if module.name != "numpy" or not owner or Version(owner.version).major < 2 or stub not in owner.paths:
         return False
@@ -48,7 +51,7 @@ def numpy_lacks(module: Module, name: str) -> bool:
 
 
 def torch_has(torch: Distribution, dotted: str, knowledge: Knowledge) -> bool | None:
-    """The API history answers. For a release or a name that it does not cover, the wheel's stubs and headers do."""
+    """Tell whether torch has the name, from the API history or else from the wheel's stubs and headers."""
     history = knowledge.api(TORCH)
     public = Version(Version(torch.version).public)
     release = next((each for each in history.releases if Version(each) == public), None)

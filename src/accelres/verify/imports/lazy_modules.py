@@ -1,7 +1,7 @@
-"""The `_LazyModule` pattern of transformers, diffusers, trl and similar packages.
+"""Read the exports of a `_LazyModule`, as transformers, diffusers, trl and similar packages use it.
 
-Such a package replaces itself in `sys.modules` with an object built from a table of module to names. Newer
-transformers fills the table by reading the `__all__` of every file in a folder.
+Such a package replaces itself in `sys.modules` with an object that is built from a table of modules and their names.
+Newer transformers fills the table by reading the `__all__` of every file in a folder.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _NEEDS_A_BACKEND = re.compile(r"(?:modeling|tokenization|image_processing|video_
 
 
 def read_table(module: Module, arguments: Arguments, containers: Containers) -> LazyTable | None:
-    """The exports of a lazy module that was made from these arguments; None if they are not to be seen."""
+    """Return the exports of a lazy module that was made from these arguments, or None if they cannot be seen."""
     assert module.outline is not None
     scans = f"{SCANNER}(" in module.outline.source
     given = (each for each in arguments.positional if isinstance(each, dict))
@@ -38,7 +38,7 @@ def read_table(module: Module, arguments: Arguments, containers: Containers) -> 
 
 
 def scanned_exports(owner: Distribution, folder: str) -> dict[str, str | None]:
-    """The module of each name in an `__all__` under the folder, or None if that depends on what is installed."""
+    """Map each name in an `__all__` under the folder to its module, or to None if that depends on other packages."""
     top = folder.partition("/")[0]
     everything = owner.remember(f"exports {top}", lambda: _scan(owner, top))
     prefix = folder.replace("/", ".") + "."

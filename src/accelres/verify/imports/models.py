@@ -1,4 +1,4 @@
-"""The builtins and library functions that guards are written with, answered from the lock and the target."""
+"""Model the builtins and library functions that guards are written with, answering from the lock and the target."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Call(NamedTuple):
 
 
 def call_external(dotted: str, call: Call) -> Value:
-    """The result, or `UNDECIDED` if this call has no model and may do anything with its arguments."""
+    """Return the call's result, or `UNDECIDED` if it has no model and may do anything with its arguments."""
     if dotted in _MODELS:
         return _MODELS[dotted](call)
     modules, frame, arguments, keywords = call
@@ -122,7 +122,7 @@ def is_environ(value: Value) -> bool:
 
 
 def is_unset(name: Value, modules: ModuleSystem) -> bool:
-    """Variables are taken to be unset, except those that describe the machine or that the code itself sets."""
+    """Tell whether a variable counts as unset. All do, except those that describe the machine or that the code sets."""
     return isinstance(name, str) and not _MACHINE_VARIABLES.search(name) and name not in modules.changed_variables
 
 
@@ -233,7 +233,11 @@ def _inside_site(path: Value) -> str | None:
 
 
 def _exists(site: Site, path: Value) -> Value:
-    """Data files are not listed, so only a library can be known to be absent. No settings file is taken to exist."""
+    """Tell whether a path exists.
+
+    Data files are not listed, so only a library can be known to be absent. Settings files in the home folder are
+    assumed to be absent.
+    """
     if isinstance(path, str | PurePosixPath) and str(path).startswith(f"{_HOME}/."):
         return False
     relative = _inside_site(path)
@@ -247,7 +251,7 @@ def _exists(site: Site, path: Value) -> Value:
 
 
 def path_method(site: Site, path: PurePosixPath, name: str, arguments: list[Value]) -> Value:
-    """A method of a path inside site-packages. Packages find their own libraries with these."""
+    """Evaluate a method of a path inside site-packages, as packages use to find their own libraries."""
     relative = _inside_site(path)
     if relative is None:
         return UNKNOWN

@@ -1,4 +1,4 @@
-"""Python's import system over files that are read and never run: which modules exist, and which names they have.
+"""Model Python's import system over files that are never run, to tell which modules and names exist.
 
 A module or a name is reported as missing only when every way of making it has been ruled out.
 """
@@ -18,7 +18,7 @@ from accelres.verify.files.site import ROOT, Site
 from accelres.verify.imports import compiled, lazy_modules, stdlib, values
 from accelres.verify.imports.values import ABSENT, UNDECIDED, UNKNOWN, External, Failure, Frame, Module, Value
 from accelres.verify.native.check import NativeCheck
-from accelres.verify.report import PROGRAM, Break, Kind
+from accelres.verify.report import Break, Kind
 
 _ALWAYS_IMPORTABLE = {"importlib", "importlib.metadata", "importlib.util", "os", "platform", "re", "sys", "warnings"}
 _SEEDED = {"pip", "pkg_resources", "setuptools"}
@@ -82,7 +82,7 @@ class ModuleSystem:
         return self._constants[dotted] if dotted in self._constants else External(dotted)
 
     def import_module(self, name: str, frame: Frame) -> Value:
-        """The module, as `importlib.import_module` gives it."""
+        """Import the module and return it, as `importlib.import_module` does."""
         top = name.partition(".")[0]
         if stdlib.is_standard(top, self.python):
             if name not in _ALWAYS_IMPORTABLE:
@@ -91,8 +91,8 @@ class ModuleSystem:
         if top == TORCH and frame.module.owner:
             self.torch_users.add(frame.module.owner)
         # What the user's code imports may lie beside it, or be a tool that the lock is not meant to hold.
-        is_users = frame.module.owner is not None and frame.module.owner.name == PROGRAM
-        if not frame.sure or (is_users and (top in self.site.program.own_modules or not self.site.owners(top))):
+        may_be_elsewhere = top in self.site.program.own_modules or not self.site.owners(top)
+        if not frame.sure or (frame.module.is_the_users and may_be_elsewhere):
             self.count(frame, name, checked=False)
             return frame.doubt()
         parent_name, _, child = name.rpartition(".")
@@ -109,7 +109,7 @@ class ModuleSystem:
         return self._imported(name, frame)
 
     def exists(self, name: str) -> bool | None:
-        """Whether there is such a module, without importing it."""
+        """Tell whether the module exists without importing it, or return None if that cannot be told."""
         top = name.partition(".")[0]
         if stdlib.is_standard(top, self.python):
             return True if name in _ALWAYS_IMPORTABLE else None
@@ -133,10 +133,11 @@ class ModuleSystem:
 
     def broken(self, kind: Kind, frame: Frame, missing: str, provider: str | None = None, detail: str = "") -> Break:
         owner = frame.module.owner
-        return Break(kind, owner.name if owner else "", frame.module.path, frame.line, missing, provider, detail)
+        importer, file = owner.name if owner else "", frame.module.path
+        return Break(kind, importer, file, frame.line, missing=missing, provider=provider, detail=detail)
 
     def is_patched_in(self, dotted: str) -> bool:
-        """Whether any code that was read, even code that was not followed, looks like it supplies this name."""
+        """Tell whether any code that was read, even if it was not followed, seems to supply this name."""
         name = dotted.rpartition(".")[2]
         outlines = (each.outline for each in self.loaded.values() if isinstance(each, Module) and each.outline)
         return name in self.site.program.patched_names or any(name in each.patched_names for each in outlines)
@@ -212,7 +213,7 @@ class ModuleSystem:
         return fault._replace(unsure=seeded or not self.site.is_whole)
 
     def _may_appear(self, top: str) -> bool:
-        """Whether something other than a file in site-packages may supply this top-level module."""
+        """Tell whether something other than a file in site-packages may supply this top-level module."""
         if top == "distutils" and self.site.owners("_distutils_hack"):
             return True
         if top.startswith("_") or self.site.may_supply(top):
@@ -244,11 +245,11 @@ class ModuleSystem:
                 module.has_hidden_modules = True
 
     def note_variables(self, names: Value) -> None:
-        """The code sets an environment variable, or each in a dict."""
+        """Record that the code sets an environment variable, or each one in a dict."""
         self.changed_variables |= {name for name in (names if type(names) is dict else [names]) if type(name) is str}
 
     def attribute(self, module: Module, name: str, frame: Frame, *, importing: bool = False) -> Value:
-        """`module.name`, or with `importing`, `from module import name`."""
+        """Evaluate `module.name` or, with `importing`, `from module import name`."""
         value = self.look_up(module, name, frame, importing=importing)
         dotted = f"{module.name}.{name}"
         if value is ABSENT and not self.guards and self.is_patched_in(dotted):
@@ -263,7 +264,7 @@ class ModuleSystem:
         return frame.doubt() if value is UNDECIDED else value
 
     def look_up(self, module: Module, name: str, frame: Frame, *, importing: bool = False) -> Value:
-        """The value, `ABSENT` or `UNDECIDED`."""
+        """Return the value of a module's name, `ABSENT` if it surely has none, or else `UNDECIDED`."""
         dotted = f"{module.name}.{name}"
         if dotted in _MODELLED:
             return self.external(_MODELLED[dotted])
@@ -278,7 +279,7 @@ class ModuleSystem:
         if self.site.find(dotted) or dotted in self.loaded:
             if importing or module.lazy or self.is_shallow(module):
                 return self.import_module(dotted, frame)
-            # It is there if anyone at all has imported it.
+            # A submodule becomes an attribute as soon as any code imports it.
             return UNDECIDED
         value = self._unbound(module, name, frame)
         if value is ABSENT or value is UNDECIDED:
@@ -367,7 +368,7 @@ class ModuleSystem:
         return ABSENT
 
     def _from_hook(self, hook: Value, name: str, frame: Frame) -> tuple[Value, int | None]:
-        """What a module's `__getattr__` answers, and the line at which it refuses."""
+        """Return what a module's `__getattr__` answers, and the line at which it refuses."""
         if not isinstance(hook, values.Function):
             return UNDECIDED, None
         caller = Frame(frame.module, frame)
@@ -380,7 +381,7 @@ class ModuleSystem:
         return UNDECIDED if value is UNKNOWN and caller.doubted else value, None
 
     def _is_withdrawn(self, module: Module, name: str, refusal: int | None, frame: Frame) -> bool:
-        """For a module that makes names at run time: it refuses this one with a message of its own, as NumPy does."""
+        """Tell whether a module that makes names at run time refuses this one with its own message, as NumPy does."""
         usual_answer, usual_refusal = self._from_hook(module.names["__getattr__"], "no_such_name", frame)
         return (usual_answer is ABSENT and refusal != usual_refusal) or compiled.numpy_lacks(module, name)
 
@@ -409,7 +410,10 @@ class ModuleSystem:
 
 
 def _may_hide(package: Module, name: str) -> bool:
-    """Whether the package may supply this module without a file. A lazy one spells out the aliases at its own level."""
+    """Tell whether the package may supply this module without a file.
+
+    A lazy package can do so for a direct child only if its source contains the child's name.
+    """
     parent, _, child = name.rpartition(".")
     if package.lazy and package.outline and parent == package.name and not package.open:
         return package.has_hidden_modules and re.search(rf"\b{re.escape(child)}\b", package.outline.source) is not None

@@ -1,4 +1,4 @@
-"""Operators and methods on known values. Only those listed here are ever carried out, and none can touch the host."""
+"""Apply operators and methods to known values. Only those listed here are run, and none can touch the host."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def compare(kind: ast.cmpop, left: Value, right: Value, containers: Containers) 
     if isinstance(left, TorchVersion) or isinstance(right, TorchVersion):
         left, right = _as_version(left), _as_version(right)
     if isinstance(left, tuple) and isinstance(right, tuple):
-        # Tuples are settled by their first difference, which spares `sys.version_info`'s unknown tail.
+        # The first difference settles a comparison of tuples, so the unknown tail of `sys.version_info` is not needed.
         for one, other in zip(left, right, strict=False):
             same = compare(ast.Eq(), one, other, containers)
             if not same:
@@ -80,7 +80,7 @@ def compare(kind: ast.cmpop, left: Value, right: Value, containers: Containers) 
 
 
 def member(value: Value, name: str) -> Value:
-    """`value.name` for a string, version, path or container."""
+    """Evaluate `value.name` for a string, a version, a path or a container."""
     if name in _PROPERTIES.get(type(value), "").split():
         return getattr(value, name)
     return Method(value, name)
@@ -112,7 +112,7 @@ def subscript(holder: Value, key: Value, containers: Containers) -> Value:
     if not isinstance(holder, str | tuple | list | dict | re.Match) or not containers.is_concrete(key):
         return UNKNOWN
     value = attempt(operator.getitem, holder, key)
-    # A container inside an inexact one is handed out all the same, so that what is put in it is seen.
+    # A list inside an inexact dict is still returned, so that later additions to it are seen.
     return value if containers.is_exact(holder) or (isinstance(holder, dict) and isinstance(value, list)) else UNKNOWN
 
 

@@ -1,4 +1,4 @@
-"""Whether the arguments of a call fit a function's parameters."""
+"""Check whether the arguments of a call fit a function's parameters."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ class Arguments(NamedTuple):
     positional: list[Any]
     keywords: dict[str, Any]
     is_complete: bool = True
-    """False if `*` or `**` passes more that are not known."""
+    """This is False if `*` or `**` passes further arguments that are not known."""
 
     def after(self, leading: list[Any]) -> Arguments:
         return self._replace(positional=[*leading, *self.positional])
@@ -40,12 +40,12 @@ class Parameters(NamedTuple):
         keyword_only = tuple(each.arg for each in node.kwonlyargs)
         optional = defaults_of(node)
         return cls(
-            positional,
-            len(node.posonlyargs),
-            keyword_only,
-            tuple(name for name in (*positional, *keyword_only) if name not in optional),
-            node.vararg.arg if node.vararg else None,
-            node.kwarg.arg if node.kwarg else None,
+            positional=positional,
+            positional_only=len(node.posonlyargs),
+            keyword_only=keyword_only,
+            required=tuple(name for name in (*positional, *keyword_only) if name not in optional),
+            more_positional=node.vararg.arg if node.vararg else None,
+            more_keywords=node.kwarg.arg if node.kwarg else None,
         )
 
     @property
@@ -53,7 +53,7 @@ class Parameters(NamedTuple):
         return (*self.positional[self.positional_only :], *self.keyword_only)
 
     def misfit(self, arguments: Arguments) -> Misfit | None:
-        """Why Python is sure to refuse the call, if it is."""
+        """Return the reason why Python is sure to refuse the call, if there is one."""
         keywords, count = self.keywords, len(arguments.positional)
         refused = [name for name in arguments.keywords if name not in keywords]
         if refused and not self.more_keywords:

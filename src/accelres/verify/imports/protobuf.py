@@ -1,4 +1,4 @@
-"""Code that protoc generated, beside a protobuf runtime that refuses it."""
+"""Detect code that protoc generated and that the locked protobuf runtime refuses."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ _SWITCH = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
 
 
 def refusal(function: Function, modules: ModuleSystem, caller: Frame) -> Break | None:
-    """For a function that raised. Code from protoc 26 on hands its version to this one, which holds the policy."""
+    """Return a break if the function that raised is protobuf's version check, which code from protoc 26 on calls."""
     if function.name != VALIDATOR:
         return None
     return modules.broken("generated", caller, "its version", PACKAGE)
 
 
 def check_construction(made: Class, modules: ModuleSystem, frame: Frame) -> None:
-    """Code from before protoc 3.19 builds descriptors itself, which the compiled runtime of protobuf 4 forbids."""
+    """Fail if code from before protoc 3.19 builds a descriptor, which the compiled runtime of protobuf 4 forbids."""
     home = made.module
     if not (home and home.owner and home.name == "google.protobuf.descriptor" and frame.module.name.endswith("_pb2")):
         return

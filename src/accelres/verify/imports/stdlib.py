@@ -1,4 +1,4 @@
-"""The standard modules and constants of the target's Python, whichever Python runs accelres."""
+"""List the standard modules and constants of the target's Python, whichever Python runs accelres."""
 
 from __future__ import annotations
 

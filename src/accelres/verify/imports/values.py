@@ -1,4 +1,4 @@
-"""What the analysis knows of a program's values.
+"""Represent what the analysis knows of a program's values.
 
 Strings, numbers, versions, paths and containers are held as the Python values that they are. A value that cannot be
 known is `UNKNOWN`.
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from accelres.verify.files.distribution import Distribution
 from accelres.verify.files.outline import Outline
-from accelres.verify.report import Break
+from accelres.verify.report import PROGRAM, Break
 
 Value = Any
 
@@ -27,7 +27,7 @@ class Opaque:
 
 UNKNOWN: Value = Opaque()
 SOMETHING: Value = Opaque()
-"""An object of which nothing is known except that it is there: true, and not None."""
+"""An object of which nothing is known, except that it is true and not None."""
 ABSENT: Value = Opaque()
 """The answer when a module surely lacks a name."""
 UNDECIDED: Value = Opaque()
@@ -55,13 +55,13 @@ class Class(Opaque):
     def __init__(self, name: str, bases: list[Value]) -> None:
         self.name = name
         self.lineage = tuple(dict.fromkeys((name, *(each for base in bases for each in lineage_of(base)))))
-        """Its name and its ancestors', for matching exceptions; `?` stands for ancestors that are not known."""
+        """The names of the class and its ancestors, for matching exceptions. `?` stands for unknown ancestors."""
         self.bases = bases
         self.module: Module | None = None
         self.names: dict[str, Value] = {}
         self.annotated: tuple[str, ...] = ()
         self.is_plain = False
-        """Its methods are as they are written: no metaclass or base may have added or wrapped any."""
+        """Whether its methods are as written, because no metaclass or base can have added or wrapped any."""
 
 
 class Function(Opaque):
@@ -76,13 +76,13 @@ class Function(Opaque):
         self._node = None if outline and outline.was_cut(node.lineno) else node
 
     def definition(self) -> ast.FunctionDef | None:
-        """With its whole signature, and with the body that a call runs."""
+        """Return the definition with its whole signature and its body, which the outline may have cut."""
         outline = self.frame.module.outline
         return outline.function(self.line, self._node) if outline else None
 
 
 class Deferred(Opaque):
-    """An import within a package that is only being looked into. It is followed if an outsider asks for the name."""
+    """An import within a shallow package, which is followed only if another package asks for the name."""
 
     def __init__(self, module: str, name: str | None) -> None:
         self.module = module
@@ -93,11 +93,11 @@ class LazyTable(NamedTuple):
     """The names that a package exports without importing them."""
 
     homes: dict[str, str | None]
-    """Name to module; None where it depends on something undecided."""
+    """The module that holds each name, or None where that depends on something unknown."""
     scanned: str | None
     """A folder whose modules' `__all__` are exported too."""
     is_whole: bool
-    """It was given no further objects whose names are unknown."""
+    """Whether the table is complete, because it was given no further objects with unknown names."""
 
 
 class Module(Opaque):
@@ -109,9 +109,9 @@ class Module(Opaque):
         self.names: dict[str, Value] = {}
         self.running = False
         self.open = False
-        """It may have names that the analysis did not see being made."""
+        """Whether it may have names that the analysis did not see being made."""
         self.has_hidden_modules = False
-        """It may have submodules that are no files in its folder."""
+        """Whether it may have submodules that are not files in its folder."""
         self.postpones_annotations = False
         self.lazy: LazyTable | None = None
         self.failure: Failure | None = None
@@ -124,8 +124,12 @@ class Module(Opaque):
     def is_compiled(self) -> bool:
         return self.path.endswith((".so", ".pyd"))
 
+    @property
+    def is_the_users(self) -> bool:
+        return self.owner is not None and self.owner.name == PROGRAM
+
     def reassigns(self, name: str) -> bool:
-        """Whether one of its functions declares the name `global`."""
+        """Tell whether one of the module's functions declares the name `global`."""
         return self.outline is not None and name in self.outline.global_names
 
     def absolute_name(self, node: ast.ImportFrom) -> str | None:
@@ -155,7 +159,7 @@ class Failure(Exception):
 
     @property
     def is_final(self) -> bool:
-        """After any other failure, carrying on shows what else is wrong."""
+        """Whether the analysis stops here. After other failures it carries on, to show what else is wrong."""
         return self.cause is None or self.cause.kind in ("raises", "package")
 
 
@@ -178,10 +182,10 @@ class Frame:
         self.doubted = False
         self.handling: Failure | None = None
         self.defines: Class | None = None
-        """For a class body."""
+        """The class that is being defined, if this is a class body."""
         self.super: Value = UNKNOWN
         self.forwarded: dict[str, Frame] = {}
-        """For each keyword in this call's `**kwargs`, the frame whose code wrote it."""
+        """For each keyword in this call's `**kwargs`, this is the frame whose code wrote it."""
 
     def author_of(self, keyword: str) -> Frame:
         return self.forwarded.get(keyword, self)
@@ -191,14 +195,14 @@ class Frame:
         return not (self.weak or self.may_have_returned or self.may_have_left_loop)
 
     def nested(self, *, is_call: bool = False) -> Frame:
-        """The frame of a class body or a comprehension, which runs exactly when this one does."""
+        """Make the frame of a class body or a comprehension, which runs exactly when this one does."""
         inner = Frame(self.module, self, is_call=is_call)
         inner.weak, inner.trying = not self.sure, self.trying
         return inner
 
     @contextmanager
     def weakly(self) -> Iterator[None]:
-        """For code that may or may not run."""
+        """Walk the code in this block as code that may or may not run."""
         was_weak, doubted = self.weak, self.doubted
         self.weak, self.doubted = True, False
         try:
@@ -215,6 +219,7 @@ class Frame:
         return UNKNOWN
 
     def fail(self, lineage: tuple[str, ...], cause: Break | None = None) -> Value:
+        """Raise the exception if this code is sure to run, and otherwise note only that it might raise."""
         if self.sure:
             raise Failure(lineage, cause)
         return self.doubt()
@@ -248,15 +253,17 @@ class Containers:
         self._blurred: dict[int, Value] = {}
 
     def blur(self, value: Value) -> Value:
+        """Mark a container as holding things that are not known, and return it."""
         if isinstance(value, list | dict | set):
             self._blurred[id(value)] = value
         return value
 
     def is_exact(self, value: Value) -> bool:
-        """Whether the value is known, though perhaps not its elements."""
+        """Tell whether the value is known, though perhaps not its elements."""
         return not isinstance(value, Opaque) and id(value) not in self._blurred
 
     def is_concrete(self, value: Value, depth: int = 4) -> bool:
+        """Tell whether the value is known, with all its elements."""
         if not isinstance(value, tuple | list | set | dict):
             return not isinstance(value, Opaque)
         elements = value.values() if isinstance(value, dict) else value

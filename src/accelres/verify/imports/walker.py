@@ -1,6 +1,6 @@
-"""Walks the code that runs at import time, and checks each use of a module's names on the way.
+"""Walk the code that runs at import time, and check each use of a module's names on the way.
 
-It is an abstract interpreter: it computes the values that the lock and the target decide, such as version tests, and
+This is an abstract interpreter. It computes the values that the lock and the target decide, such as version tests, and
 treats all others as unknown. `run_X` handles the statement `ast.X`, and `evaluate_X` the expression.
 """
 
@@ -21,7 +21,7 @@ from accelres.verify.imports.modules import ModuleSystem
 from accelres.verify.imports.parameters import Arguments, defaults_of
 from accelres.verify.imports.values import UNKNOWN, External, Failure, Frame, Function, Module, Value
 from accelres.verify.native.check import NativeCheck
-from accelres.verify.report import PROGRAM, Break
+from accelres.verify.report import Break
 
 FUEL_PER_STATEMENT = 5000
 _LOGGING = {"debug", "error", "info", "print", "warn", "warning", "warning_once"}
@@ -47,7 +47,7 @@ class Walker:
         self.modules = ModuleSystem(self, site, knowledge, native, shallow)
         self.containers = self.modules.containers
         self.fuel = 0
-        """Calls and loop turns left for the module-level statement in progress."""
+        """How many calls and loop turns are left for the module-level statement in progress."""
         self.calls = Calls(self, self.modules)
         self.definitions: list[Function] = []
         """The functions and methods that the user's code has defined."""
@@ -66,7 +66,7 @@ class Walker:
         return found
 
     def attempt(self, step: Callable[[], object], frame: Frame) -> tuple[list[Break], bool]:
-        """The breaks that one outermost step meets, and whether the program ends there for another reason."""
+        """Run one outermost step, and return its breaks and whether the program ends there for another reason."""
         self.fuel, frame.module.failure, is_over = FUEL_PER_STATEMENT, None, False
         try:
             step()
@@ -348,8 +348,8 @@ class Walker:
         parameters = (each for each in ast.iter_child_nodes(node.args) if isinstance(each, ast.arg))
         self._annotations([*(each.annotation for each in parameters), node.returns], frame)
         value = Function(node, frame, defaults) if isinstance(node, ast.FunctionDef) else UNKNOWN
-        is_users = frame.module.owner is not None and frame.module.owner.name == PROGRAM
-        if is_users and frame.sure and not self.calls.depth and value is not UNKNOWN and not _may_skip(node):
+        is_certain = frame.sure and not self.calls.depth
+        if frame.module.is_the_users and is_certain and value is not UNKNOWN and not _may_skip(node):
             self.definitions.append(value)
         for decorator in reversed(decorators):
             value = self.call(decorator, [value], frame)
@@ -376,7 +376,7 @@ class Walker:
     def assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
         if isinstance(target, ast.Name):
             if frame.parent is None and target.id != "__all__" and isinstance(value, list | dict | set) and not value:
-                self.containers.blur(value)  # A registry, filled by code that may not be followed.
+                self.containers.blur(value)  # An empty global is a registry, which code that is not followed may fill.
             frame.module.has_hidden_modules |= target.id == "__path__"
             frame.bind(target.id, value)
         elif isinstance(target, ast.Tuple | ast.List):
@@ -432,7 +432,7 @@ class Walker:
         return self.containers.truth(self.evaluate(node, frame))
 
     def evaluate_all(self, nodes: Sequence[ast.expr], frame: Frame) -> tuple[list[Value], bool]:
-        """The values with `*` spread out, and whether that is all of them."""
+        """Return the values with `*` spread out, and whether that is all of them."""
         items, complete = [], True
         for node in nodes:
             if isinstance(node, ast.Starred):
@@ -479,7 +479,7 @@ class Walker:
         return self._unbound_name(node, frame)
 
     def _unbound_name(self, node: ast.Name, frame: Frame) -> Value:
-        """A NameError counts only for a name that an import, skipped by a decided guard, would have bound."""
+        """Evaluate a name that is not bound. It is a break only if a guard skipped the import that would bind it."""
         module = frame.module
         is_followed = not (frame.is_call or module.open or self.modules.is_shallow(module))
         if frame.sure and is_followed and module.outline:
@@ -602,7 +602,7 @@ class Walker:
         return dict(rows) if rows is not None and all(isinstance(key, str | int) for key, _ in rows) else UNKNOWN
 
     def evaluate_GeneratorExp(self, node: ast.GeneratorExp, frame: Frame) -> Value:
-        """A generator may never be consumed, so a failure inside it does not count."""
+        """Evaluate a generator as a list. It may never be consumed, so a failure inside it does not count."""
         trial = Frame(frame.module, frame, is_call=True)
         trial.weak = not frame.sure
         with self.modules.guarded(), suppress(Failure):
@@ -670,7 +670,7 @@ class Walker:
     def _arguments(self, node: ast.Call, frame: Frame) -> Arguments:
         positional, complete = self.evaluate_all(node.args, frame)
         if not complete:
-            # Their places are not known, so they count as handed to code that is not followed.
+            # The positions of these arguments are unknown, so treat them as passed to code that is not followed.
             self.call(UNKNOWN, positional, frame)
             positional = []
         keywords = {}

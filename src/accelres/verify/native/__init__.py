@@ -1,1 +1,1 @@
-"""Whether compiled extensions will load beside the locked torch."""
+"""Judge whether compiled extensions will load beside the locked torch."""

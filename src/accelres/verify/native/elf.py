@@ -1,7 +1,7 @@
-"""The dynamic symbols of a 64-bit Linux library, read from a stream.
+"""Read the dynamic symbols of a 64-bit Linux library from a stream.
 
-A member of a wheel can only be read from its start, and may unpack to a gigabyte. The tables wanted are a few
-megabytes, nearly always at the head or beside the dynamic section, so one pass that keeps only those parts serves.
+A member of a wheel can only be read from its start, and may unpack to a gigabyte. The tables take a few megabytes and
+nearly always lie at the start or beside the dynamic section, so one pass keeps only those parts.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _STB_GLOBAL = 1
 class Library(NamedTuple):
     needed: list[str]
     imports: list[str]
-    """Symbols that must be found for it to load; weak ones are left out."""
+    """The symbols that must be found for the library to load. Weak ones are left out."""
     exports: list[str]
 
 
@@ -34,7 +34,7 @@ class _Segment(NamedTuple):
 
 
 class _Reader:
-    """Byte ranges of a stream: kept parts are answered from memory, and others by reading on or starting again."""
+    """Reads byte ranges of a stream: kept parts come from memory, and others by reading on or starting again."""
 
     def __init__(self, open_stream: Callable[[], Iterator[bytes]]) -> None:
         self._open_stream = open_stream
@@ -72,7 +72,7 @@ class _Reader:
 
 
 def read_library(open_stream: Callable[[], Iterator[bytes]]) -> Library | None:
-    """None for anything but a well-formed, little-endian, 64-bit shared library."""
+    """Read a library's tables, or return None unless it is a well-formed, little-endian, 64-bit shared library."""
     try:
         return _read(_Reader(open_stream))
     except (ValueError, LookupError, StopIteration, struct.error):
@@ -117,7 +117,7 @@ def _read(reader: _Reader) -> Library | None:
 
 
 def _count_by_gnu_hash(reader: _Reader, start: int) -> int:
-    """The table has no count: the last symbol ends the chain of the highest bucket."""
+    """Count the symbols. The table stores no count, but the last symbol ends the chain of the highest bucket."""
     buckets, first, bloom = struct.unpack("<III", reader.read(start, 12))
     buckets_start = start + 16 + bloom * 8
     last = max(struct.unpack(f"<{buckets}I", reader.read(buckets_start, buckets * 4)))

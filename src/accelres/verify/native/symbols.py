@@ -1,4 +1,4 @@
-"""The symbols that shared libraries take from torch, and those that the locked torch exports."""
+"""Read the symbols that shared libraries take from torch, and those that the locked torch exports."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 0.25
 
 
 def library_of(owner: Distribution, path: str, progress: Progress) -> Library | None:
-    """The library's dynamic tables, keeping only the symbols in torch's namespaces."""
+    """Read the library's dynamic tables, keeping only the symbols in torch's namespaces."""
 
     def summarise() -> tuple[list[str], list[str], list[str]] | None:
         library = read_library(lambda: stream_of(owner, path, progress))
@@ -44,6 +44,7 @@ def stream_of(owner: Distribution, path: str, progress: Progress) -> Iterator[by
 
 
 def words_in(chunks: Iterable[bytes], words: Collection[str]) -> list[str]:
+    """Return those of the words that occur in the stream."""
     wanted = {word.encode() for word in words}
     overlap = max(map(len, wanted))
     tail = b""
@@ -57,7 +58,7 @@ def words_in(chunks: Iterable[bytes], words: Collection[str]) -> list[str]:
 
 
 class TorchExports:
-    """torch's tables lie at the end of very large libraries, so a thread reads them while Python code is analysed."""
+    """Looks up torch's symbols in a thread, since their tables lie at the end of very large libraries."""
 
     def __init__(self, torch: Distribution, progress: Progress) -> None:
         self._read = partial(library_of, torch, progress=progress)
@@ -68,13 +69,16 @@ class TorchExports:
         self._assumed: list[Future[set[str]]] = []
 
     def read_ahead(self) -> None:
-        """Errors are ignored here. A later look-up that needs the library reads it again and raises them."""
+        """Start to read the CPU libraries.
+
+        An error is ignored here, and raised by the look-up that needs the library.
+        """
         for path in self._cheapest_first:
             if not _GPU_LIBRARY.search(path):
                 self._reader.submit(self._read, path)
 
     def missing(self, wanted: set[str]) -> set[str]:
-        """The symbols that torch lacks. If the answer is slow, none is assumed missing until `settle` checks."""
+        """Return the symbols that torch lacks. If the answer is slow, assume that there are none until `settle`."""
         key = frozenset(wanted)
         if key not in self._answers:
             self._answers[key] = self._reader.submit(self.look_up, wanted)
@@ -87,7 +91,7 @@ class TorchExports:
         return set()
 
     def settle(self) -> bool:
-        """Wait for the answers that were assumed. False if one of them was wrong."""
+        """Wait for the answers that were assumed, and tell whether all were right."""
         answers = [result_of(answer) for answer in self._assumed]
         self._assumed.clear()
         return not any(answers)
@@ -96,7 +100,7 @@ class TorchExports:
         self._reader.shutdown(wait=False, cancel_futures=True)
 
     def look_up(self, wanted: set[str]) -> set[str]:
-        """Like `missing`, but waits for the answer. The large GPU libraries are read only if it depends on them."""
+        """Return the symbols that torch lacks, reading the large GPU libraries only if the answer depends on them."""
         for path in self._cheapest_first:
             settled = set(filter(_NEVER_IN_GPU_LIBRARY.match, wanted))
             if not wanted or (settled and _GPU_LIBRARY.search(path)):
