@@ -16,6 +16,7 @@ from accelres.model.errors import NeedsBuildError, NetworkError, UnbuiltError
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.resolve.change import NO_CHANGE, Change
 from accelres.resolve.masks import first
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
@@ -90,11 +91,14 @@ class Session:
 
 
 @contextmanager
-def session(inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start) -> Iterator[Session]:
+def session(
+    inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start, change: Change = NO_CHANGE
+) -> Iterator[Session]:
     settings = with_named_torch_index(settings, inputs, target)
     progress.status("reading the indexes")
     with open_index(settings, target, progress, inputs, start.ambient, start.knowledge) as index:
         prepared = prepare(inputs, settings, index, progress, start)
+        prepared = prepared._replace(problem=change.applied_to(prepared.problem))
         universe = Universe(prepared.problem, index, [_torch(index, prepared.problem)], cuda_runtime)
         try:
             yield Session(prepared, _engine(settings)(universe), index)

@@ -18,6 +18,7 @@ from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.resolve.change import NO_CHANGE, Change
 from accelres.resolve.solution import Solution
 from accelres.support.untrusted import without_credentials
 
@@ -38,14 +39,21 @@ class Solved(NamedTuple):
 
 
 def solve(
-    inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start, *, hashes: bool = True
+    inputs: Inputs,
+    target: Target,
+    settings: Settings,
+    progress: Progress,
+    start: Start,
+    *,
+    hashes: bool = True,
+    change: Change = NO_CHANGE,
 ) -> Solved:
     findings: list[Finding] = []
     if settings.torch_backend == "cpu" and wanted_family(target) != "cpu":
         cause = f"--torch-backend cpu: torch will not use the {target.gpus[0]}"
         findings.append(Finding("cpu-build", "warning", cause, "say --gpu none if that is what you mean"))
         target = Target(target.python, target.platform)
-    with session(inputs, target, settings, progress, start) as opened:
+    with session(inputs, target, settings, progress, start, change) as opened:
         solution, problem = opened.solve(), opened.prepared.problem
         held = Held(opened.resolver, solution)
         from_catalogue = any(choice.from_catalogue for choice in solution.choices.values())
