@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from accelres.knowledge.constraints import backend_rule
@@ -10,12 +11,13 @@ from accelres.knowledge.drivers import jetson_torch_advice
 from accelres.knowledge.fit import first_fitting
 from accelres.knowledge.gpus import is_jetson
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
+from accelres.lock.gpu_lines import other_line
 from accelres.lock.offers import absent_offer, other_backend_offer
 from accelres.model.cause import Cause, Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
-from accelres.model.progress import SILENT
 from accelres.model.target import Target
+from accelres.resolve.change import ProblemChange
 from accelres.resolve.masks import first
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
@@ -24,7 +26,6 @@ from accelres.resolve.universe import Universe
 from accelres.support.versions import matches
 
 _MOST_ATTEMPTS = 4
-_BUDGET = 300
 
 
 def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None = None) -> list[str]:
@@ -35,8 +36,6 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
     problem, causes = conflict.graph.problem, [cause for cause in conflict.causes if not fixed or cause.demand != fixed]
     found = [*dict.fromkeys(_publisher_builds(causes, problem, conflict)), *_target_changes(conflict, causes)]
     if not fixed and any(is_gpu_package(cause.other) for cause in causes if cause.demand):
-        from accelres.lock.gpu_lines import other_line
-
         found[:0] = filter(None, [other_line(conflict)])
     on_torch = [cause for cause in causes if cause.package == TORCH]
     scope = None if whole_stack else frozenset(name for cause in causes for name in (cause.package, cause.other))
@@ -69,16 +68,15 @@ def _has(causes: list[Cause], *reasons: Reason) -> bool:
 
 
 def _way_out(universe: Universe, causes: list[Cause], scope: frozenset[str] | None) -> str | None:
-    for advice, relaxed in islice(_relaxations(universe.problem, causes), _MOST_ATTEMPTS):
+    for advice, change in islice(_relaxations(universe.problem, causes), _MOST_ATTEMPTS):
         universe.problem.progress.status("looking for the nearest stack that works")
-        easier = relaxed._replace(scope=scope, budget=_BUDGET, progress=SILENT)
         try:
-            solution = Resolver(universe.of(easier)).solve()
+            easier = Resolver.solve_under(replace(change, scope=scope, quick=True), universe)
         except AccelresError:
             continue
-        if stack := _stack(solution, causes):
+        if stack := _stack(easier.solution, causes):
             return f"{advice}: {stack} would {'work' if scope is None else 'end this conflict'}"
-        if easier.requirements:
+        if easier.problem.requirements:
             return advice
     return None
 
@@ -124,38 +122,28 @@ def _too_new(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[Obstacl
             yield from (obstacle for version, obstacle in domain.too_new.items() if matches(cause.specifier, version))
 
 
-def _relaxations(problem: Problem, causes: list[Cause]) -> Iterator[tuple[str, Problem]]:
+def _relaxations(problem: Problem, causes: list[Cause]) -> Iterator[tuple[str, ProblemChange]]:
+    """Yields the changes that might end the conflict, the mildest first, each with the words that advise it."""
     demands = [cause.demand for cause in causes if cause.demand]
     demands.sort(key=lambda demand: (demand.name != TORCH, demand.place.line or 0))
     for place in dict.fromkeys(cause.place for cause in causes if cause.kind == "backend"):
-        others = tuple(hint for hint in problem.backend_hints if hint.place != place)
-        plain = tuple(d._replace(specifier=d.specifier.partition("+")[0]) for d in problem.requirements)
-        yield (
-            f"leave the backend to accelres ({place})",
-            problem._replace(backend_hints=others, pypi_only=None, requirements=plain, any_accelerator=False),
-        )
+        yield f"leave the backend to accelres ({place})", ProblemChange(without_backend=place)
     for demand in demands:
         if demand.specifier and not demand.direct:
-            loose = demand._replace(specifier="")
-            requirements = tuple(loose if other == demand else other for other in problem.requirements)
-            constraints = tuple(other for other in problem.constraints if other != demand)
-            relaxed = problem._replace(requirements=requirements, constraints=constraints, near=demand)
-            yield f"loosen {demand} ({demand.place})", relaxed
+            yield f"loosen {demand} ({demand.place})", ProblemChange(loosening=(demand,), near=demand)
     for demand in demands:
         if demand.name != TORCH and demand in problem.requirements:
             rest = tuple(other for other in problem.requirements if other.name != demand.name)
             if demand.extras:
                 rest += (demand._replace(extras=()),)
             what = f"the extra [{','.join(demand.extras)}] of {demand.name}" if demand.extras else demand.name
-            yield f"drop {what} ({demand.place})", problem._replace(requirements=rest)
+            yield f"drop {what} ({demand.place})", ProblemChange(only=rest)
     for cause in causes:
         if cause.kind == "use":
             advice = (
                 f"do without what {cause.place} uses" if cause.place and cause.place.line else f"drop {cause.place}"
             )
-            bounds = tuple(bound for bound in problem.bounds if bound.place != cause.place)
-            features = {name: place for name, place in problem.features.items() if place != cause.place}
-            yield advice, problem._replace(bounds=bounds, features=features)
+            yield advice, ProblemChange(without_use=cause.place)
 
 
 def _stack(solution: Solution, causes: list[Cause]) -> str:

@@ -7,11 +7,10 @@ from itertools import islice
 from accelres.knowledge.cuda import gpu_package, other_lines
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
-from accelres.model.progress import SILENT
+from accelres.resolve.change import ProblemChange
 from accelres.resolve.resolver import NoSolutionError, Resolver
 
 _MOST_LINES = 3
-_BUDGET = 300
 
 
 def other_line(conflict: NoSolutionError) -> str | None:
@@ -30,9 +29,8 @@ def other_line(conflict: NoSolutionError) -> str | None:
             problem.progress.status(f"trying {line}")
             for specifier in dict.fromkeys((demand.specifier, "")):
                 new = Demand(line.name, specifier, demand.place, line.extras)
-                changed = problem._replace(requirements=(new, *others), budget=_BUDGET, progress=SILENT)
                 try:
-                    solution = Resolver(universe.of(changed)).solve()
+                    solution = Resolver.solve_under(ProblemChange(only=(new, *others), quick=True), universe).solution
                 except AccelresError:
                     continue
                 if choice := solution.choices.get(line.name):

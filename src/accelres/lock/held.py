@@ -9,6 +9,7 @@ from accelres.model.finding import Finding
 from accelres.model.lock import Dated
 from accelres.resolve.explain import DEMANDS, explain_steps
 from accelres.resolve.holds import Holds
+from accelres.resolve.lagging import behind, held_by_period
 from accelres.resolve.resolver import Resolver
 from accelres.resolve.solution import Solution
 
@@ -20,9 +21,7 @@ class Held:
     def __init__(self, resolver: Resolver, solution: Solution) -> None:
         self._resolver, self._solution, self._problem = resolver, solution, resolver.problem
         self.holds = Holds(resolver.graph, solution.positions)
-        self._behind = {
-            name: newest for name, newest in resolver.behind(solution).items() if not self.holds.is_capped(name)
-        }
+        self._behind = {name: newest for name, newest in behind(resolver).items() if not self.holds.is_capped(name)}
         leading = (*self._problem.knowledge.pinners, *resolver.universe.frameworks)
         self.leading = [name for name in leading if name in solution.choices]
         """The frameworks, and the packages that pin them."""
@@ -55,7 +54,7 @@ class Held:
         return tuple(sorted(filter(None, rules)))
 
     def periods(self) -> tuple[Dated, ...]:
-        held = self._resolver.held_by_period(self._solution)
+        held = held_by_period(self._resolver)
         return Dated.merged(Dated(str(period.pin), period.until, (name,)) for name, period in held.items())
 
     def _rules_above(self, name: str) -> Iterator[str]:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 from itertools import chain
-from typing import NamedTuple
 
 from accelres.accelerators.prebuilt.candidates import PrebuiltDomain, TorchWithPrebuilt
 from accelres.accelerators.prebuilt.stacks import own_stacks, stack_wheels
@@ -22,27 +21,23 @@ from accelres.model.demand import Demand
 from accelres.model.errors import ConflictError, GaveUpError, NeedsBuildError
 from accelres.model.finding import Finding, Place
 from accelres.model.target import Target
+from accelres.resolve.change import ProblemChange
+from accelres.resolve.lagging import behind
 from accelres.resolve.obeying import escaped_rules, subject
-from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import Resolver
-from accelres.resolve.solution import Solution
 from accelres.resolve.universe import Universe
 
 
-class Resolved(NamedTuple):
-    resolver: Resolver
-    solution: Solution
-
-
-def with_own_torch(resolver: Resolver, names: Iterable[str]) -> Resolved | None:
+def with_own_torch(resolver: Resolver, names: Iterable[str]) -> Resolver | None:
     """The best solution in which one of these packages comes from a source that also holds its torch."""
     problem = resolver.problem
     for stack in own_stacks(resolver.universe, names):
-        if attempt := _attempt(resolver, problem._replace(direct={**problem.direct, **stack.releases})):
+        if attempt := _attempt(resolver, ProblemChange(direct=stack.releases)):
             choices, consent = attempt.solution.choices, stack.top.source.consent
             taken = {name: choices[name]._replace(prebuilt=consent) for name in choices.keys() & stack.releases}
             findings = [*attempt.solution.findings, *_assumed_rocm(stack.top, problem.target)]
-            return attempt._replace(solution=attempt.solution._replace(choices=choices | taken, findings=findings))
+            attempt.solution = attempt.solution._replace(choices=choices | taken, findings=findings)
+            return attempt
     return None
 
 
@@ -65,90 +60,89 @@ def conflict_hints(resolver: Resolver, names: Collection[str]) -> Iterator[str]:
     yield from (f"{finding.cause}; {finding.fix}" for finding in finder.silent_hosts())
 
 
-def prefer_wheels(plain: Resolved) -> tuple[Resolved, list[str]]:
+def prefer_wheels(plain: Resolver) -> tuple[Resolver, list[str]]:
     """Solves again for each package that would be compiled. Also returns what the wheels cost, in words."""
-    best, problem, tried = plain, _with_torch_floor(plain), set[str]()
+    best, floor, tried = plain, _torch_floor(plain), set[str]()
     may_move = not _is_torch_locked(plain)
     while name := next((name for name in _compiled(best) if name not in tried), None):
         tried.add(name)
         if not _domain(best, name).usable_wheels():
             continue
         wanted = {name, *(other for other, choice in best.solution.choices.items() if choice.prebuilt)}
-        other = _attempt(plain.resolver, problem._replace(wheels_only=frozenset(wanted)))
+        other = _attempt(plain, ProblemChange(constraining=floor, wheels_only=frozenset(wanted)))
         is_sound = other and name in other.solution.choices and _lagging(other) <= _lagging(plain)
         if other and is_sound and (may_move or other.solution.build == plain.solution.build):
             best = other
-    kept = {name: choice for name, choice in plain.solution.choices.items() if name in problem.direct}
+    kept = {name: choice for name, choice in plain.solution.choices.items() if name in plain.problem.direct}
     findings = [*best.solution.findings, *(_no_wheel(best, name, may_move) for name in _compiled(best))]
-    findings += plain.resolver.universe.framework(TorchWithPrebuilt).finder.silent_hosts()
+    findings += plain.universe.framework(TorchWithPrebuilt).finder.silent_hosts()
     choices = {name: kept.get(name, choice) for name, choice in best.solution.choices.items()}
-    solution = best.solution._replace(choices=choices, findings=findings)
-    return best._replace(solution=solution), list(_costs(plain, best))
+    best.solution = best.solution._replace(choices=choices, findings=findings)
+    return best, list(_costs(plain, best))
 
 
-def _attempt(like: Resolver, problem: Problem) -> Resolved | None:
-    resolver = type(like)(like.universe.of(problem))
+def _attempt(resolver: Resolver, change: ProblemChange) -> Resolver | None:
     with suppress(ConflictError, GaveUpError, NeedsBuildError):
-        return Resolved(resolver, resolver.solve())
+        return resolver.solve_under(change, resolver.universe)
     return None
 
 
-def _is_torch_locked(attempt: Resolved) -> bool:
+def _is_torch_locked(attempt: Resolver) -> bool:
     build = attempt.solution.build
-    return build is not None and attempt.resolver.problem.preferred.get(TORCH) == build.version
+    return build is not None and attempt.problem.preferred.get(TORCH) == build.version
 
 
-def _with_torch_floor(plain: Resolved) -> Problem:
-    problem, build = plain.resolver.problem, plain.solution.build
+def _torch_floor(plain: Resolver) -> tuple[Demand, ...]:
+    """Returns the constraint that limits how far torch may go back for a wheel, if torch can move at all."""
+    problem, build = plain.problem, plain.solution.build
     if build is None or problem.kept or TORCH in problem.direct:
-        return problem
-    torch = plain.resolver.universe.domain(TORCH)
+        return ()
+    torch = plain.universe.domain(TORCH)
     floor, released = build.release, torch.dates[plain.solution.positions[TORCH]]
     if released and not _is_torch_locked(plain):
         since = (date.fromisoformat(released) - timedelta(days=HOLD_DAYS)).isoformat()
         recent = (version for version, day in zip(torch.versions, torch.dates, strict=True) if day >= since)
         floor = min(recent, key=numbers)
-    return problem._replace(constraints=(*problem.constraints, Demand(TORCH, f">={floor}", Place("--prebuilt"))))
+    return (Demand(TORCH, f">={floor}", Place("--prebuilt")),)
 
 
-def _domain(attempt: Resolved, name: str) -> PrebuiltDomain:
-    domain = attempt.resolver.universe.domain(name)
+def _domain(attempt: Resolver, name: str) -> PrebuiltDomain:
+    domain = attempt.universe.domain(name)
     assert isinstance(domain, PrebuiltDomain)
     return domain
 
 
-def _compiled(attempt: Resolved) -> list[str]:
+def _compiled(attempt: Resolver) -> list[str]:
     """The packages that a source serves, but that this solution builds."""
     built = (name for name, choice in attempt.solution.choices.items() if choice.is_source)
-    return sorted(name for name in built if isinstance(attempt.resolver.universe.domain(name), PrebuiltDomain))
+    return sorted(name for name in built if isinstance(attempt.universe.domain(name), PrebuiltDomain))
 
 
-def _lagging(attempt: Resolved) -> set[str]:
+def _lagging(attempt: Resolver) -> set[str]:
     """What went back by over a year, or to before a rule knew of it. No wheel is worth that."""
-    resolver, solution = attempt
-    return {*resolver.behind(solution), *map(subject, escaped_rules(resolver.graph, solution))}
+    return {*behind(attempt), *map(subject, escaped_rules(attempt))}
 
 
-def _costs(plain: Resolved, best: Resolved) -> Iterator[str]:
+def _costs(plain: Resolver, best: Resolver) -> Iterator[str]:
     """Of torch and what the user listed. The rest of torch's family only follows."""
     before, after = plain.solution, best.solution
     if before.build and after.build and before.build != after.build:
         yield f"torch {after.build} instead of {before.build}"
-    for name in dict.fromkeys(demand.name for demand in plain.resolver.problem.requirements):
+    for name in dict.fromkeys(demand.name for demand in plain.problem.requirements):
         if name in before.choices and name in after.choices and not in_family(name):
             old, new = (solution.choices[name].version.partition("+")[0] for solution in (before, after))
             if old != new:
                 yield f"{name} {new} instead of {old}"
 
 
-def _no_wheel(attempt: Resolved, name: str, may_move: bool) -> Finding:
+def _no_wheel(attempt: Resolver, name: str, may_move: bool) -> Finding:
     build, lead = attempt.solution.build, f"{name} will be built from source"
-    wheels = _wheels_for_any_torch(attempt.resolver.universe, name)
+    wheels = _wheels_for_any_torch(attempt.universe, name)
     misfits = [wheel for wheel in wheels if wheel.misfit and (build is None or wheel.built.loads_beside(build))]
     usable = [wheel for wheel in wheels if not wheel.misfit]
     if misfits or (wheels and not usable):
         wheel = (misfits or wheels)[0]
-        misfit, target = wheel.misfit, attempt.resolver.problem.target
+        misfit, target = wheel.misfit, attempt.problem.target
         is_assumed = target.platform.system == "linux" and not target.platform.version
         way = other_system(misfit, target) if is_assumed and misfit and misfit.reason is Reason.GLIBC else None
         return Finding("no-prebuilt", "note", f"{lead}: the prebuilt {wheel.version} {wheel.misfit}", way)
@@ -160,7 +154,7 @@ def _no_wheel(attempt: Resolved, name: str, may_move: bool) -> Finding:
             "no-prebuilt", "note", f"{lead}: the prebuilt {nearest.version} conflicts with the other packages"
         )
     fix = f"the nearest is {name} {nearest.version}, for {nearest.built}"
-    if not (may_move or attempt.resolver.problem.kept):
+    if not (may_move or attempt.problem.kept):
         fix += "; `accelres lock --upgrade-package torch --allow-torch-change` lets an unpinned torch move"
     return Finding("no-prebuilt", "note", f"{lead}: no prebuilt wheel goes with torch {build}", fix)
 

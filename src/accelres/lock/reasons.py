@@ -18,10 +18,12 @@ from accelres.model.demand import Demand
 from accelres.model.errors import RefusalError
 from accelres.model.finding import Place
 from accelres.model.lock import Lock
+from accelres.resolve.change import ProblemChange
 from accelres.resolve.domain import Choice
 from accelres.resolve.explain import explain_steps
 from accelres.resolve.graph import Graph
 from accelres.resolve.holds import Holds, Step
+from accelres.resolve.lagging import held_by_period
 from accelres.resolve.masks import first, parse_version
 from accelres.resolve.obeying import broken_warnings, escaped_rules, subject
 from accelres.resolve.problem import Problem
@@ -79,23 +81,19 @@ def reasons_for(name: str, opened: Session, lock: Lock, path: Path) -> Reasons:
 
 def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str]) -> tuple[list[str], list[str]]:
     """Solve again, demanding a newer release: either that shows the price, or the proof shows what forbids it."""
-    universe, problem = opened.resolver.universe, opened.resolver.problem
+    universe = opened.resolver.universe
     release = parse_version(solution.choices[name].version.partition("+")[0])
     # `>1.0` would pass over 1.0.post1.
     has_post = not release.is_postrelease and universe.domain(name).matching(f"=={release}.post1")
     probe = Demand(name, f">={release}.post1" if has_post else f">{release}", Place("a newer release"))
-    preferred = {other: version for other, version in problem.preferred.items() if other != name}
     # An upgrade keeps the other packages' prebuilt wheels, though perhaps not those very ones.
     wheels = frozenset(other for other, choice in solution.choices.items() if choice.prebuilt and other != name)
-    asking = problem._replace(
-        requirements=(*problem.requirements, probe), preferred=preferred, upgraded=frozenset({name}), wheels_only=wheels
-    )
-    prober = Resolver(universe.of(asking))
     try:
-        other = prober.solve()
+        prober = Resolver.solve_under(ProblemChange(requiring=(probe,), upgrading=name, wheels_only=wheels), universe)
     except NoSolutionError as conflict:
         steps = Holds(conflict.graph, solution.positions, conflict.proof).of(name)
         return _lines(steps, conflict.graph) or held_by, hints(conflict, whole_stack=True, fixed=probe)
+    other = prober.solution
     moved = [
         f"{each} {choice.version} -> {other.choices[each].version}"
         for each, choice in sorted(solution.choices.items(), key=lambda item: _is_transitive(item[0], solution))
@@ -109,11 +107,11 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
     held_by = held_by or [f"{statement(bound)} [{bound.id}]" for bound in warnings]
     if solution.choices[name].prebuilt and other.choices[name].is_source:
         held_by = list(dict.fromkeys([*held_by, f"{name} {version} {Obstacle(Reason.COMPILES)}"]))
-    period = opened.resolver.held_by_period(solution).get(name)
+    period = held_by_period(opened.resolver).get(name)
     is_forced = held_by and not period
     how = f"requiring {name}>={version.partition('+')[0]}" if is_forced else f"`accelres lock --upgrade-package {name}`"
     lifts = [f"{how} gives {version}" + (f", and moves {price}" if moved else "")]
-    for bound in escaped_rules(prober.graph, other):
+    for bound in escaped_rules(prober):
         lifts.append(f"that only escapes [{bound.id}]: that {subject(bound)} is not known to work any better")
     if period:
         held_by = [

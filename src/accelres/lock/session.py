@@ -1,4 +1,4 @@
-"""Solves one problem against the open indexes."""
+"""Opens the indexes and solves one problem against them, adding advice to any failure."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,14 +9,17 @@ from accelres.accelerators.torch.reader import CachedWheelReader
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
 from accelres.knowledge.vocabulary import TORCH
+from accelres.lock.advice import hints
 from accelres.lock.problem import Prepared, Start, prepare, with_named_torch_index
+from accelres.lock.pythons import python_hints
+from accelres.lock.unbuilt import with_the_others
 from accelres.model.cause import Reason
 from accelres.model.demand import Inputs
 from accelres.model.errors import NeedsBuildError, NetworkError, UnbuiltError
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
-from accelres.resolve.change import NO_CHANGE, Change
+from accelres.resolve.change import NO_CHANGE, ProblemChange
 from accelres.resolve.masks import first
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
@@ -25,74 +28,82 @@ from accelres.resolve.universe import FrameworkFactory, Universe
 
 
 class Session:
+    """`resolver` is the one whose solution was returned last, so it can explain that solution."""
+
     def __init__(self, prepared: Prepared, resolver: Resolver, packages: PackageIndex) -> None:
         self.prepared, self.resolver, self.packages = prepared, resolver, packages
         self.wheel_costs: list[str] = []
+        """What is older than it would be, for the sake of prebuilt wheels."""
 
     @property
     def index_failure(self) -> NetworkError | None:
         return self.resolver.universe.framework(Torch).index.failure
 
     def solve(self, *, thorough: bool = False) -> Solution:
-        """With `thorough`, the way out of a conflict is tried on the whole stack."""
+        """Returns the solution. With `thorough`, the advice for a conflict is tried on the whole stack."""
         try:
-            return self._solve_with_wheels() if self.prepared.problem.prebuilt else self._solve_confirmed()
+            self.resolver = self._solved_with_wheels() if self.prepared.problem.prebuilt else self._solved()
         except UnbuiltError as error:
-            from accelres.lock.unbuilt import with_the_others
-
             raise with_the_others(error, self.resolver.universe) from None
         except NoSolutionError as conflict:
-            from accelres.lock.advice import hints
-
-            failure = self.index_failure
-            if failure and (unknown := [c for c in conflict.causes if c.reason is Reason.UNKNOWN_TO_CATALOGUE]):
-                build = conflict.graph.domains[TORCH].label(min(first(cause.mask) for cause in unknown))
-                raise catalogue_lacks(failure, f"{TORCH} {build}") from None
-            if failure and any(cause.reason is Reason.NOT_IN_CATALOGUE for cause in conflict.causes):
-                raise NetworkError(
-                    f"{failure.message}, and the catalogue has no build that fits", failure.hint
-                ) from None
+            self._blame_the_index(conflict)
             conflict.hint = "\n".join([*self.packages.gaps, *hints(conflict, whole_stack=thorough)])
             raise
+        return self.resolver.solution
 
-    def _solve_with_wheels(self) -> Solution:
-        from accelres.lock.prebuilt import Resolved, conflict_hints, prefer_wheels, with_own_torch
-
-        listed = [demand.name for demand in self.prepared.problem.requirements]
-        first = with_own_torch(self.resolver, listed)
-        if first is None:
-            try:
-                solution = self._solve_confirmed()
-                first = Resolved(self.resolver, solution)
-            except NoSolutionError as conflict:
-                first = with_own_torch(self.resolver, sorted(conflict.packages.difference(listed)))
-                if first is None:
-                    self.packages.gaps += conflict_hints(self.resolver, sorted(conflict.packages))
-                    raise
-        (self.resolver, solution), self.wheel_costs = prefer_wheels(first)
-        return solution
-
-    def _solve_confirmed(self) -> Solution:
-        """A cached page may lack a new release, so it is asked again before it causes a conflict or moves a pin."""
+    def _solved(self) -> Resolver:
+        """Solves, and does so again if a cached page that caused a conflict or moved a pin turns out to be outdated."""
         while True:
-            universe = self.resolver.universe
             try:
-                solution = self.resolver.solve()
+                self.resolver.solve()
             except NoSolutionError as conflict:
                 if not self.packages.ask_again(conflict.packages):
                     raise
             else:
-                pins, choices = universe.problem.preferred, solution.choices
-                moved = [name for name in pins if name in choices and choices[name].version != pins[name]]
-                missed = [name for name, domain in universe.domains.items() if domain.was_missed]
-                if not self.packages.ask_again([*moved, *missed]):
-                    return solution
-            self.resolver = type(self.resolver)(universe.of(universe.problem))
+                if not self.packages.ask_again(_doubtful_pages(self.resolver)):
+                    return self.resolver
+            self.resolver = type(self.resolver)(self.resolver.universe.of(self.resolver.problem))
+
+    def _solved_with_wheels(self) -> Resolver:
+        from accelres.lock.prebuilt import conflict_hints, prefer_wheels, with_own_torch
+
+        listed = [demand.name for demand in self.prepared.problem.requirements]
+        try:
+            first = with_own_torch(self.resolver, listed) or self._solved()
+        except NoSolutionError as conflict:
+            other = with_own_torch(self.resolver, sorted(conflict.packages.difference(listed)))
+            if other is None:
+                self.packages.gaps += conflict_hints(self.resolver, sorted(conflict.packages))
+                raise
+            first = other
+        best, self.wheel_costs = prefer_wheels(first)
+        return best
+
+    def _blame_the_index(self, conflict: NoSolutionError) -> None:
+        """Raises NetworkError if the conflict may exist only because the PyTorch index could not be read."""
+        failure = self.index_failure
+        if failure and (unknown := [each for each in conflict.causes if each.reason is Reason.UNKNOWN_TO_CATALOGUE]):
+            build = conflict.graph.domains[TORCH].label(min(first(cause.mask) for cause in unknown))
+            raise catalogue_lacks(failure, f"{TORCH} {build}") from None
+        if failure and any(cause.reason is Reason.NOT_IN_CATALOGUE for cause in conflict.causes):
+            raise NetworkError(f"{failure.message}, and the catalogue has no build that fits", failure.hint) from None
+
+
+def _doubtful_pages(resolver: Resolver) -> list[str]:
+    """Returns the packages whose pin moved or whose page lacked a wanted release, which a stale cache would explain."""
+    pins, choices = resolver.problem.preferred, resolver.solution.choices
+    moved = [name for name in pins if name in choices and choices[name].version != pins[name]]
+    return [*moved, *(name for name, domain in resolver.universe.domains.items() if domain.was_missed)]
 
 
 @contextmanager
 def session(
-    inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start, change: Change = NO_CHANGE
+    inputs: Inputs,
+    target: Target,
+    settings: Settings,
+    progress: Progress,
+    start: Start,
+    change: ProblemChange = NO_CHANGE,
 ) -> Iterator[Session]:
     settings = with_named_torch_index(settings, inputs, target)
     progress.status("reading the indexes")
@@ -103,13 +114,12 @@ def session(
         try:
             yield Session(prepared, _engine(settings)(universe), index)
         except (NoSolutionError, NeedsBuildError) as error:
-            from accelres.lock.pythons import python_hints
 
             def index_for(other: Target) -> PackageIndex:
                 return open_index(settings, other, progress, inputs, start.ambient, start.knowledge)
 
-            hints = python_hints(prepared.problem.requirements, index, index_for)
-            error.hint = "\n".join(filter(None, [*hints, error.hint]))
+            pythons = python_hints(prepared.problem.requirements, index, index_for)
+            error.hint = "\n".join(filter(None, [*pythons, error.hint]))
             raise
 
 

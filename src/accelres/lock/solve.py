@@ -18,7 +18,7 @@ from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
-from accelres.resolve.change import NO_CHANGE, Change
+from accelres.resolve.change import NO_CHANGE, ProblemChange
 from accelres.resolve.solution import Solution
 from accelres.support.untrusted import without_credentials
 
@@ -46,7 +46,7 @@ def solve(
     start: Start,
     *,
     hashes: bool = True,
-    change: Change = NO_CHANGE,
+    change: ProblemChange = NO_CHANGE,
 ) -> Solved:
     findings: list[Finding] = []
     if settings.torch_backend == "cpu" and wanted_family(target) != "cpu":

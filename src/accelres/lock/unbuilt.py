@@ -1,16 +1,17 @@
 """Name at once all the sdists that need `--build`, rather than one in each run."""
 
 from accelres.model.errors import AccelresError, NeedsBuildError, UnbuiltError
+from accelres.resolve.change import ProblemChange
 from accelres.resolve.resolver import Resolver
 from accelres.resolve.universe import Universe
 
 
 def with_the_others(first: UnbuiltError, universe: Universe) -> NeedsBuildError:
     """The search stops at the first, so it is run again without those found so far."""
-    problem, errors = universe.problem, {first.package: first}
+    errors = {first.package: first}
     while True:
         try:
-            Resolver(universe.of(problem._replace(exclusions=problem.exclusions | errors.keys()))).solve()
+            Resolver.solve_under(ProblemChange(excluding=errors), universe)
         except UnbuiltError as error:
             if error.package not in errors:
                 errors[error.package] = error

@@ -1,15 +1,17 @@
-"""Changes that are tried on a solution: what twins call for, and how far each package may move for any change."""
+"""Amends a solution for the sake of twins and of the shared runtime, within limits on how far a package may move."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta
+from functools import partial
 
 from accelres.knowledge.constraints import StandIn
 from accelres.model.cause import Bound
 from accelres.resolve.domain import Domain
+from accelres.resolve.draft import Draft
 from accelres.resolve.framework import Amendment, Pick, Picks, bound_clauses
-from accelres.resolve.masks import bit, mask_of, parse_version
+from accelres.resolve.masks import bit, mask_of, no_older_than, parse_version
 from accelres.resolve.search import Assumption
 from accelres.resolve.solution import Solution
 from accelres.resolve.solver import ABSENT
@@ -18,19 +20,54 @@ from accelres.resolve.universe import Universe
 STALE_DAYS = 365
 
 
-def picks_of(solution: Solution) -> Picks:
+def keep_one_twin(draft: Draft) -> None:
+    _amend(draft, partial(_replacements, draft.universe))
+
+
+def align_twins(draft: Draft) -> None:
+    _amend(draft, partial(_alignments, draft.universe))
+
+
+def share_the_runtime(draft: Draft) -> None:
+    """Moves the packages that use the runtime to builds that agree on it."""
+    if runtime := draft.universe.runtime(draft.solution.choices):
+        _amend(draft, runtime.wishes)
+
+
+def supply_the_runtime(draft: Draft) -> None:
+    """Adds the libraries that the final versions load without requiring them, if the runtime is in use."""
+    if runtime := draft.universe.runtime(()):
+        _amend(draft, runtime.supplies)
+
+
+def _amend(draft: Draft, propose: Callable[[Picks], Iterable[Amendment]]) -> None:
+    for amendment in list(propose(_picks_of(draft.solution))):
+        solution, universe = draft.solution, draft.universe
+        if _is_met(amendment, solution):
+            # Its clauses must still bind later searches, and they explain what is held.
+            universe.amendments.append(amendment)
+            draft.graph.state(amendment.clauses)
+            continue
+        limits, is_acceptable = _limits_of(amendment, solution, universe), partial(_costs_nothing, solution)
+        if draft.try_amendment(amendment, limits, is_acceptable):
+            continue
+        if builds := _confirmed_builds(solution, universe):
+            draft.try_amendment(amendment, [*limits, *builds], is_acceptable)
+
+
+def _picks_of(solution: Solution) -> Picks:
     return {
         name: Pick(
-            solution.positions[name],
-            frozenset(extra for edge in edges for extra in edge.dependency.extras),
-            any(edge.parent is None for edge in edges),
+            position=solution.positions[name],
+            extras=frozenset(extra for edge in edges for extra in edge.dependency.extras),
+            is_asked_for=any(edge.parent is None for edge in edges),
         )
         for name, edges in solution.edges.items()
     }
 
 
-def replacements(universe: Universe, picks: Picks) -> Iterator[Amendment]:
-    """One twin answers for the others."""
+def _replacements(universe: Universe, picks: Picks) -> Iterator[Amendment]:
+    """Proposes that one twin replace the others, which would overwrite its files."""
     for overlap in universe.problem.knowledge.overlaps:
         present = [name for name in overlap.packages if name in picks]
         if overlap.keep in ("last", "named") and len(present) > 1:
@@ -40,8 +77,8 @@ def replacements(universe: Universe, picks: Picks) -> Iterator[Amendment]:
             yield Amendment(stand_ins=stand_ins, free=tuple(present))
 
 
-def alignments(universe: Universe, picks: Picks) -> Iterator[Amendment]:
-    """Twins that all stay go back to the oldest version among them."""
+def _alignments(universe: Universe, picks: Picks) -> Iterator[Amendment]:
+    """Proposes that twins which all stay go back to the oldest version among them."""
     for overlap in universe.problem.knowledge.overlaps:
         present = tuple(name for name in overlap.packages if name in picks and overlap.keep == "equal")
         versions = {name: universe.domain(name).versions[picks[name].position] for name in present}
@@ -53,16 +90,16 @@ def alignments(universe: Universe, picks: Picks) -> Iterator[Amendment]:
             yield Amendment(clauses, kept=present, free=present)
 
 
-def is_met(amendment: Amendment, solution: Solution) -> bool:
+def _is_met(amendment: Amendment, solution: Solution) -> bool:
     values = {name: bit(position) for name, position in solution.positions.items()}
     broken = (all(values.get(name, ABSENT) & mask for name, mask in clause.terms) for clause in amendment.clauses)
     return not (amendment.additions or amendment.stand_ins or any(broken))
 
 
-def limits_of(amendment: Amendment, solution: Solution, universe: Universe) -> list[Assumption]:
-    """What is installed or locked stays, as does what pins a framework. What was asked for may go back a year."""
+def _limits_of(amendment: Amendment, solution: Solution, universe: Universe) -> list[Assumption]:
+    """Holds what is installed, locked or pins a framework, and lets a requested package go back by a year."""
     limits: list[Assumption] = []
-    picks = picks_of(solution)
+    picks = _picks_of(solution)
     for name, pick in picks.items():
         domain, chosen = universe.domain(name), bit(pick.position)
         is_free = name in amendment.free
@@ -70,7 +107,7 @@ def limits_of(amendment: Amendment, solution: Solution, universe: Universe) -> l
         if amendment.additions or solution.choices[name].provided or (is_locked and not amendment.stand_ins):
             limits.append((name, chosen))
         elif name in universe.problem.knowledge.pinners:
-            limits.append((name, (chosen << 1) - 2))
+            limits.append((name, no_older_than(pick.position)))
         elif not (is_free or domain.leader) and (pick.is_asked_for or domain.leads or name in amendment.kept):
             limits.append((name, since(domain, pick.position, STALE_DAYS)))
         elif name in amendment.kept:
@@ -81,8 +118,8 @@ def limits_of(amendment: Amendment, solution: Solution, universe: Universe) -> l
     ]
 
 
-def costs_nothing(old: Solution, new: Solution) -> bool:
-    """No further package is built from its source, or taken on the catalogue's word."""
+def _costs_nothing(old: Solution, new: Solution) -> bool:
+    """Tells whether no further package is built from source or known only from the catalogue."""
 
     def doubtful(solution: Solution) -> set[str]:
         return {name for name, choice in solution.choices.items() if choice.is_source or choice.from_catalogue}
@@ -90,8 +127,8 @@ def costs_nothing(old: Solution, new: Solution) -> bool:
     return doubtful(new) <= doubtful(old)
 
 
-def confirmed_builds(solution: Solution, universe: Universe) -> list[Assumption]:
-    """Keeps each framework off its own index, where it was not on it before."""
+def _confirmed_builds(solution: Solution, universe: Universe) -> list[Assumption]:
+    """Returns limits that keep each framework off its own index, unless it already comes from there."""
     leaders = (universe.domain(name) for name in universe.frameworks if name in solution.choices)
     return [
         (domain.name, mask_of(position for position, build in enumerate(domain.builds) if build.origin != "index"))
@@ -101,7 +138,7 @@ def confirmed_builds(solution: Solution, universe: Universe) -> list[Assumption]
 
 
 def since(domain: Domain, position: int, days: int) -> int:
-    """The candidates that are at most `days` older than one. Where a date is unknown, it is no obstacle."""
+    """Returns the candidates that are at most `days` older than the given one, and those without a date."""
     if not domain.dates[position]:
         return domain.everything
     first_day = (date.fromisoformat(domain.dates[position]) - timedelta(days=days)).isoformat()
@@ -109,6 +146,6 @@ def since(domain: Domain, position: int, days: int) -> int:
 
 
 def _pairs(oldest: str, present: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Each twin, after another that calls for its version."""
+    """Pairs each twin with another one, whose presence triggers the pin on it."""
     other = next(name for name in present if name != oldest)
     return ((other if name == oldest else oldest, name) for name in present)

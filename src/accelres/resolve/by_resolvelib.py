@@ -10,7 +10,6 @@ from packaging.requirements import Requirement
 
 from accelres.model.cause import Cause
 from accelres.model.errors import GaveUpError
-from accelres.resolve.graph import Graph
 from accelres.resolve.provider import Candidate, Condition, Provider
 from accelres.resolve.resolver import Resolver
 from accelres.resolve.search import Assumption, AssumptionError, Search
@@ -29,7 +28,7 @@ class ResolvelibResolver(Resolver):
         # resolvelib may move a pin for a later requirement, as it does for pip. That gives the better lock, but now and
         # then it loses a requirement or a solution on the way. Firm pins are slower, and exact.
         for firm in (False, True):
-            provider = Provider(self.universe, self.periods, self._left_out, firm=firm)
+            provider = Provider(self.universe, self.periods, frozenset(self._given_up), firm=firm)
             try:
                 chosen = self._choose(provider, assumptions)
             except UnsatisfiableError:
@@ -41,9 +40,9 @@ class ResolvelibResolver(Resolver):
                 raise
             except RecursionError:
                 continue  # Moved pins left a cycle of packages, which resolvelib follows for ever.
-            self.graph = Graph(self.universe, self.periods, self._left_out)
+            self.graph = self._new_graph()
             self.graph.unreadable |= provider.graph.unreadable
-            if Search(self.graph).follow(chosen):
+            if Search(self.graph, self.order).follow(chosen):
                 return
         raise AssertionError("resolvelib's answer does not meet the constraints")
 

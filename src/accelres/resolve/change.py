@@ -14,7 +14,7 @@ _QUICK_BUDGET = 300
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
+class ProblemChange:
     """Each field alters one thing, and by default leaves it as it is. `Resolver.solve_under` tries a change."""
 
     only: tuple[Demand, ...] | None = None
@@ -72,7 +72,7 @@ class Change:
         return problem._replace(budget=_QUICK_BUDGET, progress=SILENT) if self.quick else problem
 
 
-NO_CHANGE = Change()
+NO_CHANGE = ProblemChange()
 
 
 def _without_use(problem: Problem, place: Place) -> Problem:

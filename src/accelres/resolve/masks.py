@@ -39,6 +39,11 @@ def positions(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
+def no_older_than(position: int) -> int:
+    """Returns the mask of a candidate and of all the newer ones."""
+    return (bit(position) << 1) - 2
+
+
 def first(mask: int) -> int:
     mask >>= 1
     return (mask & -mask).bit_length() - 1

@@ -1,22 +1,55 @@
-"""The bounds to try once there is a solution: warnings, and rules that it escaped through an older release."""
+"""Enforces further bounds on a solution: warning-level rules, and rules that it escaped through an older release."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from accelres.knowledge.constraints import is_broken
 from accelres.knowledge.wording import statement
 from accelres.model.cause import Bound
 from accelres.model.finding import Finding
-from accelres.resolve.graph import Graph
+from accelres.resolve.amending import STALE_DAYS, since
+from accelres.resolve.draft import Draft
 from accelres.resolve.masks import bit, last
-from accelres.resolve.order import Order
+from accelres.resolve.search import Assumption
 from accelres.resolve.solution import Solution
 from accelres.resolve.universe import Universe
 
 
+def undo_escapes(draft: Draft) -> None:
+    """Extends each escaped rule to the older releases too, wherever a solution remains."""
+    _enforce_each(draft, escaped_rules, limits=())
+
+
+def obey_warnings(draft: Draft) -> None:
+    """Obeys each warning if the frameworks can stay as they are and no requested package goes back over a year."""
+    limits: list[Assumption] = []
+    for name, position in draft.solution.positions.items():
+        if name in draft.universe.frameworks:
+            limits.append((name, bit(position)))
+        elif any(edge.parent is None for edge in draft.solution.edges[name]):
+            limits.append((name, since(draft.universe.domain(name), position, STALE_DAYS)))
+    _enforce_each(draft, lambda draft: broken_warnings(draft.universe, draft.solution), limits)
+
+
+def _enforce_each(draft: Draft, broken: Callable[[Draft], Iterator[Bound]], limits: Sequence[Assumption]) -> None:
+    """Tries each broken bound once, looking again after each try. A warning is not worth a source build."""
+    tried: list[Bound] = []
+
+    def is_acceptable(new: Solution) -> bool:
+        return tried[-1].severity == "error" or _sources(new) <= _sources(draft.solution)
+
+    while bound := next((each for each in broken(draft) if each not in tried), None):
+        tried.append(bound)
+        draft.try_bound(_without_escape(bound), limits, is_acceptable)
+
+
+def _sources(solution: Solution) -> set[str]:
+    return {name for name, choice in solution.choices.items() if choice.is_source}
+
+
 def broken_warnings(universe: Universe, solution: Solution) -> Iterator[Bound]:
-    """Without those about a feature that the project neither names nor uses."""
+    """Yields the warning-level bounds that a solution breaks, except those about features that the project lacks."""
     pins = {name: choice.version for name, choice in solution.choices.items()}
     backend = solution.build.backend if solution.build else None
     for bound in universe.known.bounds:
@@ -24,12 +57,12 @@ def broken_warnings(universe: Universe, solution: Solution) -> Iterator[Bound]:
             yield bound
 
 
-def escaped_rules(graph: Graph, solution: Solution) -> Iterator[Bound]:
-    """The caps that ruled out the release which a package would have had, and so left it older than any they cover.
+def escaped_rules(draft: Draft) -> Iterator[Bound]:
+    """Yields the caps that a package escaped by going back to a release older than any that they cover.
 
-    Such a release is seldom better: the range ends where the rule's author stopped looking.
+    Such a release is seldom better, because a rule's range ends where its author stopped looking.
     """
-    order = Order(graph.universe, graph.periods)
+    graph, solution, order = draft.graph, draft.solution, draft.order
     for name in dict.fromkeys(subject(bound) for bound in graph.universe.enforced if _is_cap(bound)):
         if name not in solution.positions:
             continue
@@ -46,8 +79,8 @@ def escaped_rules(graph: Graph, solution: Solution) -> Iterator[Bound]:
             yield from (bound for mask, bound in caps.items() if mask & wanted)
 
 
-def without_escape(bound: Bound) -> Bound:
-    """The bound as an error. A cap then covers the older releases of its subject too."""
+def _without_escape(bound: Bound) -> Bound:
+    """Returns the bound as an error. A cap is extended to the older releases of its subject."""
     bound = bound._replace(severity="error")
     if not _is_cap(bound):
         return bound
@@ -57,7 +90,13 @@ def without_escape(bound: Bound) -> Bound:
     return bound._replace(when={**bound.when, name: ",".join(ceiling)})
 
 
-def escape_finding(bound: Bound, solution: Solution) -> Finding:
+def report_escapes(draft: Draft) -> list[Finding]:
+    """Warns once of each package that still escapes a rule."""
+    by_package = {subject(bound): bound for bound in escaped_rules(draft)}
+    return [_escape_finding(bound, draft.solution) for bound in by_package.values()]
+
+
+def _escape_finding(bound: Bound, solution: Solution) -> Finding:
     name = subject(bound)
     cause = (
         f"{name} went back to {solution.choices[name].version} because {statement(bound)}; "
@@ -67,7 +106,7 @@ def escape_finding(bound: Bound, solution: Solution) -> Finding:
 
 
 def subject(bound: Bound) -> str:
-    """The package that the rule is about."""
+    """Returns the package that the rule is about."""
     return next(iter(bound.when), "")
 
 

@@ -1,14 +1,18 @@
-"""Which packages are decided first, and which of a package's candidates is tried first. Both engines follow it."""
+"""Says which package is decided next and which of its candidates is tried first, for both engines."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from enum import IntEnum, auto
 
 from accelres.resolve.domain import Domain
 from accelres.resolve.masks import bit, first, last, mask_of
 from accelres.resolve.period import Periods
 from accelres.resolve.universe import Universe
+
+Narrowing = Callable[["Order", Domain, int], int]
+"""Picks some candidates from a mask of usable ones."""
 
 
 class Tier(IntEnum):
@@ -26,8 +30,10 @@ class Tier(IntEnum):
 
 
 class Order:
-    def __init__(self, universe: Universe, periods: Periods) -> None:
-        self._universe, self._problem, self._periods = universe, universe.problem, periods
+    def __init__(self, universe: Universe, periods: Periods, narrowings: Sequence[tuple[Narrowing, bool]]) -> None:
+        """Takes the narrowings by rank, each with whether its choice is final."""
+        self._narrowings = narrowings
+        self.universe, self._problem, self.periods = universe, universe.problem, periods
         pinners, requested = self._problem.knowledge.pinners, [d.name for d in self._problem.requirements]
         self._ranks = {name: (Tier.REQUESTED, rank) for rank, name in reversed(list(enumerate(requested)))}
         self._ranks |= {name: (Tier.PINNER, rank) for rank, name in enumerate(pinners)}
@@ -36,27 +42,22 @@ class Order:
             self._ranks[framework.package] = Tier.FRAMEWORK, 0
 
     def rank(self, domain: Domain, allowed: int, met: int) -> tuple[Tier, int]:
-        """Lower is earlier. `met` counts the packages that were met before this one."""
+        """Returns a key that is lower for what is decided earlier. `met` counts the packages met before this one."""
         problem, name = self._problem, domain.name
         if problem.near and name == problem.near.name:
             return Tier.UPGRADED, 0
         tier, rank = self._ranks.get(name, (Tier.TRANSITIVE, met))
         if name in problem.upgraded:
             return Tier.UPGRADED, tier * len(self._ranks) + rank
-        if problem.preferred and allowed & self._universe.preferred(domain):
+        if problem.preferred and allowed & self.universe.preferred(domain):
             return Tier.LOCKED, met
-        if name in self._periods.dated:
+        if name in self.periods.dated:
             return Tier.DATED, tier * len(self._ranks) + rank
         return (Tier.FRAMEWORK, met) if domain.leader else (tier, rank)
 
     def best(self, domain: Domain, usable: int) -> int:
-        """The position of the candidate to try first."""
-        problem = self._problem
-        if problem.near and problem.near.name == domain.name:
-            usable = _nearest(domain, usable, problem.near.specifier)
-        kept = usable & self._universe.preferred(domain)
-        position = first(kept or self._periods.narrow(domain, usable & domain.favoured or usable))
-        old = problem.previous_build
+        """Returns the position of the candidate to try first."""
+        position, old = self.preferred(domain, usable), self._problem.previous_build
         if domain.leads and old and domain.versions[position] == old.release:
             # Another backend of the locked release would need consent, even when upgrading finds nothing newer.
             builds = enumerate(domain.builds)
@@ -64,9 +65,38 @@ class Order:
             return first(same & usable or bit(position))
         return position
 
+    def preferred(self, domain: Domain, usable: int, *, with_final: bool = True) -> int:
+        """Lets each preference narrow the candidates in turn, and returns the position that is left."""
+        for narrow, is_final in self._narrowings:
+            if (with_final or not is_final) and (liked := narrow(self, domain, usable)):
+                usable = liked
+                if is_final:
+                    break
+        return first(usable)
 
-def _nearest(domain: Domain, usable: int, specifier: str) -> int:
-    """The usable release closest to the wanted ones, preferring the newer side."""
+
+def locked(order: Order, domain: Domain, usable: int) -> int:
+    return usable & order.universe.preferred(domain)
+
+
+def favoured(order: Order, domain: Domain, usable: int) -> int:
+    return usable & domain.favoured
+
+
+def of_the_period(order: Order, domain: Domain, usable: int) -> int:
+    return order.periods.narrow(domain, usable)
+
+
+def newest(order: Order, domain: Domain, usable: int) -> int:
+    return bit(first(usable))
+
+
+def near_the_loosened_demand(order: Order, domain: Domain, usable: int) -> int:
+    """Picks the release that is closest to those which the demand wanted, preferring the newer side."""
+    near = order.universe.problem.near
+    if not (near and near.name == domain.name):
+        return usable
+    specifier = near.specifier
     wanted = domain.matching(specifier)
     if usable & wanted:
         return usable & wanted

@@ -26,8 +26,9 @@ from accelres.model.release import DistFile
 from accelres.resolve.domain import Choice, Domain, StaleDomainError
 from accelres.resolve.graph import PRESENT, Graph, Key, Known
 from accelres.resolve.masks import bit, first, positions
-from accelres.resolve.order import Order, Tier
+from accelres.resolve.order import Tier
 from accelres.resolve.period import Periods
+from accelres.resolve.preferences import candidate_order
 from accelres.resolve.solver import ABSENT, Solver
 from accelres.resolve.universe import Universe
 
@@ -126,7 +127,7 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
     ) -> None:
         """With `firm`, a later requirement cannot move a pin: resolvelib has to backtrack to it instead."""
         self._universe, self._periods, self._lifted, self._firm = universe, periods, lifted, firm
-        self._order = Order(universe, periods)
+        self._order = candidate_order(universe, periods)
         self._met: dict[str, int] = {}
         self._options: dict[str, list[Condition]] = {}
         self._dead_ends: Counter[str] = Counter()

@@ -28,7 +28,7 @@ class AssumptionError(Exception):
 
 
 class Search:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, order: Order) -> None:
         self.graph, self.solver, self._problem = graph, graph.solver, graph.problem
         self._queue: list[tuple[int, int, str]] = []
         self._met: dict[str, int] = {}
@@ -40,7 +40,7 @@ class Search:
         """Packages that wait for a decision on the package that they cap to be undone."""
         self._waiting_for_leader: set[str] = set()
         self._dead_ends = 0
-        self._order = Order(graph.universe, graph.periods)
+        self._order = order
         self._followed: Mapping[str, int] = {}
 
     def run(self, assumptions: Sequence[Assumption] = ()) -> None:

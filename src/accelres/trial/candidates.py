@@ -1,11 +1,13 @@
-"""The lock that a move leads to, and the same versions for this machine."""
+"""Solves for the lock that a move leads to, and for the same versions on this machine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from packaging.version import Version
 
 from accelres.environment.interpreter import Interpreter
+from accelres.knowledge.constraints import bound_of_learned
 from accelres.knowledge.fit import fit
 from accelres.knowledge.vocabulary import TORCH, is_accelerator_requirement, is_triton
 from accelres.lock.pipeline import start_of
@@ -19,6 +21,7 @@ from accelres.model.progress import SILENT
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.project.targeting import choose_target
+from accelres.resolve.change import ProblemChange
 from accelres.resolve.resolver import NoSolutionError
 from accelres.trial.search import Move
 
@@ -26,7 +29,7 @@ _MOST_LIFTED = 3
 
 
 class Candidates:
-    """Every solve starts from the first lock's pins, so only what must move does."""
+    """Solves each move from the first lock's pins, so that only what must move does."""
 
     def __init__(self, job: Job, first: Lock) -> None:
         self._job = job._replace(settings=job.settings._replace(upgrade=False, upgrade_package=()))
@@ -37,67 +40,67 @@ class Candidates:
         self.was_blocked = False
 
     def solve(self, move: Move) -> tuple[Lock, list[str]] | None:
-        """The lock, and what had to be overruled for it."""
-        job, overruled = self._job, []
+        """Returns the lock and what had to be overruled for it, or None if no lock makes the move."""
+        job, first = self._job, self._first
+        wanted = {name: version for name, version in {**move.wishes, **move.versions}.items() if name in first.pins}
+        rules = tuple(self._rules_of(move))
+        change, overruled = ProblemChange(preferring=wanted, bounds=tuple(map(bound_of_learned, rules))), []
+        start = start_of(job, first)
         for _ in range(_MOST_LIFTED + 1):
             try:
-                lock = self._solve(job, move)
+                lock = solve(job.inputs, first.target, job.settings, SILENT, start, hashes=False, change=change).lock
             except NoSolutionError as conflict:
                 self.was_blocked = True
                 if not self.may_overrule:
                     return None
-                job, lifted = _without_causes(job, conflict)
+                change, lifted = _overruling(change, conflict)
                 if not lifted:
                     return None
                 overruled += lifted
             except (GaveUpError, NeedsBuildError, RefusalError):
                 return None
             else:
-                built = {name for name, version in _sources(lock) - _sources(self._first) if name in self._first.pins}
-                return None if built else (lock, overruled)
+                if any(name in first.pins for name, _ in _sources(lock) - _sources(first)):
+                    return None  # An old release without a wheel for this Python is not worth a build.
+                return lock._replace(learned=(*first.learned, *rules)), overruled
         return None
 
-    def _solve(self, job: Job, move: Move) -> Lock:
-        first, wanted = self._first, {**move.wishes, **move.versions}
-        packages = tuple(
-            package._replace(version=wanted.get(package.name, package.version)) for package in first.packages
-        )
-        rules = [*first.learned, *move.additions, *(limit(name, to, first) for name, to in move.versions.items())]
+    def _rules_of(self, move: Move) -> Iterator[LearnedRule]:
+        first = self._first
+        yield from move.additions
+        yield from (limit(name, version, first) for name, version in move.versions.items())
         if first.build and not self.may_move_torch:
-            rules.append(LearnedRule("", "", TORCH, f"=={first.build.release}", "torch stays", method="test"))
-        start = start_of(job, first._replace(packages=packages))._replace(learned=rules)
-        return solve(job.inputs, first.target, job.settings, SILENT, start, hashes=False).lock
+            yield _rule_on(TORCH, f"=={first.build.release}", "torch stays")
+
+
+def _rule_on(name: str, needs: str, reason: str) -> LearnedRule:
+    return LearnedRule(package="", versions="", provider=name, needs=needs, reason=reason, method="test")
 
 
 def limit(name: str, version: str, first: Lock) -> LearnedRule:
-    """Holds a package at a version, or further from the first lock's."""
+    """Returns a rule that holds a package at a version, or at one that is further from the first lock's."""
     sign = "<=" if Version(version) < Version(first.pins[name]) else ">="
-    return LearnedRule("", "", name, f"{sign}{version}", "it is being tried", method="test")
+    return _rule_on(name, f"{sign}{version}", "it is being tried")
 
 
 def _sources(lock: Lock) -> set[tuple[str, str]]:
-    """What would have to be compiled. An old release without a wheel for this Python is not worth a build."""
+    """Returns the releases that would have to be built."""
     return {(each.name, each.version) for each in lock.packages if each.files and not each.files[0].is_wheel}
 
 
-def _without_causes(job: Job, conflict: NoSolutionError) -> tuple[Job, list[str]]:
+def _overruling(change: ProblemChange, conflict: NoSolutionError) -> tuple[ProblemChange, list[str]]:
+    """Extends a change so that it lifts the pins and the rules in a conflict, and describes each of them."""
     demands = {
         cause.demand for cause in conflict.causes if cause.demand and cause.specifier and not cause.demand.direct
     }
-    rules = {cause.rule for cause in conflict.causes if cause.rule and cause.rule in job.knowledge.entries}
-
-    def loosened(group: Sequence[Demand]) -> tuple[Demand, ...]:
-        return tuple(demand._replace(specifier="", hashes=()) if demand in demands else demand for demand in group)
-
-    inputs = job.inputs._replace(
-        requirements=loosened(job.inputs.requirements), constraints=loosened(job.inputs.constraints)
-    )
+    known = conflict.graph.problem.knowledge.entries
+    rules = {cause.rule for cause in conflict.causes if cause.rule and cause.rule in known}
     lifted = sorted(f"{demand} ({demand.place})" for demand in demands) + [f"the rule {rule}" for rule in sorted(rules)]
-    return job._replace(inputs=inputs, knowledge=job.knowledge.lifting(rules)), lifted
+    return replace(change, loosening={*change.loosening, *demands}, lifting={*change.lifting, *rules}), lifted
 
 
 class ThisMachine:
-    """Where this machine is not the target, the same versions are tested on this machine's build of torch."""
+    """Adapts a lock for another target to this machine, keeping its versions and changing its build of torch."""
 
     def __init__(self, job: Job, interpreter: Interpreter) -> None:
         self._job = job
