@@ -13,6 +13,7 @@ from accelres.inputs.lines import Line
 from accelres.model.demand import MAIN
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.support.text import parse_toml
 
 PROJECT = '[project]\nname = "a"\n'
 POETRY = '[tool.poetry.dependencies]\npython = "^3.10"\n'
@@ -96,3 +97,14 @@ def test_a_path_is_written_the_same_from_any_working_folder(tmp_path, monkeypatc
     listed = RequirementsEditor(opened("", root / "requirements/base.txt"), root)
     assert added(listed, typed) == "./libs/lib\n"
     assert listed.names() == ["lib"]
+
+
+@pytest.mark.parametrize("tools", ["", "[tool.ruff]\nfix = true\n", "[tool]\nuv = { package = false }\n"])
+def test_a_folders_source_is_added_and_removed_in_any_layout(tmp_path, tools):
+    (tmp_path / "setup.py").write_text("setup(name='lib')")
+    editor = PyprojectEditor(opened(PROJECT + tools, tmp_path / "pyproject.toml"))
+    text = added(editor, str(tmp_path))
+    assert parse_toml(text, "")["tool"]["uv"]["sources"] == {"lib": {"path": "."}}
+    assert "[tool.uv]" not in text
+    editor.remove("lib", MAIN)
+    assert "lib" not in editor.file.text

@@ -5,6 +5,7 @@ import codecs
 import pytest
 
 from accelres.edit.files import UserFile, all_or_nothing
+from accelres.model.errors import InputError
 
 SAVED = [
     *((b"", encoding) for encoding in ("utf-8", "cp1252", "utf-16-le", "utf-16-be")),
@@ -59,3 +60,10 @@ def test_a_failure_puts_back_what_was_edited_created_or_written_by_other_code(tm
         assert files.changed == (str(source), str(created))
         raise KeyboardInterrupt
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"source": b"a\r\n", "lock": b"old"}
+
+
+def test_a_file_whose_bytes_would_be_lost_is_not_saved(tmp_path):
+    data = "old\r\n".encode("utf-16") + b"ab\n"
+    with pytest.raises(InputError, match="not valid text"):
+        edited(tmp_path / "file", data, "old", "new")
+    assert (tmp_path / "file").read_bytes() == data

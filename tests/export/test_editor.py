@@ -2,7 +2,8 @@
 
 import pytest
 
-from accelres.export.editor import Editor
+from accelres.edit.undo import rewritten
+from accelres.export.editor import ExportEditor
 from accelres.model.errors import InputError
 from accelres.support.exported import blank_exported
 from accelres.support.text import parse_toml
@@ -12,7 +13,7 @@ INDEX = {"name": "pytorch-cpu", "url": "https://example.org/whl/cpu", "explicit"
 
 
 def export(text, pin="torch==2.5.1"):
-    editor = Editor(text, "pyproject.toml")
+    editor = ExportEditor(text, "pyproject.toml")
     editor.append(("tool", "uv", "constraint-dependencies"), pin, "a-rule")
     editor.append(("project", "optional-dependencies", "cpu"), pin)
     editor.append_table(("tool", "uv", "index"), INDEX)
@@ -59,7 +60,7 @@ def test_only_marked_lines_are_added(text):
 
 
 def test_only_the_arrays_that_export_made_are_taken_away():
-    own = Editor(export(PROJECT + "[project.optional-dependencies]\ncpu = []\n"), "pyproject.toml").own
+    own = ExportEditor(export(PROJECT + "[project.optional-dependencies]\ncpu = []\n"), "pyproject.toml").own
     assert own["project"]["optional-dependencies"] == {"cpu": []} and own["tool"] == {"uv": {"sources": {}}}
 
 
@@ -67,3 +68,9 @@ def test_only_the_arrays_that_export_made_are_taken_away():
 def test_a_setting_of_the_wrong_type_is_named(text):
     with pytest.raises(InputError, match="must be a"):
         export(text + PROJECT)
+
+
+def test_toml_with_legacy_bytes_can_be_edited():
+    data = b'# caf\xe9\n[project]\nname = "app"  # \xe0 voir\nauthors = [{ name = "Ren\xe9" }]\n'
+    edited = rewritten(data, export)
+    assert edited.startswith(data) and b'"torch==2.5.1"' in edited

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from accelres.index.configuration import uv_settings
 from accelres.inputs.digest import inputs_digest, parts_digest
 from accelres.inputs.locations import relative_path
 from accelres.inputs.reading import default_sources, read_inputs, read_sources
@@ -67,3 +68,16 @@ def test_a_text_is_parsed_once_and_an_edit_is_seen(write):
     for name in ("aaa", "bbb"):
         inputs = read_inputs([write("pyproject.toml", LIB.replace("six", name))])
         assert [demand.name for demand in inputs.requirements] == [name]
+
+
+def test_uvs_settings_are_the_roots_and_not_a_nearer_folders(write, monkeypatch):
+    for name in ("UV_CONFIG_FILE", "UV_NO_CONFIG"):
+        monkeypatch.delenv(name, raising=False)
+    write("requirements.txt", "a")
+    write("uv.toml", "index-url = 'https://example.org/root'")
+    write("docs/uv.toml", "index-url = 'https://example.org/docs'")
+    monkeypatch.chdir("docs")
+    root = Path(read_sources(Settings(), Path("..")).root)
+    assert [layer.index_url for layer in uv_settings(root) if "example.org" in layer.index_url] == [
+        "https://example.org/root"
+    ]

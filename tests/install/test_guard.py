@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from kit.index import Wheel, serve
 from kit.torch_index import torch_wheel
 
+from accelres.edit.undo import ReversibleEdit, reverted, rewritten
 from accelres.environment.interpreter import read_interpreter
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config
-from accelres.install.guard.edits import ReversibleEdit, reverted, rewritten
 from accelres.install.guard.record import Guard, HeldTorch
 from accelres.install.guard.switch import arm, disarm
 from accelres.knowledge.database import Knowledge

@@ -1,88 +1,78 @@
-"""Make an edit in a file, changing no other byte of it."""
+"""Change the range on one line of a file, or add a line beside it, for `check --fix`."""
 
 from __future__ import annotations
 
 import os
 import re
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from accelres.check.fault import RangeEdit
-from accelres.support.files import write_atomically
-from accelres.support.text import decode_exactly, encode_like, read_bytes
+from accelres.edit.files import UserFile
 
-_LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
 _CLAUSE = r"(?:===?|[<>!~]=|[<>])\s*[\w.*+!-]+"
 _COMMENT = re.compile(r"(?:^|\s)#")
 
 
 def can_apply(edit: RangeEdit) -> bool:
-    return _edited_bytes(edit) is not None
+    return _edited_file(edit) is not None
 
 
 def apply_edit(edit: RangeEdit) -> bool:
-    """False, with the file untouched, if the line is written in a way that cannot be edited safely."""
-    data = _edited_bytes(edit)
-    if data is not None:
-        write_atomically(Path(edit.demand.place.file), data)
-    return data is not None
+    """Make the edit. Return False, with the file untouched, if its line cannot be edited safely."""
+    if file := _edited_file(edit):
+        file.save()
+    return file is not None
 
 
-def _edited_bytes(edit: RangeEdit) -> bytes | None:
+def _edited_file(edit: RangeEdit) -> UserFile | None:
+    """Return the file with the edit made but not saved, or None if it cannot be made."""
     path, number = Path(edit.demand.place.file), edit.demand.place.line
     if not number or path.suffix in (".py", ".cfg") or not os.access(path, os.W_OK):
         return None
-    data = read_bytes(path)
-    text, lines = _split(data)
-    line = lines[number - 1]
-    code = _COMMENT.split(line[1].replace("\udca0", " "))[0]  # The byte is a legacy no-break space.
-    if code.rstrip().endswith("\\") or encode_like(data, text) != data:
+    file = UserFile(path)
+    site = _Site(file.text.split("\n"), number - 1, is_yaml=path.suffix in (".yml", ".yaml"))
+    if number > len(site.lines) or site.code.rstrip().endswith("\\") or file.is_damaged:
         return None
     editors = (_in_array, _in_poetry_table) if path.suffix == ".toml" else (_on_own_line,)
-    site = _Site(text, lines, number, code, is_yaml=path.suffix in (".yml", ".yaml"))
-    edited = next(filter(None, (editor(site, edit) for editor in editors)), text)
-    return None if edited == text else encode_like(data, edited)
-
-
-@lru_cache(maxsize=4)
-def _split(data: bytes) -> tuple[str, list[re.Match[str]]]:
-    text = decode_exactly(data)
-    return text, list(_LINE.finditer(text))
+    edited = next(filter(None, (editor(site, edit) for editor in editors)), file.text)
+    if edited == file.text:
+        return None
+    file.text = edited
+    return file
 
 
 class _Site(NamedTuple):
-    """The line to edit, in its file."""
+    """The line to edit, among the lines of its file. The methods that edit it return the file's new text."""
 
-    text: str
-    lines: list[re.Match[str]]
-    number: int
-    code: str
-    """The line without its comment."""
+    lines: list[str]
+    row: int
     is_yaml: bool
 
     @property
-    def line(self) -> re.Match[str]:
-        return self.lines[self.number - 1]
-
-    @property
-    def ending(self) -> str:
-        return self.line[2] or next((other[2] for other in self.lines if other[2]), "\n")
+    def code(self) -> str:
+        """The line without its comment."""
+        return _COMMENT.split(self.lines[self.row].replace("\udca0", " "))[0]  # The byte is a legacy no-break space.
 
     @property
     def indent(self) -> str:
         return self.code[: len(self.code) - len(self.code.lstrip())]
 
     def replacing(self, span: tuple[int, int], new: str) -> str:
-        start, end = (self.line.start() + offset for offset in span)
-        return self.text[:start] + new + self.text[end:]
+        line = self.lines[self.row]
+        return "\n".join(
+            [*self.lines[: self.row], line[: span[0]] + new + line[span[1] :], *self.lines[self.row + 1 :]]
+        )
+
+    def inserting(self, row: int, new: str) -> str:
+        return "\n".join([*self.lines[:row], self.indent + new, *self.lines[row:]])
 
     def followed_by(self, new: str) -> str:
-        return self.replacing((len(self.line[1]),) * 2, f"{self.ending}{self.indent}{new}")
+        return self.inserting(self.row + 1, new)
 
 
 def _on_own_line(site: _Site, edit: RangeEdit) -> str | None:
-    """In a requirements file, or in either list of a conda environment."""
+    """Edit a line of a requirements file, or of either list in a conda environment."""
     found = _find_requirement(site.code, edit, r"^\s*- +" if site.is_yaml else r"^\s*", "$")
     if found is None:
         return None
@@ -90,7 +80,7 @@ def _on_own_line(site: _Site, edit: RangeEdit) -> str | None:
         return site.replacing(found.span("clauses"), _with_clause(found["clauses"], edit.clause))
     if not site.is_yaml:
         return site.followed_by(_added(edit))
-    above = (line[1] for line in reversed(site.lines[: site.number]))
+    above = reversed(site.lines[: site.row + 1])
     heading = next((line for line in above if re.match(r"[\s-]*\w+:", line)), "")
     is_pips = re.match(r"\s*- +pip:", heading) and heading.index("-") < len(site.indent)
     # What is added to conda's own list would need conda's name for the package.
@@ -103,26 +93,26 @@ def _in_array(site: _Site, edit: RangeEdit) -> str | None:
         return None
     if not edit.adds_line:
         return site.replacing(found.span("clauses"), _with_clause(found["clauses"], edit.clause))
-    # Put before its cause, the new entry needs no comma after that.
+    # The new entry goes first, because the old one may be the last and have no comma after it.
     quote = found["opening"]
     inner = "'" if quote == '"' else '"'
     entry = f"{quote}{_added(edit).replace(quote, inner)}{quote},"
     if found.start() > len(site.indent):
         return site.replacing((found.start(),) * 2, f"{entry} ")
-    number = site.number
-    while number > 1 and re.match(r"\s*#.*accelres:", site.lines[number - 2][1]):
-        number -= 1
-    return site._replace(number=number).replacing((0, 0), f"{site.indent}{entry}{site.ending}")
+    row = site.row
+    while row and re.match(r"\s*#.*accelres:", site.lines[row - 1]):
+        row -= 1
+    return site.inserting(row, entry)
 
 
 def _in_poetry_table(site: _Site, edit: RangeEdit) -> str | None:
-    """Only `name = "range"`. A table may make the entry optional, or limit it to some machines."""
+    """Edit `name = "range"`. An entry that is a table is left, since it may be optional or only for some machines."""
     entry = rf"""\s*(["']?){_name_pattern(edit.demand.name)}\1\s*=\s*(?P<quote>["'])(?P<range>[^"'|]*)(?P=quote)\s*"""
     found = re.fullmatch(entry, site.code, re.IGNORECASE)
     if found is None:
         return None
     if edit.adds_line:
-        if re.search(rf"""(?im)^\s*["']?{_name_pattern(edit.package)}["']?\s*=""", site.text):
+        if re.search(rf"""(?im)^\s*["']?{_name_pattern(edit.package)}["']?\s*=""", "\n".join(site.lines)):
             return None  # It may be in this table as optional, and a key cannot be repeated.
         return site.followed_by(f"{edit.package} = {found['quote']}{edit.clause}{found['quote']}")
     old = "" if found["range"].strip() == "*" else found["range"]
@@ -138,7 +128,7 @@ def _name_pattern(name: str) -> str:
 
 
 def _find_requirement(code: str, edit: RangeEdit, opening: str, end: str) -> re.Match[str] | None:
-    """The demand's own PEP 508 text, if it stands on the line exactly once."""
+    """Find the demand's own PEP 508 text, if it stands on the line exactly once."""
     name, closing = _name_pattern(edit.demand.name), rf"(?=\s*\)?\s*(?:;|{end}))"
     clauses = rf"(?:\s*\(?\s*(?={_CLAUSE}))?(?P<clauses>(?:{_CLAUSE}(?:\s*,\s*{_CLAUSE})*)?)"
     wanted = set(filter(None, edit.demand.specifier.split(",")))
@@ -151,7 +141,7 @@ def _find_requirement(code: str, edit: RangeEdit, opening: str, end: str) -> re.
 
 
 def _with_clause(clauses: str, clause: str) -> str:
-    """A floor replaces a floor and a cap a cap; otherwise the clause is added."""
+    """Add a clause to a range. A floor replaces the old floor, and a cap the old cap."""
     same_side = list(re.finditer(rf"{clause[0]}=?(\s*)[\w.*+!-]+", clauses))
     if len(same_side) == 1:
         old = same_side[0]

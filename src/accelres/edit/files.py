@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from accelres.model.errors import InputError
+from accelres.model.finding import Place
 from accelres.support.files import write_atomically
 from accelres.support.text import decode_exactly, read_bytes
 
@@ -39,10 +41,19 @@ class UserFile:
         """Whether what was saved differs from what was opened."""
         return self._saved != self.original
 
+    @property
+    def is_damaged(self) -> bool:
+        """Whether some of its bytes could not be written back, as in UTF-16 with a line appended in UTF-8."""
+        data = self.original or b""
+        return _encoded(data, decode_exactly(data)) != data
+
     def save(self) -> None:
         """Write `text`, unless the file already has it."""
-        if self.text != editable_text(self._saved or b""):
-            self.write(encoded_like(self.original or b"", self.text))
+        if self.text == editable_text(self._saved or b""):
+            return
+        if self.is_damaged:
+            raise InputError("part of this file is not valid text", "check it, and save it as UTF-8", Place(self.name))
+        self.write(encoded_like(self.original or b"", self.text))
 
     def write(self, data: bytes | None, *, allowed: int = 0o7777) -> None:
         """Replace the file atomically, keeping those of its permissions that are `allowed`. None deletes it."""
@@ -114,7 +125,10 @@ def editable_text(data: bytes) -> str:
 
 def encoded_like(original: bytes, text: str) -> bytes:
     """Encode an edited text with the encoding, the byte order mark and the line ends of the original."""
-    text = _with_line_ends(decode_exactly(original), text)
+    return _encoded(original, _with_line_ends(decode_exactly(original), text))
+
+
+def _encoded(original: bytes, text: str) -> bytes:
     encoding = json.detect_encoding(original)
     if encoding in ("utf-16", "utf-32"):  # These codecs would write in this machine's byte order.
         return f"\ufeff{text}".encode(f"{encoding}-{'le' if original.startswith(codecs.BOM_UTF16_LE) else 'be'}")

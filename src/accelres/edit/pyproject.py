@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import tomlkit
 from tomlkit.items import Array
 
 from accelres.edit.files import UserFile
 from accelres.edit.requirement import NewRequirement
+from accelres.edit.toml import TomlEditor, inline_table
 from accelres.inputs.evaluate import split_requirement
 from accelres.inputs.locations import relative_path
 from accelres.inputs.poetry import poetry_groups
@@ -20,14 +20,14 @@ from accelres.model.demand import DEV, MAIN, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.support.names import normalise
-from accelres.support.text import parse_toml
 
 _INDENT = "    "
+_BY_HAND = "make the change by hand, then run `accelres sync`"
 _SOURCES = ("tool", "uv", "sources")
 
 
 class PyprojectEditor:
-    """What `accelres export uv` wrote is neither matched nor moved."""
+    """Edits the requirements in a pyproject.toml. It leaves alone the lines that `accelres export uv` wrote."""
 
     def __init__(self, file: UserFile) -> None:
         self.file = file
@@ -42,34 +42,33 @@ class PyprojectEditor:
     def add(self, new: NewRequirement, part: str) -> None:
         lists = [listed for own, listed in self._lists() if own == part]
         listed = next((each for each in lists if any(_entries_for(new.name, each))), lists[0] if lists else None)
-        document = tomlkit.parse(self.file.text)
+        toml = TomlEditor(self.file.text, self.file.name)
         if listed and isinstance(listed.value, dict):
-            self._add_for_poetry(new, listed, document)
+            self._add_for_poetry(new, listed, toml)
         else:
-            self._add_to_array(new, listed or self._new_list(part), document)
-        self._keep(document)
+            self._add_to_array(new, listed or self._new_list(part), toml)
+        self.file.text = toml.text(_BY_HAND)
 
     def remove(self, name: str, part: str) -> None:
-        document = tomlkit.parse(self.file.text)
+        toml = TomlEditor(self.file.text, self.file.name)
         for listed in (listed for own, listed in self._lists() if own == part):
-            container = _at(document, listed.path)
+            container = toml.at(listed.path)
             for entry in _entries_for(name, listed):
                 del container[entry.path[-1] if isinstance(listed.value, dict) else container.index(entry.value)]
             if isinstance(container, Array) and not container and "#" not in container.as_string():
-                _at(document, listed.path[:-1])[listed.path[-1]] = tomlkit.array()
-        self._keep(document)
+                toml.at(listed.path[:-1])[listed.path[-1]] = tomlkit.array()
+        self.file.text = toml.text(_BY_HAND)
         sources = self._own.get(*_SOURCES).table()
         if not self.parts_with(name) and (key := next((key for key in sources if normalise(key) == name), None)):
-            document = tomlkit.parse(self.file.text)
-            del _at(document, _SOURCES)[key]
-            self._keep(document)
+            del toml.at(_SOURCES)[key]
+            self.file.text = toml.text(_BY_HAND)
 
     @property
     def _own(self) -> Node:
         return parse_pyproject(self.file.text, self.file.name)
 
     def _lists(self) -> Iterator[tuple[str, Node]]:
-        """Each array of requirements or table of Poetry's, with the part that it belongs to."""
+        """Return each array of requirements, and each table of Poetry's, with the part that it belongs to."""
         own = self._own
         poetry = own.get("tool", "poetry")
         lists = [(MAIN, own.get("project", "dependencies")), (MAIN, poetry.get("dependencies"))]
@@ -96,8 +95,8 @@ class PyprojectEditor:
             raise InputError("there is no [project] table to add to", hint, Place(self.file.name))
         return project.get(key) if kind == MAIN else project.get(key, name)
 
-    def _add_to_array(self, new: NewRequirement, listed: Node, document: tomlkit.TOMLDocument) -> None:
-        table = _at(document, listed.path[:-1])
+    def _add_to_array(self, new: NewRequirement, listed: Node, toml: TomlEditor) -> None:
+        table = toml.at(listed.path[:-1])
         array = table.get(listed.path[-1])
         old = next((entry.text() for entry in _entries_for(new.name, listed) if new.replaces(entry.text())), None)
         if array is None or (not array and "#" not in array.as_string()):
@@ -107,16 +106,14 @@ class PyprojectEditor:
         elif (line := new.line(old)) != old:
             array[array.index(old)] = _quoted(line)
         if new.folder:
-            # PEP 508 has no relative paths.
-            source = tomlkit.inline_table()
+            # PEP 508 has no relative paths, so the folder goes into uv's table.
             path = relative_path(new.folder, self.file.path.parent)
-            source.update({"path": path} | ({"editable": True} if new.editable else {}))
-            _at(document, _SOURCES)[new.name] = source
+            toml.at(_SOURCES)[new.name] = inline_table({"path": path} | ({"editable": True} if new.editable else {}))
 
-    def _add_for_poetry(self, new: NewRequirement, listed: Node, document: tomlkit.TOMLDocument) -> None:
+    def _add_for_poetry(self, new: NewRequirement, listed: Node, toml: TomlEditor) -> None:
         if new.url or new.folder:
             raise listed.error("is Poetry's, where only a name and a range are added", "add this one by hand")
-        table = _at(document, listed.path)
+        table = toml.at(listed.path)
         old = next(_entries_for(new.name, listed), None)
         if old and isinstance(old.value, list):
             raise old.error("has several constraints", "change the one that you mean by hand")
@@ -125,20 +122,7 @@ class PyprojectEditor:
         given = {"version": new.specifier, "markers": new.marker}
         given_extras = {"extras": sorted({*fields.get("extras", ()), *new.extras})} if new.extras else {}
         fields = (fields or {"version": "*"}) | {name: value for name, value in given.items() if value} | given_extras
-        entry = tomlkit.inline_table()
-        entry.update(fields)
-        table[key] = fields["version"] if list(fields) == ["version"] else entry
-
-    def _keep(self, document: tomlkit.TOMLDocument) -> None:
-        text = tomlkit.dumps(document)
-        try:
-            is_sound = parse_toml(text, self.file.name) == document.unwrap()
-        except InputError:
-            is_sound = False
-        if not is_sound:
-            hint = "make the change by hand, then run `accelres sync`"
-            raise InputError("the layout of this file cannot be edited safely", hint, Place(self.file.name))
-        self.file.text = text
+        table[key] = fields["version"] if list(fields) == ["version"] else inline_table(fields)
 
 
 def _entries_for(name: str, listed: Node) -> Iterator[Node]:
@@ -155,7 +139,7 @@ def _name_in(entry: object) -> str | None:
 
 
 def _position(name: str, array: Array) -> int:
-    """In its place in a sorted list, unless a comment on a line of its own may head the entries after it."""
+    """Return where a new entry goes: in order if the list is sorted and has no headings, and otherwise last."""
     present = [_name_in(entry) or "" for entry in array]
     if len(present) < 2 or present != sorted(present) or re.search(r"(?m)^\s*#", array.as_string()):
         return len(present)
@@ -164,16 +148,6 @@ def _position(name: str, array: Array) -> int:
 
 def _quoted(text: str) -> tomlkit.items.String:
     return tomlkit.string(text, literal='"' in text and "'" not in text)
-
-
-def _at(document: tomlkit.TOMLDocument, path: tuple[str | int, ...]) -> Any:
-    """Tables on the way are created."""
-    value: Any = document
-    for depth, key in enumerate(path, 1):
-        if key not in value:
-            value[key] = tomlkit.table(is_super_table=depth < len(path))
-        value = value[key]
-    return value
 
 
 def start_project(file: UserFile, python: str) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.inputs.evaluate import split_requirement
+from accelres.inputs.evaluate import plain_marker, split_requirement
 from accelres.inputs.lines import Line, parse_line
 from accelres.inputs.locations import is_project, relative_path
 from accelres.inputs.project import read_project
@@ -28,7 +28,7 @@ class NewRequirement(NamedTuple):
 
     @classmethod
     def parse(cls, line: Line, base: Path, *, editable: bool = False) -> NewRequirement:
-        """`base` is where a relative path starts."""
+        """Parse a requirement, a path or a URL. A relative path starts at `base`."""
         demand = parse_line(line, (base,), editable=editable and not re.fullmatch(NAME, line.text))
         direct, name = demand.direct, demand.name
         typed = re.match(NAME, line.text.strip())
@@ -63,13 +63,13 @@ class NewRequirement(NamedTuple):
         return not (self.specifier or self.url or self.folder)
 
     def replaces(self, old: str) -> bool:
-        """Of the lines for one package, each marker has its own."""
+        """Whether this takes the place of `old`, a line for the same package. It does if their markers are equal."""
         with suppress(ValueError):
-            return _plain(split_requirement(old).marker) == _plain(self.marker)
+            return plain_marker(split_requirement(old).marker) == plain_marker(self.marker)
         return False
 
     def line(self, old: str | None = None) -> str:
-        """It keeps the extras of the line that it replaces, and the range if it has none of its own."""
+        """Return the line to write. It keeps the extras of `old`, and its range too if none was given."""
         extras, specifier, url = self.extras, self.specifier, self.url
         if old:
             before = split_requirement(old)
@@ -80,7 +80,3 @@ class NewRequirement(NamedTuple):
                 specifier, url = before.specifier, before.url
         head = f"{self.spelling}[{','.join(extras)}]" if extras else self.spelling
         return head + (f" @ {url}" if url else specifier) + (f" ; {self.marker}" if self.marker else "")
-
-
-def _plain(marker: str | None) -> str:
-    return "".join((marker or "").split()).replace('"', "'")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.edit.files import UserFile
+from accelres.edit.files import UserFile, with_final_newline
 from accelres.edit.requirement import NewRequirement
 from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.locations import relative_path
@@ -19,7 +19,7 @@ from accelres.model.errors import InputError
 class _Entry(NamedTuple):
     name: str
     requirement: str
-    """Without its options, such as hashes."""
+    """The line without its options, such as hashes."""
     rows: slice
 
 
@@ -49,7 +49,7 @@ class RequirementsEditor:
             if old and new.is_bare:
                 return
         if old is None:
-            self.file.text += ("\n" if rows[-1] else "") + f"{line}\n"
+            self.file.text = f"{with_final_newline(self.file.text)}{line}\n"
         elif line != old.requirement:
             comment = re.search(r"\s+#.*", rows[old.rows][-1])
             rows[old.rows] = [line + (comment[0] if comment else "")]

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from accelres.edit.files import UserFile
 from accelres.export.decision import Decision, decide
-from accelres.export.editor import Editor
+from accelres.export.editor import ExportEditor
 from accelres.export.writer import write_decisions
 from accelres.inputs.settings import PYPROJECT, load_knowledge, load_settings
 from accelres.knowledge.vocabulary import TORCH
@@ -22,8 +23,7 @@ from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.support.exported import exported_pins
-from accelres.support.files import write_atomically
-from accelres.support.text import decode_exactly, encode_like, parse_toml, read_bytes
+from accelres.support.text import parse_toml
 
 # Options that shaped a lock, but that uv reads only from its own settings.
 _UV_KEYS = {
@@ -60,9 +60,9 @@ class Exported(NamedTuple):
 def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Progress, *, write: bool) -> Exported:
     if not Path(PYPROJECT).is_file():
         raise InputError(f"there is no {PYPROJECT} here", "run this in the project's folder, or start with `uv init`")
-    data = read_bytes(PYPROJECT)
-    text = decode_exactly(data)
-    editor = Editor(text.replace("\r\n", "\n"), PYPROJECT)
+    file = UserFile(PYPROJECT)
+    text = file.text
+    editor = ExportEditor(text, file.name)
 
     locks = _locks_by_extra(lock_files, flags, progress)
     decisions = {extra: _decide(each, flags) for extra, each in locks.items()}
@@ -73,8 +73,8 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     edited = editor.text()
     changed = parse_toml(edited, PYPROJECT) != parse_toml(text, PYPROJECT)
     if changed and write:
-        edited = edited.replace("\n", "\r\n") if "\r\n" in text else edited
-        write_atomically(Path(PYPROJECT), encode_like(data, edited))
+        file.text = edited
+        file.save()
     return Exported(decisions, changed, list(dict.fromkeys(findings)))
 
 
@@ -153,7 +153,7 @@ def _torch_changes(text: str, locks: list[ExportedLock], flags: Mapping[str, Any
     yield Finding("export-uv", "warning", change, None, Place(PYPROJECT))
 
 
-def _left_out(exported: ExportedLock, editor: Editor) -> Iterator[Finding]:
+def _left_out(exported: ExportedLock, editor: ExportEditor) -> Iterator[Finding]:
     def finding(cause: str, fix: str) -> Finding:
         return Finding("export-uv", "warning", cause, fix, Place(PYPROJECT))
 

@@ -11,28 +11,28 @@ import tomlkit
 from packaging.utils import canonicalize_name
 from tomlkit.items import Array, InlineTable
 
+from accelres.edit.toml import TomlEditor, inline_table
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.support.exported import MARK, remove_exported
 from accelres.support.text import parse_toml
 
-_INDENT = "    "
+_PLAIN_HEADERS = "write its uv settings under plain [tool.uv] and [tool.uv.sources] headers; the file is as it was"
 
 
-class Editor:
-    """Starts from the file without the lines of an earlier export. Keys are paths, as `("tool", "uv", "index")`."""
+class ExportEditor(TomlEditor):
+    """Adds lines that carry export's mark, starting from the file without the lines of an earlier export."""
 
     def __init__(self, text: str, file: str) -> None:
-        self.file = file
-        parse_toml(text, file)
+        parse_toml(text, file)  # A syntax error is reported before any line is taken out, so its number is right.
         text = remove_exported(text).rstrip("\n") + "\n"
-        self.own: dict[str, Any] = deepcopy(parse_toml(text, file))
-        """What the user wrote."""
-        self._expected: dict[str, Any] = deepcopy(parse_toml(text, file))
-        self._document = tomlkit.parse(text)
+        super().__init__(text, file)
+        self.own = deepcopy(parse_toml(text, file))
+        """The values that the user wrote."""
+        self._expected = deepcopy(self.own)
 
     def get(self, *keys: str, kind: type = dict) -> Any:
-        """The user's value, or an empty one."""
+        """Return the user's value at the keys, or an empty `kind` if there is none."""
         value: Any = self.own
         for depth, key in enumerate(keys, 1):
             wanted = kind if depth == len(keys) else dict
@@ -43,7 +43,7 @@ class Editor:
         return value
 
     def spelling(self, *keys: str) -> str:
-        """The last key as the user spelled it, since names of packages and extras have several spellings."""
+        """Return the last key as the user spelled it, since names of packages and extras have several spellings."""
         return next((key for key in self.get(*keys[:-1]) if canonicalize_name(key) == keys[-1]), keys[-1])
 
     def append(self, keys: tuple[str, ...], value: object, remark: str = "") -> None:
@@ -89,18 +89,12 @@ class Editor:
         del self.get(*keys[:-1])[keys[-1]]
         self._table(keys[:-1])[keys[-1]] = tomlkit.array()
 
-    def text(self) -> str:
-        """The edited file, read back to make sure that it says what was meant and nothing else."""
+    def text(self, hint: str = _PLAIN_HEADERS) -> str:
+        """Return the edited text, after checking that it says what was meant and that the export can be undone."""
         # tomlkit leaves no empty line between a new table and the next header.
-        text = re.sub(rf"({MARK}.*\n(?:\]\n)?)(?=\[)", r"\1\n", tomlkit.dumps(self._document))
-        try:
-            is_sound = parse_toml(text, self.file) == self._expected
-            parse_toml(remove_exported(text), self.file)
-        except InputError:
-            is_sound = False
-        if not is_sound:
-            hint = "write its uv settings under plain [tool.uv] and [tool.uv.sources] headers; the file is as it was"
-            raise InputError("the layout of this file cannot be edited safely", hint, Place(self.file))
+        text = re.sub(rf"({MARK}.*\n(?:\]\n)?)(?=\[)", r"\1\n", tomlkit.dumps(self.document))
+        self.check(text, self._expected, hint)
+        self.check(remove_exported(text), None, hint)
         return text
 
     def _expect(self, keys: tuple[str, ...], value: object) -> None:
@@ -114,19 +108,17 @@ class Editor:
         return table
 
     def _table(self, keys: tuple[str, ...]) -> Any:
-        table: Any = self._document
-        for key in keys:
-            if key not in table:
-                table[key] = tomlkit.table(is_super_table=True if key == "tool" else None)
-            elif isinstance(table[key], InlineTable):  # it cannot hold comments
+        """Return the table at the keys. An inline table on the way gets a header, since it cannot hold a mark."""
+        for depth, key in enumerate(keys):
+            parent = self.at(keys[:depth])
+            if isinstance(inline := parent.get(key), InlineTable):
                 opened = tomlkit.table()
-                opened.update(table[key].unwrap())
-                if comment := table[key].trivia.comment:
-                    opened.comment(comment)
-                del table[key]
-                table[key] = opened
-            table = table[key]
-        return table
+                opened.update(inline.unwrap())
+                if inline.trivia.comment:
+                    opened.comment(inline.trivia.comment)
+                del parent[key]
+                parent[key] = opened
+        return self.at(keys)
 
 
 def _marked(value: object) -> tomlkit.items.Item:
@@ -137,9 +129,7 @@ def _marked(value: object) -> tomlkit.items.Item:
 
 
 def _inline(value: object) -> object:
-    """A table on one line, with a space inside each brace as uv writes it."""
+    """Put a table on one line, with a space inside each brace as uv writes it."""
     if not isinstance(value, dict):
         return list(map(_inline, value)) if isinstance(value, list) else value
-    table = tomlkit.inline_table()
-    table.update(value)
-    return tomlkit.value(f"{{ {table.as_string()[1:-1]} }}")
+    return tomlkit.value(f"{{ {inline_table(value).as_string()[1:-1]} }}")

@@ -13,7 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from accelres.export.decision import Decision, UvSource
-from accelres.export.editor import Editor
+from accelres.export.editor import ExportEditor
 from accelres.inputs.evaluate import applies
 from accelres.inputs.torch_hints import torch_index
 from accelres.knowledge.vocabulary import TORCH
@@ -25,7 +25,7 @@ UV = ("tool", "uv")
 EXTRAS = ("project", "optional-dependencies")
 
 
-def write_decisions(editor: Editor, decisions: Mapping[str, Decision]) -> list[Finding]:
+def write_decisions(editor: ExportEditor, decisions: Mapping[str, Decision]) -> list[Finding]:
     """One decision holds for the whole project. Several become conflicting extras, named by their keys."""
     if not editor.get("project", "name", kind=str):
         raise InputError("uv needs a [project] table with a name", "add one, as `uv init` does", Place(editor.file))
@@ -40,7 +40,7 @@ def write_decisions(editor: Editor, decisions: Mapping[str, Decision]) -> list[F
     return writer.findings
 
 
-def _own_platform(editor: Editor, decision: Decision) -> str | None:
+def _own_platform(editor: ExportEditor, decision: Decision) -> str | None:
     """A marker for the lock's system, if the project wants another version of a pinned package elsewhere."""
     lock, pinned = decision.lock, {constraint.name for constraint in decision.constraints}
     for line in editor.get("project", "dependencies", kind=list):
@@ -54,7 +54,7 @@ def _own_platform(editor: Editor, decision: Decision) -> str | None:
 
 
 class _Writer:
-    def __init__(self, editor: Editor, decisions: Mapping[str, Decision]) -> None:
+    def __init__(self, editor: ExportEditor, decisions: Mapping[str, Decision]) -> None:
         self.editor = editor
         self.decisions = decisions
         self.findings: list[Finding] = []

@@ -52,6 +52,8 @@ class IndexConfig(NamedTuple):
     trusted_hosts: tuple[str, ...] = ()
     ignored_statuses: tuple[tuple[str, int], ...] = ()
     """An index, and a status by which it says that it lacks a project."""
+    root: Path = Path()
+    """The project's folder, where the search for uv's settings starts."""
 
     @classmethod
     def default(cls, cache_dir: Path | str | None = None) -> "IndexConfig":
@@ -126,9 +128,9 @@ class Ambient(NamedTuple):
         return {*self.extra_index_urls, *self.find_links}
 
 
-def ambient_indexes(cache_dir: Path | None = None) -> Ambient:
+def ambient_indexes(cache_dir: Path | None = None, root: Path = Path()) -> Ambient:
     """The default index is the first that is named: environment before files, and uv's before pip's."""
-    uv_environment, *uv_files = uv_settings()
+    uv_environment, *uv_files = uv_settings(root)
     pip_environment, pip_files = _pip_layers()
     layers = [uv_environment, pip_environment, *uv_files, pip_files]
     first = next((layer for layer in layers if layer.index_url or layer.no_index), Ambient(""))
@@ -142,9 +144,9 @@ def ambient_indexes(cache_dir: Path | None = None) -> Ambient:
     )
 
 
-def uv_settings() -> list[Ambient]:
+def uv_settings(root: Path = Path()) -> list[Ambient]:
     """Those of the environment, then those of each file, nearest first."""
-    return [_uv_environment(), *_uv_files()]
+    return [_uv_environment(), *_uv_files(root)]
 
 
 def uv_default_index(cache: Cache) -> str:
@@ -210,7 +212,7 @@ def _with_uv_login(url: str, name: object) -> str:
     return url.replace("://", f"://{':'.join(login)}@", 1) if any(login) and "@" not in url else url
 
 
-def _uv_files() -> Iterator[Ambient]:
+def _uv_files(root: Path) -> Iterator[Ambient]:
     """Nearest first."""
     if named := os.environ.get("UV_CONFIG_FILE"):
         paths = [Path(named)]
@@ -218,7 +220,11 @@ def _uv_files() -> Iterator[Ambient]:
         return
     else:
         user, system = _configuration_folders()
-        paths = [*_uv_project_file(), user / "uv" / "uv.toml", *(folder / "uv" / "uv.toml" for folder in system)]
+        paths = [
+            *_uv_project_file(root.resolve()),
+            user / "uv" / "uv.toml",
+            *(folder / "uv" / "uv.toml" for folder in system),
+        ]
     for path in filter(_is_file, paths):
         table = parse_toml(read_text(path), str(path))
         try:
@@ -229,8 +235,8 @@ def _uv_files() -> Iterator[Ambient]:
         yield from layers
 
 
-def _uv_project_file() -> list[Path]:
-    for folder in (Path.cwd(), *Path.cwd().parents):
+def _uv_project_file(root: Path) -> list[Path]:
+    for folder in (root, *root.parents):
         if _is_file(folder / "uv.toml"):
             return [folder / "uv.toml"]
         project = folder / "pyproject.toml"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from pathlib import Path
 
 from accelres.index.addresses import is_remote
 from accelres.index.client import IndexConfig, PackageIndex
@@ -29,7 +30,8 @@ def open_index(
 ) -> PackageIndex:
     """With `ambient`, the installer's extra indexes and find-links count too, as they would for pip."""
     inputs = inputs or Inputs()
-    installer = cache(lambda: ambient_indexes(cache_dir(settings)))
+    root = Path(inputs.root)
+    installer = cache(lambda: ambient_indexes(cache_dir(settings), root))
     extra = (*settings.extra_index_url, *inputs.extra_index_urls)
     links = (*settings.find_links, *inputs.find_links)
     named = settings.index_url or inputs.index_url
@@ -61,9 +63,10 @@ def open_index(
         declared_metadata=(knowledge or load_knowledge(settings)).declared_metadata,
         replaced_metadata=inputs.declared_metadata,
         ambient=inherited,
-        dispensable=inherited and inherited.difference(*(layer.locations for layer in uv_settings())),
+        dispensable=inherited and inherited.difference(*(layer.locations for layer in uv_settings(root))),
         trusted_hosts=(*settings.trusted_host, *inputs.trusted_hosts),
         ignored_statuses=inputs.ignored_statuses,
+        root=root,
     )
     if settings.prebuilt_mirror:
         config = _with_prebuilt_mirror(config, settings.prebuilt_mirror, knowledge or load_knowledge(settings))

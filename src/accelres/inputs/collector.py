@@ -155,6 +155,7 @@ class Collector:
             environments=tuple(self.environments),
             projects=tuple(dict.fromkeys(self.projects)),
             files=tuple(dict.fromkeys(self.files)),
+            root=str(self.root),
             findings=tuple(dict.fromkeys(self._findings)),
         )
 

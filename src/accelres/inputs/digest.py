@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from accelres.inputs.evaluate import plain_marker
 from accelres.inputs.locations import PROJECT_FILES, has_file, is_url, relative_path
 from accelres.model.demand import Demand, Inputs
 from accelres.support.text import read_text
@@ -18,16 +19,21 @@ Fact = tuple[object, ...]
 
 def inputs_digest(inputs: Inputs) -> str:
     """The same for any comments, order, spelling of names, credentials and working directory."""
-    anchor = Path(inputs.files[0]).parent if inputs.files else Path()
+    anchor = _anchor(inputs)
     facts = sorted({json.dumps(fact) for fact in _facts(inputs, anchor)})
     return hashlib.sha256("\n".join(facts).encode()).hexdigest()
 
 
 def parts_digest(inputs: Inputs) -> str:
     """Of which part asks for what. It changes when a line moves to another group, which `inputs_digest` does not."""
-    anchor = Path(inputs.files[0]).parent if inputs.files else Path()
+    anchor = _anchor(inputs)
     facts = {json.dumps((part, _demand(demand, anchor))) for demand in inputs.requirements for part in demand.parts}
     return hashlib.sha256("\n".join(sorted(facts)).encode()).hexdigest()[:16]
+
+
+def _anchor(inputs: Inputs) -> Path:
+    """Return the folder to which paths are made relative, so that the working directory does not count."""
+    return Path(inputs.files[0]).parent if inputs.files else Path(inputs.root)
 
 
 def _facts(inputs: Inputs, anchor: Path) -> Iterator[Fact]:
@@ -38,7 +44,7 @@ def _facts(inputs: Inputs, anchor: Path) -> Iterator[Fact]:
                 owner = _location(demand.direct.location, anchor)
                 yield from (("project", owner, *fact) for fact in _project(demand, anchor))
     for hint in inputs.backend_hints:
-        yield "backend", str(hint.backend), hint.channel, _marker(hint.marker), hint.cxx11_abi
+        yield "backend", str(hint.backend), hint.channel, plain_marker(hint.marker), hint.cxx11_abi
     # The first index that has a package supplies it, so their order counts.
     yield from (("index", rank, _location(url, anchor)) for rank, url in enumerate(inputs.extra_index_urls))
     yield from (("default index", _location(url, anchor)) for url in filter(None, [inputs.index_url]))
@@ -56,15 +62,11 @@ def _facts(inputs: Inputs, anchor: Path) -> Iterator[Fact]:
 def _demand(demand: Demand, anchor: Path) -> Fact:
     direct = demand.direct and demand.direct._replace(location=_location(demand.direct.location, anchor))
     hashes = sorted({*demand.hashes})
-    return demand.name, _clauses(demand.specifier), sorted(demand.extras), _marker(demand.marker), direct, hashes
+    return demand.name, _clauses(demand.specifier), sorted(demand.extras), plain_marker(demand.marker), direct, hashes
 
 
 def _clauses(specifier: str) -> list[str]:
     return sorted({*filter(None, specifier.split(","))})
-
-
-def _marker(marker: str | None) -> str:
-    return "".join((marker or "").split()).replace('"', "'")
 
 
 def _location(location: str, anchor: Path) -> str:

@@ -121,6 +121,11 @@ def split_marker(text: str) -> tuple[str, str | None]:
     return text[: separator.start()].strip(), text[separator.end() :].strip() or None
 
 
+def plain_marker(marker: str | None) -> str:
+    """Remove the spaces of a marker and unify its quotes, so that two spellings compare equal."""
+    return "".join((marker or "").split()).replace('"', "'")
+
+
 def applies(marker: str | None, target: Target) -> bool:
     """ValueError if the marker is malformed; those in `Inputs` have been checked."""
     return not marker or _holds(marker, "", target.python, target.platform)

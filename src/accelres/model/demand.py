@@ -108,6 +108,8 @@ class Inputs(NamedTuple):
     """Folders (or scripts) of the sources that are projects, whose code bounds torch."""
     files: tuple[str, ...] = ()
     """Every file that was read, includes too."""
+    root: str = "."
+    """The project's folder, where the search for uv's settings starts."""
     findings: tuple[Finding, ...] = ()
 
     @property

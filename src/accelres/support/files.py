@@ -38,9 +38,10 @@ def uv_binary() -> str:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True, allowed: int = 0o7777) -> None:
-    """Readers and crashes see the old bytes or the new. Caches, which can heal, pass `durable=False`.
+    """Write a file so that a reader, or a crash, finds either the old bytes or the new.
 
-    The file keeps its permissions, within those that are `allowed`. They are in force before any byte is written.
+    A cache can be rebuilt, so it passes `durable=False` and skips the wait for the disk. The file keeps those of its
+    permissions that are `allowed`, and they are in force before any byte is written.
     """
     real = Path(os.path.realpath(path))
     scratch = real.with_name(f".{real.name}.{os.urandom(4).hex()}.tmp")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 import sys
@@ -20,7 +19,7 @@ _ODD_SPACES = {**dict.fromkeys("\xa0\udca0\u2007\u2009\u202f\u3000", " "), **dic
 
 
 def read_bytes(path: str | Path, place: Place | None = None) -> bytes:
-    """The file, or stdin for `-`. `place` is the line that named it."""
+    """Read a file, or standard input for `-`. An error points to `place`, the line that named the file."""
     try:
         if str(path) == "-":
             data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
@@ -36,21 +35,13 @@ def read_bytes(path: str | Path, place: Place | None = None) -> bytes:
 
 
 def decode_exactly(data: bytes) -> str:
-    """The text to edit. Bytes that are not UTF-8 become surrogates, which `encode_like` turns back."""
+    """Decode UTF-8, UTF-16 or UTF-32. In UTF-8, other bytes become surrogates, so that an edit can keep them."""
     encoding = json.detect_encoding(data)
     return data.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
 
 
-def encode_like(original: bytes, text: str) -> bytes:
-    """The edited text, with the encoding, byte order mark and byte order of the original."""
-    encoding = json.detect_encoding(original)
-    if encoding in ("utf-16", "utf-32"):
-        return f"\ufeff{text}".encode(f"{encoding}-{'le' if original.startswith(codecs.BOM_UTF16_LE) else 'be'}")
-    return text.encode(encoding, "surrogateescape")
-
-
 def decode(data: bytes) -> str:
-    """The text to read: it has `\\n` line ends, plain spaces and no surrogates, which many parsers refuse."""
+    """Decode text for a parser: with `\\n` line ends, plain spaces and no surrogates, which many parsers refuse."""
     text = decode_exactly(data)
     if not text.isascii():
         for odd, plain in _ODD_SPACES.items():

@@ -29,9 +29,11 @@ class Access(NamedTuple):
     """An index, and a status by which it says that it lacks a project."""
 
     @classmethod
-    def read(cls, trusted_hosts: Iterable[str] = (), ignored_statuses: Iterable[tuple[str, int]] = ()) -> Access:
+    def read(
+        cls, trusted_hosts: Iterable[str] = (), ignored_statuses: Iterable[tuple[str, int]] = (), root: Path = Path()
+    ) -> Access:
         """The installers' settings, added to those that accelres was given."""
-        files, uv = pip_settings(), uv_settings()
+        files, uv = pip_settings(), uv_settings(root)
         pip = {key: value for key in PIP_KEYS if (value := os.environ.get(variable_for("pip", key)) or files.get(key))}
         ambient = f"{pip.get('trusted-host', '')} {os.environ.get('UV_INSECURE_HOST', '')}".split()
         hosts = (*trusted_hosts, *ambient, *(host for layer in uv for host in layer.trusted_hosts))

@@ -104,7 +104,7 @@ class Network:
 
     @lazy
     def access(self) -> Access:
-        return Access.read(self._config.trusted_hosts, self._config.ignored_statuses)
+        return Access.read(self._config.trusted_hosts, self._config.ignored_statuses, self._config.root)
 
     def _number(self, variable: str, default: float, *pip_keys: str) -> float:
         """Our own variable decides. pip's settings can only raise the default."""

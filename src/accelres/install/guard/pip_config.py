@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from accelres.install.guard.edits import with_final_newline
+from accelres.edit.files import with_final_newline
 from accelres.install.state import is_guard_file
 
 KEYS = ("constraint", "build-constraint")

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from accelres.install.guard.edits import ReversibleEdit
+from accelres.edit.undo import ReversibleEdit
 from accelres.install.state import FOLDER, damaged, read_record, record_bytes
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lockfile.safety import check_package, safe_url

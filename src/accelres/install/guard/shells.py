@@ -11,7 +11,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from accelres.install.guard.edits import with_final_newline
+from accelres.edit.files import with_final_newline
 
 BEGIN, END = "# >>> accelres guard >>>", "# <<< accelres guard <<<"
 _BLOCK = re.compile(rf"(?ms)^{BEGIN}\n.*?^{END}(?:\n|\Z)")

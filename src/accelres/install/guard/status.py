@@ -6,11 +6,11 @@ import os
 import shlex
 from collections.abc import Iterator
 
+from accelres.edit.files import contents
 from accelres.index.configuration import pip_settings
 from accelres.install.ambient import pip_setting
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
-from accelres.install.guard.edits import contents
 from accelres.install.guard.record import Guard, HeldTorch, constraint_files, pip_config_name
 from accelres.install.guard.switch import pip_keys, uv_entries
 from accelres.install.libraries import overwritten_libraries, ranged_needs

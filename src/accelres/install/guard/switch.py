@@ -10,11 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from accelres.edit.files import UserFile, UserFiles
+from accelres.edit.undo import ReversibleEdit, Rewrite, reverted, rewritten
 from accelres.environment.interpreter import Interpreter
 from accelres.index.configuration import pip_settings
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
-from accelres.install.guard.edits import ReversibleEdit, Rewrite, contents, reverted, rewritten
 from accelres.install.guard.record import (
     EditedFile,
     Entries,
@@ -57,10 +58,11 @@ def arm(environment: Environment, held: HeldTorch, project: Path | None = None) 
     settings_file = str(uv_project.settings_file(project.resolve())) if project else None
     if settings_file:
         names += dict.fromkeys([settings_file, *map(str, old.projects if old else ())])
+    files = UserFiles()
     changed: dict[Path, bytes] = {}
     for name in names:
         path = prefix / name
-        current = contents(path)
+        current = files.open(path).original
         original = _original(name, current, edited.pop(name, None))
         if current is None and Path(name).is_absolute() and name != settings_file:
             continue  # The project has gone.
@@ -76,8 +78,9 @@ def arm(environment: Environment, held: HeldTorch, project: Path | None = None) 
     own[_unisolated_builds_file(interpreter)] = _UNISOLATED_BUILDS
     allowed = _permissions(guard, prefix)
     for path, data in (own | {record_path(prefix): guard.to_bytes()} | changed).items():
-        if contents(path) != data or path.stat().st_mode & 0o077 & ~allowed.get(path, 0o777):
-            write_atomically(path, data, allowed=allowed.get(path, 0o7777))
+        file = files.open(path)
+        if file.original != data or path.stat().st_mode & 0o077 & ~allowed.get(path, 0o777):
+            file.write(data, allowed=allowed.get(path, 0o7777))
     _remove_wheels(prefix, but=held.wheel)
     return guard
 
@@ -112,14 +115,14 @@ def disarm(interpreter: Interpreter) -> list[Path]:
     edited = guard.files if guard else {}
     restored = []
     for name in dict.fromkeys([pip_config_name(), *_script_names(interpreter), *edited]):
-        current = contents(prefix / name)
-        original = _original(name, current, edited.get(name))
-        if original != current:
-            restored.append(prefix / name)
+        file = UserFile(prefix / name)
+        original = _original(name, file.original, edited.get(name))
+        if original != file.original:
+            restored.append(file.path)
             if original is not None:
-                write_atomically(prefix / name, original)
+                file.write(original)
             else:
-                remove_files([prefix / name], prefix)
+                remove_files([file.path], prefix)
     # A shell that is still activated names these files, and installers fail on a missing one.
     named = {word for name in VARIABLES for word in os.environ.get(name, "").split()}
     for path, empty in constraint_files(prefix, None).items():

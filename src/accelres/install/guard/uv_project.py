@@ -10,7 +10,7 @@ from accelres.model.errors import InputError, RefusalError
 from accelres.support.text import parse_toml, read_text
 
 if TYPE_CHECKING:
-    from tomlkit import TOMLDocument
+    from accelres.edit.toml import TomlEditor
 
 
 def settings_file(folder: Path) -> Path:
@@ -50,33 +50,33 @@ def unlisted(text: str, path: Path, key: str, lines: Sequence[str]) -> tuple[str
 
 
 def add_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) -> str:
-    document, table = _open(text, path)
+    toml = _editor(text, path)
+    table = toml.at(_tables(path))
     for key, lines in entries.items():
         is_new = key not in table
         table.setdefault(key, []).extend(lines)
         if is_new and len(lines) > 1:
             table[key].multiline(True)
-    return document.as_string()
+    return toml.text("write uv's settings under a plain [tool.uv] header")
 
 
 def remove_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) -> str:
     found = [(key, line) for key, lines in entries.items() for line in lines if line in listed(text, path, key)]
-    document, table = _open(text, path)
+    if not found:
+        return text
+    toml = _editor(text, path)
+    table = toml.at(_tables(path))
     for key, line in found:
         table[key].remove(line)
         if not table[key]:
             del table[key]
-    return document.as_string() if found else text
+    return toml.text("delete the guard's constraints by hand, then run this again")
 
 
-def _open(text: str, path: Path) -> tuple[TOMLDocument, Any]:
-    """The document, and uv's table in it."""
-    import tomlkit
+def _editor(text: str, path: Path) -> TomlEditor:
+    from accelres.edit.toml import TomlEditor  # It loads tomlkit, which most guards never need.
 
-    table: Any = (document := tomlkit.parse(text))
-    for name in _tables(path):
-        table = table.setdefault(name, tomlkit.table(is_super_table=name == "tool"))
-    return document, table
+    return TomlEditor(text, str(path))
 
 
 def _tables(path: Path) -> tuple[str, ...]:

@@ -1,24 +1,23 @@
-"""Changes to the user's files that can be taken back byte for byte."""
+"""Record an edit of a file, so that a later command can take it back byte for byte."""
 
 from __future__ import annotations
 
 import difflib
 import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from accelres.support.text import decode_exactly, encode_like, read_bytes
+from accelres.edit.files import editable_text, encoded_like
 
 Rewrite = Callable[[str], str]
 
 
 class ReversibleEdit(NamedTuple):
-    """Holds only the lines that were replaced, never the whole file, which may have passwords in it."""
+    """What undoes an edit. It holds only the replaced lines, since the rest of the file may have passwords."""
 
     created: bool
     digest: str
-    """Of the file as it was written."""
+    """The SHA-256 of the file as it was written."""
     undo: tuple[tuple[int, int, str], ...]
     """Ranges of its lines, each with the bytes (as Latin-1) that stood there."""
 
@@ -38,23 +37,18 @@ class ReversibleEdit(NamedTuple):
         return cls(bool(data["created"]), str(data["digest"]), undo)
 
 
-def contents(path: Path) -> bytes | None:
-    return read_bytes(path) if path.is_file() else None
-
-
 def rewritten(data: bytes | None, rewrite: Rewrite) -> bytes:
-    """`rewrite` sees `\\n` line ends; the file keeps its own, and its encoding."""
+    """Apply `rewrite` to the text of a file, keeping the file's encoding and line ends."""
     data = data or b""
-    text = decode_exactly(data)
-    plain = text.replace("\r\n", "\n")
-    changed = rewrite(plain)
-    if changed == plain:
-        return data
-    return encode_like(data, changed.replace("\n", "\r\n") if "\r\n" in text else changed)
+    text = editable_text(data)
+    return data if (changed := rewrite(text)) == text else encoded_like(data, changed)
 
 
 def reverted(data: bytes | None, edit: ReversibleEdit | None, take_out: Rewrite) -> bytes | None:
-    """The file without our change; None if it should not exist. `take_out` serves when it has changed since."""
+    """Return the file without the edit, or None if it should not exist.
+
+    If the file has changed since, the record no longer fits it, and `take_out` removes the edit from its text.
+    """
     if data is None:
         return None
     if edit and hashlib.sha256(data).hexdigest() == edit.digest:
@@ -65,7 +59,3 @@ def reverted(data: bytes | None, edit: ReversibleEdit | None, take_out: Rewrite)
     else:
         data = rewritten(data, take_out)
     return None if edit and edit.created and not data.strip() else data
-
-
-def with_final_newline(text: str) -> str:
-    return text if not text or text.endswith("\n") else f"{text}\n"
