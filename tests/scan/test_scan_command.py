@@ -1,7 +1,9 @@
 import json
-import sys
 
 import pytest
+
+from accelres.knowledge.database import Knowledge
+from accelres.scan.command import scan
 
 NEW = "import torch\nnorm = torch.nn.RMSNorm(8)\n"
 
@@ -108,12 +110,10 @@ def test_a_notebook_in_another_language_is_passed_over(project):
     assert project.run("scan").expect(0, "no bound").err == ""
 
 
-def test_no_table_is_loaded_for_code_without_torch(project):
-    project.write("app.py", "import os\n")
-    code = "import sys; from accelres.scan.command import scan; from accelres.knowledge.database import Knowledge; "
-    code += "print(scan(['.'], Knowledge()).files, sorted(sys.modules))"
-    outcome = project.call(sys.executable, "-c", code).expect(0, "1 [")
-    assert "api_history" not in outcome.out
+def test_no_table_is_loaded_for_code_without_torch(tmp_path, monkeypatch):
+    (tmp_path / "app.py").write_text("import os\nos.getcwd()\n")
+    monkeypatch.setattr(Knowledge, "api", lambda *_: pytest.fail("the API history was loaded"))
+    assert scan([tmp_path], Knowledge()).files == 1
 
 
 def test_a_line_with_escapes_is_found_in_its_notebook(project):

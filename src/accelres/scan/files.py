@@ -104,7 +104,7 @@ def _read_ignores(folder: Path) -> list[_Ignores]:
 
 def _compile(lines: list[str]) -> GitIgnoreSpec:
     """Compile the patterns, skipping invalid ones as git does."""
-    from pathspec import GitIgnoreSpec
+    from pathspec import GitIgnoreSpec  # It takes longer to load than a small project takes to scan.
 
     try:
         return GitIgnoreSpec.from_lines(lines)
