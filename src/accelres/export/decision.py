@@ -39,7 +39,7 @@ class Decision(NamedTuple):
     replaced: tuple[str, ...]
     """Packages for which a twin stands in, as another triton does for `triton`."""
     additions: tuple[Constraint, ...] = ()
-    """What only a rule brings into the lock. No constraint makes uv install it."""
+    """Packages that only a rule brings into the lock. They must be required, since a constraint installs nothing."""
 
 
 def decide(lock: Lock, knowledge: Knowledge) -> Decision:
@@ -60,7 +60,7 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
 
 
 def _replaced(lock: Lock, knowledge: Knowledge) -> Iterator[str]:
-    """A lock does not say which twin was required, so all that it lacks are named."""
+    """Yield the packages that a twin stands in for. A lock does not say which was required, so all are named."""
     pins = lock.pins if lock.no_deps else {}
     if TRITON not in pins and any(map(is_triton, pins)):
         yield TRITON
@@ -110,7 +110,7 @@ def _from_rules(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
 
 
 def _dormant_caps(lock: Lock, knowledge: Knowledge, pinned: Collection[str]) -> Iterator[Constraint]:
-    """Caps that follow from the exported pins. In the lock another package did their work, but uv may move that one."""
+    """Yield the caps that follow from the exported pins. The lock met them by chance, but uv may choose otherwise."""
     backend = lock.build.backend if lock.build else None
     for bound in knowledge.bounds:
         is_enforced = bound.severity == "error" and not bound.feature
@@ -133,12 +133,12 @@ def _additions(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
 
 
 def _is_supplier(via: str) -> bool:
-    """A CUDA library is supplied by a GPU package's rule, which is no bound."""
+    """Whether a `via` is a rule or a GPU package, either of which may add a CUDA library without a bound."""
     return via.startswith(VIA_RULE) or is_gpu_package(via)
 
 
 def _from_periods(lock: Lock) -> Iterator[Constraint]:
-    """Under a mere cap, uv would go back to an older release that lets some other package be newer."""
+    """Pin what a period chose. Under a mere cap, uv might take an older release so that another can be newer."""
     pins = lock.pins
     for period in lock.periods:
         names = (name for name in period.packages if name in pins)
@@ -148,7 +148,7 @@ def _from_periods(lock: Lock) -> Iterator[Constraint]:
 def _upholding(
     rule: str, when: Mapping[str, str], package: str, needs: str, pins: Mapping[str, str]
 ) -> Iterator[Constraint]:
-    """uv has no conditions, so keep the rule the way the lock does: by meeting it, or by staying clear of it."""
+    """Keep a rule as the lock does, by meeting it or by avoiding its condition. uv has no conditional rules."""
     if not all(name in pins for name in (*when, package)):
         return
     unmet = [name for name, specifier in when.items() if not matches(specifier, pins[name])]
@@ -159,7 +159,7 @@ def _upholding(
 
 
 def _clear_of(specifier: str, version: str) -> str:
-    """A range around the version that does not meet the specifier."""
+    """Return a range that holds the version and does not overlap the specifier."""
     for clause in sorted(SpecifierSet(specifier), key=str):
         if clause.operator in _OPPOSITE and not matches(str(clause), version):
             return _OPPOSITE[clause.operator] + clause.version

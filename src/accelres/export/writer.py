@@ -1,4 +1,4 @@
-"""Say one or several decisions in uv's settings."""
+"""Write one or several decisions as uv's settings."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ EXTRAS = ("project", "optional-dependencies")
 
 
 def write_decisions(editor: ExportEditor, decisions: Mapping[str, Decision]) -> list[Finding]:
-    """One decision holds for the whole project. Several become conflicting extras, named by their keys."""
+    """Write one decision for the whole project, or several as conflicting extras that are named by their keys."""
     if not editor.get("project", "name", kind=str):
         raise InputError("uv needs a [project] table with a name", "add one, as `uv init` does", Place(editor.file))
     writer = _Writer(editor, decisions)
@@ -41,7 +41,7 @@ def write_decisions(editor: ExportEditor, decisions: Mapping[str, Decision]) -> 
 
 
 def _own_platform(editor: ExportEditor, decision: Decision) -> str | None:
-    """A marker for the lock's system, if the project wants another version of a pinned package elsewhere."""
+    """Return a marker for the lock's system, if the project wants another version of a pinned package elsewhere."""
     lock, pinned = decision.lock, {constraint.name for constraint in decision.constraints}
     for line in editor.get("project", "dependencies", kind=list):
         with suppress(InvalidRequirement):
@@ -105,7 +105,7 @@ class _Writer:
                     self._add(keys, f"{addition}{marker}", addition.rule)
 
     def python_floor(self) -> None:
-        """uv locks for every Python that the project admits, and the pinned releases need not install on all."""
+        """Keep uv to the locked Python and later ones, since the pins may not install on older ones."""
         major, minor = min(decision.lock.target.python_release[:2] for decision in self.decisions.values())
         try:
             admitted = SpecifierSet(self.editor.get("project", "requires-python", kind=str))
@@ -166,7 +166,7 @@ class _Writer:
         return {name for name in map(canonicalize_name, decision.lock.options.get("extra", ())) if name in declared}
 
     def _foreign_extras(self) -> Iterator[list[str]]:
-        """An extra that only another profile was solved with, for another torch, may not fit this profile's."""
+        """Pair each profile with the extras that were solved only for another torch, and so may conflict with it."""
         pairs = {
             (name, extra)
             for (name, one), (_, other) in permutations(self.decisions.items(), 2)

@@ -1,1 +1,1 @@
-"""Reading what the user asked for."""
+"""Read what the user asks for, in any kind of file that lists requirements."""

@@ -14,7 +14,7 @@ _PYTHON_MINORS = 30
 
 
 def enclosing_range(alternatives: Sequence[str]) -> str:
-    """Each alternative is a valid specifier."""
+    """Return the narrowest standard range that covers all the alternatives, each a valid specifier."""
     floors, ceilings = [], []
     for alternative in alternatives:
         clauses = re.findall(r"([<>=~]=*)([^,+*]+?)(\.\*)?(?:\+[^,]*)?(?:,|$)", re.sub(r"!=[^,]*", "", alternative))
@@ -30,7 +30,7 @@ def enclosing_range(alternatives: Sequence[str]) -> str:
 
 
 def python_range(alternatives: Sequence[str]) -> str:
-    """Python has so few minor versions that those in the gaps can be named."""
+    """Join ranges of Python exactly. It has so few minor versions that those in the gaps can be excluded by name."""
     around = enclosing_range(alternatives)
 
     def admits(specifier: str, minor: str) -> bool:
@@ -42,7 +42,7 @@ def python_range(alternatives: Sequence[str]) -> str:
 
 
 def _ceiling(operator: str, version: str, wildcard: str) -> tuple[Version, bool] | None:
-    """The upper end of one clause, and whether that version is included."""
+    """Return the upper end of one clause, and whether that version is included."""
     if operator[0] == ">":
         return None
     parsed = Version(version)

@@ -72,7 +72,7 @@ class Collector:
         )
 
     def report_mistake(self, place: Place, cause: str, fix: str) -> None:
-        """Say that the file asks for something in a way that every tool passes over."""
+        """Report something that the file asks for in a way that every tool ignores."""
         self._findings.append(Finding(MISTAKE, "warning", cause, fix, place))
 
     def add(self, demand: Demand, role: Role = "requirement") -> None:
@@ -89,7 +89,7 @@ class Collector:
             )
 
     def add_index(self, url: str, kind: IndexKind, place: Place, base: Path = Path()) -> None:
-        """An index or a find-links page; a path is relative to `base`."""
+        """Add an index or a find-links page. A path starts at `base`."""
         if not self.add_torch_index(url, place):
             self._indexes[kind].append((_index_location(url, place, base), place))
             self._add_extension(page_built_for(url), place, None)
@@ -112,7 +112,7 @@ class Collector:
         return True
 
     def bind(self, demand: Demand, url: str, place: Place, base: Path) -> None:
-        """Take one package from one index."""
+        """Record that a package must come from one index."""
         is_torchs = demand.name == TRITON or demand.name.startswith("nvidia-") or in_family(demand.name)
         if is_torchs and self.add_torch_index(url, place, demand.marker):
             return
@@ -160,7 +160,7 @@ class Collector:
         )
 
     def _report_misspelt_systems(self, marker: str, place: Place) -> None:
-        """Installers compare these exactly, and leave the line out without a word."""
+        """Report a misspelt name of a system. Installers compare these exactly, and silently skip the line."""
         for variable, value in _SYSTEM_TEST.findall(marker):
             if (meant := _SYSTEMS[variable].get(value.lower(), value)) != value:
                 self.report_mistake(place, f'{variable} is never "{value}" on any system', f'write "{meant}"')

@@ -143,7 +143,7 @@ def _spec(line: Line) -> _Spec:
 
 
 class _CondaPackages:
-    """Known Python packages are required. Any other bounds its namesake on PyPI, should something need that."""
+    """Translates conda's packages. A known Python package becomes a requirement, and any other a constraint."""
 
     def __init__(self, specs: list[_Spec], channels: list[str], pips: Sequence[Demand], collector: Collector) -> None:
         self._specs, self._channels, self._collector = specs, channels, collector
@@ -165,7 +165,7 @@ class _CondaPackages:
             self._collector.report(left[0].place, cause, fix, "note")
 
     def _take(self, spec: _Spec) -> bool:
-        """Whether the lock takes care of the package."""
+        """Add what the package means for the lock, and return whether the lock takes care of it."""
         if spec.name == "python":
             self._add_python(spec)
         elif name := PYPI_NAMES.get(spec.name):
@@ -194,13 +194,13 @@ class _CondaPackages:
             self._collector.add(demand._replace(specifier=" || ".join([first, *others])), "constraint")
 
     def _is_rebuilt(self, spec: _Spec) -> bool:
-        """Other channels than PyTorch's build one torchvision for several torches, so PyPI's pairs do not hold."""
+        """Whether another channel than PyTorch's built it. Those pair versions with torch differently from PyPI."""
         channels = [spec.channel] if spec.channel else self._channels
         is_torchs = not channels or any("pytorch" in channel or "xformers" in channel for channel in channels)
         return bool(self._torch and self._torch.version) and not is_torchs
 
     def _add_backend(self) -> None:
-        """conda's toolkit chooses the build of conda's own torch; beside pip's torch it is just a compiler."""
+        """Take the backend from conda's CUDA packages. If pip installs torch, the toolkit is only a compiler."""
         by_name, torch = {spec.name: spec for spec in self._specs}, self._torch
         if TORCH in self._replaced:
             return
@@ -215,14 +215,14 @@ class _CondaPackages:
                 self._add_cuda(cuda_backend(cuda[0][:2] if spec.name == "cuda-version" else cuda[0]), spec.place)
 
     def _add_cuda(self, backend: Backend, place: Place) -> None:
-        """conda has pairs of torch and CUDA that were never wheels. Any build of that CUDA major stands in for one."""
+        """Ask for a CUDA backend. If this torch had no wheel for it, any build of the same CUDA major will do."""
         wanted = " || ".join(_alternatives(self._torch)) if self._torch else ""
         has_wheel = any(matches(wanted, release) for release in releases_built_for(backend))
         self._collector.hints.stated.append(BackendHint(backend if has_wheel else backend.without_minor(), place))
 
 
 def _alternatives(spec: _Spec) -> list[str]:
-    """A standard range for each side of a `|`. In conda `=2.1` means 2.1.*, and `==2.1` exactly that."""
+    """Return a standard range for each side of a `|`. In conda `=2.1` means 2.1.*, and `==2.1` exactly that."""
     # PyPI's opencv-python adds a fourth number to OpenCV's three.
     whole = 3 if "opencv" in spec.name else 2
     alternatives = []

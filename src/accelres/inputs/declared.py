@@ -17,7 +17,7 @@ MAX_EXTRA_VISITS = 20_000
 
 
 class Declared(NamedTuple):
-    """A field that is None is known only by building the project."""
+    """What a project declares. A field is None if only building the project would reveal it."""
 
     name: str = ""
     version: str | None = None
@@ -64,7 +64,7 @@ def under_marker(line: Line, marker: str) -> Line:
 def spelled_out(
     lines: Sequence[Line], project: Declared, folder: Path, extras: Iterable[str] = ()
 ) -> Iterator[tuple[Demand, str]]:
-    """The demands in `lines` and in `extras`, through the project's references to itself, each with its extra."""
+    """Yield each demand in `lines` and `extras` with its extra, following the project's references to itself."""
     pending: list[tuple[str, frozenset[str]]] = [(extra, frozenset()) for extra in ("", *extras)]
     visited: dict[str, list[frozenset[str]]] = {}
     for extra, markers in pending:

@@ -8,8 +8,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from accelres.inputs.declared import NotDeclaredError, spelled_out
 from accelres.inputs.evaluate import plain_marker
 from accelres.inputs.locations import PROJECT_FILES, has_file, is_url, relative_path
+from accelres.inputs.project import read_project, read_pyproject
 from accelres.model.demand import Demand, Inputs
 from accelres.support.text import read_text
 from accelres.support.untrusted import without_credentials
@@ -18,14 +20,14 @@ Fact = tuple[object, ...]
 
 
 def inputs_digest(inputs: Inputs) -> str:
-    """The same for any comments, order, spelling of names, credentials and working directory."""
+    """Digest what the inputs ask for. Comments, order, spelling, credentials and the working directory do not count."""
     anchor = _anchor(inputs)
     facts = sorted({json.dumps(fact) for fact in _facts(inputs, anchor)})
     return hashlib.sha256("\n".join(facts).encode()).hexdigest()
 
 
 def parts_digest(inputs: Inputs) -> str:
-    """Of which part asks for what. It changes when a line moves to another group, which `inputs_digest` does not."""
+    """Digest which part asks for what. Unlike `inputs_digest`, it changes when a line moves to another group."""
     anchor = _anchor(inputs)
     facts = {json.dumps((part, _demand(demand, anchor))) for demand in inputs.requirements for part in demand.parts}
     return hashlib.sha256("\n".join(sorted(facts)).encode()).hexdigest()[:16]
@@ -76,9 +78,6 @@ def _location(location: str, anchor: Path) -> str:
 
 
 def _project(demand: Demand, anchor: Path) -> list[Fact]:
-    from accelres.inputs.declared import NotDeclaredError, spelled_out
-    from accelres.inputs.project import read_project
-
     folder = Path(demand.direct.location, demand.direct.subdirectory or "") if demand.direct else Path()
     declared = read_project(folder)
     try:
@@ -91,9 +90,7 @@ def _project(demand: Demand, anchor: Path) -> list[Fact]:
 
 
 def _build_inputs(folder: Path) -> Iterator[Fact]:
-    """Computed requirements are unknown, so digest the code that computes them and the files that it mentions."""
-    from accelres.inputs.project import read_pyproject
-
+    """Yield the code that computes a project's requirements and the files that it mentions, in their place."""
     document = read_pyproject(folder)
     for keys in (("project", "dependencies"), ("project", "optional-dependencies"), ("tool", "poetry")):
         yield keys, json.dumps(document.get(*keys).value, sort_keys=True, default=str)

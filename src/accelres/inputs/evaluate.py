@@ -1,7 +1,7 @@
 """Parse PEP 508 requirements, and evaluate them and their markers for one target.
 
-A pattern splits the plain requirements, and `packaging`, which is slow to import, is loaded only for the rest.
-benchmarks/against_libraries.py measures the difference.
+`packaging.requirements` and `packaging.markers` are slow to import, so a pattern splits each requirement, and markers
+are imported only when one is met. benchmarks/against_libraries.py measures the difference.
 """
 
 from __future__ import annotations
@@ -12,6 +12,9 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from packaging.specifiers import Specifier, SpecifierSet
+from packaging.version import Version
+
 from accelres.inputs.locations import UrlError, locate
 from accelres.model.errors import InputError
 from accelres.model.release import Dependency, Metadata
@@ -21,18 +24,10 @@ from accelres.support.names import NAME, normalise, split_extras
 if TYPE_CHECKING:
     from packaging.markers import Marker
 
-_RELEASE = r"[0-9]{1,18}(?:\.[0-9]{1,18})*"
-_SUFFIXES = r"(?:(?:a|b|rc)[0-9]{1,18})?(?:\.post[0-9]{1,18})?(?:\.dev[0-9]{1,18})?"
-_CLAUSE = (
-    rf"(?:[<>]=? *{_RELEASE}{_SUFFIXES}"
-    rf"|[=!]= *{_RELEASE}(?:\.\*|{_SUFFIXES}(?:\+[a-z0-9]{{1,64}}(?:\.[a-z0-9]{{1,64}})*)?)"
-    rf"|~= *[0-9]{{1,18}}\.{_RELEASE}{_SUFFIXES})"
-)
-_PLAIN_SPECIFIER = rf"{_CLAUSE}(?: *, *{_CLAUSE})*"
 _NAME_AND_EXTRAS = rf"({NAME})[ \t]*(?:\[[ \t]*({NAME}(?:[ \t]*,[ \t]*{NAME})*)[ \t]*\])?"
 
 # Slips that old releases were published with, and that installers have long put up with.
-_MENDS = (
+_SLIP_CORRECTIONS = (
     (r"['\"]", ""),
     (r"(?<=[0-9*])\s*(?=[<>]|[=!~]=)", ","),
     (r"!=~([0-9.]+)", r"!=\1.*"),
@@ -50,7 +45,7 @@ _ANY_TARGET = Target("3.12", Platform("linux", "x86_64"))
 
 
 class Parts(NamedTuple):
-    """Name and extras are normalised. The marker is not validated yet."""
+    """The parts of a requirement. The name and extras are normalised; the marker is not validated yet."""
 
     name: str
     extras: tuple[str, ...]
@@ -61,26 +56,21 @@ class Parts(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def clean_specifier(text: str, lenient: bool = False) -> str:
-    """The specifier without spaces, in the order written. ValueError if it is not one."""
+    """Return the specifier without spaces, in the order written. Raise ValueError if it is not one."""
     text = text.strip()
     if text.startswith("(") and text.endswith(")"):
         text = text[1:-1].strip()
-    if not text or re.fullmatch(_PLAIN_SPECIFIER, text):
-        return text.replace(" ", "")
     try:
         return _validated(text)
     except ValueError:
         if not lenient:
             raise
-    for slip, mend in _MENDS:
+    for slip, mend in _SLIP_CORRECTIONS:
         text = re.sub(slip, mend, text)
     return _validated(text)
 
 
 def _validated(text: str) -> str:
-    from packaging.specifiers import Specifier
-    from packaging.version import Version
-
     clauses = []
     for clause in filter(None, map(str.strip, text.split(","))):
         try:
@@ -95,7 +85,7 @@ def _validated(text: str) -> str:
 
 @lru_cache(maxsize=32768)
 def split_requirement(line: str, lenient: bool = False) -> Parts:
-    """ValueError says what is wrong. `lenient` is for published metadata, which its reader cannot correct."""
+    """Split a requirement, or raise ValueError. `lenient` mends slips in metadata, which a user cannot correct."""
     line = line.strip()
     head = re.match(_NAME_AND_EXTRAS, line)
     if not head:
@@ -114,7 +104,7 @@ def split_requirement(line: str, lenient: bool = False) -> Parts:
 
 
 def split_marker(text: str) -> tuple[str, str | None]:
-    """A URL or path, and the marker after it. A `;` inside a URL has no space beside it."""
+    """Split a URL or a path from its marker. A `;` that belongs to a URL has no space beside it."""
     separator = re.search(r"(?<=\s);|;(?=\s|$|(?:python|sys|platform|os)_\w+\s*[<>=!])", text)
     if not separator:
         return text.strip(), None
@@ -127,12 +117,12 @@ def plain_marker(marker: str | None) -> str:
 
 
 def applies(marker: str | None, target: Target) -> bool:
-    """ValueError if the marker is malformed; those in `Inputs` have been checked."""
+    """Whether a marker holds on the target. A malformed one raises ValueError; those in `Inputs` are sound."""
     return not marker or _holds(marker, "", target.python, target.platform)
 
 
 def with_extras_decided(marker: str | None, chosen: Iterable[str]) -> str | None:
-    """The marker with each test of an extra replaced by one that always holds, or never."""
+    """Replace each test of an extra in the marker by one that always holds, or one that never does."""
     extras = set(map(normalise, chosen))
 
     def constant(test: re.Match[str]) -> str:
@@ -142,14 +132,14 @@ def with_extras_decided(marker: str | None, chosen: Iterable[str]) -> str | None
 
 
 def check_marker(marker: str) -> None:
-    """ValueError unless the marker can be evaluated."""
+    """Raise ValueError unless the marker can be evaluated."""
     applies(marker, _ANY_TARGET)
 
 
 def evaluate_metadata(
     name: str, version: str, requires_dist: Iterable[str], extras: Iterable[str], requires_python: str, target: Target
 ) -> Metadata:
-    """Extras that refer to the package's own extras come back spelled out. ValueError names a malformed line."""
+    """Work out a release's dependencies on the target, for each extra. A malformed line raises ValueError."""
     name = normalise(name)
     sections: dict[str, list[Dependency]] = {"": [], **{normalise(extra.strip()): [] for extra in extras}}
     refers_to_itself = False
@@ -165,7 +155,7 @@ def evaluate_metadata(
 
 
 def expand_variables(text: str) -> str:
-    """The text with each `${VAR}` replaced from the environment."""
+    """Replace each `${VAR}` in the text by its value in the environment."""
 
     def value(reference: re.Match[str]) -> str:
         if reference[1] not in os.environ:
@@ -177,7 +167,7 @@ def expand_variables(text: str) -> str:
 
 @lru_cache(maxsize=32768)
 def _evaluate_line(line: str, python: str, platform: Platform) -> tuple[Dependency, tuple[str, ...]]:
-    """The dependency, and the extras that bring it in: `""` for the package itself."""
+    """Return the dependency and the extras that bring it in, where `""` stands for the package itself."""
     try:
         name, extras, specifier, url, marker = split_requirement(line, True)
         wanted_by = _wanted_by(marker, python, platform) if marker else ("",)
@@ -228,12 +218,6 @@ def _spelled_out(name: str, version: str, extra: str, sections: Mapping[str, lis
                 continue
             pending += [other for other in dependency.extras if other not in seen]
             seen.update(dependency.extras)
-            if dependency.specifier and not _contains(dependency.specifier, version):
+            if dependency.specifier and not SpecifierSet(dependency.specifier).contains(version, prereleases=True):
                 found.append(Dependency(name, dependency.specifier))
     return found
-
-
-def _contains(specifier: str, version: str) -> bool:
-    from packaging.specifiers import SpecifierSet
-
-    return SpecifierSet(specifier).contains(version, prereleases=True)

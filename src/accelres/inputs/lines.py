@@ -86,7 +86,7 @@ class Line(NamedTuple):
 
 
 def logical_lines(text: str, file: str) -> Iterator[Line]:
-    """Lines without comments, joined where a backslash continues them, each at the place where it starts."""
+    """Yield the lines without their comments, joined where a backslash continues them."""
     pieces: list[str] = []
     start = 1
     for number, physical in enumerate([*text.split("\n"), ""], 1):
@@ -114,7 +114,7 @@ def _not_text(line: str, place: Place) -> InputError:
 
 
 def parse_line(line: Line, bases: Sequence[Path], *, editable: bool = False) -> Demand:
-    """A relative path is looked for under each of `bases` in turn."""
+    """Parse a requirement, a path or a URL. A relative path is looked for under each of `bases` in turn."""
     text, place = line.text.strip(), line.place
     try:
         if _is_location(text) or (editable and not re.match(_NAMED_URL, text)):
@@ -144,7 +144,7 @@ def expanded_at(text: str, place: Place) -> str:
 
 
 def base_holding(path: str, bases: Sequence[Path]) -> Path:
-    """The first base under which the path exists, or else the first."""
+    """Return the first base under which the path exists, or else the first of all."""
     return next((base for base in bases if os.path.lexists(base / path_of(path))), bases[0])
 
 
@@ -207,7 +207,7 @@ def _unnamed(text: str, place: Place, bases: Sequence[Path], editable: bool) -> 
 
 
 def _reject_prose(location: str, place: Place) -> None:
-    """A pasted command or table row can hold a `/` without being a path with spaces."""
+    """Refuse a pasted command or table row, which a `/` can make look like a path with spaces."""
     is_prose = not re.search(r"[/.]", location.partition(" ")[0]) or re.search(r" //| --| install ", location)
     if is_prose and (mistake := known_mistake(location, place)):
         raise mistake
@@ -216,7 +216,7 @@ def _reject_prose(location: str, place: Place) -> None:
 
 
 def _invalid_line(line: str, reason: ValueError, fix: str, place: Place) -> InputError:
-    """The error for a line that does not parse: a known mistake, or else the parser's `reason`."""
+    """Return the error for a line that does not parse: a known mistake, or else the parser's `reason`."""
     return known_mistake(line, place) or InputError(f"`{_shortened(line)}` is not a requirement: {reason}", fix, place)
 
 

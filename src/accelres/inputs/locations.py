@@ -23,7 +23,7 @@ class UrlError(ValueError):
 class Located(NamedTuple):
     direct: Direct
     name: str = ""
-    """From `#egg=` or a wheel's file name."""
+    """The package's name, if `#egg=` or a wheel's file name gives it."""
     extras: tuple[str, ...] = ()
     hashes: tuple[str, ...] = ()
 
@@ -38,7 +38,7 @@ def is_url(text: str) -> bool:
 
 
 def relative_path(path: str | Path, start: Path = Path()) -> str:
-    """`./app`, `../lib` or `.`: the form in which a lock can hold a path."""
+    """Write a path relative to `start`, in the form that a lock holds: `./app`, `../lib` or `.`."""
     try:
         relative = Path(os.path.relpath(path, start)).as_posix()
     except ValueError:  # On another Windows drive.
@@ -47,7 +47,7 @@ def relative_path(path: str | Path, start: Path = Path()) -> str:
 
 
 def path_of(location: str) -> Path:
-    """The path that a plain path or a `file:` URL names."""
+    """Return the path that a plain path or a `file:` URL names."""
     if not unquote(location).isprintable():
         return Path(quote(location, errors="replace"))  # No such path is meant, and the system would choke on it.
     if not location.lower().startswith("file:"):
@@ -77,7 +77,7 @@ def wheel_release(filename: str) -> WheelRelease | None:
 
 
 def locate(text: str, *, editable: bool = False, base: Path = Path()) -> Located:
-    """Read a URL, or a path relative to `base`. ValueError if nothing could be fetched from it."""
+    """Parse a URL, or a path relative to `base`. Raise ValueError if nothing could be fetched from it."""
     if not text.isprintable():
         raise ValueError("it contains a control character")
     location, _, fragment = text.partition("#") if is_url(text) or "#egg=" in text else (text, "", "")
@@ -97,7 +97,7 @@ def locate(text: str, *, editable: bool = False, base: Path = Path()) -> Located
 
 
 def requirement_url(direct: Direct) -> str:
-    """The URL that `locate` reads back, from any working directory."""
+    """Return a URL that `locate` reads back as the same place from any working directory."""
     is_path = direct.is_local and "${" not in direct.location
     url = Path(direct.location).resolve().as_uri() if is_path else direct.location
     revision = f"@{quote(direct.revision, safe='/${}')}" if direct.revision else ""

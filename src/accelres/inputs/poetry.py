@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from accelres.inputs.alternatives import enclosing_range, python_range
 from accelres.inputs.collector import Collector
 from accelres.inputs.declared import Declared, all_of
 from accelres.inputs.evaluate import clean_specifier
@@ -34,8 +35,6 @@ def read_poetry(poetry: Node) -> Declared:
     python = table.get("python")
     alternatives = _alternatives(python)
     if len(alternatives) > 1:
-        from accelres.inputs.alternatives import python_range
-
         alternatives = [python_range(alternatives)]
     required = [_line(name, entry) for name, entry in _entries(table) if not _is_optional(entry)]
     name, version = poetry.get("name").text(), poetry.get("version").text() or None
@@ -43,7 +42,7 @@ def read_poetry(poetry: Node) -> Declared:
 
 
 def poetry_groups(poetry: Node) -> list[tuple[str, Node]]:
-    """Each group's table of dependencies. `dev` may have two."""
+    """Return each group's name and its table of dependencies. `dev` may have two tables."""
     legacy = [("dev", poetry.get("dev-dependencies"))] if poetry.get("dev-dependencies").exists else []
     return legacy + [(normalise(name), node.get("dependencies")) for name, node in poetry.get("group").table().items()]
 
@@ -101,7 +100,7 @@ def apply_poetry_sources(poetry: Node, demands: Sequence[Demand], collector: Col
 
 
 def report_poetry_additions(poetry: Node, collector: Collector) -> None:
-    """Beside `project.dependencies`, Poetry's table refines them. Of that, only `source` is applied."""
+    """Report what Poetry's table adds to `project.dependencies`, since only its `source` is applied."""
     for name, entry in _entries(poetry.get("dependencies")):
         if not isinstance(entry.value, dict) or entry.value.keys() & {"version", "git", "url", "path"}:
             cause = f"the version or location that `tool.poetry.dependencies` gives {name} is not applied"
@@ -119,7 +118,7 @@ def _entries(table: Node) -> list[tuple[str, Node]]:
 
 
 def _field(entry: Node, key: str) -> Node:
-    """An entry that is just a range has no fields."""
+    """Return a field of an entry. An entry that is just a range has none."""
     return entry.get(key) if isinstance(entry.value, dict) else entry._replace(value=None)
 
 
@@ -140,8 +139,6 @@ def _line(name: str, entry: Node) -> Line:
     location = _location(entry) if isinstance(entry.value, dict) else ""
     alternatives = _alternatives(_version(entry))
     if len(alternatives) > 1:
-        from accelres.inputs.alternatives import enclosing_range
-
         alternatives = [enclosing_range(alternatives)]
     wanted = f" @ {location}" if location else alternatives[0]
     marker = _marker(entry)
@@ -177,7 +174,7 @@ def _python_marker(clause: re.Match[str]) -> str:
 
 
 def _alternatives(node: Node) -> list[str]:
-    """A standard range for each side of a `||`."""
+    """Return a standard range for each side of a `||`."""
     alternatives = []
     for text in re.split(r"\|\|?", node.text()):
         try:

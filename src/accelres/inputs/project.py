@@ -9,6 +9,8 @@ from pathlib import Path
 from accelres.inputs.declared import Declared, listed_in_files, project_file, under_marker
 from accelres.inputs.lines import Line
 from accelres.inputs.locations import has_file
+from accelres.inputs.poetry import read_poetry
+from accelres.inputs.setuptools_files import read_setup_cfg, read_setup_py
 from accelres.inputs.toml_nodes import Node
 from accelres.support.exported import blank_exported
 from accelres.support.names import normalise
@@ -19,13 +21,13 @@ _ROOT = r"\{root:uri\}|file:///?\$\{PROJECT_ROOT\}"
 
 
 def read_pyproject(folder: Path) -> Node:
-    """An empty document if the folder has none."""
+    """Read the folder's pyproject.toml. If it has none, the document is empty."""
     file = project_file(folder, "pyproject.toml")
     return parse_pyproject(read_text(file) if has_file(folder, "pyproject.toml") else "", file)
 
 
 def parse_pyproject(text: str, file: str) -> Node:
-    """What `accelres export uv` wrote is a result, and is not read back as a demand."""
+    """Parse a pyproject.toml without the lines that `accelres export uv` wrote, which are results and not demands."""
     return Node.parse(blank_exported(text), file)
 
 
@@ -35,8 +37,6 @@ def read_project(folder: Path, document: Node | None = None) -> Declared:
     if project.exists:
         declared = _standard(document, folder)
     elif document.get("tool", "poetry").exists:
-        from accelres.inputs.poetry import read_poetry
-
         declared = read_poetry(document.get("tool", "poetry"))
     elif document.get("tool", "flit", "metadata").exists:
         declared = Declared(dependencies=None, extras=None)
@@ -70,10 +70,8 @@ def _standard(document: Node, folder: Path) -> Declared:
 
 
 def _supplied_by_backend(document: Node, folder: Path) -> Declared:
-    """Dynamic fields, where the build backend is told to copy them from somewhere that can be read."""
+    """Read the dynamic fields that the build backend is told to copy from a file or from another table."""
     if document.get("tool", "poetry", "dependencies").exists:
-        from accelres.inputs.poetry import read_poetry
-
         return read_poetry(document.get("tool", "poetry"))
     supplied = Declared(dependencies=None, extras=None)
     backend = document.get("build-system", "build-backend").text()
@@ -98,8 +96,6 @@ def _supplied_by_backend(document: Node, folder: Path) -> Declared:
 def _from_setuptools_files(folder: Path) -> Declared:
     if not (has_file(folder, "setup.cfg") or has_file(folder, "setup.py")):
         return Declared()
-    from accelres.inputs.setuptools_files import read_setup_cfg, read_setup_py
-
     declared = read_setup_cfg(folder) if has_file(folder, "setup.cfg") else Declared()
     return read_setup_py(folder, declared) if has_file(folder, "setup.py") else declared
 
@@ -109,7 +105,7 @@ def rooted(lines: Sequence[Line], folder: Path) -> list[Line]:
 
 
 def _tidied(declared: Declared, folder: Path) -> Declared:
-    """Names normalised, `{root:uri}` filled in, and setuptools' `extra:marker` keys taken apart."""
+    """Normalise the names, fill in `{root:uri}`, and split setuptools' `extra:marker` keys."""
     sections: dict[str, list[Line]] = {"": rooted(declared.dependencies or (), folder)}
     for key, lines in (declared.extras or {}).items():
         extra, _, marker = key.partition(":")

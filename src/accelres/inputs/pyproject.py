@@ -39,6 +39,8 @@ _RESOLVING_KEYS = ("dependencies", "optional-dependencies", "requires-python")
 
 
 class ProjectSource:
+    """A project or a script that was named as a source."""
+
     def __init__(self, document: Node, folder: Path, declared: Declared | None = None) -> None:
         self._document = document
         self._folder = folder
@@ -63,7 +65,7 @@ class ProjectSource:
         return (kind, name) in apart_from_base(self._uv, self.declared.name)
 
     def add_to(self, collector: Collector, extras: Collection[str], groups: Collection[str]) -> None:
-        """Extras and groups that this project lacks are passed over: they may be another source's."""
+        """Add the project's demands and settings. An extra or group that it lacks may be another source's."""
         reject_conflicting_choices(self._uv, self.declared.name, extras, groups)
         group_lines, all_groups = self._group_lines(groups)
         found = self._demands(group_lines, extras)
@@ -86,7 +88,7 @@ class ProjectSource:
         collector.requires_python.append(self.declared.python_range)
 
     def _parts(self, extras: Collection[str], groups: Collection[str]) -> dict[tuple[Place, str], tuple[str, ...]]:
-        """The parts that ask for each requirement, which is known by its place and its name."""
+        """Return the parts that ask for each requirement, by the requirement's place and name."""
         if not (extras or groups):
             return {}
 
@@ -105,7 +107,7 @@ class ProjectSource:
         return parts
 
     def _mentioned_names(self) -> set[str]:
-        """The packages in any of the project's lists, chosen or not."""
+        """Return the packages in all of the project's lists, whether chosen or not."""
         lists = [self.declared.dependencies or (), *(self.declared.extras or {}).values()]
         texts = [line.text for lines in lists for line in lines]
         groups = (*self._standard_groups.values(), self._uv.get("dev-dependencies"))
@@ -131,7 +133,7 @@ class ProjectSource:
                 collector.report_mistake(node.place, f"`{node.name}` is not a standard key, and is not read", fix)
 
     def _report_undeclared_lists(self, collector: Collector) -> None:
-        """A list under the wrong heading, or one that `dynamic` does not point to, is installed by no tool."""
+        """Report a list that no tool installs: one under the wrong heading, or one that `dynamic` does not name."""
         project = self._document.get("project")
         for key in ("dependencies", "optional-dependencies"):
             headings = (self._document.get("build-system"), *map(project.get, ("urls", "scripts", "gui-scripts")))
@@ -159,7 +161,7 @@ class ProjectSource:
         return [(project, ""), *((demand, "") for demand in others if not demand.name or demand.name != declared.name)]
 
     def _group_lines(self, groups: Collection[str]) -> tuple[list[Line], set[str]]:
-        """The lines of the groups and of those that they include, and the names of all of these."""
+        """Return the lines of the groups and of the groups that they include, and the names of all of these."""
         lines: list[Line] = []
         pending, seen = list(groups), set(groups)
         for group in pending:
@@ -193,7 +195,7 @@ def _leading_name(requirement: str) -> str | None:
 
 
 def open_project(path: Path, collector: Collector) -> ProjectSource:
-    """`path` is a project's folder or one of its files."""
+    """Open a project, given its folder or one of its files."""
     is_folder = is_project(path)
     folder = path if is_folder else path.parent
     text = "" if is_folder else collector.read(path.as_posix())
@@ -213,7 +215,7 @@ def open_script(path: Path, collector: Collector) -> ProjectSource:
 
 
 def _inline_metadata(text: str, file: str) -> str:
-    """The TOML of the `script` block, on the lines that it has in the script."""
+    """Return the TOML of the `script` block, padded so that its lines keep their numbers."""
     lines = [line.rstrip() for line in text.split("\n")]
     if "# /// script" not in lines:
         fix = "declare its dependencies in one (`uv add --script` writes it), or lock a requirements file"

@@ -7,12 +7,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from accelres.inputs.collector import Collector, Role
 from accelres.inputs.declared import project_file
 from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.locations import has_file, is_project
+from accelres.inputs.project import read_pyproject
+from accelres.inputs.pyproject import ProjectSource, open_project, open_script
 from accelres.inputs.requirements import RequirementsReader
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
@@ -20,9 +21,6 @@ from accelres.model.finding import Place
 from accelres.model.settings import Settings
 from accelres.support.names import split_extras, suggestion
 from accelres.support.text import read_text
-
-if TYPE_CHECKING:
-    from accelres.inputs.pyproject import ProjectSource
 
 STDIN = "<stdin>"
 
@@ -37,8 +35,6 @@ def default_sources(folder: Path = Path()) -> tuple[str, ...]:
     """Choose the file in `folder` to read when none is named. Its path starts with `folder`."""
     present = [name for name in _USUAL_FILES if has_file(folder, name)]
     if has_file(folder, "pyproject.toml"):
-        from accelres.inputs.project import read_pyproject
-
         document = read_pyproject(folder)
         project = document.get("project")
         if (
@@ -81,7 +77,7 @@ def read_inputs(
             project.add_to(collector, wanted_extras, wanted_groups)
             projects.append(project)
         elif source.lower().endswith((".yml", ".yaml")):
-            from accelres.inputs.conda import read_environment
+            from accelres.inputs.conda import read_environment  # It loads yaml.
 
             read_environment(source, collector)
         else:
@@ -97,7 +93,7 @@ def read_inputs(
 
 
 def declared_choices(source: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The extras and the groups that can be chosen from a source without building it."""
+    """Return the extras and the groups that can be chosen from a source without building it."""
     project = _open_project(source, Collector())
     return (tuple(project.declared.extras or ()), tuple(project.groups)) if project else ((), ())
 
@@ -147,13 +143,11 @@ def _open_project(source: str, collector: Collector) -> ProjectSource | None:
     is_script = not is_folder and ((name.endswith(".py") and name != "setup.py") or _is_executable_script(path))
     if not (is_folder or is_script or name.endswith((".toml", "setup.py", "setup.cfg"))):
         return None
-    from accelres.inputs.pyproject import open_project, open_script
-
     return open_script(path, collector) if is_script else open_project(path, collector)
 
 
 def _is_executable_script(path: Path) -> bool:
-    """One that is run by its `#!` line needs no `.py`."""
+    """Whether a file without a suffix is a PEP 723 script, as one that runs by its `#!` line may be."""
     return not path.suffix and has_file(Path(), str(path)) and "\n# /// script" in read_text(path.absolute())
 
 
@@ -175,7 +169,7 @@ def _read_requirements(reader: RequirementsReader, file: str, role: Role) -> Non
 
 @cache
 def _standard_input() -> str:
-    """Kept, since the sources are read once for each profile."""
+    """Read standard input once, since the sources are read again for each profile."""
     return read_text("-")
 
 
@@ -191,13 +185,11 @@ def _reject_unknown(kind: str, wanted: Iterable[str], declared: Collection[str])
 
 
 def _report_sources_of_dependencies(collector: Collector) -> None:
-    """uv applies the `[tool.uv.sources]` of a folder that is merely required; pip and accelres do not."""
+    """Warn that the `[tool.uv.sources]` of a required folder are not applied. uv applies them, but pip does not."""
     for demand in collector.demands["requirement"]:
         direct = demand.direct
         if not (direct and direct.kind == "directory" and direct.location not in collector.projects):
             continue
-        from accelres.inputs.project import read_pyproject
-
         sources = read_pyproject(Path(direct.location)).get("tool", "uv", "sources")
         if sources.exists:
             cause = f"`tool.uv.sources` of the required project {direct.location} is not applied"

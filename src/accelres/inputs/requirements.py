@@ -67,7 +67,7 @@ def parse_requirements(text: str, file: str, root: Path = Path()) -> Inputs:
 
 
 def parse_requirement(line: str, place: Place) -> Demand:
-    """One requirement, path or URL, perhaps with `-e`, hashes or a comment."""
+    """Parse one requirement, path or URL, perhaps with `-e`, hashes or a comment."""
     collector = Collector()
     lines = [Line(text, place) for text, _ in logical_lines(line, place.file)]
     if not any(re.match(r"-(?!e|-editable)", text) for text, _ in lines):
@@ -173,7 +173,7 @@ def _parse_before_options(line: Line, text: str, bases: Sequence[Path], *, edita
 
 
 def _split_options(line: Line) -> tuple[str, list[tuple[str, str]]]:
-    """The requirement, and the options after it. A value runs to the next option, so a path may hold spaces."""
+    """Split the requirement from its options. A value runs to the next option, so a path may hold spaces."""
     if "-" not in line.text:
         return line.text, []
     text, *pieces = re.split(_OPTION_START, line.text)
@@ -223,7 +223,7 @@ def _included(value: str, folder: Path, place: Place) -> str:
 
 
 def _choose_format(value: str, chosen: set[str], opposite: set[str], place: Place) -> None:
-    """As in pip: `:all:` empties both lists, and `:none:` empties this one."""
+    """Apply --only-binary or --no-binary as pip does: `:all:` empties both lists, and `:none:` this one."""
     for word in filter(None, re.split(r"[,\s]+", value.lower())):
         if word == ":none:":
             chosen.clear()

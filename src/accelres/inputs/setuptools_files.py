@@ -79,7 +79,7 @@ def _option_lines(text: str) -> dict[tuple[str, str], int]:
 
 
 def read_setup_py(folder: Path, defaults: Declared) -> Declared:
-    """The literal arguments of the one `setup()` call, over `defaults`; whatever is computed becomes None."""
+    """Read the literal arguments of the one `setup()` call over `defaults`. Whatever is computed becomes None."""
     file = project_file(folder, "setup.py")
     text = read_text(file)
     reject_merge_markers(text, file)

@@ -23,7 +23,7 @@ _KIND_NAMES: dict[type, str] = {dict: "a table", list: "a list", str: "a string"
 
 
 class Node(NamedTuple):
-    """A missing key gives a node whose value is None, so lookups can be chained."""
+    """A TOML value with its place. A missing key gives a node whose value is None, so lookups can be chained."""
 
     value: Any
     path: KeyPath
@@ -97,7 +97,7 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
 
 @lru_cache(maxsize=256)
 def _key_lines(text: str) -> dict[KeyPath, int]:
-    """The line of every key and list entry of valid TOML. Neither tomllib nor tomlkit keeps positions."""
+    """Find the line of every key and list entry of valid TOML. Neither tomllib nor tomlkit keeps positions."""
     lines: dict[KeyPath, int] = {}
     lengths: dict[KeyPath, int] = {}
     table: KeyPath = ()

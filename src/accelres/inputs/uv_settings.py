@@ -65,7 +65,7 @@ def reject_conflicting_choices(uv: Node, project: str, extras: Collection[str], 
 
 
 def apart_from_base(uv: Node, project: str) -> set[tuple[str, str]]:
-    """The extras and groups that are declared to conflict with the project's own dependencies, with their kinds."""
+    """Return the kind and name of each extra and group that conflicts with the project's own dependencies."""
     sets = (_own_parts(conflict, project) for conflict in uv.get("conflicts").entries())
     return {part for parts in sets if ("package", project) in parts for part in parts}
 

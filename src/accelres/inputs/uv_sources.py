@@ -28,7 +28,7 @@ _INDEX_KEYS = (
 
 
 class UvSources:
-    """A workspace member inherits the sources and indexes of the workspace's root."""
+    """Applies a project's sources and indexes. A workspace member also inherits those of the workspace's root."""
 
     def __init__(self, uv: Node, collector: Collector, extras: Collection[str], groups: Collection[str]) -> None:
         self._collector = collector
@@ -64,14 +64,14 @@ class UvSources:
             self._collector.add(demand, role)
 
     def constrain_the_rest(self, *, has_unread_requirements: bool) -> None:
-        """Sources also hold for what a workspace member, or a build of the project, turns out to require."""
+        """Add the other sources as constraints, in case a workspace member or a build of the project requires them."""
         required = {demand.name for demand in self._collector.demands["requirement"]}
         if has_unread_requirements or required & self._members.keys():
             for name in filter(self._chosen, sorted(self._sources.keys() - required)):
                 self.add(Demand(name, "", self._sources[name].place), "constraint")
 
     def report_unused(self, mentioned: Callable[[], Collection[str]]) -> None:
-        """As in uv, a source does not reach a package that only a dependency requires. A workspace's are shared."""
+        """Warn of sources for packages that the project does not list. As in uv, they apply only in a workspace."""
         unused = [] if self._workspace else sorted(self._sources.keys() - self._added)
         listed = mentioned() if unused else ()
         for name in (name for name in unused if name not in listed):
@@ -79,7 +79,7 @@ class UvSources:
             self._collector.report(self._sources[name].place, cause, f"add {name} to its dependencies")
 
     def add_indexes(self) -> None:
-        """Add those that any package may come from. Of PyTorch's, uv would use only the first."""
+        """Add the indexes that any package may come from. Of several PyTorch indexes, uv would use only the first."""
         has_backend = self._has_bound_torch
         for index in self._indexes:
             url = index.get("url")
@@ -172,7 +172,7 @@ def _is_flat(index: Node) -> bool:
 
 
 def _workspace_of(uv: Node) -> Node | None:
-    """The `[tool.uv]` of the workspace's root. Folders above are searched only if a source refers to a workspace."""
+    """Find the `[tool.uv]` of the workspace's root. Folders above are searched only if a source names a workspace."""
     if uv.get("workspace").exists:
         return uv
     sources = (source for node in uv.get("sources").table().values() for source in node.one_or_more())

@@ -17,12 +17,12 @@ _NO_VERSION = "<0"
 
 
 def library_versions(environment: Environment) -> dict[str, str]:
-    """As installed, since a lock may override torch's pin on purpose."""
+    """Return the installed versions of torch's libraries. A lock may have overridden torch's pins on purpose."""
     return {name: environment.packages[name].version for name in sorted(pinned_libraries(environment))}
 
 
 def limits(environment: Environment, libraries: Mapping[str, str], knowledge: Knowledge) -> dict[str, str]:
-    """Ranges for torch's other needs, its libraries' twins and its companions. None rules out what is installed."""
+    """Return ranges for torch's other needs, its libraries' twins and its companions. Each admits what is installed."""
     installed, torch = environment.packages, environment.torch
     assert torch is not None
     found = {name: each for name, each in ranged_needs(environment).items() if matches(each, installed[name].version)}
@@ -32,7 +32,7 @@ def limits(environment: Environment, libraries: Mapping[str, str], knowledge: Kn
     for name in filter(constraints.has_table, knowledge.companions.names):
         allowed = _fitting_range(name, torch, constraints)
         if name in installed and in_family(name) and environment.is_vendor_torch:
-            found[name] = f"==={installed[name].version}"  # No index has its like.
+            found[name] = f"==={installed[name].version}"  # No index has a vendor's build.
         elif allowed and (name not in installed or matches(allowed, installed[name].version)):
             found[name] = allowed
     return found
@@ -48,7 +48,7 @@ def _twins(name: str, knowledge: Knowledge) -> Iterator[str]:
 
 
 def _fitting_range(name: str, torch: Build, constraints: Constraints) -> str:
-    """The known releases that run on this torch, and later ones unless the last known ones already do not."""
+    """Return a range of the releases that run on this torch. It is open at the top if the newest known one runs."""
     knowledge, target = constraints.knowledge, constraints.target
     assert target is not None
     versions = [version for version in knowledge.companions.versions(name) if constraints.companion(name, version)]

@@ -51,14 +51,14 @@ def remove_entries(text: str, entries: Mapping[str, Sequence[str]]) -> str:
 
 
 def own_setting(text: str, key: str) -> list[str] | None:
-    """What `[install]` lists under the key, if it has the key."""
+    """Return what `[install]` lists under the key, or None if it lacks the key."""
     section = _SECTION.search(with_final_newline(text))
     setting = _setting(key).search(section[1]) if section else None
     return setting["value"].split() if setting else None
 
 
 def _setting(key: str) -> re.Pattern[str]:
-    """A key with its continuation lines, which are those indented deeper."""
+    """Match a key with its continuation lines, which are those indented deeper."""
     name = key.replace("-", "[-_]")
     continuation = r"(?:(?:[ \t]*(?:[#;].*)?\n)*(?P=indent)[ \t]+[^\s#;].*\n)*"
     return re.compile(rf"(?mi)^(?P<head>(?P<indent>[ \t]*)(?:--)?{name}[ \t]*[=:])(?P<value>.*\n{continuation})")

@@ -19,7 +19,7 @@ _SIGNATURE = "# SIG # Begin signature block"
 
 
 class Shell(NamedTuple):
-    """Templates for one variable. `{old}` holds its earlier value behind a `=`, which tells empty from untouched."""
+    """A shell's code for one variable. `{old}` saves its earlier value after a `=`, so that an empty one counts too."""
 
     deactivate: str
     """Matches the line that opens the function."""
@@ -53,7 +53,7 @@ CONDA_SUFFIXES = {".sh": SH, ".fish": FISH, ".ps1": POWERSHELL}
 
 
 def activation(shell: Shell, variables: Mapping[str, str]) -> str:
-    """Restoring first makes a second activation harmless."""
+    """Return the block that extends the variables. It restores them first, so that activating twice is harmless."""
     lines = []
     for name, url in variables.items():
         if not re.fullmatch(r"file://[\w./%:~-]*", url, re.ASCII):
@@ -68,7 +68,7 @@ def deactivation(shell: Shell, variables: Mapping[str, str]) -> str:
 
 
 def add_blocks(text: str, shell: Shell, variables: Mapping[str, str]) -> str:
-    """A script with no `deactivate` that we recognise is left alone, since the variables would outlive it."""
+    """Add the guard's blocks to a script. One with no known `deactivate` is left alone: nothing would undo them."""
     opening = re.search(shell.deactivate, text)
     if not opening:
         return text

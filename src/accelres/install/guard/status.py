@@ -34,7 +34,7 @@ def unfinished_install(environment: Environment) -> list[Finding]:
 
 
 def broken_libraries(held: HeldTorch, environment: Environment) -> dict[str, str]:
-    """For each of the held torch's libraries that is not as it was: what has become of it."""
+    """Say what has become of each library of the held torch that is no longer as it was."""
     broken = {name: f"{twin} has overwritten its files" for name, twin in overwritten_libraries(environment).items()}
     for name, version in held.libraries.items():
         present = environment.packages.get(name)
@@ -92,7 +92,7 @@ def _stale(guard: Guard) -> Iterator[Finding]:
 
 
 def _overrides(guard: Guard, environment: Environment) -> Iterator[Finding]:
-    """Variables that outrank the environment's pip configuration."""
+    """Warn of a variable that outranks the environment's pip configuration."""
     interpreter = environment.interpreter
     ours = next(iter(constraint_files(interpreter.prefix, guard.held)))
     variable = next(filter(os.environ.get, ("PIP_CONSTRAINT", "PIP_CONFIG_FILE")), None)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def settings_file(folder: Path) -> Path:
-    """A `uv.toml` would mask `[tool.uv]`, so one is created only where there is no pyproject.toml."""
+    """Choose the file for the guard's entries. A new uv.toml would hide `[tool.uv]`, so it is the last choice."""
     found = next(filter(None, map(_existing_settings, (folder, *folder.parents))), None)
     if found and found.parent != folder:
         message = f"uv reads only the nearest settings, so new ones in this folder would hide {found}"
