@@ -19,6 +19,7 @@ from accelres.knowledge.tables import numbers
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package, is_triton
 from accelres.model.cause import Bound, Cause, Reason
 from accelres.resolve.resolver import NoSolutionError
+from accelres.support.versions import release_of
 
 
 class Needs(NamedTuple):
@@ -104,7 +105,7 @@ class Conflicts:
     def _question(self, needs: Needs) -> Question:
         scenario, torches = self.scenario, self.versions.get(TORCH, ())
         is_official = not any(is_foreign(TORCH, version) for version in torches)
-        is_catalogued = any(version.partition("+")[0] in self.knowledge.catalogue.releases for version in torches)
+        is_catalogued = any(release_of(version) in self.knowledge.catalogue.releases for version in torches)
         is_direct = any(demand.direct for demand in scenario.demands_on([TORCH]))
         return Question(
             scenario,

@@ -18,7 +18,7 @@ from accelres.model.build import backend_of_label
 from accelres.model.cause import Bound
 from accelres.model.demand import Demand
 from accelres.model.finding import Finding, VersionChange
-from accelres.support.versions import matches
+from accelres.support.versions import matches, release_of
 
 # These follow torch release by release, and so hold it back only when they are held themselves.
 _IN_STEP_WITH_TORCH = ("torchvision", "torchaudio")
@@ -95,7 +95,7 @@ class Risks:
         names = names if broken.origin == "rule" else names[::-1]
         oldest = {}
         for name in names if broken.package in (*self._question.versions, TRITON) else names[:1]:
-            below = [version for version in versions[name] if numbers(version) <= numbers(pins[name].partition("+")[0])]
+            below = [version for version in versions[name] if numbers(version) <= numbers(release_of(pins[name]))]
             run = list(takewhile(partial(breach, name), below))
             if 0 < len(run) < len(below):
                 oldest[name] = run[-1]

@@ -24,6 +24,7 @@ from accelres.resolve.masks import positions
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import Resolver
 from accelres.resolve.universe import Universe
+from accelres.support.versions import has_label, release_of
 
 Versions = Mapping[str, Sequence[str]]
 """For each package, newest first."""
@@ -79,7 +80,7 @@ class Question:
 
     def torch_listing(self, name: str, backend: Backend) -> Listing:
         releases = (release for release in self._releases(name) if name != TORCH or self._exists(release, backend))
-        return _listing(name, [f"{release}+{backend}" for release in releases if "+" not in release])
+        return _listing(name, [f"{release}+{backend}" for release in releases if not has_label(release)])
 
     def metadata(self, name: str, version: str, file: DistFile) -> Metadata:
         """The tables know no requirements but a companion's on torch, and torch's on triton."""
@@ -135,7 +136,7 @@ class Question:
         yield from (overlap.id for overlap in self.knowledge.overlaps)  # Each is a finding of its own.
         is_pypi_wheel = not self.scenario.other_indexes and (self.hardware or self.target.platform == LINUX)
         for name, versions in self.versions.items():
-            if not ((self.hints or self.hardware) and (is_pypi_wheel or "+" in versions[0])):
+            if not ((self.hints or self.hardware) and (is_pypi_wheel or has_label(versions[0]))):
                 yield backend_rule(name)
             if TORCH in self.scenario.overridden:
                 yield range_rule(name)
@@ -143,7 +144,7 @@ class Question:
     def _releases(self, name: str) -> Sequence[str]:
         """A family member's label reaches the resolver as a hint."""
         versions = self.versions.get(name, ())
-        return [each.partition("+")[0] if in_family(name) and backend_of_label(each) else each for each in versions]
+        return [release_of(each) if in_family(name) and backend_of_label(each) else each for each in versions]
 
     def _specifier(self, name: str) -> str:
         """The listings hold only what the lines allow, but the resolver adds the family's other releases."""

@@ -14,7 +14,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.tables import dotted, numbers
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.demand import Demand
-from accelres.support.versions import matches, parse_version
+from accelres.support.versions import has_label, matches, parse_version
 
 JUST_ABOVE = ".0.0.0.0.1"
 """Ends a version that is made up to stand for those after a real one."""
@@ -28,7 +28,7 @@ def pinned_version(demands: Iterable[Demand]) -> str | None:
         for demand in demands
         if parse_version(pin := exact_version(demand))
     )
-    return max(pins, key=lambda pin: "+" in pin, default=None)
+    return max(pins, key=has_label, default=None)
 
 
 def known_versions(knowledge: Knowledge, name: str) -> list[str]:

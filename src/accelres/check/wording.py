@@ -19,7 +19,7 @@ from accelres.model.cause import Bound, Cause, Reason
 from accelres.model.finding import Finding
 from accelres.resolve.masks import first, positions
 from accelres.resolve.resolver import NoSolutionError
-from accelres.support.versions import matches
+from accelres.support.versions import matches, release_of
 
 
 class Proof(NamedTuple):
@@ -58,7 +58,7 @@ def never_released(question: Question) -> Fault | None:
     """A pin between two catalogued releases. A later one may just be newer than the catalogue."""
     demands, known = question.scenario.demands_on([TORCH]), list(question.knowledge.catalogue.releases)
     pin = pinned_version(demands) or ""
-    release = pin.partition("+")[0]
+    release = release_of(pin)
     if TORCH not in question.versions or question.any_build_exists or is_foreign(TORCH, pin) or release in known:
         return None
     if not (re.fullmatch(r"\d+\.\d+\.\d+", release) and numbers(known[0]) < numbers(release) < numbers(known[-1])):
@@ -125,7 +125,7 @@ def _builds_on_offer(question: Question, causes: Sequence[Cause]) -> Iterator[st
 
 
 def _unpublished(question: Question) -> Finding:
-    releases = [version.partition("+")[0] for version in reversed(question.versions[TORCH])]
+    releases = [release_of(version) for version in reversed(question.versions[TORCH])]
     backend, own = _published(question)
     others = ", ".join(map(str, question.knowledge.catalogue.index_backends(releases[-1], None)))
     ways = [f"torch=={own[-1]}" if own else "", f"a backend of {releases[-1]}: {others}" if others else ""]

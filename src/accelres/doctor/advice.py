@@ -10,7 +10,7 @@ from accelres.knowledge.fit import fitting_builds, fitting_builds_of
 from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.model.finding import Finding, VersionChange
 from accelres.model.target import Target
-from accelres.support.versions import matches
+from accelres.support.versions import has_label, label_of, matches, release_of
 
 _SEVERITIES = ("error", "warning", "note")
 
@@ -49,8 +49,9 @@ def _with_command(finding: Finding, case: Case) -> str | None:
 def _relabelling(finding: Finding, case: Case) -> VersionChange | None:
     """For a member of torch's family that has the right version and the wrong label."""
     name = next((name for name in case.stack.pins if backend_rule(name) == finding.rule), "")
-    release, _, label = case.stack.pins.get(name, "").partition("+")
-    from_index = name not in case.not_from_index and not case.vendor_torch and "+" in (case.torch or "")
+    version = case.stack.pins.get(name, "")
+    release, label = release_of(version), label_of(version)
+    from_index = name not in case.not_from_index and not case.vendor_torch and has_label(case.torch or "")
     if in_family(name) and from_index and label not in ("", str(case.stack.backend)):
         return VersionChange(name, f"=={release}+{case.stack.backend}")
     return None
@@ -58,7 +59,7 @@ def _relabelling(finding: Finding, case: Case) -> VersionChange | None:
 
 def switch_to_fitting(case: Case, target: Target) -> str | None:
     """The same release for another backend if there is one, since everything else can then stay."""
-    release = (case.torch or "").partition("+")[0]
+    release = release_of(case.torch or "")
     builds = (release and fitting_builds_of(case.knowledge, release, target)) or fitting_builds(case.knowledge, target)
     if not builds:
         return None

@@ -11,6 +11,7 @@ from accelres.knowledge.findings import Stack, evaluate_installed
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.model.build import CPU, Build
 from accelres.model.finding import Finding
+from accelres.support.versions import has_label
 
 # A Target needs a Python. Rules that depend on it are set aside when the paste names none.
 UNSTATED_PYTHON = "3.12"
@@ -37,7 +38,7 @@ class Case(NamedTuple):
 
     def findings(self) -> list[Finding]:
         """What the constraints say of the packages, less what rests on something unknown here."""
-        unfounded = {backend_rule(name) for name in self.not_from_index if "+" not in self.stack.pins.get(name, "")}
+        unfounded = {backend_rule(name) for name in self.not_from_index if not has_label(self.stack.pins.get(name, ""))}
         if built := list(filter(is_gpu_package, self.not_from_index)):
             from accelres.knowledge.cuda import GpuPackage
 

@@ -17,7 +17,7 @@ from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.model.build import Build, backend_of_label
 from accelres.model.finding import Finding, VersionChange
 from accelres.support.names import normalise
-from accelres.support.versions import parse_version
+from accelres.support.versions import has_label, parse_version, release_of
 
 _REMOVED = rf"(?:Found existing installation: torch |[Uu]ninstall(?:ing|ed) torch-)({VERSION})"
 _REMOVED_BY_UV = rf"^- torch==({VERSION})"
@@ -59,7 +59,7 @@ def _replaced(paste: Paste, case: Case) -> Iterator[Finding]:
         return
     old, line = removed[0][1], removed[1]
     harm, reason = _harm(old, new, case.stack.build), next(_reasons(paste, case, old), None)
-    if not harm and reason and "+" in old and "+" not in new:
+    if not harm and reason and has_label(old) and not has_label(new):
         harm = "PyPI's build in place of the one that was chosen"
     if not harm:
         return
@@ -142,7 +142,7 @@ def _conflict(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:
 def _not_found(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:
     """Only a label tells why: a plain version may be missing for the Python, the platform or the network."""
     for match, line in paste.matches(_NOT_FOUND):
-        release, backend = match[1].partition("+")[0], backend_of_label(match[1])
+        release, backend = release_of(match[1]), backend_of_label(match[1])
         if not backend or release not in catalogue.releases:
             continue
         published = catalogue.index_backends(release, None)

@@ -15,6 +15,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LearnedRule, Lock, LockedPackage
 from accelres.model.progress import Progress
+from accelres.support.versions import release_of
 from accelres.verify.edges import find_gap, look_up
 from accelres.verify.files.distribution import Distribution, in_parallel
 from accelres.verify.files.locked import LockedFiles
@@ -112,7 +113,7 @@ class Releases:
         """The installed release, or the newest if the paste gives no version."""
         versions = self._files.versions(name)
         final = (version for version in versions if not re.search(r"a|b|rc|dev", version))
-        version = self._pins.get(name, "").partition("+")[0] or next(final, None)
+        version = release_of(self._pins.get(name, "")) or next(final, None)
         return self._files.release(name, version) if versions and version else None
 
     def _candidates(self, missing: Missing) -> Iterator[Distribution]:

@@ -21,7 +21,7 @@ from accelres.model.errors import InputError
 from accelres.model.settings import Settings
 from accelres.model.target import Platform, Target
 from accelres.project.targeting import choose_target
-from accelres.support.versions import parse_version
+from accelres.support.versions import has_label, parse_version, release_of
 
 _SIGNS_OF_A_SYSTEM = {
     "windows": r"[A-Z]:\\\w|win_amd64|\bpywin32\b|\btriton.windows\b",
@@ -99,7 +99,7 @@ def _build(
 ) -> Build | None:
     torch = packages[TORCH]
     backend = _stated_backend(torch, reading)
-    if backend is None and target and "+" not in torch.version and not torch.build:
+    if backend is None and target and not has_label(torch.version) and not torch.build:
         # An unlabelled torch is PyPI's, if the platform has no other or its CUDA libraries lie beside it.
         on_pypi = knowledge.catalogue.pypi_build(torch.version, target.platform)
         runtimes = {listed.version.split(".")[0] for name, listed in packages.items() if _CUDA_RUNTIME.fullmatch(name)}
@@ -113,7 +113,7 @@ def _build(
 def _stated_backend(torch: Listed, reading: Reading) -> Backend | None:
     if labelled := backend_of_label(torch.version):
         return labelled
-    if reading.torch and reading.torch.partition("+")[0] == torch.version.partition("+")[0]:
+    if reading.torch and release_of(reading.torch) == release_of(torch.version):
         return backend_of(reading)
     if cuda := re.search(r"cuda(1\d)\.?(\d)", torch.build):
         return Backend("cuda", (int(cuda[1]), int(cuda[2])))

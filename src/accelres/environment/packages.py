@@ -15,6 +15,7 @@ from accelres.model.build import Build, backend_named, backend_of_label
 from accelres.model.release import Direct, Installed
 from accelres.support.names import normalise
 from accelres.support.text import decode
+from accelres.support.versions import label_of, release_of
 
 _METADATA_FOLDERS = (".dist-info", ".egg-info")
 
@@ -52,7 +53,7 @@ def installed_torch(interpreter: Interpreter) -> Build | None:
 
 def is_vendor_build(build: Build, installed: Mapping[str, Installed]) -> bool:
     """Whether no index could put this torch back: an image's, conda's, a distribution's or one built from source."""
-    release, _, label = build.version.partition("+")
+    release, label = release_of(build.version), label_of(build.version)
     if (label and not backend_named(label)) or re.search(r"a\d+$", release):
         return True
     torch = installed.get("torch")

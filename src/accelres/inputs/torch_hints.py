@@ -12,6 +12,7 @@ from accelres.knowledge.vocabulary import in_family, is_also_labelled, releases_
 from accelres.model.build import Backend, backend_named
 from accelres.model.demand import BackendHint, Demand
 from accelres.model.errors import InputError
+from accelres.support.versions import label_of
 
 _OFFICIAL_HOST = re.compile(r"https?://(?:[^/@]*@)?download(?:-r2)?\.pytorch\.org(?::\d+)?(?=/|$)")
 _INDEX_LAYOUT = re.compile(
@@ -95,7 +96,7 @@ def exact_version(demand: Demand) -> str:
 
 def built_for(demand: Demand) -> BuiltFor:
     """What the local label of the demand's version tells, as in `+cu121` or `+cu12torch2.8cxx11abiTRUE`."""
-    label = exact_version(demand).partition("+")[2]
+    label = label_of(exact_version(demand))
     if not label:
         return BuiltFor()
     if backend := backend_named(label):
@@ -154,7 +155,7 @@ class BackendHints:
         """`torchtune==0.6.0+cu126` is not of torch's family, yet only the PyTorch index in the file can supply it."""
         if has_other_sources and not is_also_labelled(demand.name):
             return None
-        label = exact_version(demand).partition("+")[2] if self._indexes and not demand.direct else ""
+        label = label_of(exact_version(demand)) if self._indexes and not demand.direct else ""
         index = self._indexes.get(backend_named(label))
         if not (index and index.root) or in_family(demand.name):
             return None

@@ -11,6 +11,7 @@ from accelres.knowledge.tables import Tables, numbers
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import CPU, Backend, Build, Origin
 from accelres.model.target import Platform, Target
+from accelres.support.versions import has_label, release_of
 
 Record = dict[str, Any]
 
@@ -62,7 +63,7 @@ class Catalogue:
 
     def index_backends(self, version: str, platform: Platform | None) -> tuple[Backend, ...]:
         """The backends known for a release, on one platform or on any."""
-        records = ((backend, self._index.get((_public(version), backend))) for backend in self.backends)
+        records = ((backend, self._index.get((release_of(version), backend))) for backend in self.backends)
         return tuple(backend for backend, r in records if r and (platform is None or platform.key in r["wheels"]))
 
     def versions_of(self, backend: Backend) -> tuple[str, ...]:
@@ -71,14 +72,14 @@ class Catalogue:
 
     def is_complete(self, version: str) -> bool:
         """Whether a whole index page was seen for this release, so that what is not listed does not exist."""
-        return bool(self._index.get((_public(version), CPU), {}).get("complete"))
+        return bool(self._index.get((release_of(version), CPU), {}).get("complete"))
 
     def may_exist(self, version: str, backend: Backend) -> bool:
         """Whether the PyTorch index may have this build on some platform. The index itself has the last word.
 
         No whole page was seen for recent releases, so a build that is not listed gets the benefit of the doubt.
         """
-        release, built = _public(version), self.versions_of(backend)
+        release, built = release_of(version), self.versions_of(backend)
         if (release, backend) in self._index:
             return True
         if self.is_complete(release):
@@ -107,15 +108,15 @@ class Catalogue:
         if not known:
             return Build(version, CPU, "pypi")
         nearest = _nearest(version, known)
-        wheel = wheels[nearest] | (wheels.get(_public(version)) or {})
+        wheel = wheels[nearest] | (wheels.get(release_of(version)) or {})
         return self._build(
-            version, Backend.parse(wheel["backend"]), "pypi", wheel, None if nearest == _public(version) else nearest
+            version, Backend.parse(wheel["backend"]), "pypi", wheel, None if nearest == release_of(version) else nearest
         )
 
     def _index_build(self, version: str, backend: Backend, platform: Platform) -> Build:
         """The build as it is installed: `2.5.1+cu121`, or without a label where the wheel has none."""
-        release = _public(version)
-        labelled = "+" in version or self.is_labelled(TORCH, release, backend, platform)
+        release = release_of(version)
+        labelled = has_label(version) or self.is_labelled(TORCH, release, backend, platform)
         name = f"{release}+{backend}" if labelled else release
         own = self._index_wheel(release, backend, platform)
         if own is not None and self._has_archs(backend, own):
@@ -128,7 +129,7 @@ class Catalogue:
 
     def index_requirements(self, version: str, backend: Backend, platform: Platform) -> tuple[str, ...] | None:
         """What the build requires on account of its backend; None if that is not known in full."""
-        release = _public(version)
+        release = release_of(version)
         if self._index_wheel(release, backend, platform) is None:
             return None
         if backend == CPU:
@@ -142,7 +143,7 @@ class Catalogue:
 
     def has_wheel(self, version: str, backend: Backend, target: Target) -> bool:
         """Whether the index has this build for the target's Python and platform. glibc is a matter for `fit`."""
-        release = _public(version)
+        release = release_of(version)
         wheel = self._index_wheel(release, backend, target.platform)
         if wheel is None:
             return False
@@ -153,7 +154,7 @@ class Catalogue:
         return _installs(wheel, target)
 
     def has_pypi_wheel(self, version: str, target: Target) -> bool:
-        wheel = self._pypi.get(_public(version), {}).get("wheels", {}).get(target.platform.key)
+        wheel = self._pypi.get(release_of(version), {}).get("wheels", {}).get(target.platform.key)
         return wheel is not None and _installs(wheel, target)
 
     def builds(self, version: str, target: Target) -> list[Build]:
@@ -169,7 +170,7 @@ class Catalogue:
             return False
         if name in family["labelled_until"]:
             last = family["labelled_until"][name].get(str(backend))
-            return last is not None and Version(_public(version)) <= Version(last)
+            return last is not None and Version(release_of(version)) <= Version(last)
         last = family["unlabelled_until"].get(platform.key, {}).get(name)
         return last is None or numbers(version) > numbers(last)
 
@@ -187,8 +188,9 @@ class Catalogue:
             return "-".join(nightly.groups())
         if name != TORCH:
             series = self._companions.paired_series(name, version)
-            return self._companions.date(name, _public(version)) or (series and self.release_date(TORCH, f"{series}.0"))
-        date: str | None = self._pypi.get(_public(version), {}).get("date")
+            own_date = self._companions.date(name, release_of(version))
+            return own_date or (series and self.release_date(TORCH, f"{series}.0"))
+        date: str | None = self._pypi.get(release_of(version), {}).get("date")
         return date
 
     def _index_wheel(self, release: str, backend: Backend, platform: Platform) -> Record | None:
@@ -227,10 +229,6 @@ class Catalogue:
         return Build(
             version, backend, origin, tuple(archs.split()), wheel.get("cxx11_abi"), wheel.get("glibc"), assumed_from
         )
-
-
-def _public(version: str) -> str:
-    return version.partition("+")[0]
 
 
 def _nearest(version: str, known: list[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from accelres.knowledge.tables import Numbers, Tables, dotted, numbers
 from accelres.model.build import Backend, Family
 from accelres.model.target import Platform
-from accelres.support.versions import matches, parse_version
+from accelres.support.versions import matches, parse_version, release_of
 
 Match = Literal["any", "major", "minor"]
 Record = dict[str, Any]
@@ -139,7 +139,7 @@ class Companions:
 
     def _release(self, name: str, version: str) -> Record:
         releases = self._releases(name)
-        public = version.partition("+")[0]
+        public = release_of(version)
         if public in releases or not releases:
             return releases.get(public, {})
         parsed = parse_version(public)

@@ -19,7 +19,7 @@ from accelres.model.demand import TorchBound
 from accelres.model.finding import Place
 from accelres.model.lock import LearnedRule
 from accelres.model.target import Target
-from accelres.support.versions import matches
+from accelres.support.versions import has_label, label_of, matches
 
 ONE_TRITON = "one-triton"
 Features = Mapping[str, Place | None]
@@ -152,7 +152,7 @@ class Constraints:
             return None
         found = self.knowledge.companions.lookup(name, version, self.target.platform if self.target else None)
         # A label overrides all that the table says but the torch range.
-        return Companion(found.torch, found.pin) if found and "+" in version else found
+        return Companion(found.torch, found.pin) if found and has_label(version) else found
 
     def torch_range(self, name: str, companion: Companion) -> Bound | None:
         """For the releases that were built so. Lifting the rule does not lift a range that the metadata declares."""
@@ -261,7 +261,7 @@ def backend_rule(name: str) -> str:
 
 def label_backend(version: str) -> Backend | None:
     """The backend that a companion's label names. vllm writes ROCm 7.2.1 as `rocm721`."""
-    label = version.partition("+")[2]
+    label = label_of(version)
     if label and (short := re.fullmatch(r"rocm(1\d|\d)(\d)\d?", label)):
         return Backend("rocm", (int(short[1]), int(short[2])))
     return backend_named(label)
@@ -271,5 +271,5 @@ def is_foreign(name: str, version: str) -> bool:
     """Built by someone else, or for a torch of the publisher's own, so that the table does not describe it."""
     backend = label_backend(version)
     if backend is None:
-        return "+" in version
+        return has_label(version)
     return backend.family != "cuda" and not in_family(name)

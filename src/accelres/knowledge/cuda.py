@@ -15,7 +15,7 @@ from accelres.model.build import Build
 from accelres.model.cause import Obstacle, Reason
 from accelres.model.release import Dependency, Metadata
 from accelres.model.target import Platform, Target
-from accelres.support.versions import matches
+from accelres.support.versions import has_label, matches
 
 ONE_CUDA = "one-cuda"
 CUDNN_FLOOR = "cudnn-floor"
@@ -172,7 +172,7 @@ class GpuPackage:
 
     def _record(self, version: str) -> dict[str, Any]:
         """A labelled release was built by someone else."""
-        if not self._records or "+" in version or numbers(version) > numbers(self._records[-1]["last"]):
+        if not self._records or has_label(version) or numbers(version) > numbers(self._records[-1]["last"]):
             return {}
         begun = [record for record in self._records if matches(f">={record['first']}", version)]
         return begun[-1] if begun else self._records[0] if self._entry.get("older") else {}
@@ -212,7 +212,7 @@ def gpu_tables(knowledge: Knowledge, word: str) -> dict[str, list[tuple[str, str
 def use_of_torch(knowledge: Knowledge, build: Build) -> CudaUse:
     if build.family != "cuda" or (build.origin == "pypi" and build.assumed_from):
         return CudaUse()
-    is_official = "+" not in build.version or build.is_labelled
+    is_official = not has_label(build.version) or build.is_labelled
     known = _curated(knowledge)["torch"]["cudnn"].items() if is_official else ()
     return CudaUse(build.backend.major, next((major for span, major in known if matches(span, build.release)), None))
 

@@ -23,7 +23,7 @@ from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Build
 from accelres.model.finding import Finding, Severity, VersionChange
 from accelres.model.target import Target
-from accelres.support.versions import matches, parse_version
+from accelres.support.versions import has_label, matches, parse_version
 
 
 class CudaStack:
@@ -142,7 +142,7 @@ class CudaStack:
 
     def _on_cpu(self, package: GpuPackage) -> Finding | None:
         version, target = self._pins[package.name], self._target
-        has_own_build = any("+" in pin for name, pin in self._pins.items() if name.startswith(package.name))
+        has_own_build = any(has_label(pin) for name, pin in self._pins.items() if name.startswith(package.name))
         if package.rule not in self._asked or package.is_signed_by(self._pins) is not False or has_own_build:
             return None
         line = self._gpu_line(package) if target.vendor == "nvidia" else package.line_for(target.vendor or "")

@@ -24,7 +24,7 @@ from accelres.model.build import Backend, Build
 from accelres.model.cause import Bound, covers
 from accelres.model.finding import Finding, Place, VersionChange
 from accelres.model.target import Platform, Target
-from accelres.support.versions import matches, parse_version
+from accelres.support.versions import has_label, matches, parse_version, release_of
 
 _ORDER = {"error": 0, "warning": 1, "note": 2}
 
@@ -85,7 +85,7 @@ def rule_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
     """The findings of the rules files alone, without the tables of builds and companions."""
     pins = {name: version for name, version in stack.pins.items() if parse_version(version)}
     stack = stack._replace(pins=pins, excluded={*stack.excluded, *(stack.pins.keys() - pins.keys())})
-    if labelled := [name for name, version in stack.pins.items() if "+" in version and not in_family(name)]:
+    if labelled := [name for name, version in stack.pins.items() if has_label(version) and not in_family(name)]:
         from accelres.knowledge.forks import doubting, is_fork
 
         knowledge = doubting(knowledge, {name for name in labelled if is_fork(name, stack.pins[name])})
@@ -238,6 +238,6 @@ def _remedy(knowledge: Knowledge, name: str, version: str, build: Build, target:
     from accelres.knowledge.publishers import publisher_offer
 
     if in_family(name):
-        return f"take {name} {version.partition('+')[0]} from the same backend as torch, {build.backend}"
+        return f"take {name} {release_of(version)} from the same backend as torch, {build.backend}"
     line = publisher_offer(knowledge, name, version, build, target) if target else None
     return line or f"use a release or build of {name} made for this torch"

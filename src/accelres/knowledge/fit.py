@@ -17,6 +17,7 @@ from accelres.model.build import FAMILY_NAMES, Backend, Build, Family
 from accelres.model.cause import Obstacle, Reason
 from accelres.model.finding import Finding
 from accelres.model.target import Target
+from accelres.support.versions import has_label
 
 _FAMILY_OF_VENDOR: dict[str | None, Family] = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu"}
 
@@ -120,7 +121,7 @@ def _official_archs(knowledge: Knowledge, build: Build, target: Target) -> tuple
     if build.origin == "index" or build.is_labelled:
         return knowledge.catalogue.index_build(build.version, build.backend, target.platform).archs
     on_pypi = knowledge.catalogue.pypi_build(build.version, target.platform)
-    return on_pypi.archs if "+" not in build.version and on_pypi.backend == build.backend else ()
+    return on_pypi.archs if not has_label(build.version) and on_pypi.backend == build.backend else ()
 
 
 def _driver_misfit(knowledge: Knowledge, backend: Backend, target: Target) -> Obstacle | None:

@@ -10,7 +10,7 @@ from accelres.knowledge.sources import WheelBuild, all_sources
 from accelres.knowledge.tables import numbers
 from accelres.model.build import Backend, Build
 from accelres.model.target import Target
-from accelres.support.versions import matches
+from accelres.support.versions import matches, release_of
 
 PUBLISHERS = "publishers"
 Variant = dict[str, Any]
@@ -26,7 +26,7 @@ def publisher_offer(knowledge: Knowledge, name: str, version: str, build: Build 
         return None
     variants = [variant for variant in publisher["builds"] if _suits(knowledge, variant, build, target)]
     variants.sort(key=lambda variant: preference(knowledge, _backend(variant), target))
-    for release in (version.partition("+")[0], *reversed(knowledge.companions.versions(name))):
+    for release in (release_of(version), *reversed(knowledge.companions.versions(name))):
         for variant in variants:
             is_built = matches(variant["versions"], release) and _has_torch(knowledge, name, release, variant, target)
             if is_built and _runs(knowledge, name, release, _backend(variant), target):

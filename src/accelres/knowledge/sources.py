@@ -15,7 +15,7 @@ from accelres.model.cause import Obstacle, Reason
 from accelres.model.errors import InputError
 from accelres.model.target import Target
 from accelres.support.names import suggestion
-from accelres.support.versions import matches, parse_version
+from accelres.support.versions import label_of, matches, parse_version, release_of
 
 HOLD_DAYS = 365
 """How far a wheel may hold back a torch that nothing pins."""
@@ -129,7 +129,7 @@ class WheelSource(NamedTuple):
 
     def read_label(self, version: str, of_page: WheelBuild) -> WheelBuild | None:
         """None if the label has none of the source's forms. What it says outranks the page."""
-        label = version.partition("+")[2].lower()
+        label = label_of(version).lower()
         match = next(filter(None, (re.fullmatch(pattern, label, re.IGNORECASE) for pattern in self.labels)), None)
         if match is None:
             return None
@@ -146,7 +146,7 @@ class WheelSource(NamedTuple):
         for fact in self.facts:
             if (
                 fact.get("package", name) == name
-                and matches(fact.get("versions", ""), version.partition("+")[0])
+                and matches(fact.get("versions", ""), release_of(version))
                 and matches(fact.get("torch", ""), built.torch or "")
                 and ("backend" not in fact or _is_of(built.backend, fact["backend"]))
             ):

@@ -30,6 +30,7 @@ from accelres.model.finding import Place
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import Direct, DistFile
 from accelres.support.names import NAME, normalise
+from accelres.support.versions import release_of
 
 _NAMED = rf"({NAME})\s*(?:\[([\w.,\s-]*)\])?\s*"
 _PIN = re.compile(rf"{_NAMED}===?\s*({VERSION})", re.ASCII)
@@ -166,7 +167,7 @@ def _identity(direct: Direct, notes: list[str], place: Place) -> re.Match[str]:
     noted = next(filter(None, (_PIN.fullmatch(note[4:]) for note in notes if note.startswith(" is "))), None)
     filename = file_name(direct.location)
     named = _PIN.fullmatch("==".join(filename.split("-")[:2])) if filename.endswith(".whl") else None
-    if noted and (not named or named[3].partition("+")[0] == noted[3].partition("+")[0]):
+    if noted and (not named or release_of(named[3]) == release_of(noted[3])):
         return noted
     if named:
         return named

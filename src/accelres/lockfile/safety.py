@@ -12,6 +12,7 @@ from accelres.model.errors import BadMetadataError
 from accelres.model.lock import Lock, LockedPackage
 from accelres.support.names import NAME
 from accelres.support.untrusted import one_line, without_credentials
+from accelres.support.versions import has_label
 
 VERSION = (
     r"(?:[0-9]+!)?[0-9]+(?:\.[0-9]+)*(?:[-_.]?(?:a|b|c|rc|alpha|beta|pre|preview)[-_.]?[0-9]*)?"
@@ -74,7 +75,7 @@ def loaded_location(location: str, folder: Path) -> str:
 
 def needs_exact_pin(package: LockedPackage, lock: Lock) -> bool:
     """`torch==2.2.1` also matches an installed `2.2.1+cu118`, and installers would keep that."""
-    return bool(lock.build) and in_family(package.name) and not (package.direct or "+" in package.version)
+    return bool(lock.build) and in_family(package.name) and not (package.direct or has_label(package.version))
 
 
 def can_hold_hashes(package: LockedPackage) -> bool:

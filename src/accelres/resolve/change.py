@@ -9,6 +9,7 @@ from accelres.model.finding import Place
 from accelres.model.progress import SILENT
 from accelres.model.release import DirectRelease
 from accelres.resolve.problem import Problem
+from accelres.support.versions import release_of
 
 _QUICK_BUDGET = 300
 
@@ -86,7 +87,7 @@ def _without_backend(problem: Problem, place: Place) -> Problem:
     """Drops the labels of the requirements too, since a pin such as `+cu118` names a backend as well."""
     return problem._replace(
         backend_hints=tuple(hint for hint in problem.backend_hints if hint.place != place),
-        requirements=tuple(each._replace(specifier=each.specifier.partition("+")[0]) for each in problem.requirements),
+        requirements=tuple(each._replace(specifier=release_of(each.specifier)) for each in problem.requirements),
         pypi_only=None,
         any_accelerator=False,
     )

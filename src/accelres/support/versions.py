@@ -10,6 +10,21 @@ from packaging.version import Version
 _LONGEST = 200
 
 
+def release_of(version: str) -> str:
+    """Return a version or a pin without its local label: `2.5.1` of `2.5.1+cu121`."""
+    return version.partition("+")[0]
+
+
+def label_of(version: str) -> str:
+    """Return the local label of a version or a pin: `cu121` of `2.5.1+cu121`, and "" if it has none."""
+    return version.partition("+")[2]
+
+
+def has_label(version: str) -> bool:
+    """Return whether a version or a specifier names a local label."""
+    return "+" in version
+
+
 def version_or_none(text: str) -> Version | None:
     try:
         return Version(text) if len(text) < _LONGEST else None

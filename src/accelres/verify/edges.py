@@ -11,6 +11,7 @@ from accelres.knowledge.vocabulary import TORCH
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LearnedRule
 from accelres.model.progress import SILENT, Progress
+from accelres.support.versions import release_of
 from accelres.verify.files.locked import LockedFiles
 from accelres.verify.files.site import Site
 from accelres.verify.imports.values import ABSENT, UNDECIDED, Failure, Frame, Module
@@ -54,7 +55,7 @@ class Bisector:
             assert fault.provider is not None
             locked = self._site.pins[fault.provider]
             needs = "<2" if fault.kind == "numpy-abi" else f"!={locked}"
-            return LearnedRule(importer.name, f"=={importer.version.partition('+')[0]}", fault.provider, needs, reason)
+            return LearnedRule(importer.name, f"=={release_of(importer.version)}", fault.provider, needs, reason)
         affected = self._importer_gap(fault)
         provider, gap = fault.provider, self.provider_gap(fault)
         if fault.kind == "unbound" and TORCH in self._site.distributions:
@@ -126,8 +127,8 @@ def look_up(site: Site, knowledge: Knowledge, dotted: str) -> bool | None:
 
 def find_gap(versions: Iterable[str], inside: str, is_outside: Callable[[str], bool], *, downwards: bool = True) -> Gap:
     """The run of releases around `inside` that fail the test."""
-    inside = inside.partition("+")[0]
-    listed = sorted({version.partition("+")[0] for version in versions}, key=Version)
+    inside = release_of(inside)
+    listed = sorted({release_of(version) for version in versions}, key=Version)
     usable = [each for each in listed if Version(inside).is_prerelease or not Version(each).is_prerelease]
     older = [each for each in reversed(usable) if downwards and Version(each) < Version(inside)]
     newer = [each for each in usable if Version(each) > Version(inside)]

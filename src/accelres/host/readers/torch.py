@@ -8,6 +8,7 @@ from accelres.host.readers.nvidia import DRIVER
 from accelres.host.reading import VERSION, Reading, every, first, oldest
 from accelres.knowledge.gpus import GFX
 from accelres.model.build import CPU, XPU, Backend, backend_named
+from accelres.support.versions import label_of
 
 
 def read_version_file(text: str) -> Reading:
@@ -25,7 +26,7 @@ def read_version_file(text: str) -> Reading:
 
 def backend_of(reading: Reading) -> Backend:
     """The backend of the torch that a reading describes: its label, else what it was built with."""
-    label = (reading.torch or "").partition("+")[2]
+    label = label_of(reading.torch or "")
     if labelled := backend_named(label):
         return labelled
     # `hip` is HIP's own version, which can differ from ROCm's.

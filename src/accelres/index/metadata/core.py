@@ -7,7 +7,7 @@ from packaging.metadata import parse_email
 
 from accelres.support.names import normalise
 from accelres.support.text import decode
-from accelres.support.versions import version_or_none
+from accelres.support.versions import release_of, version_or_none
 
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 
@@ -54,7 +54,7 @@ def _unfolded(values: list[str]) -> tuple[str, ...]:
 
 def check_identity(found: CoreMetadata, name: str, version: str) -> CoreMetadata:
     """Local labels are not compared: publishers add them to a file's name alone."""
-    stated, expected = (version_or_none(text.partition("+")[0]) for text in (found.version, version))
+    stated, expected = (version_or_none(release_of(text)) for text in (found.version, version))
     if found.name != name or stated is None or stated != expected:
         raise ValueError(f"its metadata is that of {found.name[:80]} {found.version[:80]}, not {name} {version}")
     return found

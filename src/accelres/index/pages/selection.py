@@ -20,7 +20,7 @@ from accelres.model.release import HAS_WHEEL, NEAR_WHEEL, PRERELEASE, YANKED
 from accelres.model.target import Target
 from accelres.support.names import normalise
 from accelres.support.untrusted import one_line
-from accelres.support.versions import version_or_none
+from accelres.support.versions import label_of, version_or_none
 
 _SDIST_RANK = 1_000_000
 _BACKEND = re.compile(r"cpu|xpu|cu\d|rocm")
@@ -161,7 +161,7 @@ def _links(page: Page, query: Query) -> list[Link]:
     shared = (*_SHARED_FOLDERS, page.url.partition(f"/{query.backend}/")[0].rpartition("/")[2])
 
     def belongs(link: Link) -> bool:
-        label = version_in(link["filename"], query.name).partition("+")[2]
+        label = label_of(version_in(link["filename"], query.name))
         if _BACKEND.match(label):
             return label == query.backend
         # Without a label only the folder tells. A mirror may have its own layout, so only what is surely foreign goes.

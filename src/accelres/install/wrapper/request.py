@@ -12,7 +12,7 @@ from accelres.model.build import Build, backend_named
 from accelres.model.demand import BackendHint, Inputs
 from accelres.model.finding import Place
 from accelres.model.settings import Settings
-from accelres.support.versions import matches
+from accelres.support.versions import has_label, matches
 
 COMMAND_LINE = Place("the command line")
 Consent = Literal["nothing", "reinstall", "rise", "any change"]
@@ -62,7 +62,7 @@ def typed_hints(inputs: Inputs) -> list[BackendHint]:
 
 def is_another_build(torch: Build, settings: Settings, hints: Sequence[BackendHint]) -> bool:
     if settings.torch_backend == "pypi":
-        return "+" in torch.version
+        return has_label(torch.version)
     asked = filter(None, [*(hint.backend for hint in hints), backend_named(settings.torch_backend)])
     wants_nightly = "nightly" in (settings.torch_channel, *(hint.channel for hint in hints))
     # `rocm6.2` is met by `rocm6.2.4`, as `cu12` is by `cu126`.

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.progress import Progress
+from accelres.support.versions import label_of, release_of
 from accelres.verify.files.distribution import Distribution
 from accelres.verify.files.site import Site
 from accelres.verify.native.elf import Library
@@ -85,9 +86,9 @@ class NativeCheck:
 
     def _is_pinned(self, owner: Distribution) -> bool:
         """Whether it was built for the locked torch. A pin such as `==2.5.1` counts only if both labels match."""
-        release, _, label = self._torch.version.partition("+")
+        release, label = release_of(self._torch.version), label_of(self._torch.version)
         pins = {match[1] for match in _torch_requirements(owner)}
-        return self._torch.version in pins or (release in pins and owner.version.partition("+")[2] == label)
+        return self._torch.version in pins or (release in pins and label_of(owner.version) == label)
 
     def _examine(self, owner: Distribution, path: str) -> Break | None:
         libraries = self._with_siblings(owner, path)
