@@ -54,6 +54,12 @@ def test_a_launchers_error_gives_way_to_its_workers_if_that_is_shown(error):
     assert read(LAUNCHER.format(error))[1] == [("launcher.run", 9)]
 
 
+def test_a_remote_error_of_ray_is_read_past_its_wrapper_and_a_scripts_last_words():
+    wrapper = LAUNCHER.format("ray.exceptions.RayTaskError(ImportError): ray::fit() (pid=41, ip=node)")
+    text = wrapper + PLAIN.partition("\n")[2] + "Error: the job failed"
+    assert read(text) == ((ERROR,), [("launcher.run", 9), ("train.py", 4), ("app", 2)])
+
+
 def test_an_error_that_was_only_being_handled_is_no_cause():
     text = f"{PLAIN}\nDuring handling of the above exception, another exception occurred:\n\n{LAUNCHER}"
     assert read(text.format("KeyError: 1")) == (("KeyError: 1",), [("launcher.run", 9)])

@@ -6,7 +6,7 @@ from functools import reduce
 
 from accelres.host.readers import amd, nvidia, pci, torch
 from accelres.host.reading import Reading
-from accelres.support.tracebacks import without_colour
+from accelres.support.text import without_colour
 
 # Where two say different things, the earlier one wins.
 _READERS = (

@@ -16,6 +16,8 @@ MAX_FILE_BYTES = 32 * 2**20
 
 # U+DCA0 is the byte that legacy encodings use for a no-break space.
 _ODD_SPACES = {**dict.fromkeys("\xa0\udca0\u2007\u2009\u202f\u3000", " "), **dict.fromkeys("\u200b\ufeff", "")}
+# A pasted colour code may have had its escape character spelled out or lost.
+_COLOUR = r"\x1b\[[0-9;?]*[A-Za-z]|(?:\\x1b|\\u001b|\\033|#033|\^\[|[\u241b\ufffd])?\[[0-9;]{1,20}m"
 
 
 def read_bytes(path: str | Path, place: Place | None = None) -> bytes:
@@ -52,6 +54,10 @@ def decode(data: bytes) -> str:
 
 def read_text(path: str | Path, place: Place | None = None) -> str:
     return decode(read_bytes(path, place))
+
+
+def without_colour(text: str) -> str:
+    return re.sub(_COLOUR, "", text)
 
 
 def reject_merge_markers(text: str, file: str) -> None:

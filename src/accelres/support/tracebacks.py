@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# A pasted colour code may have had its escape character spelled out or lost.
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|(?:\\x1b|\\u001b|\\033|#033|\^\[|[\u241b\ufffd])?\[[0-9;]{1,20}m")
+from accelres.support.text import without_colour
+
 _PREFIXES = (
     r"\[(?:rank|default) ?\d+\]:",  # torchrun
     r"\([^()\n]{0,100}\bpid=\d+[^()\n]{0,100}\)",  # Ray, vllm
@@ -33,7 +33,7 @@ _FRAME_FORMS = (
     re.compile(r"^((?:Cell|Input) In ?\[[\d ]+\]|<ipython-input-[\w-]+>)(?:, line (\d{1,9}))?"),  # a notebook cell
 )
 # The message may start on the line after the exception's name.
-_ERROR = re.compile(r"(?m)^(?:[a-z_]\w*\.)*(?:[A-Z]\w*)?(?:Error|Exception|NotFound|(?<=\w)Warning)(?::\n*.*|$)")
+_ERROR = re.compile(r"(?m)^(?:[a-z_]\w*\.)*(?:[A-Z]\w*(?:Error|Exception|NotFound|Warning)|Exception)(?::\n*.*|$)")
 # torchrun and vllm raise these after a worker has printed the real error.
 _WORKER_FAILED = re.compile(r"\.ChildFailedError\b|See root cause above")
 _PYTEST_WARNINGS = re.compile(r"(?m)^=+ warnings summary")
@@ -95,10 +95,6 @@ class ErrorChain(NamedTuple):
     """The frames of all those exceptions, outermost first, without the standard library's."""
     text: str
     """The last traceback and the one before it, which may show the error that was being handled."""
-
-
-def without_colour(text: str) -> str:
-    return _COLOUR.sub("", text)
 
 
 def plain_lines(text: str) -> list[str]:

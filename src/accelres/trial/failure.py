@@ -3,7 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
-from accelres.support.tracebacks import StackFrame, last_error, plain_lines, without_colour
+from accelres.support.text import without_colour
+from accelres.support.tracebacks import StackFrame, last_error, plain_lines
 
 _NAMED_MODULE = re.compile(r"(?:from|module|module named) '([\w.]+)'|(?:site|dist)-packages[/\\]([\w/\\]+)")
 _NAMED_DEFINITION = re.compile(
