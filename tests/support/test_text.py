@@ -1,6 +1,7 @@
 import pytest
 
-from accelres.support.text import decode
+from accelres.model.errors import InputError
+from accelres.support.text import decode, parse_toml
 
 
 @pytest.mark.parametrize(
@@ -13,3 +14,10 @@ from accelres.support.text import decode
 )
 def test_any_bytes_give_text_without_surrogates(data, text):
     assert decode(data) == text
+
+
+@pytest.mark.parametrize(("text", "hint"), [("a = 1\nb =\xa02\n", "no-break"), ("# \xa0\nb =\n", "correct that line")])
+def test_a_no_break_space_that_breaks_toml_is_named(text, hint):
+    with pytest.raises(InputError) as caught:
+        parse_toml(text, "pyproject.toml")
+    assert hint in caught.value.hint

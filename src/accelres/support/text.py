@@ -75,7 +75,9 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
         reject_merge_markers(text, file)
         line = re.search(r"at line (\d+)", str(error))
         place = Place(file, int(line[1]) if line else text.rstrip("\n").count("\n") + 1)
-        raise InputError(f"not valid TOML: {error}", "correct that line", place) from None
+        has_odd_space = not _ODD_SPACES.keys().isdisjoint(text.split("\n")[(place.line or 1) - 1])
+        hint = "retype that line's spaces: one is a no-break or invisible one" if has_odd_space else "correct that line"
+        raise InputError(f"not valid TOML: {error}", hint, place) from None
 
 
 @lru_cache(maxsize=256)
