@@ -1,10 +1,12 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from kit.environment import Environment
 
-from accelres.environment.interpreter import find_python, read_interpreter
+from accelres.environment.choosing import find_python
+from accelres.environment.interpreter import read_interpreter
 from accelres.environment.packages import installed_packages, installed_torch, is_vendor_build
 from accelres.model.errors import HostError
 from accelres.model.release import Direct
@@ -19,11 +21,11 @@ def environment(tmp_path, monkeypatch):
 
 
 def test_the_active_environment_comes_before_dot_venv(environment, tmp_path, monkeypatch):
-    assert find_python(None) == environment.interpreter.executable
+    assert find_python(None, Path()) == environment.interpreter.executable
     active = Environment(tmp_path / "other one")
     monkeypatch.setenv("VIRTUAL_ENV", str(active.path))
-    assert find_python(None) == active.interpreter.executable
-    assert find_python(".venv") == environment.interpreter.executable
+    assert find_python(None, Path()) == active.interpreter.executable
+    assert find_python(".venv", Path()) == environment.interpreter.executable
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only on Linux do the files say enough")

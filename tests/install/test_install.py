@@ -10,7 +10,7 @@ from kit.environments import source_files
 from kit.index import Sdist, Wheel, corrupt, serve, stall, status
 from kit.torch_index import torch_wheel
 
-from accelres.environment.interpreter import installed_python
+from accelres.environment.choosing import installed_python
 
 A100 = "--gpu a100 --driver 535.104.05"
 VENDOR = torch_wheel("2.1.2+git98a6632", "rocm6.0", labelled=False)

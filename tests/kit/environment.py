@@ -3,14 +3,14 @@
 import venv
 from pathlib import Path
 
-from accelres.environment.interpreter import find_python, read_interpreter
+from accelres.environment.choosing import named_python
 
 
 class Environment:
     def __init__(self, path):
         self.path = Path(path)
         venv.create(self.path, symlinks=True)
-        self.interpreter = read_interpreter(find_python(str(self.path)))
+        self.interpreter = named_python(self.path)
 
     def write(self, name, text=""):
         file = self.interpreter.site_packages[0] / name

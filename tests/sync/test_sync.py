@@ -7,7 +7,7 @@ from kit.environments import source_files
 from kit.index import Wheel
 from kit.torch_index import torch_wheel
 
-from accelres.environment.interpreter import installed_python
+from accelres.environment.choosing import installed_python
 
 
 def with_requirement(work, line):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from accelres.cli import output
 from accelres.cli.options import add_format, add_options, flags
+from accelres.environment.choosing import chosen_environment, find_interpreter
 from accelres.inputs.settings import load_knowledge, load_settings
 from accelres.install.access import for_writing
-from accelres.install.destination import chosen_environment, find_interpreter
 from accelres.install.environment import Environment
 from accelres.install.guard.command import guard_on
 from accelres.install.guard.record import Guard, pip_config_name
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.project and arguments.action == "status":
         raise InputError("--project belongs to `guard on`", "`status` reports on the project without it")
     settings = load_settings(flags(arguments))
-    interpreter = chosen_environment(settings.python) or find_interpreter(settings.python)
+    interpreter = chosen_environment(settings.python, [Path()]) or find_interpreter(settings.python, Path())
     prefix, only_reads, restored = interpreter.prefix, arguments.action == "status", []
     with (
         output.progress() as progress,

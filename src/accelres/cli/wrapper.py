@@ -19,7 +19,8 @@ from accelres.cli.installer_arguments import (
     request_of,
     split_subcommand,
 )
-from accelres.environment.interpreter import Interpreter, find_python
+from accelres.environment.choosing import find_python
+from accelres.environment.interpreter import Interpreter
 from accelres.index.configuration import pip_settings
 from accelres.index.http.access import adopt_pip_access
 from accelres.inputs.settings import load_knowledge, load_settings
@@ -146,7 +147,7 @@ def _hand_on(
 ) -> int:
     if tool == "uv":
         return subprocess.call([uv_binary(), *words], env={**os.environ, **(variables or {})})
-    python = python or find_python(os.environ.get("ACCELRES_PYTHON"))
+    python = python or find_python(os.environ.get("ACCELRES_PYTHON"), Path())
     if python is None:
         raise HostError("no Python was found to run pip with", "activate an environment")
     return subprocess.call([str(python), "-m", "pip", *words])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from accelres.doctor import installed as inspection
@@ -15,7 +16,8 @@ from accelres.doctor.lookups import Lookups
 from accelres.doctor.messages import message_findings
 from accelres.doctor.paste import Paste
 from accelres.doctor.report import case_of
-from accelres.environment.interpreter import Interpreter, find_python, read_interpreter
+from accelres.environment.choosing import find_python
+from accelres.environment.interpreter import Interpreter, read_interpreter
 from accelres.inputs.settings import load_knowledge
 from accelres.install.environment import Environment
 from accelres.knowledge.findings import Stack, known_packages
@@ -75,7 +77,7 @@ def diagnose_report(
 
 
 def diagnose_environment(settings: Settings, profile: str | None, checks: Checks, progress: Progress) -> Diagnosis:
-    python = find_python(settings.python)
+    python = find_python(settings.python, Path())
     if python is None:
         raise InputError("no Python environment was found", "activate one, or name it with --python")
     interpreter, knowledge = read_interpreter(python), load_knowledge(settings)

@@ -52,11 +52,12 @@ def _versions_here(things: Sequence[Missing], settings: Settings) -> Mapping[str
     frames = [frame for each in things for frame in (each.caller, each.home) if frame and frame.folder]
     if not frames:
         return {}
-    from accelres.environment.interpreter import find_python, read_interpreter
+    from accelres.environment.choosing import find_python
+    from accelres.environment.interpreter import read_interpreter
     from accelres.environment.packages import installed_packages
 
     try:
-        python = find_python(settings.python) if all(Path(frame.path).is_file() for frame in frames) else None
+        python = find_python(settings.python, Path()) if all(Path(frame.path).is_file() for frame in frames) else None
         interpreter = read_interpreter(python) if python else None
     except (HostError, OSError):
         return {}

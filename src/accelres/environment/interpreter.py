@@ -1,4 +1,4 @@
-"""Find a Python environment and describe it, without starting it where its files say enough."""
+"""Describe a Python environment, without starting it where its files say enough."""
 
 import json
 import os
@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from accelres.model.errors import HostError, InputError
+from accelres.model.errors import HostError
 from accelres.model.target import Platform
+from accelres.support.process import run_child
 from accelres.support.text import read_text
 
 _TIME_LIMIT = 30
@@ -42,7 +43,7 @@ print(json.dumps({
 class Interpreter(NamedTuple):
     executable: Path
     python: str
-    """As in a Target: `3.12.4`, or `3.13.1t`."""
+    """The version is written as in a Target: `3.12.4` or `3.13.1t`."""
     platform: Platform
     prefix: Path
     site_packages: tuple[Path, ...]
@@ -51,36 +52,17 @@ class Interpreter(NamedTuple):
     kind: Literal["venv", "conda", "system"]
     externally_managed: bool
     import_order: tuple[Path, ...] = ()
-    """`site_packages` as imports search them, where that differs."""
-
-
-def find_python(python: str | None) -> Path | None:
-    """`python` (a path, an environment, a command or a version), else the active environment, `.venv` or PATH."""
-    if python:
-        return _named(python)
-    for prefix in (os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), ".venv"):
-        if prefix and (found := _within(Path(prefix))):
-            return found
-    return _on_path("python") or _on_path("python3")
+    """This is `site_packages` in the order that imports search them, if that differs."""
 
 
 def is_version(python: str) -> bool:
-    """Rather than a path or a command."""
+    """Tell whether a value of `--python` is a version, rather than a path or a command."""
     return re.fullmatch(r"3(\.\d+){0,2}t?", python) is not None
 
 
-def installed_python(request: str) -> Path | None:
-    """One outside any venv for a version or a range, wherever uv finds it without a download.
-
-    That includes uv's own, and on Windows those that are registered for the `py` launcher, which are seldom on PATH.
-    """
-    import subprocess
-
-    from accelres.support.files import uv_binary
-
-    command = [uv_binary(), "python", "find", "--no-project", "--system", "--no-python-downloads", request]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
-    return None if done.returncode else Path(os.fsdecode(done.stdout.strip()))
+def python_series(python: str) -> str:
+    """Return `3.12` for `3.12.4`. A free-threaded build is a series of its own."""
+    return ".".join(python.rstrip("t").split(".")[:2]) + ("t" if python.endswith("t") else "")
 
 
 def read_interpreter(path: Path) -> Interpreter:
@@ -89,36 +71,8 @@ def read_interpreter(path: Path) -> Interpreter:
     return _from_files(path) or _by_asking(path)
 
 
-def _named(python: str) -> Path:
-    path = Path(python).expanduser()
-    if path.is_file():
-        return path.absolute()
-    found = _within(path) or _on_path(f"python{python}" if is_version(python) else python)
-    if found is None and is_version(python):
-        found = installed_python(python)
-    if found is None:
-        hint = "give the path of an interpreter or of an environment"
-        raise InputError(
-            f"no Python found for --python {python}",
-            f"to target a Python that is not installed, use --python-version {python}" if is_version(python) else hint,
-        )
-    return found
-
-
-def _within(prefix: Path) -> Path | None:
-    candidates = (prefix / name for name in ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe"))
-    return next((candidate.absolute() for candidate in candidates if candidate.is_file()), None)
-
-
-def _on_path(command: str) -> Path | None:
-    import shutil
-
-    found = shutil.which(command)
-    return Path(found).absolute() if found else None
-
-
 def _from_files(executable: Path) -> Interpreter | None:
-    """A self-contained venv on Linux. Elsewhere the interpreter may be for another processor than this one."""
+    """Describe a self-contained venv from its files, on Linux only: elsewhere it may be for another processor."""
     prefix = executable.parent.parent
     if sys.platform != "linux" or not (prefix / "pyvenv.cfg").is_file():
         return None
@@ -158,22 +112,14 @@ def _by_asking(executable: Path) -> Interpreter:
 
 
 def _ask(executable: Path) -> dict[str, Any]:
-    import subprocess
-
     # The working directory must not shadow the standard library, and -I would hide the user's site-packages.
     command = [str(executable), "-E", "-c", "import sys; del sys.path[0]" + _QUESTIONS]
     hint = "name a working interpreter with --python"
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=_TIME_LIMIT
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        reason = error.strerror if isinstance(error, OSError) else f"no answer in {_TIME_LIMIT} s"
-        raise HostError(f"cannot run {executable}: {reason}", hint) from None
+    done = run_child(command, time_limit=_TIME_LIMIT, hint=hint)
     for line in done.stdout.splitlines():
         if line.startswith('{"executable"'):
             return dict(json.loads(line))
-    said = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+    said = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.status}"
     raise HostError(f"{executable} is not a working Python 3: {said}", hint)
 
 

@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from accelres.install.destination import find_interpreter, finish_venv
+from accelres.environment.choosing import named_python
+from accelres.environment.venv import finish_venv
 from accelres.install.environment import Environment
 from accelres.install.journal import Journal
 from accelres.knowledge.database import Knowledge
@@ -38,7 +39,7 @@ def for_writing(
                         (prefix / LOCK_FILE).unlink()
                         prefix.rmdir()
             return
-        interpreter = find_interpreter(str(prefix)) if destination.new_venv else destination.interpreter
+        interpreter = named_python(prefix) if destination.new_venv else destination.interpreter
         journal = Journal(prefix, interpreter.site_packages)
         if journal.names:
             progress.say(f"undoing an install that was interrupted while changing {some_of(journal.names)}")

@@ -8,17 +8,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from accelres.environment.interpreter import Interpreter, find_python, read_interpreter
+from accelres.environment.choosing import (
+    VENV_NAME,
+    base_interpreter,
+    install_environment,
+    needs_image,
+)
+from accelres.environment.interpreter import Interpreter, python_series
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
 from accelres.inputs.settings import from_environment, load_knowledge, load_settings
 from accelres.install.access import for_writing
 from accelres.install.artifacts import Mirrors
-from accelres.install.destination import VENV, chosen_environment, python_of_series, system_python
 from accelres.install.editable import with_project
 from accelres.install.environment import Environment
 from accelres.install.installer import InstallOptions
-from accelres.install.machine import check_machine, choose_lock, python_series
+from accelres.install.machine import check_machine, choose_lock
 from accelres.install.plan import make_plan, needs_consent
 from accelres.install.transaction import InstallReport, Transaction, named_in
 from accelres.lock.freshness import recorded_options, stale_reason
@@ -42,7 +47,7 @@ def install_lock(
 ) -> tuple[Path, InstallReport]:
     settings = load_settings(flags)
     knowledge = load_knowledge(settings).whole()
-    existing = None if options.new_venv else _existing_interpreter(settings, options)
+    existing = None if options.new_venv else install_environment(settings.python, Path(), system=options.system)
     candidates = candidate_locks(named, flags, settings)
     locks = {path: read_lock(path) for path in candidates}
     needs_gpu_facts = len(locks) > 1 or any(lock.build for lock in locks.values())
@@ -54,7 +59,7 @@ def install_lock(
 
     path = candidates[0]
     if len(locks) > 1:
-        pythons = {path: existing or _base_interpreter(lock, settings) for path, lock in locks.items()}
+        pythons = {path: existing or base_interpreter(lock, settings.python, Path()) for path, lock in locks.items()}
         is_stated = "gpu" in flags or from_environment("gpu")
         machines = {path: machine_with(found) for path, found in pythons.items()}
         path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site(), knowledge)
@@ -66,7 +71,7 @@ def install_lock(
     with for_writing(destination, knowledge, progress, dry_run=options.dry_run) as environment:
         if environment.interpreter.python != destination.interpreter.python:  # Another command has created it.
             check_machine(lock, path, machine_with(environment.interpreter), knowledge)
-        lock = with_project(lock, environment.packages) if options.project else lock
+        lock = with_project(lock, environment.packages, Path()) if options.project else lock
         again = named_in(options.reinstall, lock)
         plan = make_plan(lock, environment, knowledge, exact=options.exact, again=again, unwanted=options.remove)
         is_asked = options.may_remove_torch and plan.torch is None and not environment.is_vendor_torch
@@ -134,38 +139,18 @@ def _this_machine(flags: Mapping[str, Any], settings: Settings) -> Target:
     return choose_target(stated).target
 
 
-def _existing_interpreter(settings: Settings, options: InstallOptions) -> Interpreter | None:
-    """The environment that is named or active. One that is merely on PATH must be a venv, and not accelres's own."""
-    if options.system:
-        return system_python(settings.python)
-    if named := chosen_environment(settings.python):
-        return named
-    python = find_python(settings.python)
-    found = read_interpreter(python) if python else None
-    return found if found and found.kind == "venv" and found.prefix != Path(sys.prefix) else None
-
-
-def _base_interpreter(lock: Lock, settings: Settings) -> Interpreter:
-    """One of the lock's Python if there is any; otherwise the usual one, which the checks will then refuse."""
-    series = python_series(lock.target.python)
-    usual = read_interpreter(find_python(settings.python) or Path(sys.executable))
-    if settings.python or python_series(usual.python) == series or any(package.provided for package in lock.packages):
-        return usual
-    return python_of_series(series) or usual
-
-
 def _destination(existing: Interpreter | None, lock: Lock, settings: Settings) -> Environment:
     """Its packages are not read yet."""
-    interpreter = existing or _base_interpreter(lock, settings)
+    interpreter = existing or base_interpreter(lock, settings.python, Path())
     # What a lock expects to be provided can only be in the image's own Python.
-    if existing or any(package.provided for package in lock.packages):
+    if existing or needs_image(lock):
         return Environment(interpreter, {})
     series = python_series(lock.target.python)
     is_for_here = lock.target.platform.key == interpreter.platform.key
     if is_for_here and not settings.python and python_series(interpreter.python) != series:
         hint = f"install one, as with `accelres uv python install {series}`, or name it with --python"
-        raise RefusalError(f"the lock needs Python {series}, and none was found to create {VENV} with", hint)
-    return Environment(interpreter._replace(externally_managed=False), {}, new_venv=VENV.absolute())
+        raise RefusalError(f"the lock needs Python {series}, and none was found to create {VENV_NAME} with", hint)
+    return Environment(interpreter._replace(externally_managed=False), {}, new_venv=Path(VENV_NAME).absolute())
 
 
 def caveats(lock: Lock, path: Path, settings: Settings) -> list[Finding]:

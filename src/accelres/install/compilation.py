@@ -11,13 +11,13 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from accelres.environment.interpreter import python_series
 from accelres.host.probes.machine import Machine
 from accelres.host.probes.nvidia import cuda_toolkit
 from accelres.index.cache import Cache
 from accelres.install.artifacts import Artifact
 from accelres.install.build_needs import BuildNeeds
 from accelres.install.installer import Installer, InstallerError
-from accelres.install.machine import python_series
 from accelres.install.plan import Plan
 from accelres.knowledge.rules import Compiled
 from accelres.knowledge.vocabulary import in_family

@@ -61,7 +61,7 @@ def download(named: Sequence[str], folder: Path, flags: Mapping[str, Any], progr
     filler = _Filler(folder, settings, progress)
     for path, lock in locks.items():
         filler.findings += caveats(lock, path, settings)
-        filler.add(lock if settings.only_group else with_project(lock, {}))
+        filler.add(lock if settings.only_group else with_project(lock, {}, Path()))
     return Downloaded(paths, list(filler.saved.values()), list(dict.fromkeys(filler.findings)))
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from accelres.environment.dist_info import is_incomplete
 from accelres.environment.interpreter import Interpreter
 from accelres.environment.packages import installed_packages, installed_torch, is_vendor_build
 from accelres.inputs.evaluate import evaluate_metadata
-from accelres.install.dist_info import is_incomplete
 from accelres.install.state import Unfinished, journaled_packages
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH

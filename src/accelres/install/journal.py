@@ -13,8 +13,9 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from accelres.install import dist_info
-from accelres.install.state import FOLDER, JOURNAL, damaged, read_record, record_bytes, remove_files
+from accelres.environment import dist_info
+from accelres.environment.state import FOLDER, damaged, read_record, record_bytes, remove_files
+from accelres.install.state import JOURNAL
 from accelres.support.files import write_atomically
 
 _PARTIAL = ".accelres-partial"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from accelres.install import dist_info
+from accelres.environment import dist_info
 from accelres.install.environment import Environment
 from accelres.knowledge.vocabulary import TORCH, TRITON, is_triton
 from accelres.model.release import Dependency

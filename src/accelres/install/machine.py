@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
+from accelres.environment.interpreter import python_series
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, companion_findings
 from accelres.knowledge.fit import fit
@@ -14,11 +15,6 @@ from accelres.model.lock import Lock
 from accelres.model.target import Target
 
 _RELOCK = "install the lock that was made for this machine, or make one: accelres lock --gpu auto --python PYTHON"
-
-
-def python_series(python: str) -> str:
-    """`3.12` for `3.12.4`; a free-threaded build is a series of its own."""
-    return ".".join(python.rstrip("t").split(".")[:2]) + ("t" if python.endswith("t") else "")
 
 
 def check_machine(lock: Lock, path: Path, machine: Target, knowledge: Knowledge) -> list[Finding]:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_version
 
+from accelres.environment import dist_info
 from accelres.inputs.evaluate import expand_variables
-from accelres.install import dist_info
 from accelres.install.editable import metadata_changed
 from accelres.install.environment import Environment
 from accelres.install.guard.record import guarded_build

@@ -1,21 +1,16 @@
-"""What accelres remembers about an environment, in a folder inside it."""
+"""Read and write what installs and the guard leave in an environment's state folder."""
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from accelres.environment.state import FOLDER, damaged, read_record, record_bytes, remove_files
 from accelres.index.addresses import local_path
-from accelres.model.errors import InputError
 from accelres.support.files import write_atomically
-from accelres.support.text import read_text
 
-FOLDER = ".accelres"
-FORMAT_VERSION = 1
 JOURNAL = "journal.json"
 _UNFINISHED = "unfinished.json"
 
@@ -38,38 +33,6 @@ def journaled_packages(prefix: Path) -> frozenset[str]:
         return frozenset(map(str, record["packages"] if record else ()))
     except (KeyError, TypeError):
         raise damaged(path) from None
-
-
-def read_record(path: Path) -> dict[str, Any] | None:
-    if not path.is_file():
-        return None
-    try:
-        record = json.loads(read_text(path))
-        is_newer = record["version"] > FORMAT_VERSION
-    except (ValueError, TypeError, KeyError, RecursionError):
-        raise damaged(path) from None
-    if is_newer:
-        raise InputError(f"it has format version {record['version']}", "upgrade accelres", path)
-    return dict(record)
-
-
-def damaged(path: Path) -> InputError:
-    return InputError("this record is damaged", "delete the file and run the command again", path)
-
-
-def record_bytes(record: dict[str, Any]) -> bytes:
-    return (json.dumps({"version": FORMAT_VERSION, **record}, indent=1) + "\n").encode()
-
-
-def remove_files(paths: Iterable[Path], prefix: Path) -> None:
-    """With any folders below the prefix that this leaves empty."""
-    for path in paths:
-        path.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            for folder in path.parents:
-                if prefix not in folder.parents:
-                    break
-                folder.rmdir()
 
 
 class Unfinished(NamedTuple):

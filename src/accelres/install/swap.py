@@ -8,7 +8,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from accelres.install import dist_info
+from accelres.environment import dist_info
 from accelres.install.artifacts import Artifact
 from accelres.install.environment import Environment
 from accelres.install.installer import Installer

@@ -10,16 +10,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from accelres.environment import dist_info
 from accelres.environment.interpreter import read_interpreter
+from accelres.environment.state import record_bytes
+from accelres.environment.venv import create_venv
 from accelres.index.addresses import is_remote
 from accelres.index.client import PackageIndex
 from accelres.index.configuration import pip_settings
-from accelres.install import dist_info
 from accelres.install.ambient import pip_setting
 from accelres.install.artifacts import Artifact, Fetcher, Mirrors
 from accelres.install.build_needs import BuildNeeds, read_build_needs
 from accelres.install.compilation import Compilation
-from accelres.install.destination import create_venv
 from accelres.install.environment import Environment
 from accelres.install.guard.command import find_torch, held_from, with_surroundings
 from accelres.install.guard.record import Guard, HeldTorch
@@ -28,7 +29,7 @@ from accelres.install.guard.switch import arm, disarm
 from accelres.install.installer import Installer, InstallOptions
 from accelres.install.libraries import overwritten_libraries, pinned_libraries, twin_key
 from accelres.install.plan import Plan
-from accelres.install.state import Unfinished, record_bytes
+from accelres.install.state import Unfinished
 from accelres.install.swap import Swap
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH

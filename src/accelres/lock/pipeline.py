@@ -115,10 +115,11 @@ def start_of(job: Job, previous: Lock | None) -> Start:
 
 def _environment_to_keep(settings: Settings, knowledge: Knowledge) -> tuple[dict[str, Installed], Build]:
     """The installed torch, and the installed packages that were built for it."""
-    from accelres.environment.interpreter import find_python, read_interpreter
+    from accelres.environment.choosing import find_python
+    from accelres.environment.interpreter import read_interpreter
     from accelres.environment.packages import installed_packages, installed_torch
 
-    python = find_python(settings.python)
+    python = find_python(settings.python, Path())
     interpreter = read_interpreter(python) if python else None
     torch = installed_torch(interpreter) if interpreter else None
     if interpreter is None or torch is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -161,9 +160,9 @@ class _Choice:
 
     @cached_property
     def _active(self) -> Interpreter:
-        from accelres.environment.interpreter import find_python, read_interpreter
+        from accelres.environment.choosing import usual_python
 
-        return read_interpreter(find_python(self.settings.python) or Path(sys.executable))
+        return usual_python(self.settings.python, Path())
 
     def _python(self) -> str:
         if self.settings.python_version is not None:

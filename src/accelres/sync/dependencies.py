@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,13 +12,13 @@ from accelres.edit.files import UserFiles, all_or_nothing
 from accelres.edit.pyproject import PyprojectEditor, start_project
 from accelres.edit.requirement import NewRequirement
 from accelres.edit.requirements import RequirementsEditor
-from accelres.environment.interpreter import find_python, read_interpreter
+from accelres.environment.choosing import usual_python
+from accelres.environment.interpreter import python_series
 from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.locations import relative_path
 from accelres.inputs.project import read_project
 from accelres.inputs.reading import read_inputs
 from accelres.inputs.settings import PYPROJECT, load_knowledge
-from accelres.install.machine import python_series
 from accelres.knowledge.vocabulary import in_family
 from accelres.lock.command import Locked
 from accelres.model.demand import MAIN, extra_part, group_part
@@ -128,7 +127,7 @@ def _editors(project: Workspace, section: Section, files: UserFiles, *, may_star
             raise InputError(message, f"run this in {Path.cwd()} to edit the workspace's own")
         return list(_of_project(relative_path(section.member / PYPROJECT), section, files))
     if may_start and not project.locks.has_sources():
-        python = read_interpreter(find_python(None) or Path(sys.executable)).python
+        python = usual_python(None, Path()).python
         series = project.settings.python_version or project.locks.first_python("") or python
         start_project(files.open(PYPROJECT), python_series(series).rstrip("t"))
         files.save()

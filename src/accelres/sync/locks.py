@@ -8,12 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accelres.environment.choosing import named_python, own_venv, python_for_first_lock
 from accelres.environment.interpreter import Interpreter, is_version
 from accelres.inputs.project import read_pyproject
 from accelres.inputs.reading import NoSourcesError, declared_choices, default_sources, read_sources
 from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings
 from accelres.install.command import HARDWARE
-from accelres.install.destination import find_interpreter
 from accelres.install.environment import Environment
 from accelres.lock.command import Locked, lock_jobs
 from accelres.lock.freshness import RECORDED, recorded_options, recorded_profile, stale_reason
@@ -26,7 +26,6 @@ from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.support.names import names, suggestion
 from accelres.support.text import read_text
-from accelres.sync.environment import own_venv, python_for_first_lock
 
 # These say where to fetch from on this machine. They are no reason to lock again.
 _ADDRESSES = ("index_url", "torch_index_url", "extra_index_url", "find_links")
@@ -100,8 +99,8 @@ class ProjectLocks:
         if self._named:
             return self._named.python
         if python:
-            return python if is_version(python) else find_interpreter(python).python
-        return python_for_first_lock(requires_python)
+            return python if is_version(python) else named_python(python).python
+        return python_for_first_lock(requires_python, Path())
 
     def refresh(self, progress: Progress, *, check: bool = False, no_index: bool = False) -> list[Locked]:
         """Empty if nothing had to be solved. With `check`, nothing is written, and with `no_index` nothing solved."""
@@ -165,7 +164,7 @@ class ProjectLocks:
             groups += default_groups(declared.groups)
         flags["group"] = tuple(dict.fromkeys((*groups, *self.wanted.groups)))
         flags["extra"] = tuple(dict.fromkeys((*names(settings.extra), *self.wanted.extras)))
-        keeper, is_kept = self._named or own_venv(), settings.keep_torch
+        keeper, is_kept = self._named or own_venv(Path()), settings.keep_torch
         if keeper and not (file.is_written or self._has_profiles or settings.allow_torch_change):
             # No index could put a vendor's torch back, so a first lock is made around it.
             is_kept = is_kept or Environment.read(keeper, load_knowledge(settings)).is_vendor_torch

@@ -8,19 +8,19 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from accelres.environment.interpreter import Interpreter, is_version
+from accelres.environment.choosing import VENV_NAME, named_environment, named_python, usual_environment
+from accelres.environment.interpreter import Interpreter, is_version, python_series
+from accelres.environment.venv import base_python, replacing_venv
 from accelres.inputs.locations import PROJECT_FILES
 from accelres.inputs.project import read_project
 from accelres.inputs.settings import load_knowledge, load_settings
 from accelres.install.command import install_lock
-from accelres.install.destination import VENV, find_interpreter
 from accelres.install.editable import is_package
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, record_path
 from accelres.install.guard.status import unfinished_install
 from accelres.install.guard.switch import guard_variables
 from accelres.install.installer import InstallOptions
-from accelres.install.machine import python_series
 from accelres.install.transaction import InstallReport
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.lock.command import Locked
@@ -32,7 +32,6 @@ from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.support.file_lock import exclusively
 from accelres.support.names import names
-from accelres.sync.environment import base_python, named_environment, new_venv, usual_environment
 from accelres.sync.folder import LastSync, Launch, file_states, request_of, state_folder
 from accelres.sync.locks import NO_PARTS, PartNames, ProjectLocks, declared_parts, default_groups
 
@@ -103,7 +102,7 @@ class Workspace:
 
     def install(self, *, may_remove_torch: bool = False) -> Synced:
         locks = self._candidates()
-        existing = self._named or usual_environment(list(locks.values()), self.settings.python)
+        existing = self._named or usual_environment(list(locks.values()), self.settings.python, Path())
         locks = self._remembered(locks, existing)
         watched = file_states(self._watched(locks))
         existing = self._with_right_python(existing, locks)
@@ -113,10 +112,10 @@ class Workspace:
         flags = {**self._flags, **self._left_out(locks), "python": self._python(existing, locks)}
         named = str(next(iter(locks))) if len(locks) == 1 else None
         is_new = existing is None and not options.dry_run
-        with new_venv(VENV.with_name(".venv.replaced")) if is_new else nullcontext():
+        with replacing_venv(Path(VENV_NAME)) if is_new else nullcontext():
             path, report = install_lock(named, flags, options, self._progress)
         if not (options.dry_run or report.exit_code):
-            self._remember(existing or find_interpreter(str(report.prefix)), path, report, watched)
+            self._remember(existing or named_python(report.prefix), path, report, watched)
         return Synced((), path, report, tuple(self._remarks(report)))
 
     def launch(self) -> Launch:
@@ -130,9 +129,9 @@ class Workspace:
 
     def _existing(self) -> Interpreter:
         locks = [read_lock(path) for path in self._paths() if path.is_file()]
-        existing = self._named or usual_environment(locks, self.settings.python)
+        existing = self._named or usual_environment(locks, self.settings.python, Path())
         if existing is None:
-            raise InputError(f"there is no {VENV} to run in", "run `accelres sync` first, or drop --no-sync")
+            raise InputError(f"there is no {VENV_NAME} to run in", "run `accelres sync` first, or drop --no-sync")
         return existing
 
     def _reject_unknown_parts(self) -> None:
@@ -164,14 +163,14 @@ class Workspace:
         if (
             existing is None
             or self._named
-            or existing.prefix != VENV.absolute()
+            or existing.prefix != Path(VENV_NAME).absolute()
             or python_series(existing.python) in needed
         ):
             return existing
         if self._options.install.exact and not self._is_image(existing):
             return None
-        message = f"{VENV} has Python {existing.python}, and the lock needs {' or '.join(sorted(needed))}"
-        raise RefusalError(message, f"`accelres sync` makes a new {VENV}, which will hold only what is locked")
+        message = f"{VENV_NAME} has Python {existing.python}, and the lock needs {' or '.join(sorted(needed))}"
+        raise RefusalError(message, f"`accelres sync` makes a new {VENV_NAME}, which will hold only what is locked")
 
     def _python(self, existing: Interpreter | None, locks: Mapping[Path, Lock]) -> str | None:
         """The environment, or the Python to make it from. Of locks for several Pythons, `install` chooses."""
@@ -181,7 +180,9 @@ class Workspace:
             return self.settings.python
         needed = {python_series(lock.target.python) for lock in locks.values()}
         may_download = not (self.settings.offline or self._options.install.dry_run or self._options.install.no_index)
-        return str(base_python(needed.pop(), self._progress, may_download=may_download)) if len(needed) == 1 else None
+        if len(needed) != 1:
+            return None
+        return str(base_python(needed.pop(), Path(), self._progress, may_download=may_download))
 
     def _install_options(self, existing: Interpreter | None) -> InstallOptions:
         """From an image or a shared Python, only what a sync put there is removed."""
@@ -248,6 +249,6 @@ class Workspace:
         if active and not self._named and Path(active).resolve() != report.prefix.resolve():
             cause = f"the project's environment is {report.prefix}, and not the active {active}"
             yield Finding("other-environment", "note", cause, "to use the active one, pass --active")
-        if self._options.install.project and is_package() and not read_project(Path()).name:
+        if self._options.install.project and is_package(Path()) and not read_project(Path()).name:
             cause = "the project is not installed, since its files do not state its name"
             yield Finding("project-unnamed", "warning", cause, "give pyproject.toml a [project] table with a name")

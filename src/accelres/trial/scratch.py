@@ -13,17 +13,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 from accelres.accelerators.cuda.loader import loader_paths
-from accelres.environment.interpreter import find_python, is_version, read_interpreter
+from accelres.environment.choosing import find_python, named_python, needs_image
+from accelres.environment.interpreter import is_version, python_series, read_interpreter
+from accelres.environment.venv import create_bare_venv
 from accelres.inputs.settings import cache_dir, load_knowledge
 from accelres.install.command import install_lock
 from accelres.install.installer import InstallOptions
-from accelres.install.machine import python_series
 from accelres.lockfile.files import write_lock
 from accelres.model.errors import HostError
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
-from accelres.support.files import uv_binary
 from accelres.support.names import normalise
 from accelres.trial.failure import RunFailure
 
@@ -32,11 +32,11 @@ _PASSED_ON = ("index_url", "extra_index_url", "torch_index_url", "offline", "cac
 
 
 class Scratch:
-    def __init__(self, folder: Path, lock: Lock, settings: Settings, progress: Progress) -> None:
+    def __init__(self, folder: Path, lock: Lock, settings: Settings, progress: Progress, root: Path) -> None:
         self.folder, self._progress = folder, progress
         self._prefix = folder / "environment"
-        self._create(lock, settings)
-        self.interpreter = read_interpreter(find_python(str(self._prefix)) or self._prefix)
+        self._create(lock, settings, root)
+        self.interpreter = named_python(self._prefix)
         named = {field: getattr(settings, field) for field in _PASSED_ON if getattr(settings, field)}
         self._flags = {**named, "python": str(self._prefix), "allow_torch_change": True, "no_hashes": True}
         self._files: dict[str, list[str]] = {}
@@ -125,17 +125,15 @@ class Scratch:
             for compiled in file.parent.glob(f"{file.stem}.*.pyc"):
                 compiled.unlink()
 
-    def _create(self, lock: Lock, settings: Settings) -> None:
+    def _create(self, lock: Lock, settings: Settings, root: Path) -> None:
         """It gets no pip and no setuptools, so that a package which needs one of them shows it."""
         python = python_series(lock.target.python)
-        usual = None if settings.python and is_version(settings.python) else find_python(settings.python)
+        usual = None if settings.python and is_version(settings.python) else find_python(settings.python, root)
         if usual and python_series(read_interpreter(usual).python) == python:
             python = str(usual)
-        shared = ["--system-site-packages"] if any(package.provided for package in lock.packages) else []
-        command = [uv_binary(), "venv", "--quiet", "--no-project", *shared, "--python", python, str(self._prefix)]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            message = f"the test needs Python {python_series(lock.target.python)} here: {done.stderr.strip()}"
+        shared = ["--system-site-packages"] if needs_image(lock) else []
+        if complaint := create_bare_venv(python, self._prefix, *shared):
+            message = f"the test needs Python {python_series(lock.target.python)} here: {complaint}"
             raise HostError(message, "install that Python, or name one with --python")
 
 
@@ -145,7 +143,7 @@ def scratch_environment(lock: Lock, settings: Settings, progress: Progress) -> I
     parent = cache_dir(settings) / "trials"
     parent.mkdir(parents=True, exist_ok=True)
     with _termination_as_interrupt(), TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
-        yield Scratch(Path(folder).absolute(), lock, settings, progress)
+        yield Scratch(Path(folder).absolute(), lock, settings, progress, Path())
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from accelres.edit.undo import ReversibleEdit
-from accelres.install.state import FOLDER, damaged, read_record, record_bytes
+from accelres.environment.state import FOLDER, damaged, read_record, record_bytes
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lockfile.safety import check_package, safe_url
 from accelres.model.build import Backend, Build

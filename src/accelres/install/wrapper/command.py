@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from accelres.environment.choosing import chosen_environment, find_interpreter, system_python
 from accelres.environment.interpreter import Interpreter
 from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
 from accelres.inputs.settings import load_knowledge
 from accelres.install.access import for_writing
 from accelres.install.artifacts import Mirrors
-from accelres.install.destination import chosen_environment, find_interpreter, system_python
 from accelres.install.environment import Environment
 from accelres.install.guard.record import guarded_build
 from accelres.install.installer import Tool, check_options
@@ -35,7 +35,7 @@ def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpre
     folders = (Path.cwd(), *Path.cwd().parents) if tool == "uv" else (Path(),)
     if chosen := chosen_environment(python, folders):
         return chosen
-    found = find_interpreter(python)
+    found = find_interpreter(python, Path())
     if tool == "uv" and found.kind == "system":
         raise InputError("no virtual environment was found", "create one with `uv venv`, or add --system")
     return found

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.install.destination import VENV, find_interpreter
+from accelres.environment.choosing import VENV_NAME, named_python
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, guarded_build
 from accelres.install.guard.switch import guard_variables
@@ -18,6 +17,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.model.errors import HostError, InputError, RefusalError
 from accelres.support.files import uv_binary
 from accelres.support.names import is_on
+from accelres.support.process import run_child
 
 CONSENT = "--allow-torch-change"
 _NO_SYNC = "--no-sync"
@@ -103,7 +103,7 @@ class UvCommand(NamedTuple):
     def _environments(self, knowledge: Knowledge) -> Iterator[Environment]:
         for folder in dict.fromkeys(self._folders()):
             with suppress(InputError, HostError):
-                yield Environment.read(find_interpreter(str(folder.absolute())), knowledge)
+                yield Environment.read(named_python(folder.absolute()), knowledge)
 
     def _folders(self) -> Iterator[Path]:
         """Every one that it may write to."""
@@ -113,13 +113,11 @@ class UvCommand(NamedTuple):
             if self._operands:
                 yield from named
                 return
-            yield start / VENV
+            yield start / VENV_NAME
         if "--active" in self.words and (active := os.environ.get("VIRTUAL_ENV")):
             yield Path(active)
         stated = [f"{option}={value}" for option in _LOCATING if (value := self._value(option))]
         # The options may be those of the command that `run` runs.
         for options in [stated, []] if stated and self.name == "run" else [stated]:
-            command = [uv_binary(), "workspace", "dir", *options]
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
-            if done.returncode == 0:
-                yield Path(os.fsdecode(done.stdout.strip()), os.environ.get("UV_PROJECT_ENVIRONMENT") or VENV)
+            if root := run_child([uv_binary(), "workspace", "dir", *options]).printed_path:
+                yield root / (os.environ.get("UV_PROJECT_ENVIRONMENT") or VENV_NAME)
