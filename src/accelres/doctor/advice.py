@@ -1,4 +1,4 @@
-"""Turn findings into a prescription: each once, worst first, with the command to type."""
+"""Prepare findings for the user: each appears once, the worst come first, and fixes get the command to type."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _with_command(finding: Finding, case: Case) -> str | None:
 
 
 def _relabelling(finding: Finding, case: Case) -> VersionChange | None:
-    """For a member of torch's family that has the right version and the wrong label."""
+    """Return the change for a member of torch's family that has the right version but the wrong build label."""
     name = next((name for name in case.stack.pins if backend_rule(name) == finding.rule), "")
     version = case.stack.pins.get(name, "")
     release, label = release_of(version), label_of(version)
@@ -58,7 +58,7 @@ def _relabelling(finding: Finding, case: Case) -> VersionChange | None:
 
 
 def switch_to_fitting(case: Case, target: Target) -> str | None:
-    """The same release for another backend if there is one, since everything else can then stay."""
+    """Advise a torch that fits the target. Another build of the same release is best, as the rest can then stay."""
     release = release_of(case.torch or "")
     builds = (release and fitting_builds_of(case.knowledge, release, target)) or fitting_builds(case.knowledge, target)
     if not builds:

@@ -1,4 +1,4 @@
-"""All that is known about the environment under examination."""
+"""Hold what is known about the environment that is being examined."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from accelres.environment.packages import is_vendor_build
 from accelres.knowledge.constraints import backend_rule
+from accelres.knowledge.cuda import GpuPackage
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate_installed
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
@@ -22,7 +23,7 @@ class Case(NamedTuple):
     stack: Stack
     vendor_torch: bool = False
     not_from_index: frozenset[str] = frozenset()
-    """Packages from conda, a local build or a URL, which the tables of PyPI's wheels do not describe."""
+    """The packages from conda, a local build or a URL, which the tables of PyPI's wheels do not describe."""
     python_known: bool = True
     is_complete: bool = False
     """Whether a package that is not in the stack is known to be absent."""
@@ -37,11 +38,9 @@ class Case(NamedTuple):
         return self.stack.pins.get(TORCH)
 
     def findings(self) -> list[Finding]:
-        """What the constraints say of the packages, less what rests on something unknown here."""
+        """Judge the packages by the knowledge, leaving out findings that depend on something unknown here."""
         unfounded = {backend_rule(name) for name in self.not_from_index if not has_label(self.stack.pins.get(name, ""))}
         if built := list(filter(is_gpu_package, self.not_from_index)):
-            from accelres.knowledge.cuda import GpuPackage
-
             unfounded.update(GpuPackage(self.knowledge, name).rule for name in built)
         if not self.has_gpu:
             unfounded.add("torch-fit")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from accelres.doctor.missing import Missing
 from accelres.doctor.owners import package_of
-from accelres.doctor.releases import Releases, Turn
+from accelres.doctor.releases import History, Releases
 from accelres.model.finding import Finding, Severity, VersionChange
 from accelres.verify.imports.stdlib import ADDED_IN, DROPPED_IN
 from accelres.verify.wording import history_of
@@ -30,9 +30,9 @@ def disagreement(missing: Missing, pins: Mapping[str, str], releases: Releases |
         return parties.not_installed(releases)
     if missing.is_in_module and parties.importer == parties.provider:
         return parties.within_one_package()
-    turn = releases.turn(missing) if releases else None
-    if releases and turn and turn.provider != parties.importer:
-        return parties.by_releases(turn, releases)
+    history = releases.history(missing) if releases else None
+    if releases and history and history.provider != parties.importer:
+        return parties.by_releases(history, releases)
     return parties.by_paste(is_looked_up=releases is not None)
 
 
@@ -62,8 +62,8 @@ class _Parties:
         fix += "; no release on the index was found to define it" if is_looked_up else f"\n{_ASK_THE_INDEX}"
         return self._finding(self._cause(provider), fix, severity)
 
-    def by_releases(self, turn: Turn, releases: Releases) -> Finding:
-        missing, (provider, gap) = self._missing, turn
+    def by_releases(self, history: History, releases: Releases) -> Finding:
+        missing, (provider, gap) = self._missing, history
         if gap is None:
             having = self._named(provider) if provider in self._pins else f"every release of {provider}"
             where = f"`python -c 'import {missing.top}; print({missing.top}.__file__)'` shows which"

@@ -1,4 +1,4 @@
-"""What pip's or uv's log shows was done to torch."""
+"""Explain what a log of pip or uv shows was done to torch."""
 
 from __future__ import annotations
 
@@ -73,12 +73,15 @@ def _replaced(paste: Paste, case: Case) -> Iterator[Finding]:
 
 
 def _reasons(paste: Paste, case: Case, old: str) -> Iterator[str]:
-    """pip names the first package that asked for torch, which need not be the one that ruled the old one out."""
+    """Yield the requirements that ruled out the old torch.
+
+    pip names only the first package that asked for torch, which need not be the one that ruled it out.
+    """
     for match, _ in paste.matches(_WANTED_BY):
         if match[2] != TORCH and _excludes(match[1], old):
             yield f"{match[2]} requires torch{match[1]}"
     installed = " ".join(match[1] for match, _ in paste.matches(_JUST_INSTALLED))
-    # torchvision and its like follow torch; they do not lead it.
+    # Members of torch's family are chosen to fit torch, so they are never the reason for its change.
     for name in filterfalse(in_family, case.knowledge.companions.names):
         version = case.stack.pins.get(name)
         companion = case.knowledge.companions.lookup(name, version, None) if version else None
@@ -88,7 +91,7 @@ def _reasons(paste: Paste, case: Case, old: str) -> Iterator[str]:
 
 
 def _excludes(specifier: str, version: str) -> bool:
-    """As an installer judges it, to which a vendor's `2.1.0a0` is below `2.1.0`."""
+    """Tell whether an installer would reject the version. For an installer, a vendor's `2.1.0a0` is below `2.1.0`."""
     try:
         return not SpecifierSet(specifier).contains(version, prereleases=True)
     except (InvalidSpecifier, InvalidVersion):
@@ -96,7 +99,7 @@ def _excludes(specifier: str, version: str) -> bool:
 
 
 def _harm(old: str, new: str, build: Build | None) -> str | None:
-    """Why the change is not a plain upgrade."""
+    """Say what harm the change of torch did, or return None if it was a plain upgrade."""
     before, after = parse_version(old), parse_version(new)
     if before is None or after is None or before == after:
         return None
@@ -127,7 +130,7 @@ def _backtracked(paste: Paste) -> Iterator[Finding]:
 
 
 def _conflict(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:
-    """pip lists everyone who asks for torch; two of them are enough to show why none will do."""
+    """Pick two requirements that no torch meets together from the many that pip lists."""
     for match, line in paste.matches(_CONFLICT):
         for one, other in combinations(re.findall(_CONFLICTING, match[1]), 2):
             tried = {*catalogue.releases, *re.findall(VERSION, f"{one[1]} {other[1]}")}
@@ -140,7 +143,7 @@ def _conflict(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:
 
 
 def _not_found(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:
-    """Only a label tells why: a plain version may be missing for the Python, the platform or the network."""
+    """Explain why a labelled torch was not found. An unlabelled one has too many possible reasons to name one."""
     for match, line in paste.matches(_NOT_FOUND):
         release, backend = release_of(match[1]), backend_of_label(match[1])
         if not backend or release not in catalogue.releases:

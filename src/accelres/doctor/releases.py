@@ -29,12 +29,12 @@ _MOST_SEARCHED = 8
 _IMPORTED = re.compile(r"(?m)^[ \t]*(?:from (\w+)[\w.]* import|import (\w+))")
 
 
-class Turn(NamedTuple):
-    """What the provider's releases say of a missing thing."""
+class History(NamedTuple):
+    """The package that should have a missing thing, and which of its releases lack it."""
 
     provider: str
     gap: Gap | None
-    """The releases that lack it. None if the installed release, or else every release, has it."""
+    """The releases that lack it. This is None if the installed release has it or, when that is unknown, all do."""
 
 
 class Releases:
@@ -46,16 +46,16 @@ class Releases:
         self._files = LockedFiles(index, None)
         self._definitions = Definitions()
 
-    def turn(self, missing: Missing) -> Turn | None:
-        """None if no package was found to hold the module, the class or the function."""
+    def history(self, missing: Missing) -> History | None:
+        """Find the releases that lack the thing, or return None if no package holds its module, class or function."""
         for release in self._candidates(missing):
             with suppress(BadMetadataError):
                 if (has := self._has(release, missing)) is not None:
-                    return Turn(release.name, self._gap(release, missing, has))
+                    return History(release.name, self._gap(release, missing, has))
         return None
 
     def mended_in(self, importer: str, missing: Missing) -> str | None:
-        """The importer's first later release in which the failing file no longer mentions the name."""
+        """Return the importer's first later release in which the failing file no longer mentions the name."""
         file, word = missing.caller.file if missing.caller else "", re.compile(rf"\b{re.escape(missing.name)}\b")
 
         def mentions(release: Distribution) -> bool:
@@ -103,35 +103,35 @@ class Releases:
             return None
         if missing.kind == "module" or str(missing) in release.modules:
             return str(missing) in release.modules
-        # The packages that it needs are left unread, so that nothing is missing for want of them.
+        # Its dependencies are not read, so the site is partial and their names never count as missing.
         site = Site([release], self._index.target, is_installed=True, is_partial=True)
         with deep_analysis(site):
             has = look_up(site, self._knowledge, str(missing))
         return _is_mentioned(release, missing) if has is None else has
 
     def _current(self, name: str) -> Distribution | None:
-        """The installed release, or the newest if the paste gives no version."""
+        """Return the installed release, or the newest one if the paste gives no version."""
         versions = self._files.versions(name)
         final = (version for version in versions if not re.search(r"a|b|rc|dev", version))
         version = release_of(self._pins.get(name, "")) or next(final, None)
         return self._files.release(name, version) if versions and version else None
 
     def _candidates(self, missing: Missing) -> Iterator[Distribution]:
-        if missing.kind in ("name", "module"):
+        if missing.is_in_module:
             names = [package_of(missing.holder, self._pins)]
         else:
             tops = [missing.top, *self._imported_by_caller(missing), missing.caller.top if missing.caller else ""]
             names = [package_of(top, self._pins) for top in tops if top]
             names = [name for name in dict.fromkeys(names) if name in self._pins or not self._pins]
         yield from filter(None, map(self._current, names[:_MOST_SEARCHED]))
-        if missing.kind != "name" and missing.kind != "module":
+        if not missing.is_in_module:
             others = [name for name in self._pins if name not in names[:_MOST_SEARCHED]]
             word = missing.holder.partition(".")[0]
             found = in_parallel(lambda name: self._exporter(name, word), others, "opening wheels", self._progress)
             yield from list(filter(None, found))[:_MOST_SEARCHED]
 
     def _imported_by_caller(self, missing: Missing) -> list[str]:
-        """The top-level modules that the calling file imports, first those on a line with the callee's name."""
+        """Return the top-level modules that the calling file imports, starting with any that name the callee."""
         caller = missing.caller
         importer = self._current(package_of(caller.top, self._pins)) if caller and caller.top else None
         source = caller.text if caller else ""
@@ -146,7 +146,7 @@ class Releases:
         return [top for top in tops if not is_standard(top, self._index.target.python_release[:2])]
 
     def _exporter(self, name: str, word: str) -> Distribution | None:
-        """The installed release, if its top-level module mentions the word."""
+        """Return the package's installed release if its top-level module mentions the word."""
         release = self._current(name)
         with suppress(BadMetadataError):
             paths = [release.modules[entry] for entry in release.entries] if release else []
@@ -157,7 +157,7 @@ class Releases:
 
 
 def _is_mentioned(release: Distribution, missing: Missing) -> bool:
-    """For a module that makes names at run time: whether its source or its stub spells this one."""
+    """Tell whether the source or the stub of a module that makes names at run time contains this name."""
     path = release.modules.get(missing.holder, "")
     texts = (release.outline(each).source for each in (path, f"{path}i") if each in release.paths and ".py" in each)
     return any(re.search(rf"\b{re.escape(missing.name)}\b", text) for text in texts)

@@ -39,7 +39,7 @@ def case_of(
     profile_file: str | None,
     locked_for: Target | None = None,
 ) -> Case:
-    """Target options win over what the paste says."""
+    """Build the case from what the paste says. The options that describe a target take precedence."""
     reading, packages = read_pasted(paste.text), dict(listing.packages)
     if reading.torch and parse_version(reading.torch) and TORCH not in (*packages, *listing.ambiguous):
         line = next((line for _, line in paste.matches(r"^(?:PyTorch version|__version__)")), 1)
@@ -58,11 +58,18 @@ def case_of(
     vendor = TORCH in pins and is_vendor_version(pins[TORCH])
     foreign = frozenset(name for name, listed in packages.items() if listed.build)
     python = settings.python_version or python
-    return Case(knowledge, stack, vendor, foreign, python_known=bool(python), python=python or UNSTATED_PYTHON)
+    return Case(
+        knowledge,
+        stack,
+        vendor_torch=vendor,
+        not_from_index=foreign,
+        python_known=bool(python),
+        python=python or UNSTATED_PYTHON,
+    )
 
 
 def _labelled(listed: Listed) -> str:
-    """conda says in its build string what a wheel says in its label: `py310_cu121`."""
+    """Return the version with the label that a wheel would have, taken from a conda build such as `py310_cu121`."""
     backend = re.fullmatch(r"py\d+_(cpu|cu\d+)", listed.build)
     return f"{listed.version}+{backend[1]}" if backend and in_family(listed.name) else listed.version
 
@@ -80,7 +87,12 @@ def _target(profile: Profile, python: str | None, paste: Paste) -> Target | None
     if platform is None:
         return None
     return Target(
-        python or UNSTATED_PYTHON, platform, gpus, profile.driver, profile.cuda_compat, None, profile.cuda_toolkit
+        python or UNSTATED_PYTHON,
+        platform,
+        gpus=gpus,
+        driver=profile.driver,
+        cuda_compat=profile.cuda_compat,
+        cuda_toolkit=profile.cuda_toolkit,
     )
 
 

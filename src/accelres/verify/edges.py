@@ -1,4 +1,4 @@
-"""How far a break reaches: which releases have what is missing, and which want it. Found by bisection."""
+"""Find by bisection how far a break reaches: which releases lack what is missing, and which releases want it."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Bisector:
         self._progress = progress
 
     def provider_gap(self, fault: Break) -> Gap | None:
-        """The provider's releases around the locked one that lack the name, or that refuse the call."""
+        """Return the provider's releases around the locked one that lack the name or refuse the call."""
         if fault.kind in ("keyword", "argument", "arity", "generated") and fault.provider:
             shallow = self._shallow_for(fault)
             return self._gap(fault.provider, lambda site: not self._recurs(site, fault, shallow))
@@ -41,7 +41,7 @@ class Bisector:
         return self._gap(fault.provider, lambda site: self._offers(site, fault))
 
     def rule_for(self, fault: Break) -> LearnedRule | None:
-        """What a resolver must know to avoid the break; None if no choice of versions is a cure."""
+        """Return the rule that makes a resolver avoid the break, or None if no choice of versions cures it."""
         if fault.kind in ("package", "raises"):
             return None
         reason = cause_of(fault, self._site.pins)
@@ -49,22 +49,25 @@ class Bisector:
             gap = self.provider_gap(fault)
             if not (fault.provider and gap and gap.outside):
                 return None
-            return LearnedRule("", "", fault.provider, gap.outside, f"{fault.file}: {reason}")
+            return LearnedRule("", "", provider=fault.provider, needs=gap.outside, reason=f"{fault.file}: {reason}")
         importer = self._site.distributions[fault.importer]
         if fault.kind in _NATIVE:
             assert fault.provider is not None
             locked = self._site.pins[fault.provider]
             needs = "<2" if fault.kind == "numpy-abi" else f"!={locked}"
-            return LearnedRule(importer.name, f"=={release_of(importer.version)}", fault.provider, needs, reason)
+            versions = f"=={release_of(importer.version)}"
+            return LearnedRule(importer.name, versions, provider=fault.provider, needs=needs, reason=reason)
         affected = self._importer_gap(fault)
         provider, gap = fault.provider, self.provider_gap(fault)
         if fault.kind == "unbound" and TORCH in self._site.distributions:
             # A guard skipped an import, and the guard that matters here is nearly always a test of torch's version.
             provider, gap = TORCH, self._gap(TORCH, lambda site: not self._recurs(site, fault, (TORCH,)))
         if provider and gap and gap.outside:
-            return LearnedRule(importer.name, affected.inside, provider, gap.outside, reason)
+            return LearnedRule(importer.name, affected.inside, provider=provider, needs=gap.outside, reason=reason)
         if affected.outside:
-            return LearnedRule(importer.name, affected.inside, importer.name, affected.outside, reason)
+            return LearnedRule(
+                importer.name, affected.inside, provider=importer.name, needs=affected.outside, reason=reason
+            )
         return None
 
     def _importer_gap(self, fault: Break) -> Gap:
@@ -72,7 +75,7 @@ class Bisector:
         return self._gap(fault.importer, lambda site: not self._recurs(site, fault, shallow))
 
     def _shallow_for(self, fault: Break) -> list[str]:
-        """Following little but the importer's own code is far quicker, where that is enough to show the break."""
+        """Return the packages that need not be followed to show the break. Skipping them is far quicker."""
         with deep_analysis(self._site):
             for followed in ((fault.importer,), (fault.importer, fault.provider)):
                 others = [name for name in self._site.distributions if name not in followed or name == TORCH]
@@ -113,7 +116,7 @@ class Bisector:
 
 
 def look_up(site: Site, knowledge: Knowledge, dotted: str) -> bool | None:
-    """Whether the module has the name; None if that cannot be told."""
+    """Tell whether a dotted name exists in the site, or return None if that cannot be told."""
     holder, _, name = dotted.rpartition(".")
     modules = Walker(site, knowledge, shallow=site.distributions).modules
     frame = Frame(Module("__main__", None))
@@ -126,7 +129,7 @@ def look_up(site: Site, knowledge: Knowledge, dotted: str) -> bool | None:
 
 
 def find_gap(versions: Iterable[str], inside: str, is_outside: Callable[[str], bool], *, downwards: bool = True) -> Gap:
-    """The run of releases around `inside` that fail the test."""
+    """Return the consecutive releases around `inside` that fail the test `is_outside`."""
     inside = release_of(inside)
     listed = sorted({release_of(version) for version in versions}, key=Version)
     usable = [each for each in listed if Version(inside).is_prerelease or not Version(each).is_prerelease]
@@ -138,7 +141,10 @@ def find_gap(versions: Iterable[str], inside: str, is_outside: Callable[[str], b
 
 
 def first_passing(versions: Sequence[str], passes: Callable[[str], bool]) -> int:
-    """The position of the first that passes, or the length. Strides double, as the edge is usually near."""
+    """Return the position of the first version that passes, or the length if none does.
+
+    The search doubles its stride before it bisects, since that version is usually near the start.
+    """
     failed, stride = -1, 1
     while True:
         if failed == len(versions) - 1:

@@ -35,7 +35,7 @@ class _Return(Exception):
         self.value = value
 
 
-class _LeaveTurn(Exception):
+class _LeaveIteration(Exception):
     def __init__(self, *, whole_loop: bool) -> None:
         self.whole_loop = whole_loop
 
@@ -72,7 +72,7 @@ class Walker:
             step()
         except Failure as failure:
             frame.module.failure, is_over = failure, failure.is_final
-        except (RecursionError, _Return, _LeaveTurn):
+        except (RecursionError, _Return, _LeaveIteration):
             is_over = True
         if frame.module.failure and frame.module.failure.cause:
             self._met.append(frame.module.failure.cause)
@@ -103,7 +103,7 @@ class Walker:
                         self._met.append(failure.cause)
                     if failure.is_final:
                         break
-        except (RecursionError, _Return, _LeaveTurn):
+        except (RecursionError, _Return, _LeaveIteration):
             module.open = True
         finally:
             module.running = False
@@ -151,7 +151,7 @@ class Walker:
 
     def run_Break(self, node: ast.Break | ast.Continue, frame: Frame) -> None:
         if frame.sure:
-            raise _LeaveTurn(whole_loop=isinstance(node, ast.Break))
+            raise _LeaveIteration(whole_loop=isinstance(node, ast.Break))
         frame.may_have_left_loop = True
 
     run_Continue = run_Break
@@ -187,7 +187,7 @@ class Walker:
                 self.assign(node.target, element, frame)
                 try:
                     self.run_block(node.body, frame)
-                except _LeaveTurn as leaving:
+                except _LeaveIteration as leaving:
                     if leaving.whole_loop:
                         return
             self.run_block(node.orelse, frame)

@@ -1,4 +1,4 @@
-"""Whether a Linux extension that links torch will load beside the locked build."""
+"""Judge whether a Linux extension that links torch will load beside the locked build."""
 
 from __future__ import annotations
 
@@ -36,14 +36,14 @@ class NativeCheck:
         self.pinned = 0
 
     def read_ahead(self) -> None:
-        """Start on torch's exports beside the analysis of Python code, if some extension is likely to need them."""
+        """Start to read torch's exports in the background, if some extension is likely to need them."""
         others = (each for each in self._site.distributions.values() if each.name != TORCH)
         paths = (path for each in others if not self._is_pinned(each) for path in each.paths)
         if self._has_libraries and any(TORCH in path and path.endswith(".so") for path in paths):
             self._exports.read_ahead()
 
     def settle(self) -> bool:
-        """False if an extension was passed before torch's exports were known, and should not have been."""
+        """Wait for torch's exports. Return False if a verdict given without them was wrong, so all must be redone."""
         if self._exports.settle():
             return True
         self._verdicts.clear()
@@ -54,7 +54,7 @@ class NativeCheck:
         self._exports.close()
 
     def load(self, owner: Distribution, path: str, *, imports_torch: bool) -> Break | None:
-        """What stops this library from loading, if that can be told."""
+        """Return the break that stops this library from loading, if one can be found."""
         if owner is self._torch or not self._has_libraries or path.endswith(".pyd"):
             return None
         if not (imports_torch or _torch_requirements(owner)):
@@ -66,7 +66,10 @@ class NativeCheck:
         return self._verdicts[owner.name, path]
 
     def idle_breaks(self, owner: Distribution, *, imports_torch: bool) -> Iterator[Break]:
-        """Faults in libraries that no import was seen to load. Numbered variants are skipped: one is picked later."""
+        """Yield the breaks in libraries that no import was seen to load.
+
+        A library that comes in variants, such as one for each CUDA, is skipped, since only one is picked at run time.
+        """
         variants: dict[str, list[str]] = {}
         for path, size in owner.paths.items():
             if SHARED_LIBRARY.search(path) and size <= MAX_IDLE_BYTES and ".libs/" not in path:
@@ -76,16 +79,18 @@ class NativeCheck:
                 yield fault
 
     def numpy_break(self) -> Break | None:
-        """A binary built against NumPy 1 looks for its C API only where NumPy 2 no longer keeps it."""
+        """Return a break if torch was built against NumPy 1 and so looks for its C API where NumPy 2 has none."""
         numpy, torch, path = self._site.distributions.get("numpy"), self._torch, "torch/lib/libtorch_python.so"
         if not numpy or path not in torch.paths or numpy.version.startswith("1."):
             return None
         old, new = "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"
         spelled = torch.remember("numpy abi", lambda: words_in(stream_of(torch, path, self._progress), (old, new)))
-        return Break("numpy-abi", TORCH, path, None, "_ARRAY_API", "numpy") if list(spelled) == [old] else None
+        if list(spelled) != [old]:
+            return None
+        return Break("numpy-abi", TORCH, path, line=None, missing="_ARRAY_API", provider="numpy")
 
     def _is_pinned(self, owner: Distribution) -> bool:
-        """Whether it was built for the locked torch. A pin such as `==2.5.1` counts only if both labels match."""
+        """Tell whether the package was built for the locked torch. A pin like `==2.5.1` also needs equal labels."""
         release, label = release_of(self._torch.version), label_of(self._torch.version)
         pins = {match[1] for match in _torch_requirements(owner)}
         return self._torch.version in pins or (release in pins and label_of(owner.version) == label)
@@ -100,7 +105,7 @@ class NativeCheck:
         for name in sorted(needed):
             if self._is_lacking(name):
                 unsure = self._site.is_installed and _RUNTIME.match(name) is not None
-                return Break("library", owner.name, path, None, name, TORCH, unsure=unsure)
+                return Break("library", owner.name, path, line=None, missing=name, provider=TORCH, unsure=unsure)
         known = (TORCH_LIBRARY, _RUNTIME, _SYSTEM_LIBRARY)
         if not all(any(pattern.match(name) for pattern in known) for name in needed):
             return None  # Some other library may define the symbols.
@@ -110,10 +115,10 @@ class NativeCheck:
         if not missing:
             return None
         others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-        return Break("symbol", owner.name, path, None, min(missing), TORCH, others)
+        return Break("symbol", owner.name, path, line=None, missing=min(missing), provider=TORCH, detail=others)
 
     def _with_siblings(self, owner: Distribution, path: str) -> dict[str, Library]:
-        """The library and those of its own wheel that it brings in."""
+        """Read the library, and the libraries of the same wheel that it links."""
         by_name = {posixpath.basename(other): other for other in owner.paths if SHARED_LIBRARY.search(other)}
         libraries: dict[str, Library] = {}
         waiting = [path]
