@@ -1,4 +1,4 @@
-"""After a conflict, the nearest stack that works: found by solving again with one demand relaxed."""
+"""Advises on a conflict, by solving again with one demand relaxed to find the nearest stack that works."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _MOST_ATTEMPTS = 4
 
 
 def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None = None) -> list[str]:
-    """Things to try, the most specific first. None of them relaxes `fixed`.
+    """Returns things to try, the most specific first. None of them relaxes `fixed`.
 
     Trying only the packages in the conflict is nearly free. Trying the whole stack costs as much as a lock.
     """
@@ -57,7 +57,7 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
 
 
 def other_system(obstacle: Obstacle, target: Target) -> str:
-    """For wheels that need a newer glibc or macOS."""
+    """Advises naming the machine's glibc or macOS, where wheels need a newer one than the target's."""
     system, needed = "macOS" if obstacle.reason is Reason.MACOS else "glibc", str(obstacle.details[0])
     platform = target.platform._replace(version=needed)
     return f"if the machine has {system} {needed} or newer, say so: --python-platform {platform}"
@@ -112,7 +112,7 @@ def _target_changes(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[
 
 
 def _too_new(conflict: NoSolutionError, causes: list[Cause]) -> Iterator[Obstacle]:
-    """Releases that are ruled out for the target's glibc or macOS, or that are no candidates because of it."""
+    """Yields the obstacles of the releases in a conflict that need a newer glibc or macOS."""
     for cause in causes:
         domain = conflict.graph.domains.get(cause.other)
         if cause.obstacle and cause.reason in (Reason.GLIBC, Reason.MACOS):

@@ -17,7 +17,7 @@ Demands = tuple[Demand, ...]
 
 
 class DirectPackages:
-    """The packages named by a path or URL, in the user's files or in the metadata of another such package."""
+    """Reads the packages named by a path or URL, in the user's files or in the metadata of another such package."""
 
     def __init__(
         self,
@@ -27,7 +27,7 @@ class DirectPackages:
         held: Mapping[str, LockedPackage],
         revisions: Mapping[str, str],
     ) -> None:
-        """`held` are the pins to keep, and `revisions` the branch or tag behind each of their commits."""
+        """Takes the pins to keep as `held`, and the branch or tag behind each of their commits as `revisions`."""
         self.releases: dict[str, DirectRelease] = {}
         self._index, self._settings, self._progress = index, settings, progress
         self._commits = {
@@ -38,7 +38,7 @@ class DirectPackages:
         self._written: dict[str, Direct] = {}
 
     def read(self, requirements: Demands, constraints: Demands, overrides: Demands) -> tuple[Demands, Demands, Demands]:
-        """The same demands, each with the name of its package."""
+        """Returns the same demands, each with the name of its package."""
         requirements = tuple(self._named(demand, is_needed=True) for demand in requirements)
         constraints = tuple(self._named(demand, is_needed=False) for demand in constraints)
         overrides = tuple(self._named(demand, is_needed=False) for demand in overrides)
@@ -92,5 +92,5 @@ class DirectPackages:
         return name
 
     def revisions(self) -> dict[str, str]:
-        """A branch keeps its locked commit, as a range keeps its locked version, until the line names another."""
+        """Returns the branch or tag of each git package, so that its commit is kept until the line names another."""
         return {name: direct.revision or "" for name, direct in sorted(self._written.items()) if direct.kind == "git"}

@@ -1,4 +1,4 @@
-"""Where a line asks for a build that cannot run, the line that can."""
+"""Advises a requirement that can run, where the user's line asks for a build that cannot."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _MOST_LINES = 3
 
 
 def other_line(conflict: NoSolutionError) -> str | None:
-    """Each is tried beside the other lines of the conflict."""
+    """Advises another requirement for a GPU package, if it solves together with the other lines of the conflict."""
     universe, problem = conflict.graph.universe, conflict.graph.problem
     demands = [cause.demand for cause in conflict.causes if cause.demand in problem.requirements]
     for demand in filter(None, demands):

@@ -30,7 +30,7 @@ class Held:
         self._steps = {name: list(islice(self.holds.of(name), _STEPS_IN_A_ROW)) for name in names}
 
     def rows(self) -> dict[str, list[str]]:
-        """A second line that an earlier row has is left out."""
+        """Returns the reasons for each held package, leaving out a second line that an earlier row has."""
         rows: dict[str, list[str]] = {}
         for name, steps in self._steps.items():
             if lines := explain_steps(steps, self._resolver.graph.domains):
@@ -38,7 +38,7 @@ class Held:
         return rows
 
     def warnings(self) -> Iterator[Finding]:
-        """For what was asked for, and went back more than a year in search of a release that fits."""
+        """Warns of each requested package that went back more than a year in search of a release that fits."""
         for name, newest in self._behind.items():
             if not self._follows_from_framework_pin(name):
                 steps = islice(self.holds.of(name), 1 if name in self._steps else _STEPS_IN_A_WARNING)
@@ -48,7 +48,7 @@ class Held:
                 yield Finding("held-back", "warning", words, f"see `accelres why {name}`")
 
     def rules(self) -> tuple[str, ...]:
-        """Those that keep some package from a newer release."""
+        """Returns the ids of the rules that keep some package from a newer release."""
         rules = {cause.rule for name in self._steps for step in self.holds.of(name) for cause in step}
         rules |= {rule for name in self._solution.choices for rule in self._rules_above(name)}
         return tuple(sorted(filter(None, rules)))
@@ -58,7 +58,7 @@ class Held:
         return Dated.merged(Dated(str(period.pin), period.until, (name,)) for name, period in held.items())
 
     def _rules_above(self, name: str) -> Iterator[str]:
-        """Enough of them to forbid what requirements alone would allow. The widest makes the others needless."""
+        """Yields just enough rules, the widest first, to forbid the newer releases that requirements would allow."""
         newer = self.holds.newer(name)
         forbidden: dict[str | None, int] = {}
         for known in self._resolver.graph.solver.active(name) if newer else ():
@@ -71,7 +71,7 @@ class Held:
                 yield rule
 
     def _follows_from_framework_pin(self, name: str) -> bool:
-        """Whoever pins an old torch expects the libraries that still run on it."""
+        """Tells whether the user's pin on a framework holds a package. That is expected, so it needs no warning."""
         causes = (cause for step in self.holds.of(name) for cause in step)
         return any(cause.kind in DEMANDS and cause.other in self._resolver.universe.frameworks for cause in causes)
 

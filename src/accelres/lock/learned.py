@@ -25,7 +25,7 @@ def _advice(rule: LearnedRule) -> str:
 
 
 def as_toml(rule: LearnedRule) -> str:
-    """The id holds both ranges, so two different rules never share one."""
+    """Writes a rule as an entry of a rules file. Its id holds both ranges, so that no two rules share one."""
     stated = f"{rule.package}{rule.versions} {'adds' * rule.adds} {rule.provider}{rule.needs}"
     words = re.sub("|".join(_SIGNS), lambda sign: f" {_SIGNS[sign[0]]} ", stated)
     fields = {

@@ -1,4 +1,4 @@
-"""Where `--prebuilt` would help a lock. The bundled tables answer, so no host is asked."""
+"""Says where `--prebuilt` would help a lock. The bundled tables answer, so no host is asked."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from accelres.support.versions import matches
 
 
 def offers(lock: Lock, universe: Universe, held: Iterable[str], built: Iterable[str]) -> Iterator[Finding]:
-    """`held` are behind because their newer wheels on the default index are for another backend."""
+    """Suggests `--prebuilt` for packages that are built, or `held` because newer wheels are for another backend."""
     problem = universe.problem
     for name in held:
         domain = universe.domain(name)
@@ -34,7 +34,7 @@ def offers(lock: Lock, universe: Universe, held: Iterable[str], built: Iterable[
 
 
 def other_backend_offer(problem: Problem, name: str, version: str) -> str | None:
-    """For a package whose wheel on the default index is for another backend."""
+    """Suggests a source for a package whose wheel on the default index is for another backend."""
     knowledge, target = problem.knowledge, problem.target
     usable = backends_for(knowledge, target)
     for source in unasked_sources(knowledge, name, problem.prebuilt):
@@ -46,7 +46,7 @@ def other_backend_offer(problem: Problem, name: str, version: str) -> str | None
 
 
 def absent_offer(problem: Problem, name: str) -> str | None:
-    """For a package, or a release of it, that the default index lacks."""
+    """Suggests sources for a package, or a release of it, that the default index lacks."""
     consents = dict.fromkeys(each.consent for each in unasked_sources(problem.knowledge, name, problem.prebuilt))
     options = " or ".join(f"`--prebuilt {consent}`" for consent in consents)
     return f"{options} looks for wheels of {name} that the default index lacks" if options else None
@@ -69,7 +69,7 @@ def _sparing_options(name: str, build: Build, universe: Universe) -> list[str]:
 
 
 def _within_reach(build: Build, problem: Problem) -> list[str]:
-    """The releases of torch at which a wheel could hold it."""
+    """Returns the releases of torch that a lock may go back to for the sake of a wheel."""
     catalogue = problem.knowledge.catalogue
     released = catalogue.release_date(TORCH, build.release)
     if problem.kept or TORCH in problem.direct or not released:

@@ -48,7 +48,7 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
 
 
 def with_hashes(lock: Lock, index: PackageIndex, demands: Sequence[Demand]) -> Lock:
-    """Fill in the hashes that no index published. Each costs a download, so only the best file is kept then."""
+    """Fills in the hashes that no index published. Each costs a download, so only the best file is kept then."""
     packages = []
     for package in lock.packages:
         if package.files and not package.files[0].sha256:
@@ -66,14 +66,14 @@ def unhashable(lock: Lock) -> list[str]:
 
 
 def _binding(name: str, choice: Choice) -> tuple[Direct | None, str | None]:
-    """A wheel without a label could be mistaken for PyPI's, so only its URL binds it."""
+    """Returns the URL or page that binds a package. A wheel without a label needs its URL to differ from PyPI's."""
     if choice.page and choice.files and "+" not in choice.version and not is_index_only(name):
         return Direct("archive", choice.files[0].url), None
     return choice.direct, choice.page
 
 
 def _is_installed(name: str, choice: Choice, problem: Problem) -> bool:
-    """For torch's family, whose installed builds are not candidates of their own."""
+    """Tells whether this very version is installed. In torch's family, an installed build is no separate candidate."""
     metadata = problem.installed.get(name)
     return metadata is not None and metadata.version == choice.version and choice.direct is None
 

@@ -7,7 +7,7 @@ from accelres.resolve.solution import Edge, Solution
 
 
 def parts_needing(solution: Solution, demands: Collection[Demand]) -> dict[str, tuple[str, ...]]:
-    """For each package that a group or an extra needs: all the parts that do."""
+    """Returns the parts of the project that need each package."""
     parts = sorted({part for demand in demands for part in demand.parts} - {MAIN})
     needing: dict[str, tuple[str, ...]] = {}
     for part in (MAIN, *parts):

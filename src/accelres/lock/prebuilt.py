@@ -29,7 +29,7 @@ from accelres.resolve.universe import Universe
 
 
 def with_own_torch(resolver: Resolver, names: Iterable[str]) -> Resolver | None:
-    """The best solution in which one of these packages comes from a source that also holds its torch."""
+    """Finds the best solution in which one of these packages comes from a source that also holds its torch."""
     problem = resolver.problem
     for stack in own_stacks(resolver.universe, names):
         if attempt := _attempt(resolver, ProblemChange(direct=stack.releases)):
@@ -48,7 +48,7 @@ def _assumed_rocm(wheel: Wheel, target: Target) -> Iterator[Finding]:
 
 
 def conflict_hints(resolver: Resolver, names: Collection[str]) -> Iterator[str]:
-    """What the sources had to offer, which the proof of a conflict among these packages does not tell."""
+    """Says what the sources had to offer, which the proof of a conflict among these packages does not tell."""
     finder = resolver.universe.framework(TorchWithPrebuilt).finder
     unfit = (finder.misfits[name] for name in names if name in finder.misfits)
     if wheel := next(chain(stack_wheels(resolver.universe, names), unfit), None):
@@ -113,18 +113,18 @@ def _domain(attempt: Resolver, name: str) -> PrebuiltDomain:
 
 
 def _compiled(attempt: Resolver) -> list[str]:
-    """The packages that a source serves, but that this solution builds."""
+    """Returns the packages that a source serves, but that this solution builds."""
     built = (name for name, choice in attempt.solution.choices.items() if choice.is_source)
     return sorted(name for name in built if isinstance(attempt.universe.domain(name), PrebuiltDomain))
 
 
 def _lagging(attempt: Resolver) -> set[str]:
-    """What went back by over a year, or to before a rule knew of it. No wheel is worth that."""
+    """Returns the packages that went back over a year or escaped a rule. No wheel is worth that."""
     return {*behind(attempt), *map(subject, escaped_rules(attempt))}
 
 
 def _costs(plain: Resolver, best: Resolver) -> Iterator[str]:
-    """Of torch and what the user listed. The rest of torch's family only follows."""
+    """Describes how torch and the listed packages moved for the wheels. The rest of torch's family only follows."""
     before, after = plain.solution, best.solution
     if before.build and after.build and before.build != after.build:
         yield f"torch {after.build} instead of {before.build}"
@@ -160,7 +160,7 @@ def _no_wheel(attempt: Resolver, name: str, may_move: bool) -> Finding:
 
 
 def _wheels_for_any_torch(universe: Universe, name: str) -> list[Wheel]:
-    """Newest first, and also for the builds that a kept torch or a named backend leaves out of the solve."""
+    """Returns the wheels, newest first, even for builds that a kept torch or a named backend leaves out."""
     problem, torch = universe.problem, universe.framework(TorchWithPrebuilt)
     builds = [*torch.fitting_builds(), *fitting_builds(problem.knowledge, problem.target)]
     listed = (source for source in torch.finder.sources_of(name) if not source.is_per_release)

@@ -1,4 +1,4 @@
-"""Old pins often fail only because the target's Python is newer than their wheels. Find the Python that they suit."""
+"""Finds the Python that old pins suit, since they often fail only because the target's is newer than their wheels."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ from accelres.support.versions import matches
 def python_hints(
     requirements: Sequence[Demand], index: PackageIndex, index_for: Callable[[Target], PackageIndex]
 ) -> list[str]:
-    """One hint if some requirement lacks a wheel here, and an older Python has a wheel for each."""
+    """Returns one hint if some requirement lacks a wheel here, and an older Python has a wheel for each."""
     # torch's family may come from the PyTorch index under a label, which these listings do not have.
     bounded = [each for each in requirements if each.specifier and not each.direct]
     bounded = [each for each in bounded if not (in_family(each.name) and "+" in each.specifier)]
@@ -32,7 +32,7 @@ def python_hints(
 
 
 def _lacks_wheel(demand: Demand, index: PackageIndex) -> bool:
-    """A release that has only ever had an sdist lacks nothing."""
+    """Tells whether every release that a demand admits has wheels, but only for other targets."""
     listing = index.listing(demand.name)
     rows = zip(listing.versions, listing.flags, strict=True)
     return not any(

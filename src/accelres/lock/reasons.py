@@ -80,7 +80,7 @@ def reasons_for(name: str, opened: Session, lock: Lock, path: Path) -> Reasons:
 
 
 def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str]) -> tuple[list[str], list[str]]:
-    """Solve again, demanding a newer release: either that shows the price, or the proof shows what forbids it."""
+    """Solves with a newer release required. A solution shows the price, and a conflict shows what forbids it."""
     universe = opened.resolver.universe
     release = parse_version(solution.choices[name].version.partition("+")[0])
     # `>1.0` would pass over 1.0.post1.
@@ -130,7 +130,7 @@ def _is_transitive(name: str, solution: Solution) -> bool:
 
 
 def _needed_by(name: str, solution: Solution, problem: Problem, shown: set[str]) -> tuple[Requirer, ...]:
-    """Each package's own parents are spelt out once."""
+    """Builds the tree of what requires a package, spelling out each package's own parents only once."""
     nodes = [Requirer(f"{demand.place}: {demand}") for demand in problem.requirements if demand.name == name]
     nodes += [Requirer(f"the rule {edge.rule}") for edge in solution.edges[name] if edge.rule and not edge.parent]
     edges = [edge for edge in dict.fromkeys(solution.edges[name]) if edge.parent and edge.parent != name]

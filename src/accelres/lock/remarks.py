@@ -1,4 +1,4 @@
-"""What is worth saying about a lock that solved."""
+"""Collects the notes and warnings about a lock that solved."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def remarks(lock: Lock, prepared: Prepared, universe: Universe, held: Held) -> l
 
 
 def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
-    """The solve met every rule that it enforces, so whatever the knowledge still finds is a warning."""
+    """Yields what the knowledge still finds. The solve met every rule that it enforces, so none is an error."""
     knowledge = prepared.problem.knowledge
     places = {demand.name: demand.place for demand in prepared.problem.requirements}
     prebuilt = (knowledge.compiled(package.name) for package in lock.packages if not package.compiled)

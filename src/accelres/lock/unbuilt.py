@@ -7,7 +7,7 @@ from accelres.resolve.universe import Universe
 
 
 def with_the_others(first: UnbuiltError, universe: Universe) -> NeedsBuildError:
-    """The search stops at the first, so it is run again without those found so far."""
+    """Finds the other sdists that need a build, by solving again without those found so far."""
     errors = {first.package: first}
     while True:
         try:

@@ -9,7 +9,7 @@ from accelres.resolve.masks import bit
 
 
 def needing(addition: Bound, domain: Callable[[str], Domain]) -> Terms:
-    """The releases that need the addition, and all older ones: going back must not be a way to avoid it."""
+    """Returns the releases that need the addition and all older ones, so that going back cannot avoid it."""
     masks = ((name, domain(name).matching_rule(specifier)) for name, specifier in addition.when.items())
     return [(name, -(mask & -mask)) for name, mask in masks]
 

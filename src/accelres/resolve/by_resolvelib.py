@@ -22,7 +22,7 @@ _RESTART_AFTER = 25
 
 
 class ResolvelibResolver(Resolver):
-    """resolvelib chooses every version. Our solver follows its choices, to check them and to say what holds each."""
+    """Lets resolvelib choose every version. Our solver follows its choices, to check them and to explain them."""
 
     def _search_once(self, assumptions: Sequence[Assumption]) -> None:
         # resolvelib may move a pin for a later requirement, as it does for pip. That gives the better lock, but now and
@@ -65,11 +65,11 @@ class ResolvelibResolver(Resolver):
 
 
 class _RestartError(Exception):
-    """resolvelib undoes its pins one release at a time, so a better order helps only from the start."""
+    """Restarts resolvelib with a better order, since it would otherwise undo its pins one release at a time."""
 
 
 class _Conflicts(resolvelib.BaseReporter["Condition | Requirement", Candidate, str]):
-    """resolvelib reports only its last conflict. Together, all that it met tell why there is no solution."""
+    """Collects every conflict that resolvelib meets, since the last one alone does not explain a failure."""
 
     def __init__(self, provider: Provider) -> None:
         self._provider = provider

@@ -10,7 +10,7 @@ class NoSolutionError(ConflictError):
     """Carries the proof, so that a caller can look for the nearest stack that works."""
 
     tried_in_part = False
-    """The way out in the hint was tried only on the packages in the conflict."""
+    """Whether the way out in the hint was tried only on the packages in the conflict."""
 
     def __init__(self, causes: list[Cause], graph: Graph) -> None:
         for name in graph.universe.frameworks:
@@ -25,5 +25,5 @@ class NoSolutionError(ConflictError):
 
     @property
     def packages(self) -> set[str]:
-        """Those that take part in the conflict."""
+        """Returns the packages that take part in the conflict."""
         return {name for cause in self.causes for name in (cause.package, cause.other) if name}

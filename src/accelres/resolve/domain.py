@@ -25,19 +25,19 @@ from accelres.support.versions import matches
 
 
 class Choice(NamedTuple):
-    """A candidate, looked up in full."""
+    """A candidate with its metadata and files."""
 
     version: str
     metadata: Metadata
     files: tuple[DistFile, ...] = ()
     direct: Direct | None = None
     page: str | None = None
-    """Set if it comes from its framework's own index."""
+    """Its page on its framework's own index, if it comes from there."""
     provided: bool = False
     build: Build | None = None
     from_catalogue: bool = False
     incomplete: bool = False
-    """From the catalogue, which lacks its requirements."""
+    """Whether it comes from the catalogue, which lacks its requirements."""
     prebuilt: str | None = None
     """The value of `--prebuilt` that allowed its file."""
 
@@ -58,7 +58,7 @@ class StaleDomainError(Exception):
 
 
 class Domain:
-    """Pre-releases, yanked files and sdists behind wheels are *gated*: taken only once a requirement opens them."""
+    """Holds a package's candidates. Pre-releases, yanked files and sdists behind wheels are gated until asked for."""
 
     leader: str | None = None
     """The framework whose build decides where a candidate comes from."""
@@ -82,25 +82,25 @@ class Domain:
         self.was_missed = False
         """Whether a requirement fitted no candidate at all."""
         self.favoured = self.ordinary
-        """Tried before the rest."""
+        """The candidates that are tried before the rest."""
         self._masks = VersionMasks(versions)
 
     @property
     def plain_prereleases(self) -> int:
-        """Those gated for no other reason."""
+        """Returns the pre-releases that are gated for no other reason."""
         return self.prereleases & ~(self.yanked | self.sdists | self.hidden)
 
     def matching(self, specifier: str) -> int:
         return self._masks.matching(specifier)
 
     def matching_rule(self, specifier: str) -> int:
-        """For a rule's range, where a pre-release may count as the release that it leads to."""
+        """Returns the candidates in a rule's range, where a pre-release may count as the release that it leads to."""
         doubtful = self._masks.leading_to(specifier) if self.prereleases else 0
         admitted = mask_of(i for i in positions(doubtful) if matches(specifier, self.versions[i]))
         return self.matching(specifier) & ~doubtful | admitted
 
     def opened_by(self, specifier: str) -> int:
-        """The gated candidates that a requirement asks for, by naming them or by fitting nothing else."""
+        """Returns the gated candidates that a requirement asks for, by naming them or by fitting nothing else."""
         mask = self.matching(specifier)
         self.was_missed |= not mask
         if not mask & ~self.ordinary:
@@ -116,7 +116,7 @@ class Domain:
         return mask & ~self.sdists or mask
 
     def gates(self) -> dict[Obstacle, int]:
-        """The gated candidates, by the reason."""
+        """Returns the gated candidates, grouped by the reason."""
         gates = {
             Obstacle(Reason.YANKED): self.yanked,
             Obstacle(Reason.HIDDEN): self.hidden,
@@ -131,15 +131,15 @@ class Domain:
         return self.versions[position]
 
     def unusable(self) -> Mapping[str, str]:
-        """Releases that are not candidates at all, with the reason."""
+        """Returns the releases that are not candidates at all, each with the reason."""
         return {}
 
     def choose(self, position: int, beside: Build | None) -> Choice:
-        """`beside` is the build of the leader, if there is one."""
+        """Looks up a candidate. `beside` is the build of the leader, if there is one."""
         raise NotImplementedError
 
     def prefetch(self, position: int) -> None:
-        """Say that this candidate may be chosen soon."""
+        """Starts fetching a candidate that may be chosen soon."""
 
     def _shadowed_sdists(self, flags: Sequence[int]) -> int:
         usable = self.wheels & ~self.prereleases & ~self.yanked
@@ -150,7 +150,7 @@ class Domain:
 
 
 class IndexDomain(Domain):
-    """An index's releases, and the installed one."""
+    """Holds an index's releases, and the installed one."""
 
     def __init__(self, name: str, listing: Listing, source: Source, installed: Metadata | None) -> None:
         self.listing, self._source, self._installed = listing, source, installed
@@ -184,7 +184,7 @@ class IndexDomain(Domain):
 
 
 class FixedDomain(Domain):
-    """One candidate: a path or URL that the user named, or an installed package that is kept."""
+    """Holds one candidate: a path or URL that the user named, or an installed package that is kept."""
 
     def __init__(self, name: str, choice: Choice) -> None:
         super().__init__(name, [str(parse_version(choice.version))], [HAS_WHEEL], [""])
@@ -208,7 +208,7 @@ class FixedDomain(Domain):
 
 
 def names_prerelease(specifier: str) -> bool:
-    """Whether a floor or a pin is itself a pre-release. A cap such as `<2.0a0` asks for none."""
+    """Tells whether a floor or a pin is itself a pre-release. A cap such as `<2.0a0` asks for none."""
     if not any(letter in specifier for letter in "abcd"):
         return False
     clauses = specifier.replace("||", ",").split(",")

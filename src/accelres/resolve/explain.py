@@ -17,7 +17,7 @@ _PLURAL_VERBS = {"has": "have", "is": "are", "does": "do"}
 
 
 def explain(causes: Iterable[Cause], domains: Mapping[str, Domain]) -> list[str]:
-    """The user's own lines first, then outwards from the packages that they name."""
+    """Words the causes: the user's own lines first, then outwards from the packages that they name."""
     groups: dict[tuple[object, ...], list[Cause]] = {}
     for cause in causes:
         if cause.kind != "family":
@@ -36,30 +36,30 @@ def explain(causes: Iterable[Cause], domains: Mapping[str, Domain]) -> list[str]
 
 
 def explain_steps(steps: Iterable[Sequence[Cause]], domains: Mapping[str, Domain]) -> list[str]:
-    """In the order given."""
+    """Words the steps in the order given, without repeating a line."""
     return list(dict.fromkeys(line for step in steps for line in explain(step, domains)))
 
 
 def narrowed(causes: Sequence[Cause], domains: Mapping[str, Domain]) -> list[Cause]:
-    """Each cause speaks only of the releases that the demands among them leave in question."""
+    """Limits each cause to the releases that the demands among the causes admit."""
     wanted = _demanded(causes, domains)
     return [cause._replace(mask=cause.mask & wanted.get(cause.package, -1) or cause.mask) for cause in causes]
 
 
 def restrictive(causes: Iterable[Cause]) -> list[Cause]:
-    """Without the steps that a proof needs but a reader does not: that a package is asked for, or a release gated."""
+    """Drops the causes that a proof needs but a reader does not: that a package is asked for, or a release gated."""
     return [cause for cause in causes if cause.kind != "gated" and (cause.kind not in DEMANDS or cause.specifier)]
 
 
 def newest_unusable(domain: Domain, specifier: str) -> str | None:
-    """The newest release within the specifier that is no candidate at all."""
+    """Returns the newest release within the specifier that is no candidate at all."""
     versions = sorted(domain.unusable(), key=parse_version, reverse=True)
     mask = VersionMasks(versions).matching(specifier)
     return versions[first(mask)] if mask else None
 
 
 def fold(domain: Domain, mask: int) -> str:
-    """`1.0`, `1.0 to 1.4`, or `0.9, 1.2 to 1.4`. Gated candidates and other builds do not break a run."""
+    """Words candidates as ranges, such as `0.9, 1.2 to 1.4`. Gated candidates and other builds do not break a range."""
     mask &= domain.everything
     if mask.bit_count() == 1:
         return domain.label(first(mask))
@@ -144,7 +144,7 @@ def _word(group: list[Cause], domains: Mapping[str, Domain], wanted: Mapping[str
 
 
 def _backends(domain: Domain, mask: int) -> str:
-    """Which builds are meant, unless it is all of each release."""
+    """Names the builds in the mask, unless it holds every build of its releases."""
     if not domain.builds or mask.bit_count() == 1:
         return ""
     releases = {domain.versions[position] for position in positions(mask)}
@@ -174,14 +174,14 @@ def _needs(group: list[Cause], domain: Domain, domains: Mapping[str, Domain], wa
 
 
 def _requirement(cause: Cause) -> str:
-    """Floor first, and without a long list of single exclusions."""
+    """Words a requirement with its floor first, and shortens a long list of exclusions."""
     clauses = sorted(cause.specifier.split(","), key=lambda clause: not clause.startswith(">"))
     bounds = [clause for clause in clauses if not clause.startswith("!=")]
     return cause.other + ",".join(clauses if len(clauses) - len(bounds) < 3 else [*bounds, "!=..."])
 
 
 def _nothing_matches(cause: Cause, domains: Mapping[str, Domain]) -> str:
-    """Why a requirement fits no candidate at all, if that is so."""
+    """Says why a requirement fits no candidate at all, if that is so."""
     domain = domains.get(cause.other)
     if domain is None or isinstance(domain, FixedDomain) or domain.matching(cause.specifier):
         return ""
@@ -199,7 +199,7 @@ def _nothing_matches(cause: Cause, domains: Mapping[str, Domain]) -> str:
 
 
 def _kept(groups: list[list[Cause]], domains: Mapping[str, Domain]) -> list[str]:
-    """A package that can only be one version is part of the reason, though no cause says so."""
+    """Names the packages that can have only one version, since they are part of the reason though no cause says so."""
     lines = []
     for name in dict.fromkeys(name for group in groups for name in (group[0].package, group[0].other)):
         domain = domains.get(name)

@@ -15,7 +15,7 @@ Terms = list[tuple[str, int]]
 
 
 class Clause(NamedTuple):
-    """The packages cannot all lie within their masks at once."""
+    """States that the packages cannot all lie within their masks at once."""
 
     terms: Terms
     cause: Cause
@@ -37,28 +37,28 @@ class Framework(Protocol):
     stand_ins: tuple[StandIn, ...]
 
     def owns(self, name: str) -> bool:
-        """Whether it is the framework's package or of its family."""
+        """Tells whether a package is the framework's own or belongs to its family."""
 
     def domain(self, name: str) -> Domain | None:
-        """The candidates of a package that it owns; None if they are the ordinary ones."""
+        """Returns the candidates of a package that it owns, or None if they are the ordinary ones."""
 
     def is_on_default_index(self, name: str) -> bool:
-        """Whether the page of a package that it owns is worth fetching ahead."""
+        """Tells whether the page of a package that it owns is worth fetching ahead."""
 
     def build(self, position: int) -> Build:
-        """The build that the family follows, given a candidate of the framework's package."""
+        """Returns the build that the family follows, given a candidate of the framework's package."""
 
     def hardware(self) -> Iterable[Encoder]:
-        """What the target rules out. These come before the rules, and so take the blame where both apply."""
+        """Encodes what the target rules out. This comes before the rules, so it takes the blame where both apply."""
 
     def encoders(self) -> Iterable[Encoder]:
-        """The framework's other constraints."""
+        """Encodes the framework's other constraints."""
 
     def needs_of(self, domain: Domain, position: int, choice: Choice) -> Encoder | None:
-        """What any package's candidate needs of the build, once it has been looked up."""
+        """Encodes what any package's candidate needs of the build, once it has been looked up."""
 
     def drop_stale(self) -> bool:
-        """Called when a build has been looked up. True if that changed the candidates of the family."""
+        """Drops the family's domains that looking up a build has outdated, and tells whether there were any."""
 
 
 class Pick(NamedTuple):
@@ -77,7 +77,7 @@ class Amendment(NamedTuple):
 
     clauses: tuple[Clause, ...] = ()
     additions: tuple[Bound, ...] = ()
-    """Nothing else may move for these."""
+    """Packages to add. Nothing else may move for them."""
     stand_ins: tuple[StandIn, ...] = ()
     kept: tuple[str, ...] = ()
     """Packages that must stay, since losing one would meet its clauses too."""
@@ -89,22 +89,22 @@ class Runtime(Protocol):
     """What several packages share at run time, whether or not a framework is among them."""
 
     def encoders(self) -> Iterable[Encoder]:
-        """What follows from the user's own lines."""
+        """Encodes what follows from the user's own lines."""
 
     def wishes(self, picks: Picks) -> Iterable[Amendment]:
-        """What the other packages ask, the most pressing first."""
+        """Proposes what the other packages ask, the most pressing first."""
 
     def supplies(self, picks: Picks) -> Iterable[Amendment]:
-        """What the final versions load and do not require."""
+        """Proposes adding the libraries that the final versions load but do not require."""
 
 
 def outside(mask: int) -> int:
-    """Present, and not within the mask."""
+    """Returns the mask of a package that is present but not within the given mask."""
     return ~mask & ~ABSENT
 
 
 def bound_clauses(bound: Bound, domain: Callable[[str], Domain], *further: tuple[str, int]) -> list[Clause]:
-    """`further` terms limit the bound. There is no clause if no candidate can trip it."""
+    """Returns the clause for a bound, limited by any `further` terms, or none if no candidate can break it."""
     terms = [(name, domain(name).matching_rule(specifier)) for name, specifier in bound.when.items()]
     if not all(mask for _, mask in terms):
         return []

@@ -46,7 +46,7 @@ class Graph:
         lifted: frozenset[str] = frozenset(),
         solver: Solver[Cause] | None = None,
     ) -> None:
-        """`lifted` names the soft rules that were given up."""
+        """Starts with the user's requirements. `lifted` names the soft rules that were given up."""
         self.universe, self.problem, self.periods = universe, universe.problem, periods
         self.effective = universe.effective
         self.solver: Solver[Cause] = solver or Solver()
@@ -59,7 +59,7 @@ class Graph:
         self.stand_ins = {stand_in.name: stand_in for stand_in in offered if stand_in.rule not in lifted}
         self._extra_bounds = [rule for rule in self.problem.knowledge.extra_bounds if rule.id not in lifted]
         self.additions: list[Bound] = []
-        """Those that some candidate called for, and that a source offers."""
+        """The additions that some candidate called for, and that a source offers."""
         self._uncalled: dict[str, list[Bound]] = {}
         """The other additions, under the first package of their condition."""
         for addition in (*universe.known.additions, *(each for one in universe.amendments for each in one.additions)):
@@ -110,7 +110,7 @@ class Graph:
         return stand_in if stand_in and parent != stand_in.framework else None
 
     def expand(self, key: Key) -> bool:
-        """Add what a candidate requires. False if that was done already, so that it can be decided."""
+        """Adds what a candidate requires. Returns False if that was done already, so that it can be decided."""
         name, position = key.name, key.position
         if key in self._expanded:
             return False
@@ -131,7 +131,7 @@ class Graph:
         return True
 
     def expand_extra(self, key: Key, variable: str) -> bool:
-        """Like `expand`, for an extra of a package that is decided."""
+        """Does what `expand` does, for an extra of a package that is decided."""
         name, _, extra = variable[:-1].partition("[")
         if key._replace(name=variable) in self._expanded:
             return False
@@ -152,14 +152,14 @@ class Graph:
             self.extras.setdefault(name, []).append(variable)
 
     def admit(self, domain: Domain, specifier: str) -> int:
-        """The candidates that a requirement allows. It opens the gated ones that it asks for."""
+        """Returns the candidates that a requirement allows, and opens the gated ones that it asks for."""
         if (domain.name, specifier) not in self._admitted:
             self._admitted.add((domain.name, specifier))
             self._open(domain, domain.opened_by(specifier))
         return domain.matching(specifier)
 
     def close_gate(self, domain: Domain) -> None:
-        """Only gated candidates are left: open them if the requirements allow nothing else, or else rule them out."""
+        """Handles a package with only gated candidates left: opens them if nothing else fits, or rules them out."""
         wanted = domain.everything
         for known in self.solver.active(domain.name):
             if known.cause and known.cause.kind in _REQUIRING and known.cause.other == domain.name:
@@ -184,7 +184,7 @@ class Graph:
             self._depend([], need, _demand_cause(demand, "demand"))
 
     def _predates(self, key: Key, extra: str) -> bool:
-        """Whether it lacks an extra that the user asks for, and that the newest release which they allow has."""
+        """Tells whether a candidate lacks an extra that the user asks for and that the newest allowed release has."""
         domain, choice = self.domains[key.name], self.choices[key]
         if extra in choice.metadata.extras or choice.provided or domain.leads or domain.leader:
             return False
@@ -223,7 +223,7 @@ class Graph:
         return None
 
     def _require(self, terms: Terms, name: str, dependencies: Sequence[Dependency], extra: str = "") -> bool:
-        """False if one requirement already rules the candidate out: the others then cost no request."""
+        """Adds a candidate's requirements. Returns False if one already rules it out, so the rest cost no request."""
         needs = list(self.effective(dependencies))
         mask, allowed = dict(terms)[name], self.solver.allowed
         for need in needs:
@@ -253,7 +253,7 @@ class Graph:
             self.solver.add([*terms, (variable, ABSENT)], cause)
 
     def _add_leader_pin(self, name: str, position: int, choice: Choice, leader: str) -> None:
-        """A member pins the same release on every backend. If that were learnt per build, each would be fetched."""
+        """States a member's pin on its leader for all backends at once, so that not every build is fetched."""
         for need in self.effective(choice.metadata.dependencies):
             release = need.specifier.partition("+")[0]
             if need.name == leader and re.fullmatch(r"==[\w.]+", release):
@@ -261,7 +261,7 @@ class Graph:
                 self._depend([(name, bit(position))], need._replace(specifier=release), cause)
 
     def _add_build_needs(self, domain: Domain, position: int, choice: Choice) -> bool:
-        """True if something was added that may rule the candidate out before its requirements are fetched."""
+        """Adds what a candidate needs of the build. Returns True if that may rule it out before more is fetched."""
         if (domain.name, position) in self._needs_added:
             return False
         self._needs_added.add((domain.name, position))
@@ -271,7 +271,7 @@ class Graph:
         return any(encoders)
 
     def _unstated(self, encoder: Encoder) -> list[Clause]:
-        """Releases that were built alike give the same clauses."""
+        """Returns the clauses that are not yet stated, since releases that were built alike give the same ones."""
         new = [clause for clause in encoder.clauses() if clause.cause not in self._stated]
         self._stated.update(clause.cause for clause in new)
         return new
@@ -293,7 +293,7 @@ class Graph:
                 self._if_present(terms, rule.beside, "<0", cause)
 
     def _add_additions(self, name: str, position: int) -> None:
-        """Only once a candidate is in a rule's range, so that the rule costs no request until then."""
+        """Adds the additions whose range holds this candidate. Until then, such a rule costs no request."""
         for addition in list(self._uncalled.get(name, ())):
             if self.domains[name].matching_rule(addition.when[name]) & bit(position):
                 self._uncalled[name].remove(addition)

@@ -32,7 +32,7 @@ class _Link(NamedTuple):
 
 class Holds:
     def __init__(self, graph: Graph, chosen: Mapping[str, int], proof: Iterable[Cause] = ()) -> None:
-        """The reasons are those of the graph's last search, or of `proof` if that search found no solution."""
+        """Takes the reasons from the graph's last search, or from `proof` if that search found no solution."""
         self._graph, self._solver, self._chosen, self._proof = graph, graph.solver, chosen, list(proof)
 
     def newer(self, name: str) -> int:
@@ -40,7 +40,7 @@ class Holds:
         return _above(domain, self._chosen[name]) & domain.favoured
 
     def of(self, name: str) -> Iterator[Step]:
-        """The path from the next release, then from the first that this leaves unexplained, and so on."""
+        """Yields the steps that forbid the next release, then the first release left unexplained, and so on."""
         universe, newer = self._graph.universe, self.newer(name)
         domain = universe.domain(name)
         left, lost = universe.admitted(domain, newer), self.lost(name)
@@ -65,7 +65,7 @@ class Holds:
         return [cause for link in self._path(name, first(newer), newer) for cause in link.step] if newer else []
 
     def lost(self, name: str) -> Cause | None:
-        """The newer releases whose wheels need a newer system than the target's."""
+        """Returns a cause for the newer releases whose wheels need a newer system than the target's."""
         domain = self._graph.universe.domain(name)
         if not domain.too_new:
             return None
@@ -82,12 +82,12 @@ class Holds:
         return Cause("unusable", name, obstacle=obstacle, versions=alike)
 
     def is_capped(self, name: str) -> bool:
-        """Whether another package forbids the next release, rather than that release needing what cannot be had."""
+        """Tells whether another package forbids the next release, as opposed to that release's own needs."""
         cause = next((step[0] for step in self.of(name)), None)
         return cause is not None and (cause.package != name or cause.kind == "use")
 
     def _path(self, name: str, position: int, among: int) -> Iterator[_Link]:
-        """`among` holds the candidates that would do as well as the one at `position`."""
+        """Follows the clauses that break if a package moves to `position`. Any of `among` would do as well."""
         moved = {name: bit(position)}
         proved = {id(cause) for cause in self._proof}
         while True:
@@ -130,7 +130,7 @@ class Holds:
         return self._solver.allowed[name] if is_open else ABSENT
 
     def _binds(self, known: Known, name: str, moved: Mapping[str, int]) -> bool:
-        """A member of a family pins the chosen release of its leader, but is not why, if it could move along."""
+        """Tells whether a clause really holds a package. A member's pin on its leader does not if both could move."""
         member = self._graph.domains.get(known.cause.package) if known.cause else None
         if member is None or member.leader != name or member.name in moved or member.name not in self._chosen:
             return True
@@ -140,7 +140,7 @@ class Holds:
         return not free
 
     def _ways_to_mend(self, known: Known, name: str) -> int:
-        """A package that makes a demand is not taken back to before it did: that would escape the demand."""
+        """Returns the candidates that mend a clause. The package that makes a demand may not go back to escape it."""
         domain = self._graph.domains[name]
         others = ~known.terms[name] & domain.everything
         if known.cause and known.cause.package == name:
@@ -148,13 +148,13 @@ class Holds:
         return others & domain.favoured or others
 
     def _next(self, name: str, among: int) -> int:
-        """The first candidate of the next release after the chosen one, or else the newest."""
+        """Returns the first candidate of the next release after the chosen one, or else the newest."""
         domain = self._graph.domains[name]
         above = among & _above(domain, self._chosen[name]) if name in self._chosen else 0
         return first(among & _same_releases(domain, bit(last(above))) if above else among)
 
     def _step(self, name: str, among: int, clauses: list[Known]) -> Step:
-        """Each cause speaks only of the releases in question."""
+        """Makes a step of the clauses, limiting each cause to the releases in question."""
         step = []
         for cause in (known.cause for known in clauses if known.cause):
             meant = among if cause.package == name or not cause.mask else self._value(cause.package)
@@ -163,7 +163,7 @@ class Holds:
 
 
 def _blame(known: Known, name: str, among: int) -> tuple[bool, int, int]:
-    """Lowest first: a clause that ends the path, then by kind, then the one that rules out the most."""
+    """Ranks a clause for blame, lowest first: one that ends the path, then by kind, then by how much it rules out."""
     assert known.cause is not None
     return len(known.terms) > 1, _FIRST_BLAMED.index(known.cause.kind), -(known.terms[name] & among).bit_count()
 
@@ -183,6 +183,6 @@ def _above(domain: Domain, position: int) -> int:
 
 
 def _same_releases(domain: Domain, mask: int) -> int:
-    """A framework has several builds of each release."""
+    """Widens a mask to every build of its releases."""
     releases = {domain.versions[position] for position in positions(mask & domain.everything)}
     return mask_of(position for position, version in enumerate(domain.versions) if version in releases)

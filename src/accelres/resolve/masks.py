@@ -21,7 +21,7 @@ def mask_of(positions: Iterable[int]) -> int:
 
 
 def flag_mask(flags: Sequence[int], flag: int) -> int:
-    """The candidates that have a flag. Flags fit a byte, so the loop can run in C."""
+    """Returns the candidates that have a flag. Flags fit a byte, so the loop can run in C."""
     return int(bytes(flags).translate(_digits(flag))[::-1] + b"0", 2)
 
 
@@ -31,7 +31,7 @@ def _digits(flag: int) -> bytes:
 
 
 def positions(mask: int) -> Iterator[int]:
-    """The candidates in a mask, first (newest) to last."""
+    """Yields the positions in a mask, from the newest candidate to the oldest."""
     mask >>= 1
     while mask:
         lowest = mask & -mask
@@ -54,7 +54,7 @@ def last(mask: int) -> int:
 
 
 class VersionMasks:
-    """Range tests on versions sorted newest first. Pre-releases match like any other version."""
+    """Matches specifiers against versions sorted newest first. Pre-releases match like any other version."""
 
     def __init__(self, versions: Sequence[str]) -> None:
         self._versions = versions
@@ -77,7 +77,7 @@ class VersionMasks:
         return mask
 
     def leading_to(self, specifier: str) -> int:
-        """The pre-releases of the releases that a specifier names."""
+        """Returns the pre-releases of the releases that a specifier names."""
         mask = 0
         for clause in filter(None, specifier.split(",")):
             release = clause.strip("<>=!~ ").removesuffix(".*")

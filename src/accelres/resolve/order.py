@@ -16,7 +16,7 @@ Narrowing = Callable[["Order", Domain, int], int]
 
 
 class Tier(IntEnum):
-    """Packages that pin a framework come before it: otherwise they are walked back for years to keep it new."""
+    """Orders the decisions. What pins a framework comes before it, or would go back for years to keep it new."""
 
     FORCED = auto()
     UPGRADED = auto()

@@ -32,11 +32,11 @@ class _Reach(NamedTuple):
     need: Dependency
     period: Period
     is_required: bool = True
-    """False for what only an extra names: it is dated if something else brings it in."""
+    """It is False for a package that only an extra names, which is dated if something else brings it in."""
 
 
 class Periods:
-    """Which packages are dated, found by following the requirements of the releases that each period would take."""
+    """Finds the dated packages by following the requirements of the releases that each period would take."""
 
     def __init__(self, universe: Universe) -> None:
         self._universe, self._problem = universe, universe.problem
@@ -57,7 +57,7 @@ class Periods:
         self._barred: dict[str, int] = {}
 
     def start(self) -> None:
-        """Follow the pins before anything is decided. A pin in a constraint counts once its package is needed."""
+        """Follows the pins before anything is decided. A pin in a constraint counts once its package is needed."""
         needs = list(self._universe.effective(demand.dependency for demand in self._problem.requirements))
         pinned = [need for need in needs if need.name in self._pins and need.name not in self._visited]
         if not pinned:
@@ -72,11 +72,11 @@ class Periods:
                 self._visit(need)
 
     def is_followed(self, name: str) -> bool:
-        """Whether its release and requirements were already fetched ahead, for the right date."""
+        """Tells whether a package's release and requirements were already fetched ahead, for the right date."""
         return name in self.dated or (name in self._visited and name in self._pins)
 
     def narrow(self, domain: Domain, usable: int) -> int:
-        """The one candidate to try first, or all of them if the package is not dated."""
+        """Returns the one candidate to try first, or all of them if the package is not dated."""
         if not self._pins:
             return usable
         self._visit(Dependency(domain.name))
@@ -84,11 +84,11 @@ class Periods:
         return self._nearest_installable(domain, usable, period.until) if period else usable
 
     def bar(self, name: str, position: int) -> None:
-        """The period is no reason to take this candidate, nor an older one."""
+        """Stops the period from proposing this candidate or an older one."""
         self._barred[name] = self._barred.get(name, 0) | -bit(position)
 
     def notice(self, positions: dict[str, int]) -> None:
-        """Where a library that others build on had to leave its period, they must follow it and not the pin."""
+        """Dates the packages again if a foundation had to leave its period, so that its dependents follow it."""
         days = {
             name: self._universe.domain(name).dates[positions[name]] for name in self._foundations if name in positions
         }
@@ -122,7 +122,7 @@ class Periods:
                 yield from (_Reach(Dependency(each.name), period, is_required=False) for each in named)
 
     def _visit(self, need: Dependency) -> None:
-        """The package is needed, so whatever waited for that can be followed."""
+        """Follows the pin and the period of a package, now that it is known to be needed."""
         name = need.name
         if name in self._pins and name not in self._visited:
             self._visited.add(name)
@@ -198,7 +198,7 @@ class Periods:
         return usable
 
     def _causes_build(self, domain: Domain, position: int, newest: int) -> bool:
-        """Whether a release lacks a wheel, or needs a package without one that the newest release does not need."""
+        """Tells whether a release lacks a wheel, or needs a package without one that the newest does not need."""
         metadata = _read(domain, position) if domain.wheels & bit(position) else None
         if metadata is None:
             return True
@@ -227,12 +227,12 @@ class Periods:
 
 
 def within(domain: Domain, until: str) -> int:
-    """The candidates of a period. One without a date belongs to every period."""
+    """Returns the candidates of a period. One without a date belongs to every period."""
     return mask_of(position for position, day in enumerate(domain.dates) if day <= until)
 
 
 def _nearest(domain: Domain, usable: int, until: str) -> int:
-    """The newest candidate of the period, or else the first after it. Going far back is no way to stay in it."""
+    """Returns the newest candidate of the period, or the first after it if there is none or only a very old one."""
     of_period = within(domain, until)
     inside = usable & of_period
     later = usable & (bit(first(inside)) - 1) if inside else usable

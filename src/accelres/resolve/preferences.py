@@ -69,3 +69,7 @@ def candidate_order(universe: Universe, periods: Periods) -> Order:
 def revisions() -> list[Callable[[Draft], None]]:
     """Returns the revisions in the order in which they run: by stage, and then by rank."""
     return [each.revise for each in sorted(PREFERENCES, key=lambda each: each.stage) if each.revise]
+
+
+def reports(draft: Draft) -> list[Finding]:
+    return [finding for each in PREFERENCES if each.report for finding in each.report(draft)]

@@ -18,7 +18,7 @@ DEFAULT_BUDGET = 20_000
 
 
 class Source(Protocol):
-    """Where facts about releases come from. Any method may block; the prefetches are only hints.
+    """Supplies facts about releases. Any method may block; the prefetches are only hints.
 
     `until` says that the releases of that day are wanted, rather than the newest.
     """
@@ -30,7 +30,7 @@ class Source(Protocol):
 
 
 class Problem(NamedTuple):
-    """Every demand here applies to the target and has a name."""
+    """Holds all that one solve depends on. Every demand in it applies to the target and has a name."""
 
     target: Target
     knowledge: Knowledge
@@ -40,12 +40,12 @@ class Problem(NamedTuple):
     exclusions: frozenset[str] = frozenset()
     features: Features = MappingProxyType({})
     bounds: tuple[Bound, ...] = ()
-    """The project's own, beside those of the knowledge: from its code, or learned."""
+    """The project's own bounds, which come from its code or were learned."""
     backend_hints: tuple[BackendHint, ...] = ()
     pypi_only: Place | None = None
     """The option that asks for PyPI's own builds, whatever their backend."""
     any_accelerator: bool = False
-    """A backend was named though no GPU is known, so it is taken on trust."""
+    """Whether a backend was named though no GPU is known, so it is taken on trust."""
     channel: str = "stable"
     pre: bool = False
     cutoff: str | None = None
@@ -65,7 +65,7 @@ class Problem(NamedTuple):
     wheels_only: frozenset[str] = frozenset()
     """The packages that must take a prebuilt wheel rather than be compiled."""
     near: Demand | None = None
-    """A demand that was lifted: its package stays as close to it as it can."""
+    """A loosened demand, whose package stays as close to it as it can."""
     scope: frozenset[str] | None = None
     """If given, requirements on any other package are not followed."""
     budget: int = DEFAULT_BUDGET
@@ -73,6 +73,6 @@ class Problem(NamedTuple):
     progress: Progress = SILENT
 
     def backend_causes(self, package: str) -> list[Cause]:
-        """What the user asked of a framework's backend."""
+        """Returns what the user asked of a framework's backend."""
         named = [Cause("backend", package, place=hint.place, backend=hint.backend) for hint in self.backend_hints]
         return [Cause("backend", package, place=self.pypi_only), *named] if self.pypi_only else named

@@ -66,14 +66,14 @@ class Candidate:
 
     @property
     def version(self) -> str | None:
-        """With its local label, such as `+cu126`, once the candidate is pinned."""
+        """The version, which has its local label, such as `+cu126`, once the candidate is pinned."""
         if self.key is None or self.domain is None:
             return None
         return self._choice.version if self._choice else self.domain.versions[self.key.position]
 
     @property
     def build(self) -> Build | None:
-        """For a framework's own package, once it is pinned."""
+        """The build of a framework's own package, once it is pinned."""
         return self._choice.build if self._choice else None
 
     @property
@@ -95,7 +95,7 @@ class Clauses(Solver[Cause]):
         self.roots: list[Known] = []
         self.of: dict[str, list[Known]] = {}
         self.excluding: dict[str, list[Known]] = {}
-        """Those about a package alone, or beside its leader. They decide whether a candidate is offered at all."""
+        """The clauses about a package alone or beside its leader, which decide whether a candidate is offered."""
         self.stated: set[str] = set()
         """The packages of which some candidate has stated its requirements, and so may have missed later clauses."""
         self.expanding: str | None = None
@@ -136,10 +136,10 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
         self.choices: dict[Key, Choice] = {}
         self._start()
         self.requirements: list[Condition] = [self._any_of(known, known.terms) for known in self._clauses.roots]
-        """Those that the provider was made with."""
+        """The requirements that the provider was made with."""
 
     def packages(self, result: Result[Condition | Requirement, Candidate, str]) -> dict[str, Candidate]:
-        """The pinned release of each package, without the placeholders."""
+        """Returns the pinned release of each package, without the placeholders."""
         return {
             name: candidate for name, candidate in result.mapping.items() if name == candidate.name and candidate.key
         }
@@ -181,7 +181,7 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
         information: Mapping[str, Iterator[Information]],
         backtrack_causes: Sequence[Information],
     ) -> tuple[int, ...]:
-        """Our solver's order, except that a framework is last: its family's candidates each name one of its builds."""
+        """Ranks as our solver does, but puts a framework last, since its family's candidates each name a build."""
         name = _package(identifier)
         met = self._met.setdefault(name, len(self._met))
         if name not in self.graph.domains:
@@ -217,7 +217,7 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
         return is_current and bool(self._need(requirement).mask & candidate.mask)
 
     def get_dependencies(self, candidate: Candidate) -> Iterator[Condition]:
-        """Lazy, so that a candidate which is already known to conflict costs no request."""
+        """Yields the requirements lazily, so that a candidate which is already known to conflict costs no request."""
         if candidate.identifier in self._options:
             yield self._options[candidate.identifier][first(candidate.mask)]
         elif candidate.key:
@@ -228,14 +228,14 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
                 yield from self.get_dependencies(candidate)
 
     def exclusions(self, need: Condition | Requirement) -> list[Cause]:
-        """Why candidates that a requirement admits were never offered."""
+        """Explains why candidates that a requirement admits were never offered."""
         need = self._need(need)
         name = _package(need.identifier)
         excluding = self._clauses.excluding.get(name, ()) if not need.mask & ABSENT else ()
         return [known.cause for known in excluding if known.cause and known.terms[name] & need.mask]
 
     def _start(self) -> None:
-        """Also when something was learnt that the clauses contradict."""
+        """Builds the graph, at first and whenever something is learnt that its clauses contradict."""
         earlier = self.graph.domains if hasattr(self, "graph") else ()
         self._clauses = Clauses(self._universe)
         self._external: dict[Requirement, Condition] = {}
@@ -279,7 +279,7 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
                 yield Candidate(identifier, bit(position), Key(domain.name, position, build), domain, self)
 
     def _builds(self, domain: Domain) -> Iterator[int]:
-        """A candidate of a family is a release together with the build that it follows."""
+        """Yields the leader's builds, since a candidate of a family is a release paired with one of them."""
         if domain.leader is None:
             yield 0
         else:
@@ -287,7 +287,7 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
             yield from map(bit, self._in_order(leader, leader.everything, 0))
 
     def _in_order(self, domain: Domain, usable: int, build: int) -> Iterator[int]:
-        """What is excluded is worked out at each step, since trying one candidate teaches about others."""
+        """Yields the candidates best first, checking exclusions at each step, since trying one teaches about others."""
         while usable := usable & (domain.ordinary | domain.opened) & ~self._excluded(domain, build):
             position = self._order.best(domain, usable)
             yield position
@@ -333,7 +333,7 @@ class Provider(AbstractProvider["Condition | Requirement", Candidate, str]):
         return is_new
 
     def _any_of(self, known: Known, terms: Mapping[str, int], stated_by: str = "") -> Condition:
-        """The requirement that not all of a clause's remaining terms hold."""
+        """Returns the requirement that not all of a clause's remaining terms hold."""
         # A rule moves the package that it bounds, and never the one that it is about: older releases would escape it.
         moves = len(terms) == 1 and next(iter(known.terms)) == stated_by
         options = [

@@ -4,7 +4,7 @@ from accelres.resolve.conflict import NoSolutionError
 from accelres.resolve.draft import Draft
 from accelres.resolve.order import Order
 from accelres.resolve.period import Periods
-from accelres.resolve.preferences import PREFERENCES, candidate_order, revisions
+from accelres.resolve.preferences import candidate_order, reports, revisions
 from accelres.resolve.solution import Solution
 
 __all__ = ["NoSolutionError", "Resolver"]
@@ -19,7 +19,7 @@ class Resolver(Draft):
         findings = [
             *self.solution.findings,
             *filter(None, self._given_up.values()),
-            *(finding for preference in PREFERENCES if preference.report for finding in preference.report(self)),
+            *reports(self),
             *self._passed_over(),
         ]
         self.solution = self.solution._replace(findings=findings)

@@ -21,7 +21,7 @@ Assumption = tuple[str, int]
 
 
 class AssumptionError(Exception):
-    """The problem has solutions, perhaps, but none in which this package lies within this mask."""
+    """No solution has this package within this mask, though the problem may have others."""
 
     def __init__(self, name: str, mask: int) -> None:
         self.name, self.mask = name, mask
@@ -37,14 +37,14 @@ class Search:
         self._deferred: dict[str, int] = {}
         self._swapped: set[tuple[str, str]] = set()
         self._parked: dict[str, str] = {}
-        """Packages that wait for a decision on the package that they cap to be undone."""
+        """Maps each waiting package to the one that it caps, whose decision must be undone first."""
         self._waiting_for_leader: set[str] = set()
         self._dead_ends = 0
         self._order = order
         self._followed: Mapping[str, int] = {}
 
     def run(self, assumptions: Sequence[Assumption] = ()) -> None:
-        """Leave the solver holding a solution. What earlier runs learnt is kept."""
+        """Leaves the solver holding a solution. What earlier runs learnt is kept."""
         solver = self.solver
         solver.backjump(0)
         self._undo_culprits()
@@ -67,7 +67,7 @@ class Search:
                 self._try(self.graph.domains[name])
 
     def follow(self, chosen: Mapping[str, int]) -> bool:
-        """Decide as another engine did. False if its positions are no solution."""
+        """Decides as another engine did, and tells whether its positions are a solution."""
         self._followed = chosen
         try:
             self.run()
@@ -164,7 +164,7 @@ class Search:
             self._prefetched[name] = self._prefetched.get(name, 0) | window
 
     def _caps_something(self, domain: Domain, position: int) -> bool:
-        """Whether it needs an older release of some package than can be had, so that the way out lies forward."""
+        """Tells whether a candidate needs an older release of something than can be had, so the way out is forward."""
         choice = self.graph.choices.get(self.graph.key(domain.name, position))
         for need in self.graph.effective(choice.metadata.dependencies) if choice else ():
             if other := self.graph.domains.get(need.name):
@@ -174,9 +174,9 @@ class Search:
         return False
 
     def _defer_culprit(self, domain: Domain, position: int) -> bool:
-        """If a release caps a package that was decided earlier, decide that package later instead.
+        """Postpones the decision on an earlier package that this release caps, and tells whether there was one.
 
-        Older releases without the cap did not support the newer dependency: they had not heard of it.
+        Going back to a release without the cap would not help, since it is probably incompatible too.
         """
         solver, name = self.solver, domain.name
         choice = None if domain.leader else self.graph.choices.get(self.graph.key(name, position))

@@ -15,7 +15,7 @@ from accelres.resolve.masks import VersionMasks, first, parse_version
 
 class Edge(NamedTuple):
     parent: str | None
-    """None for the user's own line."""
+    """The package that requires it, or None for the user's own line."""
     dependency: Dependency
     rule: str | None = None
     """The rule that states it, where the parent's metadata does not."""
@@ -25,10 +25,10 @@ class Solution(NamedTuple):
     choices: dict[str, Choice]
     positions: dict[str, int]
     edges: dict[str, list[Edge]]
-    """Into each package."""
+    """The edges that lead into each package."""
     departs_from_metadata: bool
     unanswered: list[StandIn]
-    """Those that something relies on, though their framework brought none of their packages."""
+    """The stand-ins that something relies on, though their framework brought none of their packages."""
     findings: list[Finding]
 
     @property
@@ -37,7 +37,7 @@ class Solution(NamedTuple):
 
     @classmethod
     def of(cls, graph: Graph) -> "Solution":
-        """Walks from the user's lines, so that a framework which served only to choose a backend is left out."""
+        """Collects what the user's lines reach, which leaves out a framework that served only to choose a backend."""
         choices: dict[str, Choice] = {}
         positions: dict[str, int] = {}
         edges: dict[str, list[Edge]] = {}

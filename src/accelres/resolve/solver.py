@@ -13,7 +13,7 @@ Cause = TypeVar("Cause")
 
 
 class Incompatibility(Generic[Cause]):
-    """Not every variable can lie within its mask at once. Either given (`cause`) or derived (`parents`)."""
+    """States that not all variables lie within their masks at once. It is given (`cause`) or derived (`parents`)."""
 
     __slots__ = ("cause", "parents", "terms")
 
@@ -40,7 +40,7 @@ class UnsatisfiableError(Exception):
 
 
 class Solver(Generic[Cause]):
-    """The caller makes the decisions and may add incompatibilities at any time; this draws the conclusions."""
+    """Draws the conclusions. The caller makes the decisions, and may add incompatibilities at any time."""
 
     def __init__(self) -> None:
         self.allowed: dict[str, int] = {}
@@ -69,7 +69,7 @@ class Solver(Generic[Cause]):
         self._steps_of[variable] = []
 
     def add(self, terms: Iterable[tuple[str, int]], cause: Cause) -> None:
-        """Masks may be negative, as `~allowed` is. Takes effect at the next `propagate`."""
+        """Adds an incompatibility, which takes effect at the next `propagate`. Masks may be negative."""
         merged: dict[str, int] = {}
         for variable, mask in terms:
             merged[variable] = merged.get(variable, self._full[variable]) & mask
@@ -77,7 +77,7 @@ class Solver(Generic[Cause]):
             self._register(Incompatibility({v: mask for v, mask in merged.items() if mask != self._full[v]}, cause))
 
     def assume(self, variable: str, mask: int) -> None:
-        """Open a level by narrowing a variable, which must still have some of `mask`."""
+        """Opens a level by narrowing a variable, which must still have some of `mask`."""
         self._added.append([])
         self._narrow(variable, self.allowed[variable] & mask, None)
 
@@ -101,7 +101,7 @@ class Solver(Generic[Cause]):
             self._added[min(level, self.level)] += late
 
     def propagate(self) -> None:
-        """Draw every conclusion, learning and backjumping on conflicts. Raises UnsatisfiableError."""
+        """Draws every conclusion, learning and backjumping on conflicts. Raises UnsatisfiableError."""
         while self._unchecked or self._changed:
             if self._unchecked:
                 batch, self._unchecked = self._unchecked, []
@@ -114,12 +114,12 @@ class Solver(Generic[Cause]):
                 self._learn(broken)
 
     def before_decision(self, variable: str) -> int:
-        """What a decided variable could have been."""
+        """Returns what a decided variable could have been."""
         level = self.decided[variable]
         return next(self._trail[i].before for i in self._steps_of[variable] if self._trail[i].level == level)
 
     def at_root(self, variable: str) -> int:
-        """What the variable can be, as far as is proved without any decision."""
+        """Returns what the variable can be, as far as is proved without any decision."""
         steps = (self._trail[i] for i in self._steps_of[variable])
         return next((step.before for step in steps if step.level), self.allowed[variable])
 
@@ -127,7 +127,7 @@ class Solver(Generic[Cause]):
         return [known for known in self._mentions[variable] if known.cause is not None]
 
     def active(self, variable: str) -> list[Incompatibility[Cause]]:
-        """The given incompatibilities that restrict the variable now, their other terms all holding."""
+        """Returns the given incompatibilities that restrict the variable now, their other terms all holding."""
         return [
             known
             for known in self._mentions[variable]
@@ -136,7 +136,7 @@ class Solver(Generic[Cause]):
         ]
 
     def why_not(self, variable: str, mask: int) -> list[Cause]:
-        """The causes behind the loss of `mask`, followed back as far as the decisions."""
+        """Returns the causes behind the loss of `mask`, followed back as far as the decisions."""
         reasons: list[Incompatibility[Cause]] = []
         seen: set[int] = set()
         queue = [(variable, mask, len(self._trail))]
@@ -176,7 +176,7 @@ class Solver(Generic[Cause]):
             self._changed.append(variable)
 
     def _check(self, incompatibilities: list[Incompatibility[Cause]]) -> Incompatibility[Cause] | None:
-        """Narrow the last open term of each; return the first whose terms all hold."""
+        """Narrows the last open term of each incompatibility, and returns the first whose terms all hold."""
         allowed = self.allowed
         for incompatibility in incompatibilities:
             last_open = None
@@ -195,7 +195,7 @@ class Solver(Generic[Cause]):
         return None
 
     def _learn(self, broken: Incompatibility[Cause]) -> None:
-        """Resolve backwards until one term alone belongs to the latest level, then jump to where it is open."""
+        """Resolves backwards until one term alone belongs to the latest level, then jumps to where it is open."""
         self.conflicts += 1
         terms, parents = broken.terms, [broken]
         while terms:

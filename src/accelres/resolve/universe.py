@@ -1,4 +1,4 @@
-"""Every package met so far. It outlives a search, so that starting again costs no look-up."""
+"""Holds every package met so far. It outlives a search, so that starting again costs no look-up."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from accelres.resolve.solver import ABSENT
 
 FrameworkFactory = Callable[["Universe"], Framework]
 RuntimeFactory = Callable[["Universe", Iterable[str]], Runtime | None]
-"""Gives None if none of these packages uses the runtime."""
+"""Makes the runtime, or returns None if none of these packages uses it."""
 _Kind = TypeVar("_Kind")
 
 
@@ -40,17 +40,17 @@ class Universe:
         self.own_lines = (*problem.requirements, *problem.constraints, *problem.overrides)
         self._own_lines, self.overrides = by_name(self.own_lines), by_name(problem.overrides)
         self.enforced = [bound for bound in self.known.bounds if bound.severity == "error"]
-        """The resolver adds the warnings that it can obey."""
+        """The error-level bounds, and those that a preference has since added."""
         self.amendments: list[Amendment] = []
-        """Those that the resolver could make."""
+        """The amendments that are in force."""
         self.frameworks = {framework.package: framework for framework in (make(self) for make in factories)}
 
     def of(self, problem: Problem) -> Universe:
-        """A fresh one for another problem, with the same sources."""
+        """Returns a fresh universe for another problem, with the same sources."""
         return Universe(problem, self.source, self._factories, self._make_runtime)
 
     def runtime(self, names: Iterable[str]) -> Runtime | None:
-        """It is made when some package first has a use for it."""
+        """Returns the shared runtime, which is made when one of these packages first has a use for it."""
         if self._runtime is None and self._make_runtime:
             self._runtime = self._make_runtime(self, names)
         return self._runtime
@@ -70,14 +70,14 @@ class Universe:
         return domain
 
     def preferred(self, domain: Domain) -> int:
-        """The candidates that have the version which the lock or the environment holds."""
+        """Returns the candidates that have the version which the lock or the environment holds."""
         version = self.problem.preferred.get(domain.name)
         if version is None:
             return 0
         return domain.matching(f"=={version.partition('+')[0] if domain.leads else version}")
 
     def admitted(self, domain: Domain, among: int | None = None) -> int:
-        """The candidates that the user's own lines allow; by default, of those that are tried first."""
+        """Returns the candidates that the user's own lines allow, by default among the favoured ones."""
         admitted = domain.favoured if among is None else among
         for demand in self.lines_about(domain.name):
             admitted &= domain.matching(demand.specifier)
@@ -87,7 +87,7 @@ class Universe:
         return self.overrides.get(name) or self._own_lines.get(name, [])
 
     def effective(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
-        """The requirements as the user's exclusions and overrides leave them."""
+        """Yields the requirements as the user's exclusions and overrides leave them."""
         scope = self.problem.scope
         for dependency in dependencies:
             if scope is not None and dependency.name not in scope:
@@ -106,7 +106,7 @@ class Universe:
         return name not in self.problem.direct and (owner is None or owner.is_on_default_index(name))
 
     def encoders(self) -> Iterator[Encoder]:
-        """The hardware and the knowledge, so that they explain themselves like any other conflict."""
+        """Encodes the hardware and the knowledge, so that they explain themselves like any other conflict."""
         for framework in self.frameworks.values():
             yield from framework.hardware()
         if runtime := self.runtime(self._asked):
@@ -129,7 +129,7 @@ class Universe:
             yield from framework.encoders()
 
     def _strictest_first(self, bounds: list[Bound]) -> Iterator[Clause]:
-        """The strictest then takes the blame, and the looser ones add nothing."""
+        """Encodes the strictest bound first, so that it takes the blame and the looser ones add nothing."""
         domain = self.domain(bounds[0].package)
         for bound in sorted(bounds, key=lambda bound: domain.matching_rule(bound.needs).bit_count()):
             yield from bound_clauses(bound, self.domain)

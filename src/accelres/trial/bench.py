@@ -31,7 +31,7 @@ class Trial(NamedTuple):
     seconds: int
     """The time limit of one run."""
     runs: int
-    """The budget."""
+    """How many runs the search may make."""
 
     def __str__(self) -> str:
         return " and ".join(filter(None, ["the imports" * self.imports, self.command and f"`{self.command}`"]))
@@ -71,7 +71,7 @@ class ScratchBench:
         return attempt
 
     def run(self, lock: Lock, *, is_confirmation: bool = False) -> Attempt:
-        """A confirmation is never refused, since nothing may be learned without one."""
+        """Installs and runs a lock. A confirmation may exceed the budget, since nothing is learned without one."""
         if self.runs >= self._trial.runs and not is_confirmation:
             raise OutOfRunsError
         self.runs += 1

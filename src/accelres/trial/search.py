@@ -25,7 +25,7 @@ _MOST_SUSPECTS = 3
 class DatedRelease(NamedTuple):
     version: str
     day: str
-    """Empty if the index has no dates."""
+    """The day of its upload, or empty if the index has no dates."""
 
 
 class Move(NamedTuple):
@@ -60,10 +60,10 @@ class OutOfRunsError(Exception):
 
 class Bench(Protocol):
     def attempt(self, move: Move) -> Attempt | None:
-        """None if no lock makes that move. Each lock is run once. Raises OutOfRunsError."""
+        """Runs the lock that makes a move, once. Returns None if there is no such lock. Raises OutOfRunsError."""
 
     def releases(self, name: str) -> Sequence[DatedRelease]:
-        """Those that may be tried, newest first."""
+        """Returns the releases that may be tried, newest first."""
 
     def addition(self, attempt: Attempt) -> LearnedRule | None: ...
     def may_move_unsuspected(self, name: str) -> bool: ...
@@ -132,7 +132,7 @@ class VersionSearch:
         return True
 
     def _moves(self, base: Move, failed: Attempt) -> Iterator[Move]:
-        """The likeliest first: a missing package, the suspects one at a time, and everything at an earlier time."""
+        """Yields moves, the likeliest first: add a package, move one suspect, or take everything back in time."""
         if (addition := self._bench.addition(failed)) and addition not in base.additions:
             yield base._replace(additions=(*base.additions, addition))
         pins = failed.lock.pins
@@ -145,7 +145,7 @@ class VersionSearch:
         yield from chain(opening, (move for moves in rounds for move in moves if move is not None))
 
     def _guesses(self, name: str, failed: Attempt) -> list[str]:
-        """Its release at the time of each caller, the last of its previous major, its newest, and ever older ones."""
+        """Returns versions to try: of each caller's time, the previous major's last, the newest, then older ones."""
         now = Version(failed.lock.pins[name]).public
         releases = self._bench.releases(name)
         older = [each for each in releases if Version(each.version) < Version(now)]
@@ -164,7 +164,7 @@ class VersionSearch:
         return list(dict.fromkeys(filter(None, guesses)))
 
     def _earlier_times(self, base: Move, failed: Attempt) -> Iterator[Move]:
-        """All packages at once, which finds a culprit that no frame shows."""
+        """Yields moves that take all packages back at once, which finds a culprit that no frame shows."""
         pins = failed.lock.pins
         older = {
             name: [each for each in self._bench.releases(name) if Version(each.version) <= Version(version)]
@@ -182,7 +182,7 @@ class VersionSearch:
         yield from (base._replace(wishes=each) for each in wishes if each)
 
     def _is_too_old(self, base: Move, move: Move, failed: Attempt, attempt: Attempt) -> bool:
-        """Whether one package went so far back that it breaks in a way of its own."""
+        """Tells whether one package went so far back that it breaks in a way of its own."""
         assert attempt.failure
         assert failed.failure
         moved, movement = _moved(base, move), attempt.failure.movement_from(failed.failure)
@@ -190,7 +190,7 @@ class VersionSearch:
         return bool(moved) and is_own_fault and not self._bench.addition(attempt)
 
     def _between(self, move: Move, base: Move, failed: Attempt) -> tuple[Move, Attempt] | None:
-        """Bisect between a release that is too old and one that has the break, for one that is neither."""
+        """Bisects between a release that is too old and one that has the break, for one that is neither."""
         name = _moved(base, move)
         assert name
         assert failed.failure
@@ -210,7 +210,7 @@ class VersionSearch:
         return None
 
     def _shrunk(self, move: Move) -> Cure:
-        """If the runs are used up, the smallest move that has passed so far is kept."""
+        """Shrinks a passing move. If the runs are used up, it keeps the smallest that has passed so far."""
         self._best = move
         blames: dict[str, Blame] = {}
         self.is_complete = False
@@ -226,7 +226,7 @@ class VersionSearch:
         return Cure(self._best, tuple(blames.values()))
 
     def _drop_bystanders(self) -> None:
-        """The last of the shortest run of packages that passes is needed. Keep it, and go on with those before it."""
+        """Drops the packages that need not move, by repeatedly keeping the last of the shortest prefix that passes."""
         whole = self._best
         moved = [*(rule.provider for rule in whole.additions), *whole.versions]
         rest = [
@@ -245,7 +245,7 @@ class VersionSearch:
             del rest[passing - 1 :]
 
     def _follow_drag(self) -> None:
-        """A package that no error names may help only because its older release drags the culprit along."""
+        """Replaces a package that helps only because its older release drags the real culprit along."""
         settled = set(self._suspects)
         while name := next((each for each in self._best.versions if each not in settled), None):
             settled.add(name)
@@ -258,7 +258,7 @@ class VersionSearch:
                 self._drop_bystanders()
 
     def _move_back(self, name: str) -> Blame | None:
-        """Bisect for the release nearest to the first lock's that still passes."""
+        """Bisects for the release nearest to the first lock's that still passes."""
         versions = self._span(name, self._best.versions[name], self._pins[name])
         nearest = self._best.only([other for other in _names(self._best) if other != name])
         while len(versions) > 2:
@@ -284,7 +284,7 @@ class VersionSearch:
         return True
 
     def _span(self, name: str, start: str, end: str) -> list[str]:
-        """The releases from one to the other, both included."""
+        """Returns the releases from one version to another, both included."""
         low, high = sorted(Version(Version(each).public) for each in (start, end))
         inner = [each.version for each in self._bench.releases(name) if low < Version(each.version) < high]
         return [start, *(inner if Version(start) > Version(end) else reversed(inner)), end]
@@ -307,12 +307,12 @@ def _moved(base: Move, move: Move) -> str | None:
 
 
 def _current_on(day: str, releases: Sequence[DatedRelease]) -> str:
-    """The newest that was out by that day, or else the oldest."""
+    """Returns the newest release that was out by that day, or else the oldest."""
     return next((each.version for each in releases if each.day <= day), releases[-1].version if releases else "")
 
 
 def _middle(versions: Sequence[str]) -> int:
-    """Where to bisect, strictly inside. Breaks come with a major or minor release, so those are tried first."""
+    """Returns an inner index to bisect at, preferring the edge of a major or minor release, where breaks come."""
     parts = [Version(version).release for version in versions]
     for depth in (1, 2):
         edges = [i for i in range(len(parts) - 1) if parts[i][:depth] != parts[i + 1][:depth]]

@@ -8,7 +8,7 @@ from accelres.resolve.universe import Universe
 
 
 def cuda_runtime(universe: Universe, names: Iterable[str]) -> Runtime | None:
-    """A stack with no GPU package but torch's family loads nothing more."""
+    """Returns the runtime if a GPU package outside torch's family is named. Other stacks do not load its code."""
     if not (universe.problem.knowledge.enabled and any(map(is_gpu_package, names))):
         return None
     from accelres.accelerators.cuda.runtime import CudaRuntime

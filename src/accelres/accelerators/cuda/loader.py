@@ -1,4 +1,4 @@
-"""Libraries that a wheel opens by name alone are found only if their folder is on the loader's path."""
+"""Finds the folders that must be on the loader's path, because a wheel opens their libraries by name alone."""
 
 from __future__ import annotations
 
@@ -17,19 +17,19 @@ def loader_variable(platform: Platform) -> str:
 
 
 def library_folders(knowledge: Knowledge, pins: Mapping[str, str], platform: Platform) -> list[str]:
-    """The folders, below site-packages, to put in the `loader_variable`."""
+    """Returns the folders, below site-packages, to put in the `loader_variable`."""
     return _each_once(CudaStack(knowledge, pins, None, Target("3", platform)).loader_folders())
 
 
 def loader_paths(knowledge: Knowledge, pins: Mapping[str, str], interpreter: Interpreter) -> dict[str, list[str]]:
-    """The variable to extend in an environment that holds these pins, with the folders; empty if there is no need."""
+    """Returns the variable to extend for an environment with these pins, with its folders, if any are needed."""
     below = library_folders(knowledge, pins, interpreter.platform)
     folders = [str(path) for folder in below for site in interpreter.site_packages if (path := site / folder).is_dir()]
     return {loader_variable(interpreter.platform): folders} if folders else {}
 
 
 def loader_notes(knowledge: Knowledge, lock: Lock, asked: Collection[str]) -> Iterator[Finding]:
-    """Not for a package that another one brings and whose libraries are torch's, which is then imported first."""
+    """Notes the folders to put on the loader's path, except for an unlisted package that uses torch's libraries."""
     stack = CudaStack(knowledge, lock.pins, lock.build, lock.target)
     found = stack.loader_folders() if lock.target.vendor == "nvidia" else {}
     folders = {name: own for name, own in found.items() if name in asked or not stack.shares_with_torch(name)}

@@ -34,7 +34,7 @@ from accelres.resolve.masks import bit
 from accelres.resolve.universe import Universe
 
 Member = GpuPackage | str
-"""torch and the wheels of cuDNN are given by name."""
+"""A package that shares the runtime. torch and the wheels of cuDNN are given by name."""
 Uses = dict[CudaUse, int]
 """A package's candidates, grouped by what they ask of CUDA."""
 
@@ -104,7 +104,7 @@ class CudaRuntime:
         return [package for package in known if package and package.uses_cuda and self._is_judged(package)]
 
     def _is_judged(self, package: GpuPackage) -> bool:
-        """The tables describe the index's wheels, and not one that the user names by its location."""
+        """Tells whether the tables describe a package. They cover the index's wheels, not one named by its location."""
         is_described = package.name not in self._problem.direct or bool(cuda_in_name(package.name))
         return is_described and package.has_cuda_on(self._target.platform)
 
@@ -112,7 +112,7 @@ class CudaRuntime:
         return Amendment(tuple(clauses), kept=tuple(map(_name, kept)), free=tuple(free))
 
     def _having_extra(self, package: GpuPackage) -> Iterator[Clause]:
-        """Unless the user's lines ask for nothing but releases from before the extra."""
+        """Rules out the releases from before the extra, unless the user's lines admit no others."""
         domain, extra = self._universe.domain(package.name), package.extra
         if extra is None:
             return
@@ -158,7 +158,7 @@ class CudaRuntime:
         shared: Callable[[CudaUse], CudaUse],
         disagree: Callable[[CudaUse, CudaUse], bool],
     ) -> Iterator[Clause]:
-        """`shared` gives the part of a use on which the two must agree."""
+        """Yields the clauses that make two packages agree on the part of their CUDA use that `shared` selects."""
         own: Uses = {}
         for use, mask in self._uses(package).items():
             own[shared(use)] = own.get(shared(use), 0) | mask
@@ -200,7 +200,7 @@ def _name(member: Member) -> str:
 
 
 def _metadata(domain: Domain, position: int) -> Metadata | None:
-    """A release that cannot be read is reported if the search comes to it."""
+    """Returns None for a release that cannot be read, which the search reports if it gets there."""
     with suppress(BadMetadataError, NeedsBuildError):
         return domain.choose(position, None).metadata
     return None

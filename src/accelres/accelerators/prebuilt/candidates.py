@@ -31,11 +31,11 @@ class _Candidate(NamedTuple):
     """Its position among the default index's, if it is one of those."""
     built: WheelBuild = WheelBuild()
     wheel: Wheel | None = None
-    """None for a per-release source, whose wheel is looked for only if the search gets to it."""
+    """It is None for a per-release source, whose wheel is looked for only if the search gets to it."""
 
 
 class PrebuiltDomain(Domain):
-    """Within a release: the default index's wheel, then prebuilt wheels, then the sdist."""
+    """Orders each release's candidates: the default index's wheel, then prebuilt wheels, then the sdist."""
 
     def __init__(self, name: str, universe: Universe, finder: Finder, builds: Sequence[Build]) -> None:
         self.name, self._universe, self._finder, self._torch_builds = name, universe, finder, builds
@@ -67,7 +67,7 @@ class PrebuiltDomain(Domain):
         return wheel.version if wheel else self.described(position)
 
     def described(self, position: int) -> str:
-        """The release, with a label that names the backend of a prebuilt wheel."""
+        """Returns the release, with a label that names the backend of a prebuilt wheel."""
         candidate = self.candidates[position]
         if candidate.listed is not None:
             return self._plain.versions[candidate.listed]
@@ -77,7 +77,7 @@ class PrebuiltDomain(Domain):
         return self.candidates[position].wheel or self._found.get(position)
 
     def usable_wheels(self) -> int:
-        """The prebuilt candidates that may run on the target, and that the user's own lines admit."""
+        """Returns the prebuilt candidates that may run on the target, and that the user's own lines admit."""
         usable = mask_of(i for i in positions(self.prebuilt) if not ((wheel := self.wheel(i)) and wheel.misfit))
         for specifier in specifiers_on(self.name, self._universe.problem):
             usable &= self.matching(specifier)
@@ -138,7 +138,7 @@ class PrebuiltDomain(Domain):
         raise UnavailableError(bit(position), Obstacle(Reason.NOT_PREBUILT), backend_rule(self.name))
 
     def _may_be(self, position: int, specifier: str) -> bool:
-        """For a specifier that names a label."""
+        """Tells whether a candidate may match a specifier that names a label."""
         candidate = self.candidates[position]
         if candidate.listed is not None or candidate.wheel:
             return bool(VersionMasks([self.label(position)]).matching(specifier))
@@ -154,7 +154,7 @@ class PrebuiltDomain(Domain):
         return HAS_WHEEL | yanked | PRERELEASE * parse_version(candidate.release).is_prerelease
 
     def _shadowed_sdists(self, flags: Sequence[int]) -> int:
-        """A prebuilt wheel fits only some builds of torch, so it never rules out building the source."""
+        """Gates only what the default index's wheels shadow, since a prebuilt wheel fits only some builds of torch."""
         listed = (candidate.listed for candidate in self.candidates)
         return mask_of(i for i, own in enumerate(listed) if own is not None and self._plain.sdists & bit(own))
 
@@ -223,7 +223,7 @@ class TorchWithPrebuilt(Torch):
             )
 
     def _table(self, domain: Domain) -> dict[Companion, int]:
-        """The table describes the default index's wheels. Of a prebuilt one it gives only the range of torch."""
+        """Groups the candidates by the companion table, which gives only the range of torch for a prebuilt wheel."""
         if not isinstance(domain, PrebuiltDomain):
             return super()._table(domain)
         if domain.name not in self._tables:

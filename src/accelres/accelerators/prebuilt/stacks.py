@@ -22,7 +22,7 @@ class OwnStack(NamedTuple):
 
 
 def own_stacks(universe: Universe, names: Iterable[str]) -> Iterator[OwnStack]:
-    """Best first. Such a torch is on no other index, so it is not among the candidates of an ordinary solve."""
+    """Yields the stacks that bring their own torch, best first. An ordinary solve cannot see such a torch."""
     problem, finder = universe.problem, universe.framework(TorchWithPrebuilt).finder
     if problem.kept or TORCH in problem.direct:
         return
@@ -32,7 +32,7 @@ def own_stacks(universe: Universe, names: Iterable[str]) -> Iterator[OwnStack]:
 
 
 def stack_wheels(universe: Universe, names: Iterable[str]) -> Iterator[Wheel]:
-    """The wheels of these packages that come with a torch of their own, and that the user's lines admit."""
+    """Yields the wheels of these packages that come with a torch of their own, and that the user's lines admit."""
     problem, torch = universe.problem, universe.framework(TorchWithPrebuilt)
     for name in (name for name in dict.fromkeys(names) if name not in problem.direct):
         for source in torch.finder.sources_of(name):
@@ -49,7 +49,7 @@ def stack_wheels(universe: Universe, names: Iterable[str]) -> Iterator[Wheel]:
 
 
 def _releases(universe: Universe, name: str) -> list[str]:
-    """Those that the user's lines admit: the locked one, then the newest."""
+    """Returns the releases that the user's lines admit: the locked one, then the rest from the newest."""
     domain, problem = universe.domain(name), universe.problem
     admitted = domain.everything & ~domain.yanked & ~domain.prereleases
     releases = dict.fromkeys(domain.versions[position] for position in positions(admitted))
@@ -60,7 +60,7 @@ def _releases(universe: Universe, name: str) -> list[str]:
 
 
 def _stack(universe: Universe, finder: Finder, top: Wheel) -> dict[str, DirectRelease] | None:
-    """The wheel, and all that its index has of what it or the user needs. None if the user rules out one of them."""
+    """Returns the wheel and what its index has of all that is needed, or None if the user rules one of them out."""
     problem, listed = universe.problem, finder.projects_beside(top)
     releases: dict[str, DirectRelease] = {}
 

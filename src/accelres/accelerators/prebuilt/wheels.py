@@ -31,7 +31,7 @@ _WORKERS = 12
 class Wheel(NamedTuple):
     name: str
     version: str
-    """With the label of its file's name."""
+    """The version, with the label from its file's name."""
     file: DistFile
     built: WheelBuild
     source: WheelSource
@@ -64,7 +64,7 @@ class Finder:
         """For each package, a file from a page that had wheels of it only for other Pythons or platforms."""
 
     def sources_of(self, name: str) -> list[WheelSource]:
-        """There are none for a package that is bound to an index, or that must be built."""
+        """Returns the sources that serve a package. None do if it is bound to an index or must be built."""
         takes_wheels, _ = self._index.config.formats(name)
         is_free = takes_wheels and name not in self._index.config.package_indexes
         return [source for source in self._sources if is_free and name in source.packages]
@@ -72,7 +72,7 @@ class Finder:
     def wheels(
         self, source: WheelSource, name: str, problem: Problem, builds: Sequence[Build], release: str = ""
     ) -> list[Wheel]:
-        """Best first. `builds` are those of torch that fit the target, and `release` is for a per-release source."""
+        """Returns the wheels, best first. `builds` are torch's that fit, and `release` is for a per-release source."""
         self._index.progress.status(f"looking for prebuilt wheels of {name} {release}")
         pages = self._pages(source, name, builds, release)
         found = self._read(source, name, pages, refresh=False)
@@ -88,11 +88,11 @@ class Finder:
         return sorted(judged, key=lambda wheel: self._rank(wheel, problem))
 
     def projects_beside(self, wheel: Wheel) -> list[str]:
-        """The projects on the index that holds this wheel. There are none if it has no list of them."""
+        """Returns the projects on the index that holds this wheel, if the index lists them."""
         return self._index.hosts.folders(wheel.page.removesuffix(f"{wheel.name}/"))
 
     def beside(self, wheel: Wheel, name: str) -> list[Wheel]:
-        """Another package's wheels on the index that holds this one, newest first. Their labels may be anything."""
+        """Returns another package's wheels on the index that holds this one, newest first, whatever their labels."""
         page = f"{wheel.page.removesuffix(f'{wheel.name}/')}{name}/"
         found = [
             wheel._replace(name=name, version=str(version), file=hosted.file, page=page)
@@ -102,7 +102,7 @@ class Finder:
         return sorted(found, key=lambda each: Version(each.version), reverse=True)
 
     def silent_hosts(self) -> list[Finding]:
-        """For the end of a solve, when every page that it needs has been asked for. A host that refused is an error."""
+        """Warns of sources that listed nothing. Call it after the solve, once every page has been asked for."""
         is_mirrored = self._index.config.prebuilt_mirror
         fix = "the mirror must serve https://HOST/PATH as MIRROR/HOST/PATH" if is_mirrored else "check its address"
         return [
@@ -111,7 +111,7 @@ class Finder:
         ]
 
     def _pages(self, source: WheelSource, name: str, builds: Sequence[Build], release: str) -> dict[str, WheelBuild]:
-        """Each page that may have a fitting wheel, with what its address says. GitHub's list has no address."""
+        """Returns each page that may have a fitting wheel, with what its address says. GitHub's list has no address."""
 
         def address(template: str, backend: str = "", torch: str = "") -> str:
             return template.format(name=name, version=release, backend=backend, torch=torch)

@@ -33,7 +33,7 @@ class LibraryFacts(NamedTuple):
 
 
 def read_extensions(archive: Archive, members: Iterable[str]) -> LibraryFacts:
-    """The smallest libraries first, until nothing more is to be learnt."""
+    """Reads the smallest libraries first, until nothing more is to be learnt."""
     links_cuda, major, toolkit, abi = False, None, None, None
     for count, member in enumerate(sorted(members, key=lambda name: (archive.size(name), name)), 1):
         for window in _windows(archive, member, _HEAD_BYTES):
@@ -51,7 +51,7 @@ def read_extensions(archive: Archive, members: Iterable[str]) -> LibraryFacts:
 
 
 def read_torch_library(archive: Archive, member: str, *, has_gpu: bool) -> tuple[tuple[str, ...], bool | None]:
-    """The architectures that `torch.cuda.get_arch_list()` would name, and the C++ ABI."""
+    """Returns the architectures that `torch.cuda.get_arch_list()` would name, and the C++ ABI."""
     archs: tuple[str, ...] = ()
     abi = None
     for window in _windows(archive, member, archive.size(member)):
@@ -65,7 +65,7 @@ def read_torch_library(archive: Archive, member: str, *, has_gpu: bool) -> tuple
 
 
 def _windows(archive: Archive, member: str, limit: int) -> Iterator[bytes]:
-    """Overlapping pieces, so that no name is cut in two."""
+    """Yields a member in overlapping pieces, so that no name is cut in two."""
     previous, seen = b"", 0
     for piece in archive.stream(member):
         yield previous + piece
@@ -82,7 +82,7 @@ def _toolkit(window: bytes) -> Numbers | None:
 
 
 def _cxx11_abi(window: bytes) -> bool | None:
-    """By how torch's functions spell `std::string`."""
+    """Tells the C++ ABI by how torch's functions spell `std::string`."""
     for symbol in _TORCH_SYMBOL.finditer(window):
         if b"St7__cxx11" in symbol[0]:
             return True
@@ -92,7 +92,7 @@ def _cxx11_abi(window: bytes) -> bool | None:
 
 
 def _archs(flags: list[str]) -> tuple[str, ...]:
-    """`sm_86 sm_90 compute_90` is 8.6 and 9.0+PTX."""
+    """Converts compiler flags to architectures: `sm_86 sm_90 compute_90` gives 8.6 and 9.0+PTX."""
     archs: dict[str, str] = {}
     for flag in flags:
         cuda = re.fullmatch(r"(sm|compute)_(\d+)(\d[a-z]?)", flag)

@@ -25,7 +25,7 @@ def misfit_of(build: Build, problem: Problem) -> Obstacle | None:
 
 
 class BuildDomain(Domain):
-    """Newest release first; within one, PyPI's build and then the index's, best first.
+    """Orders torch's builds: the newest release first, and within one, PyPI's build and then the index's, best first.
 
     Index builds come from the catalogue and are confirmed only when chosen, so PyPI's own costs no request there.
     """
@@ -111,7 +111,7 @@ class BuildDomain(Domain):
             yield from (release for release in self._index.catalogue.releases if self._index.is_in_time(TORCH, release))
 
     def _labelled_builds(self) -> dict[str, list[Build]]:
-        """Builds on the user's own indexes: a wheelhouse's `+cu121`, or a publisher's `+git8907517`."""
+        """Returns the builds on the user's own indexes, such as a wheelhouse's `+cu121` or a vendor's `+git8907517`."""
         found: dict[str, list[Build]] = {}
         for position, version in enumerate(self._listing.versions):
             release, _, label = version.partition("+")
@@ -125,7 +125,7 @@ class BuildDomain(Domain):
         return found
 
     def _seen_on_index(self) -> dict[str, list[Backend]]:
-        """Pages are read up front only where nothing else names the releases."""
+        """Returns the releases on the PyTorch index, which is read up front only if nothing else names them."""
         channel = self._problem.channel
         backends = self._backends if channel != "stable" else self._backends[: not self._listing.versions]
         seen: dict[str, list[Backend]] = {}
@@ -156,7 +156,7 @@ class BuildDomain(Domain):
         return builds
 
     def _is_worth_asking(self, release: str, backend: Backend) -> bool:
-        """The index has the last word, so it is asked for any build that the user names or that may exist."""
+        """Tells whether to ask the index, which has the last word, for a build that is named or may exist."""
         known = self._index.catalogue
         if known.has_wheel(release, backend, self._problem.target):
             return True
@@ -181,7 +181,7 @@ class BuildDomain(Domain):
 
 
 class MemberDomain(Domain):
-    """A candidate is a release, and torch's build decides where it comes from."""
+    """Holds the releases of a member of torch's family. torch's build decides where each comes from."""
 
     leader = TORCH
 
@@ -254,7 +254,7 @@ class MemberDomain(Domain):
         return self._index.catalogue.family_versions(self.name, torch.release, torch.backend)
 
     def _prefers_pypi(self, version: str, torch: Build) -> bool:
-        """Beside the index's torch, only a wheel of that very backend, or of none, is as good as the index's."""
+        """Tells whether to take PyPI's wheel. Beside the index's torch, it must be pure or for the same backend."""
         if self._without_index(version, torch) or self._is_labelled_by_user():
             return False
         if self._is_pure(self.name, version) or torch.origin == "pypi":
@@ -267,7 +267,7 @@ class MemberDomain(Domain):
         return any(demand.name == self.name and "+" in demand.specifier for demand in demands)
 
     def _without_index(self, version: str, torch: Build) -> Obstacle | None:
-        """What stands in the way of a release that the PyTorch index lacks; None if PyPI's wheel will do."""
+        """Returns why PyPI's wheel cannot replace a release that the PyTorch index lacks, or None if it can."""
         if version not in self._on_pypi:
             return Obstacle(Reason.NO_BUILD, (torch.backend,))
         if not self._problem.knowledge.heeds(backend_rule(self.name)):
@@ -289,7 +289,7 @@ class MemberDomain(Domain):
 
 
 class IndexOnlyDomain(Domain):
-    """The ROCm and XPU tritons and `rocm*`. They come from where torch does: a backend's page, or the user's sources.
+    """Holds the ROCm and XPU tritons and `rocm*`, which come from a backend's page or the user's sources, like torch.
 
     PyPI's packages of these names satisfy no torch, so it is not asked unless torch has a source of the user's own.
     """
@@ -322,14 +322,14 @@ class IndexOnlyDomain(Domain):
         return self._index.choose(self.name, torch.backend, published[version])
 
     def _offered(self) -> set[str]:
-        """What the user's sources and the pages of the backends tried so far offer."""
+        """Returns the versions that the user's sources and the pages of the backends tried so far offer."""
         backends = self._index.backends_tried or self._index.backends[: not self._own.versions]
         published = {version for backend in backends for version in self._index.releases(self.name, backend) or ()}
         return published | set(self._own.versions) | self._index.catalogued_pins.get(self.name, set())
 
 
 class TritonDomain(Domain):
-    """The default index's releases of `triton`, with those that only the PyTorch index has."""
+    """Holds the default index's releases of `triton`, with those that only the PyTorch index has."""
 
     def __init__(self, ordinary: IndexDomain, index: TorchIndex) -> None:
         self._ordinary, self._index, self._own = ordinary, index, dict(index.own_tritons)

@@ -112,13 +112,13 @@ class Torch:
         return self._problem.kept is not None and name in self._problem.installed
 
     def _binds_kept(self, need: Dependency) -> bool:
-        """A vendor's torch often names a triton or a CUDA library that its image supplies in another way."""
+        """Tells whether a kept package's requirement counts. A vendor's image may bring its own triton or CUDA."""
         installed = self._problem.installed.get(need.name)
         is_met = installed is not None and matches(need.specifier, installed.version)
         return is_met or not is_accelerator_requirement(need.name)
 
     def _direct_build(self) -> Build | None:
-        """None for a torch that is built from source: only its version is known."""
+        """Returns the build of a torch named by its location, or None if it is built from source."""
         release, catalogue = self._problem.direct[TORCH], self._problem.knowledge.catalogue
         version, file = release.metadata.version, release.file
         if backend := backend_of_label(version):
@@ -155,7 +155,7 @@ class Torch:
             yield Clause([(name, mask), (TORCH, outside(torch.matching_rule(bound.needs)))], cause)
 
     def _other_accelerator(self, domain: Domain) -> Iterator[Clause]:
-        """A wheel for another kind of accelerator is out whichever torch is chosen, and says so in one line."""
+        """Rules out the wheels for another kind of accelerator for every torch, so that one line explains it."""
         name, problem, family = domain.name, self._problem, wanted_family(self._problem.target)
         sample = next((build for build in self._builds if build.family == family), None)
         if sample is None or domain.leader or problem.kept or problem.any_accelerator:
@@ -177,7 +177,7 @@ class Torch:
             yield from self._clauses(name, *self._wheel_need(domain, position, choice))
 
     def _wheel_need(self, domain: Domain, position: int, choice: Choice) -> tuple[int, WheelNeed | None]:
-        """It is stated at once for every release that was built alike."""
+        """Returns what a wheel needs of the build, with the mask of all the releases that were built alike."""
         name, table = domain.name, self._table(domain)
         own = next((companion for companion, mask in table.items() if mask & bit(position)), None)
         if own is None and choice.files and choice.files[0].is_wheel:
@@ -193,7 +193,7 @@ class Torch:
                 yield Clause([(name, mask), (TORCH, builds)], cause)
 
     def _table(self, domain: Domain) -> dict[Companion, int]:
-        """The candidates that the companion table describes, grouped by how they were built."""
+        """Returns the candidates that the companion table describes, grouped by how they were built."""
         if domain.name not in self._tables:
             alike = self._tables[domain.name] = {}
             for position, version in enumerate(domain.versions):
@@ -218,5 +218,5 @@ def _misses(hint: BackendHint, build: Build) -> bool:
 
 
 def _is_built_elsewhere(choice: Choice) -> bool:
-    """On the spot or by a vendor, so that PyPI's wheel says nothing about it."""
+    """Tells whether a package is built locally or by a vendor, so that PyPI's wheel says nothing about it."""
     return choice.provided or (choice.direct is not None and not choice.files)

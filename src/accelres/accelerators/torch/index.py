@@ -36,7 +36,7 @@ class TorchIndex:
 
     @cached_property
     def backends(self) -> tuple[Backend, ...]:
-        """Those worth looking for, best first."""
+        """The backends that are worth looking for, best first."""
         problem = self._problem
         if problem.pypi_only:
             return ()
@@ -53,7 +53,7 @@ class TorchIndex:
         return any(map(self.pages.torch_page_exists, dict.fromkeys((CPU, *self.backends, *self.catalogue.backends))))
 
     def page(self, name: str, backend: Backend) -> Listing | None:
-        """None if the index cannot be reached."""
+        """Returns a package's page for a backend, or None if the index cannot be reached."""
         if self.failure is None:
             try:
                 if self.pages.torch_page_exists(backend):
@@ -69,7 +69,7 @@ class TorchIndex:
         return None
 
     def releases(self, name: str, backend: Backend) -> dict[str, int] | None:
-        """The position on the page of each release (without its label) that has a wheel and is not too new.
+        """Returns the position on the page of each release (without its label) that has a wheel and is not too new.
 
         An sdist will do for an index-only package, since `rocm` is published in no other way.
         """
@@ -84,7 +84,7 @@ class TorchIndex:
         return found
 
     def is_in_time(self, name: str, version: str) -> bool:
-        """The index's upload times are missing or late, so a wheel is dated by its release."""
+        """Tells whether a wheel's release predates the cutoff, since the index's upload times are missing or late."""
         cutoff = self._problem.cutoff
         if cutoff is None:
             return True
@@ -105,7 +105,7 @@ class TorchIndex:
         return Choice(version, metadata, files, page=self.pages.torch_page(name, backend))
 
     def find_own_triton(self, torch: Metadata, backend: Backend) -> None:
-        """Only here are a nightly's `3.8.0+git...`, and the first tritons for aarch64."""
+        """Records the tritons that only this index has, such as a nightly's and the first ones for aarch64."""
         need = next((need for need in torch.dependencies if need.name == TRITON), None)
         if need is None or TRITON in self._problem.exclusions:
             return
@@ -115,7 +115,7 @@ class TorchIndex:
                 self.own_tritons.setdefault(page.versions[position], (backend, position))
 
     def catalogued_torch(self, build: Build) -> Choice:
-        """PyPI's wheel gives the common requirements, and the catalogue those of the backend."""
+        """Describes a build offline: PyPI's wheel gives the common requirements, and the catalogue the backend's."""
         known, target = self.catalogue, self._problem.target
         lines = known.index_requirements(build.release, build.backend, target.platform)
         own = evaluate_metadata(TORCH, build.version, lines or (), (), "", target).dependencies
@@ -133,7 +133,7 @@ class TorchIndex:
         )
 
     def catalogued(self, name: str, version: str, backend: Backend) -> Choice:
-        """A wheel that cannot be read, with the requirements of its twin on PyPI."""
+        """Describes a wheel that cannot be read, using the requirements of the same release on PyPI."""
         twin = TRITON if is_triton(name) else name
         file = self._pypi_wheel(twin, version)
         metadata = self._source.metadata(twin, version.partition("+")[0], file) if file else None

@@ -14,7 +14,7 @@ from accelres.model.release import DistFile
 
 
 class WheelReader(Protocol):
-    """Each answer is None if the wheel does not tell."""
+    """Reads what a wheel was built for. Each method returns None if the wheel does not tell."""
 
     def torch_build(self, file: DistFile, version: str, origin: Origin) -> Build | None: ...
     def companion(self, name: str, file: DistFile) -> Companion | None: ...

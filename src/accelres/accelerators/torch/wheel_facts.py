@@ -28,7 +28,7 @@ _LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": 
 
 
 def read_torch_build(archive: Archive, version: str, origin: Origin) -> Build:
-    """BadMetadataError if the wheel does not say what it was built for."""
+    """Reads what a torch wheel was built for. Raises BadMetadataError if it does not say."""
     names = set(archive.names())
     with reading(archive.location):
         if "torch/version.py" not in names:
@@ -44,7 +44,7 @@ def read_torch_build(archive: Archive, version: str, origin: Origin) -> Build:
 
 
 def glibc_of(filename: str) -> str | None:
-    """The oldest glibc that a wheel's tags claim."""
+    """Returns the oldest glibc that a wheel's tags claim."""
     tags = filename.rpartition("-")[2]
     claims = [f"{major}.{minor}" for major, minor in re.findall(r"manylinux_(\d+)_(\d+)", tags)]
     claims += [glibc for tag, glibc in _LEGACY_GLIBC.items() if f"{tag}_" in tags]
@@ -52,7 +52,7 @@ def glibc_of(filename: str) -> str | None:
 
 
 def read_companion(knowledge: Knowledge, name: str, archive: Archive, platform: Platform = _LINUX) -> Companion:
-    """For a name in `knowledge.companions.names`. `platform` is the one that the wheel is for."""
+    """Reads what a wheel for `platform` was built for. `name` must be in `knowledge.companions.names`."""
     curated: Curated = knowledge.tables.load("curated.toml")[name]
     package = curated.get("package", name.replace("-", "_"))
     metadata = read_metadata(archive)
@@ -73,7 +73,7 @@ def read_companion(knowledge: Knowledge, name: str, archive: Archive, platform: 
 
 
 def curated_range(curated: Curated, version: str, pin: str | None) -> Curated | None:
-    """The entry that replaces a loose or absent torch requirement."""
+    """Returns the entry that replaces a loose or absent torch requirement."""
     ranges = () if (pin or "").startswith("==") else curated.get("ranges", ())
     return next((entry for entry in ranges if matches(entry["versions"], version)), None)
 
@@ -83,7 +83,7 @@ def is_binary(member: str) -> bool:
 
 
 def _own_binaries(package: str, archive: Archive) -> list[str]:
-    """Its extensions, without the libraries of others that it bundles."""
+    """Returns a package's extensions, without the libraries of others that it bundles."""
     folder = f"{package}/"
     own = (member for member in archive.names() if member.startswith(folder) and "/third_party/" not in member)
     return list(filter(is_binary, own))
@@ -98,7 +98,7 @@ def read_metadata(archive: Archive) -> CoreMetadata:
 
 
 def declared(metadata: CoreMetadata, name: str, platform: Platform = _LINUX, extra: str = "") -> str | None:
-    """The specifier by which the wheel requires a package on a platform; None if it does not."""
+    """Returns the specifier by which the wheel requires a package on a platform, or None if it does not."""
     environment = Target("3.12", platform).markers() | {"extra": extra}
     for line in metadata.requires_dist:
         try:
@@ -112,7 +112,7 @@ def declared(metadata: CoreMetadata, name: str, platform: Platform = _LINUX, ext
 
 
 def _compiled(package: str, archive: Archive, binaries: list[str]) -> LibraryFacts:
-    """Linux libraries say most themselves. A note that the build left says the rest, on every system."""
+    """Reads the facts from the Linux libraries, and completes them from any note that the build left."""
     found = read_extensions(archive, binaries)
     backend = _noted_backend(package, archive)
     if backend and backend.family == "cuda" and len(found.cuda or ()) < 2:
