@@ -1,4 +1,4 @@
-"""Explain what is missing in a paste, from the index where that is allowed and it answers."""
+"""Explain what a paste says is missing, with the index's help if that is allowed and the index answers."""
 
 from __future__ import annotations
 
@@ -7,12 +7,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from accelres.doctor.case import Case
+from accelres.doctor.disagreements import disagreement
 from accelres.doctor.missing import Missing
+from accelres.doctor.releases import Releases
+from accelres.environment.choosing import find_python
+from accelres.environment.interpreter import read_interpreter
+from accelres.environment.packages import installed_packages
+from accelres.index.opening import open_index
 from accelres.model.errors import HostError, NetworkError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Platform, Target
+from accelres.verify.wording import unread_index
 
 _MOST_EXPLAINED = 10
 
@@ -23,20 +30,14 @@ class Lookups(NamedTuple):
     is_online: bool = False
 
     def explain(self, things: Sequence[Missing], case: Case) -> tuple[list[tuple[Missing, Finding]], list[Finding]]:
-        """A finding for each thing that can be explained, and notes on what could not be looked up."""
+        """Return a finding for each thing that can be explained, and notes on what could not be looked up."""
         if not things:
             return [], []
-        from accelres.doctor.disagreements import disagreement
-
         things, pins, is_online = things[:_MOST_EXPLAINED], case.stack.pins, self.is_online
         if not pins and (installed := _versions_here(things, self.settings)):
             pins, is_online = installed, True
         notes = []
         if is_online:
-            from accelres.doctor.releases import Releases
-            from accelres.index.opening import open_index
-            from accelres.verify.wording import unread_index
-
             target = case.stack.target or Target(case.python, Platform.parse("linux"))
             try:
                 with open_index(self.settings, target, self.progress, knowledge=case.knowledge) as index:
@@ -48,14 +49,10 @@ class Lookups(NamedTuple):
 
 
 def _versions_here(things: Sequence[Missing], settings: Settings) -> Mapping[str, str]:
-    """The active environment's packages, if the traceback's files are in it."""
+    """Return the versions in the active environment, provided that the traceback's files are in it."""
     frames = [frame for each in things for frame in (each.caller, each.home) if frame and frame.folder]
     if not frames:
         return {}
-    from accelres.environment.choosing import find_python
-    from accelres.environment.interpreter import read_interpreter
-    from accelres.environment.packages import installed_packages
-
     try:
         python = find_python(settings.python, Path()) if all(Path(frame.path).is_file() for frame in frames) else None
         interpreter = read_interpreter(python) if python else None
