@@ -16,10 +16,11 @@ from api_mining.wheels import WheelReader
 from packaging.version import Version
 
 from accelres.index.client import IndexConfig, PackageIndex
+from accelres.knowledge.tables import bundled_tables
 from accelres.model.errors import AccelresError
 from accelres.model.release import DistFile
 from accelres.model.target import Platform, Target
-from accelres.support.files import data_dir, write_atomically
+from accelres.support.files import write_atomically
 
 OLDEST = {"torch": Version("1.13"), "torchvision": Version("0.14")}
 
@@ -57,7 +58,7 @@ def main() -> int:
     stale = False
     with PackageIndex(IndexConfig.default(arguments.cache_dir), Target("3.12", Platform.parse("linux"))) as index:
         for package in arguments.packages:
-            path, data = data_dir() / "api" / f"{package}.jsonl", mine(index, package)
+            path, data = bundled_tables().root / "api" / f"{package}.jsonl", mine(index, package)
             changed = not path.exists() or path.read_bytes() != data
             print(f"{path.name}: {len(data):,} bytes, {'changed' if changed else 'unchanged'}")
             stale |= changed

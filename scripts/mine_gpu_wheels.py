@@ -17,7 +17,7 @@ from build_mining.common import by_platform, parser_for, refresh, releases, reme
 from packaging.version import Version
 
 from accelres.index.client import IndexFile, PackageIndex
-from accelres.knowledge.tables import Tables, render
+from accelres.knowledge.tables import bundled_tables, render
 from accelres.knowledge.vocabulary import cuda_in_name
 from accelres.model.target import Platform
 
@@ -80,7 +80,7 @@ def mine(names: list[str], index: PackageIndex) -> bytes:
 
 
 def main() -> int:
-    table = Tables().root / "builds" / "gpu_wheels.json"
+    table = bundled_tables().root / "builds" / "gpu_wheels.json"
     return refresh(parser_for(__doc__).parse_args(), {table: partial(mine, list(PACKAGES))})
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from accelres.host.profile import named_gpus
 from accelres.knowledge.gpus import gpu_named, product
+from accelres.knowledge.tables import bundled_tables
 from accelres.model.errors import InputError
-from accelres.support.files import data_dir
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_cut_name_counts_when_one_architecture_is_left():
 
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
 def test_every_listed_product_finds_itself(vendor):
-    for arch, names in json.loads((data_dir() / "gpus.json").read_text())[vendor]["products"].items():
+    for arch, names in json.loads((bundled_tables().root / "gpus.json").read_text())[vendor]["products"].items():
         assert [gpu_named(name) for name in names] == [(vendor, arch, name) for name in names]
 
 

@@ -3,7 +3,7 @@ import pytest
 from accelres.knowledge.api_history import PACKAGES
 from accelres.knowledge.api_table import read_releases, write_releases
 from accelres.knowledge.database import Knowledge
-from accelres.support.files import data_dir
+from accelres.knowledge.tables import bundled_tables
 
 FSDP = "torch.distributed.fsdp.FullyShardedDataParallel"
 
@@ -64,6 +64,6 @@ def test_every_set_of_releases_is_read_as_written():
 
 
 def test_the_tables_are_sorted_and_small():
-    tables = [(data_dir() / "api" / f"{package}.jsonl").read_bytes() for package in PACKAGES]
+    tables = [(bundled_tables().root / "api" / f"{package}.jsonl").read_bytes() for package in PACKAGES]
     assert all(table.splitlines()[1:] == sorted(table.splitlines()[1:]) for table in tables)
     assert sum(map(len, tables)) < 3_000_000

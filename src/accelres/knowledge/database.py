@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Set
 from functools import cached_property
@@ -12,11 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from accelres.knowledge.rules import Advisory, Compiled, ExtraBound, Feature, Overlap, PeriodLists, Signature
-from accelres.knowledge.tables import Tables
+from accelres.knowledge.tables import bundled_tables
 from accelres.model.cause import Bound
 from accelres.model.demand import DeclaredMetadata
 from accelres.model.errors import HostError, InputError
-from accelres.support.files import data_dir, write_atomically
+from accelres.model.finding import VersionChange
+from accelres.support.files import write_atomically
 from accelres.support.names import nearest
 from accelres.support.text import parse_toml, read_text
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from accelres.knowledge.companions import Companions
 
 ENTRY_POINT = "accelres.rules"
+_OPENING = re.compile(r"use ([\w.-]+)((?:[<>=!~]=?[\w.*+!]+,(?! ))*[<>=!~]=?[\w.*+!]+)")
 Entry = dict[str, Any]
 # What --no-rules leaves: these forbid nothing that the user did not ask for.
 _DESCRIPTIVE = ("feature", "pinner", "compiled", "metadata", "source")
@@ -40,9 +43,8 @@ class Knowledge:
         *,
         ignore: Iterable[str] = (),
         enabled: bool = True,
-        tables: Tables | None = None,
     ) -> None:
-        self.tables = tables or Tables()
+        self.tables = bundled_tables()
         self._histories: dict[str, ApiHistory] = {}
         self.enabled = enabled
         self.ignored = frozenset(ignore)
@@ -90,13 +92,13 @@ class Knowledge:
         return self._with(entries, self.ignored)
 
     def _with(self, entries: Iterable[Entry], ignore: Iterable[str]) -> Knowledge:
-        other = Knowledge(entries, ignore=ignore, enabled=self.enabled, tables=self.tables)
+        other = Knowledge(entries, ignore=ignore, enabled=self.enabled)
         other.catalogue, other.companions = self.catalogue, self.companions
         return other
 
     def whole(self) -> Knowledge:
         """The same knowledge, with every rule in force."""
-        return Knowledge(self.entries.values(), tables=self.tables)
+        return Knowledge(self.entries.values())
 
     def heeds(self, rule: str) -> bool:
         return self.enabled and rule not in self.ignored
@@ -119,7 +121,7 @@ class Knowledge:
         from accelres.knowledge.api_table import ApiTable
 
         if package not in self._histories:
-            table = ApiTable((self.tables.root / "api" / f"{package}.jsonl").read_bytes())
+            table = ApiTable(self.tables.read(f"api/{package}.jsonl"))
             self._histories[package] = ApiHistory(package, table)
         return self._histories[package]
 
@@ -144,6 +146,7 @@ class Knowledge:
                 python=entry.get("python", ""),
                 feature=entry.get("feature"),
                 fix=entry.get("fix"),
+                change=_advised_change(entry),
                 adds=entry["kind"] == "addition",
                 unless=entry.get("unless", {}),
             )
@@ -248,6 +251,7 @@ class Knowledge:
                 when=entry.get("when", {}),
                 backends=tuple(entry.get("backends", ())),
                 feature=entry.get("feature"),
+                change=_advised_change(entry),
                 signature=_signature(entry),
                 unless=entry.get("unless", {}),
             )
@@ -266,6 +270,12 @@ def suggestion(word: str, known: Iterable[str], list_options: str = "") -> str:
     return f"{f'did you mean {close}? ' if close else ''}`{command}` shows them all"
 
 
+def _advised_change(entry: Entry) -> VersionChange | None:
+    """Read the change that a rule advises. In the rule format, its fix opens with it: `use numpy<2, or ...`."""
+    opening = _OPENING.match(entry.get("fix", ""))
+    return VersionChange(opening[1], opening[2]) if opening else None
+
+
 def _signature(entry: Entry) -> Signature | None:
     if "signature" not in entry:
         return None
@@ -275,7 +285,7 @@ def _signature(entry: Entry) -> Signature | None:
 
 def bundled_entries() -> list[Entry]:
     """index_data/rules/*.toml, from their compiled form: parsing TOML would cost every command tens of milliseconds."""
-    path = data_dir() / "rules.json"
+    path = bundled_tables().root / "rules.json"
     try:
         entries: list[Entry] = json.loads((path if path.exists() else _compiled_in_checkout()).read_bytes())["rules"]
     except (OSError, ValueError, KeyError) as error:
@@ -285,7 +295,8 @@ def bundled_entries() -> list[Entry]:
 
 def _compiled_in_checkout() -> Path:
     """A wheel gets rules.json when it is built. A checkout keeps its own in build/, and renews it after an edit."""
-    folder, path = data_dir() / "rules", data_dir().parent / "build" / "rules.json"
+    root = bundled_tables().root
+    folder, path = root / "rules", root.parent / "build" / "rules.json"
     edited = max(each.stat().st_mtime_ns for each in (folder, *folder.iterdir()))
     if not path.exists() or path.stat().st_mtime_ns <= edited:
         compile_rules(path)
@@ -300,7 +311,7 @@ def compile_rules(path: Path) -> None:
 
 def source_entries() -> list[Entry]:
     """The bundled rules, read afresh from their TOML files."""
-    files = sorted((data_dir() / "rules").glob("*.toml"))
+    files = sorted((bundled_tables().root / "rules").glob("*.toml"))
     return [entry for file in files for entry in file_entries(file, f"index_data/rules/{file.name}")]
 
 

@@ -17,13 +17,17 @@ from accelres.knowledge.constraints import (
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import driver_need, driver_supports
 from accelres.knowledge.fit import fit, ptx_warning
+from accelres.knowledge.forks import doubting, is_fork
+from accelres.knowledge.publishers import publisher_offer
 from accelres.knowledge.tables import dotted
-from accelres.knowledge.vocabulary import TORCH, gpu_packages, in_family, is_gpu_package
+from accelres.knowledge.vocabulary import TORCH, gpu_packages, in_family, is_gpu_package, rules_moot_on
 from accelres.knowledge.wording import first_change, remedy
 from accelres.model.build import Backend, Build
 from accelres.model.cause import Bound, covers
 from accelres.model.finding import Finding, Place, VersionChange
+from accelres.model.lock import Lock
 from accelres.model.target import Platform, Target
+from accelres.support.names import names
 from accelres.support.versions import has_label, matches, parse_version, release_of
 
 _ORDER = {"error": 0, "warning": 1, "note": 2}
@@ -49,11 +53,11 @@ class Stack(NamedTuple):
     def backend(self) -> Backend | None:
         return self.build.backend if self.build else None
 
-    def named(self, names: Iterable[str], joint: str) -> str:
-        return joint.join(f"{name} {self.pins[name]}" for name in names)
+    def named(self, packages: Iterable[str], joint: str) -> str:
+        return joint.join(f"{name} {self.pins[name]}" for name in packages)
 
-    def place_of(self, *names: str) -> Place | None:
-        return next((self.places[name] for name in names if name in self.places), None)
+    def place_of(self, *subjects: str) -> Place | None:
+        return next((self.places[name] for name in subjects if name in self.places), None)
 
 
 def evaluate(knowledge: Knowledge, stack: Stack) -> list[Finding]:
@@ -62,6 +66,48 @@ def evaluate(knowledge: Knowledge, stack: Stack) -> list[Finding]:
     found += cuda_findings(knowledge, stack)
     kept = (finding for finding in found if finding.rule not in knowledge.ignored)
     return sorted(kept, key=lambda finding: _ORDER[finding.severity])
+
+
+def evaluate_lock(
+    knowledge: Knowledge,
+    lock: Lock,
+    *,
+    features: Iterable[str] = (),
+    places: Mapping[str, Place] = MappingProxyType({}),
+    excluded: Iterable[str] = (),
+    is_complete: bool = True,
+) -> list[Finding]:
+    """Judge a lock, with the same allowances that its solve made for forks and for other indexes.
+
+    `excluded` names the packages that the lock's sources leave out, which the lock does not record. `is_complete` is
+    False for a list of pins that need not hold every dependency.
+    """
+    knowledge = doubting(knowledge, {each.name for each in lock.packages if is_fork(each.name, "", each.direct)})
+    if moot := rules_moot_on((lock.index_url, *lock.extra_index_urls)):
+        knowledge = knowledge.lifting(moot)
+    stack = Stack(
+        lock.pins,
+        build=_build_with_facts(knowledge, lock),
+        target=lock.target,
+        features=tuple(features),
+        places=places,
+        is_complete=is_complete,
+        excluded={*excluded, *names(tuple(lock.options.get("exclude", ())))},
+        asked=lock.asked,
+    )
+    return evaluate(knowledge, stack)
+
+
+def _build_with_facts(knowledge: Knowledge, lock: Lock) -> Build | None:
+    """Return the lock's build with its kernels and ABI, which a saved lock omits, if the catalogue knows them."""
+    build, platform = lock.build, lock.target.platform
+    if build is None or build.archs or build.origin not in ("pypi", "index"):
+        return build
+    if build.origin == "pypi":
+        known = knowledge.catalogue.pypi_build(build.version, platform)
+    else:
+        known = knowledge.catalogue.index_build(build.version, build.backend, platform)
+    return known if known.backend == build.backend and not known.assumed_from else build
 
 
 def evaluate_installed(knowledge: Knowledge, stack: Stack, *, python_known: bool = True) -> Iterator[Finding]:
@@ -86,8 +132,6 @@ def rule_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
     pins = {name: version for name, version in stack.pins.items() if parse_version(version)}
     stack = stack._replace(pins=pins, excluded={*stack.excluded, *(stack.pins.keys() - pins.keys())})
     if labelled := [name for name, version in stack.pins.items() if has_label(version) and not in_family(name)]:
-        from accelres.knowledge.forks import doubting, is_fork
-
         knowledge = doubting(knowledge, {name for name in labelled if is_fork(name, stack.pins[name])})
     constraints = Constraints(knowledge, stack.target, dict.fromkeys(stack.features))
     for check in (_bounds, _additions, _overlaps, _toolkit, _advisories):
@@ -235,8 +279,6 @@ def _may_be_from_index(knowledge: Knowledge, name: str, version: str, build: Bui
 
 
 def _remedy(knowledge: Knowledge, name: str, version: str, build: Build, target: Target | None) -> str:
-    from accelres.knowledge.publishers import publisher_offer
-
     if in_family(name):
         return f"take {name} {release_of(version)} from the same backend as torch, {build.backend}"
     line = publisher_offer(knowledge, name, version, build, target) if target else None

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import json
+import difflib
 import re
 from functools import cache
 from typing import Any
 
+from accelres.knowledge.tables import bundled_tables
 from accelres.model.errors import InputError
 from accelres.model.target import Gpu, Vendor
-from accelres.support.files import data_dir
 
 GFX = r"gfx[1-9]\d?[0-9a-f]{2}"
 _CAPABILITY = re.compile(r"(?:sm|compute|cc)[_ -]?([3-9]|1\d)\.?(\d)[af]?|([3-9]|1\d)\.(\d)")
@@ -96,18 +96,14 @@ def _words(name: str) -> list[str]:
 
 
 def _suggestion(text: str) -> str:
-    import difflib
-
     known, key = _products(), "".join(_words(text))
     close = [other for other in known if len(key) > 2 and key in other] or difflib.get_close_matches(key, known)
     names = list(dict.fromkeys(str(known[other]) for other in close))[:3]
     return f"did you mean {' or '.join(names)}?\n" if names else ""
 
 
-@cache
 def _table() -> dict[str, Any]:
-    table: dict[str, Any] = json.loads((data_dir() / "gpus.json").read_bytes())
-    return table
+    return bundled_tables().load("gpus.json", folder=".")
 
 
 @cache

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+from accelres.model.finding import VersionChange
+
 Level = Literal["error", "warning"]
 
 
@@ -101,3 +103,5 @@ class Advisory(NamedTuple):
     signature: Signature | None = None
     unless: Mapping[str, str] = MappingProxyType({})
     """Any one of these packages makes the note needless."""
+    change: VersionChange | None = None
+    """The change of version that `fix` recommends first, if any."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, rule_findings
 from accelres.knowledge.rules import Signature
-from accelres.knowledge.wording import advised_change, first_change, remedy, statement
+from accelres.knowledge.wording import first_change, remedy, statement
 from accelres.model.cause import Bound
 from accelres.model.finding import Finding
 from accelres.support.tracebacks import has_frames
@@ -56,7 +56,7 @@ def _line_of(signature: Signature, text: str) -> int | None:
 
 def _explain(knowledge: Knowledge, rule: str, steps: list[Bound], pins: Mapping[str, str]) -> Finding | None:
     if advisory := next((each for each in knowledge.advisories if each.id == rule), None):
-        return Finding(rule, "error", advisory.reason, advisory.fix, change=advised_change(advisory.fix))
+        return Finding(rule, "error", advisory.reason, advisory.fix, change=advisory.change)
     steps = [
         bound
         for bound in steps

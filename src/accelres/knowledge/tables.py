@@ -1,6 +1,6 @@
-"""The files under `index_data`, and the dotted numbers that fill them.
+"""Read the files under `index_data`, the one root of all bundled knowledge, and the dotted numbers that fill them.
 
-What every lock needs is JSON, even if written by hand: importing a TOML parser takes as long as starting Python.
+The tables that every lock needs are JSON, even those written by hand, because JSON loads much faster than TOML.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from accelres.model.errors import HostError
-from accelres.support.files import data_dir
 from accelres.support.text import parse_toml
 
 FORMAT = 1
@@ -23,20 +22,27 @@ Numbers = tuple[int, ...]
 
 
 class Tables:
-    """Each file is read when it is first needed, and once."""
+    """The files under one data root. Each table is read once, when it is first needed."""
 
-    def __init__(self, root: Path | None = None) -> None:
-        self.root = root or data_dir()
+    def __init__(self, root: Path) -> None:
+        self.root = root
         self._loaded: dict[str, dict[str, Any]] = {}
 
-    def load(self, name: str) -> dict[str, Any]:
-        """A file in `builds/`."""
+    def read(self, name: str) -> bytes:
+        """Return the bytes of a file, given its path from the root."""
+        try:
+            return (self.root / name).read_bytes()
+        except OSError as error:
+            raise HostError(f"cannot read {self.root / name}: {error}", "reinstall accelres") from None
+
+    def load(self, name: str, folder: str = "builds") -> dict[str, Any]:
+        """Return a JSON or TOML table. Every caller gets the same object, so none may change it."""
         if name not in self._loaded:
-            path = self.root / "builds" / name
+            path = self.root / folder / name
             try:
-                text = path.read_text(encoding="utf-8")
+                text = self.read(f"{folder}/{name}").decode()
                 data: dict[str, Any] = json.loads(text) if name.endswith(".json") else parse_toml(text, str(path))
-            except (OSError, ValueError) as error:
+            except ValueError as error:
                 raise HostError(f"cannot read {path}: {error}", "reinstall accelres") from None
             if data.get("format") != FORMAT:
                 raise HostError(f"{path} is not in format {FORMAT}", "reinstall accelres")
@@ -44,13 +50,21 @@ class Tables:
         return self._loaded[name]
 
     def checksums(self) -> dict[str, int]:
-        """Of every file, whatever its kind, so that a new table cannot be forgotten."""
+        """Return a checksum of every file under the root, so that a new kind of table cannot be forgotten."""
         paths = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names)
         return {path.relative_to(self.root).as_posix(): zlib.crc32(path.read_bytes()) for path in paths}
 
 
+@cache
+def bundled_tables() -> Tables:
+    """Return the tables of `index_data`, which is inside the package in a wheel and beside `src` in a checkout."""
+    package = Path(__file__).parent.parent
+    checkout = package.parent.parent / "index_data"
+    return Tables(checkout if package.parent.name == "src" and checkout.is_dir() else package / "index_data")
+
+
 def render(head: dict[str, Any], records: list[dict[str, Any]]) -> bytes:
-    """A table with one record a line, so that a refresh makes a readable diff."""
+    """Write a table with one record a line, so that a refresh makes a readable diff."""
     opening = json.dumps({"format": FORMAT, **head}, indent=1).removesuffix("\n}")
     lines = ",\n".join(json.dumps(record, separators=(",", ":")) for record in records)
     return f'{opening},\n "records": [\n{lines}\n]}}\n'.encode()
@@ -58,7 +72,7 @@ def render(head: dict[str, Any], records: list[dict[str, Any]]) -> bytes:
 
 @cache
 def numbers(version: str) -> Numbers:
-    """The leading numbers: `2.4.0a0+git` is (2, 4, 0)."""
+    """Return the leading numbers of a version: (2, 4, 0) of `2.4.0a0+git`."""
     leading = re.match(r"\d+(\.\d+)*", version)
     return tuple(map(int, leading[0].split("."))) if leading else ()
 

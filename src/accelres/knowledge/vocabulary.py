@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from accelres.knowledge.tables import Tables
+from accelres.knowledge.tables import bundled_tables
 from accelres.model.build import Backend
 
 TORCH = "torch"
@@ -87,12 +87,12 @@ def releases_built_for(backend: Backend) -> list[str]:
 
 @cache
 def _family() -> dict[str, Any]:
-    return Tables().load("family.json")
+    return bundled_tables().load("family.json")
 
 
 @cache
 def _releases_by_backend() -> dict[str, list[str]]:
     found = {backend: releases.split() for backend, releases in _family()["early_builds"].items()}
-    for record in Tables().load("index.json")["records"]:
+    for record in bundled_tables().load("index.json")["records"]:
         found.setdefault(record["backend"], []).append(record["version"])
     return found

@@ -9,7 +9,6 @@ from accelres.model.cause import Bound
 from accelres.model.finding import VersionChange
 from accelres.model.lock import Dated
 
-_OPENING = re.compile(r"use ([\w.-]+)((?:[<>=!~]=?[\w.*+!]+,(?! ))*[<>=!~]=?[\w.*+!]+)")
 _OPPOSITE = {"<": ">=", "<=": ">", "==": ">", ">": "<=", ">=": "<"}
 
 
@@ -56,16 +55,10 @@ def remedy(steps: Sequence[Bound]) -> str:
     return ", or ".join([f"use {strictest.package}{strictest.needs}", *filter(None, others)])
 
 
-def advised_change(fix: str) -> VersionChange | None:
-    """By the rule format's convention, a fix that changes a version opens with it: `use numpy<2, or ...`."""
-    opening = _OPENING.match(fix)
-    return VersionChange(opening[1], opening[2]) if opening else None
-
-
 def first_change(steps: Sequence[Bound]) -> VersionChange | None:
     """The first of the ways out that `remedy` words."""
     strictest = steps[-1]
-    return advised_change(strictest.fix) if strictest.fix else VersionChange(strictest.package, strictest.needs)
+    return strictest.change if strictest.fix else VersionChange(strictest.package, strictest.needs)
 
 
 def _way_out(name: str, specifier: str, too_new: bool) -> str | None:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from accelres.model.build import Backend
 from accelres.model.demand import Demand
-from accelres.model.finding import Place
+from accelres.model.finding import Place, VersionChange
 
 
 class Reason(Enum):
@@ -89,7 +89,9 @@ class Bound(NamedTuple):
     feature: str | None = None
     """Enforced only with this feature; without it, a warning that names it."""
     fix: str | None = None
-    """Replaces the advice that the ranges give."""
+    """The rule's own advice, which replaces the advice that the ranges give."""
+    change: VersionChange | None = None
+    """The change of version that `fix` recommends first, if any."""
     lacks_feature: bool = False
     """Whether it is a warning because `feature` was not named."""
     origin: Literal["rule", "feature", "code", "declared", "built-for"] = "rule"

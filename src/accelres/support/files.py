@@ -1,4 +1,4 @@
-"""Where accelres finds its own files, and how it writes any file whole or not at all."""
+"""Find the cache folder, and write any file whole or not at all."""
 
 from __future__ import annotations
 
@@ -8,13 +8,6 @@ import sys
 from pathlib import Path
 
 from accelres.model.errors import HostError
-
-
-def data_dir() -> Path:
-    """`index_data`: inside the package in a wheel, beside `src` in a checkout."""
-    package = Path(__file__).parent.parent
-    checkout = package.parent.parent / "index_data"
-    return checkout if package.parent.name == "src" and checkout.is_dir() else package / "index_data"
 
 
 def default_cache_dir() -> Path:
