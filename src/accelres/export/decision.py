@@ -12,7 +12,7 @@ from accelres.knowledge.cuda import CUDNN_FLOOR, cudnn_cap, cudnn_wheels
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TRITON, in_family, is_gpu_package, is_triton
 from accelres.model.lock import VIA_RULE, Lock, LockedPackage
-from accelres.support.versions import matches
+from accelres.support.versions import matches, release_of
 
 _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "==": "!=", "!=": "=="}
 
@@ -46,7 +46,7 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
     sources = {package.name: source for package in lock.packages if (source := _source(package, lock))}
     pins = [
         # A label is kept, since an index holds files of other backends too. A prebuilt wheel's metadata may lack it.
-        Constraint(package.name, f"=={package.version.partition('+')[0] if package.prebuilt else package.version}")
+        Constraint(package.name, f"=={release_of(package.version) if package.prebuilt else package.version}")
         for package in lock.packages
         if package.name in sources or (not package.direct and _goes_with_torch(package, knowledge))
     ]
@@ -142,7 +142,7 @@ def _from_periods(lock: Lock) -> Iterator[Constraint]:
     pins = lock.pins
     for period in lock.periods:
         names = (name for name in period.packages if name in pins)
-        yield from (Constraint(name, f"=={pins[name].partition('+')[0]}", f"period of {period.pin}") for name in names)
+        yield from (Constraint(name, f"=={release_of(pins[name])}", f"period of {period.pin}") for name in names)
 
 
 def _upholding(

@@ -15,6 +15,7 @@ from accelres.inputs.toml_nodes import Node
 from accelres.inputs.torch_hints import torch_index
 from accelres.model.demand import Demand
 from accelres.support.names import normalise, suggestion
+from accelres.support.versions import release_of
 
 _CLAUSE = r"(\^|~=|~|<>|[<>=!]=?|) *v?(\*|[xX]|\d[\w.*+!-]*)"
 _ENTRY_KEYS = (
@@ -198,4 +199,4 @@ def _standard_clauses(operator: str, version: str) -> list[str]:
     first_nonzero = next((position for position, number in enumerate(numbers) if number), len(numbers) - 1)
     raised = first_nonzero if operator == "^" else min(1, len(numbers) - 1)
     limit = ".".join(map(str, (*numbers[:raised], numbers[raised] + 1)))
-    return [f">={version.partition('+')[0]}", f"<{limit}"]
+    return [f">={release_of(version)}", f"<{limit}"]

@@ -45,7 +45,7 @@ class BuiltFor(NamedTuple):
 
 
 def torch_index(url: str) -> TorchIndexUrl | None:
-    """The PyTorch index, or the mirror of it, that an index or find-links URL points into."""
+    """Recognise a URL that points into the PyTorch index or a mirror of it."""
     index = _torch_index(_expanded_if_set(url))
     if not index or "${" not in url or not index.is_mirror:
         return index
@@ -77,7 +77,7 @@ def _torch_index(url: str) -> TorchIndexUrl | None:
 
 
 def cuda_backend(version: str) -> Backend:
-    """`cu121` for 12.1 or 121; only the major, `cu12`, for a CUDA that torch was never built with."""
+    """Return `cu121` for 12.1 or 121, and only the major, `cu12`, for a CUDA that torch was never built with."""
     digits = "".join(version.split(".")[:2])
     backend = backend_named(f"cu{digits}")
     if backend and (releases_built_for(backend) or len(digits) == 2):
@@ -86,7 +86,7 @@ def cuda_backend(version: str) -> Backend:
 
 
 def exact_version(demand: Demand) -> str:
-    """The one version that the demand admits, by `==` or by naming a wheel; empty if there is none."""
+    """Return the one version that the demand admits, by `==` or by naming a wheel, or "" if there are more."""
     if demand.direct:
         release = wheel_release(file_name(demand.direct.location))
         return release.version.lower() if release else ""
@@ -95,7 +95,7 @@ def exact_version(demand: Demand) -> str:
 
 
 def built_for(demand: Demand) -> BuiltFor:
-    """What the local label of the demand's version tells, as in `+cu121` or `+cu12torch2.8cxx11abiTRUE`."""
+    """Read what a demand was built for from its local label, as in `+cu121` or `+cu12torch2.8cxx11abiTRUE`."""
     label = label_of(exact_version(demand))
     if not label:
         return BuiltFor()
@@ -109,7 +109,7 @@ def built_for(demand: Demand) -> BuiltFor:
 
 
 def page_built_for(url: str) -> BuiltFor:
-    """What a page of extensions tells, as in `/whl/torch-2.4.0+cu121.html` or `/dist/cu118/torch2.1/`."""
+    """Read what a page's wheels were built for from its URL, as in `/whl/torch-2.4.0+cu121.html`."""
     path = unquote(_expanded_if_set(url).partition("://")[2].partition("/")[2]).lower()
     return _named_in(path) if re.search(r"(?<![a-z])torch[-_]?\d+\.\d|_pyt\d{3}", path) else BuiltFor()
 
@@ -128,7 +128,7 @@ def _named_in(text: str) -> BuiltFor:
 
 
 def _dotted(digits: str, *, has_patch: bool) -> str:
-    """PyG writes torch 2.1 as `pt21` and 1.13 as `pt113`; others write 2.4.0 as `torch240` or `pyt240`."""
+    """Put the dot into a torch version. PyG writes 2.1 as `pt21`; others write 2.4.0 as `torch240` or `pyt240`."""
     minor = digits[1:-1] if has_patch and len(digits) > 2 else digits[1:]
     return f"{digits[0]}.{minor}"
 
@@ -138,7 +138,7 @@ class BackendHints:
 
     def __init__(self) -> None:
         self.stated: list[BackendHint] = []
-        """By a label or a setting."""
+        """The hints that a label or a setting gives."""
         self.of_extensions: list[BackendHint] = []
         self._of_indexes: dict[object, BackendHint] = {}
         self._indexes: dict[Backend | None, TorchIndexUrl] = {}
@@ -152,7 +152,7 @@ class BackendHints:
         return tuple(dict.fromkeys(map(self._on_channel_of_index, hints)))
 
     def page_supplying(self, demand: Demand, *, has_other_sources: bool) -> str | None:
-        """`torchtune==0.6.0+cu126` is not of torch's family, yet only the PyTorch index in the file can supply it."""
+        """Return the PyTorch index page for a labelled pin outside torch's family, like `torchtune==0.6.0+cu126`."""
         if has_other_sources and not is_also_labelled(demand.name):
             return None
         label = label_of(exact_version(demand)) if self._indexes and not demand.direct else ""
@@ -163,7 +163,7 @@ class BackendHints:
         return f"{index.root}{channel}/{label}/{demand.name}/"
 
     def _indexes_where_used(self) -> list[BackendHint]:
-        """An index line has no marker. Beside `torch==2.0.1+cu118; sys_platform != "darwin"` it is not for a Mac."""
+        """Give each index the markers of the pins that use it, so that a CUDA index does not count for a Mac."""
         markers: dict[Backend, dict[str | None, None]] = {}
         for hint in self.stated:
             markers.setdefault(hint.backend, {})[hint.marker] = None
@@ -179,7 +179,7 @@ class BackendHints:
         return [hint._replace(marker=hint.marker or conditions.get(hint.backend)) for hint in used]
 
     def _extensions_giving_way(self) -> list[BackendHint]:
-        """An extension runs on any torch of its CUDA major, so its minor counts only if nothing names another."""
+        """Keep only an extension's CUDA major if another minor is named, since it runs on any torch of that major."""
         named = {hint.backend for hint in (*self._of_indexes.values(), *self.stated, *self.of_extensions)}
         minors = Counter(each.without_minor() for each in named if each.family == "cuda" and not each.is_major_only)
         return [

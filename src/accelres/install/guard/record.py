@@ -16,6 +16,7 @@ from accelres.lockfile.safety import check_package, safe_url
 from accelres.model.build import Backend, Build
 from accelres.model.errors import BadMetadataError
 from accelres.model.lock import LockedPackage
+from accelres.support.versions import has_label
 
 Entries = Mapping[str, tuple[str, ...]]
 
@@ -30,14 +31,14 @@ class HeldTorch(NamedTuple):
     libraries: Mapping[str, str] = MappingProxyType({})
     """The version of each package that it pins."""
     limits: Mapping[str, str] = MappingProxyType({})
-    """What is allowed of their twins, and of torch's companions."""
+    """The allowed ranges of those packages' twins, and of torch's companions."""
 
     def is_build(self, version: str, backend: Backend) -> bool:
         return (self.version, self.backend) == (version, backend)
 
     @property
     def surroundings(self) -> list[str]:
-        """The constraints on other packages. None can hold more than a name and a range."""
+        """The constraints on other packages. Anything more than a name and a range is dropped as unsafe."""
         ranges = {name: f"=={version}" for name, version in self.libraries.items()}
         lines = (name + specifier for name, specifier in {**ranges, **self.limits}.items())
         return [line for line in lines if re.fullmatch(r"[a-z0-9][a-z0-9-]*[<>=!~][\w.,+!<>=~*-]+", line, re.ASCII)]
@@ -45,11 +46,11 @@ class HeldTorch(NamedTuple):
     @property
     def pin(self) -> str:
         check_package(LockedPackage(TORCH, self.version))
-        return f"torch{'==' if '+' in self.version else '==='}{self.version}"
+        return f"torch{'==' if has_label(self.version) else '==='}{self.version}"
 
     @property
     def for_pip(self) -> str:
-        """pip would fetch a URL again on every run; a page and a pin leave the installed torch alone."""
+        """The constraint for pip: a page and a pin, because pip would fetch a URL again on every run."""
         return f"--find-links {_inert(self.find_links)}\n{self.pin}" if self.find_links else self.pin
 
     @property
@@ -66,7 +67,7 @@ class EditedFile(NamedTuple):
 class Guard(NamedTuple):
     held: HeldTorch
     files: Mapping[str, EditedFile]
-    """By path: relative to the environment for its own files, absolute for a project's."""
+    """The edited files by path, which is relative for the environment's own and absolute for a project's."""
 
     @classmethod
     def load(cls, prefix: Path) -> Guard | None:
@@ -103,7 +104,7 @@ class Guard(NamedTuple):
 
 
 def guarded_build(prefix: Path) -> Build | None:
-    """It counts as the environment's torch even while it is missing."""
+    """Return the torch that the guard holds. It counts as the environment's torch even while it is missing."""
     guard = Guard.load(prefix)
     return Build(guard.held.version, guard.held.backend, "environment") if guard else None
 
@@ -121,7 +122,7 @@ def pip_config_name() -> str:
 
 
 def constraint_files(prefix: Path, held: HeldTorch | None) -> dict[Path, str]:
-    """Each file with its text, which is only a comment when nothing is held."""
+    """Return each constraint file with its text, which is only a comment when nothing is held."""
     around = "".join(f"\n{line}" for line in held.surroundings) if held else ""
     lines = ("", "", "") if held is None else (held.for_pip + around, held.pin + around, held.for_uv_builds)
     head = "# Written by accelres to keep torch as it is. `accelres guard off` lifts it."
@@ -139,5 +140,5 @@ def _edited_file(data: dict[str, Any]) -> EditedFile:
 
 
 def _inert(url: str) -> str:
-    """Installers expand `${VAR}` in these files, and an index chose part of this text."""
+    """Escape `${VAR}` in a URL. Installers expand it in these files, and an index chose part of this text."""
     return re.sub(r"[${}]", lambda match: f"%{ord(match[0]):02X}", safe_url(url))

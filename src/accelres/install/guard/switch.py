@@ -51,7 +51,7 @@ class _Patch(NamedTuple):
 
 
 def arm(environment: Environment, held: HeldTorch, project: Path | None = None) -> Guard:
-    """Files outside the environment are touched only for a `project`, which is then brought up to date."""
+    """Turn the guard on. Files outside the environment are edited only if a `project` is given."""
     interpreter, prefix = environment.interpreter, environment.prefix
     old = Guard.load(prefix)
     edited = dict(old.files if old else {})
@@ -74,7 +74,7 @@ def arm(environment: Environment, held: HeldTorch, project: Path | None = None) 
         if data != (current or b""):
             changed[path] = data
     guard = Guard(held, dict(sorted(edited.items())))
-    # What the edits refer to, and what undoes them, is written before they are.
+    # The constraint files and the record are written first, so that an interrupted run can still be undone.
     own = {path: text.encode() for path, text in constraint_files(prefix, held).items()}
     own[_unisolated_builds_file(interpreter)] = _UNISOLATED_BUILDS
     allowed = _permissions(guard, prefix)
@@ -87,7 +87,7 @@ def arm(environment: Environment, held: HeldTorch, project: Path | None = None) 
 
 
 def _permissions(guard: Guard, prefix: Path) -> dict[Path, int]:
-    """The most that the files may allow into which the guard copies the user's text, since it may hold a password."""
+    """Return the widest permissions for each file that gets a copy of the user's text, which may hold a password."""
     record, allowed = record_path(prefix), {}
     for name, edited in guard.files.items() if os.name == "posix" else ():
         path = prefix / name
@@ -110,7 +110,7 @@ def _remove_wheels(prefix: Path, but: str | None = None) -> None:
 
 
 def disarm(interpreter: Interpreter) -> list[Path]:
-    """Returns the files that were restored."""
+    """Turn the guard off, and return the files that were restored."""
     prefix = interpreter.prefix
     guard = Guard.load(prefix)
     edited = guard.files if guard else {}
@@ -143,7 +143,7 @@ def pip_keys(environment: Environment) -> tuple[str, ...]:
 
 
 def guard_variables(environment: Environment, held: HeldTorch) -> dict[str, str]:
-    """The constraint file that activation adds to each variable."""
+    """Return the constraint file that activation adds to each variable."""
     for_pip, for_uv, for_uv_builds = (file.as_uri() for file in constraint_files(environment.prefix, held))
     urls = (for_uv, for_uv_builds, *[for_pip] * len(pip_keys(environment)))
     return dict(zip(VARIABLES, urls, strict=False))
@@ -196,7 +196,7 @@ def _patch(name: str, text: str, environment: Environment, held: HeldTorch) -> _
 
 
 def _inherited(text: str, key: str) -> list[str]:
-    """Our setting replaces the one that applied before, so it must repeat the user's files."""
+    """Return the files that pip's other settings list. The guard's setting hides them, so it must repeat them."""
     if pip_config.own_setting(text, key) is not None:
         return []
     # The file on disk may hold our earlier entries, so pip's settings are read with a clean copy in its place.
