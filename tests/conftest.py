@@ -1,8 +1,23 @@
+import os
+import signal
 from functools import cache
 
 import pytest
 from kit.environments import unpack_pip
 from kit.project import Project
+
+
+def pytest_configure():
+    """Let the commands that tests start receive signals, even under `&` or nohup.
+
+    A child inherits an ignored or blocked signal, but gets the default action for one that has a handler.
+    """
+    if os.name == "posix":
+        sent = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
+        for number in sent:
+            if signal.getsignal(number) == signal.SIG_IGN:
+                signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, sent)
 
 
 @pytest.fixture

@@ -21,3 +21,9 @@ sys.argv[1:] = ["detect"]
 sys.exit(main.main())
 """
     project.call(sys.executable, "-c", program).expect(130)
+
+
+def test_the_suite_passes_when_started_with_interrupts_ignored(project):
+    test = f"{__file__}::test_a_second_interrupt_prints_no_traceback"
+    script = 'trap "" INT; "$0" -m pytest -q -p no:cacheprovider --basetemp=inner "$1"'
+    project.call("sh", "-c", script, sys.executable, test).expect(0, "1 passed")

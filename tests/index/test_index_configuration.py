@@ -72,5 +72,5 @@ def test_uv_is_asked_for_its_own_default_once(isolated, tmp_path, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", "http://example.org/simple")
     answer = uv_default_index(Cache(tmp_path))
     assert answer.startswith("https://")
-    monkeypatch.delattr(subprocess, "run")
+    monkeypatch.delattr(subprocess, "Popen")
     assert uv_default_index(Cache(tmp_path)) == answer

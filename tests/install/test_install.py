@@ -74,12 +74,7 @@ def test_ctrl_c_during_a_download_changes_nothing(venv):
     before, asked = venv.snapshot(), threading.Event()
     venv.server.fail("helper-2", lambda *request: (asked.set(), stall(*request))[1])
     command = [sys.executable, "-m", "accelres", "install"]
-    with subprocess.Popen(
-        command,
-        cwd=venv.project.path,
-        env=venv.project.env,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with subprocess.Popen(command, cwd=venv.project.path, env=venv.project.env) as process:
         assert asked.wait(60)
         process.send_signal(signal.SIGINT)
     assert (process.returncode, venv.snapshot()) == (130, before)

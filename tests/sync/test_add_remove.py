@@ -93,7 +93,7 @@ def test_a_signal_changes_nothing(work, number):
     work.server.fail("/plain/", lambda *request: (asked.set(), stall(*request))[1])
     command = [sys.executable, "-m", "accelres", "add", "plain"]
     options = {"cwd": work.project.path, "env": work.project.env, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL), **options) as process:
+    with subprocess.Popen(command, **options) as process:
         assert asked.wait(120)
         process.send_signal(number)
     assert process.returncode == 130 and state(work) == before

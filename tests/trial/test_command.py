@@ -194,9 +194,7 @@ def test_an_interrupt_leaves_no_child_and_no_change(project, stack, number):
     probe = "import fcntl, time\nheld = open('held', 'w')\nfcntl.flock(held, fcntl.LOCK_EX)\nopen('ready', 'w')\n"
     stack([app("", [])], probe=probe + "time.sleep(600)\n")
     command = [sys.executable, "-m", "accelres", *LOCK.split(), "--test", "python probe.py; true"]
-    with subprocess.Popen(
-        command, cwd=project.path, env=project.env, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    with subprocess.Popen(command, cwd=project.path, env=project.env) as process:
         while not (project.path / "ready").exists():
             assert process.poll() is None
             time.sleep(0.05)

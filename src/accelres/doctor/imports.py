@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import subprocess
-import tempfile
 from collections.abc import Container, Iterator
 from pathlib import Path
 
@@ -12,7 +10,7 @@ from accelres.doctor.lookups import Lookups
 from accelres.doctor.messages import message_findings
 from accelres.doctor.paste import Paste
 from accelres.model.finding import Finding, Place
-from accelres.support.text import MAX_FILE_BYTES, decode
+from accelres.support.process import run_user_code
 
 RULE = "import-failed"
 # For each package, this is a module that loads its compiled code or uses torch. Dependencies come first.
@@ -45,7 +43,8 @@ def modules_to_import(installed: Container[str]) -> list[str]:
 def import_findings(case: Case, python: Path, time_limit: float, lookups: Lookups) -> Iterator[Finding]:
     for module in modules_to_import(case.stack.pins):
         lookups.progress.status(f"importing {module}")
-        status, said = _try_import(python, module, time_limit)
+        code = f"import sys; sys.path = [entry for entry in sys.path if entry]; import {module}"
+        status, said = run_user_code([str(python), "-c", code], time_limit)
         place = Place(f"import {module}")
         explained = message_findings(Paste(said, place.file), case, lookups)
         yield from (finding._replace(place=place) for finding in explained)
@@ -59,20 +58,3 @@ def import_findings(case: Case, python: Path, time_limit: float, lookups: Lookup
         if status != 0 and module == "torch":
             yield Finding(RULE, "note", "the packages that build on torch were not tried")
             return
-
-
-def _try_import(python: Path, module: str, time_limit: float) -> tuple[int | None, str]:
-    """Import the module in a child process, and return its exit status (None if time ran out) and its output."""
-    # Use no pipe and do not wait after the kill, since a process that is stuck in a driver may live on.
-    with tempfile.TemporaryFile() as log:
-        command = [str(python), "-c", f"import sys; sys.path = [entry for entry in sys.path if entry]; import {module}"]
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        status = None
-        try:
-            status = child.wait(time_limit)
-        except subprocess.TimeoutExpired:
-            pass
-        finally:
-            child.kill()
-        log.seek(0)
-        return status, decode(log.read(MAX_FILE_BYTES))

@@ -7,8 +7,6 @@ import difflib
 import json
 import os
 import re
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,6 +15,7 @@ from pathlib import Path
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.support.files import write_atomically
+from accelres.support.process import termination_as_interrupt
 from accelres.support.text import decode_exactly, read_bytes
 
 _LINE_END = re.compile(r"(\r\n|\r|\n)")
@@ -99,19 +98,12 @@ class UserFiles:
 def all_or_nothing() -> Iterator[UserFiles]:
     """Restore every opened file if the block fails. A request to terminate, or a lost terminal, counts as Ctrl-C."""
     files = UserFiles()
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP") and is_main]
-    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield files
-    except BaseException:
-        files.restore()
-        raise
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
+    with termination_as_interrupt():
+        try:
+            yield files
+        except BaseException:
+            files.restore()
+            raise
 
 
 def contents(path: Path) -> bytes | None:

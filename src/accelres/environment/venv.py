@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,12 +21,10 @@ from accelres.support.process import run_child
 _CREATION = "creation.json"
 
 
-def create_bare_venv(
-    python: str | Path, folder: Path, *options: str, variables: Mapping[str, str] | None = None
-) -> str | None:
+def create_bare_venv(python: str | Path, folder: Path, *options: str) -> str | None:
     """Have uv make a venv without pip from a path or a version. Return uv's complaint if that fails."""
     command = [uv_binary(), "venv", "--quiet", "--no-project", *options, f"--python={python}", str(folder)]
-    done = run_child(command, variables=variables)
+    done = run_child(command)
     return (done.stderr.strip() or f"exit status {done.status}") if done.status else None
 
 

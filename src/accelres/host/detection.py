@@ -28,7 +28,7 @@ def without_spare_graphics(gpus: tuple[Gpu, ...]) -> tuple[Gpu, ...]:
 def _apple(machine: Machine) -> Detection:
     # Unlike the processor that Python reports, this is the real one under Rosetta too.
     sysctl = machine.find("sysctl", "/usr/sbin")
-    name = machine.run(sysctl, "-n", "machdep.cpu.brand_string").text.strip() if sysctl else ""
+    name = machine.run(sysctl, "-n", "machdep.cpu.brand_string").stdout.strip() if sysctl else ""
     return Detection((Gpu("apple", name=name),), source="sysctl") if name.startswith("Apple") else Detection()
 
 
@@ -72,7 +72,7 @@ def _intel(machine: Machine, adapters: list[Adapter]) -> Detection | None:
     if gpus := tuple(dict.fromkeys(filter(None, cards))):
         return Detection(gpus, source="PCI devices")
     tool = machine.find("xpu-smi")
-    gpus = read_pasted(machine.run(tool, "discovery").text).gpus() if tool else ()
+    gpus = read_pasted(machine.run(tool, "discovery").stdout).gpus() if tool else ()
     return Detection(gpus, source="xpu-smi") if gpus else None
 
 

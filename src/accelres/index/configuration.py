@@ -16,6 +16,7 @@ from accelres.model.finding import Place
 from accelres.model.settings import PYTORCH_INDEX
 from accelres.support.files import default_cache_dir, uv_binary
 from accelres.support.names import is_on, variable_for
+from accelres.support.process import run_child
 from accelres.support.text import parse_toml, read_text
 
 
@@ -154,17 +155,12 @@ def uv_default_index(cache: Cache) -> str:
     known = cache.get("uv", "default-index")
     if isinstance(known, str):
         return known
-    import subprocess
 
     command = [uv_binary(), "pip", "compile", "-", "--emit-index-url", "--offline", "--no-config", "--no-cache"]
     environment = {key: value for key, value in os.environ.items() if not key.startswith("UV_")}
-    try:
-        done = subprocess.run(
-            [*command, "--python", sys.executable], input=b"", capture_output=True, env=environment, timeout=60
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise HostError(f"cannot ask uv for its default index: {error}", "name one with --index-url") from None
-    match = re.search(r"(?m)^--index-url (\S+)", done.stdout.decode(errors="replace"))
+    hint = "name the default index with --index-url"
+    done = run_child([*command, "--python", sys.executable], variables=environment, time_limit=60, hint=hint)
+    match = re.search(r"(?m)^--index-url (\S+)", done.stdout)
     if not match:
         from accelres.support.memory import address_limit
 

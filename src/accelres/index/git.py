@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 from accelres.inputs.evaluate import expand_variables
 from accelres.model.errors import HostError, InputError, NetworkError
+from accelres.support.process import ChildError, ChildTimeoutError, run_child
 from accelres.support.untrusted import one_line, without_credentials
 
 TIME_LIMIT_SECONDS = 900
@@ -96,22 +96,17 @@ class Repository:
     def _git(self, *arguments: str) -> str:
         environment = {name: value for name, value in os.environ.items() if not _REPOSITORY_VARIABLES.match(name)}
         try:
-            done = subprocess.run(
+            done = run_child(
                 ["git", "-c", "protocol.ext.allow=never", *arguments],
-                cwd=self._folder,
-                env={"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1", **environment},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=TIME_LIMIT_SECONDS,
-                check=False,
+                folder=self._folder,
+                variables={"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1", **environment},
+                time_limit=TIME_LIMIT_SECONDS,
             )
-        except FileNotFoundError:
-            raise HostError(f"git is needed to read {self.shown}", "install git, or put it on PATH") from None
-        except subprocess.TimeoutExpired:
+        except ChildTimeoutError:
             raise NetworkError(f"git took over {TIME_LIMIT_SECONDS} s to read {self.shown}", "try again") from None
-        if done.returncode:
+        except ChildError:
+            raise HostError(f"git is needed to read {self.shown}", "install git, or put it on PATH") from None
+        if done.status:
             said = done.stderr.replace(self._url, self.shown).strip().partition("\n\n")[0]
             raise NetworkError(f"git cannot read {self.shown}: {one_line(said)[:400]}", "check the URL and your access")
         return done.stdout

@@ -21,7 +21,7 @@ class Adapter(NamedTuple):
 def fitted_adapters(machine: Machine) -> list[Adapter]:
     if machine.system == "win32":
         shell = machine.find("powershell")
-        text = machine.run(shell, "-NoProfile", "-NonInteractive", "-Command", _WINDOWS_QUERY).text if shell else ""
+        text = machine.run(shell, "-NoProfile", "-NonInteractive", "-Command", _WINDOWS_QUERY).stdout if shell else ""
         rows = re.findall(r"VEN_(\w{4})&DEV_(\w{4})\S* (.*)", text)
         return [Adapter(vendor.lower(), device.lower(), name.strip()) for vendor, device, name in rows]
     adapters = []

@@ -21,7 +21,7 @@ def probe_amd(machine: Machine) -> Detection | None:
         return Detection(kernel.gpus(), source=_KFD)
     for name, *arguments in _TOOLS:
         tool = machine.find(name, f"{_rocm_home(machine)}/bin")
-        gpus = read_pasted(machine.run(tool, *arguments).text).gpus() if tool else ()
+        gpus = read_pasted(machine.run(tool, *arguments).stdout).gpus() if tool else ()
         if gpus and all(gpu.arch for gpu in gpus):
             return Detection(gpus, source=name)
     if kernel.is_gpu:

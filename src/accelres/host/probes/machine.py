@@ -1,6 +1,7 @@
 """The files, commands and variables that probes look at, and what a probe hands back."""
 
 import os
+import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from accelres.model.errors import HostError
 from accelres.model.finding import Finding
 from accelres.model.target import Gpu
+from accelres.support.process import ChildError, ChildTimeoutError, Completed, run_child
 
 NAME_IT = "or name the target yourself: --gpu NAME (--gpu none for the CPU), or --profile FILE"
 
@@ -23,12 +25,6 @@ class Detection(NamedTuple):
     source: str = ""
     """The probe that answered."""
     findings: tuple[Finding, ...] = ()
-
-
-class ProgramOutput(NamedTuple):
-    status: int
-    text: str
-    """Both streams, since tools differ in where they complain."""
 
 
 class Machine(NamedTuple):
@@ -55,25 +51,15 @@ class Machine(NamedTuple):
 
     def find(self, command: str, *folders: str) -> str | None:
         """On PATH, else in one of the usual folders."""
-        import shutil
-
         places = [self.variables.get("PATH", ""), *(str(self.path(folder)) for folder in folders if folder)]
         return shutil.which(command, path=os.pathsep.join(filter(None, places)))
 
-    def run(self, *command: str) -> ProgramOutput:
-        import subprocess
-
+    def run(self, *command: str) -> Completed:
+        """Run a tool with both streams merged, since tools differ in where they complain."""
         try:
-            child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=self.variables
-            )
-        except OSError as error:
-            return ProgramOutput(127, f"cannot start: {error.strerror}")
-        try:
-            output, _ = child.communicate(timeout=self.time_limit)
-        except subprocess.TimeoutExpired:
-            # A process stuck inside a driver survives the kill, so it is not waited for.
-            child.kill()
+            return run_child(command, variables=self.variables, time_limit=self.time_limit, stderr="merged")
+        except ChildTimeoutError:
             message = f"{Path(command[0]).name} gave no answer in {self.time_limit:g} s; the GPU driver may be stuck"
             raise HostError(message, f"check the driver, {NAME_IT}") from None
-        return ProgramOutput(child.returncode, output.decode("utf-8", "replace"))
+        except ChildError as error:
+            return Completed(127, f"cannot start: {error.reason}")

@@ -5,13 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 
 from accelres.host.pasted import read_pasted
-from accelres.host.probes.machine import NAME_IT, Detection, Machine, ProgramOutput
+from accelres.host.probes.machine import NAME_IT, Detection, Machine
 from accelres.host.reading import VERSION, Reading, every, first
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import driver_supports, jetpack_with_cuda, jetpack_with_driver
 from accelres.knowledge.gpus import jetson_with_chip
 from accelres.model.errors import HostError
 from accelres.model.target import Platform, Target
+from accelres.support.process import Completed
 
 _SMI_FOLDERS = ("/usr/lib/wsl/lib", "/Windows/System32", "/Program Files/NVIDIA Corporation/NVSMI")
 # nvidia-smi ends with this after a full answer, and the GPU computes as usual.
@@ -44,7 +45,7 @@ def cuda_toolkit(machine: Machine) -> str | None:
     home = machine.variables.get("CUDA_HOME") or machine.variables.get("CUDA_PATH")
     preferred = machine._replace(variables={"PATH": str(Path(home) / "bin")}).find("nvcc") if home else None
     nvcc = preferred or machine.find("nvcc", "/usr/local/cuda/bin")
-    return read_pasted(machine.run(nvcc, "--version").text).toolkit_cuda if nvcc else None
+    return read_pasted(machine.run(nvcc, "--version").stdout).toolkit_cuda if nvcc else None
 
 
 def forward_compatibility(reading: Reading) -> str | None:
@@ -89,7 +90,7 @@ def _loaded_driver(machine: Machine) -> str | None:
 def _by_smi(machine: Machine, smi: str) -> Detection:
     for fields in ("name,driver_version,compute_cap", "name,kmd_version,compute_cap", "name,driver_version"):
         answer = machine.run(smi, f"--query-gpu={fields}", "--format=csv")
-        reading = read_pasted(answer.text)
+        reading = read_pasted(answer.stdout)
         if reading.error != "unsupported-field":
             break
     if reading.error or answer.status not in (0, _DAMAGED_INFOROM) or not reading.gpus():
@@ -99,15 +100,15 @@ def _by_smi(machine: Machine, smi: str) -> Detection:
     found = _detection(reading, "nvidia-smi")
     if "compat" in machine.variables.get("LD_LIBRARY_PATH", "") or machine.glob("/usr/local/cuda*/compat"):
         return found._replace(
-            cuda_compat=forward_compatibility(reading.completed_by(read_pasted(machine.run(smi).text)))
+            cuda_compat=forward_compatibility(reading.completed_by(read_pasted(machine.run(smi).stdout)))
         )
     return found
 
 
-def _complaint(answer: ProgramOutput) -> str:
+def _complaint(answer: Completed) -> str:
     """With one GPU of several lost, the complaint comes after the rows of the others."""
-    said = (line.strip() for line in answer.text.splitlines() if line.count(", ") < 2 and line.strip())
-    return next(said, f"{'' if answer.text.strip() else 'no output, '}exit status {answer.status}")
+    said = (line.strip() for line in answer.stdout.splitlines() if line.count(", ") < 2 and line.strip())
+    return next(said, f"{'' if answer.stdout.strip() else 'no output, '}exit status {answer.status}")
 
 
 def _detection(reading: Reading, source: str) -> Detection:

@@ -6,12 +6,12 @@ import importlib.util
 import json
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
 from accelres.index.addresses import Login
+from accelres.support.process import ChildError, run_child
 
 TIME_LIMIT_SECONDS = 300
 """Long enough to sign in through a browser."""
@@ -30,17 +30,14 @@ def keyring_login(services: Sequence[str], user: str | None) -> Login | None:
 def _ask(program: list[str], service: str, user: str | None) -> Login | None:
     # Only keyring 25.2 and later can find a login without being told its user.
     words = ["get", "--", service, user] if user else ["--mode=creds", "--output=json", "get", service]
-    with suppress(OSError, subprocess.SubprocessError, ValueError, KeyError, TypeError):
+    with suppress(ChildError, ValueError, KeyError, TypeError):
         # Its stderr stays ours, since a backend prints sign-in instructions there.
-        answer = subprocess.check_output(
-            [*program, *words],
-            stdin=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-            encoding="utf-8",
-            timeout=TIME_LIMIT_SECONDS,
-        )
+        variables = os.environ | {"PYTHONIOENCODING": "utf-8"}
+        done = run_child([*program, *words], variables=variables, time_limit=TIME_LIMIT_SECONDS, stderr="shown")
+        if done.status:
+            return None
         if user:
-            return user, answer.rstrip("\r\n")
-        found = json.loads(answer)
+            return user, done.stdout.rstrip("\r\n")
+        found = json.loads(done.stdout)
         return found["username"], found["password"]
     return None

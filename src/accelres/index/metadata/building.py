@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -19,6 +18,8 @@ from pyproject_hooks import (
     UnsupportedOperation,
 )
 
+from accelres.environment.interpreter import python_series
+from accelres.environment.venv import create_bare_venv
 from accelres.index.archives.archive import unpack
 from accelres.index.configuration import IndexConfig
 from accelres.index.http.access import Access
@@ -28,6 +29,7 @@ from accelres.inputs.project import read_pyproject
 from accelres.model.errors import HostError, InputError, NeedsBuildError
 from accelres.model.progress import Progress
 from accelres.support.files import uv_binary
+from accelres.support.process import ChildTimeoutError, run_child
 from accelres.support.untrusted import printable
 
 TIME_LIMIT_SECONDS = 1800
@@ -57,7 +59,7 @@ class _Build:
         self._system = read_pyproject(source).get("build-system")
         self._python = scratch / "env" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
-    def metadata(self, python: str | None) -> bytes:
+    def metadata(self, python: str) -> bytes:
         self._create_environment(python)
         requires = self._system.get("requires")
         self._install(requires.texts() if requires.exists else ["setuptools>=40.8.0"])
@@ -77,16 +79,15 @@ class _Build:
         except (HookMissing, OSError, StopIteration, ValueError):
             raise NeedsBuildError(f"the build of {self._label} gave no metadata", "check its [build-system]") from None
 
-    def _create_environment(self, python: str | None) -> None:
-        command = [uv_binary(), "venv", "--quiet", "--no-project", "--no-python-downloads", str(self._scratch / "env")]
-        wanted = re.sub(r"^(\d+\.\d+)\.\d+", r"\1", python or "")
-        is_foreign = wanted not in ("", "{}.{}".format(*sys.version_info))
-        if is_foreign and self._run([*command, f"--python={wanted}"], self._scratch) is None:
-            return
-        if log := self._run([*command, f"--python={sys.executable}"], self._scratch):
-            raise HostError(
-                f"cannot create an environment to build {self._label}:\n{log}", "check the temporary folder"
-            )
+    def _create_environment(self, python: str) -> None:
+        """Use the target's Python if this machine has it, or else the one that runs accelres."""
+        folder, series = self._scratch / "env", python_series(python)
+        is_foreign = series not in ("", "{}.{}".format(*sys.version_info))
+        for choice in [series] * is_foreign + [sys.executable]:
+            log = create_bare_venv(choice, folder, "--no-python-downloads", f"--directory={self._scratch}")
+            if log is None:
+                return
+        raise HostError(f"cannot create an environment to build {self._label}:\n{log}", "check the temporary folder")
 
     def _install(self, requirements: Sequence[str]) -> None:
         if not requirements:
@@ -111,22 +112,12 @@ class _Build:
     def _run(self, command: list[str], folder: Path, variables: Mapping[str, str] | None = None) -> str | None:
         """None on success, or else the end of what the command printed. An empty variable is left unset."""
         inherited = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.match(name)}
+        given = {name: value for name, value in {**inherited, **(variables or {})}.items() if value}
         try:
-            done = subprocess.run(
-                command,
-                cwd=folder,
-                env={name: value for name, value in {**inherited, **(variables or {})}.items() if value},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                timeout=TIME_LIMIT_SECONDS,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
+            done = run_child(command, folder=folder, variables=given, time_limit=TIME_LIMIT_SECONDS, stderr="merged")
+        except ChildTimeoutError:
             return f"  it did not finish in {TIME_LIMIT_SECONDS} s"
-        return (
-            _summary(done.stdout.decode(errors="replace")) or f"  exit {done.returncode}" if done.returncode else None
-        )
+        return (_summary(done.stdout) or f"  exit {done.status}") if done.status else None
 
 
 def _index_settings(config: IndexConfig) -> tuple[list[str], dict[str, str]]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import csv
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from accelres.environment.dist_info import read_rows
 from accelres.index.cache import Cache
 from accelres.model.release import Installed
 from accelres.verify.files.distribution import Distribution
@@ -41,18 +41,13 @@ class Folder:
 
 def installed_distribution(package: Installed, store: Cache | None = None) -> Distribution:
     """Read an installed package through its RECORD. An editable install lists no code there, so it stays unread."""
-    record = Path(package.path, "RECORD")
-    try:
-        text = record.read_text(encoding="utf-8", errors="replace")
-        rows = list(csv.reader(text.splitlines()))
-    except (OSError, csv.Error):
-        rows = []
-    names = [row[0] for row in rows if row and not row[0].startswith(("..", "/")) and not row[0].endswith(".pyc")]
+    site, rows = Path(package.path).parent, read_rows(Path(package.path))
+    names = [row.path for row in rows if not row.path.startswith(("..", "/")) and not row.path.endswith(".pyc")]
     if not names or (package.direct and package.direct.editable):
         return Distribution(package.name, package.version)
-    folder = Folder(record.parent.parent, names)
+    folder = Folder(site, names)
     # People patch installed files, so a summary is good only while none has been touched.
-    stamp = f"{record} {_last_change(record.parent.parent, names)} {text}"
+    stamp = f"{package.path} {_last_change(site, names)} {rows}"
     return Distribution(package.name, package.version, lambda: folder, store=store, key=stamp)
 
 
