@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from accelres.index.client import PackageIndex
 from accelres.knowledge.vocabulary import is_index_only
+from accelres.lock.parts import parts_needing
 from accelres.lockfile.safety import can_hold_hashes
 from accelres.model.demand import MAIN, Demand
 from accelres.model.errors import RefusalError
@@ -14,6 +15,7 @@ from accelres.model.release import Direct, DistFile
 from accelres.resolve.domain import Choice
 from accelres.resolve.problem import Problem
 from accelres.resolve.solution import Solution
+from accelres.support.versions import has_label
 
 
 def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPackage]:
@@ -22,8 +24,6 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
         asked.setdefault(demand.name, []).append(demand)
     parts: dict[str, tuple[str, ...]] = {}
     if any(demand.parts != (MAIN,) for demand in problem.requirements):
-        from accelres.lock.parts import parts_needing
-
         parts = parts_needing(solution, problem.requirements)
     for name, choice in sorted(solution.choices.items()):
         edges, demands = solution.edges[name], asked.get(name, [])
@@ -31,18 +31,18 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
         rules = sorted({f"{VIA_RULE}{edge.rule}" for edge in edges if edge.rule})
         direct, page = _binding(name, choice)
         yield LockedPackage(
-            name,
-            choice.version,
-            _allowed_files(name, choice.version, choice.files, demands)[: 1 if direct else None],
-            (*sources, *sorted({edge.parent for edge in edges if edge.parent and edge.parent != name}), *rules),
-            tuple(
+            name=name,
+            version=choice.version,
+            files=_allowed_files(name, choice.version, choice.files, demands)[: 1 if direct else None],
+            via=(*sources, *sorted({edge.parent for edge in edges if edge.parent and edge.parent != name}), *rules),
+            extras=tuple(
                 sorted({extra for edge in edges for extra in edge.dependency.extras if extra in choice.metadata.extras})
             ),
-            direct,
-            page,
-            choice.provided or _is_installed(name, choice, problem),
-            choice.is_source and problem.knowledge.compiled(name) is not None,
-            parts.get(name, (MAIN,)),
+            direct=direct,
+            find_links=page,
+            provided=choice.provided or _is_installed(name, choice, problem),
+            compiled=choice.is_source and problem.knowledge.compiled(name) is not None,
+            parts=parts.get(name, (MAIN,)),
             prebuilt=choice.prebuilt,
         )
 
@@ -67,7 +67,7 @@ def unhashable(lock: Lock) -> list[str]:
 
 def _binding(name: str, choice: Choice) -> tuple[Direct | None, str | None]:
     """Returns the URL or page that binds a package. A wheel without a label needs its URL to differ from PyPI's."""
-    if choice.page and choice.files and "+" not in choice.version and not is_index_only(name):
+    if choice.page and choice.files and not has_label(choice.version) and not is_index_only(name):
         return Direct("archive", choice.files[0].url), None
     return choice.direct, choice.page
 

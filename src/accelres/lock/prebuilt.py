@@ -26,6 +26,7 @@ from accelres.resolve.lagging import behind
 from accelres.resolve.obeying import escaped_rules, subject
 from accelres.resolve.resolver import Resolver
 from accelres.resolve.universe import Universe
+from accelres.support.versions import release_of
 
 
 def with_own_torch(resolver: Resolver, names: Iterable[str]) -> Resolver | None:
@@ -130,7 +131,7 @@ def _costs(plain: Resolver, best: Resolver) -> Iterator[str]:
         yield f"torch {after.build} instead of {before.build}"
     for name in dict.fromkeys(demand.name for demand in plain.problem.requirements):
         if name in before.choices and name in after.choices and not in_family(name):
-            old, new = (solution.choices[name].version.partition("+")[0] for solution in (before, after))
+            old, new = (release_of(solution.choices[name].version) for solution in (before, after))
             if old != new:
                 yield f"{name} {new} instead of {old}"
 

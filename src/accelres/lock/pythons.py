@@ -10,7 +10,7 @@ from accelres.model.demand import Demand
 from accelres.model.errors import NetworkError
 from accelres.model.release import HAS_WHEEL, NEAR_WHEEL
 from accelres.model.target import Target
-from accelres.support.versions import matches
+from accelres.support.versions import has_label, matches
 
 
 def python_hints(
@@ -19,7 +19,7 @@ def python_hints(
     """Returns one hint if some requirement lacks a wheel here, and an older Python has a wheel for each."""
     # torch's family may come from the PyTorch index under a label, which these listings do not have.
     bounded = [each for each in requirements if each.specifier and not each.direct]
-    bounded = [each for each in bounded if not (in_family(each.name) and "+" in each.specifier)]
+    bounded = [each for each in bounded if not (in_family(each.name) and has_label(each.specifier))]
     with suppress(NetworkError):
         lacking = [each for each in bounded if _lacks_wheel(each, index)]
         current = int(index.target.python.split(".")[1].rstrip("t"))

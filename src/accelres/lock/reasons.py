@@ -29,6 +29,7 @@ from accelres.resolve.obeying import broken_warnings, escaped_rules, subject
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
+from accelres.support.versions import release_of
 
 _MOST_CHANGES = 6
 _MOST_STEPS = 4
@@ -68,21 +69,21 @@ def reasons_for(name: str, opened: Session, lock: Lock, path: Path) -> Reasons:
     newest = domain.versions[first(newer) if newer else solution.positions[name]]
     held_by += [f"`lock --{rule.method}` found: {rule.reason}" for rule in lock.learned if rule.provider == name]
     return Reasons(
-        str(path),
-        name,
-        lock.pins[name],
-        max((newest, *(lost.versions if lost else ())), key=parse_version),
-        _needed_by(name, solution, resolver.problem, {name}),
-        _origin(solution.choices[name], resolver.problem),
-        held_by,
-        lifted_by,
+        lock=str(path),
+        name=name,
+        version=lock.pins[name],
+        newest=max((newest, *(lost.versions if lost else ())), key=parse_version),
+        needed_by=_needed_by(name, solution, resolver.problem, {name}),
+        build=_origin(solution.choices[name], resolver.problem),
+        held_by=held_by,
+        lifted_by=lifted_by,
     )
 
 
 def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str]) -> tuple[list[str], list[str]]:
     """Solves with a newer release required. A solution shows the price, and a conflict shows what forbids it."""
     universe = opened.resolver.universe
-    release = parse_version(solution.choices[name].version.partition("+")[0])
+    release = parse_version(release_of(solution.choices[name].version))
     # `>1.0` would pass over 1.0.post1.
     has_post = not release.is_postrelease and universe.domain(name).matching(f"=={release}.post1")
     probe = Demand(name, f">={release}.post1" if has_post else f">{release}", Place("a newer release"))
@@ -109,7 +110,7 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
         held_by = list(dict.fromkeys([*held_by, f"{name} {version} {Obstacle(Reason.COMPILES)}"]))
     period = held_by_period(opened.resolver).get(name)
     is_forced = held_by and not period
-    how = f"requiring {name}>={version.partition('+')[0]}" if is_forced else f"`accelres lock --upgrade-package {name}`"
+    how = f"requiring {name}>={release_of(version)}" if is_forced else f"`accelres lock --upgrade-package {name}`"
     lifts = [f"{how} gives {version}" + (f", and moves {price}" if moved else "")]
     for bound in escaped_rules(prober):
         lifts.append(f"that only escapes [{bound.id}]: that {subject(bound)} is not known to work any better")

@@ -8,6 +8,7 @@ from itertools import islice
 from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.lock.held import Held
+from accelres.lock.offers import offers
 from accelres.lock.problem import Prepared
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
@@ -33,7 +34,9 @@ def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
     places = {demand.name: demand.place for demand in prepared.problem.requirements}
     prebuilt = (knowledge.compiled(package.name) for package in lock.packages if not package.compiled)
     moot = {compiled.id for compiled in prebuilt if compiled}
-    stack = Stack(lock.pins, lock.build, lock.target, tuple(prepared.problem.features), places, asked=places)
+    stack = Stack(
+        lock.pins, lock.build, lock.target, features=tuple(prepared.problem.features), places=places, asked=places
+    )
     for finding in evaluate(knowledge, stack._replace(is_complete=True, excluded=prepared.problem.exclusions)):
         if finding.rule not in moot:
             yield finding._replace(severity="warning") if finding.severity == "error" else finding
@@ -45,7 +48,7 @@ def _of_nearby_code(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
         if bound.package in pins and bound.rule not in ignored and not matches(bound.specifier, pins[bound.package]):
             cause = f"{bound.what} needs {bound.package}{bound.specifier}, but the lock has {pins[bound.package]}"
             fix = "enforce it with --scan PATH, or silence it with --no-scan"
-            yield Finding(bound.rule, "warning", cause, fix, bound.place)
+            yield Finding(bound.rule, "warning", cause, fix, place=bound.place)
 
 
 def _wheels_elsewhere(lock: Lock, universe: Universe, held: Held) -> Iterator[Finding]:
@@ -54,6 +57,4 @@ def _wheels_elsewhere(lock: Lock, universe: Universe, held: Held) -> Iterator[Fi
     misfits = list(dict.fromkeys(cause.package for cause in causes if cause.rule == backend_rule(cause.package)))
     built = [package.name for package in lock.packages if package.files and not package.files[0].is_wheel]
     if misfits or (built and lock.build):
-        from accelres.lock.offers import offers
-
         yield from offers(lock, universe, misfits, built)

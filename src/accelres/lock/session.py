@@ -8,6 +8,7 @@ from accelres.accelerators.torch.framework import Torch
 from accelres.accelerators.torch.reader import CachedWheelReader
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
+from accelres.knowledge.sources import consented_sources
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.advice import hints
 from accelres.lock.problem import Prepared, Start, prepare, with_named_torch_index
@@ -124,12 +125,12 @@ def session(
 
 
 def _torch(index: PackageIndex, problem: Problem) -> FrameworkFactory:
+    """Returns what makes torch's candidates. The code for prebuilt wheels is loaded only when they are allowed."""
     reader = CachedWheelReader(index, problem.knowledge)
     if not problem.prebuilt:
         return lambda universe: Torch(universe, index, reader)
     from accelres.accelerators.prebuilt.candidates import TorchWithPrebuilt
     from accelres.accelerators.prebuilt.wheels import Finder
-    from accelres.knowledge.sources import consented_sources
 
     finder = Finder(index, consented_sources(problem.knowledge, problem.prebuilt))
     return lambda universe: TorchWithPrebuilt(universe, index, reader, finder)

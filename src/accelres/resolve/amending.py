@@ -85,7 +85,10 @@ def _alignments(universe: Universe, picks: Picks) -> Iterator[Amendment]:
         if len(set(versions.values())) > 1:
             oldest = min(present, key=lambda name: parse_version(versions[name]))
             pin = f"=={versions[oldest]}"
-            bounds = (Bound(overlap.id, {one: ""}, name, pin, overlap.reason) for one, name in _pairs(oldest, present))
+            bounds = (
+                Bound(overlap.id, when={one: ""}, package=name, needs=pin, reason=overlap.reason)
+                for one, name in _pairs(oldest, present)
+            )
             clauses = tuple(clause for bound in bounds for clause in bound_clauses(bound, universe.domain))
             yield Amendment(clauses, kept=present, free=present)
 

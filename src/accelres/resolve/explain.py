@@ -8,6 +8,7 @@ from accelres.knowledge.wording import statement
 from accelres.model.cause import NO_FITTING_WHEEL, Cause
 from accelres.resolve.domain import Domain, FixedDomain
 from accelres.resolve.masks import VersionMasks, first, parse_version, positions
+from accelres.support.versions import has_label
 
 DEMANDS = ("demand", "constraint")
 OWN_WISHES = (*DEMANDS, "backend", "use")
@@ -191,7 +192,7 @@ def _nothing_matches(cause: Cause, domains: Mapping[str, Domain]) -> str:
     if not domain.versions:
         return f", but {'no release of it suits the target' if unusable else 'no index has it'}"
     newest = domain.versions[first(domain.ordinary or domain.everything)]
-    if "+" in cause.specifier and domain.builds:
+    if has_label(cause.specifier) and domain.builds:
         backend = cause.specifier.rpartition("+")[2]
         last = next((build.version for build in domain.builds if str(build.backend) == backend), None)
         return ", but that build does not exist" + (f" (the newest for {backend} is {last})" if last else "")

@@ -22,7 +22,7 @@ from accelres.resolve.masks import bit, first
 from accelres.resolve.period import Periods
 from accelres.resolve.solver import ABSENT, Incompatibility, Solver
 from accelres.resolve.universe import Universe, by_name
-from accelres.support.versions import matches
+from accelres.support.versions import matches, release_of
 
 Known = Incompatibility[Cause]
 PRESENT = bit(0)
@@ -233,11 +233,15 @@ class Graph:
                 return False
             domain = self.domains.get(need.name)
             if domain and need.specifier and not allowed[need.name] & domain.matching(need.specifier):
-                self._depend(terms, need, Cause("dependency", name, mask, need.name, need.specifier, extra))
+                self._depend(
+                    terms, need, Cause("dependency", name, mask, other=need.name, specifier=need.specifier, extra=extra)
+                )
                 return False
         self._prefetch(needs)
         for need in needs:
-            self._depend(terms, need, Cause("dependency", name, mask, need.name, need.specifier, extra))
+            self._depend(
+                terms, need, Cause("dependency", name, mask, other=need.name, specifier=need.specifier, extra=extra)
+            )
         return True
 
     def _depend(self, terms: Terms, need: Dependency, cause: Cause) -> None:
@@ -255,9 +259,9 @@ class Graph:
     def _add_leader_pin(self, name: str, position: int, choice: Choice, leader: str) -> None:
         """States a member's pin on its leader for all backends at once, so that not every build is fetched."""
         for need in self.effective(choice.metadata.dependencies):
-            release = need.specifier.partition("+")[0]
+            release = release_of(need.specifier)
             if need.name == leader and re.fullmatch(r"==[\w.]+", release):
-                cause = Cause("dependency", name, bit(position), leader, release)
+                cause = Cause("dependency", name, bit(position), other=leader, specifier=release)
                 self._depend([(name, bit(position))], need._replace(specifier=release), cause)
 
     def _add_build_needs(self, domain: Domain, position: int, choice: Choice) -> bool:

@@ -17,6 +17,7 @@ from accelres.resolve.explain import DEMANDS, likeness
 from accelres.resolve.graph import Graph, Known
 from accelres.resolve.masks import VersionMasks, bit, first, last, mask_of, parse_version, positions
 from accelres.resolve.solver import ABSENT
+from accelres.support.versions import release_of
 
 Step = list[Cause]
 """Causes that differ only in the releases that they speak of, and so make one line."""
@@ -71,7 +72,7 @@ class Holds:
             return None
         versions = sorted(domain.too_new, key=parse_version, reverse=True)
         masks = VersionMasks(versions)
-        wanted = masks.matching(f">{domain.versions[self._chosen[name]].partition('+')[0]}")
+        wanted = masks.matching(f">{release_of(domain.versions[self._chosen[name]])}")
         for demand in self._graph.universe.lines_about(name):
             wanted &= masks.matching(demand.specifier)
         final = [versions[i] for i in positions(wanted) if not parse_version(versions[i]).is_prerelease][::-1]

@@ -9,6 +9,8 @@ from functools import cache
 from packaging.specifiers import Specifier
 from packaging.version import Version
 
+from accelres.support.versions import release_of
+
 parse_version = cache(Version)
 
 
@@ -115,7 +117,7 @@ class VersionMasks:
         wanted, mask = parse_version(text), 0
         for position in range(self._at_least(text).bit_length() - 2, -1, -1):
             version = self._versions[position]
-            if parse_version(version if wanted.local else version.partition("+")[0]) != wanted:
+            if parse_version(version if wanted.local else release_of(version)) != wanted:
                 break
             mask |= bit(position)
         return mask

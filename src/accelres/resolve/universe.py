@@ -15,6 +15,7 @@ from accelres.resolve.domain import Domain, FixedDomain, IndexDomain, names_prer
 from accelres.resolve.framework import Amendment, Clause, Encoder, Framework, Runtime, bound_clauses
 from accelres.resolve.problem import Problem, Source
 from accelres.resolve.solver import ABSENT
+from accelres.support.versions import release_of
 
 FrameworkFactory = Callable[["Universe"], Framework]
 RuntimeFactory = Callable[["Universe", Iterable[str]], Runtime | None]
@@ -74,7 +75,7 @@ class Universe:
         version = self.problem.preferred.get(domain.name)
         if version is None:
             return 0
-        return domain.matching(f"=={version.partition('+')[0] if domain.leads else version}")
+        return domain.matching(f"=={release_of(version) if domain.leads else version}")
 
     def admitted(self, domain: Domain, among: int | None = None) -> int:
         """Returns the candidates that the user's own lines allow, by default among the favoured ones."""

@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 from packaging.version import Version
 
 from accelres.model.lock import LearnedRule, Lock
+from accelres.support.versions import release_of
 from accelres.trial.failure import RunFailure
 
 _STRIDES = (3, 12, 48, 192)
@@ -294,7 +295,7 @@ class VersionSearch:
         return {name: version for name, version in shared if version != Version(self._pins[name]).public}
 
     def _day(self, name: str, lock: Lock) -> str:
-        version = lock.pins.get(name, "").partition("+")[0]
+        version = release_of(lock.pins.get(name, ""))
         return next((each.day for each in self._bench.releases(name) if each.version == version), "") if version else ""
 
 

@@ -94,7 +94,14 @@ class CudaRuntime:
                 continue
             when = {package.name: f"=={self._universe.domain(package.name).versions[picks[package.name].position]}"}
             additions = (
-                Bound(package.rule, when, library.requirement.name, library.requirement.specifier, "", adds=True)
+                Bound(
+                    package.rule,
+                    when=when,
+                    package=library.requirement.name,
+                    needs=library.requirement.specifier,
+                    reason="",
+                    adds=True,
+                )
                 for library in missing_libraries(package, use, self._target, present, chosen[TORCH])
             )
             yield Amendment(additions=tuple(additions))

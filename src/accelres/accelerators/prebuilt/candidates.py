@@ -22,7 +22,7 @@ from accelres.resolve.domain import Choice, Domain, IndexDomain, UnavailableErro
 from accelres.resolve.framework import Clause, Encoder, outside
 from accelres.resolve.masks import VersionMasks, bit, mask_of, parse_version, positions
 from accelres.resolve.universe import Universe
-from accelres.support.versions import matches
+from accelres.support.versions import has_label, label_of, matches, release_of
 
 
 class _Candidate(NamedTuple):
@@ -58,7 +58,7 @@ class PrebuiltDomain(Domain):
             self.leader = TORCH
 
     def matching(self, specifier: str) -> int:
-        if "+" not in specifier:
+        if not has_label(specifier):
             return super().matching(specifier)
         return mask_of(i for i in range(len(self.candidates)) if self._may_be(i, specifier))
 
@@ -105,7 +105,7 @@ class PrebuiltDomain(Domain):
     def _listed(self, *, is_wheel: bool) -> Iterator[_Candidate]:
         for position, version in enumerate(self._plain.versions):
             if bool(self._plain.flags[position] & HAS_WHEEL) == is_wheel:
-                yield _Candidate(version.partition("+")[0], position)
+                yield _Candidate(release_of(version), position)
 
     def _prebuilt(self) -> Iterator[_Candidate]:
         problem, builds = self._universe.problem, self._torch_builds
@@ -114,7 +114,7 @@ class PrebuiltDomain(Domain):
                 if any(map(wheel.built.loads_beside, builds)):
                     yield _Candidate(wheel.release, None, wheel.built, wheel)
         kinds = sorted({build.backend.without_minor() for build in builds if build.family != "rocm"}, reverse=True)
-        for release in dict.fromkeys(version.partition("+")[0] for version in self._plain.versions):
+        for release in dict.fromkeys(release_of(version) for version in self._plain.versions):
             if any(source.is_per_release and matches(source.versions, release) for source in self._sources):
                 yield from (_Candidate(release, None, WheelBuild(backend=kind)) for kind in kinds)
 
@@ -130,7 +130,7 @@ class PrebuiltDomain(Domain):
                     for wheel in self._finder.wheels(source, self.name, problem, builds, candidate.release)
                     if all(map(wheel.built.loads_beside, builds)) and wheel.is_wanted(problem) and not wheel.misfit
                 ]
-                wheels = [wheel for wheel in wheels if "+" in wheel.version or not is_listed]
+                wheels = [wheel for wheel in wheels if has_label(wheel.version) or not is_listed]
                 if wheels:
                     locked = problem.preferred.get(self.name)
                     self._found[position] = next((wheel for wheel in wheels if wheel.version == locked), wheels[0])
@@ -142,7 +142,7 @@ class PrebuiltDomain(Domain):
         candidate = self.candidates[position]
         if candidate.listed is not None or candidate.wheel:
             return bool(VersionMasks([self.label(position)]).matching(specifier))
-        label = specifier.partition("+")[2].partition(",")[0]
+        label = label_of(specifier).partition(",")[0]
         backend = backend_in(label)
         is_alike = backend is not None and backend.without_minor() == candidate.built.backend
         return is_alike and matches(specifier, f"{candidate.release}+{label}")
@@ -219,7 +219,8 @@ class TorchWithPrebuilt(Torch):
         for release in dict.fromkeys(domain.versions):
             mask, pin = domain.matching(f"=={release}"), f"=={release}"
             yield Clause(
-                [(name, mask), (other, outside(followed.matching(pin)))], Cause("built-for", name, mask, other, pin)
+                [(name, mask), (other, outside(followed.matching(pin)))],
+                Cause("built-for", name, mask, other=other, specifier=pin),
             )
 
     def _table(self, domain: Domain) -> dict[Companion, int]:

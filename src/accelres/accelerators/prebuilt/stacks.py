@@ -13,7 +13,7 @@ from accelres.model.build import Build
 from accelres.model.release import Dependency, Direct, DirectRelease
 from accelres.resolve.masks import positions
 from accelres.resolve.universe import Universe
-from accelres.support.versions import matches
+from accelres.support.versions import matches, release_of
 
 
 class OwnStack(NamedTuple):
@@ -54,8 +54,8 @@ def _releases(universe: Universe, name: str) -> list[str]:
     admitted = domain.everything & ~domain.yanked & ~domain.prereleases
     releases = dict.fromkeys(domain.versions[position] for position in positions(admitted))
     clauses = (clause for specifier in specifiers_on(name, problem) for clause in specifier.split(",") if clause)
-    public = ",".join(clause.partition("+")[0] for clause in clauses)
-    locked = problem.preferred.get(name, "").partition("+")[0]
+    public = ",".join(release_of(clause) for clause in clauses)
+    locked = release_of(problem.preferred.get(name, ""))
     return sorted((each for each in releases if matches(public, each)), key=lambda release: release != locked)
 
 

@@ -23,7 +23,7 @@ from accelres.model.release import DistFile
 from accelres.resolve.problem import Problem
 from accelres.support.memory import affordable_workers
 from accelres.support.parallel import in_threads
-from accelres.support.versions import matches, version_or_none
+from accelres.support.versions import has_label, matches, release_of, version_or_none
 
 _WORKERS = 12
 
@@ -41,7 +41,7 @@ class Wheel(NamedTuple):
 
     @property
     def release(self) -> str:
-        return self.version.partition("+")[0]
+        return release_of(self.version)
 
     def is_wanted(self, problem: Problem) -> bool:
         return all(matches(specifier, self.version) for specifier in specifiers_on(self.name, problem))
@@ -77,7 +77,7 @@ class Finder:
         pages = self._pages(source, name, builds, release)
         found = self._read(source, name, pages, refresh=False)
         locked = problem.preferred.get(name, "")
-        is_expected = "+" in locked and name not in problem.installed and release in ("", locked.partition("+")[0])
+        is_expected = has_label(locked) and name not in problem.installed and release in ("", release_of(locked))
         if found and is_expected and all(wheel.version != locked for wheel in found):
             found = self._read(source, name, pages, refresh=True)
         found = [wheel for wheel in found if release in ("", wheel.release) and matches(source.versions, wheel.release)]

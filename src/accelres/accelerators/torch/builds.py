@@ -16,7 +16,7 @@ from accelres.model.release import HAS_WHEEL, NO_RELEASES, PRERELEASE
 from accelres.resolve.domain import Choice, Domain, IndexDomain, StaleDomainError, UnavailableError
 from accelres.resolve.masks import VersionMasks, bit, mask_of, parse_version
 from accelres.resolve.problem import Problem, Source
-from accelres.support.versions import matches
+from accelres.support.versions import has_label, label_of, matches, release_of
 
 
 def misfit_of(build: Build, problem: Problem) -> Obstacle | None:
@@ -45,12 +45,12 @@ class BuildDomain(Domain):
         super().__init__(TORCH, [build.release for build in self.builds], flags, list(map(self._date, self.builds)))
 
     def matching(self, specifier: str) -> int:
-        if "+" not in specifier and "===" not in specifier:
+        if not has_label(specifier) and "===" not in specifier:
             return super().matching(specifier)
         return mask_of(i for i, build in enumerate(self.builds) if VersionMasks([build.version]).matching(specifier))
 
     def matching_rule(self, specifier: str) -> int:
-        if "+" in specifier:
+        if has_label(specifier):
             named = (f"{build.release}+{build.backend}" for build in self.builds)
             return mask_of(i for i, version in enumerate(named) if matches(specifier, version))
         return super().matching_rule(specifier)
@@ -107,14 +107,14 @@ class BuildDomain(Domain):
     def _listed_releases(self) -> Iterator[str]:
         yield from self._labelled
         if self._problem.channel == "stable":
-            yield from (version for version in self._listing.versions if "+" not in version)
+            yield from (version for version in self._listing.versions if not has_label(version))
             yield from (release for release in self._index.catalogue.releases if self._index.is_in_time(TORCH, release))
 
     def _labelled_builds(self) -> dict[str, list[Build]]:
         """Returns the builds on the user's own indexes, such as a wheelhouse's `+cu121` or a vendor's `+git8907517`."""
         found: dict[str, list[Build]] = {}
         for position, version in enumerate(self._listing.versions):
-            release, _, label = version.partition("+")
+            release, label = release_of(version), label_of(version)
             if not (label and self._listing.flags[position] & HAS_WHEEL):
                 continue
             if backend := backend_named(label):
@@ -195,7 +195,7 @@ class MemberDomain(Domain):
         found = {
             version: (self._listing.flags[position], self._listing.dates[position])
             for version, position in self._on_pypi.items()
-            if problem.channel == "stable" or "+" in version or self._is_pure(name, version)
+            if problem.channel == "stable" or has_label(version) or self._is_pure(name, version)
         }
         for version in self._index_releases(name):
             flags, date = found.get(version, (PRERELEASE * parse_version(version).is_prerelease, ""))
@@ -205,7 +205,7 @@ class MemberDomain(Domain):
 
     def matching(self, specifier: str) -> int:
         # The label names a backend, which reaches the solve as a hint.
-        clauses = (clause.partition("+")[0].replace("===", "==") for clause in specifier.split(","))
+        clauses = (release_of(clause).replace("===", "==") for clause in specifier.split(","))
         return super().matching(",".join(clauses))
 
     def unusable(self) -> Mapping[str, str]:
@@ -216,7 +216,7 @@ class MemberDomain(Domain):
         assert torch is not None
         version = self.versions[position]
         # A labelled wheel on the user's own index says itself what it goes with.
-        if "+" in version or self._prefers_pypi(version, torch):
+        if has_label(version) or self._prefers_pypi(version, torch):
             return self._from_pypi(version)
         published = self._published(torch)
         if published is None and version in self._catalogued(torch):
@@ -264,7 +264,7 @@ class MemberDomain(Domain):
 
     def _is_labelled_by_user(self) -> bool:
         demands = (*self._problem.requirements, *self._problem.constraints)
-        return any(demand.name == self.name and "+" in demand.specifier for demand in demands)
+        return any(demand.name == self.name and has_label(demand.specifier) for demand in demands)
 
     def _without_index(self, version: str, torch: Build) -> Obstacle | None:
         """Returns why PyPI's wheel cannot replace a release that the PyTorch index lacks, or None if it can."""

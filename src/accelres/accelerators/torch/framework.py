@@ -27,7 +27,7 @@ from accelres.resolve.domain import Choice, Domain, FixedDomain, IndexDomain
 from accelres.resolve.framework import Clause, Encoder, bound_clauses, outside
 from accelres.resolve.masks import bit, mask_of
 from accelres.resolve.universe import Universe
-from accelres.support.versions import matches
+from accelres.support.versions import has_label, matches
 
 
 class Torch:
@@ -37,7 +37,7 @@ class Torch:
         self._universe, self._problem, self._known, self._reader = universe, universe.problem, universe.known, reader
         self.index = TorchIndex(universe.problem, universe.source, pages)
         # A line that names a vendor's build of triton means that very one.
-        is_named = any(demand.name == TRITON and "+" in demand.specifier for demand in universe.own_lines)
+        is_named = any(demand.name == TRITON and has_label(demand.specifier) for demand in universe.own_lines)
         self.stand_ins = () if is_named else tuple(filter(None, [self._known.tritons(self._problem.channel)]))
         self.followers: Sequence[str] = [
             d.name for d in universe.problem.requirements if is_decided_after_torch(d.name)
@@ -150,7 +150,7 @@ class Torch:
             bound = self._known.torch_range(name, companion)
             if bound is None or (is_overridden and bound.origin == "declared"):
                 continue
-            cause = Cause("dependency", name, mask, TORCH, bound.needs)
+            cause = Cause("dependency", name, mask, other=TORCH, specifier=bound.needs)
             cause = cause if bound.origin == "declared" else cause._replace(kind="built-for", rule=bound.id)
             yield Clause([(name, mask), (TORCH, outside(torch.matching_rule(bound.needs)))], cause)
 
@@ -173,7 +173,7 @@ class Torch:
             return
         if label_backend(domain.versions[position]):
             yield from self._clauses(name, own, self._known.label_need(name, choice.version))
-        elif not (domain.leader or "+" in choice.version):
+        elif not (domain.leader or has_label(choice.version)):
             yield from self._clauses(name, *self._wheel_need(domain, position, choice))
 
     def _wheel_need(self, domain: Domain, position: int, choice: Choice) -> tuple[int, WheelNeed | None]:

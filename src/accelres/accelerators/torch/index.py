@@ -14,6 +14,7 @@ from accelres.model.release import HAS_WHEEL, Dependency, DistFile, Listing, Met
 from accelres.resolve.domain import Choice
 from accelres.resolve.masks import VersionMasks, parse_version, positions
 from accelres.resolve.problem import Problem, Source
+from accelres.support.versions import release_of
 
 
 class TorchPages(Protocol):
@@ -80,7 +81,7 @@ class TorchIndex:
         found: dict[str, int] = {}
         for position, version in enumerate(page.versions):
             if keeps_label or (page.flags[position] & HAS_WHEEL and self.is_in_time(name, version)):
-                found.setdefault(version if keeps_label else version.partition("+")[0], position)
+                found.setdefault(version if keeps_label else release_of(version), position)
         return found
 
     def is_in_time(self, name: str, version: str) -> bool:
@@ -88,7 +89,7 @@ class TorchIndex:
         cutoff = self._problem.cutoff
         if cutoff is None:
             return True
-        release = version.partition("+")[0]
+        release = release_of(version)
         if release in self._source.listing(name).versions:
             return True
         date = self.catalogue.release_date(name, version)
@@ -136,7 +137,7 @@ class TorchIndex:
         """Describes a wheel that cannot be read, using the requirements of the same release on PyPI."""
         twin = TRITON if is_triton(name) else name
         file = self._pypi_wheel(twin, version)
-        metadata = self._source.metadata(twin, version.partition("+")[0], file) if file else None
+        metadata = self._source.metadata(twin, release_of(version), file) if file else None
         return Choice(
             version,
             (metadata or Metadata(name, version, (), {}))._replace(name=name, version=version),
@@ -147,7 +148,7 @@ class TorchIndex:
 
     def _pypi_wheel(self, name: str, version: str) -> DistFile | None:
         listing = self._source.listing(name)
-        release = str(parse_version(version.partition("+")[0]))
+        release = str(parse_version(release_of(version)))
         if release not in listing.versions:
             return None
         return next((file for file in listing.files(listing.versions.index(release)) if file.is_wheel), None)

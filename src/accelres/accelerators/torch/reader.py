@@ -35,7 +35,9 @@ class CachedWheelReader:
         if not record:
             return None
         backend, archs = Backend.parse(record["backend"]), tuple(record["archs"])
-        return Build(record["version"], backend, origin, archs, record["cxx11_abi"], record["glibc"])
+        return Build(
+            record["version"], backend, origin, archs=archs, cxx11_abi=record["cxx11_abi"], glibc=record["glibc"]
+        )
 
     def companion(self, name: str, file: DistFile) -> Companion | None:
         def read() -> Record:

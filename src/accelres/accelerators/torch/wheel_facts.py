@@ -40,7 +40,7 @@ def read_torch_build(archive: Archive, version: str, origin: Origin) -> Build:
     if library is None or (library.endswith(".dll") and not has_gpu):
         return Build(version, backend, origin, glibc=glibc_of(archive.location))
     archs, abi = read_torch_library(archive, library, has_gpu=has_gpu)
-    return Build(version, backend, origin, archs, abi, glibc_of(archive.location))
+    return Build(version, backend, origin, archs=archs, cxx11_abi=abi, glibc=glibc_of(archive.location))
 
 
 def glibc_of(filename: str) -> str | None:
