@@ -91,7 +91,16 @@ def _from_files(executable: Path) -> Interpreter | None:
     platform = _platform("linux", os.uname().machine, libc, "")
     folders = (libraries[0], prefix / "lib64" / libraries[0].parent.name / "site-packages")
     sites = (folders[0], *(folder for folder in folders[1:] if folder.is_dir() and not folder.samefile(folders[0])))
-    return Interpreter(executable, version[0] + free_threaded, platform, prefix, sites, prefix / "bin", "venv", False)
+    return Interpreter(
+        executable=executable,
+        python=version[0] + free_threaded,
+        platform=platform,
+        prefix=prefix,
+        site_packages=sites,
+        scripts=prefix / "bin",
+        kind="venv",
+        externally_managed=False,
+    )
 
 
 def _by_asking(executable: Path) -> Interpreter:

@@ -1,4 +1,4 @@
-"""What is installed in an environment, read from its files. Nothing is imported."""
+"""Read what is installed in an environment from its files, without importing anything."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
+
+from packaging.direct_url import DirectUrl, DirectUrlValidationError
+from packaging.metadata import parse_email
 
 from accelres.environment.interpreter import Interpreter
 from accelres.host.readers.torch import backend_of, read_version_file
@@ -21,7 +24,7 @@ _METADATA_FOLDERS = (".dist-info", ".egg-info")
 
 
 def installed_packages(interpreter: Interpreter) -> dict[str, Installed]:
-    """By normalised name. Of two copies, the one that imports find first."""
+    """Map each normalised name to its package. Of two copies, the one that imports find first is kept."""
     found: dict[str, Installed] = {}
     for package in every_distribution(interpreter):
         found.setdefault(package.name, package)
@@ -29,7 +32,7 @@ def installed_packages(interpreter: Interpreter) -> dict[str, Installed]:
 
 
 def every_distribution(interpreter: Interpreter, prefix: str = "") -> Iterator[Installed]:
-    """Shadowed copies too, in import order; only those whose folder name starts with `prefix`."""
+    """List in import order all packages whose folder name starts with `prefix`, including shadowed copies."""
     for folder in _search_path(interpreter):
         for name in _names_in(folder):
             wanted = name.endswith(_METADATA_FOLDERS) and name.lower().startswith(prefix)
@@ -52,7 +55,7 @@ def installed_torch(interpreter: Interpreter) -> Build | None:
 
 
 def is_vendor_build(build: Build, installed: Mapping[str, Installed]) -> bool:
-    """Whether no index could put this torch back: an image's, conda's, a distribution's or one built from source."""
+    """Tell whether no index could put this torch back, as with an image's, conda's or one built from source."""
     release, label = release_of(build.version), label_of(build.version)
     if (label and not backend_named(label)) or re.search(r"a\d+$", release):
         return True
@@ -72,7 +75,7 @@ def _cuda_required_by(torch: Installed) -> str | None:
 
 
 def _search_path(interpreter: Interpreter) -> list[Path]:
-    """PYTHONPATH, which cluster modules set, then each site folder followed by what its `.pth` files add."""
+    """List PYTHONPATH, which cluster modules set, then each site folder followed by what its `.pth` files add."""
     folders = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     for site in interpreter.import_order or interpreter.site_packages:
         folders.append(site)
@@ -91,7 +94,7 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def _text(path: Path) -> str:
-    """Empty if unreadable: one damaged package must not hide the others."""
+    """Read a file, or return no text if that fails, since one damaged package must not hide the others."""
     try:
         return decode(path.read_bytes())
     except OSError:
@@ -99,8 +102,6 @@ def _text(path: Path) -> str:
 
 
 def _read_distribution(path: Path) -> Installed | None:
-    from packaging.metadata import parse_email
-
     text = _text(path / "METADATA") or _text(path / "PKG-INFO") or _text(path)
     fields, repeated = parse_email(text.partition("\n\n")[0])
     name, version = (fields.get(key) or next(iter(repeated.get(key, ())), "") for key in ("name", "version"))
@@ -118,7 +119,7 @@ def _read_distribution(path: Path) -> Installed | None:
 
 
 def _egg_requirements(text: str) -> Iterator[str]:
-    """`requires.txt` groups lines under `[extra:marker]` headings."""
+    """Convert an egg's `requires.txt`, which groups lines under `[extra:marker]` headings, to requirements."""
     markers: list[str] = []
     for line in filter(None, map(str.strip, text.splitlines())):
         if line.startswith("["):
@@ -129,8 +130,6 @@ def _egg_requirements(text: str) -> Iterator[str]:
 
 
 def _read_direct(text: str) -> Direct | None:
-    from packaging.direct_url import DirectUrl, DirectUrlValidationError
-
     try:
         record = DirectUrl.from_dict(json.loads(text))
     except (DirectUrlValidationError, ValueError, TypeError, AttributeError):

@@ -1,1 +1,1 @@
-"""Reading this machine: its accelerators and Python environments."""
+"""Find out which accelerators a machine has."""

@@ -21,7 +21,7 @@ def detect(machine: Machine | None = None) -> Detection:
 
 
 def without_spare_graphics(gpus: tuple[Gpu, ...]) -> tuple[Gpu, ...]:
-    """Integrated graphics beside a card drive the screen; no build needs to cover them."""
+    """Drop integrated graphics beside a card, since they only drive the screen."""
     return tuple(gpu for gpu in gpus if not table.is_integrated(gpu)) or gpus
 
 
@@ -77,7 +77,7 @@ def _intel(machine: Machine, adapters: list[Adapter]) -> Detection | None:
 
 
 def _nothing(amd: Detection | None, adapters: list[Adapter]) -> Detection:
-    """No usable GPU; say what was passed over."""
+    """Report that there is no usable GPU, and say what was passed over."""
     radeons = [adapter for adapter in adapters if adapter.vendor_id == AMD]
     if any(adapter.is_accelerator for adapter in radeons):
         raise HostError("an AMD accelerator is fitted, but amdgpu does not list it", f"load the driver, {NAME_IT}")

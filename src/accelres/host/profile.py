@@ -1,4 +1,4 @@
-"""The hardware that a person or a file describes, and the checks of its parts."""
+"""Hold and check the hardware that a person or a file describes."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Profile(NamedTuple):
 
 
 def checked_version(field: str, value: object, place: object) -> str:
-    """`value` as the version in a Target's `field`."""
+    """Check that `value` is a valid version for a Target's `field`, and return it."""
     shape, meaning, example = _SHAPES[field]
     if not isinstance(value, str):
         raise InputError(f"{value!r} is not text", f'put it in quotes, as in "{example}"', place)
@@ -64,7 +64,7 @@ def checked_version(field: str, value: object, place: object) -> str:
 
 
 def named_gpus(names: Iterable[str], place: object = "--gpu") -> tuple[Gpu, ...] | None:
-    """What `--gpu` says: nothing for `auto` or no name, an empty fleet for `none`."""
+    """Parse the values of `--gpu`. The result is None for `auto` or no name, and empty for `none`."""
     words = [word.strip() for name in names for word in name.split(",")]
     distinct = {word.lower().replace("cpu", "none") for word in words}
     special = distinct & {"auto", "none"}
@@ -77,7 +77,7 @@ def named_gpus(names: Iterable[str], place: object = "--gpu") -> tuple[Gpu, ...]
 
 
 def one_fleet(gpus: Iterable[Gpu], place: object) -> tuple[Gpu, ...]:
-    """Distinct, and in an order that does not depend on how they were listed."""
+    """Sort GPUs and drop duplicates, so that their order does not matter. GPUs of two vendors are refused."""
     fleet = sorted(set(gpus), key=lambda gpu: (len(gpu.arch or ""), gpu.arch or "", gpu.name or ""))
     vendors = sorted({VENDOR_NAMES[gpu.vendor] for gpu in fleet})
     if len(vendors) > 1:

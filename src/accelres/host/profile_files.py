@@ -4,6 +4,9 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accelres.host.detection import without_spare_graphics
+from accelres.host.pasted import read_pasted
+from accelres.host.probes.nvidia import forward_compatibility, jetpack_shown
 from accelres.host.profile import (
     OPTION_VENDORS,
     VENDOR_NAMES,
@@ -34,7 +37,7 @@ def render_profile(target: Target) -> str:
 
 
 def save_profile(target: Target, file: str) -> None:
-    """Only an earlier profile is replaced: `-o` means the lock to other commands, and is easily carried over."""
+    """Save a profile, replacing only an earlier one. Other commands take the lock as `-o`, so slips are easy."""
 
     path = Path(file)
     earlier = read_text(path.absolute()).strip() if path.is_file() else ""
@@ -52,10 +55,6 @@ def read_profile(file: str) -> Profile:
 
 
 def profile_from_output(text: str, file: str) -> Profile:
-    from accelres.host.detection import without_spare_graphics
-    from accelres.host.pasted import read_pasted
-    from accelres.host.probes.nvidia import forward_compatibility, jetpack_shown
-
     reading = read_pasted(text)
     if reading.error and not reading.vendor:
         message = f"this is nvidia-smi failing ({reading.error}), which describes no machine"

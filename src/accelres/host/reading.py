@@ -1,4 +1,4 @@
-"""What a tool's output says about a machine."""
+"""Hold what a tool's output says about a machine."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ VERSION = r"\d+(?:\.\d+)+"
 
 
 class Reading(NamedTuple):
-    """None or empty means that the text does not say. Tuples have one entry for each GPU shown."""
+    """The facts in a text, with None or nothing for those it omits. Tuples have one entry for each GPU shown."""
 
     vendor: Vendor | None = None
     names: tuple[str, ...] = ()
@@ -23,9 +23,9 @@ class Reading(NamedTuple):
     pci_ids: tuple[str, ...] = ()
     is_gpu: bool | None = None
     driver: str | None = None
-    """The kernel driver, of whichever vendor."""
+    """This is the kernel driver's version, for any vendor."""
     driver_cuda: str | None = None
-    """The newest CUDA that the driver runs; not a toolkit."""
+    """This is the newest CUDA that the driver runs, and says nothing of a toolkit."""
     error: str | None = None
     jetson: bool | None = None
     jetpack: str | None = None
@@ -48,7 +48,7 @@ class Reading(NamedTuple):
         return Reading._make(theirs if mine in (None, ()) else mine for mine, theirs in zip(self, other, strict=True))
 
     def gpus(self) -> tuple[Gpu, ...]:
-        """The distinct GPUs. An NVIDIA or AMD one has no `arch` if neither the text nor its name gives one."""
+        """List the distinct GPUs. An NVIDIA or AMD one has no `arch` if neither the text nor its name gives one."""
         if self.vendor is None:
             cards = (intel_card(pci_id[5:]) for pci_id in self.pci_ids if pci_id.startswith("8086:"))
             has_nvidia = any(pci_id.startswith("10de:") for pci_id in self.pci_ids)
@@ -64,7 +64,7 @@ class Reading(NamedTuple):
 
 
 def first(pattern: str, text: str) -> str | None:
-    """The first group of the first match; `^` and `$` match at each line."""
+    """Return the first group of the first match; `^` and `$` match at each line."""
     match = re.search(pattern, text, re.MULTILINE)
     return match[1].strip() if match else None
 
@@ -74,5 +74,5 @@ def every(pattern: str, text: str) -> tuple[str, ...]:
 
 
 def oldest(versions: tuple[str, ...]) -> str | None:
-    """Output from several nodes may show several drivers, and the lock must run on all of them."""
+    """Return the oldest version. Output from several nodes may show several drivers, and a lock must run on all."""
     return min(versions, key=numbers, default=None)

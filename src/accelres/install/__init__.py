@@ -1,1 +1,1 @@
-"""Changing environments, and guarding them afterwards."""
+"""Change environments, and guard them afterwards."""

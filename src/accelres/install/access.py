@@ -1,4 +1,4 @@
-"""The way into an environment for every command that writes to it."""
+"""Open an environment for writing. Every command that changes one comes through here."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ LOCK_FILE = ".accelres.lock"
 def for_writing(
     destination: Environment, knowledge: Knowledge, progress: Progress, *, dry_run: bool = False
 ) -> Iterator[Environment]:
-    """The destination as it is once other writers have finished, and whatever a killed one began is undone."""
+    """Wait for other writers, undo what a killed one began, and yield the environment as it then is."""
     prefix = destination.prefix
     if dry_run or (prefix.exists() and not os.access(prefix, os.W_OK)):
         yield destination if destination.new_venv else Environment.read(destination.interpreter, knowledge)

@@ -1,4 +1,4 @@
-"""The options of `pip install` and `uv pip install` that come from variables and pip's files."""
+"""Read the options of `pip install` and `uv pip install` that come from variables and pip's files."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _UV_VALUES = ("python", "prerelease", "torch-backend", "exclude-newer")
 
 
 def pip_setting(configured: Mapping[str, str], name: str) -> str | None:
-    """`configured` is what pip's files say, which a variable outranks."""
+    """Look up one of pip's settings. A variable outranks `configured`, which is what pip's files say."""
     return os.environ.get(variable_for("pip", name)) or configured.get(name)
 
 
 def pip_options(prefix: Path) -> list[str]:
-    """As words to put before the typed ones, which then outrank them."""
+    """Turn pip's settings into options to put before the typed ones, which then outrank them."""
     configured = pip_settings(prefix)
     switches = [f"--{name}" for name in _PIP_SWITCHES if is_on(pip_setting(configured, name))]
     switches += [f"--{name}={each}" for name in _PIP_LISTS for each in (pip_setting(configured, name) or "").split()]

@@ -31,9 +31,9 @@ _Item = TypeVar("_Item")
 class Artifact(NamedTuple):
     package: LockedPackage
     file: DistFile | None = None
-    """None for a folder or a commit."""
+    """A folder or a git commit has no file."""
     path: Path = Path()
-    """Where it lies, once fetched."""
+    """The local path is set once the artifact has been fetched."""
 
     @property
     def is_wheel(self) -> bool:
@@ -41,7 +41,7 @@ class Artifact(NamedTuple):
 
 
 class Mirrors(NamedTuple):
-    """Which indexes the user named for this install. They outrank the addresses in the lock."""
+    """These flags say which indexes the user named for this install. They outrank the addresses in the lock."""
 
     default: bool = False
     torch: bool = False
@@ -102,7 +102,7 @@ class Fetcher:
         return None
 
     def _listed(self, package: LockedPackage, *, is_confirmed: bool = False) -> list[DistFile]:
-        """The files of the locked version that have a locked hash, best first."""
+        """List the files of the locked version that have a locked hash, best first."""
         index, only_links = self._index, self._mirrors.only_links
         backend = self._lock.build.backend if self._lock.build and package.find_links and not only_links else None
         try:

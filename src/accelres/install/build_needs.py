@@ -1,4 +1,4 @@
-"""What a source package needs in order to be built, read without running it."""
+"""Read what a source package needs in order to be built, without running its code."""
 
 from __future__ import annotations
 
@@ -37,9 +37,9 @@ class BuildNeeds(NamedTuple):
     requires: tuple[Requirement, ...]
     needs_torch: bool
     constraints: tuple[str, ...] = ()
-    """Bounds on the build's tools, without which it is known to fail."""
+    """The build is known to fail without these bounds on its tools."""
     may_ask_for: tuple[Requirement, ...] = ()
-    """What its backend may add when it runs, such as `setup_requires`."""
+    """The backend may ask for these when it runs, as with `setup_requires`."""
 
 
 def read_build_needs(artifact: Artifact, index: PackageIndex) -> BuildNeeds:
@@ -71,7 +71,7 @@ def _imports(script: str, module: str) -> bool:
 
 
 def _of_script(script: str) -> Iterator[str]:
-    """The strings that are given as `setup_requires`, directly or through a variable."""
+    """Find the strings that are given as `setup_requires`, directly or through a variable."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

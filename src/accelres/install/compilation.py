@@ -1,4 +1,4 @@
-"""Builds packages against the environment's own torch, and keeps the wheels for that torch."""
+"""Build packages against the environment's own torch, and cache the wheels for that torch."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Compilation:
         return min(self._cache_folder.glob("*.whl"), default=None) if self._cache_folder else None
 
     def check_toolchain(self) -> None:
-        """HostError if this machine cannot compile the package against the torch."""
+        """Raise HostError if this machine cannot compile the package against the torch."""
         name, compiled, torch = self.artifact.package.name, self._known, self._plan.torch
         if torch is None or self.cached:
             return
@@ -85,7 +85,7 @@ class Compilation:
                 raise HostError(message, hint)
 
     def fetch_tools(self, needs: BuildNeeds, installer: Installer) -> None:
-        """Build requirements go into a folder of their own, so that the environment holds only the lock."""
+        """Fetch build requirements into a folder of their own, so that the environment holds only the lock."""
         self._fetch(list(self._missing((*needs.requires, *map(Requirement, needs.constraints)))), installer)
         # What is known of other releases may be of no use to this one, so the build gets its chance without.
         with contextlib.suppress(InstallerError):
@@ -146,7 +146,7 @@ class Compilation:
 
 
 def arch_variables(compiled: Compiled | None, target: Target) -> dict[str, str]:
-    """The target's architectures under each name that the build reads. A value that the user has set wins."""
+    """Set each variable that the build reads to the target's architectures. A value that the user has set wins."""
     archs = sorted({gpu.arch for gpu in target.gpus if gpu.arch}, key=lambda arch: (len(arch), arch))
     own = compiled.arch_variables if compiled else ()
     if target.vendor == "amd":

@@ -1,4 +1,4 @@
-"""An environment as an install finds it."""
+"""Describe an environment as an install finds it."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Environment(NamedTuple):
     is_vendor_torch: bool = False
     unfinished: Unfinished = Unfinished()
     new_venv: Path | None = None
-    """A venv that is still to be created. `interpreter` is then its base Python."""
+    """If set, this venv is still to be created, and `interpreter` is its base Python."""
 
     @classmethod
     def read(cls, interpreter: Interpreter, knowledge: Knowledge) -> Environment:
@@ -35,7 +35,7 @@ class Environment(NamedTuple):
             torch = torch._replace(backend=knowledge.catalogue.pypi_build(torch.version, interpreter.platform).backend)
         unfinished = Unfinished.load(interpreter.prefix)
         unfinished = unfinished._replace(install=unfinished.install | journaled_packages(interpreter.prefix))
-        return cls(interpreter, packages, torch, is_vendor, unfinished)
+        return cls(interpreter, packages, torch, is_vendor_torch=is_vendor, unfinished=unfinished)
 
     @property
     def prefix(self) -> Path:
@@ -43,22 +43,22 @@ class Environment(NamedTuple):
 
     @property
     def has_partial_torch(self) -> bool:
-        """Whether an installer was stopped while it wrote or removed torch."""
+        """Tell whether an installer was stopped while it wrote or removed torch."""
         present = self.packages.get(TORCH)
         return TORCH in self.unfinished.install or (present is not None and is_incomplete(present))
 
     def has_backend(self, backend: Backend) -> bool:
-        """Also true of a torch whose files do not say."""
+        """Tell whether the installed torch has this backend. One whose files name none is assumed to."""
         return self.torch is not None and (self.torch.backend == backend or not _states_backend(self.packages[TORCH]))
 
     def owns(self, package: Installed) -> bool:
-        """Whether pip or uv put it here, rather than conda, the system or a parent environment."""
+        """Tell whether pip or uv put the package here, rather than conda, the system or a parent environment."""
         is_here = Path(package.path).parent in self.interpreter.site_packages[:2]
         is_inside = self.interpreter.prefix in Path(package.path).parents
         return is_here and is_inside and package.installer not in ("conda", "debian", "rpm")
 
     def closure(self, names: Iterable[str]) -> set[str]:
-        """The installed packages among these, and all that they need."""
+        """Return the installed packages among these, and all that they need."""
         seen: set[Dependency] = set()
         waiting = [Dependency(name) for name in names]
         while waiting:
@@ -69,7 +69,7 @@ class Environment(NamedTuple):
         return {dependency.name for dependency in seen}
 
     def needs_of(self, package: Installed, extras: tuple[str, ...] = ()) -> tuple[Dependency, ...]:
-        """Empty if the metadata cannot be read."""
+        """Return the package's dependencies here, or none if its metadata cannot be read."""
         target = Target(self.interpreter.python, self.interpreter.platform)
         try:
             metadata = evaluate_metadata(

@@ -1,4 +1,4 @@
-"""Sets replaced files aside, so that an install can be undone after a failure or a kill.
+"""Set replaced files aside, so that an install can be undone after a failure or a kill.
 
 The record names a package before any of its files move. It lists the new files only once the old ones are out of their
 way, so undoing may delete all that it lists. Every step of undoing can be repeated.
@@ -28,9 +28,9 @@ class Journal:
         self._record = prefix / FOLDER / JOURNAL
         self._aside = prefix / FOLDER / "replaced"
         self.names: list[str] = []
-        """The packages that are being changed."""
+        """These packages are being changed."""
         self._arriving: dict[str, list[str]] = {}
-        """Those that an installer may have begun to write, each with its files where they are known."""
+        """An installer may have begun to write these packages. Each has its files, if they are known."""
         if record := read_record(self._record):
             try:
                 self.names = list(map(str, record["packages"]))
@@ -76,7 +76,7 @@ class Journal:
         self.close()
 
     def close(self) -> None:
-        """From here on, the environment stays as it is now."""
+        """Make the changes final by deleting the record and the files that were set aside."""
         self.names, self._arriving = [], {}
         self._record.unlink(missing_ok=True)
         shutil.rmtree(self._aside, ignore_errors=True)
@@ -86,18 +86,18 @@ class Journal:
         write_atomically(self._record, record_bytes({"packages": self.names, "arriving": self._arriving}))
 
     def _files_of(self, names: Collection[str]) -> list[str]:
-        """Of every copy of these packages, half-written ones too."""
+        """List the files of every copy of these packages, including half-written ones."""
         folders = [folder for site in self._sites for folder in dist_info.folders_of(site, names)]
         return self._inside(file for folder in folders for file in (*dist_info.paths_of(folder), *folder.rglob("*")))
 
     def _inside(self, files: Iterable[Path]) -> list[str]:
-        """Relative to the environment. A wheel or a record may name any path, and those outside are left alone."""
+        """Make paths relative to the environment, dropping those outside it: a wheel or a record may name any path."""
         root = os.path.join(self._prefix, "")  # noqa: PTH118 (for the final separator)
         paths = (os.path.normpath(file) for file in files)
         return [path.removeprefix(root).replace(os.sep, "/") for path in paths if path.startswith(root)]
 
     def _delete(self, files: Iterable[str]) -> None:
-        """With their bytecode and their empty folders, which Python would import as namespace packages."""
+        """Delete files with their bytecode and empty folders, which Python would import as namespace packages."""
         modules: dict[Path, set[str]] = {}
         for path in (self._prefix / file for file in files):
             if _is_file(path):
@@ -118,7 +118,7 @@ class Journal:
 
 
 def _metadata_first(files: Iterable[str]) -> list[str]:
-    """A package counts as installed while its METADATA is there, so that file goes first and comes back last."""
+    """Sort METADATA first. A package counts as installed while it is there, so it leaves first and returns last."""
     return sorted(files, key=lambda file: (not file.endswith(".dist-info/METADATA"), file))
 
 
@@ -138,6 +138,6 @@ def _move(source: Path, target: Path) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Never into the target itself, which may be a hard link to uv's cache."""
+    """Copy by way of a temporary file, since the target may be a hard link to uv's cache."""
     target.parent.mkdir(parents=True, exist_ok=True)
     Path(shutil.copy2(source, target.with_name(_PARTIAL), follow_symlinks=False)).replace(target)

@@ -1,4 +1,4 @@
-"""The libraries that torch pins, and their twins: packages of another name that install the same files."""
+"""Find the libraries that torch pins, and their twins: packages of another name that install the same files."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from accelres.model.release import Dependency
 
 
 def twin_key(name: str) -> str:
-    """Equal for twins: the tritons, and `nvidia-cublas-cu11` and `-cu12`."""
+    """Return a key that twins share, such as all tritons, or `nvidia-cublas-cu11` and `nvidia-cublas-cu12`."""
     return TRITON if is_triton(name) else re.sub(r"^(nvidia-.*)-cu\d+$", r"\1", name)
 
 
 def pinned_libraries(environment: Environment) -> dict[str, str]:
-    """The installed packages that torch pins, itself or through another such package, each with that pin."""
+    """Map each installed package that torch pins, directly or through another such package, to that pin."""
     installed = environment.packages
     # A vendor's torch need not declare the triton that came with it.
     pins = {name: "" for name in installed if environment.is_vendor_torch and is_triton(name) and name != TRITON}
@@ -31,7 +31,7 @@ def pinned_libraries(environment: Environment) -> dict[str, str]:
 
 
 def ranged_needs(environment: Environment) -> dict[str, str]:
-    """The ranges that torch and its pinned libraries put on other installed packages, such as typing-extensions."""
+    """Collect the ranges that torch and its libraries put on other installed packages, such as typing-extensions."""
     installed, libraries = environment.packages, pinned_libraries(environment)
     ranges: dict[str, str] = {}
     waiting = [Dependency(TORCH)] if environment.torch else []
@@ -47,7 +47,7 @@ def ranged_needs(environment: Environment) -> dict[str, str]:
 
 
 def installed_twins(environment: Environment) -> dict[str, str]:
-    """Each twin that is installed, with the library of torch's whose twin it is."""
+    """Map each installed twin to the library of torch's that it duplicates."""
     libraries = pinned_libraries(environment)
     by_key = {twin_key(name): name for name in libraries}
     others = (name for name in environment.packages if name not in libraries)
@@ -55,7 +55,7 @@ def installed_twins(environment: Environment) -> dict[str, str]:
 
 
 def overwritten_libraries(environment: Environment) -> dict[str, str]:
-    """Each of torch's libraries that has a twin's files in place of its own, with that twin."""
+    """Map each of torch's libraries whose files a twin has overwritten to that twin."""
     installed = environment.packages
     twins = installed_twins(environment).items()
     return {library: twin for twin, library in twins if dist_info.is_overwritten(installed[library], installed[twin])}

@@ -1,4 +1,4 @@
-"""Whether a lock is for this machine, and which of several is."""
+"""Check that a lock is for this machine, and choose among several."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _RELOCK = "install the lock that was made for this machine, or make one: accelre
 
 
 def check_machine(lock: Lock, path: Path, machine: Target, knowledge: Knowledge) -> list[Finding]:
-    """RefusalError if the lock cannot run here."""
+    """Raise RefusalError if the lock cannot run here, and return any lesser findings."""
     if misfit := _misfit(lock, machine, knowledge):
         series, hint = python_series(lock.target.python), _RELOCK
         if lock.target.platform.key == machine.platform.key and series != python_series(machine.python):
@@ -41,7 +41,7 @@ def check_machine(lock: Lock, path: Path, machine: Target, knowledge: Knowledge)
 def choose_lock(
     locks: Mapping[Path, Lock], machines: Mapping[Path, Target], gpu_site: str | None, knowledge: Knowledge
 ) -> Path:
-    """`machines` has this machine with the Python that each lock would get.
+    """Choose the lock that fits best. `machines` has this machine with the Python that each lock would get.
 
     `gpu_site` is a sign that it prepares work for GPUs that it cannot see.
     """

@@ -1,4 +1,4 @@
-"""What must change for an environment to hold a lock. Reads files, and changes nothing."""
+"""Work out what must change for an environment to hold a lock, without changing anything."""
 
 from __future__ import annotations
 
@@ -32,9 +32,9 @@ _NEVER_STRAY = ("pip", "setuptools", "wheel", "accelres")
 class Change(NamedTuple):
     package: LockedPackage
     replaces: str | None = None
-    """The installed version."""
+    """This version is installed now."""
     reason: str | None = None
-    """Why a version that is already there is installed again."""
+    """This says why a version that is already there is installed again."""
 
 
 class Plan(NamedTuple):
@@ -42,9 +42,9 @@ class Plan(NamedTuple):
     remove: tuple[Installed, ...]
     old_torch: Build | None
     torch: Build | None
-    """What the environment holds afterwards."""
+    """The environment holds this torch afterwards."""
     pins: Mapping[str, str]
-    """Every package that it holds afterwards."""
+    """The environment holds these packages afterwards."""
     findings: tuple[Finding, ...] = ()
 
     @property
@@ -61,7 +61,7 @@ def make_plan(
     again: Collection[str] = (),
     unwanted: Collection[str] = (),
 ) -> Plan:
-    """`again` names packages to install even if they are there, and `unwanted` those to remove unless locked."""
+    """Plan an install. Packages in `again` are reinstalled, and those in `unwanted` are removed unless locked."""
     _require_provided(lock, environment)
     installed, old_torch = environment.packages, environment.torch
     wanted = {package.name: package for package in lock.packages if not package.provided}
@@ -115,12 +115,12 @@ def make_plan(
         elif reason := reason_to_repeat(package, present):
             install.append(Change(package, present.version, reason))
     pins = {name: package.version for name, package in installed.items() if name not in going} | lock.pins
-    plan = Plan(tuple(install), remove, old_torch, torch, pins)
+    plan = Plan(install=tuple(install), remove=remove, old_torch=old_torch, torch=torch, pins=pins)
     return plan._replace(findings=(*findings, *_left_behind(plan, wanted, environment, knowledge)))
 
 
 def needs_consent(plan: Plan, environment: Environment) -> str | None:
-    """What the plan would do to torch, if that needs `--allow-torch-change`."""
+    """Describe what the plan would do to torch, if that needs `--allow-torch-change`."""
     old, new = plan.old_torch or guarded_build(environment.prefix), plan.torch
     if old is None or not plan.changes_torch:
         return None
@@ -132,12 +132,12 @@ def needs_consent(plan: Plan, environment: Environment) -> str | None:
 
 
 def was_compiled(package: Installed, knowledge: Knowledge) -> bool:
-    """Against torch, by accelres or by anyone."""
+    """Tell whether the package was compiled against torch, by accelres or by anyone else."""
     return bool(knowledge.compiled(package.name) or dist_info.read_note(package, dist_info.BUILT_FOR))
 
 
 def prebuilt_source(package: Installed) -> str:
-    """The value of `--prebuilt` under which it was installed, if any."""
+    """Return the value of `--prebuilt` under which the package was installed, if any."""
     return str(dist_info.read_note(package, dist_info.PREBUILT).get("source", ""))
 
 
@@ -157,7 +157,7 @@ def _require_provided(lock: Lock, environment: Environment) -> None:
 
 
 def _locked_build(lock: Lock, knowledge: Knowledge) -> Build:
-    """The pin is what gets installed, so it outranks the header of a lock that was edited."""
+    """Return the lock's torch build. If an edit made the pin and the header differ, the pin wins."""
     version = lock.pins[TORCH]
     if lock.build and lock.build.version == version:
         return lock.build
@@ -180,7 +180,7 @@ def _same_version(one: str, other: str) -> bool:
 
 
 def _has_version(present: Installed, package: LockedPackage) -> bool:
-    """Some wheels carry a label in their file name that their metadata lacks."""
+    """Tell whether the locked version is installed. Some wheels have a label in their name but not their metadata."""
     unlabelled = package.direct is not None and _same_version(present.version, package.version.partition("+")[0])
     return _same_version(present.version, package.version) or (unlabelled and _has_origin(present, package))
 
@@ -207,7 +207,7 @@ def _has_origin(present: Installed, package: LockedPackage) -> bool:
 
 
 def _is_of_old_build(present: Installed, environment: Environment) -> bool:
-    """An unlabelled member of the family, or a vendor's triton, may have the locked version and other contents."""
+    """Tell whether a package may belong to the old torch though its version matches, as a vendor's triton may."""
     return "+" not in present.version and (
         in_family(present.name) or (environment.is_vendor_torch and is_triton(present.name))
     )
@@ -218,7 +218,7 @@ def _tritons(names: Collection[str]) -> set[str]:
 
 
 def _old_backend(others: set[str], wanted: Collection[str], environment: Environment) -> set[str]:
-    """Twins of locked packages, and the old torch's accelerator libraries that nothing else needs."""
+    """Find twins of locked packages, and the old torch's accelerator libraries that nothing else needs."""
     libraries = {name for name in others if is_accelerator_requirement(name) or is_triton(name)}
     locked = set(map(twin_key, wanted))
     twins = {name for name in libraries if twin_key(name) in locked}
@@ -231,7 +231,7 @@ def _old_backend(others: set[str], wanted: Collection[str], environment: Environ
 def _left_behind(
     plan: Plan, wanted: Collection[str], environment: Environment, knowledge: Knowledge
 ) -> Iterator[Finding]:
-    """Installed packages that the lock does not cover, and that the plan breaks."""
+    """Warn of installed packages that the lock does not cover, and that the plan breaks."""
     changed = {change.package.name for change in plan.install} | {package.name for package in plan.remove}
     for name, package in environment.packages.items() if changed else ():
         if name in wanted or name in changed:

@@ -16,17 +16,17 @@ _UNFINISHED = "unfinished.json"
 
 
 def is_guard_file(location: str) -> bool:
-    """Whether a path or URL among an installer's constraints is the guard's own."""
+    """Tell whether a path or URL among an installer's constraints is the guard's own."""
     return location.replace("\\", "/").split("/")[-2:-1] == [FOLDER]
 
 
 def names_file(locations: Iterable[str], file: Path) -> bool:
-    """Whether one of an installer's constraints is this file of the guard's, by any path."""
+    """Tell whether one of an installer's constraints is this file of the guard's, by any path."""
     return any(is_guard_file(each) and local_path(each).resolve() == file.resolve() for each in locations)
 
 
 def journaled_packages(prefix: Path) -> frozenset[str]:
-    """Those of an install that is running, or that was killed and is not undone yet."""
+    """Name the packages of an install that is running, or that was killed and is not undone yet."""
     path = prefix / FOLDER / JOURNAL
     record = read_record(path)
     try:
@@ -55,7 +55,7 @@ class Unfinished(NamedTuple):
             raise damaged(path) from None
 
     def save(self, prefix: Path) -> None:
-        """Nothing is kept for a shared Python, whose packages go to the user's own folder."""
+        """Write the record, unless the Python is a shared one whose packages go to the user's own folder."""
         path = prefix / FOLDER / _UNFINISHED
         if not os.access(prefix, os.W_OK):
             return

@@ -1,4 +1,4 @@
-"""The part of an install that changes the environment, and that is undone as a whole if any of it fails."""
+"""Carry out the part of an install that changes the environment, and undo all of it if any step fails."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Swap:
             raise error from None
 
     def make_room(self, arriving: Collection[str], leaving: Collection[str] = ()) -> None:
-        """Call this before the installer. A package that cannot be set aside is left to it, and noted as unfinished."""
+        """Set packages aside before the installer runs. Any that cannot be is left to it, and noted as unfinished."""
         fixed = frozenset(name for name in (*arriving, *leaving) if not self._can_set_aside(name))
         if fixed:
             install, remove = self._unfinished.install, self._unfinished.remove
@@ -63,7 +63,7 @@ class Swap:
         self.installer.uninstall(sorted(fixed.intersection(leaving)))
 
     def keep(self, names: Iterable[str]) -> None:
-        """These installed packages keep their files, whichever other package overwrote them or listed them too."""
+        """Restore the files of these installed packages, if another package overwrote or removed them."""
         folders = (Path(self._environment.packages[name].path) for name in names)
         self._journal.keep(path for folder in folders for path in dist_info.paths_of(folder))
 

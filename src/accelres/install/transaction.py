@@ -1,4 +1,4 @@
-"""Makes an environment hold a lock, and guards its torch. After any failure it is as it was."""
+"""Make an environment hold a lock, and guard its torch. After any failure the environment is as it was."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class InstallReport(NamedTuple):
 
     @property
     def exit_code(self) -> int:
-        """An install is no success while torch is not whole."""
+        """Return 1 if torch is left incomplete or differs from what the guard holds."""
         faults = ("install-unfinished", "guard-drift", "guard-library")
         return int(any(finding.rule in faults and finding.severity == "error" for finding in self.findings))
 
@@ -85,7 +85,9 @@ class Transaction:
             _check_environment(self.environment, options)
         with TemporaryDirectory(prefix="accelres-", ignore_cleanup_errors=True) as scratch:
             interpreter, echo = self.environment.interpreter, options.echo or self.progress.status
-            installer = Installer(options.tool, interpreter, Path(scratch), self.index.config, echo, options.words)
+            installer = Installer(
+                options.tool, interpreter, Path(scratch), indexes=self.index.config, report=echo, options=options.words
+            )
             artifacts = self._fetch(installer)
             needs = {name: read_build_needs(each, self.index) for name, each in artifacts.items() if not each.is_wheel}
             compilations = self._compilations(artifacts, needs, installer)
@@ -108,7 +110,7 @@ class Transaction:
         return report._replace(findings=(*plan.findings, *findings), compiled=tuple(compilations), guard=guard)
 
     def _read(self, installer: Installer) -> Environment:
-        """The environment as this transaction has left it so far."""
+        """Read the environment as this transaction has left it so far."""
         environment = self.environment
         if self.plan.install or self.plan.remove or environment.new_venv:
             environment = Environment.read(read_interpreter(installer.interpreter.executable), self.knowledge)
@@ -136,7 +138,7 @@ class Transaction:
     def _compilations(
         self, artifacts: Mapping[str, Artifact], sources: Mapping[str, BuildNeeds], installer: Installer
     ) -> dict[str, Compilation]:
-        """The sources to build without isolation, in the order of building. Their build tools are fetched now."""
+        """Order the sources that are built without isolation, and fetch their build tools."""
         compilations, needed = {}, {}
         for name, needs in sources.items():
             artifact = artifacts[name]
@@ -150,7 +152,7 @@ class Transaction:
         return {name: compilations[name] for name in _needed_first(needed)}
 
     def _install(self, swap: Swap, artifacts: Mapping[str, Artifact], sources: Mapping[str, BuildNeeds]) -> None:
-        """Sources go first: a build is the likeliest failure, and the quickest to undo."""
+        """Install sources and then wheels, since a build is the likeliest failure and the quickest to undo."""
         self.progress.status("building")
         for constraints in sorted({needs.constraints for needs in sources.values()}):
             names = [name for name, needs in sources.items() if needs.constraints == constraints]
@@ -174,7 +176,7 @@ class Transaction:
             swap.keep(pinned_libraries(self.environment).keys() - changed)
 
     def _record(self, artifacts: Iterable[Artifact], compiled: Collection[str], environment: Environment) -> None:
-        """Installers note that they took a file from our cache. Put there where it really came from."""
+        """Record where each package really came from, since installers note only the file in our cache."""
         has_own_torch = any(package.name == TORCH and package.prebuilt for package in self.lock.packages)
         for artifact in (artifact for artifact in artifacts if artifact.package.name in environment.packages):
             package, direct = environment.packages[artifact.package.name], artifact.package.direct
@@ -188,7 +190,7 @@ class Transaction:
                 dist_info.write_note(package, dist_info.PREBUILT, record_bytes({"source": artifact.package.prebuilt}))
 
     def _torch_to_hold(self, environment: Environment, fetched: Artifact | None) -> HeldTorch | None:
-        """A guard that is already on follows torch, even with `--no-guard`."""
+        """Choose the torch for the guard to hold. A guard that is already on follows it even with `--no-guard`."""
         torch, prefix = environment.torch, environment.prefix
         if torch is None or environment.has_partial_torch or not (self.options.guard or Guard.load(prefix)):
             return None
@@ -234,7 +236,7 @@ def _check_environment(environment: Environment, options: InstallOptions) -> Non
 
 
 def _confirm(plan: Plan, environment: Environment, later: Collection[str]) -> None:
-    """Read back what the installer did."""
+    """Check that the installer really put the planned packages and torch into the environment."""
     prefix, torch = environment.prefix, environment.torch
     names = [change.package.name for change in plan.install]
     if absent := [name for name in names if name not in environment.packages and name not in later]:
@@ -253,7 +255,7 @@ def _confirm(plan: Plan, environment: Environment, later: Collection[str]) -> No
 
 
 def _needed_first(needs: Mapping[str, set[str]]) -> Iterator[str]:
-    """A build may import what it needs. A cycle is broken by name."""
+    """Order builds so that each follows those that it may import. A cycle is broken by name."""
     waiting = set(needs)
     while waiting:
         name = min(waiting, key=lambda name: (bool(needs[name] & waiting - {name}), name))

@@ -1,4 +1,4 @@
-"""Where a wheelhouse keeps what an index would not list: files that a lock names by URL, and git commits."""
+"""Place and find what no index would list in a wheelhouse: files that a lock names by URL, and git commits."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ REFILL_HINT = "run `accelres download` for this lock where there is a network, a
 
 
 def is_elsewhere(package: LockedPackage) -> bool:
-    """Whether the lock names it by an address that a machine without a network cannot reach."""
+    """Tell whether the lock names the package by an address that cannot be reached without a network."""
     return package.direct is not None and (package.direct.kind == "git" or is_remote(package.direct.location))
 
 
 def place_of(package: LockedPackage) -> str:
-    """Relative to the wheelhouse. Only a wheel's name says what it holds; two archives may both be `main.zip`."""
+    """Return the package's path in a wheelhouse. Sources get a folder each, since two may both be `main.zip`."""
     direct = package.direct
     assert direct is not None
     if direct.kind == "git":
@@ -32,7 +32,7 @@ def place_of(package: LockedPackage) -> str:
 
 
 def find(package: LockedPackage, locations: Iterable[str]) -> str:
-    """Its URL. A location on the network is taken on trust, after the folders."""
+    """Return the package's URL in the first folder that has it, or else at a remote location, which is not checked."""
     place, locations = place_of(package), sorted(locations, key=is_remote)
     for location in locations:
         if is_remote(location):
@@ -44,7 +44,7 @@ def find(package: LockedPackage, locations: Iterable[str]) -> str:
 
 
 def copy_checkout(source: Path, target: Path) -> None:
-    """With its history and submodules, from which builds take their version, but without git's copies of a password."""
+    """Copy a checkout with its history and submodules, which builds need, but without git's copies of a password."""
     partial = target.with_name(f".{target.name}.tmp")
     shutil.rmtree(partial, ignore_errors=True)
     shutil.copytree(source, partial, symlinks=True)

@@ -1,4 +1,4 @@
-"""What a wheel will put into an environment."""
+"""Read what a wheel will put into an environment."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _SCRIPT_SECTION = re.compile(r"(?ms)^\[(?:console|gui)_scripts\](.*?)(?=^\[|\Z)"
 class WheelContents(NamedTuple):
     files: tuple[Path, ...] = ()
     size: int = 0
-    """In bytes, unpacked."""
+    """The unpacked size is in bytes."""
 
 
 def read_wheel(wheel: Path, interpreter: Interpreter) -> WheelContents:

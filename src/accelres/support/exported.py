@@ -1,4 +1,4 @@
-"""The lines that `accelres export uv` wrote into pyproject.toml. They are never read as requirements."""
+"""Handle the lines that `accelres export uv` wrote into pyproject.toml. They are never read as requirements."""
 
 from __future__ import annotations
 

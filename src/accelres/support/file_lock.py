@@ -1,4 +1,4 @@
-"""One writer at a time, across processes."""
+"""Let one process write at a time."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from accelres.model.progress import Progress
 
 @contextmanager
 def exclusively(file: Path, progress: Progress) -> Iterator[None]:
-    """Waits for whoever holds the lock file. A child that keeps our descriptors goes on holding it if we are killed."""
+    """Hold the lock file, waiting for it if need be. A child with our descriptors keeps it held if we are killed."""
     lock = FileLock(file, poll_interval=0.2, on_acquired=lambda descriptor: os.set_inheritable(descriptor, True))
     try:
         lock.acquire(blocking=False)

@@ -1,4 +1,4 @@
-"""Running under a limit on address space (`ulimit -v`), as on the login nodes of clusters. Only Linux enforces one."""
+"""Cope with a limit on address space (`ulimit -v`), as on the login nodes of clusters. Only Linux enforces one."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def address_limit() -> int | None:
 
 
 def shrink_threads() -> None:
-    """glibc reserves 64 MiB of heap and 8 MiB of stack for each thread, and the limit counts what is reserved."""
+    """Make threads reserve less. glibc's 64 MiB of heap and 8 MiB of stack for each would count against the limit."""
     os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # For the pip, uv and git that we start.
     threading.stack_size(_STACK_BYTES)
     with suppress(ImportError, OSError, AttributeError):
@@ -43,14 +43,14 @@ def affordable_workers(wanted: int) -> int:
 
 
 def require_reserve() -> None:
-    """OpenSSL crashes, or blames a certificate, when it cannot allocate. So a request needs room to spare."""
+    """Raise MemoryError near the limit, since OpenSSL crashes or blames a certificate when it cannot allocate."""
     limit = address_limit()
     if limit and limit - _used("VmSize") < _RESERVE_BYTES:
         raise MemoryError
 
 
 def out_of_memory(error: BaseException) -> HostError | None:
-    """The error to show if memory ran out. Near the limit, a library or a thread fails to start in its own words."""
+    """Return the error to show if memory ran out. Near the limit any failure counts, since libraries word it badly."""
     limit = address_limit()
     is_plain = isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
     if limit and (is_plain or limit - _used("VmPeak") < _RESERVE_BYTES):

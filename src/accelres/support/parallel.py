@@ -1,4 +1,4 @@
-"""Work in threads, for which the caller waits in short spells: on Windows, Ctrl-C cannot end a wait for a thread."""
+"""Run work in threads. The caller waits in short spells, since on Windows Ctrl-C cannot end a wait for a thread."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def result_of(future: Future[T]) -> T:
 def in_threads(
     work: Callable[[S], T], items: Iterable[S], workers: int, advance: Callable[[int], None] = lambda count: None
 ) -> list[T]:
-    """The results in the order of the items. Ctrl-C or one failure does not wait for the work in flight."""
+    """Return the results in the order of the items. Ctrl-C or a failure does not wait for the work in flight."""
     pool = ThreadPoolExecutor(workers)
     try:
         futures = [pool.submit(work, item) for item in items]

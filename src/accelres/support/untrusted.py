@@ -1,4 +1,4 @@
-"""Text from an index or a file, made safe to show and to store."""
+"""Make text from an index or a file safe to show and to store."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]
 
 
 def without_credentials(text: str) -> str:
-    """The text with user and password taken out of every URL in it."""
+    """Remove the user and password from every URL in the text."""
     return re.sub(_USERINFO, "", text) if "@" in text else text
 
 
 def printable(text: str) -> str:
-    """The text without credentials, and with anything that could steer a terminal escaped."""
+    """Remove credentials, and escape anything that could steer a terminal."""
     text = without_credentials(text)
     return text if text.replace("\n", "").isprintable() else re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
 

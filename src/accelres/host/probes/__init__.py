@@ -1,1 +1,1 @@
-"""Asking this machine for its GPUs, one vendor to a module."""
+"""Ask this machine for its GPUs, one vendor to a module."""

@@ -1,4 +1,4 @@
-"""The display adapters and accelerators that are fitted, whether or not a driver runs them."""
+"""List the display adapters and accelerators that are fitted, whether or not a driver runs them."""
 
 import re
 from typing import NamedTuple

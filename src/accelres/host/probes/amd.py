@@ -1,4 +1,4 @@
-"""AMD GPUs, from the kernel where possible, and the installed ROCm."""
+"""Detect AMD GPUs, from the kernel where possible, and the installed ROCm."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The files, commands and variables that probes look at, and what a probe hands back."""
+"""Give probes access to a machine's files, commands and variables, which tests can replace."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ class Detection(NamedTuple):
     cuda_toolkit: str | None = None
     jetpack: str | None = None
     source: str = ""
-    """The probe that answered."""
+    """This names the probe that answered."""
     findings: tuple[Finding, ...] = ()
 
 
@@ -32,7 +32,7 @@ class Machine(NamedTuple):
     system: str = sys.platform
     variables: Mapping[str, str] = os.environ
     time_limit: float = 20
-    """Seconds. A cold nvidia-smi on a node with eight GPUs takes several."""
+    """The limit is in seconds. A cold nvidia-smi on a node with eight GPUs takes several."""
 
     def path(self, name: str) -> Path:
         return self.root / name.lstrip("/")
@@ -50,7 +50,7 @@ class Machine(NamedTuple):
             return []
 
     def find(self, command: str, *folders: str) -> str | None:
-        """On PATH, else in one of the usual folders."""
+        """Find a tool on PATH, or else in one of `folders`."""
         places = [self.variables.get("PATH", ""), *(str(self.path(folder)) for folder in folders if folder)]
         return shutil.which(command, path=os.pathsep.join(filter(None, places)))
 

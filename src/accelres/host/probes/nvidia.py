@@ -1,4 +1,4 @@
-"""NVIDIA GPUs on Linux, WSL, Windows and Jetson, and the CUDA toolkit."""
+"""Detect NVIDIA GPUs on Linux, WSL, Windows and Jetson, and the CUDA toolkit."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def probe_nvidia(machine: Machine) -> Detection | None:
 
 
 def cuda_toolkit(machine: Machine) -> str | None:
-    """The toolkit that a source build would use: CUDA_HOME, then nvcc on PATH, then the usual folder."""
+    """Return the version of the toolkit that a build would use: in CUDA_HOME, on PATH, or in the usual folder."""
     home = machine.variables.get("CUDA_HOME") or machine.variables.get("CUDA_PATH")
     preferred = machine._replace(variables={"PATH": str(Path(home) / "bin")}).find("nvcc") if home else None
     nvcc = preferred or machine.find("nvcc", "/usr/local/cuda/bin")
@@ -49,7 +49,7 @@ def cuda_toolkit(machine: Machine) -> str | None:
 
 
 def forward_compatibility(reading: Reading) -> str | None:
-    """The CUDA version that nvidia-smi reports, if it is above what this branch of the driver has by itself."""
+    """Return the CUDA version that nvidia-smi reports, if it is above what this branch of the driver has by itself."""
     if not (reading.driver and reading.driver_cuda) or reading.os == "windows":
         return None
 
@@ -60,7 +60,7 @@ def forward_compatibility(reading: Reading) -> str | None:
 
 
 def jetpack_shown(reading: Reading) -> str | None:
-    """For a Jetson: by its release file, else its driver, else the CUDA that nvidia-smi prints."""
+    """Infer a Jetson's JetPack from its release file, or else its driver, or else the CUDA that nvidia-smi prints."""
     if reading.jetpack:
         return reading.jetpack
     if reading.driver:
@@ -106,7 +106,7 @@ def _by_smi(machine: Machine, smi: str) -> Detection:
 
 
 def _complaint(answer: Completed) -> str:
-    """With one GPU of several lost, the complaint comes after the rows of the others."""
+    """Pick out nvidia-smi's error. If one GPU of several is lost, it comes after the rows of the others."""
     said = (line.strip() for line in answer.stdout.splitlines() if line.count(", ") < 2 and line.strip())
     return next(said, f"{'' if answer.stdout.strip() else 'no output, '}exit status {answer.status}")
 

@@ -1,1 +1,1 @@
-"""Parsers for what hardware tools print. Each fills in only what its text states."""
+"""Parse what hardware tools print. Each reader fills in only what its text states."""

@@ -1,4 +1,4 @@
-"""The kernel's KFD topology and the ROCm tools."""
+"""Read the kernel's KFD topology and the output of the ROCm tools."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def gfx_name(major: int, minor: int, step: int) -> str:
 
 
 def read_kfd(text: str) -> Reading:
-    """The `properties` of one node, or of several one after another."""
+    """Read the `properties` of one node, or of several one after another."""
     nodes = [dict(re.findall(r"(?m)^(\w+) (\d{1,20})$", node)) for node in text.split("cpu_cores_count")]
     nodes = [node for node in nodes if "simd_count" in node]
     gpus = [node for node in nodes if int(node["simd_count"]) and node.get("vendor_id") == _AMD_VENDOR_ID]
@@ -39,7 +39,7 @@ def read_rocminfo(text: str) -> Reading:
 
 
 def read_amd_smi(text: str) -> Reading:
-    """`amd-smi static` or `rocm-smi --showproductname`."""
+    """Read the output of `amd-smi static` or `rocm-smi --showproductname`."""
     gfx = every(rf"(?:TARGET_GRAPHICS_VERSION|GFX Version):[ \t]+({GFX})\b", text)
     names = every(r"(?:MARKET_NAME|Card [Ss]eries):[ \t]+(.+)", text)
     if not gfx and not names:
@@ -48,11 +48,11 @@ def read_amd_smi(text: str) -> Reading:
 
 
 def read_gfx_list(text: str) -> Reading:
-    """`rocm_agent_enumerator` or `amdgpu-arch`."""
+    """Read the output of `rocm_agent_enumerator` or `amdgpu-arch`."""
     gfx = every(rf"^({GFX})(?::\w+[+-])*$", text)
     return Reading(vendor="amd", gfx=gfx) if gfx else Reading()
 
 
 def read_rocm_version(text: str) -> Reading:
-    """`/opt/rocm/.info/version`: a line with nothing but a version, which a driver's would not fit."""
+    """Read `/opt/rocm/.info/version`, a line with only a version. A driver's version does not fit the pattern."""
     return Reading(toolkit_rocm=first(r"^((?:[3-9]|1\d)\.\d{1,2}\.\d{1,2})(?:-\d+)?$", text))

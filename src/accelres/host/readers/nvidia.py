@@ -1,4 +1,4 @@
-"""nvidia-smi in its several forms, the kernel module's version, nvcc and a Jetson's release file."""
+"""Read nvidia-smi in its several forms, the kernel module's version, nvcc and a Jetson's release file."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _BANNER_ROW = r"^[^|\n]*\| +\d+ +([A-Za-z][^|\n]*?) (?:On|Off|N/A|WDDM|TCC|MCDM|
 
 
 def read_smi(text: str) -> Reading:
-    """The banner, `--version`, `-q` or `-L`. The number after `NVIDIA-SMI` is the program's own and is not read."""
+    """Read the banner, `--version`, `-q` or `-L`. The number after `NVIDIA-SMI` is not the driver's version."""
     names = (
         every(_BANNER_ROW, text)
         or every(r"^GPU \d+: ([^\n(]+(?:\(nvgpu\) )?)\(UUID", text)
@@ -42,7 +42,7 @@ def read_smi(text: str) -> Reading:
 
 
 def read_smi_query(text: str) -> Reading:
-    """`--query-gpu=... --format=csv`: columns by their header, or by their shape under `noheader`."""
+    """Read `--query-gpu=... --format=csv`, finding columns by their header, or by their shape under `noheader`."""
     rows = [[cell.strip(' "') for cell in re.split(r"[,;\t]", line)] for line in text.splitlines() if line]
     start = next((at for at, row in enumerate(rows) if {"name", "compute_cap"} & set(map(_column, row))), None)
     if start is None:
@@ -69,7 +69,7 @@ def _column(heading: str) -> str:
 
 
 def _describes_a_gpu(record: dict[str, str]) -> bool:
-    """Another tool's line, pasted below the table, may have as many commas."""
+    """Tell whether a row is a GPU's. Another tool's line, pasted below the table, may have as many commas."""
     figures = (record[column] for column in ("driver_version", "compute_cap") if column in record)
     is_named = re.search(r"\w", record.get("name", "") + record.get("compute_cap", ""))
     return bool(is_named) and all(re.fullmatch(r"[\d.]*|\[.*\]|N/A", figure) for figure in figures)
@@ -86,7 +86,7 @@ def _by_shape(row: list[str]) -> dict[str, str]:
 
 
 def read_kernel_module(text: str) -> Reading:
-    """`/proc/driver/nvidia/version`."""
+    """Read `/proc/driver/nvidia/version`."""
     line = first(r"^NVRM version:(.*)", text)
     if line is None:
         return Reading()
@@ -98,6 +98,6 @@ def read_nvcc(text: str) -> Reading:
 
 
 def read_tegra_release(text: str) -> Reading:
-    """`# R36 (release), REVISION: 4.3, ...`."""
+    """Read `/etc/nv_tegra_release`, as in `# R36 (release), REVISION: 4.3, ...`."""
     match = re.search(rf"# R(\d+) \(release\), REVISION: ({VERSION})", text)
     return Reading(vendor="nvidia", jetson=True, jetpack=jetpack_of(f"{match[1]}.{match[2]}")) if match else Reading()

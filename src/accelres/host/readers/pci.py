@@ -1,4 +1,4 @@
-"""Devices known by their PCI ids: sysfs listings and Intel's xpu-smi."""
+"""Read the PCI ids of devices from sysfs listings and Intel's xpu-smi."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ DISPLAY_CLASS = 0x03
 
 
 def read_pci(text: str) -> Reading:
-    """`grep . */class */vendor */device` in `/sys/bus/pci/devices`."""
+    """Read the output of `grep . */class */vendor */device` in `/sys/bus/pci/devices`."""
     devices: dict[str, dict[str, int]] = {}
     for address, field, value in re.findall(r"([0-9a-f]{2}:[0-9a-f]{2}\.\d)/(\w+):(0x[0-9a-f]+)", text):
         devices.setdefault(address, {})[field] = int(value, 16)

@@ -1,4 +1,4 @@
-"""What torch says about itself: `collect_env` (vllm's variant too) and `torch/version.py`."""
+"""Read what torch says about itself: `collect_env` (vllm's variant too) and `torch/version.py`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def read_version_file(text: str) -> Reading:
 
 
 def backend_of(reading: Reading) -> Backend:
-    """The backend of the torch that a reading describes: its label, else what it was built with."""
+    """Return the backend of the torch that a reading describes: its label, else what it was built with."""
     label = label_of(reading.torch or "")
     if labelled := backend_named(label):
         return labelled

@@ -1,1 +1,1 @@
-"""`accelres pip install` and `accelres uv pip install`."""
+"""Carry out `accelres pip install` and `accelres uv pip install`."""

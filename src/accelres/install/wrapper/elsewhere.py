@@ -1,4 +1,4 @@
-"""Installs for another folder or platform, which the installer carries out by itself."""
+"""Check installs for another folder or platform, which the installer carries out by itself."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from accelres.model.errors import HostError, InputError, RefusalError
 
 
 def torch_at_risk(tool: Tool, python: str | None, options: Mapping[str, str], *, system: bool) -> str | None:
-    """RefusalError if the options lead back into an environment with torch. The result is a pin that pip needs.
+    """Refuse options that lead back into an environment with torch, and return the pin that pip needs, if any.
 
     With `--prefix` or `--root`, pip uninstalls the environment's copy of a package that it installs elsewhere.
     """

@@ -1,4 +1,4 @@
-"""An installer's command line, and what it allows to happen to the installed torch."""
+"""Describe an installer's command line, and what it allows to happen to the installed torch."""
 
 from __future__ import annotations
 
@@ -25,18 +25,18 @@ class Request(NamedTuple):
     settings: Settings
     options: InstallOptions
     typed: Settings
-    """Only what the command line itself says."""
+    """These settings come from the command line alone."""
     upgrade: bool = False
-    """Of the packages that are asked for."""
+    """This upgrades the packages that are asked for."""
     eager: bool = False
-    """And of all that they need."""
+    """This also upgrades all that they need."""
     no_deps: bool = False
     with_torchs_needs: bool = False
-    """Whether torch gets its requirements in spite of `no_deps`."""
+    """This gives torch its requirements in spite of `no_deps`."""
 
 
 def consent_given(request: Request, torch: Build) -> Consent:
-    """Only the command line gives consent. A file, a variable or a project's setting does not."""
+    """Work out what may happen to torch. Only the command line gives consent: no file, variable or setting does."""
     inputs, settings, typed = request.inputs, request.settings, request.typed
     upgrade, reinstall = request.upgrade, request.options.reinstall
     if typed.keep_torch:
@@ -71,7 +71,7 @@ def is_another_build(torch: Build, settings: Settings, hints: Sequence[BackendHi
 
 
 def other_indexes(inputs: Inputs, torch: Build) -> list[BackendHint]:
-    """Index lines for another build. Unlike a labelled pin or wheel, they leave an installed torch satisfied."""
+    """Find index lines for another build. Unlike a labelled pin or wheel, they leave an installed torch satisfied."""
     pinned = {
         each.place
         for each in (*inputs.requirements, *inputs.constraints)

@@ -1,4 +1,4 @@
-"""uv's commands that sync a project's environment or replace one. No constraint reaches them, so they are refused."""
+"""Refuse uv's commands that sync or replace an environment with torch, since no constraint reaches them."""
 
 from __future__ import annotations
 
@@ -40,14 +40,14 @@ _TAKE_VALUE = (*_LOCATING, "-p", "--python", "--prompt", "--package", "--output-
 class UvCommand(NamedTuple):
     name: str
     words: Sequence[str]
-    """All but the name."""
+    """These are the words of the command line without the name."""
 
     @property
     def has_consent(self) -> bool:
         return CONSENT in self._own_words
 
     def protect(self, knowledge: Knowledge) -> dict[str, str]:
-        """The variables to run it with. RefusalError if it could replace a torch."""
+        """Return the variables to run the command with, or raise RefusalError if it could replace a torch."""
         variables: dict[str, str] = {}
         for environment in () if self.has_consent else self._environments(knowledge):
             torch = environment.torch or guarded_build(environment.prefix)
@@ -67,7 +67,7 @@ class UvCommand(NamedTuple):
 
     @property
     def _own_words(self) -> Sequence[str]:
-        """Those that are surely uv's. The words of `run` end in another program's."""
+        """Return the words that are surely uv's. Those of `run` end in another program's."""
         return list(takewhile(lambda word: word.startswith("-"), self.words)) if self.name == "run" else self.words
 
     @property
@@ -106,7 +106,7 @@ class UvCommand(NamedTuple):
                 yield Environment.read(named_python(folder.absolute()), knowledge)
 
     def _folders(self) -> Iterator[Path]:
-        """Every one that it may write to."""
+        """List every environment that the command may write to."""
         start = Path(self._value("--directory") or os.environ.get("UV_WORKING_DIR") or "")
         if self.name == "venv":
             named = [start / word for word in self._operands if (start / word / "pyvenv.cfg").is_file()]

@@ -1,0 +1,33 @@
+"""The choice of a Python follows the project's root, whatever the working directory is."""
+
+import sys
+
+import pytest
+
+from accelres.environment.choosing import find_python, install_environment, own_venv, python_for_first_lock, python_in
+from accelres.environment.venv import create_bare_venv, replacing_venv
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("root", "elsewhere"):
+        assert create_bare_venv(sys.executable, tmp_path / name / ".venv", "--no-cache") is None
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    return tmp_path / "root"
+
+
+def test_the_roots_venv_and_version_file_are_used(root):
+    assert find_python(None, root) == python_in(root / ".venv")
+    assert own_venv(root).prefix == install_environment(None, root, system=False).prefix == root / ".venv"
+    assert own_venv(root.parent) is None
+    (root / ".python-version").write_text("3.9\n")
+    assert python_for_first_lock("", root) == "3.9"
+
+
+def test_a_failed_replacement_puts_the_old_venv_back(root):
+    with pytest.raises(KeyboardInterrupt), replacing_venv(root / ".venv"):
+        (root / ".venv").mkdir()
+        raise KeyboardInterrupt
+    assert own_venv(root) and [path.name for path in root.iterdir()] == [".venv"]
