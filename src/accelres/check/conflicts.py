@@ -1,4 +1,4 @@
-"""The errors of one scenario: solve it, report what the proof blames, leave that out, and solve again."""
+"""Find the errors of one scenario: solve it, report what the proof blames, leave that out, and solve again."""
 
 from __future__ import annotations
 
@@ -27,13 +27,13 @@ class Needs(NamedTuple):
 
     features: Features
     code: tuple[Bound, ...] = ()
-    """Errors for the code of a project or of `--scan`; warnings for code that merely lies beside a file."""
+    """Bounds from code: errors for a project's or `--scan`'s, and warnings for code that merely lies beside a file."""
 
 
 class _Outcome(NamedTuple):
     proofs: list[Proof]
     question: Question
-    """Without what the proofs blame."""
+    """The question, without what the proofs blame."""
     answer: Selection
 
 
@@ -92,7 +92,10 @@ class Conflicts:
         return not any(name in optional.get(dependent, ()) for dependent in dependents)
 
     def _present(self) -> list[str]:
-        """The packages that the knowledge speaks of, torch first. A checkout has no version to judge."""
+        """Return the packages that the knowledge mentions, torch first.
+
+        Source trees have no version and are skipped.
+        """
         scenario, companions = self.scenario, self.knowledge.companions.names
         known = {*companions, *(name for bound in self.bounds for name in (bound.package, *bound.when))}
         known.update(filter(is_gpu_package, scenario.required if scenario.hardware or scenario.hints else ()))
@@ -120,7 +123,7 @@ class Conflicts:
         )
 
     def _unmet_warnings(self) -> Iterator[Fault]:
-        """A rule that is not enforced is reported only if no allowed versions meet it."""
+        """Report each warning-level rule that no allowed versions can meet."""
         question, answer = self.question, self.answer
         backend = answer.build.backend if answer.build else None
         soft = [bound for bound in self.bounds if bound.severity == "warning"]
@@ -140,7 +143,7 @@ def _settled(question: Question) -> _Outcome:
         try:
             answer = question.solve()
         except NoSolutionError as error:
-            # The builds of an index that is only added bind nobody else.
+            # An extra index restricts nothing: where it lacks the build, an installer falls back on PyPI.
             gives_way = question.scenario.falls_back and any(
                 cause.reason is Reason.NOT_ON_TORCH_INDEX for cause in error.causes
             )
@@ -153,7 +156,7 @@ def _settled(question: Question) -> _Outcome:
 
 
 def _matters(proof: Proof, settled: Question) -> bool:
-    """A proof may lean on a rule that is met once the later conflicts are left out."""
+    """Whether a proof still stands once the later conflicts are left out, since the rule it blames may then be met."""
     if not (proof.blamed and proof.blamed.rule):
         return True
     knowledge = proof.question.knowledge.lifting(settled.knowledge.ignored - {proof.blamed.rule})
@@ -165,7 +168,7 @@ def _matters(proof: Proof, settled: Question) -> bool:
 
 
 def _blamed(causes: Sequence[Cause]) -> Cause | None:
-    """A rule before a companion, and a companion before the code. None if torch's builds alone are at fault."""
+    """Choose the cause to blame: a rule, else a companion, else the code. Return None if only torch's builds fail."""
     suspects = (cause for cause in causes if cause.bound or cause.package not in ("", TORCH))
     own = (cause for cause in suspects if cause.kind != "family")
     return max(own, key=lambda c: (c.kind == "rule", c.kind != "use", c.kind == "unusable", c.package), default=None)
@@ -179,5 +182,5 @@ def _without(question: Question, blamed: Cause | None) -> Question:
         return replace(question, hints=()) if gives_way else replace(question, any_build_exists=True)
     if blamed.rule:
         return replace(question, knowledge=question.knowledge.lifting([blamed.rule]))
-    # What a package declares cannot be lifted.
+    # What a package declares is no rule that could be lifted, so the package itself is left out.
     return replace(question, versions={name: own for name, own in question.versions.items() if name != blamed.package})

@@ -1,4 +1,4 @@
-"""Every fault in one scenario. A project with many extras repeats a few scenarios, so each is solved only once."""
+"""Find every fault in one scenario. Projects with many extras repeat scenarios, so each is solved only once."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ class Judge:
     def faults(
         self, scenario: Scenario, knowledge: Knowledge, needs: Needs, floating: Floating, silencer: Silencer
     ) -> list[Fault]:
-        """With hardware, only the conflicts: the risks are the same on any."""
+        """Return a scenario's faults.
+
+        One with hardware gets only its conflicts, since risks do not depend on hardware.
+        """
         labels = _labels(scenario)
         faults = [*_mixed_backends(scenario, labels), *_overlaps(scenario, knowledge)]
         is_mixed = any(fault.finding.rule == "mixed-backends" for fault in faults)
@@ -62,7 +65,7 @@ class _Verdict:
         return found
 
     def moved(self, faults: list[Fault], other: Scenario) -> list[Fault]:
-        """The faults, on the lines of a scenario of the same shape."""
+        """Return the faults, moved to the lines of another scenario of the same shape."""
         places = dict(zip(_places(self._scenario), _places(other), strict=True))
         demands = dict(zip(self._scenario.lines, other.lines, strict=True))
         return [
@@ -80,7 +83,7 @@ def _places(scenario: Scenario) -> list[Place]:
 
 
 def _shape(scenario: Scenario) -> object:
-    """All that decides a verdict: the scenario, with its lines numbered rather than placed."""
+    """Return a key for all that decides a verdict: the scenario, with numbers in place of its lines' places."""
     number = {place: position for position, place in enumerate(_places(scenario))}
     lines = tuple((each.dependency, bool(each.hashes), number[each.place]) for each in scenario.lines)
     hints = tuple((each.backend, each.channel, number[each.place]) for each in scenario.hints)
@@ -98,7 +101,7 @@ def _contradictions(scenario: Scenario, conflicts: Conflicts) -> Iterator[Fault]
 
 
 def _labels(scenario: Scenario) -> dict[BackendHint, Demand]:
-    """The hints that come from a requirement's label, not from an index."""
+    """Return the hints that come from a requirement's label and not from an index, each with that requirement."""
     return {
         hint: demand
         for hint in scenario.hints
@@ -108,7 +111,7 @@ def _labels(scenario: Scenario) -> dict[BackendHint, Demand]:
 
 
 def _mixed_backends(scenario: Scenario, labels: dict[BackendHint, Demand]) -> Iterator[Fault]:
-    """A label decides among several indexes, as long as one of them has it."""
+    """Report labels or indexes that name different backends. A label may pick any one of several indexes."""
 
     def agree(one: BackendHint, other: BackendHint) -> bool:
         return one.backend.covers(other.backend) or other.backend.covers(one.backend)

@@ -1,4 +1,4 @@
-"""Files that can be installed soundly, but that an installer may well install otherwise."""
+"""Warn about files that can be installed soundly, but for which an installer may well choose broken versions."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Risks:
             yield Fault(Finding("loose-torch", "warning", cause, fix, demands[0].place), related)
 
     def wider_than_needed(self) -> Iterator[Fault]:
-        """A range that admits versions which the code or a feature cannot use: one finding for each end."""
+        """Report ranges that admit versions which the code or a feature cannot use, once for each end of a range."""
         uses = [use for use in self._bounds if use.origin != "rule" and use.package in self._scenario.required]
         clauses = [(use, end) for use in uses if self._admits(use.package, use.needs) for end in use.needs.split(",")]
         ends: dict[tuple[str, str], tuple[int, Fault]] = {}
@@ -69,7 +69,10 @@ class Risks:
         yield from (fault for _, fault in ends.values())
 
     def newest_that_break(self, *, unlisted: bool) -> Iterator[Fault]:
-        """Rules that an installer's choice breaks. With `unlisted`, also through packages that no line names."""
+        """Report the rules that an installer's choice breaks.
+
+        With `unlisted`, packages that no line names count too.
+        """
         versions = dict(self._installed.possible)
         pins = {name: self._installed.pins[name] for name in versions}
         rules = [bound for bound in self._bounds if bound.origin == "rule" and bound.severity == "error"]
@@ -114,7 +117,7 @@ class Risks:
             yield Fault(finding, tuple(each.place for each in held), self._edit(demand, name, cap))
 
     def _broken(self, rules: list[Bound], pins: dict[str, str]) -> list[Bound]:
-        """Among the rules, and the companions' ranges of torch."""
+        """Return the rules, and the companions' ranges of torch, that these pins break."""
         torch, ranges = pins.get(TORCH), []
         for name, version in pins.items() if TORCH not in self._scenario.overridden else ():
             if (companion := self._known.companion(name, version)) and (
@@ -139,7 +142,7 @@ class Risks:
         return name not in self._sound or any(matches(specifier, version) for version in self._sound[name])
 
     def _edit(self, demand: Demand, name: str, clause: str) -> RangeEdit | None:
-        """None unless it leaves a sound version."""
+        """Return the edit that adds a clause, or None if it is unsafe or would leave no sound version."""
         is_range = not (demand.direct or pinned_version([demand])) or name != demand.name
         safe = clause[0] in "<>" and is_range and not demand.hashes and self._admits(name, clause)
         return RangeEdit(demand, name, clause) if safe else None

@@ -23,13 +23,13 @@ class Hardware(NamedTuple):
 
     name: str
     targets: tuple[Target, ...]
-    """Alike but for Python, where the profile names none."""
+    """Its targets, which differ only in their Python. There are several if the profile names no Python."""
     torch_backend: str
 
 
 class Scenario(NamedTuple):
     demands: Mapping[str, tuple[Demand, ...]]
-    """Requirements, then constraints; or the overrides that replace them."""
+    """For each package, its requirements and then its constraints, or the overrides that replace them."""
     required: frozenset[str]
     overridden: frozenset[str]
     hints: tuple[BackendHint, ...]
@@ -46,7 +46,7 @@ class Scenario(NamedTuple):
         return self.demands_on(sorted(self.demands))
 
     def gpu_extras(self, name: str) -> tuple[str, ...]:
-        """Only for a GPU package does an extra matter to the knowledge."""
+        """Return the extras asked of a GPU package. The extras of other packages do not matter to the knowledge."""
         lines = self.demands.get(name, ()) if is_gpu_package(name) else ()
         return tuple(dict.fromkeys(extra for demand in lines for extra in demand.extras))
 
@@ -55,13 +55,13 @@ class Scenario(NamedTuple):
 
 
 def allowed_pythons(requires_python: str) -> tuple[str, ...]:
-    """The most usual first. A range may start at a patch release, so both ends of a minor are tried."""
+    """Return the Pythons in a range, the most usual first. A minor counts if its first or last patch is allowed."""
     allowed = (python for python in _PYTHONS if any(matches(requires_python, f"{python}.{n}") for n in (0, 99)))
     return tuple(allowed) or _PYTHONS[:1]
 
 
 def scenarios(inputs: Inputs, hardware: Hardware | None, added: Set[Place]) -> Iterator[Scenario]:
-    """One for each distinct set of lines that some machine would install. `added` name further indexes."""
+    """Yield a scenario for each distinct set of lines that a machine would install. `added` are the extra indexes."""
     lines: list[Demand | BackendHint] = [*inputs.requirements, *inputs.constraints, *inputs.overrides]
     markers = {line.marker for line in (*lines, *inputs.backend_hints) if line.marker}
     pythons = allowed_pythons(inputs.requires_python)

@@ -24,7 +24,7 @@ class Usage(NamedTuple):
 
 
 def with_safe_edits(usages: Sequence[Usage], file: str) -> Iterator[Fault]:
-    """An edit is kept if all who install its line also install lines that call for it."""
+    """Yield the faults, keeping an edit only if everyone who installs its line also installs what calls for it."""
     installed = [frozenset(map(_line, usage.scenario.lines)) for usage in usages]
     callers: dict[tuple[_Line, str, str], set[frozenset[_Line]]] = {}
     for usage, lines in zip(usages, installed, strict=True):
@@ -44,7 +44,7 @@ def with_safe_edits(usages: Sequence[Usage], file: str) -> Iterator[Fault]:
 
 
 def _for_its_cause_only(fault: Fault, edit: RangeEdit) -> Fault:
-    """The advice, too, must not be to narrow a line that others share."""
+    """Drop the edit of a shared line, and advise a new line beside its cause instead."""
     finding = fault.finding
     causes = [place for place in fault.related if place != finding.place]
     if causes and not edit.adds_line and edit.clause.startswith("<"):

@@ -1,4 +1,4 @@
-"""`# accelres: ignore[ID]` comments."""
+"""Read the `# accelres: ignore[ID]` comments that silence findings."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _IGNORE = re.compile(r"#\s*accelres:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w\[-]))")
 
 
 class Silencer:
-    """A comment counts on any line that a fault concerns, or alone on the line above it."""
+    """Finds ignore comments. One counts on any line that a fault concerns, or alone on the line above it."""
 
     def __init__(self) -> None:
         self._lines: dict[str, list[str]] = {}

@@ -1,4 +1,4 @@
-"""A scenario as a problem for the resolver, with the bundled tables in the place of both indexes."""
+"""Turn a scenario into a problem for the resolver, with the bundled tables in place of both indexes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from accelres.resolve.universe import Universe
 from accelres.support.versions import has_label, release_of
 
 Versions = Mapping[str, Sequence[str]]
-"""For each package, newest first."""
+"""The versions of each package, newest first."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class Question:
     hints: tuple[BackendHint, ...] = ()
     hardware: Hardware | None = None
     any_build_exists: bool = False
-    """torch may come from an index that the catalogue does not describe."""
+    """Whether torch may come from an index that the catalogue does not describe."""
 
     def solve(self) -> Selection:
-        """Raises NoSolutionError."""
+        """Choose versions that work together, or raise NoSolutionError."""
         runtime = cuda_runtime if self.hints or self.hardware else None
         resolver = Resolver(Universe(self._problem(), self, [lambda universe: Torch(universe, self, self)], runtime))
         solution, graph = resolver.solve(), resolver.graph
@@ -65,7 +65,7 @@ class Question:
         return Selection({name: choice.version for name, choice in solution.choices.items()}, solution.build, possible)
 
     def triton_of(self, torch: str) -> str | None:
-        """The triton that a torch brings where no line names one."""
+        """Return the version of triton that a torch brings, unless a line names one."""
         if TRITON in self.scenario.required | self.scenario.overridden or is_foreign(TORCH, torch):
             return None
         catalogue, platform = self.knowledge.catalogue, self.target.platform
@@ -83,7 +83,7 @@ class Question:
         return _listing(name, [f"{release}+{backend}" for release in releases if not has_label(release)])
 
     def metadata(self, name: str, version: str, file: DistFile) -> Metadata:
-        """The tables know no requirements but a companion's on torch, and torch's on triton."""
+        """Make up metadata from the tables, which know only a companion's need of torch and torch's need of triton."""
         if name != TORCH:
             companion = Constraints(self.knowledge, self.target).companion(name, version)
             return Metadata(
@@ -132,7 +132,10 @@ class Question:
         )
 
     def _undecidable_rules(self) -> Iterable[str]:
-        """A companion is held to torch's build only if that is known, and if it must be PyPI's wheel or has a label."""
+        """Yield the rules that cannot be judged from the file alone.
+
+        A companion is held to torch's build only if that is known, and if it must be PyPI's wheel or has a label.
+        """
         yield from (overlap.id for overlap in self.knowledge.overlaps)  # Each is a finding of its own.
         is_pypi_wheel = not self.scenario.other_indexes and (self.hardware or self.target.platform == LINUX)
         for name, versions in self.versions.items():
@@ -142,12 +145,12 @@ class Question:
                 yield range_rule(name)
 
     def _releases(self, name: str) -> Sequence[str]:
-        """A family member's label reaches the resolver as a hint."""
+        """Return a package's versions. Those of torch's family lose their label, which the resolver gets as a hint."""
         versions = self.versions.get(name, ())
         return [release_of(each) if in_family(name) and backend_of_label(each) else each for each in versions]
 
     def _specifier(self, name: str) -> str:
-        """The listings hold only what the lines allow, but the resolver adds the family's other releases."""
+        """Return the range to demand. torch's family needs one, as the resolver adds releases beyond the listing."""
         releases = self._releases(name)
         ranges = (demand.specifier for demand in self.scenario.demands_on([name]) if demand.specifier)
         return f"=={releases[0]}" if len(releases) == 1 else ",".join(ranges) if in_family(name) else ""
@@ -160,7 +163,7 @@ class Question:
 
     @cached_property
     def _tritons(self) -> list[str]:
-        """Those that torch can bring, if a rule cares."""
+        """The versions of triton that torch can bring. It is empty if no rule about triton applies."""
         rules = (bound for bound in self.knowledge.bounds if bound.package == TRITON)
         if not any(self.versions.keys() >= bound.when.keys() for bound in rules):
             return []

@@ -17,12 +17,12 @@ from accelres.model.demand import Demand
 from accelres.support.versions import has_label, matches, parse_version
 
 JUST_ABOVE = ".0.0.0.0.1"
-"""Ends a version that is made up to stand for those after a real one."""
+"""The suffix of a made-up version that stands for those just after a real one."""
 _CLAUSE = re.compile(r"(~=|[=!<>]=*)\s*(\d[\w.]*?)(\.\*)?(?:\+[\w.]+)?\s*(?:,|$)")
 
 
 def pinned_version(demands: Iterable[Demand]) -> str | None:
-    """The one version that the lines name, with its label if any has one. torch `2.5` is the release `2.5.0`."""
+    """Return the one version that the lines pin, with its label if any has one. torch `2.5` means `2.5.0`."""
     pins = (
         re.sub(r"^\d+\.\d+(?=\+|$)", r"\g<0>.0", pin) if demand.name == TORCH else pin
         for demand in demands
@@ -32,14 +32,17 @@ def pinned_version(demands: Iterable[Demand]) -> str | None:
 
 
 def known_versions(knowledge: Knowledge, name: str) -> list[str]:
-    """The final releases that are not yanked, newest first; empty for a package without a table."""
+    """Return the final releases that are not yanked, newest first. A package without a table has none."""
     table = knowledge.catalogue.releases if name == TORCH else knowledge.companions.versions(name)
     final = (version for version in reversed(list(table)) if not re.search(r"\d(a|b|rc|\.dev)\d", version))
     return [version for version in final if not knowledge.companions.is_yanked(name, version)]
 
 
 def allowed_versions(known: list[str], demands: Sequence[Demand], ranges: Iterable[str], *, future: bool) -> list[str]:
-    """Newest first. Releases that no table knows are tried only if no known one is allowed, or with `future`."""
+    """Return the versions to try, newest first.
+
+    Unknown ones count only if no known one is allowed, or with `future`.
+    """
 
     def allowed(versions: Iterable[str]) -> list[str]:
         return [version for version in versions if all(matches(demand.specifier, version) for demand in demands)]

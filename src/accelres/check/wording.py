@@ -1,4 +1,4 @@
-"""A proof of the resolver as one finding: the lines that conflict, why, and a way out."""
+"""Turn a proof of the resolver into one finding: the lines that conflict, why, and a way out."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ class Proof(NamedTuple):
     question: Question
     error: NoSolutionError
     blamed: Cause | None
-    """None if torch's builds alone are at fault."""
+    """The cause to blame, or None if torch's builds alone are at fault."""
 
 
 def conflict_fault(proof: Proof, answer: Selection) -> Fault:
-    """`answer` is what remains possible once every conflict is left out."""
+    """Word a proof as a fault. `answer` is what remains possible once every conflict is left out."""
     question, error, blamed = proof
     causes = [cause for cause in error.causes if cause.kind != "demand"]
     on_builds = [cause for cause in causes if cause.package == TORCH and cause.kind in ("unusable", "backend")]
@@ -55,7 +55,7 @@ def conflict_fault(proof: Proof, answer: Selection) -> Fault:
 
 
 def never_released(question: Question) -> Fault | None:
-    """A pin between two catalogued releases. A later one may just be newer than the catalogue."""
+    """Report a pin of torch that falls between two catalogued releases. A later pin may just be a new release."""
     demands, known = question.scenario.demands_on([TORCH]), list(question.knowledge.catalogue.releases)
     pin = pinned_version(demands) or ""
     release = release_of(pin)
@@ -74,7 +74,7 @@ def reasoned(bound: Bound) -> str:
 
 
 def _fix(question: Question, rule: str, blamed: Cause, answer: Selection) -> str:
-    """The advice that `doctor` would give for the nearest pins."""
+    """Return the advice that `doctor` would give for the nearest pins."""
     if blamed.bound and blamed.kind == "use":
         return remedy([blamed.bound]) + (", or guard that use" if blamed.bound.origin == "code" else "")
     if not blamed.bound and is_gpu_package(blamed.package):
@@ -95,7 +95,7 @@ def _gpu_fix(question: Question, blamed: Cause) -> str:
 
 
 def _relations(question: Question, error: NoSolutionError) -> Iterator[str]:
-    """What the companions in the proof ask of torch, and torch of triton. Of many obstacles, the newest release's."""
+    """Say what the proof's companions ask of torch, and torch of triton. Only the newest obstacle is named."""
     for name in question.versions:
         own = [cause for cause in error.causes if cause.package == name and not cause.bound]
         versions = error.graph.domains[name].versions
@@ -165,7 +165,7 @@ def _misfit(question: Question, error: NoSolutionError) -> Finding:
 
 
 def _published(question: Question) -> tuple[str, list[str]]:
-    """The backend that is asked for, and its releases, oldest first."""
+    """Return the backend that is asked for, and its releases, oldest first."""
     catalogue = question.knowledge.catalogue
     asked = min((hint.backend for hint in question.hints), key=lambda backend: backend.is_major_only)
     own = {

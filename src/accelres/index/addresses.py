@@ -26,7 +26,7 @@ def is_safe_filename(filename: str) -> bool:
 
 
 def absolute_url(page: str, reference: str) -> str | None:
-    """The link with nothing in it that could end a line or a word. None if it leads from the web to this disk."""
+    """Resolve a page's link and escape it into one word. Return None if it leads from the web to this disk."""
     if _PLAIN_URL.fullmatch(reference):
         return reference
     try:
@@ -42,7 +42,7 @@ def is_remote(url: str) -> bool:
 
 
 def local_path(url: str) -> Path:
-    """The path for a `file:` URL, or for what is already a path."""
+    """Return the path of a `file:` URL, or of what is already a path."""
     if not url.startswith("file:"):
         return Path(url).expanduser()
     parts = urlsplit(url)
@@ -57,7 +57,7 @@ def cannot_read(url: str, error: OSError) -> InputError:
 
 
 def origin_of(url: str) -> str:
-    """Scheme, host and port: the unit that credentials and connections belong to."""
+    """Return a URL's scheme, host and port, which is what credentials and connections belong to."""
     match = _AUTHORITY.match(url)
     if not match:
         return ""
@@ -66,7 +66,7 @@ def origin_of(url: str) -> str:
 
 
 class Addresses:
-    """Only URLs that the user wrote are expanded, so a link on a page cannot read the environment."""
+    """Keeps the secrets of the user's URLs. Only those are expanded, so a page's link cannot read the environment."""
 
     def __init__(self) -> None:
         self._logins: dict[str, dict[str, Login]] = {}
@@ -103,18 +103,21 @@ class Addresses:
         return base + path + mark + query
 
     def reveal(self, url: str) -> str:
-        """The URL to request."""
+        """Return the URL to request, with its variables expanded."""
         return _swap(url, self._prefixes.copy(), self._queries) if "${" in url else url
 
     def conceal(self, url: str) -> str:
-        """The URL to show."""
+        """Return the URL to show, without its secrets."""
         if self._prefixes or self._queries:
             prefixes = {real: shown for shown, real in self._prefixes.copy().items()}
             url = _swap(url, prefixes, {(key[0], real): key[1] for key, real in self._queries.copy().items()})
         return without_credentials(url)
 
     def cache_key(self, file: DistFile) -> str:
-        """It holds the URL as well as the hash, so that one index cannot answer for another's file."""
+        """Return a file's key in the cache.
+
+        It holds the URL too, so that one index cannot answer for another's file.
+        """
         if is_remote(file.url):
             url = self.reveal(file.url)
             return f"{url.partition('?')[0]} {file.sha256}" if file.sha256 else url
@@ -125,7 +128,7 @@ class Addresses:
         return f"{local_path(file.url).absolute()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
     def login(self, url: str) -> Login | None:
-        """Credentials that were given for this URL's origin (the closest path wins), else those of netrc."""
+        """Return the credentials given for this URL's origin (the closest path wins), or else those of netrc."""
         origin = origin_of(url)
         if logins := self._logins.get(origin):
             return logins[_closest(tuple(logins), url)]
@@ -134,7 +137,7 @@ class Addresses:
         return self._netrc.get(urlsplit(url).hostname or "", fallback)
 
     def index_of(self, url: str) -> str:
-        """The closest URL that the user named on the same origin, or else the origin."""
+        """Return the closest URL that the user named on the same origin, or else the origin."""
         return _closest(self._named.get(origin_of(url), [origin_of(url)]), url)
 
     def add_login(self, index: str, login: Login) -> None:

@@ -20,7 +20,7 @@ from accelres.support.files import write_atomically
 T = TypeVar("T")
 
 FOLDER = f"v2-{__version__}"
-"""Entries hold conclusions as well as facts, so each release of accelres keeps its own."""
+"""Each release of accelres has its own folder, because entries hold its conclusions as well as facts."""
 FRESH_SECONDS = 600
 ABANDONED_SECONDS = 600
 """A temporary file that has not grown for so long has lost its writer."""
@@ -29,7 +29,7 @@ _CHECKSUM_BYTES = 4
 
 
 def pack(value: object) -> bytes:
-    """Bytes for `marshal.loads` on every supported Python."""
+    """Serialise a value so that `marshal.loads` reads it on every supported Python."""
     return marshal.dumps(value, _MARSHAL_VERSION)  # type: ignore[arg-type]
 
 
@@ -74,7 +74,7 @@ def _checksum(body: bytes | memoryview) -> bytes:
 
 
 class Once(Generic[T]):
-    """The first caller for a key does the work in its own thread, and the others wait for it.
+    """Does the work for each key once: the first caller does it in its own thread, and the others wait.
 
     Expected failures are remembered too: they come after retries, and must read the same to every caller.
     """
@@ -105,7 +105,7 @@ class Once(Generic[T]):
 
 
 class lazy(Generic[T]):
-    """Like `functools.cached_property`, which since Python 3.12 lets two threads each make a value."""
+    """A thread-safe `functools.cached_property`, which since Python 3.12 lets two threads each make a value."""
 
     def __init__(self, make: Callable[[Any], T]) -> None:
         self._make = make

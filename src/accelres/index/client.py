@@ -78,20 +78,20 @@ class PackageIndex:
                 vars(self)[part].close()
 
     def admit(self, written: str) -> str:
-        """The URL to use and show for a URL or path that the user wrote. Its secrets go with requests to its host."""
+        """Return the URL to use and show for one that the user wrote, and keep its secrets for requests to its host."""
         return self._addresses.admit(written)
 
     def locate(self, written: str) -> str:
-        """Like `admit`, for a file. One on a host of prebuilt wheels is taken from their mirror, if there is one."""
+        """Admit a file's address. A file on a host of prebuilt wheels is taken from their mirror, if there is one."""
         url = self.admit(written)
         return self.hosts.mirrored(url) if url.startswith(self.config.prebuilt_prefixes) else url
 
     def listing(self, name: str) -> Listing:
-        """From the first index that has the project, and from every find-links location."""
+        """Return a project's releases, from the first index that has it and from every find-links location."""
         return self._projects.done.get(name) or self._projects.get(name, lambda: self._find(name))
 
     def ask_again(self, names: Iterable[str]) -> bool:
-        """Confirm what cached pages said of these projects, before a miss counts. True if a page has changed."""
+        """Fetch these projects' cached pages again, before a miss counts. Return whether any has changed."""
         with self._confirming:
             changed = [] if self.config.offline else list(filter(self._listings.ask_again, names))
             if changed:
@@ -128,7 +128,7 @@ class PackageIndex:
         return f"{self.admit(root.replace('{backend}', str(backend)))}/"
 
     def torch_listing(self, name: str, backend: Backend) -> Listing:
-        """The backend's own files, not cut by date."""
+        """Return a project's releases for one backend of the PyTorch index. No cut-off date applies."""
         answer = self._torch_answer(name, backend)
         return answer.listing if answer.exists else NO_RELEASES
 
@@ -136,7 +136,7 @@ class PackageIndex:
         return self._torch_answer(TORCH, backend).exists
 
     def all_files(self, name: str) -> list[IndexFile]:
-        """Every wheel and sdist on the first index that has the project, for any platform and of any date."""
+        """Return every wheel and sdist on the first index that has the project, for any platform and of any date."""
         for query in self._queries(normalise(name)):
             if files := self._pages.read(query.url, partial(self._listings.every_file, query.name)):
                 return files
@@ -149,11 +149,11 @@ class PackageIndex:
         return file.sha256 or self._downloads.sha256(file)
 
     def path(self, file: DistFile) -> Path:
-        """The file on this disk, hash checked: the cache's own copy, so leave it as it is."""
+        """Return a local copy of the file, with its hash checked. It is the cache's own, so do not change it."""
         return self._downloads.path(file)
 
     def size(self, file: DistFile) -> int | None:
-        """None, not an error, if it cannot be learnt."""
+        """Return the file's size in bytes, or None if it cannot be learnt."""
         if file.size or not file.url:
             return file.size
         try:
@@ -176,7 +176,7 @@ class PackageIndex:
         return open_archive(file, self._network, self._downloads)
 
     def prefetch(self, dependencies: Iterable[Dependency], until: str | None = None) -> None:
-        """Never blocks or raises. Threads start only once something is missing from the cache."""
+        """Start fetching in the background. It never blocks or raises, and starts threads only on a cache miss."""
         if self.config.offline:
             return
         wanted = [dependency for dependency in dependencies if not dependency.direct]
@@ -263,7 +263,7 @@ class PackageIndex:
         return answers[0].listing if len(answers) == 1 else self._listings.merge([each.listing for each in answers])
 
     def _note_hidden_logins(self, name: str) -> None:
-        """CodeArtifact and GitLab answer 404, not 401, to whoever may not see a project."""
+        """Note that a login may be missing, since CodeArtifact and GitLab hide a project with 404 and not 401."""
         for query in self._queries(name):
             gap = f"{query.location} also says that it lacks a project if your login is missing or has expired"
             if gap not in self.gaps and any(mark in query.location for mark in (".codeartifact.", "/packages/pypi/")):

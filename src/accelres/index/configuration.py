@@ -21,10 +21,10 @@ from accelres.support.text import parse_toml, read_text
 
 
 class IndexConfig(NamedTuple):
-    """URLs are as the user wrote them, credentials and `${VAR}` included."""
+    """The indexes to use and their terms. URLs are as the user wrote them, credentials and `${VAR}` included."""
 
     index_url: str | None
-    """None for `--no-index`."""
+    """The default index, or None for `--no-index`."""
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     package_indexes: Mapping[str, str] = MappingProxyType({})
@@ -34,14 +34,14 @@ class IndexConfig(NamedTuple):
     offline: bool = False
     refresh: bool = False
     cache_dir: Path | None = None
-    """None for the user's own."""
+    """The cache folder, or None for the user's default."""
     build: tuple[str, ...] = ()
     only_binary: tuple[str, ...] = ()
     no_binary: tuple[str, ...] = ()
     declared_metadata: tuple[DeclaredMetadata, ...] = ()
-    """Stands in for the metadata of sdists. The first that matches wins."""
+    """Metadata that stands in for that of sdists. The first entry that matches wins."""
     replaced_metadata: tuple[DeclaredMetadata, ...] = ()
-    """Stands in for the metadata of wheels too, as uv's `dependency-metadata` does."""
+    """Metadata that stands in for that of wheels too, as uv's `dependency-metadata` does."""
     ambient: frozenset[str] = frozenset()
     """The locations that only the installer's settings name. They never supply torch's family, and what they
     lack is looked for on the next index, as pip would."""
@@ -49,7 +49,7 @@ class IndexConfig(NamedTuple):
     """The ambient locations that only pip's settings name. One that fails is passed over, as pip would."""
     prebuilt_mirror: str | None = None
     prebuilt_prefixes: tuple[str, ...] = ()
-    """How the addresses begin for which that mirror stands in."""
+    """The prefixes of the addresses that the mirror serves."""
     trusted_hosts: tuple[str, ...] = ()
     ignored_statuses: tuple[tuple[str, int], ...] = ()
     """An index, and a status by which it says that it lacks a project."""
@@ -58,7 +58,7 @@ class IndexConfig(NamedTuple):
 
     @classmethod
     def default(cls, cache_dir: Path | str | None = None) -> "IndexConfig":
-        """The index that the user's installer would use, and nothing else."""
+        """Return a configuration with only the index that the user's installer would use."""
         folder = Path(cache_dir) if cache_dir else None
         return cls(ambient_indexes(folder).index_url, cache_dir=folder)
 
@@ -77,7 +77,7 @@ class Cutoff(NamedTuple):
     """The first instant that is too new."""
 
     text: str
-    """UTC, in a form that compares as text with an upload time."""
+    """The instant in UTC, in a form that compares as text with an upload time."""
     timestamp: float
 
     @classmethod
@@ -106,7 +106,7 @@ class Query(NamedTuple):
     wheels: bool = True
     sdists: bool = True
     backend: str = ""
-    """Set for a page of the PyTorch index."""
+    """The backend, if this is a page of the PyTorch index."""
     dispensable: bool = False
 
     @property
@@ -130,7 +130,7 @@ class Ambient(NamedTuple):
 
 
 def ambient_indexes(cache_dir: Path | None = None, root: Path = Path()) -> Ambient:
-    """The default index is the first that is named: environment before files, and uv's before pip's."""
+    """Read the installers' index settings. For the default index, variables outrank files, and uv outranks pip."""
     uv_environment, *uv_files = uv_settings(root)
     pip_environment, pip_files = _pip_layers()
     layers = [uv_environment, pip_environment, *uv_files, pip_files]
@@ -146,12 +146,12 @@ def ambient_indexes(cache_dir: Path | None = None, root: Path = Path()) -> Ambie
 
 
 def uv_settings(root: Path = Path()) -> list[Ambient]:
-    """Those of the environment, then those of each file, nearest first."""
+    """Return uv's index settings: those of the environment, then those of each file, nearest first."""
     return [_uv_environment(), *_uv_files(root)]
 
 
 def uv_default_index(cache: Cache) -> str:
-    """What uv uses when nothing is configured. Cached, since asking takes a process."""
+    """Return the index that uv uses when nothing is configured. It is cached, since asking starts a process."""
     known = cache.get("uv", "default-index")
     if isinstance(known, str):
         return known
@@ -189,7 +189,7 @@ def _uv_environment() -> Ambient:
 
 
 def _pip_layers() -> tuple[Ambient, Ambient]:
-    """Those of the environment, and of the files. In either, `no-index` outranks `index-url`."""
+    """Return pip's settings from the environment and from its files. In either, `no-index` outranks `index-url`."""
     keys, files = ("extra-index-url", "find-links", "constraint"), pip_settings()
     variables = {key: os.environ.get(variable_for("pip", key), "") for key in ("index-url", "no-index", *keys)}
     no_index = is_on(variables["no-index"] or files.get("no-index"))
@@ -209,7 +209,7 @@ def _with_uv_login(url: str, name: object) -> str:
 
 
 def _uv_files(root: Path) -> Iterator[Ambient]:
-    """Nearest first."""
+    """Yield the settings of each of uv's files, nearest first."""
     if named := os.environ.get("UV_CONFIG_FILE"):
         paths = [Path(named)]
     elif is_on(os.environ.get("UV_NO_CONFIG")):
@@ -267,7 +267,7 @@ def _uv_table(table: dict[str, Any], folder: Path) -> Ambient:
 
 
 def pip_settings(prefix: Path | None = None) -> dict[str, str]:
-    """What pip's files set for `pip install` in the environment at `prefix`, by default the active one."""
+    """Return what pip's files set for `pip install` in the environment at `prefix`, by default the active one."""
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return {}
@@ -304,7 +304,7 @@ def _read_pip_file(path: Path, sections: dict[str, dict[str, str]]) -> None:
 
 
 def _configuration_folders() -> tuple[Path, list[Path]]:
-    """The user's, and the system's."""
+    """Return the user's configuration folder and the system's."""
     if sys.platform == "win32":
         return Path(os.environ.get("APPDATA") or Path.home()), [Path(os.environ.get("PROGRAMDATA") or "C:/ProgramData")]
     system = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)

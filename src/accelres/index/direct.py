@@ -34,7 +34,10 @@ def read_direct(
     name: str = "",
     may_build: bool = True,
 ) -> DirectRelease:
-    """Static metadata is never built. `may_build` is False for a URL that a package, and not the user, named."""
+    """Read the metadata of a path or URL, building it only if it is not static.
+
+    `may_build` is False for a URL that a package, and not the user, named.
+    """
     reader = _Reader(direct, name, index, target, Cache(cache_dir) if cache_dir else index.cache, may_build)
     try:
         actual = direct if direct.kind == "git" else _expanded(direct)
@@ -53,7 +56,7 @@ def read_direct(
 
 
 def with_built_requirements(inputs: Inputs, index: PackageIndex, target: Target) -> Inputs:
-    """The inputs with each source that had to be built replaced by what it requires."""
+    """Return the inputs, with each source that had to be built replaced by what it requires."""
     requirements = []
     for demand in inputs.requirements:
         if not (demand.direct and is_unread_project(demand, inputs)):
@@ -72,7 +75,7 @@ def with_built_requirements(inputs: Inputs, index: PackageIndex, target: Target)
 
 
 def _expanded(direct: Direct) -> Direct:
-    """A location that starts with a variable shows its kind only now."""
+    """Expand the variables in a location, which may show that it is of another kind."""
     if direct.kind == "archive" and direct.location.lower().startswith("http"):
         return direct
     return locate(expand_variables(direct.location)).direct if "${" in direct.location else direct

@@ -43,7 +43,7 @@ class Repository:
         return self._url.lower().startswith("file:")
 
     def commit(self) -> str:
-        """The full commit of the revision. Only an abbreviated commit needs the history."""
+        """Return the full commit of the revision. The history is fetched only for an abbreviated commit."""
         revision = self._revision
         if is_commit(revision.lower()):
             return revision.lower()

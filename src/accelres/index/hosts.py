@@ -26,7 +26,7 @@ _TOO_MANY_REQUESTS = 429
 _RELEASES_PER_PAGE = 100
 _MOST_RELEASE_PAGES = 20
 _RELEASES_SECONDS = 3600
-"""GitHub counts the requests of each hour."""
+"""Releases are cached for an hour, since GitHub limits the requests of each hour."""
 
 
 class HostedFile(NamedTuple):
@@ -36,7 +36,7 @@ class HostedFile(NamedTuple):
 
 
 class Hosts:
-    """Methods take a host's own address. With a mirror, `https://HOST/PATH` is fetched as `MIRROR/HOST/PATH`."""
+    """Lists the files on hosts, by their own addresses. A mirror serves `https://HOST/PATH` as `MIRROR/HOST/PATH`."""
 
     def __init__(self, network: Network, pages: Pages, cache: Cache, addresses: Addresses, mirror: str) -> None:
         self._network, self._pages, self._cache, self._addresses = network, pages, cache, addresses
@@ -51,14 +51,14 @@ class Hosts:
         return f"{self._mirror}/{url.removeprefix('https://')}"
 
     def files(self, url: str, *, refresh: bool = False) -> list[HostedFile]:
-        """The wheels that a page links to. There are none if the page does not exist."""
+        """Return the wheels that a page links to, or none if the page does not exist."""
         return self._read(url, self._wheels_on, lifetime=0 if refresh else FRESH_SECONDS)
 
     def folders(self, url: str) -> list[str]:
         return self._read(url, lambda page: [link["filename"] for link in page.links], parse=parse_folders)
 
     def unanswered(self, homes: Iterable[str]) -> list[str]:
-        """A missing page of each host that has shown none, not even one of the `homes`, which always exist.
+        """Return one missing page of each host that has shown no page at all, not even one of `homes`, which exist.
 
         A bucket answers 403 for a page that it lacks. From a host that has shown no page, that is a refusal.
         """
@@ -73,7 +73,7 @@ class Hosts:
         return [url for _, url in silent]
 
     def release_assets(self, repository: str, *, refresh: bool = False) -> list[HostedFile]:
-        """The wheels of every release, newest release first. Tags need not be named after versions."""
+        """Return the wheels of every release, newest first. Tags need not be named after versions."""
         url = self.mirrored(f"{GITHUB_API}/repos/{repository}/releases")
         entry: Any = self._cache.get("releases", url)
         if not entry or not self._cache.is_fresh(entry[0], 0 if refresh else _RELEASES_SECONDS):
@@ -114,7 +114,7 @@ class Hosts:
         return list(found.values())
 
     def _address(self, page: str, link: str) -> str | None:
-        """On a mirror, a link means what it meant on its own host, unless the mirror has rewritten it."""
+        """Resolve a link. On a mirror, it means what it meant on its own host, unless the mirror has rewritten it."""
         address = absolute_url(self._addresses.reveal(page), link)
         if not (self._mirror and page.startswith(f"{self._mirror}/")):
             return address
@@ -145,7 +145,7 @@ def _host(url: str) -> str:
 
 
 def _page_of_releases(reply: Reply) -> tuple[list[tuple[object, ...]], bool]:
-    """The wheels of these releases, and whether another page follows."""
+    """Return the wheels of one page of releases, and whether another page follows."""
     if reply.status == ABSENT:
         raise NetworkError(f"{reply.url} does not exist", "check the source's `repository`, which must be public")
     is_used_up = reply.status == FORBIDDEN and reply.headers.get("x-ratelimit-remaining") == "0"

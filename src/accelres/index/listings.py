@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from accelres.index.pages.store import Page, Pages
 
 _SETTLED_SECONDS = 24 * 3600
-"""The life of a page fetched after the cut-off date: only a yank can still change what it offers."""
+"""How long a page fetched after the cut-off date stays fresh. Only a yank can still change what it offers."""
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 
 
@@ -69,7 +69,7 @@ class _Offer(NamedTuple):
 class Listings:
     def __init__(self, pages: Callable[[], Pages], cache: Cache, addresses: Addresses, target: Target) -> None:
         self.sidecars: dict[str, str | bool] = {}
-        """By file URL, where the page speaks of a `.metadata` file: its hash, or whether there is one."""
+        """Maps a file's URL to the hash of its `.metadata` file, or to whether it has one, if its page says."""
         self._pages = pages
         self._cache = cache
         self._addresses = addresses
@@ -84,7 +84,7 @@ class Listings:
         return self._answers.get(query, lambda: self._stored(query) or self._fetch(query))
 
     def at_hand(self, query: Query) -> Answer | None:
-        """The answer, if it takes no request."""
+        """Return the answer if that takes no request, and otherwise None."""
         if not is_remote(query.url):
             return self.of_project(query)
         answer = self._answers.done.get(query) or self._stored(query)
@@ -112,7 +112,7 @@ class Listings:
         return found
 
     def ask_again(self, name: str) -> bool:
-        """Fetch again the project's pages, and the flat ones, that came from the cache. True if one has changed."""
+        """Fetch again the project's pages, and the flat ones, that came from the cache. Return whether any changed."""
         is_changed = False
         for query, old in self._answers.done.copy().items():
             if query.name == name and old.fetched < self._started:
@@ -132,7 +132,7 @@ class Listings:
         return self._pages().read(query.url, reason, optional=query.is_optional, lifetime=float("inf"))
 
     def merge(self, listings: Sequence[Listing]) -> Listing:
-        """One listing from several. Of two files with one name, that of the earlier listing is kept."""
+        """Merge several listings into one. Of two files with one name, that of the earlier listing is kept."""
         from packaging.version import Version
 
         offers: dict[Version, list[_Offer]] = {}
@@ -211,7 +211,7 @@ class Listings:
         return self._answer(query, entry, partial(self._explain, query, entry.fetched))
 
     def _explain(self, query: Query, fetched: float) -> dict[str, str]:
-        """Reads the page once more, since pages would take most of a run's memory if they were kept."""
+        """Say why versions were left out. The page is read again, since keeping pages would take too much memory."""
         stored: Any = self._cache.get("reasons", self._key(query))
         page_fetched, reasons = stored or (None, {})
         if page_fetched != fetched:
@@ -240,7 +240,7 @@ class Listings:
 
 
 def _by_first_word(location: str, page: Page) -> dict[str, Page]:
-    """A find-links page, split by the first word of each file's name."""
+    """Split a find-links page by the first word of each file's name."""
     if not page.exists:
         error = NetworkError if is_remote(location) else InputError
         raise error(f"the find-links location {location} does not exist", "correct it or remove it")
@@ -256,7 +256,7 @@ def _file_names(parts: dict[str, Page]) -> set[str]:
 
 
 def _avoiding(flag: int, offers: list[_Offer]) -> list[_Offer]:
-    """The offers without the flag, or all of them if each has it."""
+    """Return the offers without the flag, or all of them if each has it."""
     return [offer for offer in offers if not offer.flags & flag] or offers
 
 

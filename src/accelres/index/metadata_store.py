@@ -96,12 +96,12 @@ class MetadataStore:
 
 
 def _inert(requirements: tuple[str, ...]) -> tuple[str, ...]:
-    """`${VAR}` is for the user's own files: in a package's URL it would send the environment to that host."""
+    """Escape `${VAR}` in a package's requirements, since expanding it would send the environment to any host."""
     return tuple(line.replace("${", "%24{") for line in requirements)
 
 
 class _PackedExtras(Mapping[str, tuple[Dependency, ...]]):
-    """Most extras are never asked for, so each is decoded on demand."""
+    """The extras of cached metadata, each decoded on demand because most are never asked for."""
 
     def __init__(self, packed: dict[str, bytes]) -> None:
         self._packed = packed

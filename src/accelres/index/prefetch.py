@@ -1,4 +1,4 @@
-"""Fetches what a solve is likely to ask for next."""
+"""Fetch in the background what a solve is likely to ask for next."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _LARGEST_SDIST_BYTES = 2**22
 
 
 class Prefetcher:
-    """A blocking call never waits in this queue: it does the work itself, or joins the worker that has begun it."""
+    """A queue of guesses.
+
+    A blocking call never waits in it: it does the work itself, or joins the worker that began it.
+    """
 
     def __init__(
         self, config: IndexConfig, listing: Callable[[str], Listing], metadata: Callable[[str, str, DistFile], Metadata]
@@ -35,7 +38,7 @@ class Prefetcher:
         self._closed = False
 
     def close(self) -> None:
-        """Does not wait: the workers are daemons, and drop what is queued."""
+        """Stop without waiting. The workers are daemons, and drop what is queued."""
         with self._lock:
             self._closed = True
             for _ in range(self._workers):
@@ -86,12 +89,12 @@ class Prefetcher:
                 self.follow(metadata.extras.get(extra, ()), until)
 
     def _is_cheap(self, name: str, file: DistFile) -> bool:
-        """A guess never starts a build or a long download."""
+        """Whether a file is worth reading on a guess, which must never start a build or a long download."""
         return file.is_wheel or (not self._config.may_build(name) and (file.size or 0) < _LARGEST_SDIST_BYTES)
 
 
 def _best_match(listing: Listing, specifier: str, until: str | None) -> int | None:
-    """With `until`, the newest release of that day, or else the first after it."""
+    """Guess the position of the release to be chosen. With `until`, it is that day's newest, or the first after."""
     allowed = SpecifierSet(specifier)
     fallback = None
     for position, (version, flags) in enumerate(zip(listing.versions, listing.flags, strict=True)):

@@ -30,21 +30,21 @@ class ApiHistory:
         self._found = {package: _Found((Member(self._everywhere, True, package),), known=True)}
 
     def available(self, dotted: str, keyword: str | None = None) -> tuple[str, ...] | None:
-        """The releases that have the name (and take the keyword), or may. None if no release is known to."""
+        """Return the releases that have or may have the name and its keyword, or None if none is known to have it."""
         found = self._look_up(dotted, keyword)
         return self._versions(found.members) if found.known else None
 
     def certain(self, dotted: str, keyword: str | None = None) -> tuple[str, ...]:
-        """The releases that have it whatever the platform and the build."""
+        """Return the releases that have the name on every platform and in every build."""
         return self._versions(tuple(member for member in self._look_up(dotted, keyword).members if member.sure))
 
     def specifier(self, dotted: str, keyword: str | None = None) -> str | None:
-        """`available` as a range, open at both ends of the table: empty if every release has the name."""
+        """Return the `available` releases as a range, which is empty if every release has the name."""
         available = self.available(dotted, keyword)
         return self.range_of(available) if available else None
 
     def range_of(self, available: tuple[str, ...]) -> str:
-        """A specifier for exactly these releases, and for those beyond an end of the table that they reach."""
+        """Return a specifier for exactly these releases. It is open at any end of the table that they reach."""
         if len(available) == len(self.releases):
             return ""
         present = set(map(_series, available))
@@ -56,7 +56,7 @@ class ApiHistory:
         return ",".join(clauses + [f"<{version}" for version in self.releases[last + 1 : last + 2]])
 
     def keywords(self, dotted: str) -> list[str]:
-        """Those that a function, or a class's constructor, takes in any release."""
+        """Return the keywords that a function, or a class's constructor, takes in any release."""
         callees = (*self._look_up(dotted).members, *self._look_up(f"{dotted}.__init__").members)
         groups = (words for callee in callees for _, words in self.table.keywords(callee.target))
         return sorted({word for words in groups for word in words} - {ANY_KEYWORD})
@@ -66,7 +66,7 @@ class ApiHistory:
         return dotted.partition(".")[0] == self.package and ":" not in dotted and bool(self.table.record(dotted))
 
     def find(self, suffix: str) -> list[str]:
-        """The full names that end in `suffix` (`Adam.__init__`), public and short ones first."""
+        """Return the full names that end in `suffix` (`Adam.__init__`), public and short ones first."""
         head = suffix.partition(".")[0]
         modules = (scope for scope in self.table.scopes_mentioning(head) if self.is_module(scope))
         names = [suffix] if head == self.package else [f"{module}.{suffix}" for module in modules]
@@ -96,7 +96,7 @@ class ApiHistory:
         return found._replace(members=(*found.members, Member(from_object, False, ""))) if from_object else found
 
     def _attribute(self, owner: Member, name: str, seen: tuple[str, ...] = ()) -> Iterator[tuple[Member, bool]]:
-        """Each meaning of `owner.name`, and whether the table lists it or merely cannot rule it out."""
+        """Yield each meaning of `owner.name`, and whether the table lists it or merely cannot rule it out."""
         record = self.table.record(owner.target) if owner.target not in seen else None
         described = owner.releases & record.releases if record else 0
         yield Member(owner.releases & ~described, False, ""), False

@@ -41,18 +41,18 @@ class Record(NamedTuple):
 
 
 def child_of(scope: str, name: str) -> str:
-    """The target for a class or function defined in a scope."""
+    """Return the target for a class or function defined in a scope."""
     return f"{scope}.{name}" if ":" in scope else f"{scope}:{name}"
 
 
 def split_target(target: str) -> tuple[str, str]:
-    """The inverse of `child_of`."""
+    """Split a target into its scope and its name, reversing `child_of`."""
     cut = max(target.rfind(":"), target.rfind("."))
     return target[:cut], target[cut + 1 :]
 
 
 def runs(releases: int) -> Iterator[int]:
-    """Each stretch of consecutive releases, oldest first."""
+    """Yield each stretch of consecutive releases, oldest first."""
     while releases:
         run = releases & ~(releases + (releases & -releases))
         yield run
@@ -60,7 +60,10 @@ def runs(releases: int) -> Iterator[int]:
 
 
 def write_releases(releases: int, count: int) -> str:
-    """A stretch that reaches the newest release is left open, so that a new release changes few lines."""
+    """Write a set of releases as text.
+
+    A stretch that reaches the newest is left open, so that refreshes change little.
+    """
     stretches = []
     for run in runs(releases):
         first, last = (run & -run).bit_length() - 1, run.bit_length() - 1
@@ -96,7 +99,7 @@ class ApiTable:
         return (line[2 : line.index(b'"', 2)].decode() for line in self._lines if encoded in line)
 
     def keywords(self, function: str) -> Iterator[tuple[int, list[str]]]:
-        """The keywords of a target, grouped by the releases that take them. Nothing if it is no known function."""
+        """Yield a function's keywords, grouped by the releases that take them. An unknown function yields nothing."""
         scope, name = split_target(function)
         if ":" in function and (record := self.record(scope)):
             for text, words in record.keywords.get(name, {}).items():

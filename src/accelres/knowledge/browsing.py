@@ -1,4 +1,4 @@
-"""Rules and tables in words, for `accelres db`."""
+"""Describe rules and tables in words, for `accelres db`."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def rows_of(entry: Entry) -> list[tuple[str, str]]:
 
 
 def companion_rows(knowledge: Knowledge, name: str) -> list[tuple[str, str]]:
-    """What each run of a compiled companion's releases was built for; empty for any other package."""
+    """List what each run of a compiled companion's releases was built for. Other packages have no rows."""
     table, platform = knowledge.companions, Platform.parse("linux")
     if name not in table.names:
         return []
@@ -87,7 +87,7 @@ def _statements(entry: Entry) -> list[str]:
 
 
 def _plain(value: object) -> str:
-    """A table or a list on one line."""
+    """Write a table or a list on one line."""
     if isinstance(value, dict):
         return ", ".join(f"{key} {_plain(item)}" for key, item in value.items())
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)

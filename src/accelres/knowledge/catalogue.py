@@ -27,7 +27,10 @@ class Release(NamedTuple):
 
 
 class Catalogue:
-    """Versions may carry a label or a nightly's suffix; only final releases are catalogued."""
+    """The known builds of torch.
+
+    It lists only final releases, but accepts versions with a label or a nightly's suffix.
+    """
 
     def __init__(self, tables: Tables, companions: Companions) -> None:
         self._tables, self._companions = tables, companions
@@ -45,29 +48,32 @@ class Catalogue:
 
     @cached_property
     def releases(self) -> dict[str, Release]:
-        """Oldest first. Of the releases before these, only PyPI's wheels are known."""
+        """The releases whose builds on the PyTorch index are catalogued, oldest first.
+
+        Earlier ones have only PyPI's.
+        """
         first = numbers(self._tables.load("pypi.json")["indexed_since"])
         records = (record for version, record in self._pypi.items() if numbers(version) >= first)
         return {record["version"]: Release(record["date"], record["requires_python"]) for record in records}
 
     @cached_property
     def backends(self) -> tuple[Backend, ...]:
-        """By family, oldest first."""
+        """The catalogued backends, by family and oldest first."""
         return tuple(sorted({backend for _, backend in self._index}))
 
     @cached_property
     def early_backends(self) -> tuple[Backend, ...]:
-        """Those that ended before the catalogue begins, newest first."""
+        """The backends that ended before the catalogue begins, newest first."""
         named = map(Backend.parse, self._tables.load("family.json")["early_builds"])
         return tuple(sorted(set(named) - set(self.backends), reverse=True))
 
     def index_backends(self, version: str, platform: Platform | None) -> tuple[Backend, ...]:
-        """The backends known for a release, on one platform or on any."""
+        """Return the backends known for a release, on one platform or on any."""
         records = ((backend, self._index.get((release_of(version), backend))) for backend in self.backends)
         return tuple(backend for backend, r in records if r and (platform is None or platform.key in r["wheels"]))
 
     def versions_of(self, backend: Backend) -> tuple[str, ...]:
-        """The releases known for a backend, oldest first."""
+        """Return the releases known for a backend, oldest first."""
         return tuple(version for version in self.releases if (version, backend) in self._index)
 
     def is_complete(self, version: str) -> bool:
@@ -114,7 +120,7 @@ class Catalogue:
         )
 
     def _index_build(self, version: str, backend: Backend, platform: Platform) -> Build:
-        """The build as it is installed: `2.5.1+cu121`, or without a label where the wheel has none."""
+        """Return the build with its version as installed: `2.5.1+cu121`, or without a label if the wheel has none."""
         release = release_of(version)
         labelled = has_label(version) or self.is_labelled(TORCH, release, backend, platform)
         name = f"{release}+{backend}" if labelled else release
@@ -128,7 +134,7 @@ class Catalogue:
         return self._build(name, backend, "index", wheel | (own or {}), "+".join(map(str, stand_in)))
 
     def index_requirements(self, version: str, backend: Backend, platform: Platform) -> tuple[str, ...] | None:
-        """What the build requires on account of its backend; None if that is not known in full."""
+        """Return what the build requires on account of its backend, or None if that is not known in full."""
         release = release_of(version)
         if self._index_wheel(release, backend, platform) is None:
             return None
@@ -158,7 +164,7 @@ class Catalogue:
         return wheel is not None and _installs(wheel, target)
 
     def builds(self, version: str, target: Target) -> list[Build]:
-        """Every build of a release with a wheel for the target's Python and platform, PyPI's first."""
+        """Return every build of a release with a wheel for the target's Python and platform, PyPI's first."""
         found = [self.pypi_build(version, target.platform)] if self.has_pypi_wheel(version, target) else []
         backends = (b for b in self.index_backends(version, target.platform) if self.has_wheel(version, b, target))
         return found + [self.index_build(version, backend, target.platform) for backend in backends]
@@ -175,7 +181,7 @@ class Catalogue:
         return last is None or numbers(version) > numbers(last)
 
     def family_versions(self, name: str, torch_version: str, backend: Backend | None = None) -> tuple[str, ...]:
-        """The releases of a member that go with a torch, oldest first; with `backend`, those built for it."""
+        """Return the releases of a family member that go with a torch (and with `backend`), oldest first."""
         versions = self._companions.built_for(name, torch_version)
         seen = self._tables.load("family.json")["seen"].get(name)
         if seen is None or backend is None:
@@ -183,7 +189,7 @@ class Catalogue:
         return tuple(version for version in versions if str(backend) in seen.get(version, "").split())
 
     def release_date(self, name: str, version: str) -> str | None:
-        """`YYYY-MM-DD`: when PyPI got the release, or the date in a nightly's version."""
+        """Return the day on which PyPI got the release, or the day in a nightly's version, as `YYYY-MM-DD`."""
         if nightly := re.search(r"\.dev(\d{4})(\d\d)(\d\d)\b", version):
             return "-".join(nightly.groups())
         if name != TORCH:
@@ -198,7 +204,7 @@ class Catalogue:
         return wheel
 
     def _stand_in(self, release: str, backend: Backend, platform: Platform) -> tuple[str, Backend] | None:
-        """The nearest release of this backend whose facts are known, else that of the nearest backend."""
+        """Find the nearest release of this backend whose facts are known, or else that of the nearest backend."""
         runtime = backend.version
         relatives = [other for other in self.backends if other.family == backend.family]
         older = [other for other in reversed(relatives) if other.version <= runtime]
@@ -215,7 +221,7 @@ class Catalogue:
         return None
 
     def _archs_of_backend(self, backend: Backend) -> str | None:
-        """The targets, where the backend alone decides them; None where each build has its own list."""
+        """Return the GPU architectures if the backend alone decides them, or None if each build has its own."""
         if backend.family in ("cpu", "xpu"):
             return ""
         sdk = self._tables.load("drivers.json")["rocm"]["sdk"]
@@ -232,7 +238,7 @@ class Catalogue:
 
 
 def _nearest(version: str, known: list[str]) -> str:
-    """The newest known release that is not later, else the oldest. A nightly counts as the release it leads to."""
+    """Return the newest known release that is not later, or else the oldest. A nightly counts as its release."""
     wanted = (*numbers(version), 0, 0)[:3]
     return next((release for release in reversed(known) if numbers(release) <= wanted), known[0])
 

@@ -17,7 +17,7 @@ _TORCH_1_RELEASES = 14
 
 
 class Companion(NamedTuple):
-    """Equal for releases that were built alike."""
+    """How a release of a companion was built. Releases that were built alike compare equal."""
 
     torch: str = ""
     """The torch range that it works with; empty for any."""
@@ -30,9 +30,9 @@ class Companion(NamedTuple):
     match: Match = "any"
     """How much of `cuda` torch's CUDA must share."""
     cxx11_abi: bool | None = None
-    """None where no C++ string crosses between it and torch."""
+    """Its C++ ABI, or None if no C++ string passes between it and torch."""
     libraries: tuple[Backend, ...] = ()
-    """For a wheel that holds one library per backend and loads torch's: `cu126`, `rocm6.4`, `xpu`."""
+    """The backends (`cu126`, `rocm6.4`, `xpu`) of a wheel that holds a library for each and loads torch's."""
 
     @property
     def backend(self) -> Backend | None:
@@ -42,11 +42,11 @@ class Companion(NamedTuple):
         return Backend(self.family) if self.family else None
 
     def without_range(self) -> "Companion":
-        """What it needs of torch's build, whichever release that is."""
+        """Return only what it needs of torch's build, without its range of torch releases."""
         return self._replace(torch="", pin=None)
 
     def wheel_record(self) -> Record:
-        """The facts that can differ between platforms, as the table keeps them."""
+        """Return the facts that can differ between platforms, as the table keeps them."""
         facts = {
             "family": self.family,
             "cuda": dotted(self.cuda) if self.cuda else None,
@@ -80,7 +80,7 @@ class Companions:
         return tuple(sorted(path.stem for path in (self._tables.root / "builds" / "companions").glob("*.json")))
 
     def versions(self, name: str) -> tuple[str, ...]:
-        """Oldest first, yanked releases included."""
+        """Return the known releases, oldest first, including yanked ones."""
         return tuple(self._releases(name))
 
     def date(self, name: str, version: str) -> str | None:
@@ -94,7 +94,7 @@ class Companions:
         return bool(self._release(name, version).get("pure"))
 
     def built_for(self, name: str, torch_version: str) -> tuple[str, ...]:
-        """The final, compiled releases that were made for a torch and are not yanked, oldest first."""
+        """Return the final, compiled releases that were made for a torch and are not yanked, oldest first."""
         return tuple(
             version
             for version, release in self._releases(name).items()
@@ -104,7 +104,10 @@ class Companions:
         )
 
     def lookup(self, name: str, version: str, platform: Platform | None) -> Companion | None:
-        """PyPI's wheel of a release; with no platform, only its torch range. None if the table cannot say."""
+        """Describe PyPI's wheel of a release, or return None if unknown.
+
+        With no platform, only its torch range is set.
+        """
         release = self._release(name, version)
         if not release:
             return self._newer(name, version, platform) or self._older(name, version, platform)
@@ -112,12 +115,12 @@ class Companions:
             return Companion.from_records(release, {})
         wheels = release["wheels"]
         if platform.key not in wheels and self._table(name).get("cuda_only") and not release.get("pure"):
-            # What is left here is the sdist, which needs CUDA just the same but takes on torch's version of it.
+            # This platform has only the sdist, which needs CUDA too but is compiled for whichever CUDA torch has.
             return Companion.from_records(release, {"family": "cuda"})
         return Companion.from_records(release, wheels.get(platform.key, {}))
 
     def paired_series(self, name: str, version: str) -> str | None:
-        """The torch, such as `2.8`, that a release is made for, if its own number says so."""
+        """Return the torch series, such as `2.8`, that a release is made for, if its own number tells."""
         major, minor, *_ = (*numbers(version), 0, 0)
         ahead = self._tables.load("family.json")["paired"].get(name, {}).get(str(major))
         if ahead is None:
@@ -146,7 +149,7 @@ class Companions:
         return next((release for known, release in releases.items() if parse_version(known) == parsed), {})
 
     def _newer(self, name: str, version: str, platform: Platform | None) -> Companion | None:
-        """A paired release that the table lacks is for the same kind of accelerator as the last that it has."""
+        """Describe a release newer than the table by its number, assuming the accelerator of the last known one."""
         series = self.paired_series(name, version)
         if series is None:
             return None
@@ -154,7 +157,7 @@ class Companions:
         return Companion(f"=={series}.*", family=last.family if last else None)
 
     def _older(self, name: str, version: str, platform: Platform | None) -> Companion | None:
-        """Releases from before the table get a cap, since their loose metadata would admit any torch."""
+        """Cap torch for a release older than the table, since its loose metadata would admit any torch."""
         oldest = next(iter(self._releases(name)), None)
         if oldest is None or "older" not in self._table(name):
             return None

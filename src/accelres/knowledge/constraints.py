@@ -41,7 +41,7 @@ class WheelNeed(NamedTuple):
         if companion.family and companion.family != build.family:
             return Obstacle(Reason.OTHER_FAMILY, (FAMILY_NAMES[companion.family], FAMILY_NAMES[build.family]))
         if build.origin == "pypi" and build.assumed_from:
-            return None  # Its CUDA version and ABI are a neighbour's, and prove nothing.
+            return None  # Its CUDA version and ABI are guessed from another release, so they prove nothing.
         if companion.libraries and (obstacle := self._missing_library(build.backend)):
             return obstacle
         if companion.family == "cuda" and companion.cuda and companion.match != "any":
@@ -61,7 +61,7 @@ class WheelNeed(NamedTuple):
             kinds = " and ".join(dict.fromkeys(FAMILY_NAMES[library.family] for library in libraries))
             return Obstacle(Reason.NO_LIBRARY_FOR_FAMILY, (kinds, name))
         if backend.family == "rocm" and backend.major > max(own).major:
-            return None  # Libraries are named for HIP's version, which parted from ROCm's after 7.
+            return None  # Libraries are named for HIP's version, which differs from ROCm's after 7.
         shared = {"any": 0, "major": 1, "minor": 2}[self.companion.match]
         if all(library.version[:shared] != backend.version[:shared] for library in own):
             return Obstacle(Reason.NO_LIBRARY_FOR_VERSION, (name, dotted(backend.version[:shared])))
@@ -74,7 +74,7 @@ class LabelNeed(NamedTuple):
     rule: str
     backend: Backend
     is_exact: bool
-    """A member of torch's family needs that very backend. Any other wheel needs its CUDA major."""
+    """Whether it needs that very backend, as torch's family does. Other wheels need only its CUDA major."""
 
     @property
     def cuda(self) -> Numbers | None:
@@ -90,7 +90,7 @@ class LabelNeed(NamedTuple):
 
 
 class ToolkitNeed(NamedTuple):
-    """What is compiled at install needs a torch of the toolkit's CUDA major."""
+    """A package that is compiled at install needs a torch with the same CUDA major as the toolkit."""
 
     rule: str
     toolkit: str
@@ -108,13 +108,13 @@ BuildNeed = WheelNeed | LabelNeed | ToolkitNeed
 
 
 class StandIn(NamedTuple):
-    """Whichever of `packages` the framework brings answers for a requirement on `name`."""
+    """A rule that whichever of `packages` the framework brings satisfies a requirement on `name`."""
 
     rule: str
     name: str
     packages: tuple[str, ...]
     framework: str
-    """Its own requirement on `name` is taken literally."""
+    """The framework, whose own requirement on `name` is taken literally."""
 
 
 class Constraints:
@@ -127,42 +127,42 @@ class Constraints:
         features: Features = MappingProxyType({}),
         further: Iterable[Bound] = (),
     ) -> None:
-        """`further` are the project's own bounds: from its code, or learned."""
+        """Take the project's own bounds, from its code or learned, as `further`."""
         self.knowledge, self.target = knowledge, target
         self.features = {knowledge.feature(name).id: place for name, place in features.items()}
         self._further = tuple(further)
 
     @cached_property
     def bounds(self) -> tuple[Bound, ...]:
-        """Those of the features, of the rules and of the project. Errors are to be enforced."""
+        """The bounds of the features, of the rules and of the project. Those that are errors are enforced."""
         found = (*self._of_features(), *self._of_rules(), *self._further)
         return tuple(bound for bound in found if bound.id not in self.knowledge.ignored)
 
     @cached_property
     def additions(self) -> tuple[Bound, ...]:
-        """The bounds that bring their package in."""
+        """The bounds that add their package, though nothing requires it."""
         return tuple(bound for bound in self.bounds if bound.adds and not bound.lacks_feature)
 
     def has_table(self, name: str) -> bool:
         return self.knowledge.enabled and name in self.knowledge.companions.names
 
     def companion(self, name: str, version: str) -> Companion | None:
-        """How a release was built; None if the table does not describe it."""
+        """Return how a release was built, or None if the table does not describe it."""
         if not self.has_table(name) or ".dev" in version or is_foreign(name, version):
             return None
         found = self.knowledge.companions.lookup(name, version, self.target.platform if self.target else None)
-        # A label overrides all that the table says but the torch range.
+        # A labelled wheel is another build, so only the table's torch range applies to it.
         return Companion(found.torch, found.pin) if found and has_label(version) else found
 
     def torch_range(self, name: str, companion: Companion) -> Bound | None:
-        """For the releases that were built so. Lifting the rule does not lift a range that the metadata declares."""
+        """Return the bound that a companion puts on torch. Ignoring the rule does not lift a range in the metadata."""
         rule, is_declared = range_rule(name), companion.torch == companion.pin
         if not companion.torch or (not is_declared and rule in self.knowledge.ignored):
             return None
         return Bound(rule, {name: ""}, TORCH, companion.torch, "", origin="declared" if is_declared else "built-for")
 
     def wheel_need(self, name: str, companion: Companion | None) -> WheelNeed | None:
-        """Equal for the releases whose wheels need the same of torch's build."""
+        """Return what a companion's wheel needs of torch's build. Releases with the same needs give equal values."""
         rule, needs = backend_rule(name), companion.without_range() if companion else Companion()
         return WheelNeed(rule, needs) if needs != Companion() and self.knowledge.heeds(rule) else None
 
@@ -173,20 +173,20 @@ class Constraints:
         return None
 
     def toolkit_need(self, name: str) -> ToolkitNeed | None:
-        """For a package that is built from its source."""
+        """Return what the target's CUDA toolkit demands of torch if this package is built from source."""
         compiled, toolkit = self.knowledge.compiled(name), self.target.cuda_toolkit if self.target else None
         if compiled and compiled.needs_toolkit and toolkit and self.knowledge.heeds(compiled.id):
             return ToolkitNeed(compiled.id, toolkit)
         return None
 
     def is_never_dated(self, name: str) -> bool:
-        """Whether it should stay patched, or goes with the release of torch rather than with an old pin."""
+        """Whether periods leave the package alone, because it should stay patched or follows torch's release."""
         knowledge = self.knowledge
         is_tied = name in knowledge.pinners or name in knowledge.companions.names or is_accelerator_requirement(name)
         return is_tied or knowledge.compiled(name) is not None or name in knowledge.period_lists.patched
 
     def tritons(self, channel: str) -> StandIn | None:
-        """The packages that answer for `triton` on this target."""
+        """Return the packages that stand in for `triton` on this target."""
         vendor = self.target.vendor if self.target else None
         kind = {"amd": "rocm", "intel": "xpu"}.get(vendor or "")
         packages = (f"pytorch-triton-{kind}", f"triton-{kind}") if kind else ("pytorch-triton",)
@@ -250,17 +250,17 @@ def bound_of_learned(rule: LearnedRule) -> Bound:
 
 
 def range_rule(name: str) -> str:
-    """The id under which a companion's range of torch is reported and lifted."""
+    """Return the id under which a companion's range of torch is reported and lifted."""
     return f"{name}-torch"
 
 
 def backend_rule(name: str) -> str:
-    """The id under which a companion's need of torch's build is reported and lifted."""
+    """Return the id under which a companion's need of torch's build is reported and lifted."""
     return f"{name}-backend"
 
 
 def label_backend(version: str) -> Backend | None:
-    """The backend that a companion's label names. vllm writes ROCm 7.2.1 as `rocm721`."""
+    """Return the backend that a companion's label names. vllm writes ROCm 7.2.1 as `rocm721`."""
     label = label_of(version)
     if label and (short := re.fullmatch(r"rocm(1\d|\d)(\d)\d?", label)):
         return Backend("rocm", (int(short[1]), int(short[2])))
@@ -268,7 +268,7 @@ def label_backend(version: str) -> Backend | None:
 
 
 def is_foreign(name: str, version: str) -> bool:
-    """Built by someone else, or for a torch of the publisher's own, so that the table does not describe it."""
+    """Whether the table cannot describe the release, since it was built by someone else or for a private torch."""
     backend = label_backend(version)
     if backend is None:
         return has_label(version)

@@ -25,7 +25,7 @@ _NUMBER_IN_NAME = r"(?<=cu)1\d|(?<=cuda)1\d"
 
 
 class CudaUse(NamedTuple):
-    """What one release asks of CUDA. None is unknown."""
+    """What one release asks of CUDA. A field that is None is unknown."""
 
     cuda: int | None = None
     cudnn: int | None = None
@@ -42,7 +42,7 @@ class CudaUse(NamedTuple):
         return bool(self.cuda and other.cuda and self.cuda != other.cuda)
 
     def clashes_with(self, other: CudaUse) -> bool:
-        """Two majors of CUDA can be installed together, but every cuDNN has the same folder."""
+        """Whether the two need different cuDNNs. Two majors of CUDA can coexist, but all cuDNNs share one folder."""
         return bool(self.cudnn and other.cudnn) and (self.cudnn != other.cudnn or self.differs_from(other))
 
 
@@ -56,14 +56,14 @@ class GpuExtra(NamedTuple):
 
 class CudaLibrary(NamedTuple):
     file: str
-    """As the loader knows it on Linux."""
+    """Its file name as the loader knows it on Linux."""
     requirement: Dependency
     folder: str
-    """Below site-packages."""
+    """Its folder, relative to site-packages."""
 
 
 class GpuPackage:
-    """One package, with the extras that it is asked for with."""
+    """A package that uses CUDA, together with the extras that are asked of it."""
 
     def __init__(self, knowledge: Knowledge, name: str, extras: Collection[str] = ()) -> None:
         self._knowledge, self.name = knowledge, name
@@ -74,7 +74,7 @@ class GpuPackage:
         self.rule = f"{group or stem}-cuda"
         self.is_optional: bool = self._entry.get("optional", False)
         self.is_front = self._entry.get("front") == name
-        """Whether it uses CUDA only with an extra."""
+        """Whether it is a front: a package that uses CUDA only through an extra."""
         self.extras = [GpuExtra(**extra) for extra in self._entry.get("extras", ())] if self.is_front else []
         self.extra = next((extra for extra in self.extras if extra.name in extras), None)
         self._like = self.extra.like if self.extra else name
@@ -83,7 +83,7 @@ class GpuPackage:
 
     @property
     def is_for_gpu(self) -> bool:
-        """Whether whoever asks for it so is asking for the GPU."""
+        """Whether a user who asks for it with these extras means to use the GPU."""
         return self.uses_cuda and not self.is_optional
 
     @property
@@ -100,12 +100,12 @@ class GpuPackage:
         return platform.key in self._entry.get("platforms", _USUAL_PLATFORMS)
 
     def is_signed_by(self, names: Iterable[str]) -> bool | None:
-        """For a front, whether these packages show that an extra was installed. None if nothing would."""
+        """Whether these packages show that a front's GPU extra was installed, or None if no package would show it."""
         sign = self._entry.get("sign")
         return any(re.fullmatch(sign, name) for name in names) if sign else None
 
     def use(self, version: str, platform: Platform, metadata: Metadata | None = None) -> CudaUse:
-        """The metadata is of use only for a release that `is_beyond_tables`."""
+        """Return what a release asks of CUDA. `metadata` matters only for a release that `is_beyond_tables`."""
         if self.extra and not matches(f">={self.extra.since}", version):
             return CudaUse()
         record = self._record(version)
@@ -127,13 +127,13 @@ class GpuPackage:
         return is_later and not cuda_in_name(self.name) and not any("cuda" in row for row in self._ranges(version))
 
     def edges(self) -> list[str]:
-        """Specifiers that between them name every version at which something changes."""
+        """Return specifiers that together name every version at which its use of CUDA changes."""
         mined = (f">={record['first']}" for record in self._records)
         ranges = (row["versions"] for row in self._entry.get("ranges", ()))
         return [*mined, *ranges, *(f">={extra.since}" for extra in self.extras)]
 
     def opens(self, use: CudaUse, target: Target) -> list[CudaLibrary]:
-        """The libraries that it loads and does not require."""
+        """Return the libraries that it loads without requiring them."""
         names = [name for name in self._entry.get("opens", ()) if name != "cudnn" or use.cudnn]
         return [library for name in names if (library := _library(self._knowledge, name, use, target))]
 
@@ -144,7 +144,7 @@ class GpuPackage:
         return "despite_torch" in self._entry and matches(self._entry["despite_torch"], version)
 
     def rows(self) -> list[tuple[str, str]]:
-        """What each run of releases uses, and the evidence, for `accelres db show`."""
+        """List what each run of releases uses, and the evidence, for `accelres db show`."""
         rows = []
         for record in self._records:
             use = self.use(record["last"], _MINED_PLATFORM)
@@ -153,7 +153,7 @@ class GpuPackage:
         return [*rows, ("evidence", "\n".join(self._entry.get("evidence", ["its name"])))]
 
     def line_for(self, kind: int | str) -> Dependency | None:
-        """The requirement that gives this package for a CUDA major, for `amd`, or for `none`."""
+        """Return the requirement that gives this package for a CUDA major, for `amd`, or for `none`."""
         if line := self._entry.get("lines", {}).get(str(kind)):
             name, _, extra = line.rstrip("]").partition("[")
             return Dependency(name, extras=(extra,) if extra else ())
@@ -163,7 +163,7 @@ class GpuPackage:
             is_local = bool(self.extra and self.extra.local)
             alike = (extra for extra in self.extras if extra.local == is_local and cuda_in_name(extra.like) == kind)
             return next((Dependency(self.name, extras=(extra.name,)) for extra in alike), None)
-        # A name that has the minor too cannot be guessed.
+        # A name that holds the CUDA minor too cannot be guessed for another major.
         is_plain = cuda_in_name(self.name) and not re.search(r"cu(da)?1\d\d", self.name)
         return Dependency(re.sub(_NUMBER_IN_NAME, str(kind), self.name)) if is_plain else None
 
@@ -171,14 +171,14 @@ class GpuPackage:
         return [row for row in self._entry.get("ranges", ()) if matches(row["versions"], version)]
 
     def _record(self, version: str) -> dict[str, Any]:
-        """A labelled release was built by someone else."""
+        """Return the mined record of a release. A labelled release has none, since someone else built it."""
         if not self._records or has_label(version) or numbers(version) > numbers(self._records[-1]["last"]):
             return {}
         begun = [record for record in self._records if matches(f">={record['first']}", version)]
         return begun[-1] if begun else self._records[0] if self._entry.get("older") else {}
 
     def _from_requirements(self, metadata: Metadata, use: CudaUse) -> CudaUse:
-        """What its requirements do not tell is taken to be as in the last known release."""
+        """Infer a release's use of CUDA from its requirements, and take the rest from the last known release."""
         extras = [self.extra.name] if self.extra else metadata.extras
         needs = [*metadata.dependencies, *(need for extra in extras for need in metadata.extras.get(extra, ()))]
         last = self.use(self._records[-1]["last"], _MINED_PLATFORM)
@@ -189,13 +189,13 @@ class GpuPackage:
 
 
 def gpu_package(knowledge: Knowledge, name: str, extras: Collection[str] = ()) -> GpuPackage | None:
-    """None if the knowledge does not cover it, or its rule is lifted."""
+    """Return the GPU package of this name, or None if the knowledge does not cover it or its rule is lifted."""
     package = GpuPackage(knowledge, name, extras) if is_gpu_package(name) else None
     return package if package and knowledge.heeds(package.rule) else None
 
 
 def gpu_tables(knowledge: Knowledge, word: str) -> dict[str, list[tuple[str, str]]]:
-    """The rows of each mined package that a word means, as a package's name or as a rule's id."""
+    """Return the rows of each mined package that a word names, as a package or as a rule's id."""
     mined = dict.fromkeys(record["package"] for record in knowledge.tables.load("gpu_wheels.json")["records"])
     packages = [GpuPackage(knowledge, name) for name in mined]
     meant = [package for package in packages if word in (package.name, package.front.name, package.rule)]
@@ -218,17 +218,17 @@ def use_of_torch(knowledge: Knowledge, build: Build) -> CudaUse:
 
 
 def cudnn_wheels(knowledge: Knowledge) -> dict[str, int]:
-    """Each with its CUDA major."""
+    """Map the name of each cuDNN package to its CUDA major."""
     return {f"nvidia-cudnn-cu{major}": major for major in cuda_majors(knowledge)}
 
 
 def cuda_majors(knowledge: Knowledge) -> list[int]:
-    """Newest first."""
+    """Return the known majors of CUDA, newest first."""
     return sorted(map(int, _curated(knowledge)["floors"]["cuda"]), reverse=True)
 
 
 def cudnn_cap(knowledge: Knowledge, target: Target) -> tuple[str, Obstacle] | None:
-    """The releases of cuDNN that still serve an old GPU, and what is wrong with the later ones."""
+    """Return the range of cuDNN that still serves an old GPU, and what is wrong with later releases."""
     facts = _curated(knowledge)["floors"]["cudnn"]
     old = _below(facts["floor"], target)
     if old and knowledge.heeds(CUDNN_FLOOR):
@@ -237,7 +237,7 @@ def cudnn_cap(knowledge: Knowledge, target: Target) -> tuple[str, Obstacle] | No
 
 
 def cuda_misfit(knowledge: Knowledge, use: CudaUse, target: Target) -> Obstacle | None:
-    """A target with no GPU is not judged: such a lock is often meant for another machine."""
+    """Return why this use of CUDA fails on the target. A target with no GPU passes: the lock may be for elsewhere."""
     if target.vendor != "nvidia":
         return Obstacle(Reason.CANNOT_USE_GPU, ("CUDA", target.gpus[0])) if target.gpus else None
     floors = (use.floor, _curated(knowledge)["floors"]["cuda"].get(str(use.cuda), ""))
@@ -252,13 +252,13 @@ def cuda_misfit(knowledge: Knowledge, use: CudaUse, target: Target) -> Obstacle 
 
 
 def fitting_majors(knowledge: Knowledge, target: Target) -> list[int]:
-    """Those that the GPUs and the driver run, newest first."""
+    """Return the majors of CUDA that the GPUs and the driver run, newest first."""
     majors = cuda_majors(knowledge) if target.vendor == "nvidia" else ()
     return [major for major in majors if cuda_misfit(knowledge, CudaUse(major), target) is None]
 
 
 def other_lines(knowledge: Knowledge, package: GpuPackage, target: Target) -> Iterator[Dependency]:
-    """What could be asked for instead, best first."""
+    """Yield the requirements that could be asked for instead, best first."""
     kinds: list[int | str] = [*fitting_majors(knowledge, target), target.vendor or "none", "none"]
     own = Dependency(package.name, extras=(package.extra.name,) if package.extra else ())
     yield from (line for line in dict.fromkeys(map(package.line_for, kinds)) if line and line != own)
@@ -272,7 +272,10 @@ def example_lines(knowledge: Knowledge, cuda: int) -> list[Dependency]:
 def missing_libraries(
     package: GpuPackage, use: CudaUse, target: Target, present: Collection[str], torch: CudaUse
 ) -> list[CudaLibrary]:
-    """A torch of the same CUDA has them all, in its own wheel or in others, and a toolkit all but cuDNN."""
+    """Return the libraries that the package loads and that nothing supplies.
+
+    A torch of the same CUDA supplies them all, and a toolkit all but cuDNN.
+    """
     if torch.cuda == use.cuda:
         return []
     has_toolkit = numbers(target.cuda_toolkit or "")[:1] == (use.cuda,)

@@ -27,7 +27,7 @@ from accelres.support.versions import has_label, matches, parse_version
 
 
 class CudaStack:
-    """`asked` holds the packages that the user names, and is None if that is unknown."""
+    """Judges the GPU packages among some pins. `asked` holds those that the user names, or None if that is unknown."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class CudaStack:
         self._packages = sorted(map(self._as_installed, present), key=lambda each: each.name not in (asked or ()))
 
     def findings(self, *, is_complete: bool, excluded: Collection[str]) -> Iterator[tuple[str, Finding]]:
-        """Each with the package that it is about. There is at most one for a rule."""
+        """Yield at most one finding for each rule, together with the package that it is about."""
         told: set[str] = set()
         for package in self._packages:
             if package.uses_cuda:
@@ -60,7 +60,7 @@ class CudaStack:
         yield from self._cudnn_floor()
 
     def loader_folders(self) -> dict[str, list[str]]:
-        """For each package that leaves it to the loader to find some library among the pins, their folders."""
+        """Map each package that relies on the system's loader to the folders of the pinned libraries that it opens."""
         found = {}
         for package in self._packages:
             version = self._pins[package.name]
@@ -77,7 +77,7 @@ class CudaStack:
         return is_same and not package.misses_torchs_libraries(self._pins[name])
 
     def _as_installed(self, package: GpuPackage) -> GpuPackage:
-        """Pins do not show extras. Where an extra brings a package of its own, that one is judged."""
+        """Guess a package's extras, which pins do not show, from the packages that they would have brought."""
         own = [extra.name for extra in package.extras if extra.like == package.name]
         return GpuPackage(self._knowledge, package.name, own) if own and package.is_signed_by(self._pins) else package
 
@@ -107,7 +107,10 @@ class CudaStack:
         return Finding(package.rule, self._severity(package), cause, fix)
 
     def _clash(self, package: GpuPackage) -> Finding | None:
-        """A package that requires its cuDNN shows a clash as two twins instead."""
+        """Report a package that opens another cuDNN than the one present.
+
+        One that requires it is an overlap instead.
+        """
         use = self._use(package)
         may_run = self._target.vendor == "nvidia" or (package.is_for_gpu and not self._target.gpus)
         if not (may_run and package.opens(use, self._target)):
@@ -154,7 +157,7 @@ class CudaStack:
         return Finding(package.rule, "warning", cause, f"ask for {line}")
 
     def _gpu_line(self, package: GpuPackage) -> str | None:
-        """The extra that suits the target, and torch if it can. None if the libraries seem to be there without."""
+        """Return the requirement with the extra that best suits the target and torch, or None if it needs none."""
         version, target, fitting = self._pins[package.name], self._target, []
         for extra in package.extras:
             use = GpuPackage(self._knowledge, package.name, [extra.name]).use(version, target.platform)

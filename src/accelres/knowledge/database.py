@@ -30,12 +30,12 @@ if TYPE_CHECKING:
 ENTRY_POINT = "accelres.rules"
 _OPENING = re.compile(r"use ([\w.-]+)((?:[<>=!~]=?[\w.*+!]+,(?! ))*[<>=!~]=?[\w.*+!]+)")
 Entry = dict[str, Any]
-# What --no-rules leaves: these forbid nothing that the user did not ask for.
+# These kinds of rule survive --no-rules, since they forbid nothing that the user did not ask for.
 _DESCRIPTIVE = ("feature", "pinner", "compiled", "metadata", "source")
 
 
 class Knowledge:
-    """It never changes. The tables are read when they are first asked for."""
+    """An unchanging set of rules and tables. The tables are read when they are first asked for."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Knowledge:
         ignore: Iterable[str] = (),
         enabled: bool = True,
     ) -> Knowledge:
-        """Each `inline` table has the shape of a rules file: `{"bound": [{...}]}`."""
+        """Load the bundled rules, the plug-ins' and a team's. Each `inline` table has the shape of a rules file."""
         entries = bundled_entries() + plugin_entries()
         entries += [entry for path in rule_files for entry in file_entries(path)]
         entries += [entry for table in inline for entry in inline_entries(table)]
@@ -72,21 +72,21 @@ class Knowledge:
 
     @cached_property
     def digest(self) -> str:
-        """Differs whenever a rule, a table or the choice of rules in force does."""
+        """A digest that changes whenever a rule, a table or the choice of rules in force does."""
         everything = [self.entries, sorted(self.ignored), self.enabled, sorted(self.tables.checksums().items())]
         return hashlib.sha256(json.dumps(everything).encode()).hexdigest()
 
     def lifting(self, rules: Iterable[str]) -> Knowledge:
-        """The same knowledge, with these rules ignored too."""
+        """Return the same knowledge, with these rules ignored too."""
         return self._with(self.entries.values(), self.ignored.union(rules))
 
     def softening(self, rules: Collection[str]) -> Knowledge:
-        """The same knowledge, with these rules as warnings."""
+        """Return the same knowledge, with these rules as warnings."""
         entries = (each | {"severity": "warning"} if each["id"] in rules else each for each in self.entries.values())
         return self._with(entries, self.ignored)
 
     def about(self, packages: Set[str]) -> Knowledge:
-        """The same knowledge, without the bounds that only other packages can set off."""
+        """Return the same knowledge, without the bounds that only other packages can set off."""
         kept = {bound.id for bound in self.bounds if bound.when.keys() <= packages}
         entries = (entry for entry in self.entries.values() if entry["kind"] != "bound" or entry["id"] in kept)
         return self._with(entries, self.ignored)
@@ -97,7 +97,7 @@ class Knowledge:
         return other
 
     def whole(self) -> Knowledge:
-        """The same knowledge, with every rule in force."""
+        """Return the same knowledge, with every rule in force."""
         return Knowledge(self.entries.values())
 
     def heeds(self, rule: str) -> bool:
@@ -116,7 +116,7 @@ class Knowledge:
         return Companions(self.tables)
 
     def api(self, package: str) -> ApiHistory:
-        """The history of one of `api_history.PACKAGES`."""
+        """Return the API history of one of `api_history.PACKAGES`."""
         from accelres.knowledge.api_history import ApiHistory
         from accelres.knowledge.api_table import ApiTable
 
@@ -132,7 +132,7 @@ class Knowledge:
 
     @cached_property
     def bounds(self) -> tuple[Bound, ...]:
-        """As written. `Constraints` says which of them hold for a target, and how firmly."""
+        """The bounds as written. `Constraints` says which of them hold for a target, and how firmly."""
         return tuple(
             Bound(
                 id=entry["id"],
@@ -156,7 +156,7 @@ class Knowledge:
 
     @cached_property
     def features(self) -> Mapping[str, Feature]:
-        """A lifted feature keeps its name and loses its range."""
+        """The features by name. A lifted feature keeps its name and loses its range."""
         return {
             name: Feature(
                 name,
@@ -284,7 +284,7 @@ def _signature(entry: Entry) -> Signature | None:
 
 
 def bundled_entries() -> list[Entry]:
-    """index_data/rules/*.toml, from their compiled form: parsing TOML would cost every command tens of milliseconds."""
+    """Return the bundled rules from their compiled JSON. Parsing their TOML would slow every command."""
     path = bundled_tables().root / "rules.json"
     try:
         entries: list[Entry] = json.loads((path if path.exists() else _compiled_in_checkout()).read_bytes())["rules"]
@@ -294,7 +294,7 @@ def bundled_entries() -> list[Entry]:
 
 
 def _compiled_in_checkout() -> Path:
-    """A wheel gets rules.json when it is built. A checkout keeps its own in build/, and renews it after an edit."""
+    """Return a checkout's build/rules.json, compiled anew after any edit. A wheel gets its own when it is built."""
     root = bundled_tables().root
     folder, path = root / "rules", root.parent / "build" / "rules.json"
     edited = max(each.stat().st_mtime_ns for each in (folder, *folder.iterdir()))
@@ -310,7 +310,7 @@ def compile_rules(path: Path) -> None:
 
 
 def source_entries() -> list[Entry]:
-    """The bundled rules, read afresh from their TOML files."""
+    """Return the bundled rules, read afresh from their TOML files."""
     files = sorted((bundled_tables().root / "rules").glob("*.toml"))
     return [entry for file in files for entry in file_entries(file, f"index_data/rules/{file.name}")]
 
@@ -323,14 +323,14 @@ def file_entries(path: str | Path, label: str | None = None) -> list[Entry]:
 
 
 def inline_entries(table: Mapping[str, Any]) -> list[Entry]:
-    """Rules written in pyproject.toml, where `format` may be left out."""
+    """Read the rules written in pyproject.toml, where `format` may be left out."""
     from accelres.knowledge.rule_format import read_document
 
     return read_document({"format": 1, **table}, "pyproject.toml")
 
 
 def plugin_entries() -> list[Entry]:
-    """An entry point names a path, a list of paths, or a function that returns either."""
+    """Read the plug-ins' rules. An entry point names a path, a list of paths, or a function that returns either."""
     if not _any_plugin():
         return []
     from importlib.metadata import entry_points
@@ -351,7 +351,7 @@ def plugin_entries() -> list[Entry]:
 
 
 def _any_plugin() -> bool:
-    """A look at the files, which costs a small part of importing importlib.metadata."""
+    """Whether any plug-in is installed. Looking at the files is much cheaper than importing importlib.metadata."""
     header = f"[{ENTRY_POINT}]".encode()
     for folder in sys.path:
         try:

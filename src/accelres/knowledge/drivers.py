@@ -24,7 +24,7 @@ def rocm_facts(knowledge: Knowledge, topic: str) -> Any:
 
 
 def driver_supports(knowledge: Knowledge, cuda: Numbers, target: Target) -> Support:
-    """`minor` is minor-version compatibility: kernels run, but PTX cannot be compiled."""
+    """Say how far the driver supports a CUDA version. With `minor`, kernels run but PTX cannot be compiled."""
     cuda = (*cuda, 0)[:2]
     answers = [_by_driver(knowledge, cuda, target)]
     if target.cuda_compat and compat_obstacle(knowledge, target) is None:
@@ -33,7 +33,7 @@ def driver_supports(knowledge: Knowledge, cuda: Numbers, target: Target) -> Supp
 
 
 def compat_obstacle(knowledge: Knowledge, target: Target) -> str | None:
-    """Why the target's forward-compatibility package does not count, if so."""
+    """Return why the target's forward-compatibility package cannot be used, or None if it can."""
     facts = cuda_facts(knowledge, "compat")
     if target.platform.system == "windows":
         return "cuda-compat is for Linux only"
@@ -46,7 +46,7 @@ def compat_obstacle(knowledge: Knowledge, target: Target) -> str | None:
 
 
 def driver_need(knowledge: Knowledge, cuda: Numbers, target: Target) -> str:
-    """What it would take to run this CUDA major, completing "needs ..."."""
+    """Say what it would take to run this CUDA major, in words that complete "needs ..."."""
     if target.jetpack:
         return f"a JetPack with CUDA {cuda[0]}"
     minimum = cuda_facts(knowledge, "minimum")[_numbering(target)].get(str(cuda[0]))
@@ -56,7 +56,7 @@ def driver_need(knowledge: Knowledge, cuda: Numbers, target: Target) -> str:
 
 
 def minimum_driver(knowledge: Knowledge, backend: Backend, platform: Platform) -> str | None:
-    """The oldest NVIDIA driver on which a backend starts."""
+    """Return the oldest NVIDIA driver on which a backend starts."""
     if backend.family != "cuda":
         return None
     table: dict[str, str] = cuda_facts(knowledge, "minimum")["windows" if platform.system == "windows" else "linux"]
@@ -64,7 +64,7 @@ def minimum_driver(knowledge: Knowledge, backend: Backend, platform: Platform) -
 
 
 def native_driver(knowledge: Knowledge, cuda: Numbers, target: Target) -> str | None:
-    """The oldest driver that supports a CUDA version in full, numbered like the target's."""
+    """Return the oldest driver that supports a CUDA version in full, numbered like the target's."""
     tables = cuda_facts(knowledge, "native")
     on_linux: str | None = tables["linux"].get(dotted(cuda[:2]))
     if on_linux is None or _numbering(target) == "linux":
@@ -77,7 +77,7 @@ def jetpack_with_driver(knowledge: Knowledge, driver: str) -> str:
 
 
 def jetpack_with_cuda(knowledge: Knowledge, cuda: str) -> str:
-    """The newest JetPack whose own CUDA is not later."""
+    """Return the newest JetPack whose own CUDA is not later than this one."""
     by_cuda = {own: jetpack for jetpack, own in cuda_facts(knowledge, "jetpack")["cuda"].items()}
     return str(_row_for(numbers(cuda), by_cuda))
 
@@ -87,7 +87,7 @@ def cuda_of_jetpack(knowledge: Knowledge, jetpack: str) -> str:
 
 
 def jetson_torch_advice(knowledge: Knowledge, target: Target) -> str:
-    """Where a Jetson's torch comes from, and how to lock around it."""
+    """Say where a Jetson's torch comes from, and how to lock around it."""
     sources = cuda_facts(knowledge, "jetson_torch")
     community = sources["community"].get(dotted(numbers(target.jetpack or "")[:2]))
     where = f"NVIDIA ({sources['nvidia']})" + (f" or Jetson AI Lab ({community})" if community else "")
@@ -96,7 +96,7 @@ def jetson_torch_advice(knowledge: Knowledge, target: Target) -> str:
 
 
 def rocm_range(knowledge: Knowledge, target: Target) -> tuple[Numbers, Numbers] | None:
-    """The oldest and newest ROCm that the driver runs (the newest is empty if open); None if any will do."""
+    """Return the oldest and newest ROCm that the driver runs, or None if any will do. The newest may be empty."""
     if not target.rocm:
         return None
     oldest, newest = _row_for(numbers(target.rocm)[:2], rocm_facts(knowledge, "driver")["runs"])
@@ -134,18 +134,21 @@ def _by_version(cuda: Numbers, supported: Numbers) -> Support:
 
 
 def _numbering(target: Target) -> str:
-    """WSL shows the Windows driver, whose numbers have two parts and mostly fall between Linux's branches."""
+    """Tell which system's driver numbers apply.
+
+    WSL shows the Windows driver, whose numbers have two parts and mostly fall between Linux's branches.
+    """
     parts = numbers(target.driver or "")
     from_windows = len(parts) == 2 and parts[0] % _BRANCH_STEP != 0
     return "windows" if from_windows or target.platform.system == "windows" else "linux"
 
 
 def _at_least(driver: str, needed: str) -> bool:
-    """A bare branch, `570`, stands for its newest driver."""
+    """Whether a driver is new enough. A bare branch such as `570` stands for its newest driver."""
     have = numbers(driver)
     return have >= numbers(needed)[: len(have)]
 
 
 def _row_for(version: Numbers, table: dict[str, Any]) -> Any:
-    """The row of the newest key that is not later, else the first."""
+    """Return the row of the newest key that is not later than the version, or else the first row."""
     return table[next((key for key in reversed(table) if numbers(key) <= version), next(iter(table)))]

@@ -34,7 +34,7 @@ _ORDER = {"error": 0, "warning": 1, "note": 2}
 
 
 class Stack(NamedTuple):
-    """Rules limited to a backend, platform or Python stay silent where that is unknown."""
+    """A set of pins to judge. Rules limited to a backend, platform or Python stay silent where that is unknown."""
 
     pins: Mapping[str, str]
     build: Build | None = None
@@ -45,9 +45,9 @@ class Stack(NamedTuple):
     is_complete: bool = False
     """Whether a package that is not pinned is known to be absent."""
     excluded: Collection[str] = ()
-    """Those whose absence from the pins is no fault."""
+    """The packages that were left out on purpose."""
     asked: Collection[str] | None = None
-    """Those that the user names; None if that is unknown."""
+    """The packages that the user names, or None if that is unknown."""
 
     @property
     def backend(self) -> Backend | None:
@@ -61,7 +61,7 @@ class Stack(NamedTuple):
 
 
 def evaluate(knowledge: Knowledge, stack: Stack) -> list[Finding]:
-    """Errors first, then warnings, then notes."""
+    """Return every finding about the stack: errors first, then warnings, then notes."""
     found = [*rule_findings(knowledge, stack), *_hardware(knowledge, stack), *companion_findings(knowledge, stack)]
     found += cuda_findings(knowledge, stack)
     kept = (finding for finding in found if finding.rule not in knowledge.ignored)
@@ -111,7 +111,7 @@ def _build_with_facts(knowledge: Knowledge, lock: Lock) -> Build | None:
 
 
 def evaluate_installed(knowledge: Knowledge, stack: Stack, *, python_known: bool = True) -> Iterator[Finding]:
-    """For packages that are in place: they are compiled already, and an overlap has overwritten files."""
+    """Judge installed packages. No toolkit is needed any more, and an overlap is an error: it has overwritten files."""
     target = stack.target._replace(cuda_toolkit=None) if stack.target else None
     overlaps = {overlap.id for overlap in knowledge.overlaps if overlap.keep != "equal"}
     undecided = {bound.id for bound in knowledge.bounds if bound.python and not python_known}
@@ -121,14 +121,14 @@ def evaluate_installed(knowledge: Knowledge, stack: Stack, *, python_known: bool
 
 
 def known_packages(knowledge: Knowledge) -> frozenset[str]:
-    """Those that some rule or table speaks of."""
+    """Return the packages that some rule or table mentions."""
     bounded = (name for bound in knowledge.bounds for name in (bound.package, *bound.when))
     overlapping = (name for overlap in knowledge.overlaps for name in overlap.packages)
     return frozenset((TORCH, *bounded, *overlapping, *gpu_packages(), *knowledge.companions.names))
 
 
 def rule_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
-    """The findings of the rules files alone, without the tables of builds and companions."""
+    """Yield the findings of the rules files alone, without the tables of builds and companions."""
     pins = {name: version for name, version in stack.pins.items() if parse_version(version)}
     stack = stack._replace(pins=pins, excluded={*stack.excluded, *(stack.pins.keys() - pins.keys())})
     if labelled := [name for name, version in stack.pins.items() if has_label(version) and not in_family(name)]:
@@ -228,7 +228,7 @@ def _hardware(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
         return
     misfit, warnings = fit(knowledge, stack.build, stack.target)
     if misfit and not stack.target.gpus and stack.build.family != "cpu":
-        # It runs on a CPU, and is often meant for another machine.
+        # A GPU build still runs on a CPU, and is often meant for another machine.
         fix = "name the GPU with --gpu, so that the build is checked against it"
         yield Finding("torch-fit", "warning", f"torch {stack.build} {misfit}", fix, stack.place_of(TORCH))
     elif misfit:
@@ -273,7 +273,7 @@ def _backend_finding(constraints: Constraints, name: str, version: str, build: B
 
 
 def _may_be_from_index(knowledge: Knowledge, name: str, version: str, build: Build, target: Target) -> bool:
-    """Some of the index's wheels have no label, so that their version does not tell them from PyPI's."""
+    """Whether an unlabelled version may be a wheel of the PyTorch index, some of whose wheels have no label."""
     is_labelled = knowledge.catalogue.is_labelled(name, version, build.backend, target.platform)
     return in_family(name) and not is_labelled and build.family != "cpu"
 

@@ -28,7 +28,7 @@ class Fit(NamedTuple):
 
 
 def wanted_family(target: Target) -> Family:
-    """Apple's GPU is served by the ordinary macOS wheel, which is the `cpu` backend."""
+    """Return the family of backends for the target. Apple's GPU uses the ordinary macOS wheel, which is `cpu`."""
     return _FAMILY_OF_VENDOR.get(target.vendor, "cpu")
 
 
@@ -50,7 +50,7 @@ def fit(knowledge: Knowledge, build: Build, target: Target) -> Fit:
 
 
 def preference(knowledge: Knowledge, backend: Backend, target: Target) -> tuple[int, ...]:
-    """Sorts backends best first: the newest that the driver supports natively, then the nearest above it."""
+    """Return a key that sorts backends best first: the newest that the driver fully supports, then the next above."""
     runtime = backend.version
     if backend.family == "cuda":
         native = driver_supports(knowledge, runtime, target) == "native"
@@ -61,14 +61,14 @@ def preference(knowledge: Knowledge, backend: Backend, target: Target) -> tuple[
 
 
 def backends_for(knowledge: Knowledge, target: Target) -> tuple[Backend, ...]:
-    """The known backends that the vendor and the driver allow, best first."""
+    """Return the known backends that the vendor and the driver allow, best first."""
     own = (backend for backend in knowledge.catalogue.backends if backend.family == wanted_family(target))
     allowed = (backend for backend in own if _driver_misfit(knowledge, backend, target) is None)
     return tuple(sorted(allowed, key=lambda backend: preference(knowledge, backend, target)))
 
 
 def fitting_builds_of(knowledge: Knowledge, version: str, target: Target) -> list[Build]:
-    """The catalogued builds of one release that fit, best first, each backend once."""
+    """Return the catalogued builds of one release that fit, best first, one for each backend."""
     fitting: dict[Backend, Build] = {}
     for build in knowledge.catalogue.builds(version, target):
         if build.backend not in fitting and fit(knowledge, build, target).misfit is None:
@@ -79,7 +79,7 @@ def fitting_builds_of(knowledge: Knowledge, version: str, target: Target) -> lis
 
 
 def fitting_builds(knowledge: Knowledge, target: Target) -> list[Build]:
-    """Newest release first."""
+    """Return every catalogued build that fits, newest release first."""
     return [
         build
         for version in reversed(knowledge.catalogue.releases)
@@ -88,7 +88,7 @@ def fitting_builds(knowledge: Knowledge, target: Target) -> list[Build]:
 
 
 def first_fitting(knowledge: Knowledge, target: Target) -> Build | None:
-    """The best build of the oldest release that fits."""
+    """Return the best build of the oldest release that fits."""
     return next(
         (build for version in knowledge.catalogue.releases for build in fitting_builds_of(knowledge, version, target)),
         None,
@@ -96,7 +96,7 @@ def first_fitting(knowledge: Knowledge, target: Target) -> Build | None:
 
 
 def without_kernels(knowledge: Knowledge, archs: tuple[str, ...], cuda: Numbers, target: Target) -> list[str]:
-    """The target's GPUs that neither a compiled kernel nor PTX serves; none if the kernels are unknown."""
+    """Return the target's GPUs that neither a compiled kernel nor PTX serves, or none if the kernels are unknown."""
     compiles_ptx = driver_supports(knowledge, cuda, target) != "minor"
     ptx = [numbers(arch) for arch in archs if arch.endswith("+PTX") and compiles_ptx]
     left = _without_cubin(knowledge, archs, cuda, target)
@@ -115,7 +115,7 @@ def ptx_warning(knowledge: Knowledge, subject: str, cuda: Numbers, target: Targe
 
 
 def _official_archs(knowledge: Knowledge, build: Build, target: Target) -> tuple[str, ...]:
-    """For a build known only by name. A vendor's or a later build may hold any kernels, so none are assumed."""
+    """Look up the kernels of a build known only by name. A vendor's or a later build may hold any, so it gets none."""
     if build.release not in knowledge.catalogue.releases:
         return ()
     if build.origin == "index" or build.is_labelled:
@@ -168,7 +168,7 @@ def _cuda_warnings(knowledge: Knowledge, build: Build, by_ptx: list[str], target
 
 
 def _capability(knowledge: Knowledge, gpu: str) -> Numbers:
-    """`sm_120` is (12, 0)."""
+    """Return a GPU's compute capability: (12, 0) for `sm_120`."""
     return _current_name(knowledge, divmod(numbers(gpu.removeprefix("sm_"))[0], 10))
 
 

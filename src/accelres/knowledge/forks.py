@@ -13,7 +13,10 @@ _NAMES_A_BUILD = r"cu\d|cuda|rocm|cpu|xpu|torch|pt\d"
 
 
 def is_fork(name: str, version: str, direct: Direct | None = None) -> bool:
-    """A source tree, or a release with a label of someone's own. A vendor's torch still has torch's faults."""
+    """Whether a package is a source tree, or has someone's own label.
+
+    A vendor's torch is no fork: it has torch's faults.
+    """
     if in_family(name) or is_triton(name):
         return False
     is_source = direct is not None and not direct.location.partition("?")[0].endswith(".whl")
@@ -21,6 +24,6 @@ def is_fork(name: str, version: str, direct: Direct | None = None) -> bool:
 
 
 def doubting(knowledge: Knowledge, forks: set[str]) -> Knowledge:
-    """A fork may have mended what a rule describes, so that the rule is obeyed where it can be and else only warns."""
+    """Turn the rules about these forks into warnings, since a fork may have mended what a rule describes."""
     doubted = {bound.id for bound in knowledge.bounds if forks & {bound.package, *bound.when}} if forks else ()
     return knowledge.softening(doubted) if doubted else knowledge

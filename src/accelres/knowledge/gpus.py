@@ -1,4 +1,4 @@
-"""From what people and drivers call a GPU to its vendor and architecture."""
+"""Find a GPU's vendor and architecture from the name that people and drivers give it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _HOW_TO_NAME = "name a product (h100, 'RTX 5090', mi250), an architecture (sm_90
 
 
 def gpu_named(name: str) -> Gpu:
-    """The GPU that a user means."""
+    """Return the GPU that a user means by a product, an architecture or a vendor."""
     text = name.strip().lower()
     if match := _CAPABILITY.fullmatch(text):
         return Gpu("nvidia", "sm_" + "".join(filter(None, match.groups())))
@@ -38,7 +38,7 @@ def gpu_named(name: str) -> Gpu:
 
 
 def product(name: str) -> Gpu | None:
-    """The listed product within a name such as `NVIDIA A100-SXM4-80GB`, if it is certain."""
+    """Find the listed product within a name such as `NVIDIA A100-SXM4-80GB`. Return None unless it is certain."""
     words, known = _words(name), _products()
     found, start = [], 0
     while start < len(words):
@@ -82,7 +82,7 @@ def is_small_integrated(gpu: Gpu) -> bool:
 
 
 def intel_card(device_id: str) -> Gpu | None:
-    """The discrete Intel GPU with this PCI device id (four hex digits)."""
+    """Return the discrete Intel GPU with this PCI device id (four hex digits)."""
     cards = _table()["intel"]["cards"].items()
     return next((Gpu("intel", name=name) for name, prefixes in cards if device_id.startswith(tuple(prefixes))), None)
 

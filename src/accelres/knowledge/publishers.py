@@ -17,7 +17,7 @@ Variant = dict[str, Any]
 
 
 def publisher_offer(knowledge: Knowledge, name: str, version: str, build: Build | None, target: Target) -> str | None:
-    """A line that names the publisher's build that fits: of `version` if there is one, else the newest.
+    """Return advice that names a publisher's build that fits: of `version` if there is one, or else the newest.
 
     With `build`, only variants for its kind of torch (and its CUDA major) are offered.
     """
@@ -54,7 +54,7 @@ def _suits(knowledge: Knowledge, variant: Variant, build: Build | None, target: 
 
 
 def _runs(knowledge: Knowledge, name: str, version: str, backend: Backend, target: Target) -> bool:
-    """By what the sources' facts say of its kernels and libraries."""
+    """Whether the build runs on the target, judging by the known facts about its kernels and libraries."""
     sources = (each for each in all_sources(knowledge) if name in each.packages)
     builds = (source.with_facts(name, version, WheelBuild(backend=backend)) for source in sources)
     return all(built and not built.misfit(knowledge, target) for built in builds)

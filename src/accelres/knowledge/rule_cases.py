@@ -21,7 +21,7 @@ _OPTIONS = ("--torch-backend", "--feature", "--cuda-toolkit", "--python-platform
 
 
 def read_case(case: str) -> Stack:
-    """Pins and options in one line: `torch==2.2.2 numpy==2.0.0 --torch-backend=rocm6.0`."""
+    """Read a line of pins and options, such as `torch==2.2.2 numpy==2.0.0 --torch-backend=rocm6.0`."""
     pins, options = {}, {}
     for word in case.split():
         name, _, version = word.partition("==")
@@ -48,7 +48,7 @@ def read_case(case: str) -> Stack:
 
 
 def missing_proof(entry: Entry) -> list[str]:
-    """The keys that a finished rule has and this one lacks."""
+    """Return the keys that a finished rule must have and this one lacks."""
     wanted = ["evidence"]
     ranged = {"feature": "torch", "advisory": "when"}.get(entry["kind"], "id") in entry
     if "trips" in KINDS[entry["kind"]][1] and ranged and entry.get("needs-toolkit", True):
@@ -59,7 +59,7 @@ def missing_proof(entry: Entry) -> list[str]:
 
 
 def failed_cases(knowledge: Knowledge, entry: Entry) -> Iterator[str]:
-    """How the rule differs from what its own cases say."""
+    """Describe each way in which the rule behaves otherwise than its own cases say."""
     rule = entry["id"]
     tripping = []
     for key in ("trips", "passes"):

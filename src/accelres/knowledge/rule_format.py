@@ -102,7 +102,7 @@ def _ranges(value: Any) -> dict[str, str]:
 
 
 def _many(read: Reader) -> Reader:
-    """A list, for which one item may stand."""
+    """Make a reader of a list, which also accepts a single item."""
     return lambda value: [read(item) for item in (value if isinstance(value, list) else [value])]
 
 
@@ -202,7 +202,7 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
 
 
 def read_document(document: Mapping[str, Any], file: str, text: str = "") -> list[Entry]:
-    """The checked and normalised entries, each with its `kind` and `file`. `text` gives errors their line."""
+    """Return the checked and normalised entries, each with its `kind` and `file`. `text` gives errors their line."""
     if document.get("format") != FORMAT or isinstance(document["format"], bool):
         found = f"has format {document['format']!r}" if "format" in document else "has no `format` key"
         hint = f"start the file with `format = {FORMAT}`; a later format needs a newer accelres"

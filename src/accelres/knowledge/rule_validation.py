@@ -8,7 +8,7 @@ from accelres.model.finding import Finding, Place, Severity
 
 
 def validate(loaded: Knowledge) -> list[Finding]:
-    """Proof is required of the bundled rules, and only asked of a team's."""
+    """Run each rule's cases. Missing evidence is an error in a bundled rule, and a warning in a team's."""
     knowledge = loaded.whole()
     sources = source_entries()
     findings = _repeated_ids(sources)

@@ -17,24 +17,24 @@ class Signature(NamedTuple):
     also: tuple[str, ...] = ()
     """Further patterns, each of which must appear somewhere in the text."""
     frames: str | None = None
-    """Must appear too if the text has traceback frames; the error line alone still matches."""
+    """A pattern that must appear too if the text has traceback frames. The error line alone still matches."""
     general: bool = False
-    """Gives way to any other signature that matches the same line."""
+    """Whether it gives way to any other signature that matches the same line."""
 
 
 class Feature(NamedTuple):
     id: str
     torch: str
-    """Empty if the feature only switches rules on."""
+    """The range of torch that it needs. It is empty if the feature only switches rules on."""
     reason: str
     uses: tuple[str, ...] = ()
     """The names in a project's code that switch it on."""
     implied_by: str = ""
-    """A package that is there for the sake of this feature, so that its bounds are obeyed as warnings unasked."""
+    """A package whose presence suggests the feature, so that the feature's bounds apply as warnings."""
 
 
 class ExtraBound(NamedTuple):
-    """What `package[extra]` asks of `beside` holds whenever both are present."""
+    """A rule that what `package[extra]` asks of `beside` holds whenever both packages are present."""
 
     id: str
     package: str
@@ -56,7 +56,7 @@ class Overlap(NamedTuple):
     versions `equal`. If it is empty, they are only reported."""
 
     def answered_for(self, present: Collection[str]) -> list[str]:
-        """The absent twins for which one that is present answers."""
+        """Return the absent packages that one of the present ones stands in for."""
         last = max((at for at, name in enumerate(self.packages) if name in present), default=None)
         if last is None or self.keep not in ("last", "named"):
             return []
@@ -83,9 +83,9 @@ class PeriodLists(NamedTuple):
     foundations: frozenset[str]
     """When one of these is old, the packages that require it are dated too."""
     patched: frozenset[str]
-    """Never dated."""
+    """Packages that stay at their newest release, whatever the period."""
     utilities: frozenset[str]
-    """A pin of one of these dates nothing."""
+    """Packages whose old pins start no period."""
     series: Mapping[str, str]
     """For a package, a range of releases of which a period takes the newest in place of any other."""
 
@@ -102,6 +102,6 @@ class Advisory(NamedTuple):
     feature: str | None = None
     signature: Signature | None = None
     unless: Mapping[str, str] = MappingProxyType({})
-    """Any one of these packages makes the note needless."""
+    """The note is left out if any one of these packages is present."""
     change: VersionChange | None = None
     """The change of version that `fix` recommends first, if any."""

@@ -26,9 +26,9 @@ class Recognised(NamedTuple):
 
 
 def recognise(knowledge: Knowledge, text: str, pins: Mapping[str, str] = MappingProxyType({})) -> list[Recognised]:
-    """One error for each rule whose signature is in the text, in the order of the text.
+    """Return one error for each rule whose signature is in the text, in the order of the text.
 
-    `pins` are the versions known to be installed; a bound that they rule out is not offered.
+    `pins` are the versions known to be installed. A bound that they rule out is not offered.
     """
     hits = []
     for signature in knowledge.signatures:

@@ -18,11 +18,11 @@ from accelres.support.names import suggestion
 from accelres.support.versions import label_of, matches, parse_version, release_of
 
 HOLD_DAYS = 365
-"""How far a wheel may hold back a torch that nothing pins."""
+"""How many days a prebuilt wheel may hold back a torch that nothing pins."""
 
 
 class WheelBuild(NamedTuple):
-    """How a wheel was built. What is None or empty does not limit it."""
+    """How a wheel was built. A field that is None or empty sets no limit."""
 
     torch: str | None = None
     """The series, such as `2.8`."""
@@ -43,14 +43,14 @@ class WheelBuild(NamedTuple):
             return False
         if self.backend is None:
             return True
-        # A wheel that links to torch and names no ABI has that of one very build.
+        # A wheel that links to torch and names no ABI works only with the exact backend that built it.
         # ROCm, unlike CUDA, changes its libraries' interfaces between minor releases.
         is_exact = (self.torch and self.cxx11_abi is None) or self.backend.family == "rocm"
         own = self.backend if is_exact else self.backend.without_minor()
         return own.covers(build.backend._replace(version=build.backend.version[:2]))
 
     def misfit(self, knowledge: Knowledge, target: Target) -> Obstacle | None:
-        """Why it would not run on the target, though its tags say that it installs."""
+        """Return why the wheel would not run on the target, though its tags say that it installs."""
         platform, backend = target.platform, self.backend
         if platform.system == "musl":
             return Obstacle(Reason.GLIBC, (self.glibc or "2.17",)) if backend else None
@@ -93,21 +93,21 @@ class WheelSource(NamedTuple):
     @classmethod
     def of(cls, entry: Entry) -> WheelSource:
         return cls(
-            entry["id"],
-            entry.get("consent") or entry["id"],
-            tuple(entry["packages"]),
-            tuple(entry["labels"]),
-            entry.get("page", ""),
-            entry.get("variants", ""),
-            entry.get("home", ""),
-            tuple(entry.get("backends", ())),
-            entry.get("repository", ""),
-            entry.get("versions", ""),
-            entry.get("own-torch", ""),
-            entry.get("same-version-as", ""),
-            tuple(entry.get("facts", ())),
-            tuple(entry.get("seen", ())),
-            tuple(entry.get("seen-on", ())),
+            id=entry["id"],
+            consent=entry.get("consent") or entry["id"],
+            packages=tuple(entry["packages"]),
+            labels=tuple(entry["labels"]),
+            page=entry.get("page", ""),
+            variants=entry.get("variants", ""),
+            home=entry.get("home", ""),
+            backends=tuple(entry.get("backends", ())),
+            repository=entry.get("repository", ""),
+            versions=entry.get("versions", ""),
+            own_torch=entry.get("own-torch", ""),
+            same_version_as=entry.get("same-version-as", ""),
+            facts=tuple(entry.get("facts", ())),
+            seen=tuple(entry.get("seen", ())),
+            seen_on=tuple(entry.get("seen-on", ())),
         )
 
     @property
@@ -118,7 +118,7 @@ class WheelSource(NamedTuple):
 
     @property
     def prefixes(self) -> list[str]:
-        """How the addresses of its files begin."""
+        """The prefixes of its files' addresses."""
         own = ["/".join(self.page.split("/")[:3]) + "/"] if self.page else []
         return own + ([f"https://github.com/{self.repository}/releases/"] if self.repository else [])
 
@@ -128,7 +128,10 @@ class WheelSource(NamedTuple):
         return any(all(matches(row.get(key, ""), value) for key, value in asked.items()) for row in rows)
 
     def read_label(self, version: str, of_page: WheelBuild) -> WheelBuild | None:
-        """None if the label has none of the source's forms. What it says outranks the page."""
+        """Read the build from a version's label, which outranks the page.
+
+        Return None if the label has no known form.
+        """
         label = label_of(version).lower()
         match = next(filter(None, (re.fullmatch(pattern, label, re.IGNORECASE) for pattern in self.labels)), None)
         if match is None:
@@ -142,7 +145,7 @@ class WheelSource(NamedTuple):
         return None if backend and built.backend is None else built
 
     def with_facts(self, name: str, version: str, built: WheelBuild) -> WheelBuild | None:
-        """Adds what is known and not in the label. None for a wheel that is known not to work."""
+        """Add the known facts that the label omits. Return None for a wheel that is known not to work."""
         for fact in self.facts:
             if (
                 fact.get("package", name) == name
@@ -162,7 +165,7 @@ class WheelSource(NamedTuple):
 
 
 def _is_of(backend: Backend | None, named: str) -> bool:
-    """`named` is a family, or a backend."""
+    """Whether the backend falls under `named`, which is a family or a backend."""
     wanted = backend_in(named)
     return backend is not None and (backend.family == named or (wanted is not None and wanted.covers(backend)))
 
@@ -172,7 +175,7 @@ def all_sources(knowledge: Knowledge) -> list[WheelSource]:
 
 
 def consented_sources(knowledge: Knowledge, consents: Collection[str]) -> list[WheelSource]:
-    """In the order of the option's values, which decides between two wheels of one release."""
+    """Return the sources that `--prebuilt` allows, in its order, which decides between two wheels of one release."""
     consents = [word.strip() for text in consents for word in text.split(",")]
     known = sorted({source.consent for source in all_sources(knowledge.whole())})
     for consent in consents:
@@ -184,18 +187,18 @@ def consented_sources(knowledge: Knowledge, consents: Collection[str]) -> list[W
 
 
 def unasked_sources(knowledge: Knowledge, name: str, consents: Collection[str]) -> list[WheelSource]:
-    """Those that have wheels of the package, and that the user has not consented to."""
+    """Return the sources that have wheels of the package, but that the user has not consented to."""
     asked = consented_sources(knowledge, consents)
     return [source for source in all_sources(knowledge) if name in source.packages and source not in asked]
 
 
 def backend_rules_of(knowledge: Knowledge, consents: Collection[str]) -> set[str]:
-    """The rules about the backend of PyPI's wheel, for the packages of which these sources have other builds."""
+    """Return the backend rules that these sources make moot, by offering other builds than PyPI's."""
     return {backend_rule(name) for source in consented_sources(knowledge, consents) for name in source.packages}
 
 
 def backend_in(text: str) -> Backend | None:
-    """`cu128`, `cu12.8` and `cu.12.8` are one backend, as are `rocm720` and `rocm7.2`."""
+    """Read a backend in any spelling: `cu128`, `cu12.8` and `cu.12.8` are one, as are `rocm720` and `rocm7.2`."""
     return label_backend(f"+{text.replace('.', '') if text.startswith('cu') else text}")
 
 

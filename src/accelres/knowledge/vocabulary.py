@@ -18,7 +18,7 @@ TRITON = "triton"
 
 @cache
 def in_family(name: str) -> bool:
-    """Whether the PyTorch index builds it for each backend. torch is a member."""
+    """Whether the PyTorch index builds the package for each backend. torch itself is a member."""
     return name in _family()["members"] or is_index_only(name)
 
 
@@ -28,7 +28,7 @@ def is_index_only(name: str) -> bool:
 
 
 def placeholder_of(name: str) -> str | None:
-    """The empty release that stands on PyPI for a member which only the PyTorch index really has."""
+    """Return the version of the empty release on PyPI, for a package that only the PyTorch index really has."""
     version: str | None = _family()["placeholders"].get(name)
     return version
 
@@ -52,7 +52,7 @@ def is_accelerator_requirement(name: str) -> bool:
 
 
 def cuda_in_name(name: str) -> int | None:
-    """The CUDA major in a name such as `cudf-cu12`, `cupy-cuda12x`, `spconv-cu118` or `jax-cuda12-plugin`."""
+    """Return the CUDA major in a name such as `cudf-cu12`, `cupy-cuda12x`, `spconv-cu118` or `jax-cuda12-plugin`."""
     found = re.search(r"-cu(?:da)?(1\d)[\dx]?(-|$)", name) if "-cu" in name else None
     return int(found[1]) if found else None
 
@@ -64,24 +64,28 @@ def is_gpu_package(name: str) -> bool:
 
 
 def gpu_packages() -> list[str]:
-    """Those whose names do not state their CUDA."""
+    """Return the GPU packages whose names do not state their CUDA."""
     names: list[str] = _family()["gpu_packages"]
     return names
 
 
 def is_decided_after_torch(name: str) -> bool:
-    """Else its newest release would take torch back to one that pins no library of the same name."""
+    """Whether the solve chooses the package after torch.
+
+    If it were chosen first, its newest release could push torch back to a release that does not pin the same CUDA
+    libraries.
+    """
     return is_gpu_package(name) and (cuda_in_name(name) is not None or name in _family()["after_torch"])
 
 
 def rules_moot_on(indexes: Iterable[str | None]) -> set[str]:
-    """Those that describe PyPI's wheels of a package, of which one of these indexes has other builds."""
+    """Return the rules about PyPI's wheels that do not apply, because one of these indexes has other builds."""
     urls = " ".join(filter(None, indexes))
     return {rule for part, rule in _family()["other_builds"].items() if part in urls}
 
 
 def releases_built_for(backend: Backend) -> list[str]:
-    """The releases of torch that are known to have been built for it."""
+    """Return the releases of torch that are known to have been built for the backend."""
     return _releases_by_backend().get(str(backend), [])
 
 

@@ -1,4 +1,4 @@
-"""Bounds in words, the same for every command."""
+"""Put bounds into words, in the same way for every command."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def ranges(when: Mapping[str, str]) -> str:
 
 
 def statement(bound: Bound) -> str:
-    """`torch<2.3 needs numpy<2`, with the bound's limits."""
+    """State a bound with its limits, as in `torch<2.3 needs numpy<2`."""
     needed = f"{bound.package}{bound.needs}"
     if bound.origin == "feature":
         return f"feature {bound.id} needs {needed}"
@@ -31,7 +31,7 @@ def statement(bound: Bound) -> str:
 
 
 def period_line(periods: Sequence[Dated]) -> str:
-    """Names the two widest. A pin that dates packages to several days is named once, with the last."""
+    """Summarise the periods, naming the two widest. A pin with several end days is named once, with the last."""
     ends = {period.pin: period.until for period in sorted(periods, key=lambda period: period.until)}
     periods = Dated.merged(period._replace(until=ends[period.pin]) for period in periods)
     parts = [
@@ -44,7 +44,7 @@ def period_line(periods: Sequence[Dated]) -> str:
 
 
 def remedy(steps: Sequence[Bound]) -> str:
-    """The ways out of a rule's broken steps, which run from the loosest to the strictest."""
+    """Word the ways out of a rule's broken steps, which run from the loosest to the strictest."""
     loosest, strictest = steps[0], steps[-1]
     if strictest.fix:
         return strictest.fix
@@ -56,13 +56,13 @@ def remedy(steps: Sequence[Bound]) -> str:
 
 
 def first_change(steps: Sequence[Bound]) -> VersionChange | None:
-    """The first of the ways out that `remedy` words."""
+    """Return the change of version that `remedy` recommends first."""
     strictest = steps[-1]
     return strictest.change if strictest.fix else VersionChange(strictest.package, strictest.needs)
 
 
 def _way_out(name: str, specifier: str, too_new: bool) -> str | None:
-    """The releases beyond the range: older ones if the package asks for too much, else newer ones."""
+    """Return the releases outside the range: older ones if the package asks for too much, or else newer ones."""
     edges = dict(re.findall(r"(<=|>=|==|<|>)([\w.]+)(?=,|$)", specifier))
     if too_new and "==" in edges:
         return f"{name}<{edges['==']}"

@@ -24,12 +24,12 @@ def is_pylock(path: str | Path) -> bool:
 
 
 def is_lock(text: str) -> bool:
-    """Whether accelres wrote it."""
+    """Whether accelres wrote this text as a lock."""
     return has_header(text)
 
 
 def is_tool_lock(text: str) -> bool:
-    """Whether uv or Poetry wrote it, under any name."""
+    """Whether this text is a lock that uv or Poetry wrote, whatever the file's name."""
     return "[[package]]" in text and re.search(r"(?m)^(version = \d+|\[metadata\])[ \t]*(#.*)?$", text) is not None
 
 
@@ -43,7 +43,7 @@ def read_lock(path: str | Path) -> Lock:
 
 
 def read_header(path: str | Path) -> Lock:
-    """The lock without its packages."""
+    """Read a lock without its packages."""
     return parse_lock(read_text(path), str(path), header_only=True)
 
 
@@ -67,9 +67,9 @@ def parse_lock(text: str, file: str, *, header_only: bool = False) -> Lock:
 
 
 def read_pins(path: str | Path, target: Target | None = None) -> tuple[LockedPackage, ...]:
-    """The packages of our lock, a pinned requirements file, any pylock file, or uv's or Poetry's lock.
+    """Read the packages of our lock, a pinned requirements file, any pylock file, or uv's or Poetry's lock.
 
-    `target` decides foreign markers. The last two cannot be read without it.
+    `target` decides the markers in other tools' files. uv's and Poetry's locks cannot be read without it.
     """
     text, file = read_text(path), str(path)
     if is_lock(text):
@@ -104,7 +104,7 @@ def write_lock(lock: Lock, path: str | Path) -> None:
 
 
 def lock_path(output_file: str | None, profile: str | None) -> Path:
-    """`profile`, a name or a file, is given when there are several and each needs a lock of its own."""
+    """Return where a lock is written. Pass `profile`, a name or a file, when each of several needs its own lock."""
     path = Path(output_file or DEFAULT_LOCK)
     if not path.name:
         raise InputError(f"{output_file!r} is not a file name", f"name the lock itself, as in -o {DEFAULT_LOCK}")
@@ -118,7 +118,7 @@ def lock_path(output_file: str | None, profile: str | None) -> Path:
 
 
 def find_locks(folder: Path = Path()) -> list[Path]:
-    """Our locks under their usual names, the default name first."""
+    """Find our locks under their usual names, the default name first."""
     patterns = (DEFAULT_LOCK, "requirements*.lock", "pylock.toml", "pylock.*.toml")
     found = dict.fromkeys(path for pattern in patterns for path in sorted(folder.glob(pattern)))
     return [path for path in found if path.is_file() and is_lock(read_text(path))]

@@ -16,7 +16,7 @@ from accelres.model.target import Target
 
 
 def parse_foreign_pins(text: str, file: str, target: Target | None) -> tuple[LockedPackage, ...]:
-    """Source trees and archives whose name gives no version are left out."""
+    """Read the pins of a requirements file. Source trees, and archives whose name has no version, are left out."""
     packages: dict[str, LockedPackage] = {}
     for demand in parse_requirements(text, file).requirements:
         if target is None or applies(demand.marker, target):

@@ -38,7 +38,7 @@ def has_header(text: str) -> bool:
 
 
 def body_digest(text: str) -> str:
-    """A digest of what an installer reads: blind to comments, spacing and line ends."""
+    """Digest what an installer reads, ignoring comments, spacing and line ends."""
     import hashlib
 
     words = [word for word in _COMMENT.sub("", text).split() if word != "\\"]
@@ -51,7 +51,7 @@ def recorded_body_digest(text: str) -> str | None:
 
 
 def with_header(lock: Lock, body: str, indexes: dict[str, Any] | None = None) -> str:
-    """`indexes` is for a format whose body has no place for them."""
+    """Put the header before a lock's body. Pass `indexes` for a format whose body has no place for them."""
     lines = [
         "Written by accelres. Change it with `accelres lock`; install it with `accelres install`, pip or uv.",
         "",
@@ -101,7 +101,7 @@ def _notices(lock: Lock) -> Iterator[tuple[str, str]]:
 
 
 def _json(value: object) -> str:
-    """ASCII on one line, whatever the value holds."""
+    """Write a value as one line of ASCII JSON, without credentials."""
     return json.dumps(_without_credentials(value))
 
 
@@ -114,7 +114,7 @@ def _without_credentials(value: object) -> object:
 
 
 def parse_header(text: str, file: str) -> Lock:
-    """All that the header says. Its packages are the provided ones."""
+    """Read a lock's header. The only packages in the result are the provided ones."""
     mark = _MARK.search(text)
     if not mark:
         raise InputError(
@@ -150,7 +150,7 @@ def _check_format_version(text: str, place: Place) -> None:
 
 
 def _read_record(key: str, text: str, fields: dict[str, Any]) -> None:
-    """Unknown keys are passed over: they are people's comments, or additions that older readers can do without."""
+    """Read one record into `fields`. Unknown keys are skipped: they are people's comments, or later additions."""
     if key == "target":
         fields["target"] = _target(json.loads(text))
     elif key == "build":
@@ -225,7 +225,7 @@ def _string(value: object) -> str:
 
 
 def strings(value: object) -> tuple[str, ...]:
-    """TypeError unless the value is a list of strings."""
+    """Return a list of strings as a tuple, and raise TypeError for anything else."""
     if not isinstance(value, list):
         raise TypeError(value)
     return tuple(map(_string, value))

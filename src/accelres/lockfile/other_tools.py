@@ -24,7 +24,7 @@ _UV_FORMAT = 1
 
 
 def parse_tool_pins(text: str, file: str, target: Target, extras: Collection[str] = ()) -> tuple[LockedPackage, ...]:
-    """Every group and extra is included. Where extras disagree on a version, `extras` win, and then the first."""
+    """Read the pins of every group and extra. Where extras disagree on a version, `extras` win, and then the first."""
     # These files run to megabytes, so lines are worked out only for an error.
     document = Node(parse_toml(text, file), (), file, {})
     try:
@@ -34,7 +34,7 @@ def parse_tool_pins(text: str, file: str, target: Target, extras: Collection[str
 
 
 def allowed_python(text: str, file: str) -> str:
-    """The range of Pythons that the lock covers. Empty if it is written in Poetry's own notation."""
+    """Return the range of Pythons that the lock covers, or "" if it is in Poetry's own notation."""
     document = Node(parse_toml(text, file), (), file, {})
     written = document.get("requires-python").text() or document.get("metadata", "python-versions").text()
     if caret := re.fullmatch(r"\^(3\.[\d.]+)", written):
@@ -168,7 +168,7 @@ def _package(entry: Node, files: Iterable[Node], index: str, url: str) -> Locked
 
 
 def _file(file: Node) -> DistFile | None:
-    """Without its address: like those of a requirements file, it is looked for by its hash on the index in use."""
+    """Read a file entry without its address, so that it is looked up by its hash on the index in use."""
     kind, _, digest = file.get("hash").text().partition(":")
     name = file.get("file").text() or file_name(file.get("url").text())
     return DistFile(name, "", digest.lower()) if kind == "sha256" else None

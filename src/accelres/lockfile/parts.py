@@ -20,7 +20,7 @@ def locked_extras(lock: Lock) -> tuple[str, ...]:
 
 
 def records_parts(lock: Lock) -> bool:
-    """False for a lock that has groups or extras, but does not say which packages are theirs."""
+    """Whether the lock says which packages belong to each of its groups and extras."""
     return PARTS_DIGEST in lock.options or not (locked_groups(lock) or locked_extras(lock))
 
 
@@ -30,7 +30,7 @@ def narrows(settings: Settings) -> bool:
 
 
 def chosen(lock: Lock, settings: Settings) -> Lock:
-    """The lock with only the packages of the parts that the settings choose."""
+    """Return the lock with only the packages of the parts that the settings choose."""
     if not narrows(settings):
         return lock
     if not records_parts(lock):

@@ -36,7 +36,7 @@ _WHOLE_LOCK = "whole-lock"
 
 
 def parse_pylock_packages(text: str, file: str, target: Target | None = None) -> tuple[LockedPackage, ...]:
-    """With a target, entries whose marker does not hold there are left out. So are source trees of no known version."""
+    """Read the packages of a pylock file, except unversioned source trees and those whose marker excludes `target`."""
     try:
         document = Pylock.from_dict(parse_toml(text, file))
     except PylockValidationError as error:
@@ -205,7 +205,10 @@ def _without_blanks(table: Table) -> Table:
 
 
 def _table(table: Table) -> str:
-    """Not tomlkit, which would slow every lock in this format: see benchmarks/against_libraries.py."""
+    """Write a table in the layout of saved locks.
+
+    tomlkit lays out and escapes otherwise, which would change the bytes and the body digest of every saved lock.
+    """
     lines = []
     for key, value in table.items():
         if key == "wheels":

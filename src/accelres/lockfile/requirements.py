@@ -65,7 +65,7 @@ def parse_requirements_lock(text: str, file: str, *, header_only: bool = False) 
 
 
 def _entries(text: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Each logical line with its number and the indented comments under it."""
+    """Yield each logical line with its number and the indented comments under it."""
     start, continued = 0, False
     parts: list[str] = []
     notes: list[str] = []
@@ -163,7 +163,7 @@ def _direct(requirement: str, place: Place) -> Direct:
 
 
 def _identity(direct: Direct, notes: list[str], place: Place) -> re.Match[str]:
-    """Name, extras and version of a path or URL: from the note under it, unless a wheel's name says otherwise."""
+    """Find the name, extras and version of a path or URL in the note under it, unless a wheel's name differs."""
     noted = next(filter(None, (_PIN.fullmatch(note[4:]) for note in notes if note.startswith(" is "))), None)
     filename = file_name(direct.location)
     named = _PIN.fullmatch("==".join(filename.split("-")[:2])) if filename.endswith(".whl") else None
@@ -254,6 +254,6 @@ def _direct_line(name: str, direct: Direct) -> str:
         path, fragment = f"{path}/{direct.subdirectory}", ""
     path = relative(path, Path())
     if fragment or not re.fullmatch(_PLAIN_PATH, path):
-        # The one spelling of an awkward path that pip and uv agree on.
+        # This is the only spelling of an awkward path that pip and uv read alike.
         path = f"file:{quote(path, errors='replace')}{fragment}"
     return f"-e {path}" if direct.editable else path

@@ -43,12 +43,12 @@ def comment(text: str) -> str:
 
 
 def safe_url(url: str) -> str:
-    """One word without credentials, fragment or anything that ends a requirement."""
+    """Quote a URL so that it is one word, without credentials, a fragment or anything that ends a requirement."""
     return re.sub(_UNSAFE_IN_URL, lambda match: quote(match[0], safe="", errors="replace"), without_credentials(url))
 
 
 def local_path(location: str) -> str | None:
-    """The path that a location names, if it is on this machine. One with a `${VAR}` URL is left to the installer."""
+    """Return the path that a location names, or None for a remote one. A URL with `${VAR}` counts as remote."""
     if "://" not in location:
         return location
     if location.startswith("file://") and "${" not in location:
@@ -58,28 +58,28 @@ def local_path(location: str) -> str | None:
 
 
 def relative(path: str | Path, start: Path) -> str:
-    """A POSIX path from `start` that begins with a dot, so that it cannot be read as a name or an option."""
+    """Return a POSIX path from `start`. It begins with a dot, so that it cannot be read as a name or an option."""
     return str(path) if str(path).startswith("${") else relative_path(path, start)
 
 
 def saved_location(location: str, folder: Path) -> str:
-    """A URL or path as a lock in `folder` holds it."""
+    """Return a URL or path as a lock in `folder` holds it."""
     path = local_path(location)
     return safe_url(location) if path is None else relative(path, folder)
 
 
 def loaded_location(location: str, folder: Path) -> str:
-    """The reverse of `saved_location`."""
+    """Turn a location saved in a lock in `folder` into one relative to the working directory."""
     return location if "://" in location or location.startswith("${") else relative(folder / location, Path())
 
 
 def needs_exact_pin(package: LockedPackage, lock: Lock) -> bool:
-    """`torch==2.2.1` also matches an installed `2.2.1+cu118`, and installers would keep that."""
+    """Whether the pin needs `===`. With `torch==2.2.1`, installers would keep an installed `2.2.1+cu118`."""
     return bool(lock.build) and in_family(package.name) and not (package.direct or has_label(package.version))
 
 
 def can_hold_hashes(package: LockedPackage) -> bool:
-    """pip refuses a requirements file in which some lines have hashes and others do not."""
+    """Whether the package's line can have a hash. pip refuses a file in which only some lines have one."""
     if package.direct and package.direct.kind != "archive":
         return False
     return package.provided or any(file.sha256 for file in package.files)

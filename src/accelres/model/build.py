@@ -18,7 +18,7 @@ class Backend(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> "Backend":
-        """ValueError if the name is no backend's. `backend_named` gives None instead."""
+        """Return the backend of this name, or raise ValueError. `backend_named` returns None instead."""
         backend = backend_named(name)
         if backend is None:
             raise ValueError(f"unknown backend {name!r}")
@@ -59,7 +59,7 @@ def backend_named(name: str) -> Backend | None:
 
 
 def backend_of_label(version: str) -> Backend | None:
-    """The backend in a version such as `2.5.1+cu121`."""
+    """Return the backend that the label of a version such as `2.5.1+cu121` names."""
     return backend_named(version.partition("+")[2])
 
 
@@ -98,7 +98,7 @@ class Build(NamedTuple):
 
 
 def torch_change(old: Build, new: Build) -> str | None:
-    """What going from `old` to `new` would do, if that needs `--allow-torch-change`. A rise does not."""
+    """Describe the change from `old` to `new` if it needs `--allow-torch-change`. A plain upgrade does not."""
     from packaging.version import Version
 
     before, after = Version(old.release), Version(new.release)

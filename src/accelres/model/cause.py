@@ -71,14 +71,14 @@ class Obstacle(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """If every `when` package is present and matches, `package`, if present, must match `needs`."""
+    """A rule that `package`, if present, must match `needs` whenever every `when` package is present and matches."""
 
     id: str
     when: Mapping[str, str]
     package: str
     needs: str
     reason: str
-    """For a line of code, the name that it uses."""
+    """Why the bound holds. For a line of code, it is the name that the line uses."""
     severity: Literal["error", "warning"] = "error"
     """Only an error is enforced."""
     backends: tuple[str, ...] = ()
@@ -87,7 +87,7 @@ class Bound(NamedTuple):
     """Systems (`windows`) or platform keys (`linux_aarch64`); empty for all."""
     python: str = ""
     feature: str | None = None
-    """Enforced only with this feature; without it, a warning that names it."""
+    """The bound is enforced only with this feature. Without the feature it gives a warning that names it."""
     fix: str | None = None
     """The rule's own advice, which replaces the advice that the ranges give."""
     change: VersionChange | None = None
@@ -95,7 +95,7 @@ class Bound(NamedTuple):
     lacks_feature: bool = False
     """Whether it is a warning because `feature` was not named."""
     origin: Literal["rule", "feature", "code", "declared", "built-for"] = "rule"
-    """The last two are a companion's range of torch: the one in its metadata, or a narrower one."""
+    """Where the bound comes from. `declared` is a companion's own range of torch, and `built-for` a narrower one."""
     place: Place | None = None
     """Where the feature is named, or the line of code."""
     adds: bool = False
@@ -128,7 +128,7 @@ CauseKind = Literal[
 
 
 class Cause(NamedTuple):
-    """One given truth in a proof."""
+    """One fact in the proof that a version cannot be chosen."""
 
     kind: CauseKind
     package: str = ""
@@ -144,7 +144,7 @@ class Cause(NamedTuple):
     obstacle: Obstacle | None = None
     backend: Backend | None = None
     versions: tuple[str, ...] = ()
-    """In place of `mask`, for releases that need not be candidates; oldest first."""
+    """The releases that are meant, oldest first. It replaces `mask` where they need not be candidates."""
 
     @property
     def reason(self) -> Reason | None:

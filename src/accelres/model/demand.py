@@ -26,9 +26,9 @@ class Demand(NamedTuple):
     """One requirement, constraint or override."""
 
     name: str
-    """Normalised; empty for a path or URL whose name is known only once it is read."""
+    """The normalised name. It is empty for a path or URL whose name is known only once it is read."""
     specifier: str
-    """A constraint's may hold alternatives, joined by ` || `."""
+    """The range of versions. That of a constraint may hold alternatives, joined by ` || `."""
     place: Place
     extras: tuple[str, ...] = ()
     marker: str | None = None
@@ -47,7 +47,7 @@ class Demand(NamedTuple):
 
 
 class Period(NamedTuple):
-    """The time of a library that the user holds to an old release."""
+    """The time during which an old pin was current. Packages around the pin prefer releases of that time."""
 
     pin: Demand
     until: str
@@ -86,7 +86,7 @@ class Inputs(NamedTuple):
     """Packages to leave out, whoever requires them."""
     backend_hints: tuple[BackendHint, ...] = ()
     index_url: str | None = None
-    """Never a PyTorch index: those become `backend_hints`."""
+    """The default index. It is never a PyTorch index, since those become `backend_hints`."""
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     no_index: bool = False
@@ -111,15 +111,14 @@ class Inputs(NamedTuple):
     root: str = "."
     """The project's folder, where the search for uv's settings starts."""
     findings: tuple[Finding, ...] = ()
+    """Reports of settings that were read but are not honoured, and of mistakes that no tool would honour."""
+    environments: tuple[str, ...] = ()
+    """Markers for the machines that the project is meant for; empty for all."""
 
     @property
     def indexes(self) -> list[str]:
         """Every index that the files name."""
         return list(filter(None, (self.index_url, *self.extra_index_urls, *self.package_indexes.values())))
-
-    """Settings that were read but are not honoured, and under the rule `input-mistake` what no tool would honour."""
-    environments: tuple[str, ...] = ()
-    """Markers for the machines that the project is meant for; empty for all."""
 
 
 class TorchBound(NamedTuple):

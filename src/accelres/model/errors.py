@@ -40,7 +40,7 @@ class HostError(AccelresError):
 
 
 class NetworkError(AccelresError):
-    """An index gave no usable answer. Never a reason to try an older version."""
+    """An index gave no usable answer. This is never a reason to try an older version."""
 
 
 class UnreachableError(NetworkError):

@@ -32,7 +32,7 @@ class Finding(NamedTuple):
     fix: str | None = None
     place: Place | None = None
     change: VersionChange | None = None
-    """The first way out that `fix` words, if that is a change of version."""
+    """The change of version that `fix` recommends first, if any."""
 
     def to_json(self) -> dict[str, object]:
         file, line = self.place or (None, None)

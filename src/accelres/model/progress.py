@@ -11,11 +11,11 @@ class Progress:
         """Replace the one line that says what is going on."""
 
     def say(self, text: str) -> None:
-        """Tell the user now, in a line that stays, and in a pipe too."""
+        """Print a line at once that stays on the screen, even if the output is a pipe."""
 
     @contextmanager
     def task(self, label: str, total: int | None, *, in_bytes: bool = False) -> Iterator[Callable[[int], None]]:
-        """A bar for the length of the block, advanced by calling what it yields, from any thread."""
+        """Show a progress bar during the block. Any thread may advance it by calling the yielded function."""
         yield lambda amount: None
 
 

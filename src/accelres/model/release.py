@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 class DistFile(NamedTuple):
     filename: str
     url: str
-    """Absolute, without credentials or fragment; empty when read from a lock that holds only hashes."""
+    """The absolute URL, without credentials or fragment. It is empty when read from a lock that holds only hashes."""
     sha256: str | None = None
     size: int | None = None
 
@@ -18,14 +18,14 @@ class DistFile(NamedTuple):
 
 
 class Direct(NamedTuple):
-    """A package named by where it is."""
+    """A package that is named by its path or URL, and not looked up on an index."""
 
     kind: Literal["directory", "archive", "git"]
     location: str
     """A URL, or a POSIX path relative to the working directory (`./app`). `${VAR}` stays unexpanded."""
     editable: bool = False
     revision: str | None = None
-    """For git: what the user wrote, and in a lock the full commit."""
+    """The git revision as the user wrote it. A lock holds the full commit."""
     subdirectory: str | None = None
 
     @property
@@ -59,7 +59,7 @@ class Metadata(NamedTuple):
 
 class DirectRelease(NamedTuple):
     direct: Direct
-    """Pinned: a git revision is a full commit."""
+    """The location, with any git revision resolved to a full commit."""
     metadata: Metadata
     file: DistFile | None = None
 
@@ -71,22 +71,22 @@ NEAR_WHEEL = 2
 PRERELEASE = 4
 YANKED = 8
 HIDDEN = 16
-"""On a later index than the first that has the project: used only if a requirement fits nothing else."""
+"""The release is on a later index than the first that has the project, so it is used only if nothing else fits."""
 
 
 class Listing(NamedTuple):
-    """The releases of one project that have a file for the target: parallel columns, newest first.
+    """The releases of one project that have a file for the target, as parallel columns, newest first.
 
-    Columns, with files decoded on demand, because a solve reads thousands of versions and chooses one.
+    Files are decoded on demand, because a solve reads thousands of versions and chooses one.
     """
 
     versions: Sequence[str]
-    """Normalised, local labels included."""
+    """The normalised versions, with their local labels."""
     flags: Sequence[int]
     dates: Sequence[str]
     """`YYYY-MM-DD` of the first upload, or empty."""
     files: Callable[[int], tuple[DistFile, ...]]
-    """For a position: the wheels that install on the target, best first, then the sdist."""
+    """Given a position, returns the wheels that install on the target, best first, and then the sdist."""
     unusable: Callable[[], Mapping[str, str]]
     """Versions left out, each with a reason that completes "foo 1.0 ...": `needs Python >=3.12`."""
     location: str = ""

@@ -8,7 +8,7 @@ from accelres.model.errors import InputError
 
 System = Literal["linux", "musl", "macos", "windows"]
 
-# What a name without a version stands for. Current torch wheels need glibc 2.28 and macOS 14.
+# A platform name without a version stands for these. Current torch wheels need glibc 2.28 and macOS 14.
 ASSUMED_VERSION = {"linux": "2.28", "musl": "1.2", "macos": "14.0", "windows": ""}
 _SHORT_NAMES = {
     "linux": "x86_64-unknown-linux-gnu",
@@ -26,9 +26,9 @@ _SYSTEMS: dict[str, System] = {
 class Platform(NamedTuple):
     system: System
     machine: str
-    """`x86_64`, `aarch64`, ... on every system."""
+    """The processor, spelled alike on every system: `x86_64`, `aarch64` and so on."""
     version: str = ""
-    """Of glibc, musl or macOS; empty when not stated."""
+    """The version of glibc, musl or macOS, or empty if it is not stated."""
 
     @classmethod
     def parse(cls, name: str) -> "Platform":
@@ -64,7 +64,7 @@ class Platform(NamedTuple):
 
     @property
     def release(self) -> str:
-        """As `platform.release()` reports it there. Nothing in a Linux platform's name tells its kernel."""
+        """The value of `platform.release()` there. It is empty for Linux, whose platform names omit the kernel."""
         if self.system != "macos":
             return "10" if self.system == "windows" else ""
         major, minor, *_ = (*self.effective_version, 0)
@@ -95,7 +95,7 @@ class Gpu(NamedTuple):
 
 
 class Target(NamedTuple):
-    """GPUs are distinct and of one vendor. A version that is None is unknown, and a current one is assumed."""
+    """A Python, a platform and distinct GPUs of one vendor. Where a version is None, a current one is assumed."""
 
     python: str
     """`3.12`, `3.12.4`, or `3.13t` for a free-threaded build."""
@@ -130,7 +130,7 @@ class Target(NamedTuple):
         return ", ".join([" + ".join(map(str, self.gpus)) or "no GPU", *details])
 
     def markers(self) -> dict[str, str]:
-        """Every PEP 508 variable, so that none is filled in from the host."""
+        """Return every PEP 508 marker variable, so that none is filled in from the host."""
         os_name, sys_platform, system = {
             "macos": ("posix", "darwin", "Darwin"),
             "windows": ("nt", "win32", "Windows"),
@@ -150,7 +150,7 @@ class Target(NamedTuple):
         }
 
     def to_dict(self) -> dict[str, Any]:
-        """The form kept in locks, profiles and JSON output."""
+        """Return the form that is kept in locks, profiles and JSON output."""
         fields = self._asdict() | {
             "platform": str(self.platform),
             "gpus": [{key: value for key, value in gpu._asdict().items() if value} for gpu in self.gpus],

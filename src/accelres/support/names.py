@@ -22,7 +22,7 @@ def split_extras(text: str) -> tuple[str, ...]:
 
 
 def names(written: tuple[str, ...]) -> tuple[str, ...]:
-    """Package names as options take them: in any spelling, several to a comma."""
+    """Normalise the package names given to an option, each value of which may be a list with commas."""
     words = (word.strip() for text in written for word in text.split(","))
     return tuple(word if word == ":all:" else normalise(word) for word in words if word)
 

@@ -37,9 +37,10 @@ parse_version = cache(version_or_none)
 
 @cache
 def matches(specifier: str, version: str) -> bool:
-    """A pre-release counts as the release it leads to, unless the specifier itself names a pre-release.
+    """Whether a version lies in a rule's range.
 
-    So a vendor's `2.4.0a0+git1234` meets `>=2.4`, while `!=1.4.0a0` still admits 1.4.0a1.
+    A pre-release counts as the release it leads to, unless the specifier itself names a pre-release. So a vendor's
+    `2.4.0a0+git1234` meets `>=2.4`, while `!=1.4.0a0` still admits 1.4.0a1.
     """
     if not specifier:
         return True

@@ -27,26 +27,26 @@ _PARALLEL_RUNS = 6
 
 
 class Archive(ABC):
-    """An absent member is a KeyError. Damage, or a size beyond the limits, is a BadMetadataError."""
+    """A wheel or an sdist. An absent member raises KeyError, and damage or excessive size BadMetadataError."""
 
     def __init__(self, location: str) -> None:
         self.location = location
 
     @abstractmethod
     def names(self) -> list[str]:
-        """Of files, as stored: an sdist's begin with its top folder."""
+        """Return the names of its files as stored. Those of an sdist begin with its top folder."""
 
     @abstractmethod
     def size(self, member: str) -> int:
-        """Unpacked."""
+        """Return a member's unpacked size."""
 
     def crc(self, member: str) -> int:
-        """CRC-32 of the contents, which a zip file states without being read."""
+        """Return the CRC-32 of a member, which a zip file states without being read."""
         return zlib.crc32(self.read(member))
 
     @abstractmethod
     def entries(self) -> Iterator[tars.Entry]:
-        """Every file in turn."""
+        """Yield every file in turn."""
 
     @abstractmethod
     def stream(self, member: str) -> Iterator[bytes]: ...
@@ -89,7 +89,7 @@ class ZipArchive(Archive):
         return (tars.Entry(name, self.size(name), self.stream(name)) for name in sorted(self.names()))
 
     def wheel_metadata(self, name: str) -> bytes:
-        """METADATA of the project's own `.dist-info`, not that of something it bundles."""
+        """Return the METADATA of the project's own `.dist-info`, and not that of something it bundles."""
         start, end = self._directory
         with reading(self.location):
             # `.dist-info` is usually listed last, in the part of the directory that has been fetched already.

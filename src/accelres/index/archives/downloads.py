@@ -34,7 +34,7 @@ class Downloads:
         self._partials: set[Path] = set()
 
     def close(self) -> None:
-        """A download that is still under way runs on a daemon thread, which will not get to clean up."""
+        """Remove partial downloads, since the daemon threads that write them will not get to."""
         for partial in self._partials.copy():
             _discard(partial)
         if "_scratch" in vars(self):
@@ -42,14 +42,14 @@ class Downloads:
 
     @lazy
     def _scratch(self) -> TemporaryDirectory[str]:
-        """For downloads that the cache cannot hold."""
+        """A temporary folder for downloads that the cache cannot hold."""
         return TemporaryDirectory(prefix="accelres-")
 
     def sha256(self, file: DistFile) -> str:
         return file.sha256 or self._digests.get(file, lambda: self._known_digest(file) or self._hash(file))
 
     def path(self, file: DistFile) -> Path:
-        """The file on this disk, with its hash checked. It may be the cache's copy, so leave it as it is."""
+        """Return a local copy of the file, with its hash checked. It may be the cache's, so do not change it."""
         return self._paths.get(file, lambda: self._obtain(file))
 
     def _obtain(self, file: DistFile) -> Path:
@@ -100,7 +100,10 @@ class Downloads:
         return digest
 
     def _known_digest(self, file: DistFile) -> str | None:
-        """A file without a published hash can be replaced in place, so an old digest is confirmed by its headers."""
+        """Return a file's cached digest.
+
+        An old one is confirmed by the headers, since the file may have been replaced.
+        """
         key = self._network.addresses.cache_key(file)
         entry: Any = self._cache.get("digests", key)
         if not entry:

@@ -49,7 +49,7 @@ class HeldBytes:
 
 
 class RemoteBytes:
-    """Keeps the file's end, where a wheel has its directory and, usually, its METADATA."""
+    """A remote file read by ranges. Its end is kept, since a wheel has its directory and usually its METADATA there."""
 
     def __init__(self, network: Network, file: DistFile) -> None:
         self._network = network
@@ -113,7 +113,7 @@ def _tail(reply: Reply, length: int) -> tuple[int, bytes] | None:
 
 
 def _ranged(reply: Reply, limit: int) -> tuple[int, int, bytes]:
-    """Where the part starts, the size of the whole, and the part."""
+    """Return where a partial reply starts, the size of the whole file, and the reply's bytes."""
     match = _CONTENT_RANGE.fullmatch(reply.headers.get("content-range", ""))
     if not match:
         raise DamagedReplyError("a partial answer does not say which part it is")

@@ -45,7 +45,7 @@ class ChunkReader(io.RawIOBase):
 
 
 class _BoundedHeader(tarfile.TarInfo):
-    """tarfile reads a long name or a pax record into memory, whatever size it claims."""
+    """A header of limited size. tarfile would read a long name or a pax record into memory, whatever size it claims."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
         if not self.isreg() and self.size > limits.MIB:
@@ -54,7 +54,7 @@ class _BoundedHeader(tarfile.TarInfo):
 
 
 def entries(stream: io.BufferedReader) -> Iterator[Entry]:
-    """Regular files only: links and devices are passed over. ValueError if damaged or beyond a limit."""
+    """Yield the regular files, skipping links and devices. Raise ValueError on damage or beyond a limit."""
     total = 0
     try:
         with tarfile.open(fileobj=_unpacked(stream), mode="r|", bufsize=2**16, tarinfo=_BoundedHeader) as archive:
@@ -69,7 +69,7 @@ def entries(stream: io.BufferedReader) -> Iterator[Entry]:
 
 
 def _unpacked(stream: io.BufferedReader) -> io.BufferedIOBase:
-    """Unlike tarfile's own stream, these never inflate more than is asked for."""
+    """Open the decompressed stream. Unlike tarfile's own, it never inflates more than is asked for."""
     start = stream.peek(6)
     if start.startswith(b"\x1f\x8b"):
         return gzip.GzipFile(fileobj=stream)

@@ -43,12 +43,15 @@ class ArchiveMember(NamedTuple):
 
     @property
     def end(self) -> int:
-        """A generous guess: only the member's own header states the length of its extra field."""
+        """An offset past the member's end.
+
+        It is a generous guess, since only its own header gives the extra field's size.
+        """
         return self.start + _LOCAL.size + len(self.name.encode()) + _EXTRA_ALLOWANCE + self.packed
 
 
 def locate_directory(source: ByteRanges) -> tuple[int, int]:
-    """Where the list of members starts and ends."""
+    """Return where the list of members starts and ends."""
     tail_start = max(0, source.size - END_SEARCH_BYTES)
     tail = source.read(tail_start, source.size)
     at = tail.rfind(b"PK\x05\x06", 0, max(0, len(tail) - _END.size + 4))
@@ -77,7 +80,7 @@ def members(directory: bytes) -> dict[str, ArchiveMember]:
 
 
 def members_ending(directory: bytes, ending: str) -> Iterator[ArchiveMember]:
-    """Found by searching, last first, without parsing the other entries."""
+    """Yield the members whose names have this ending, last first, without parsing the other entries."""
     before = len(directory)
     while (at := directory.rfind(ending.encode(), 0, before)) >= 0:
         before = directory.rfind(_ENTRY_MARK, 0, max(0, at - _ENTRY.size + len(_ENTRY_MARK)))
@@ -89,7 +92,7 @@ def members_ending(directory: bytes, ending: str) -> Iterator[ArchiveMember]:
 
 
 def contents(source: ByteRanges, member: ArchiveMember, limit: int) -> Iterator[bytes]:
-    """Later pieces are fetched only as they are consumed, in steps that grow."""
+    """Yield a member's contents. Later pieces are fetched only as they are consumed, in steps that grow."""
     if member.size > limit or member.packed > limit:
         raise ValueError(f"{member.name} is larger than {limit // limits.MIB} MiB")
     if member.method not in (_STORED, _DEFLATED):
@@ -133,7 +136,7 @@ def _inflate(pieces: Iterable[bytes], name: str) -> Iterator[bytes]:
 
 
 def _entry(directory: bytes, position: int) -> tuple[ArchiveMember, int]:
-    """The member, and where the next entry starts."""
+    """Return the member at a position in the directory, and where the next entry starts."""
     try:
         mark, flags, method, crc, packed, size, name_length, extra_length, comment_length, start = _ENTRY.unpack_from(
             directory, position

@@ -21,7 +21,7 @@ _BUCKETS = re.compile(r"download(-r2)?\.pytorch\.org|(.+\.)?(amd|radeon)\.com|(.
 
 class Access(NamedTuple):
     trusted_hosts: tuple[str, ...] = ()
-    """`HOST` or `HOST:PORT`, whose certificates are not checked."""
+    """The hosts whose certificates are not checked, as `HOST` or `HOST:PORT`."""
     pip: Mapping[str, str] = {}
     """The values of `PIP_KEYS` that are set."""
     uses_keyring: bool = True
@@ -32,7 +32,7 @@ class Access(NamedTuple):
     def read(
         cls, trusted_hosts: Iterable[str] = (), ignored_statuses: Iterable[tuple[str, int]] = (), root: Path = Path()
     ) -> Access:
-        """The installers' settings, added to those that accelres was given."""
+        """Read the installers' settings, and add them to those that accelres was given."""
         files, uv = pip_settings(), uv_settings(root)
         pip = {key: value for key in PIP_KEYS if (value := os.environ.get(variable_for("pip", key)) or files.get(key))}
         ambient = f"{pip.get('trusted-host', '')} {os.environ.get('UV_INSECURE_HOST', '')}".split()
@@ -49,7 +49,7 @@ class Access(NamedTuple):
         return self.pip.get("client-cert") or os.environ.get("SSL_CLIENT_CERT")
 
     def trusts(self, origin: str) -> bool:
-        """For an `https` origin. A host without a port is trusted on every port."""
+        """Whether an `https` origin is a trusted host. A host without a port is trusted on every port."""
         authority = origin.partition("://")[2]
         host = re.sub(r":\d+$", "", authority)
         return bool({"*", host, f"{host}:443" if host == authority else authority} & set(self.trusted_hosts))
@@ -60,7 +60,7 @@ class Access(NamedTuple):
         return any(status == code and url.startswith(_folder_of(index)) for index, code in self.ignored_statuses)
 
     def installer_variables(self) -> dict[str, str]:
-        """What gives a pip or uv that accelres starts the same access. uv reads none of pip's settings."""
+        """Return the variables that give a child pip or uv the same access. uv reads none of pip's settings."""
         proxy = self.pip.get("proxy")
         variables = {
             **dict.fromkeys(("PIP_TRUSTED_HOST", "UV_INSECURE_HOST"), " ".join(self.trusted_hosts)),
@@ -73,14 +73,14 @@ class Access(NamedTuple):
 
 
 def adopt_pip_access(prefix: Path) -> None:
-    """Have the pip.conf of an environment count although that environment is not active."""
+    """Apply the access settings in an environment's pip.conf, although that environment is not active."""
     for key, value in pip_settings(prefix).items():
         if key in PIP_KEYS:
             os.environ.setdefault(variable_for("pip", key), value)
 
 
 def _host_and_port(written: str) -> str:
-    """uv also takes a whole URL."""
+    """Return the `HOST` or `HOST:PORT` of a trusted host, which uv also accepts as a whole URL."""
     match = re.fullmatch(r"(?:https?://)?(?:[^/]*@)?(\*|(?:[\w.-]+|\[[\w:.%]+\])(?::\d+)?)(?:/.*)?", written.lower())
     if not match:
         raise InputError(f"the trusted host {written!r} is not a host", "write HOST or HOST:PORT")

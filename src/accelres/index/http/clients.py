@@ -18,7 +18,7 @@ from accelres.model.errors import HostError
 
 
 class Clients:
-    """Each client serves one request at a time, since a shared one polls all its connections for every request."""
+    """A pool of clients. Each serves one request at a time, since a shared one polls all its connections for each."""
 
     def __init__(self, access: Access) -> None:
         self._access = access
@@ -47,7 +47,7 @@ class Clients:
                     idle.pop().close()
 
     def _open(self, origin: str) -> httpx.Client:
-        """Every setting of the connections to an origin is chosen here."""
+        """Open a client for an origin, with its proxy and certificates."""
         address = self._access.pip.get("proxy") or _proxy_for(origin)
         address = address if not address or "://" in address else f"http://{address}"
         if origin.startswith("https:"):
@@ -89,7 +89,7 @@ class Clients:
 
 
 def _proxy_for(origin: str) -> str:
-    """httpx can read these variables too, but then fails on a proxy or a NO_PROXY entry that is for another host."""
+    """Return an origin's proxy from the environment. httpx's own reading fails on entries meant for other hosts."""
     scheme, _, host = origin.partition("://")
     proxies = urllib.request.getproxies()
     address = proxies.get(scheme) or proxies.get("all")
@@ -97,7 +97,7 @@ def _proxy_for(origin: str) -> str:
 
 
 def _trusted_certificates(of_pip: str | None) -> ssl.SSLContext:
-    """OpenSSL's two variables replace the system's certificates. The other settings add to them, as in pip."""
+    """Load the certificates to trust. OpenSSL's two variables replace the system's, and other settings add to them."""
     variables = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
     named = {name: path for name in variables if (path := os.environ.get(name))}
     named |= {"pip's `cert`": of_pip} if of_pip else {}

@@ -14,11 +14,11 @@ from accelres.index.addresses import Login
 from accelres.support.process import ChildError, run_child
 
 TIME_LIMIT_SECONDS = 300
-"""Long enough to sign in through a browser."""
+"""The limit is long enough to sign in through a browser."""
 
 
 def keyring_login(services: Sequence[str], user: str | None) -> Login | None:
-    """Asks the `keyring` on PATH, then the one that is installed beside accelres."""
+    """Ask the `keyring` on PATH for a login, and then the one that is installed beside accelres."""
     programs = [[found] for found in [shutil.which("keyring")] if found]
     if importlib.util.find_spec("keyring"):
         # -I keeps a `keyring.py` in the working folder from being run.

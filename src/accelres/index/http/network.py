@@ -59,7 +59,7 @@ class Network:
         optional: bool = False,
         final: Collection[int] = (),
     ) -> T:
-        """What `consume` makes of the reply; it runs again on each retry.
+        """Make a request and return what `consume` makes of the reply. `consume` runs again on each retry.
 
         An `optional` host is given up quickly. A status that is `final` goes to `consume`, and is not tried again.
         """
@@ -107,7 +107,7 @@ class Network:
         return Access.read(self._config.trusted_hosts, self._config.ignored_statuses, self._config.root)
 
     def _number(self, variable: str, default: float, *pip_keys: str) -> float:
-        """Our own variable decides. pip's settings can only raise the default."""
+        """Read a numeric setting. Our own variable decides, and pip's settings can only raise the default."""
         if text := os.environ.get(variable):
             if not _is_number(text):
                 raise InputError(f"{variable} is {text!r}", f"set it to a number, such as {default}")
@@ -115,7 +115,10 @@ class Network:
         return max([default, *map(float, filter(_is_number, (self.access.pip.get(key, "") for key in pip_keys)))])
 
     def _has_new_login(self, url: str, refused: Login | None) -> bool:
-        """After a 401. The keyring is asked once for each index."""
+        """Look for another login after a 401, and return whether there is one.
+
+        The keyring is asked once for each index.
+        """
         index = self.addresses.index_of(url)
 
         def ask() -> None:
@@ -138,7 +141,7 @@ class Network:
         optional: bool,
         final: Collection[int],
     ) -> T:
-        """Takes one redirect at a time, so that each origin gets its own credentials, proxy and certificates."""
+        """Follow redirects one at a time, so that each origin gets its own credentials, proxy and certificates."""
         real = self.addresses.reveal(url)
         timeout = self._number("ACCELRES_HTTP_TIMEOUT", 30, "timeout", "default-timeout") or float("inf")
         for _ in range(limits.REDIRECTS + 1):
@@ -180,7 +183,7 @@ class Network:
         login: Login | None,
         timeout: httpx.Timeout,
     ) -> httpx.Response | None:
-        """None if the URL, or the one that it redirects to, is not valid."""
+        """Send one request. Return None if the URL, or the one that it redirects to, is not valid."""
         import httpx
 
         sent = {"User-Agent": f"accelres/{__version__}", "Accept-Encoding": "identity", **headers}

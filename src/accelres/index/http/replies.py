@@ -31,7 +31,7 @@ class Reply:
         self.status = response.status_code
         self.headers = response.headers
         self.url = url
-        """After redirects, and safe to show."""
+        """The URL after redirects, which is safe to show."""
         self._response = response
         self._patience = patience
 
@@ -42,7 +42,7 @@ class Reply:
 
     @property
     def is_delimited(self) -> bool:
-        """If not, a lost connection looks like the end of the body."""
+        """Whether the reply marks the end of its body. If not, a lost connection looks like the end."""
         return self.length is not None or "transfer-encoding" in self.headers
 
     @property
@@ -56,14 +56,14 @@ class Reply:
             return 0.0
 
     def chunks(self, limit: int) -> Iterator[bytes]:
-        """The body of a file. It is never inflated, since some servers call a `.tar.gz` an encoding."""
+        """Yield the body of a file. It is never inflated, since some servers call a `.tar.gz` an encoding."""
         for count, chunk in enumerate(self._arriving(limit)):
             if not count and self.status == 200 and chunk.lstrip()[:5].lower() in (b"<!doc", b"<html"):
                 raise NetworkError(f"{self.url} sent a web page instead of the file", "check the URL and credentials")
             yield chunk
 
     def document(self, limit: int) -> bytes:
-        """The body of a page or of metadata. httpx would inflate it without a limit, and accept it if cut short."""
+        """Return the body of a page or metadata. httpx would inflate it without limit, and accept it if cut short."""
         body = b"".join(self._arriving(limit))
         if self.headers.get("content-encoding", "").lower() not in ("gzip", "x-gzip"):
             return body
@@ -80,7 +80,7 @@ class Reply:
             b"".join(self._arriving(self.length))
 
     def refusal(self) -> NetworkError:
-        """The error for a status that the caller cannot use."""
+        """Return the error for a status that the caller cannot use."""
         from httpx import codes
 
         message = f"{self.url} answered {self.status} {codes.get_reason_phrase(self.status)}".strip()

@@ -41,7 +41,7 @@ _NOT_INHERITED = re.compile(
 
 
 def build_metadata(path: Path, config: IndexConfig, progress: Progress, *, python: str, label: str) -> bytes:
-    """The core metadata of a project's folder or of an sdist. This runs the project's code.
+    """Build the core metadata of a project's folder or of an sdist. This runs the project's code.
 
     Build requirements come from `config`'s indexes. The Python version `python` is used if this machine has it.
     """
@@ -110,7 +110,7 @@ class _Build:
         return NeedsBuildError(f"{self._label} reveals its requirements only when built, which failed:\n{log}", hint)
 
     def _run(self, command: list[str], folder: Path, variables: Mapping[str, str] | None = None) -> str | None:
-        """None on success, or else the end of what the command printed. An empty variable is left unset."""
+        """Run a command. Return None on success, or else the end of its output. An empty variable is left unset."""
         inherited = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.match(name)}
         given = {name: value for name, value in {**inherited, **(variables or {})}.items() if value}
         try:
@@ -121,7 +121,7 @@ class _Build:
 
 
 def _index_settings(config: IndexConfig) -> tuple[list[str], dict[str, str]]:
-    """uv's options and variables. URLs go in variables, since any user can read a command line."""
+    """Return uv's options and variables for the indexes. URLs go in variables, since anyone can read a command line."""
 
     def usable(location: str) -> str:
         expanded = expand_variables(location)
@@ -140,6 +140,6 @@ def _index_settings(config: IndexConfig) -> tuple[list[str], dict[str, str]]:
 
 
 def _summary(log: str) -> str:
-    """The last lines, without the frames of a traceback: its final line is what matters."""
+    """Return a log's last lines, without the frames of a traceback, whose final line is what matters."""
     lines = re.sub(r"(?m)^Traceback \(most recent call last\):\n(?:  .*\n)*", "", log.replace("\r\n", "\n")).split("\n")
     return "\n".join([f"  {printable(line)[:300]}" for line in lines if line.strip()][-_LOG_LINES_SHOWN:])

@@ -23,7 +23,7 @@ class CoreMetadata(NamedTuple):
 
 
 def parse_core_metadata(data: bytes) -> CoreMetadata:
-    """ValueError if it is not metadata."""
+    """Parse a METADATA or PKG-INFO file, or raise ValueError."""
     # The description follows the headers, and would take most of the time.
     headers = decode(_END_OF_HEADERS.split(data, maxsplit=1)[0])
     fields, repeated = parse_email(headers)
@@ -53,7 +53,10 @@ def _unfolded(values: list[str]) -> tuple[str, ...]:
 
 
 def check_identity(found: CoreMetadata, name: str, version: str) -> CoreMetadata:
-    """Local labels are not compared: publishers add them to a file's name alone."""
+    """Raise ValueError unless the metadata is of this release.
+
+    Labels are ignored: publishers add them to file names.
+    """
     stated, expected = (version_or_none(release_of(text)) for text in (found.version, version))
     if found.name != name or stated is None or stated != expected:
         raise ValueError(f"its metadata is that of {found.name[:80]} {found.version[:80]}, not {name} {version}")

@@ -50,7 +50,7 @@ class Routes:
     def of_sdist(
         self, name: str, version: str, file: DistFile, config: IndexConfig, target: Target, progress: Progress
     ) -> CoreMetadata | None:
-        """None if it takes a build that was not allowed."""
+        """Return an sdist's metadata, or None if that takes a build that was not allowed."""
         with reading(file.url):
             found = self._stated_in_sdist(name, file)
             if config.may_build(name) and not (found and found.is_static):
@@ -63,7 +63,7 @@ class Routes:
             return found and check_identity(found, name, version)
 
     def _stated_in_sdist(self, name: str, file: DistFile) -> CoreMetadata | None:
-        """A large tar file is streamed only as far as the answer."""
+        """Return what an sdist states without a build. A large tar file is streamed only as far as the answer."""
 
         def streamed(reply: Reply) -> CoreMetadata | None:
             if reply.status != 200:
@@ -78,7 +78,7 @@ class Routes:
         return search_sdist(name, open_archive(file, self._network, self._downloads).entries())
 
     def _of_sidecar(self, name: str, version: str, file: DistFile, announced: str | bool | None) -> CoreMetadata | None:
-        """None on any trouble, since the wheel itself can still answer."""
+        """Read a wheel's `.metadata` file. Return None on any trouble, since the wheel itself can still answer."""
         path, mark, query = file.url.partition("?")
         try:
             data = self._network.request(f"{path}.metadata{mark}{query}", _whole_body, {"Accept-Encoding": "gzip"})

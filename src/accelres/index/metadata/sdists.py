@@ -18,7 +18,7 @@ _FURTHER_BYTES = 8 * limits.MIB
 
 
 def search_sdist(name: str, entries: Iterable[Entry]) -> CoreMetadata | None:
-    """None if only a build can tell. It reads no further than it must."""
+    """Find an sdist's metadata, reading no further than needed. Return None if only a build can tell."""
     stated = recorded = None
     egg_info: dict[str, bytes] = {}
     top: dict[str, bytes] = {}
@@ -49,7 +49,7 @@ def search_sdist(name: str, entries: Iterable[Entry]) -> CoreMetadata | None:
 
 
 def _is_own_egg_info(folders: list[str], name: str) -> bool:
-    """Deeper ones, and those of other projects, are bundled code or test data."""
+    """Whether this is the project's own `.egg-info`. Deeper ones and other projects' are bundled code or test data."""
     return 1 < len(folders) < 5 and folders[-1].endswith(".egg-info") and normalise(folders[-1][:-9]) == name
 
 
@@ -75,7 +75,7 @@ def _from_egg_info(files: dict[str, bytes], stated: CoreMetadata | None, *, comp
 
 
 def parse_requires_txt(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Requirements and extras, from sections such as `[extra]`, `[:marker]` and `[extra:marker]`."""
+    """Read the requirements and extras of a requires.txt, with sections such as `[extra]` and `[extra:marker]`."""
     requirements, extras = [], []
     extra = marker = ""
     for line in map(str.strip, text.splitlines()):
@@ -106,7 +106,7 @@ def _from_pyproject(data: bytes, stated: CoreMetadata) -> CoreMetadata | None:
 
 
 def _from_script(files: dict[str, bytes], stated: CoreMetadata) -> CoreMetadata | None:
-    """A plain `setup()` call, if no other file adds to it."""
+    """Read the requirements from a plain `setup()` call, if no other file adds to them."""
     others = files.get("setup.cfg", b"") + files.get("pyproject.toml", b"")
     if "setup.py" not in files or re.search(rb"install.requires|extras.require|dependencies|requires.dist", others):
         return None

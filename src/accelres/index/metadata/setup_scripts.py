@@ -50,7 +50,7 @@ class _Mention(NamedTuple):
 
 
 def literal_requirements(script: bytes) -> Declared | None:
-    """None unless the script is one `setup()` call whose requirements and extras are written out."""
+    """Return what the script declares, if it is one `setup()` call whose requirements and extras are written out."""
     with TemporaryDirectory(prefix="accelres-") as folder:
         Path(folder, "setup.py").write_bytes(script)
         try:
@@ -61,7 +61,9 @@ def literal_requirements(script: bytes) -> Declared | None:
 
 
 def for_any_platform(recorded: Sequence[str], script: bytes) -> tuple[str, ...]:
-    """An sdist records what its script computed on the publisher's machine. Here the script's tests become markers."""
+    """Put the script's platform tests back as markers, since an sdist records only what held on its publisher's
+    machine.
+    """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -114,7 +116,10 @@ class _Script:
         return found
 
     def _literals(self, node: ast.expr) -> Iterator[ast.Constant]:
-        """The strings that flow into an expression. Those in a call's arguments are names of files and the like."""
+        """Yield the strings that flow into an expression.
+
+        A call's arguments are skipped: they are file names and the like.
+        """
         parts: Sequence[ast.expr] = ()
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield node
@@ -136,7 +141,7 @@ class _Script:
             yield from self._literals(part)
 
     def _conditions(self, node: ast.AST) -> Iterator[str | None]:
-        """A marker for each test that the node stands under, or None if there is no marker for it."""
+        """Yield a marker for each test that the node stands under, or None for a test that no marker can express."""
         while parent := self._parents.get(node):
             if isinstance(parent, ast.If | ast.IfExp) and ast.unparse(parent.test) != "__name__ == '__main__'":
                 is_else = node in parent.orelse if isinstance(parent, ast.If) else node is parent.orelse
@@ -190,7 +195,10 @@ class _Script:
 
 
 def _stores(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
-    """A dictionary's entry goes by its key, as `['install_requires']`."""
+    """Yield each name that a node stores a value in.
+
+    A dictionary's entry is named by its key: `['install_requires']`.
+    """
     targets: Sequence[ast.expr] = ()
     value = None
     if isinstance(node, ast.Assign):
@@ -220,7 +228,7 @@ def _is_word(value: object) -> bool:
 
 
 def _spelled(variable: str | None, value: object) -> object:
-    """Scripts often compare in lower case, which a marker cannot."""
+    """Restore the case of a system's name. Scripts often compare in lower case, which a marker cannot."""
     return _SYSTEMS.get(str(value), value) if variable == "platform_system" else value
 
 

@@ -16,7 +16,7 @@ from accelres.support.versions import matches
 
 
 def stated_metadata(folder: Path) -> CoreMetadata | None:
-    """None if the name, the version or a requirement is computed by the build."""
+    """Return a folder's metadata, or None if the build computes its name, its version or a requirement."""
     project = read_project(folder)
     if not (project.name and project.version) or project.dependencies is None or project.extras is None:
         return None
@@ -31,13 +31,13 @@ def stated_metadata(folder: Path) -> CoreMetadata | None:
 
 
 def sdist_metadata(folder: Path) -> CoreMetadata | None:
-    """An unpacked sdist's `PKG-INFO`, if it promises the requirements of the wheel."""
+    """Return an unpacked sdist's `PKG-INFO`, if it promises the requirements of the wheel."""
     found = parse_core_metadata(read_bytes(folder / "PKG-INFO")) if has_file(folder, "PKG-INFO") else None
     return found if found and found.is_static else None
 
 
 def substitute_metadata(folder: Path, name: str, substitutes: Iterable[DeclaredMetadata]) -> CoreMetadata | None:
-    """What the user declared in place of a build. It needs a version, from the declaration or the project."""
+    """Return the metadata that the user declared in place of a build, if it or the project gives a version."""
     project = read_project(folder)
     for substitute in substitutes:
         version = project.version or substitute.specifier.removeprefix("==")

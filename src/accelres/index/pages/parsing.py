@@ -29,14 +29,14 @@ class NotAnIndexError(ValueError):
 
 
 def parse_page(body: bytes) -> list[Link]:
-    """ValueError if it is damaged. The body decides the form, since proxies and mirrors mislabel it."""
+    """Read a page's links, or raise ValueError. The body decides the form, since proxies and mirrors mislabel it."""
     if body[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         return _parse_json(body)
     return _parse_html(decode(body))
 
 
 def parse_folders(body: bytes) -> list[Link]:
-    """The subfolders that an HTML page links to, each as a `filename`."""
+    """Return the subfolders that an HTML page links to, each as a `filename`."""
     targets = [
         a or b or c
         for _, inside in _TAG.findall(decode(body))

@@ -1,4 +1,4 @@
-"""From every file on a page to the releases that the target can use."""
+"""Select, from all the files on a page, the releases that the target can use."""
 
 import re
 from functools import lru_cache
@@ -55,7 +55,10 @@ class Selector:
         self._python = target.python_full_version
 
     def select(self, page: Page, query: Query) -> Columns:
-        """This is the hot loop of a cold run, so most files are dropped by their tags, before a version is parsed."""
+        """Return the usable releases.
+
+        This is a cold run's hot loop, so tags are tested before any version is parsed.
+        """
         cutoff = query.cutoff.text if query.cutoff else ""
         spelled: dict[str, list[_Usable]] = {}
         near: dict[str, list[Link]] = {}
@@ -106,7 +109,7 @@ class Selector:
         return self._ranks[filename.split("-", 2)[-1]] if filename.endswith(".whl") else _SDIST_RANK
 
     def reasons(self, page: Page, query: Query) -> dict[str, str]:
-        """For each version that `select` leaves out, why its most promising file is of no use."""
+        """Return, for each version that `select` leaves out, why its most promising file is of no use."""
         found: dict[Version, list[_Objection]] = {}
         for link in _links(page, query):
             if version := version_or_none(version_in(link["filename"], query.name)):
@@ -130,9 +133,9 @@ class Selector:
 
 
 def version_in(filename: str, name: str) -> str:
-    """The version as the file's name spells it, or "" if this is no wheel or sdist of the project.
+    """Return the version as the file's name spells it, or "" if this is no wheel or sdist of the project.
 
-    `packaging.utils` rejects old names that pip installs, and is slower (benchmarks/index_readers.py).
+    `packaging.utils` is not used because it rejects old names that pip still installs.
     """
     if filename.endswith(".whl"):
         parts = filename.split("-")
@@ -149,13 +152,13 @@ def version_in(filename: str, name: str) -> str:
 
 
 def row_of(link: Link) -> tuple[Any, ...]:
-    """Filename, link, SHA-256, size and sidecar: what is kept of a usable file."""
+    """Return what is kept of a usable file: its name, link, SHA-256, size and metadata sidecar."""
     sidecar = link.get("core-metadata", link.get("dist-info-metadata"))
     return link["filename"], link["url"], (link.get("hashes") or {}).get("sha256"), link.get("size"), sidecar
 
 
 def _links(page: Page, query: Query) -> list[Link]:
-    """The PyTorch index lists more on a backend's page than that backend's files."""
+    """Return the page's links, without the other backends' files that the PyTorch index lists on a backend's page."""
     if not query.backend or "triton" in query.name or query.name.startswith("rocm"):
         return page.links
     shared = (*_SHARED_FOLDERS, page.url.partition(f"/{query.backend}/")[0].rpartition("/")[2])

@@ -31,7 +31,7 @@ _VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 
 class Page(NamedTuple):
     url: str
-    """What its links are relative to."""
+    """The URL that its links are relative to."""
     status: int
     fetched: float
     links: list[Link]
@@ -41,7 +41,7 @@ class Page(NamedTuple):
         return self.status == FOUND
 
     def read(self, use: Callable[[Page], T]) -> T:
-        """Checking the type of every value on a page would cost more than reading it, so faults are caught here."""
+        """Return `use(self)`, and report a malformed entry. Checking every value beforehand would cost more."""
         try:
             return use(self)
         except (TypeError, KeyError, AttributeError, IndexError, ValueError):
@@ -58,7 +58,7 @@ class _Stored(NamedTuple):
 
 
 class _NotForInstallersError(Exception):
-    """At an index's short address, devpi gives a list of files only to the few clients that it knows by name."""
+    """The page must be asked for at devpi's `+simple` address, since its short one serves only known clients."""
 
 
 class Pages:
@@ -77,7 +77,7 @@ class Pages:
         lifetime: float = FRESH_SECONDS,
         parse: Parser = parse_page,
     ) -> T:
-        """What `use` makes of the page. For an `optional` index, 403 is an answer rather than an error."""
+        """Return what `use` makes of the page. For an `optional` index, 403 is an answer and not an error."""
         if not is_remote(url):
             return _read_local(url).read(use)
         key = self._network.addresses.reveal(url)
@@ -147,7 +147,7 @@ def _receive(reply: Reply, old: _Stored | None, optional: bool) -> _Stored:
 
 
 def _is_cut_short(body: bytes) -> bool:
-    """A proxy that kept half a page states the length of that half, so only the HTML itself can tell."""
+    """Whether the HTML stops early. The stated length cannot tell, since a proxy may have kept half a page."""
     if re.search(rb"(?i)<html[\s>]", body[:1024]):
         return not re.search(rb"(?i)</(?:html|body)\s*>", body[-(2**16) :])
     return body.lstrip().startswith(b"<") and body.rfind(b"<") > body.rfind(b">")

@@ -10,7 +10,7 @@ from packaging import tags
 from accelres.model.target import Platform, Target
 
 NEAR = -1
-"""For this system and processor, but another Python or a newer libc."""
+"""The rank of a wheel for this system and processor, but for another Python or a newer libc."""
 FOREIGN = -2
 
 _MOST_TAGS = 4096
@@ -45,7 +45,7 @@ class TagRanks(dict[str, int]):
         return self[ending]
 
     def system_needed(self, ending: str) -> tuple[int, int] | None:
-        """For a NEAR wheel that only a newer glibc or macOS would make fit, the least version that does."""
+        """Return the least glibc or macOS on which a NEAR wheel would install, or None if that would not be enough."""
         if ending not in self._needed:
             interpreter, _, platforms = ending.removesuffix(".whl").rpartition("-")
             stated = [(int(major), int(minor)) for major, minor in _SYSTEM_VERSION.findall(platforms)]
@@ -65,7 +65,7 @@ class TagRanks(dict[str, int]):
 
 
 def platform_tags(platform: Platform) -> list[str]:
-    """Best first, in pip's order."""
+    """Return the platform's wheel tags, best first, in pip's order."""
     machine = platform.native_machine.lower()
     if platform.system == "windows":
         return ["win32" if machine == "x86" else f"win_{machine}"]
