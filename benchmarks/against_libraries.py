@@ -1,4 +1,4 @@
-"""Time the few readers and writers of our own against the library that does the same job.
+"""Time the few readers of our own against the library that does the same job.
 
 Each job runs in a fresh process, so the import of the library counts, as it does for a user.
 """
@@ -15,13 +15,11 @@ RUNS = 7
 
 SETUP = rf"""
 import time
-from pathlib import Path
 from accelres.inputs.evaluate import split_requirement
 from accelres.lockfile.files import parse_lock, render_lock
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import DistFile
 from accelres.model.target import Platform, Target
-from accelres.support.names import normalise
 
 names = [f"package{{number}}" for number in range({PACKAGES})]
 lines = [f"{{name}}[extra]>=1.{{number}},<3" for number, name in enumerate(names)]
@@ -31,46 +29,30 @@ packages = tuple(LockedPackage(name, "1.0", files[name], ("app",)) for name in n
 lock = Lock(Target("3.12", Platform("linux", "x86_64")), None, packages)
 text = render_lock(lock, "requirements.lock")
 """
-PYLOCK = """
-from accelres.lockfile import pylock
-tables = [pylock._package_table(package, lock, Path()) for package in packages]
-"""
-# Job: (what is prepared and not timed, our code, the library's).
+# For each job: our code, and the library's.
 JOBS = {
-    f"normalise {PACKAGES} names": (
-        "",
-        "list(map(normalise, names))",
-        "from packaging.utils import canonicalize_name; list(map(canonicalize_name, names))",
-    ),
     f"parse {PACKAGES} requirements": (
-        "",
         "list(map(split_requirement, lines))",
         "from packaging.requirements import Requirement; list(map(Requirement, lines))",
     ),
     f"read a requirements.lock of {PACKAGES} packages": (
-        "",
         "parse_lock(text, 'requirements.lock')",
         "from packaging.requirements import Requirement\n"
         "[Requirement(line.split()[0]) for line in text.splitlines() if line[:1].isalpha()]",
     ),
-    f"write a pylock.toml of {PACKAGES} packages": (
-        PYLOCK,
-        "list(map(pylock._table, tables))",
-        "import tomlkit; tomlkit.dumps({'packages': tables})",
-    ),
 }
 
 
-def milliseconds(prepared: str, code: str, folder: str) -> float:
-    script = f"{SETUP}{prepared}\nstart = time.process_time()\n{code}\nprint(time.process_time() - start)"
+def milliseconds(code: str, folder: str) -> float:
+    script = f"{SETUP}\nstart = time.process_time()\n{code}\nprint(time.process_time() - start)"
     return 1000 * float(subprocess.check_output([sys.executable, "-c", script], cwd=folder))
 
 
 def main() -> None:
     print("| Job | Ours | The library |\n| --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
-        for job, (prepared, *codes) in JOBS.items():
-            runs = [[milliseconds(prepared, code, folder) for code in codes] for _ in range(RUNS)]
+        for job, codes in JOBS.items():
+            runs = [[milliseconds(code, folder) for code in codes] for _ in range(RUNS)]
             ours, theirs = map(statistics.median, zip(*runs, strict=True))
             print(f"| {job} | {ours:.1f} ms | {theirs:.1f} ms |")
 

@@ -15,15 +15,12 @@ from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
 
-from packaging.utils import parse_wheel_filename
-
 from accelres.index.archives.archive import ZipArchive
 from accelres.index.archives.ranges import LocalBytes
 from accelres.index.cache import Cache, pack
 from accelres.index.pages.parsing import parse_page
-from accelres.index.pages.selection import version_in
 
-MEMBERS, LINKS, USABLE_FILES, REPEATS = 12_000, 50_000, 15_000, 3
+MEMBERS, LINKS, REPEATS = 12_000, 50_000, 3
 PROJECTS, VERSIONS = 200, 100
 METADATA = "torch-2.0.dist-info/METADATA"
 
@@ -82,16 +79,6 @@ def html_pages() -> None:
     compare(f"{LINKS:,} HTML links", lambda: len(parse_page(page.encode())), "html.parser", with_html_parser)
 
 
-def file_names() -> None:
-    names = wheel_names(USABLE_FILES)
-    compare(
-        f"{USABLE_FILES:,} wheel names",
-        lambda: [version_in(name, "app") for name in names],
-        "packaging",
-        lambda: [str(version) for _, version, _, _ in map(parse_wheel_filename, names)],
-    )
-
-
 def cache_entries(folder: Path) -> None:
     """A warm lock loads each project's versions, and decodes the files of only those that it tries."""
     rows = [[(name, f"/files/{name}", "0" * 64, 1)] * 2 for name in wheel_names(VERSIONS)]
@@ -119,7 +106,6 @@ def main() -> None:
         wheel_metadata(Path(folder))
         cache_entries(Path(folder))
     html_pages()
-    file_names()
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ with PackageIndex(IndexConfig(sys.argv[1], cache_dir=sys.argv[2]), Target("3.12"
     index.prefetch_metadata("app", "1", file)
     print(*index.metadata("app", "1", file).dependencies)
     fetching = {f"accelres.index.{name}" for name in ("archives", "http", "metadata", "pages", "prefetch")}
-    print(threading.active_count(), *{"httpx", "ssl", "subprocess", "packaging", *fetching} & set(sys.modules))
+    print(threading.active_count(), *{"httpx", "ssl", *fetching} & set(sys.modules))
 """
 
 

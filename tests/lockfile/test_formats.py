@@ -232,8 +232,8 @@ def test_only_our_locks_are_found():
     assert [path.name for path in find_locks()] == ["requirements.lock", "requirements.gpu.lock", "pylock.toml"]
 
 
-def test_reading_a_requirements_lock_loads_no_parser():
+def test_reading_a_requirements_lock_loads_no_slow_library():
     script = "import sys, accelres.lockfile.files as f; f.read_lock(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, SAMPLES["requirements.lock"]], text=True).split()
     assert "accelres.lockfile.files" in loaded
-    assert not {"packaging", "tomllib", "tomlkit"} & set(loaded)
+    assert not {"packaging.pylock", "packaging.requirements", "tomlkit"} & set(loaded)

@@ -13,6 +13,7 @@ from accelres.check.versions import allowed_versions, known_versions, pinned_ver
 from accelres.check.wording import Proof, conflict_fault, never_released
 from accelres.inputs.torch_hints import exact_version
 from accelres.knowledge.constraints import Constraints, Features, holds_on, is_broken, is_foreign
+from accelres.knowledge.cuda import GpuPackage
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.forks import doubting, is_fork
 from accelres.knowledge.tables import numbers
@@ -72,8 +73,6 @@ class Conflicts:
         ranges = [bound.needs for bound in self.bounds if bound.package == name]
         ranges += [bound.when[name] for bound in self.bounds if name in bound.when]
         if is_gpu_package(name) and (self.scenario.hardware or self.scenario.hints):
-            from accelres.knowledge.cuda import GpuPackage
-
             ranges += GpuPackage(self.knowledge, name, self.scenario.gpu_extras(name)).edges()
         torch, known = self.versions.get(TORCH), known_versions(self.knowledge, name)
         future = bool(torch and numbers(torch[-1]) > numbers(list(self.knowledge.catalogue.releases)[-1]))

@@ -10,6 +10,7 @@ from accelres.check.fault import Fault
 from accelres.check.solving import Question, Selection
 from accelres.check.versions import pinned_version
 from accelres.knowledge.constraints import is_foreign, range_rule
+from accelres.knowledge.cuda import GpuPackage, other_lines
 from accelres.knowledge.findings import Stack, companion_findings, rule_findings
 from accelres.knowledge.fit import fitting_builds, wanted_family
 from accelres.knowledge.tables import numbers
@@ -87,8 +88,6 @@ def _fix(question: Question, rule: str, blamed: Cause, answer: Selection) -> str
 
 
 def _gpu_fix(question: Question, blamed: Cause) -> str:
-    from accelres.knowledge.cuda import GpuPackage, other_lines
-
     package = GpuPackage(question.knowledge, blamed.package, question.scenario.gpu_extras(blamed.package))
     line = next(other_lines(question.knowledge, package, question.target), None) if question.hardware else None
     return f"use {line}" if line else f"let `accelres lock` choose the release of {blamed.package}"

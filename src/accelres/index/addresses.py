@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import netrc
 import os
 import re
 from collections.abc import Sequence
@@ -9,8 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
+from accelres.inputs.evaluate import expand_variables
 from accelres.model.errors import InputError
 from accelres.model.release import DistFile
+from accelres.support.text import read_text
 from accelres.support.untrusted import without_credentials
 
 Login = tuple[str, str]
@@ -155,11 +159,6 @@ def _closest(urls: Sequence[str], url: str) -> str:
 
 
 def _read_netrc(path: Path) -> dict[str, Login]:
-    import io
-    import netrc
-
-    from accelres.support.text import read_text
-
     parsed = netrc.netrc(os.devnull)
     try:
         # netrc would open the file itself, and so trip over a byte order mark or UTF-16.
@@ -179,6 +178,4 @@ def _swap(url: str, prefixes: dict[str, str], queries: dict[tuple[str, str], str
 def _expand(text: str) -> str:
     if "${" not in text:
         return text
-    from accelres.inputs.evaluate import expand_variables
-
     return expand_variables(text)

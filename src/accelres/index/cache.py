@@ -49,8 +49,7 @@ class Cache:
 
     def get(self, kind: str, key: str) -> object | None:
         try:
-            with open(self.location(kind, key), "rb", buffering=0) as file:  # noqa: PTH123 (Path is slower)
-                data = memoryview(file.read())
+            data = memoryview(Path(self.location(kind, key)).read_bytes())
             body = data[_CHECKSUM_BYTES:]
             if _checksum(body) != data[:_CHECKSUM_BYTES]:
                 return None

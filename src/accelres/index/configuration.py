@@ -1,9 +1,11 @@
 """Where packages come from and on what terms, and which indexes the user's own uv or pip would use."""
 
+import configparser
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -15,6 +17,7 @@ from accelres.model.errors import HostError, InputError
 from accelres.model.finding import Place
 from accelres.model.settings import PYTORCH_INDEX
 from accelres.support.files import default_cache_dir, uv_binary
+from accelres.support.memory import address_limit
 from accelres.support.names import is_on, variable_for
 from accelres.support.process import run_child
 from accelres.support.text import parse_toml, read_text
@@ -82,8 +85,6 @@ class Cutoff(NamedTuple):
 
     @classmethod
     def parse(cls, written: str) -> "Cutoff":
-        from datetime import datetime, timedelta, timezone
-
         try:
             moment = datetime.fromisoformat(re.sub(r"[zZ]$", "+00:00", written.strip()))
             if ":" not in written:
@@ -162,8 +163,6 @@ def uv_default_index(cache: Cache) -> str:
     done = run_child([*command, "--python", sys.executable], variables=environment, time_limit=60, hint=hint)
     match = re.search(r"(?m)^--index-url (\S+)", done.stdout)
     if not match:
-        from accelres.support.memory import address_limit
-
         if address_limit():
             raise MemoryError  # uv needs more address space than we do, and dies without a word.
         raise HostError("uv did not name its default index", "name one with --index-url")
@@ -288,8 +287,6 @@ def pip_settings(prefix: Path | None = None) -> dict[str, str]:
 
 
 def _read_pip_file(path: Path, sections: dict[str, dict[str, str]]) -> None:
-    import configparser
-
     parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
     try:
         parser.read_string(read_text(path))

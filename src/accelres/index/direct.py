@@ -11,8 +11,10 @@ from typing import Any
 from accelres.index.archives.archive import unpack
 from accelres.index.cache import Cache
 from accelres.index.client import PackageIndex
+from accelres.index.git import Repository, is_commit
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
 from accelres.index.metadata.source_trees import sdist_metadata, stated_metadata, substitute_metadata
+from accelres.index.pages.selection import Selector
 from accelres.inputs.evaluate import evaluate_metadata, expand_variables
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name, is_project, locate, wheel_release
 from accelres.inputs.reading import is_unread_project
@@ -116,8 +118,6 @@ class _Reader:
         return DirectRelease(self._direct, self._remembered(f"archive {file.sha256}", read), file)
 
     def of_git(self, actual: Direct, offline: bool) -> DirectRelease:
-        from accelres.index.git import Repository, is_commit
-
         with _scratch() as folder:
             repository = Repository(actual.location, actual.revision, folder)
             reference = f"{repository.shown}@{actual.revision or 'HEAD'}"
@@ -185,8 +185,6 @@ class _Reader:
         )
 
     def _check_tags(self, filename: str) -> None:
-        from accelres.index.pages.selection import Selector
-
         if Selector(self._target).rank(filename) < 0:
             raise InputError(
                 f"{filename} does not install on Python {self._target.python} for {self._target.platform}",

@@ -13,6 +13,8 @@ from functools import partial, reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from packaging.version import Version
+
 from accelres.index.addresses import Addresses, absolute_url, is_remote, is_safe_filename
 from accelres.index.cache import FRESH_SECONDS, Cache, Once, lazy
 from accelres.index.configuration import Query
@@ -20,6 +22,7 @@ from accelres.model.errors import InputError, NetworkError
 from accelres.model.release import HAS_WHEEL, HIDDEN, NEAR_WHEEL, YANKED, DistFile, Listing
 from accelres.model.target import Target
 from accelres.support.names import normalise
+from accelres.support.versions import version_or_none
 
 if TYPE_CHECKING:
     from accelres.index.pages.selection import Selector
@@ -101,7 +104,6 @@ class Listings:
 
     def every_file(self, name: str, page: Page) -> list[IndexFile]:
         from accelres.index.pages.selection import row_of, version_in
-        from accelres.support.versions import version_or_none
 
         found = []
         for link in page.links:
@@ -133,8 +135,6 @@ class Listings:
 
     def merge(self, listings: Sequence[Listing]) -> Listing:
         """Merge several listings into one. Of two files with one name, that of the earlier listing is kept."""
-        from packaging.version import Version
-
         offers: dict[Version, list[_Offer]] = {}
         for listing in listings:
             for position, text in enumerate(listing.versions):

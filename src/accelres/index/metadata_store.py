@@ -8,9 +8,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from packaging.specifiers import SpecifierSet
+
 from accelres.index.addresses import Addresses, is_remote
 from accelres.index.cache import Cache, Once, pack
 from accelres.index.configuration import IndexConfig
+from accelres.inputs.evaluate import evaluate_metadata
 from accelres.model.errors import UnbuiltError
 from accelres.model.release import Dependency, Direct, DistFile, Metadata
 from accelres.model.target import Target
@@ -80,16 +83,12 @@ class MetadataStore:
     def _declared(self, name: str, version: str, file: DistFile) -> _Fields | None:
         for_sdists = () if file.is_wheel or self._config.may_build(name) else self._config.declared_metadata
         for declared in (*self._config.replaced_metadata, *for_sdists):
-            if declared.name == name:
-                from packaging.specifiers import SpecifierSet
-
-                if SpecifierSet(declared.specifier).contains(version, prereleases=True):
-                    return declared.requires_dist, declared.extras, declared.requires_python
+            if declared.name == name and SpecifierSet(declared.specifier).contains(version, prereleases=True):
+                return declared.requires_dist, declared.extras, declared.requires_python
         return None
 
     def _evaluate(self, name: str, version: str, file: DistFile, fields: _Fields) -> Metadata:
         from accelres.index.archives.archive import reading
-        from accelres.inputs.evaluate import evaluate_metadata
 
         with reading(file.url):
             return evaluate_metadata(name, version, *fields, self._target)

@@ -10,8 +10,12 @@ import sys
 from collections.abc import Collection, Iterable, Mapping, Set
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from accelres.knowledge.api_history import ApiHistory
+from accelres.knowledge.api_table import ApiTable
+from accelres.knowledge.catalogue import Catalogue
+from accelres.knowledge.companions import Companions
 from accelres.knowledge.rules import Advisory, Compiled, ExtraBound, Feature, Overlap, PeriodLists, Signature
 from accelres.knowledge.tables import bundled_tables
 from accelres.model.cause import Bound
@@ -21,11 +25,6 @@ from accelres.model.finding import VersionChange
 from accelres.support.files import write_atomically
 from accelres.support.names import nearest
 from accelres.support.text import parse_toml, read_text
-
-if TYPE_CHECKING:
-    from accelres.knowledge.api_history import ApiHistory
-    from accelres.knowledge.catalogue import Catalogue
-    from accelres.knowledge.companions import Companions
 
 ENTRY_POINT = "accelres.rules"
 _OPENING = re.compile(r"use ([\w.-]+)((?:[<>=!~]=?[\w.*+!]+,(?! ))*[<>=!~]=?[\w.*+!]+)")
@@ -105,21 +104,14 @@ class Knowledge:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        from accelres.knowledge.catalogue import Catalogue
-
         return Catalogue(self.tables, self.companions)
 
     @cached_property
     def companions(self) -> Companions:
-        from accelres.knowledge.companions import Companions
-
         return Companions(self.tables)
 
     def api(self, package: str) -> ApiHistory:
         """Return the API history of one of `api_history.PACKAGES`."""
-        from accelres.knowledge.api_history import ApiHistory
-        from accelres.knowledge.api_table import ApiTable
-
         if package not in self._histories:
             table = ApiTable(self.tables.read(f"api/{package}.jsonl"))
             self._histories[package] = ApiHistory(package, table)
@@ -351,7 +343,7 @@ def plugin_entries() -> list[Entry]:
 
 
 def _any_plugin() -> bool:
-    """Whether any plug-in is installed. Looking at the files is much cheaper than importing importlib.metadata."""
+    """Whether any plug-in is installed. Asking importlib.metadata would add over two Python start-ups to `check`."""
     header = f"[{ENTRY_POINT}]".encode()
     for folder in sys.path:
         try:

@@ -14,6 +14,7 @@ from accelres.knowledge.constraints import (
     is_foreign,
     is_missing,
 )
+from accelres.knowledge.cuda_findings import CudaStack
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import driver_need, driver_supports
 from accelres.knowledge.fit import fit, ptx_warning
@@ -154,8 +155,6 @@ def companion_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
 
 def cuda_findings(knowledge: Knowledge, stack: Stack) -> Iterator[Finding]:
     if knowledge.enabled and any(map(is_gpu_package, stack.pins)):
-        from accelres.knowledge.cuda_findings import CudaStack
-
         # With no target, all that can be judged is whether the packages agree.
         target = stack.target or Target("3", Platform("linux", "x86_64"))
         judged = CudaStack(knowledge, stack.pins, stack.build, target, stack.asked)

@@ -1,11 +1,16 @@
-"""Locks on disk: finding, reading and writing them, in whichever format their name selects."""
+"""Locks on disk: finding, reading and writing them, in whichever format their name selects.
+
+The pylock format is imported on first use, because `packaging.pylock` takes two Python start-ups to load.
+"""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
 
+from accelres.lockfile.foreign import parse_foreign_pins
 from accelres.lockfile.header import body_digest, has_header, parse_header, recorded_body_digest
+from accelres.lockfile.other_tools import parse_tool_pins
 from accelres.lockfile.requirements import parse_requirements_lock, render_requirements
 from accelres.lockfile.safety import loaded_location
 from accelres.model.errors import InputError
@@ -75,15 +80,11 @@ def read_pins(path: str | Path, target: Target | None = None) -> tuple[LockedPac
     if is_lock(text):
         return parse_lock(text, file).packages
     if target and is_tool_lock(text):
-        from accelres.lockfile.other_tools import parse_tool_pins
-
         return parse_tool_pins(text, file, target)
     if _holds_toml(text, file):
         from accelres.lockfile.pylock import parse_pylock_packages
 
         return parse_pylock_packages(text, file, target)
-    from accelres.lockfile.foreign import parse_foreign_pins
-
     return parse_foreign_pins(text, file, target)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -39,8 +40,6 @@ def has_header(text: str) -> bool:
 
 def body_digest(text: str) -> str:
     """Digest what an installer reads, ignoring comments, spacing and line ends."""
-    import hashlib
-
     words = [word for word in _COMMENT.sub("", text).split() if word != "\\"]
     return hashlib.sha256(" ".join(words).encode(errors="replace")).hexdigest()[:32]
 

@@ -1,6 +1,7 @@
 """Write and read `requirements.lock`, which pip 23 and uv install with no flags.
 
-The reader takes only the forms that the writer uses. benchmarks/against_libraries.py measures what that saves.
+The reader takes only the forms that the writer uses. Reading 200 pins with `packaging.requirements` would add more
+than a Python start-up, which `check` and an idle `lock` cannot spare (benchmarks/against_libraries.py).
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from accelres.inputs.lines import known_mistake
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name
 from accelres.lockfile.header import COMPILED_NOTE, RELOCK, parse_header, with_header
 from accelres.lockfile.safety import (
@@ -143,8 +145,6 @@ def _digest(text: str, place: Place) -> str:
 def _direct(requirement: str, place: Place) -> Direct:
     match = re.fullmatch(rf"(?:(-e|--editable)\s+|{_NAMED}@\s*)?((?:[./]|\$\{{|[A-Za-z][\w+]*:)\S*)", requirement)
     if not match:
-        from accelres.inputs.lines import known_mistake
-
         raise known_mistake(requirement, place) or InputError(
             f"{requirement[:80]!r} is not an exact pin, a path or a URL", _EDIT_THE_INPUTS, place
         )

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
+
+from packaging.utils import canonicalize_name
 
 NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 
 
 @lru_cache(maxsize=8192)
 def normalise(name: str) -> str:
-    """As `packaging.utils.canonicalize_name`, which is slow to import (benchmarks/against_libraries.py)."""
-    return re.sub(r"[-_.]+", "-", name).lower()
+    """Return a package's canonical name. It is cached, since a solve meets the same names thousands of times."""
+    return canonicalize_name(name)
 
 
 def is_name(text: str) -> bool:
@@ -42,8 +45,6 @@ _LONGEST_WORD = 100
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    from difflib import get_close_matches
-
     return next(iter(get_close_matches(word[:_LONGEST_WORD], list(known), n=1)), None)
 
 

@@ -16,6 +16,7 @@ from accelres.index.addresses import Addresses, Login, is_remote, origin_of
 from accelres.index.cache import Once, lazy
 from accelres.index.configuration import IndexConfig
 from accelres.index.http.access import Access
+from accelres.index.http.keyrings import keyring_login
 from accelres.index.http.replies import DamagedReplyError, Reply
 from accelres.model.errors import InputError, NetworkError, UnreachableError
 from accelres.support.memory import require_reserve
@@ -122,8 +123,6 @@ class Network:
         index = self.addresses.index_of(url)
 
         def ask() -> None:
-            from accelres.index.http.keyrings import keyring_login
-
             services = (index.rstrip("/") + "/", index, origin_of(url).partition("://")[2])
             if login := keyring_login(tuple(dict.fromkeys(services)), refused[0] if refused else None):
                 self.addresses.add_login(index, login)

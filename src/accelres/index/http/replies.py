@@ -7,6 +7,7 @@ import io
 import time
 import zlib
 from collections.abc import Iterator
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
 
 from accelres.index import limits
@@ -47,8 +48,6 @@ class Reply:
 
     @property
     def retry_after(self) -> float:
-        from email.utils import parsedate_to_datetime
-
         text = self.headers.get("retry-after", "")
         try:
             return float(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
