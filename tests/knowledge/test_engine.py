@@ -3,12 +3,13 @@ from pathlib import Path
 import pytest
 
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.findings import Stack, evaluate
+from accelres.knowledge.findings import Stack, evaluate, evaluate_lock
 from accelres.knowledge.rule_cases import read_case
 from accelres.knowledge.signatures import explain_text
 from accelres.model.build import Backend, Build
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.model.lock import Lock, LockedPackage
 from accelres.model.target import Gpu, Platform, Target
 from accelres.support.versions import matches
 
@@ -37,6 +38,17 @@ def found(case, knowledge=KNOWLEDGE):
 )
 def test_matching(specifier, version, expected):
     assert matches(specifier, version) is expected
+
+
+def test_a_lock_must_hold_each_addition_unless_it_is_excluded():
+    def is_missed(lock, **options):
+        return "torch-needs-packaging" in {finding.rule for finding in evaluate_lock(KNOWLEDGE, lock, **options)}
+
+    lock = Lock(Target("3.11", Platform.parse("linux")), None, (LockedPackage("torch", "2.1.2"),))
+    assert is_missed(lock)
+    assert not is_missed(lock._replace(options={"exclude": ("Packaging",)}))
+    assert not is_missed(lock, excluded=["packaging"])
+    assert not is_missed(lock, is_complete=False)
 
 
 def test_a_bound_names_both_ways_out_and_the_line():

@@ -110,15 +110,17 @@ class Conflicts:
         is_catalogued = any(release_of(version) in self.knowledge.catalogue.releases for version in torches)
         is_direct = any(demand.direct for demand in scenario.demands_on([TORCH]))
         return Question(
-            scenario,
-            scenario.targets[0],
-            self.knowledge,
-            self.versions,
-            needs.features,
-            needs.code,
-            tuple(hint._replace(cxx11_abi=None) for hint in scenario.hints if torches and is_official),
-            scenario.hardware if is_official and (is_catalogued or not torches) else None,
-            scenario.other_indexes or is_direct or any(hint.channel != "stable" for hint in scenario.hints),
+            scenario=scenario,
+            target=scenario.targets[0],
+            knowledge=self.knowledge,
+            versions=self.versions,
+            features=needs.features,
+            bounds=needs.code,
+            hints=tuple(hint._replace(cxx11_abi=None) for hint in scenario.hints if torches and is_official),
+            hardware=scenario.hardware if is_official and (is_catalogued or not torches) else None,
+            any_build_exists=scenario.other_indexes
+            or is_direct
+            or any(hint.channel != "stable" for hint in scenario.hints),
         )
 
     def _unmet_warnings(self) -> Iterator[Fault]:

@@ -138,11 +138,11 @@ def ambient_indexes(cache_dir: Path | None = None, root: Path = Path()) -> Ambie
     first = next((layer for layer in layers if layer.index_url or layer.no_index), Ambient(""))
     cache = Cache(cache_dir or os.environ.get("ACCELRES_CACHE_DIR") or default_cache_dir())
     return Ambient(
-        first.index_url or uv_default_index(cache),
-        tuple(dict.fromkeys(url for layer in layers for url in layer.extra_index_urls)),
-        tuple(dict.fromkeys(url for layer in layers for url in layer.find_links)),
-        tuple(dict.fromkeys(path for layer in layers for path in layer.constraints)),
-        first.no_index,
+        index_url=first.index_url or uv_default_index(cache),
+        extra_index_urls=tuple(dict.fromkeys(url for layer in layers for url in layer.extra_index_urls)),
+        find_links=tuple(dict.fromkeys(url for layer in layers for url in layer.find_links)),
+        constraints=tuple(dict.fromkeys(path for layer in layers for path in layer.constraints)),
+        no_index=first.no_index,
     )
 
 

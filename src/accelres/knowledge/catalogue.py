@@ -233,7 +233,13 @@ class Catalogue:
     def _build(self, version: str, backend: Backend, origin: Origin, wheel: Record, assumed_from: str | None) -> Build:
         archs = self._archs_of_backend(backend) or wheel.get("archs", "")
         return Build(
-            version, backend, origin, tuple(archs.split()), wheel.get("cxx11_abi"), wheel.get("glibc"), assumed_from
+            version,
+            backend,
+            origin,
+            archs=tuple(archs.split()),
+            cxx11_abi=wheel.get("cxx11_abi"),
+            glibc=wheel.get("glibc"),
+            assumed_from=assumed_from,
         )
 
 

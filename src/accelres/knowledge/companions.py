@@ -60,13 +60,13 @@ class Companion(NamedTuple):
     def from_records(cls, release: Record, wheel: Record) -> "Companion":
         facts = release | wheel
         return cls(
-            facts["torch"] if "torch" in facts else facts.get("pin", ""),
-            facts.get("pin"),
-            facts.get("family"),
-            numbers(facts.get("cuda", "")) or None,
-            facts.get("match", "any"),
-            facts.get("cxx11_abi"),
-            tuple(map(Backend.parse, facts.get("libraries", "").split())),
+            torch=facts["torch"] if "torch" in facts else facts.get("pin", ""),
+            pin=facts.get("pin"),
+            family=facts.get("family"),
+            cuda=numbers(facts.get("cuda", "")) or None,
+            match=facts.get("match", "any"),
+            cxx11_abi=facts.get("cxx11_abi"),
+            libraries=tuple(map(Backend.parse, facts.get("libraries", "").split())),
         )
 
 

@@ -151,11 +151,11 @@ class Knowledge:
         """The features by name. A lifted feature keeps its name and loses its range."""
         return {
             name: Feature(
-                name,
-                "" if name in self.ignored else entry.get("torch", ""),
-                entry["reason"],
-                tuple(entry.get("uses", ())),
-                entry.get("implied-by", ""),
+                id=name,
+                torch="" if name in self.ignored else entry.get("torch", ""),
+                reason=entry["reason"],
+                uses=tuple(entry.get("uses", ())),
+                implied_by=entry.get("implied-by", ""),
             )
             for name, entry in self.entries.items()
             if entry["kind"] == "feature"
@@ -175,12 +175,12 @@ class Knowledge:
     def overlaps(self) -> tuple[Overlap, ...]:
         return tuple(
             Overlap(
-                rule["id"],
-                tuple(rule["packages"]),
-                rule["reason"],
-                rule["fix"],
-                rule.get("severity", "warning"),
-                rule.get("keep", ""),
+                id=rule["id"],
+                packages=tuple(rule["packages"]),
+                reason=rule["reason"],
+                fix=rule["fix"],
+                severity=rule.get("severity", "warning"),
+                keep=rule.get("keep", ""),
             )
             for rule in self.in_force("overlap")
         )

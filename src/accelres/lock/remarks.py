@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from accelres.knowledge.constraints import backend_rule
-from accelres.knowledge.findings import Stack, evaluate
+from accelres.knowledge.findings import evaluate_lock
 from accelres.lock.held import Held
 from accelres.lock.offers import offers
 from accelres.lock.problem import Prepared
@@ -34,10 +34,8 @@ def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
     places = {demand.name: demand.place for demand in prepared.problem.requirements}
     prebuilt = (knowledge.compiled(package.name) for package in lock.packages if not package.compiled)
     moot = {compiled.id for compiled in prebuilt if compiled}
-    stack = Stack(
-        lock.pins, lock.build, lock.target, features=tuple(prepared.problem.features), places=places, asked=places
-    )
-    for finding in evaluate(knowledge, stack._replace(is_complete=True, excluded=prepared.problem.exclusions)):
+    features, excluded = prepared.problem.features, prepared.problem.exclusions
+    for finding in evaluate_lock(knowledge, lock, features=features, places=places, excluded=excluded):
         if finding.rule not in moot:
             yield finding._replace(severity="warning") if finding.severity == "error" else finding
 

@@ -76,13 +76,13 @@ def _package(entry: Package, folder: Path) -> LockedPackage:
         location = entry.archive.url or loaded_location(entry.archive.path or "", folder)
         direct = Direct("archive", location, subdirectory=entry.archive.subdirectory)
     return LockedPackage(
-        entry.name,
-        str(entry.version or ours.get("version", "")),
-        files,
-        strings(ours.get("via", [])),
-        strings(ours.get("extras", [])),
-        direct,
-        loaded_location(ours["find-links"], folder) if "find-links" in ours else None,
+        name=entry.name,
+        version=str(entry.version or ours.get("version", "")),
+        files=files,
+        via=strings(ours.get("via", [])),
+        extras=strings(ours.get("extras", [])),
+        direct=direct,
+        find_links=loaded_location(ours["find-links"], folder) if "find-links" in ours else None,
         compiled=bool(ours.get("compiled")),
         prebuilt=str(ours.get("prebuilt", "")) or None,
         parts=strings(ours.get("needed-for", [MAIN])),

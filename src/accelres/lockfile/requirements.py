@@ -131,8 +131,17 @@ def _package(line: str, notes: list[str], place: Place) -> LockedPackage:
     listed = next((note.removeprefix(f" {_PARTS_NOTE}") for note in notes if note.startswith(f" {_PARTS_NOTE}")), MAIN)
     parts = tuple(listed.split(", "))
     prebuilt = next((note.split()[-1] for note in notes if note.startswith(f" {_PREBUILT_NOTE} ")), None)
-    name, via = normalise(pin[1]), _via(notes)
-    return LockedPackage(name, pin[3], files, via, extras, direct, compiled=compiled, parts=parts, prebuilt=prebuilt)
+    return LockedPackage(
+        name=normalise(pin[1]),
+        version=pin[3],
+        files=files,
+        via=_via(notes),
+        extras=extras,
+        direct=direct,
+        compiled=compiled,
+        parts=parts,
+        prebuilt=prebuilt,
+    )
 
 
 def _digest(text: str, place: Place) -> str:

@@ -151,7 +151,7 @@ def _entry(directory: bytes, position: int) -> tuple[ArchiveMember, int]:
     name = directory[position + _ENTRY.size : extra].decode(errors="replace").replace("\\", "/")
     encrypted = flags & 1
     return ArchiveMember(
-        name, start, packed, size, -1 if encrypted else method, crc
+        name, start, packed, size, method=-1 if encrypted else method, crc=crc
     ), extra + extra_length + comment_length
 
 

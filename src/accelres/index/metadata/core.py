@@ -39,12 +39,13 @@ def parse_core_metadata(data: bytes) -> CoreMetadata:
         raise ValueError("its Metadata-Version is not one that accelres knows")
     requires_python = first("requires-python", fields.get("requires_python"))
     return CoreMetadata(
-        normalise(name),
-        version,
-        _unfolded(fields.get("requires_dist", [])),
-        _unfolded(fields.get("provides_extra", [])),
-        "" if requires_python == "UNKNOWN" else requires_python,
-        standard.release >= (2, 2) and "requires-dist" not in map(str.lower, _unfolded(fields.get("dynamic", []))),
+        name=normalise(name),
+        version=version,
+        requires_dist=_unfolded(fields.get("requires_dist", [])),
+        extras=_unfolded(fields.get("provides_extra", [])),
+        requires_python="" if requires_python == "UNKNOWN" else requires_python,
+        is_static=standard.release >= (2, 2)
+        and "requires-dist" not in map(str.lower, _unfolded(fields.get("dynamic", []))),
     )
 
 

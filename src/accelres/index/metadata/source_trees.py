@@ -44,7 +44,11 @@ def substitute_metadata(folder: Path, name: str, substitutes: Iterable[DeclaredM
         fits = version[:1].isdigit() and matches(substitute.specifier, version)
         if substitute.name == (name or project.name) and fits:
             return CoreMetadata(
-                substitute.name, version, substitute.requires_dist, substitute.extras, substitute.requires_python
+                substitute.name,
+                version,
+                requires_dist=substitute.requires_dist,
+                extras=substitute.extras,
+                requires_python=substitute.requires_python,
             )
     return None
 
