@@ -15,8 +15,8 @@
 
 - id: accelres-lock
   name: accelres lock
-  description: Bring the lock up to date with its requirements, for the target that it records.
-  entry: accelres lock
+  description: Relock the locks whose requirements changed, each for the target that it records.
+  entry: accelres lock --changed
   language: python
-  pass_filenames: false
+  require_serial: true
   files: *requirements_and_locks

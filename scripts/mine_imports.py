@@ -10,7 +10,7 @@ import argparse
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
@@ -19,14 +19,14 @@ from typing import Any
 import tomlkit
 from packaging.version import Version
 
-from accelres.lock.command import lock
-from accelres.lock.pipeline import Verdict
-from accelres.lock.plan import Job
+from accelres.lock.job import Job, jobs_of
+from accelres.lock.pipeline import solve_jobs
 from accelres.model.errors import AccelresError
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import SILENT
-from accelres.trial.bench import Trial
-from accelres.trial.command import run_trial_in
+from accelres.model.trial import Trial
+from accelres.project.project import Project
+from accelres.trial.command import Verdict, run_trial_in
 from accelres.trial.scratch import Scratch, scratch_environment
 
 LIST = Path(__file__).resolve().with_name("import_packages.toml")
@@ -45,26 +45,25 @@ class Tester:
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
         self._scratch: Scratch | None = None
-        self.first_pins: Mapping[str, str] = {}
 
     def __call__(self, job: Job, first: Lock) -> Verdict:
-        self.first_pins = first.pins
         self._scratch = self._scratch or self._stack.enter_context(scratch_environment(first, job.settings, SILENT))
         return run_trial_in(self._scratch, TRIAL, SILENT, job, first)
 
 
 def try_package(package: str, also: str, torch: str, tester: Tester) -> Outcome:
     outcome: Outcome = {"package": package, "torch": torch, "day": date.today().isoformat(), "lessons": []}
-    Path("requirements.lock").unlink(missing_ok=True)
     Path("requirements.in").write_text(package if torch == ALONE else f"torch=={torch}\n{package}")
     Path("also.py").write_text(also)
     try:
-        (result,) = lock({**FLAGS, "scan": ("also.py",)}, tester=tester)
+        (job,) = jobs_of(Project.load({**FLAGS, "scan": ("also.py",)}))
+        (first,) = solve_jobs([job], SILENT)
+        result = tester(job, first.lock)
     except AccelresError as error:
         return outcome | {"error": str(error)}
     is_confirmed = not any(finding.rule == "test-budget" for finding in result.findings)
     lessons = [rule._asdict() for rule in result.lock.learned if is_confirmed]
-    return outcome | {"lessons": lessons, "before": dict(tester.first_pins), "after": result.lock.pins}
+    return outcome | {"lessons": lessons, "before": first.lock.pins, "after": result.lock.pins}
 
 
 def rules_of(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:

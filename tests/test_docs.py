@@ -3,6 +3,7 @@
 import ast
 import importlib
 import re
+import runpy
 from pathlib import Path
 from typing import get_args
 
@@ -92,3 +93,8 @@ def test_the_reference_lists_exactly_the_finding_ids_of_the_source():
     first_cells = re.findall(r"(?m)^\| (`.*?) \|", text_of(DOCS / "reference" / "findings.md"))
     listed = {name for cell in first_cells for name in re.findall(r"`(.+?)`", cell)}
     assert listed == ids_in_the_source() | IDS_NAMED_AFTER_PACKAGES
+
+
+def test_the_page_of_options_is_what_the_table_gives():
+    script = runpy.run_path(str(ROOT / "scripts" / "write_options.py"))
+    assert text_of(script["PAGE"]) == script["page"](), "run scripts/write_options.py"

@@ -1,4 +1,5 @@
 import ast
+import re
 from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -51,3 +52,12 @@ def test_each_public_class_has_a_name_of_its_own():
     trees = (ast.parse(file.read_text(encoding="utf-8")) for file in modules().values())
     names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
+
+
+def test_only_the_command_line_and_the_api_load_a_project_or_see_flags():
+    loading = re.compile(r"Project\.load\(|Layers\.read\(|\bimport argparse|\bchdir\(")
+    inside = (file for file in SOURCE.rglob("*.py") if file.relative_to(SOURCE).parts[0] not in ("cli", "api.py"))
+    loaders = {file.relative_to(SOURCE).as_posix() for file in inside if loading.search(file.read_text("utf-8"))}
+    assert loaders == {"project/project.py"}
+    merging = {"accelres.project.layers.Layers", "accelres.project.values"}
+    assert {name.split(".")[1] for name, file in modules().items() if merging & set(imports(file))} == {"project", "api"}

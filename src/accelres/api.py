@@ -11,15 +11,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from accelres.inputs.settings import program_options
-from accelres.lock.pipeline import solve_jobs, start_of
-from accelres.lock.plan import job_without_files
+from accelres.check.command import check as check_files
+from accelres.lock.drafting import start_of
+from accelres.lock.job import job_of_text
+from accelres.lock.pipeline import solve_jobs
 from accelres.lock.session import session
 from accelres.lockfile.files import render_lock
 from accelres.model.errors import AccelresError as Error
 from accelres.model.errors import ConflictError as Conflict
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT
+from accelres.project.project import Project
+from accelres.project.values import from_keywords
 from accelres.resolve.provider import Candidate, Provider
 
 if TYPE_CHECKING:
@@ -46,20 +49,20 @@ def lock(requirements: Iterable[str | Requirement], **options: Option) -> LockRe
 
     Raises `Conflict` if no set of versions meets them, and `Error` for any other expected failure.
     """
-    job = job_without_files(_lines(requirements), program_options(options))
+    job = job_of_text(Project.load(from_keywords(options)), _lines(requirements))
     (solved,) = solve_jobs([job], SILENT)
     backend = str(solved.lock.build.backend) if solved.lock.build else None
     return LockResult(solved.lock.pins, backend, solved.findings, render_lock(solved.lock, job.path))
 
 
 def check(*files: str | os.PathLike[str], **options: Option) -> list[Finding]:
-    """What `accelres check` finds in requirements files, projects and locks; by default, those in this folder.
+    """What `accelres check` finds in requirements files, projects and locks; by default, those of this project.
 
     It uses no network. A file that cannot be read is a finding, with the rule `unreadable`.
     """
-    from accelres.check.command import check as check_files
 
-    return list(check_files([os.fspath(file) for file in files], program_options(options)).findings)
+    project = Project.load(from_keywords(options), variables=False)
+    return list(check_files(project, [os.fspath(file) for file in files]).findings)
 
 
 @contextmanager
@@ -69,7 +72,7 @@ def provider(requirements: Iterable[str | Requirement] = (), **options: Option) 
     `requirements` become `Provider.requirements`. Given here rather than to resolvelib alone, they may hold markers,
     URLs and index options, and they set the order of decisions and the period of old pins.
     """
-    job = job_without_files(_lines(requirements), program_options(options))
+    job = job_of_text(Project.load(from_keywords(options)), _lines(requirements))
     with session(job.inputs, job.chosen.target, job.settings, SILENT, start_of(job, None)) as opened:
         yield Provider(opened.resolver.universe, opened.resolver.periods)
 

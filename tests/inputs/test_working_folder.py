@@ -8,8 +8,9 @@ import pytest
 from accelres.index.configuration import uv_settings
 from accelres.inputs.digest import inputs_digest, parts_digest
 from accelres.inputs.locations import relative_path
-from accelres.inputs.reading import default_sources, read_inputs, read_sources
+from accelres.inputs.reading import default_sources, read_inputs
 from accelres.model.settings import Settings
+from accelres.project.sources import Sources
 from accelres.support.text import parse_toml
 
 LIB = "[project]\nname = 'lib'\ndependencies = ['six']\n"
@@ -37,7 +38,7 @@ PROJECTS = {
 
 
 def reading(root):
-    inputs = read_sources(Settings(), root)
+    inputs = Sources(root).inputs(Settings())
     paths = [*inputs.files, *inputs.projects, *inputs.find_links, *inputs.package_indexes.values()]
     paths += [demand.direct.location for demand in inputs.requirements if demand.direct]
     return inputs_digest(inputs), parts_digest(inputs), {relative_path(path, root) for path in paths}
@@ -77,7 +78,7 @@ def test_uvs_settings_are_the_roots_and_not_a_nearer_folders(write, monkeypatch)
     write("uv.toml", "index-url = 'https://example.org/root'")
     write("docs/uv.toml", "index-url = 'https://example.org/docs'")
     monkeypatch.chdir("docs")
-    root = Path(read_sources(Settings(), Path("..")).root)
+    root = Path(Sources(Path("..")).inputs(Settings()).root)
     assert [layer.index_url for layer in uv_settings(root) if "example.org" in layer.index_url] == [
         "https://example.org/root"
     ]

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.lock.pipeline import start_of
-from accelres.lock.plan import job_without_files
+from accelres.lock.drafting import start_of
+from accelres.lock.job import job_of_text
 from accelres.lock.session import session
 from accelres.model.demand import Demand
 from accelres.model.errors import ConflictError, GaveUpError
 from accelres.model.finding import Place
 from accelres.model.progress import SILENT
+from accelres.project.project import Project
 from accelres.resolve.by_resolvelib import ResolvelibResolver
 from accelres.resolve.resolver import Resolver
 from accelres.support.text import parse_toml
@@ -61,6 +62,6 @@ def real_stacks():
 @contextmanager
 def real_universe(stack, **options):
     day, python, requirements = stack
-    job = job_without_files(requirements, OPTIONS | {"exclude_newer": day, "python_version": python} | options)
+    job = job_of_text(Project.load(OPTIONS | {"exclude_newer": day, "python_version": python} | options), requirements)
     with session(job.inputs, job.chosen.target, job.settings, SILENT, start_of(job, None)) as opened:
         yield opened.resolver.universe

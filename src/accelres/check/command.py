@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from accelres.check.context import CheckContext, same_file
+from accelres.check.context import CheckContext
 from accelres.check.fault import Fault, RangeEdit
+from accelres.check.locks import lock_findings
 from accelres.inputs.collector import MISTAKE
-from accelres.inputs.reading import read_sources
-from accelres.knowledge.vocabulary import TORCH
-from accelres.lock.freshness import stale_reason
-from accelres.lockfile.files import find_locks, is_lock, is_pylock, is_tool_lock, parse_lock, read_header
+from accelres.lockfile.files import find_locks, is_lock, is_pylock, is_tool_lock
 from accelres.model.errors import InputError, RemoteIncludeError
 from accelres.model.finding import Finding, Place
-from accelres.model.lock import Lock
+from accelres.project.lock_file import LockFile
+from accelres.project.project import Project
 from accelres.support.text import read_text
 
 if TYPE_CHECKING:
@@ -41,19 +39,19 @@ class CheckReport(NamedTuple):
     unreadable: bool
 
 
-def check(files: Sequence[str], flags: Mapping[str, Any], *, fix: bool = False) -> CheckReport:
-    """Uses no network, no cache, no ACCELRES_* variable and nothing about this machine's GPU."""
-    checker = _Checker(tuple(dict.fromkeys(map(_tidy, files))) or usual_files(), flags)
-    faults = checker.faults()
+def check(project: Project, files: Sequence[str], *, fix: bool = False) -> CheckReport:
+    """Judge the files, or else the project's usual ones. This uses no network, no cache and no GPU probe."""
+    files = tuple(dict.fromkeys(map(_tidy, files))) or usual_files(project.root)
+    faults = _Checker(project).faults(files)
     fixed: list[RangeEdit] = []
     for _ in range(_MOST_ROUNDS if fix else 0):
         if not (made := _apply_some(faults)):
             break
         fixed += made
-        faults = checker.faults()
+        faults = _Checker(project.reread()).faults(files)
     findings = _each_once(faults)
     fixable = 0 if fix else len({_identity(fault.finding) for fault in faults if fault.edit})
-    return CheckReport(checker.files, findings, tuple(fixed), fixable, any(f.rule == "unreadable" for f in findings))
+    return CheckReport(files, findings, tuple(fixed), fixable, any(f.rule == "unreadable" for f in findings))
 
 
 def _apply_some(faults: Iterable[Fault]) -> list[RangeEdit]:
@@ -80,22 +78,20 @@ def _identity(finding: Finding) -> object:
     return finding.rule, finding.place, finding.severity, cause, finding.change and finding.change.specifier[:1]
 
 
-def usual_files() -> tuple[str, ...]:
-    paths = [path for pattern in _USUAL_FILES for path in sorted(Path().glob(pattern)) if _may_hold_requirements(path)]
-    return tuple(dict.fromkeys(path.as_posix() for path in (*paths, *find_locks())))
+def usual_files(root: Path) -> tuple[str, ...]:
+    paths = [path for pattern in _USUAL_FILES for path in sorted(root.glob(pattern)) if _may_hold_requirements(path)]
+    return tuple(dict.fromkeys(path.as_posix() for path in (*paths, *find_locks(root))))
 
 
 class _Checker:
-    def __init__(self, files: tuple[str, ...], flags: Mapping[str, Any]) -> None:
-        self.files = files
-        self._context = CheckContext(flags)
+    def __init__(self, project: Project) -> None:
+        self._project, self._context = project, CheckContext(project)
 
-    def faults(self) -> list[Fault]:
+    def faults(self, files: Sequence[str]) -> list[Fault]:
         context = self._context
-        context.forget_files()
         return [
             fault
-            for file in self.files
+            for file in files
             for fault in self._readable(file)
             if fault.finding.rule not in context.settings.ignore_rule
             and (fault.finding.rule == "unreadable" or not context.silencer.silences(fault))
@@ -117,7 +113,8 @@ class _Checker:
             raise InputError("check reads files, not standard input", "save the text and name the file")
         text = read_text(file)
         if is_lock(text):
-            yield from map(Fault, self._lock_findings(parse_lock(text, file), text, file))
+            lock = self._project.lock_file(file)
+            yield from map(Fault, (*_staleness(lock), *lock_findings(lock)))
             return
         from accelres.check.sources import pin_faults, source_faults, tool_lock_faults
 
@@ -127,40 +124,15 @@ class _Checker:
         if is_tool_lock(text):
             yield from tool_lock_faults(file, text, self._context)
             return
-        locks = [(path, lock) for path, lock in self._locks_near(file) if self._feeds(file, lock, path)]
+        locks = [lock for lock in self._locks_near(file) if lock.is_made_from(file)]
         yield from source_faults(file, text, self._context, self._judge, is_locked=bool(locks))
         # A commit that changes only the requirements does not name the lock that it outdates.
-        for path, lock in locks:
-            yield from map(Fault, self._staleness(lock, path.as_posix()))
+        for lock in locks:
+            yield from map(Fault, _staleness(lock))
 
-    def _lock_findings(self, lock: Lock, text: str, file: str) -> Iterator[Finding]:
-        from accelres.check.locks import lock_findings
-
-        yield from self._staleness(lock, file)
-        settings = self._context.settings_of_lock(lock, Path(file))
-        projects = [source for source in settings.sources if Path(source).is_dir() or source.endswith(".toml")]
-        folders = [source if Path(source).is_dir() else str(Path(source).parent) for source in projects]
-        code = self._context.code(settings, folders) if TORCH in lock.pins else None
-        features = (*settings.feature, *(code.features if code else ()))
-        knowledge = self._context.knowledge(settings)
-        yield from lock_findings(lock, text, file, knowledge, features, code.bounds if code else ())
-
-    def _staleness(self, lock: Lock, file: str) -> Iterator[Finding]:
-        if reason := stale_reason(lock, Path(file)):
-            yield Finding("stale-lock", "error", reason, "run `accelres lock`", Place(file, 1))
-
-    def _feeds(self, file: str, lock: Lock, path: Path) -> bool:
-        """Whether the lock is made from the file, or from one that includes it."""
-        if _is_source_of(file, lock, path):
-            return True
-        with suppress(InputError):
-            inputs = read_sources(self._context.settings_of_lock(lock, path))
-            return any(same_file(file, other) for other in inputs.files)
-        return False
-
-    def _locks_near(self, file: str) -> list[tuple[Path, Lock]]:
-        folder = Path(file).parent
-        return self._locks_here + (_headers(folder) if folder != Path() else [])
+    def _locks_near(self, file: str) -> Iterator[LockFile]:
+        folders = dict.fromkeys((self._project.root, Path(file).parent))
+        return (self._project.lock_file(path) for folder in folders for path in find_locks(folder))
 
     @cached_property
     def _judge(self) -> Judge:
@@ -168,25 +140,10 @@ class _Checker:
 
         return Judge()
 
-    @cached_property
-    def _locks_here(self) -> list[tuple[Path, Lock]]:
-        return _headers(Path())
 
-
-def _headers(folder: Path) -> list[tuple[Path, Lock]]:
-    found = []
-    for path in find_locks(folder):
-        try:
-            found.append((path, read_header(path)))
-        except InputError:
-            continue  # It is reported when it is checked itself.
-    return found
-
-
-def _is_source_of(file: str, lock: Lock, path: Path) -> bool:
-    names = (name for option in ("sources", "constraint", "override") for name in lock.options.get(option, ()))
-    sources = (path.parent / name for name in names)
-    return any(same_file(file, source) or same_file(file, source / "pyproject.toml") for source in sources)
+def _staleness(lock: LockFile) -> Iterator[Finding]:
+    if lock.status.state == "stale":
+        yield Finding("stale-lock", "error", lock.status.reason, "run `accelres lock`", Place(lock.path.as_posix(), 1))
 
 
 def _may_hold_requirements(path: Path) -> bool:

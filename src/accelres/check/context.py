@@ -1,28 +1,19 @@
-"""What the files of one `check` run share: settings, profiles, knowledge and scanned code, each loaded once."""
+"""What the files of one `check` run share: the project, its profiles, and the lines that silence findings."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from accelres.check.silencing import Silencer
 from accelres.inputs.lines import Line, logical_lines
-from accelres.inputs.settings import declared_profiles, load_knowledge, load_settings
-from accelres.knowledge.database import Knowledge
-from accelres.lock.freshness import recorded_options
-from accelres.model.demand import TorchBound
-from accelres.model.lock import Lock
 from accelres.model.settings import Settings
+from accelres.project.project import Project
 from accelres.support.text import read_text
-
-
-class Code(NamedTuple):
-    bounds: tuple[TorchBound, ...] = ()
-    features: tuple[str, ...] = ()
 
 
 class DeclaredProfile(NamedTuple):
@@ -34,54 +25,28 @@ class DeclaredProfile(NamedTuple):
 
 
 class CheckContext:
-    def __init__(self, flags: Mapping[str, Any]) -> None:
-        self._flags = dict(flags)
-        self._knowledge: dict[object, Knowledge] = {}
-        self._code: dict[tuple[str, ...], Code] = {}
-        self.settings = load_settings(self._flags, environment=False)
-        self.forget_files()
-
-    def forget_files(self) -> None:
+    def __init__(self, project: Project) -> None:
+        self.project, self.settings = project, project.settings
         self.silencer = Silencer()
         self._options: dict[str, list[Line]] = {}
 
     def option_lines(self, file: str) -> list[Line]:
-        """The lines that may hold an installer's option."""
+        """Return the lines that may hold an installer's option."""
         if file not in self._options:
             lines = logical_lines(read_text(file), file)
             self._options[file] = [line for line in lines if re.search(r"(^|\s)-|^prerelease", line.text)]
         return self._options[file]
 
-    def settings_of_lock(self, lock: Lock, path: Path) -> Settings:
-        return load_settings(self._flags, recorded_options(lock, path), environment=False)
-
     @cached_property
     def profiles(self) -> list[DeclaredProfile]:
-        """Those that name hardware. `auto` would mean the committer's own."""
-        named = declared_profiles()
-        tables = {f"profile {name}": load_settings(self._flags, profile=name, environment=False) for name in named}
+        """The profiles that name hardware. `auto` does not count, since it would mean the committer's own."""
+        named = self.project.layers.profiles
+        tables = {f"profile {name}": self.project.settings_for(name) for name in named}
         found = [
             DeclaredProfile(name, settings, None if settings.gpu else _saved(settings, named))
             for name, settings in {"[tool.accelres]": self.settings, **tables}.items()
         ]
         return [each for each in found if each.saved or {gpu.lower() for gpu in each.settings.gpu} - {"auto"}]
-
-    def knowledge(self, settings: Settings) -> Knowledge:
-        key = settings.rules, settings.ignore_rule, settings.no_rules
-        if key not in self._knowledge:
-            self._knowledge[key] = load_knowledge(settings)
-        return self._knowledge[key]
-
-    def code(self, settings: Settings, folders: Iterable[str]) -> Code:
-        """What the folders and `--scan` need."""
-        paths = tuple(dict.fromkeys((*settings.scan, *(() if settings.no_scan else folders))))
-        if paths and paths not in self._code:
-            from accelres.scan.command import scan
-
-            result = scan(paths, self.knowledge(settings))
-            self._code[paths] = Code(result.bounds, tuple(result.features))
-        code = self._code.get(paths, Code())
-        return code._replace(bounds=tuple(bound for bound in code.bounds if bound.rule not in settings.ignore_rule))
 
 
 def same_file(one: str | Path, other: str | Path) -> bool:

@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from accelres.knowledge.catalogue import Catalogue
 from accelres.knowledge.constraints import range_rule
-from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.knowledge.forks import doubting, is_fork
-from accelres.knowledge.vocabulary import rules_moot_on
-from accelres.lockfile.files import was_edited
+from accelres.knowledge.vocabulary import TORCH, rules_moot_on
 from accelres.model.build import Build
-from accelres.model.demand import TorchBound
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
+from accelres.project.code import Code
+from accelres.project.lock_file import LockFile
 from accelres.support.versions import matches
 
 
-def lock_findings(
-    lock: Lock, text: str, file: str, knowledge: Knowledge, features: tuple[str, ...], needs: Sequence[TorchBound]
-) -> Iterator[Finding]:
-    """Errors only: `accelres lock` gave the warnings when it wrote the file."""
-    if was_edited(text):
+def lock_findings(lock_file: LockFile) -> Iterator[Finding]:
+    """Find the errors in a lock. `accelres lock` gave the warnings when it wrote the file."""
+    lock, settings, knowledge = lock_file.lock, lock_file.settings, lock_file.knowledge
+    text, file = lock_file.text or "", lock_file.path.as_posix()
+    code = (lock_file.code if TORCH in lock.pins else Code()).needs(knowledge)
+    features = (*settings.feature, *code.features)
+    needs = [bound for bound in code.bounds if bound.rule not in settings.ignore_rule]
+    if lock_file.was_edited:
         fix = "undo the edit, change the requirements instead, and run `accelres lock`"
         yield Finding("edited-lock", "error", "the lock was changed after accelres wrote it", fix, Place(file, 1))
     pins, places = lock.pins, _places(text, file)

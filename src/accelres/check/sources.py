@@ -17,7 +17,8 @@ from accelres.check.options import added_sources, option_risks
 from accelres.check.scenario import LINUX, Hardware, allowed_pythons, scenarios
 from accelres.check.sharing import Usage, with_safe_edits
 from accelres.inputs.collector import MISTAKE
-from accelres.inputs.reading import default_sources, is_unread_project, read_each_choice, read_inputs, read_sources
+from accelres.inputs.reading import is_unread_project, read_each_choice, read_inputs
+from accelres.inputs.settings import PYPROJECT, load_knowledge
 from accelres.inputs.torch_hints import built_for
 from accelres.knowledge.constraints import bound_of_use
 from accelres.knowledge.database import Knowledge
@@ -30,6 +31,7 @@ from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.project.targeting import choose_target
 
 # What pip-compile, uv and Poetry leave in a file that lists every package.
 _COMPILED = re.compile(r"--hash[= ]|(?m:^\s*# via\b)|\s# via\b")
@@ -38,15 +40,15 @@ _COMPILED = re.compile(r"--hash[= ]|(?m:^\s*# via\b)|\s# via\b")
 def source_faults(file: str, text: str, context: CheckContext, judge: Judge, *, is_locked: bool) -> Iterator[Fault]:
     floating: Floating = "nothing" if is_locked else "listed" if _COMPILED.search(text) else "anything"
     own = context.settings._replace(sources=(file,), extra=(), group=())
-    if not any(same_file(file, source) for source in _sources(context.settings)):
+    if not any(same_file(file, source) for source in _sources(context.settings, context)):
         own = own._replace(constraint=(), override=(), exclude=(), torch_backend="auto")
-    base = read_sources(own)
+    base = context.project.sources.inputs(own)
     usages: list[Usage] = []
-    for inputs in map(_with_required_projects, (base, *read_each_choice(file, own.constraint, own.override))):
+    for inputs in map(_with_required_projects, (base, *read_each_choice(file, own.constraint, own.override, own.root))):
         yield from (Fault(finding) for finding in inputs.findings if finding.rule == MISTAKE)
         usages += _usages(inputs, own, context, judge, floating)
-        if inputs.backend_hints or _uses_torch(inputs, context.knowledge(own)):
-            yield from option_risks(inputs, context.knowledge(own), context.option_lines)
+        if inputs.backend_hints or _uses_torch(inputs, load_knowledge(own)):
+            yield from option_risks(inputs, load_knowledge(own), context.option_lines)
     yield from with_safe_edits(usages, file)
     for demand in base.requirements:
         if is_unread_project(demand, base):
@@ -94,7 +96,7 @@ def _usages(
     floating: Floating,
     hardware: Hardware | None = None,
 ) -> Iterator[Usage]:
-    knowledge = context.knowledge(settings)
+    knowledge = load_knowledge(settings)
     if moot := rules_moot_on(inputs.indexes):
         knowledge = knowledge.lifting(moot)
     if settings.prebuilt:
@@ -143,10 +145,10 @@ def _uses_torch(inputs: Inputs, knowledge: Knowledge) -> bool:
 
 def _needs(inputs: Inputs, settings: Settings, context: CheckContext) -> Needs:
     """As in `lock`, the code of a project binds, and the code beside a plain file only warns."""
-    code = context.code(settings, inputs.projects)
-    folders = [] if inputs.projects or settings.scan else [str(Path(source).parent) for source in settings.sources]
-    beside = context.code(settings, folders).bounds if folders else ()
+    found, knowledge = context.project.sources.code(settings, inputs), load_knowledge(settings)
+    code, beside = found.needs(knowledge), found.nearby_bounds(knowledge)
     bounds = [*map(bound_of_use, code.bounds), *(bound_of_use(use)._replace(severity="warning") for use in beside)]
+    bounds = [bound for bound in bounds if bound.id not in settings.ignore_rule]
     return Needs(dict.fromkeys((*settings.feature, *code.features), Place("--feature")), tuple(bounds))
 
 
@@ -164,20 +166,20 @@ def _with_required_projects(inputs: Inputs) -> Inputs:
     return inputs
 
 
-def _sources(settings: Settings) -> tuple[str, ...]:
+def _sources(settings: Settings, context: CheckContext) -> tuple[str, ...]:
     with suppress(InputError):
-        return settings.sources or default_sources()
+        return settings.sources or context.project.sources.default
     return ()
 
 
 def _profile_faults(file: str, context: CheckContext, judge: Judge) -> Iterator[Fault]:
     """A profile concerns the files that `accelres lock` would read for it, and the file that declares it."""
     for name, settings, saved in context.profiles:
-        settings = settings._replace(sources=_sources(settings))
+        settings = settings._replace(sources=_sources(settings, context))
         if not settings.sources:
             continue
-        inputs = _with_required_projects(read_sources(settings))
-        if any(same_file(file, other) for other in ("pyproject.toml", *inputs.files)):
+        inputs = _with_required_projects(context.project.sources.inputs(settings))
+        if any(same_file(file, other) for other in (str(settings.root / PYPROJECT), *inputs.files)):
             hardware = Hardware(name, _targets(settings, saved, inputs), settings.torch_backend)
             usages = _usages(inputs, settings, context, judge, "nothing", hardware)
             for fault in (fault for usage in usages for fault in usage.faults):
@@ -187,8 +189,6 @@ def _profile_faults(file: str, context: CheckContext, judge: Judge) -> Iterator[
 
 def _targets(settings: Settings, saved: str | None, inputs: Inputs) -> tuple[Target, ...]:
     """Where `lock` would ask this machine, any Python that the project allows will do, on Linux."""
-    from accelres.project.targeting import choose_target
-
     settings = settings._replace(python=None)
     fallbacks = (Target(python, LINUX) for python in allowed_pythons(inputs.requires_python))
     return tuple(dict.fromkeys(choose_target(settings, profile=saved, recorded=each).target for each in fallbacks))

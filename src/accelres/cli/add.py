@@ -6,12 +6,11 @@ import argparse
 from pathlib import Path
 
 from accelres.cli import output, sync
-from accelres.cli.options import add_format, flags
+from accelres.cli.options import add_format, add_test
 from accelres.model.errors import InputError
+from accelres.project.root import find_project, find_root
 from accelres.support.names import normalise
 from accelres.sync.dependencies import Edited, Section, add, parse_requirements
-from accelres.sync.folder import find_project, find_root, in_root
-from accelres.sync.sync import one_at_a_time
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,22 +28,19 @@ def add_section_options(parser: argparse.ArgumentParser) -> None:
     section("--group", dest="in_group", type=normalise, metavar="NAME", help="in this dependency group")
     section("--optional", type=normalise, metavar="EXTRA", help="in this extra")
     add_format(parser)
-    sync.add_shared_options(parser)
+    add_test(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    here, section, options = Path.cwd(), section_of(arguments), sync.sync_options(arguments, exact=False)
-    with in_root(flags(arguments)) as given:
-        wanted = parse_requirements(arguments.packages, arguments.requirements, here, editable=arguments.editable)
-        if not wanted:
-            raise InputError("there is nothing to add", "name a package, as in `accelres add torch`")
-        with output.progress() as progress, one_at_a_time(progress):
-            edited = add(wanted, section, given, options, progress, bounds=not arguments.raw)
+    wanted = parse_requirements(arguments.packages, arguments.requirements, editable=arguments.editable)
+    if not wanted:
+        raise InputError("there is nothing to add", "name a package, as in `accelres add torch`")
+    with sync.opened(arguments, is_exact=False) as (project, request):
+        edited = add(project, request, wanted, section_of(arguments), bounds=not arguments.raw)
     return report(edited, arguments)
 
 
 def section_of(arguments: argparse.Namespace) -> Section:
-    """Call this before leaving the folder in which the command was typed."""
     project = find_project()
     return Section(arguments.in_group, arguments.optional, None if project == find_root() else project)
 

@@ -7,9 +7,10 @@ import argparse
 from rich.filesize import decimal
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
+from accelres.cli.options import add_format, flags
 from accelres.index.housekeeping import UNUSED_DAYS, clean, measure, prune
-from accelres.inputs.settings import cache_dir, load_settings
+from accelres.inputs.settings import cache_dir
+from accelres.project.project import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         f"those unused for {UNUSED_DAYS} days; or remove everything",
     )
     parser.add_argument("-H", "--human", action="store_true", help="print the size with a unit")
-    add_options(parser, "cache_dir")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    directory = cache_dir(load_settings(flags(arguments))).absolute()
+    directory = cache_dir(Project.load(flags(arguments)).settings).absolute()
     document: dict[str, object] = {"directory": str(directory)}
     text = str(directory)
     if arguments.action == "size":

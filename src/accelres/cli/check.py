@@ -7,9 +7,10 @@ import argparse
 from accelres.check.command import CheckReport, check
 from accelres.check.fault import RangeEdit
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
+from accelres.cli.options import add_format, flags
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding
+from accelres.project.project import Project
 
 _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _IN_MESSAGE = "%\r\n"
@@ -18,16 +19,15 @@ _IN_PROPERTY = f"{_IN_MESSAGE}:,"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="requirements, pyproject.toml or locks (default: those found here)"
+        "files", nargs="*", metavar="FILE", help="requirements, pyproject.toml or locks (default: the project's)"
     )
     parser.add_argument("--strict", action="store_true", help="exit 1 for warnings too")
     parser.add_argument("--fix", action="store_true", help="raise floors and add missing caps in the named files")
-    add_options(parser, "feature", "scan", "no_scan", "rules", "ignore_rule", "no_rules")
     add_format(parser, "github")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    report = check(arguments.files, flags(arguments), fix=arguments.fix)
+    report = check(Project.load(flags(arguments), variables=False), arguments.files, fix=arguments.fix)
     if arguments.format == "json":
         findings = [finding.to_json() for finding in report.findings]
         output.result_json({"files": report.files, "findings": findings, "fixed": list(map(_edit_json, report.fixed))})

@@ -8,14 +8,15 @@ from collections import Counter
 from packaging.utils import canonicalize_name
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
-from accelres.inputs.settings import load_knowledge, load_settings
+from accelres.cli.options import add_format, flags
+from accelres.inputs.settings import load_knowledge
 from accelres.knowledge.browsing import companion_rows, packages_of, rows_of, summary
 from accelres.knowledge.cuda import gpu_tables
 from accelres.knowledge.database import Entry, Knowledge, suggestion
 from accelres.knowledge.rule_format import KINDS
 from accelres.knowledge.rule_validation import validate
 from accelres.model.errors import InputError
+from accelres.project.project import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,12 +24,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=["list", "show", "validate"], help="what to do")
     parser.add_argument("words", nargs="*", metavar="NAME", help="packages, rule ids or rules files")
     parser.add_argument("--kind", choices=list(KINDS), help="list only rules of this kind")
-    add_options(parser, "rules", "ignore_rule")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = load_settings(flags(arguments))
+    settings = Project.load(flags(arguments)).settings
     as_json = arguments.format == "json"
     if arguments.action == "validate":
         return _validate(load_knowledge(settings._replace(rules=(*settings.rules, *arguments.words))), as_json)

@@ -6,9 +6,9 @@ import argparse
 from itertools import groupby
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
+from accelres.cli.options import add_format, flags
 from accelres.host.profile_files import render_profile, save_profile
-from accelres.inputs.settings import load_knowledge, single_profile_settings
+from accelres.inputs.settings import load_knowledge
 from accelres.knowledge.cuda import cudnn_cap, example_lines, fitting_majors
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import cuda_of_jetpack, jetson_torch_advice, minimum_driver
@@ -16,6 +16,7 @@ from accelres.knowledge.fit import fit, fitting_builds, wanted_family
 from accelres.knowledge.gpus import is_jetson
 from accelres.model.build import FAMILY_NAMES, Build
 from accelres.model.target import Target
+from accelres.project.project import Project
 from accelres.project.targeting import ChosenTarget, choose_target
 
 _RELEASES_SHOWN = 5
@@ -24,12 +25,11 @@ _RELEASES_SHOWN = 5
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output-file", dest="save", metavar="FILE", help="save the target, for --profile FILE")
     parser.add_argument("--all", action="store_true", help="list every torch release that fits, not only the newest")
-    add_options(parser, "target")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, profile = single_profile_settings(flags(arguments))
+    settings, profile = Project.load(flags(arguments)).one_profile()
     chosen = choose_target(settings, profile=profile)
     target = chosen.target
     if arguments.save == "-":

@@ -5,13 +5,12 @@ from __future__ import annotations
 import argparse
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
+from accelres.cli.options import add_format, flags
 from accelres.doctor.command import Checks, Diagnosis, diagnose_environment, diagnose_report
-from accelres.inputs.settings import single_profile_settings
 from accelres.model.errors import InputError
-from accelres.model.settings import Settings
-
-_HARDWARE = ("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "python_version", "python_platform")
+from accelres.model.options import Trait
+from accelres.model.settings import DEFAULTS, options_with
+from accelres.project.project import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,20 +20,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quick", action="store_true", help="do not read the installed packages' code")
     parser.add_argument("--online", action="store_true", help="read wheels to find the release that has a missing name")
     parser.add_argument("--lock", metavar="LOCK", help="the lock to compare the environment with")
-    add_options(parser, "target", "feature", "rules", "ignore_rule", "no_rules")
-    add_options(parser, "index_url", "extra_index_url", "find_links", "offline", "cache_dir")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    given = flags(arguments)
-    settings, profile = single_profile_settings(given)
-    if not given.get("profile"):
+    project = Project.load(flags(arguments))
+    settings, profile = project.one_profile()
+    if "profile" not in settings.typed:
         # The project's target says where its lock should run, not which machine is being examined.
-        profile = None
-        settings = settings._replace(
-            **{name: Settings._field_defaults[name] for name in _HARDWARE if name not in given}
-        )
+        untyped = set(options_with(Trait.TARGET)) - settings.typed
+        settings, profile = settings._replace(**{name: DEFAULTS[name] for name in untyped}), None
     if arguments.file:
         if arguments.imports or arguments.lock:
             raise InputError("--imports and --lock examine an environment, not a file", "drop them, or drop the file")
@@ -45,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError("--import-timeout must be a positive number", "give it in seconds, as in 120")
         checks = Checks(arguments.lock, not arguments.quick, arguments.import_timeout if arguments.imports else None)
         with output.progress() as progress:
-            diagnosis = diagnose_environment(settings, profile, checks, progress)
+            diagnosis = diagnose_environment(project, settings, profile, checks, progress)
     if arguments.format == "json":
         output.result_json(_document(diagnosis))
     else:

@@ -7,21 +7,20 @@ import shlex
 from pathlib import Path
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
+from accelres.cli.options import add_format, flags
 from accelres.install.download import Downloaded, Saved, download
+from accelres.project.project import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("locks", nargs="*", metavar="LOCK", help="default: every lock in this folder")
+    parser.add_argument("locks", nargs="*", metavar="LOCK", help="default: all of the project's")
     parser.add_argument("-d", "--dest", required=True, type=Path, metavar="DIR", help="the folder to fill")
-    add_options(parser, "profile", "require_hashes", "index_url", "extra_index_url", "find_links", "torch_index_url")
-    add_options(parser, "prebuilt_mirror", "offline", "refresh", "trusted_host", "cache_dir", "build", "parts")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     with output.progress() as progress:
-        result = download(arguments.locks, arguments.dest, flags(arguments), progress)
+        result = download(Project.load(flags(arguments)), arguments.locks, arguments.dest, progress)
     if arguments.format == "json":
         output.result_json(
             {

@@ -5,22 +5,22 @@ from __future__ import annotations
 import argparse
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
+from accelres.cli.options import add_format, flags
 from accelres.export.command import Exported, export_uv
 from accelres.inputs.settings import PYPROJECT
+from accelres.project.project import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tool", choices=["uv"], help="the tool that will read the result")
     parser.add_argument("locks", nargs="*", metavar="LOCK", help="default: the project's locks, else solve first")
     parser.add_argument("--check", action="store_true", help=f"write nothing; exit 1 if {PYPROJECT} would change")
-    add_options(parser, "target", "torch", "knowledge", "index", "extra", "group", "upgrade", "upgrade_package")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     with output.progress() as progress:
-        exported = export_uv(arguments.locks, flags(arguments), progress, write=not arguments.check)
+        exported = export_uv(Project.load(flags(arguments)), arguments.locks, progress, write=not arguments.check)
     is_stale = exported.changed and arguments.check
     if arguments.format == "json":
         output.result_json(_as_json(exported))

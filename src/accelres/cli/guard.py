@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
+from accelres.cli.options import add_format, flags
 from accelres.environment.choosing import chosen_environment, find_interpreter
-from accelres.inputs.settings import load_knowledge, load_settings
+from accelres.inputs.settings import load_knowledge
 from accelres.install.access import for_writing
 from accelres.install.environment import Environment
 from accelres.install.guard.command import guard_on
@@ -16,22 +15,23 @@ from accelres.install.guard.record import Guard, pip_config_name
 from accelres.install.guard.status import inspect, unfinished_install
 from accelres.install.guard.switch import disarm
 from accelres.model.errors import InputError
+from accelres.project.project import Project
 from accelres.support.names import some_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("on", "off", "status"), help="`status` exits 1 if torch got past the guard")
-    parser.add_argument("--project", action="store_true", help="with `on`: also edit this folder's uv settings")
-    add_options(parser, "python", "torch_index_url", "offline", "cache_dir")
-    add_options(parser, "refresh", "trusted_host")
+    parser.add_argument("--project", action="store_true", help="with `on`: also edit the project's uv settings")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.project and arguments.action == "status":
         raise InputError("--project belongs to `guard on`", "`status` reports on the project without it")
-    settings = load_settings(flags(arguments))
-    interpreter = chosen_environment(settings.python, [Path()]) or find_interpreter(settings.python, Path())
+    settings = Project.load(flags(arguments)).settings
+    interpreter = chosen_environment(settings.python, [settings.root]) or find_interpreter(
+        settings.python, settings.root
+    )
     prefix, only_reads, restored = interpreter.prefix, arguments.action == "status", []
     with (
         output.progress() as progress,
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         ) as environment,
     ):
         if arguments.action == "on":
-            guard_on(environment, settings, progress, Path() if arguments.project else None)
+            guard_on(environment, settings, progress, settings.root if arguments.project else None)
         elif arguments.action == "off":
             restored = disarm(interpreter)
         guard = Guard.load(prefix)

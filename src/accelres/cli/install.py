@@ -5,55 +5,50 @@ from __future__ import annotations
 import argparse
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
-from accelres.install.command import HARDWARE, install_lock
+from accelres.cli.options import add_format, flags
+from accelres.environment.choosing import install_environment
+from accelres.install.command import install_fitting
 from accelres.install.installer import InstallOptions
 from accelres.install.plan import Change
 from accelres.install.transaction import InstallReport
 from accelres.model.lock import LockedPackage
 from accelres.model.release import Installed
+from accelres.model.settings import Settings
+from accelres.project.project import Project
 from accelres.support.names import normalise
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("lock", nargs="?", metavar="LOCK", help="default: the lock in this folder that fits this machine")
-    add("--installer", choices=("uv", "pip"), default="uv", help="what unpacks the files (default: uv)")
-    add("--dry-run", action="store_true", help="show the plan and change nothing")
-    add("--exact", action="store_true", help="remove packages that the lock does not list")
-    add("--reinstall", action="store_true", help="install every package again")
-    add("--reinstall-package", action="append", default=[], metavar="NAME", help="install (and build) this one again")
-    add("--no-index", action="store_true", help="take every file from --find-links, as `download` filled it")
-    add("--no-guard", action="store_true", help="do not arm the guard")
-    add("--system", action="store_true", help="use the first Python on PATH that is in no venv")
-    add("--break-system-packages", action="store_true", help="allow a Python that the system manages")
-    add("-v", "--verbose", action="store_true", help="show the output of the installer and of builds")
-    add_options(parser, "python", "profile", *HARDWARE, "allow_torch_change", "require_hashes")
-    add_options(parser, "index_url", "extra_index_url", "find_links", "torch_index_url", "offline", "cache_dir")
-    add_options(parser, "refresh", "trusted_host", "parts", "prebuilt_mirror")
+    parser.add_argument("lock", nargs="?", metavar="LOCK", help="default: the project's lock that fits this machine")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = InstallOptions(
-        arguments.installer,
-        dry_run=arguments.dry_run,
-        exact=arguments.exact,
-        reinstall=[":all:"] if arguments.reinstall else list(map(normalise, arguments.reinstall_package)),
-        guard=not arguments.no_guard,
-        system=arguments.system,
-        break_system_packages=arguments.break_system_packages,
-        no_index=arguments.no_index,
-        echo=output.note if arguments.verbose else None,
-    )
+    project = Project.load(flags(arguments))
+    settings, options = project.settings, install_options(project.settings)
+    existing = install_environment(settings.python, project.root, system=settings.system)
+    files = [project.lock_file(arguments.lock)] if arguments.lock else project.written_locks()
     with output.progress() as progress:
-        path, report = install_lock(arguments.lock, flags(arguments), options, progress)
+        path, report = install_fitting(files, existing, options, settings, progress)
     if arguments.format == "json":
         output.result_json({"lock": str(path), **to_json(report, dry_run=options.dry_run)})
     else:
         output.result(f"From {path}")
         show(report, dry_run=options.dry_run)
     return report.exit_code
+
+
+def install_options(settings: Settings) -> InstallOptions:
+    return InstallOptions(
+        tool="pip" if settings.installer == "pip" else "uv",
+        dry_run=settings.dry_run,
+        exact=settings.exact,
+        reinstall=[":all:"] if settings.reinstall else list(map(normalise, settings.reinstall_package)),
+        guard=not settings.no_guard,
+        break_system_packages=settings.break_system_packages,
+        no_index=settings.no_index,
+        echo=output.note if settings.verbose else None,
+    )
 
 
 def show(report: InstallReport, *, dry_run: bool, quiet: bool = False) -> None:

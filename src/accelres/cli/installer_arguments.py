@@ -16,20 +16,14 @@ from accelres.index.http.access import PIP_KEYS
 from accelres.inputs.collector import Collector, IndexKind
 from accelres.inputs.reading import declared_choices, read_inputs
 from accelres.inputs.requirements import parse_requirement
-from accelres.inputs.settings import load_settings
 from accelres.install.installer import InstallOptions, Tool
 from accelres.install.wrapper.request import COMMAND_LINE, Request
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
+from accelres.project.project import Project
 from accelres.support.names import NAME, names, normalise, variable_for
 
-_OWN = (
-    *("gpu", "driver", "cuda_compat", "rocm", "cuda_toolkit", "profile"),
-    *("torch_backend", "torch_channel", "torch_index_url", "keep_torch", "allow_torch_change"),
-    *("feature", "scan", "no_scan", "rules", "ignore_rule", "no_rules"),
-    *("exclude_newer", "pre", "offline", "build", "require_hashes", "prebuilt", "prebuilt_mirror"),
-)
 # Any other word that starts with a dash is handed on as a switch.
 _HANDED_ON_WITH_VALUE = (
     *("-C", "--config-setting", "--config-settings", "--config-settings-package", "--global-option"),
@@ -131,7 +125,7 @@ def parse(tool: Tool, words: Sequence[str], *, syncs: bool = False) -> argparse.
     parser.add_argument("--uploaded-prior-to", metavar="DATE")
     parser.add_argument("--directory", metavar="PATH")
     parser.add_argument("-p", "--python", dest="interpreter", metavar="PYTHON")
-    add_options(parser, *_OWN)
+    add_options(parser, "pip")
     add_format(parser)
     for dest, count, group in (
         ("handed_on", None, _HANDED_ON_WITH_VALUE),
@@ -178,7 +172,7 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
     for key in PIP_KEYS:
         if f"--{key}" in handed and key != "trusted-host":
             os.environ[variable_for("pip", key)] = handed[f"--{key}"]
-    given = flags(arguments)
+    given = flags(arguments, "pip")
     trusted = [words[-1] for words in arguments.handed_on if words[0] in ("--trusted-host", "--allow-insecure-host")]
     given |= {"trusted_host": tuple(trusted)} if trusted else {}
     given |= (
@@ -191,7 +185,7 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
     given |= {"pre": True} if arguments.prerelease == "allow" else {}
     upgrades = [parse_requirement(text, COMMAND_LINE) for text in arguments.upgrades]
     # The project's own sources and lock options say what to lock, not what this command installs.
-    settings = load_settings(given)._replace(
+    settings = Project.load(given).settings._replace(
         sources=(),
         extra=(),
         group=(),
@@ -209,7 +203,6 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
         reinstall=[":all:"] if arguments.reinstall else list(map(normalise, arguments.reinstalls)),
         without_isolation=[":all:"] if arguments.no_build_isolation else list(map(normalise, arguments.unisolated)),
         guard=not arguments.no_guard,
-        system=arguments.system,
         break_system_packages=arguments.break_system_packages,
         echo=output.note if handed.keys() & {"-v", "--verbose"} else None,
     )

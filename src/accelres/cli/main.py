@@ -14,7 +14,7 @@ from functools import partial
 
 from accelres import __version__
 from accelres.cli import output
-from accelres.cli.options import Parser
+from accelres.cli.options import Parser, add_options
 from accelres.model.errors import AccelresError, HostError
 
 # A command's module is imported only when it runs. It has `configure(parser)` and `run(arguments)`,
@@ -116,11 +116,20 @@ def _dispatch(words: list[str]) -> int:
     command = importlib.import_module(f"accelres.cli.{name}")
     if hasattr(command, "run_raw"):
         return int(command.run_raw(rest))
+    parser = parser_of(name)
+    parser.set_defaults(command_line=words)
+    # The words after a program's name are that program's, so `run` cannot take options from among them.
+    return int(command.run(parser.parse_args(rest) if name == "run" else parser.parse_intermixed_args(rest)))
+
+
+def parser_of(name: str) -> Parser:
+    """Build a command's parser from its own arguments and the table of options."""
     # With a width given, argparse does not import shutil and its compression modules to measure the terminal.
     layout = partial(argparse.HelpFormatter, max_help_position=32, width=110)
     parser = Parser(f"accelres {name}", None, COMMANDS[name], formatter_class=layout, allow_abbrev=False)
-    command.configure(parser)
-    return int(command.run(parser.parse_intermixed_args(rest)))
+    importlib.import_module(f"accelres.cli.{name}").configure(parser)
+    add_options(parser, name)
+    return parser
 
 
 def _overview(words: list[str]) -> int:

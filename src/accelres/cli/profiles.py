@@ -18,14 +18,14 @@ def print_profiles(results: Sequence[Locked], written: bool, rows_of: Callable[[
     """`rows_of` gives the summary of one lock. What all of them say is printed once."""
     for state, paths in _by_state(results, written).items():
         output.result(state.format(", ".join(paths)))
-    if not any(result.changed or result.holds for result in results):
+    if not any(result.changed or result.solved.holds for result in results):
         return
     summaries = {_name(result): dict(rows_of(result)) for result in results}
     labels = dict.fromkeys(label for rows in summaries.values() for label in rows if label not in _IN_THE_TABLE)
     output.result_rows((label, _merged(label, summaries)) for label in sorted(labels, key=lambda x: x == "Changes"))
     output.result()
     table = [["", *summaries], *_differences(results), ["packages", *(str(len(r.lock.packages)) for r in results)]]
-    if any(result.download_size for result in results):
+    if any(result.solved.download_size for result in results):
         table.append(["download", *(_short(rows.get("Download", "")) for rows in summaries.values())])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
@@ -45,7 +45,7 @@ def torch_differences(results: Sequence[Locked]) -> Iterator[Finding]:
 
 
 def _name(result: Locked) -> str:
-    return result.profile or result.path.name.removeprefix("requirements.").removesuffix(".lock")
+    return result.job.profile or result.path.name.removeprefix("requirements.").removesuffix(".lock")
 
 
 def _by_state(results: Sequence[Locked], written: bool) -> dict[str, list[str]]:

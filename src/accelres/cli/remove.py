@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from accelres.cli import output, sync
+from accelres.cli import sync
 from accelres.cli.add import add_section_options, report, section_of
-from accelres.cli.options import flags
 from accelres.sync.dependencies import remove
-from accelres.sync.folder import in_root
-from accelres.sync.sync import one_at_a_time
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +15,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    section, options = section_of(arguments), sync.sync_options(arguments, exact=True)
-    with in_root(flags(arguments)) as given, output.progress() as progress, one_at_a_time(progress):
-        edited = remove(arguments.packages, section, given, options, progress)
+    with sync.opened(arguments, is_exact=True) as (project, request):
+        edited = remove(project, request, arguments.packages, section_of(arguments))
     return report(edited, arguments)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
-from accelres.inputs.settings import load_knowledge
+from accelres.cli.options import add_format, flags
 from accelres.knowledge.findings import Stack, evaluate
 from accelres.lock.pinned import default_lock, read_as_lock
+from accelres.project.code import Code
+from accelres.project.project import Project
 from accelres.verify.command import verify_lock
 from accelres.verify.wording import coverage_rows
 
@@ -24,22 +24,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--all-modules", action="store_true", help="try every on-demand module of the packages you asked for"
     )
-    add_options(parser, "python", "python_version", "python_platform", "cuda_toolkit", "torch_index_url")
-    add_options(parser, "scan", "no_scan", "rules", "ignore_rule", "no_rules")
-    add_options(parser, "index_url", "extra_index_url", "find_links", "exclude_newer", "offline", "cache_dir")
-    add_options(parser, "refresh", "trusted_host", "prebuilt_mirror")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    given = flags(arguments)
-    path = Path(arguments.file) if arguments.file else default_lock(given)
-    lock, settings = read_as_lock(path, given)
-    knowledge, known = load_knowledge(settings), []
+    project = Project.load(flags(arguments))
+    file = project.lock_file(arguments.file) if arguments.file else default_lock(project)
+    path, lock, settings, knowledge, known = file.path, read_as_lock(file), file.settings, file.knowledge, []
     if not settings.no_rules:
         known = evaluate(knowledge, Stack(lock.pins, lock.build, lock.target, settings.feature, asked=lock.asked))
+    code = file.code if file.is_ours else Code(settings.scan)
     with output.progress() as progress:
-        found, coverage = verify_lock(lock, knowledge, settings, progress, all_modules=arguments.all_modules)
+        found, coverage = verify_lock(lock, code, knowledge, settings, progress, all_modules=arguments.all_modules)
     findings = sorted([*found, *known], key=lambda finding: ("error", "warning", "note").index(finding.severity))
     errors = sum(finding.severity == "error" for finding in findings)
     if arguments.format == "json":

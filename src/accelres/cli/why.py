@@ -6,9 +6,10 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from accelres.cli import output
-from accelres.cli.options import add_format, add_options, flags
+from accelres.cli.options import add_format, flags
 from accelres.lock.reasons import Reasons, Requirer
 from accelres.lock.why import why
+from accelres.project.project import Project
 
 _REASONS_FOR_EACH_LOCK = 2
 
@@ -22,12 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--lock", "-o", dest="output_file", metavar="FILE", help="the lock (default: requirements.lock)"
     )
     add_format(parser)
-    add_options(parser, "target", "torch", "knowledge", "index", "constraint", "override", "exclude", "extra", "group")
 
 
 def run(arguments: argparse.Namespace) -> int:
     with output.progress() as progress:
-        answers = why(arguments.package, flags(arguments), progress)
+        answers = why(Project.load(flags(arguments)), arguments.package, progress)
     if arguments.format == "json":
         described = [
             answer._asdict() | {"needed_by": [node.to_json() for node in answer.needed_by]} for answer in answers

@@ -23,7 +23,7 @@ from accelres.environment.choosing import find_python
 from accelres.environment.interpreter import Interpreter
 from accelres.index.configuration import pip_settings
 from accelres.index.http.access import adopt_pip_access
-from accelres.inputs.settings import load_knowledge, load_settings
+from accelres.inputs.settings import load_knowledge
 from accelres.install.access import for_writing
 from accelres.install.ambient import pip_options, pip_setting, uv_options
 from accelres.install.environment import Environment
@@ -34,6 +34,7 @@ from accelres.install.wrapper.elsewhere import torch_at_risk
 from accelres.install.wrapper.removal import remove_packages, touches_torch
 from accelres.install.wrapper.uv_commands import CONSENT, WRITERS, UvCommand
 from accelres.model.errors import HostError, InputError
+from accelres.project.project import Project
 from accelres.support.files import uv_binary
 
 
@@ -81,7 +82,7 @@ def _install_elsewhere(tool: Tool, words: Sequence[str], arguments: argparse.Nam
     options = dict(arguments.elsewhere)
     start = Path.cwd()
     _enter(arguments.directory)
-    python = load_settings({"python": arguments.interpreter} if arguments.interpreter else {}).python
+    python = Project.load({"python": arguments.interpreter} if arguments.interpreter else {}).settings.python
     pin = None if arguments.dry_run else torch_at_risk(tool, python, options, system=arguments.system)
     os.chdir(start)
     output.note(f"{next(iter(options))} installs for another place, so {tool} runs as it is, unprotected")
@@ -96,7 +97,7 @@ def _uninstall(tool: Tool, words: Sequence[str], arguments: argparse.Namespace) 
     start = Path.cwd()
     _enter(arguments.directory)
     interpreter = _interpreter(tool, arguments)
-    settings = load_settings({"allow_torch_change": True} if arguments.allow_torch_change else {})
+    settings = Project.load({"allow_torch_change": True} if arguments.allow_torch_change else {}).settings
     names, knowledge = packages_named(arguments), load_knowledge(settings)
     folders = [Path(folder).resolve() for _, folder in arguments.elsewhere]
     is_here = all(folder in map(Path.resolve, (interpreter.prefix, *interpreter.site_packages)) for folder in folders)
@@ -114,7 +115,7 @@ def _uninstall(tool: Tool, words: Sequence[str], arguments: argparse.Namespace) 
 
 
 def _run_uv_writer(command: UvCommand, words: Sequence[str]) -> int:
-    variables = command.protect(load_knowledge(load_settings({})))
+    variables = command.protect(Project.load({}).knowledge)
     passed = list(words)
     if command.has_consent:
         passed.remove(CONSENT)
@@ -139,7 +140,8 @@ def _enter(folder: str | None) -> None:
 
 def _interpreter(tool: Tool, arguments: argparse.Namespace) -> Interpreter:
     named = arguments.interpreter or (os.environ.get("UV_PYTHON") if tool == "uv" else None)
-    return interpreter_for(tool, load_settings({"python": named} if named else {}).python, system=arguments.system)
+    settings = Project.load({"python": named} if named else {}).settings
+    return interpreter_for(tool, settings.python, system=arguments.system)
 
 
 def _hand_on(

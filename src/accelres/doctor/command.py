@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from accelres.doctor import installed as inspection
@@ -21,7 +20,6 @@ from accelres.environment.interpreter import Interpreter, read_interpreter
 from accelres.inputs.settings import load_knowledge
 from accelres.install.environment import Environment
 from accelres.knowledge.findings import Stack, known_packages
-from accelres.lockfile.files import find_locks, read_lock
 from accelres.model.build import Build
 from accelres.model.errors import HostError, InputError
 from accelres.model.finding import Finding, Place
@@ -29,6 +27,7 @@ from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.project.project import Project
 from accelres.project.targeting import choose_target
 from accelres.support.names import names
 from accelres.support.text import read_text, reject_merge_markers
@@ -76,15 +75,18 @@ def diagnose_report(
     return Diagnosis(name, case.stack, prescribe(findings, case), is_understood)
 
 
-def diagnose_environment(settings: Settings, profile: str | None, checks: Checks, progress: Progress) -> Diagnosis:
-    python = find_python(settings.python, Path())
+def diagnose_environment(
+    project: Project, settings: Settings, profile: str | None, checks: Checks, progress: Progress
+) -> Diagnosis:
+    """Examine the named or active environment, and compare it with the project's lock."""
+    python = find_python(settings.python, project.root)
     if python is None:
         raise InputError("no Python environment was found", "activate one, or name it with --python")
     interpreter, knowledge = read_interpreter(python), load_knowledge(settings)
     environment = Environment.read(interpreter, knowledge)
     installed, build = environment.packages, environment.torch
     target, findings = _hardware(settings, profile, interpreter, build)
-    file, lock = _lock_for(checks.lock, target, findings)
+    file, lock = _lock_for(project, checks.lock, target, findings)
     features = settings.feature or (tuple(lock.options.get("feature", ())) if lock else ())
     excluded = lock.options.get("exclude", ()) if lock else ()
     pins = {name: package.version for name, package in installed.items()}
@@ -130,11 +132,11 @@ def _hardware(
     return chosen.target._replace(python=here.python, platform=here.platform), findings
 
 
-def _lock_for(named: str | None, target: Target, findings: list[Finding]) -> tuple[str, Lock | None]:
-    """The named lock, or the one in this folder that is for this kind of machine."""
+def _lock_for(project: Project, named: str | None, target: Target, findings: list[Finding]) -> tuple[str, Lock | None]:
+    """Return the named lock, or the project's lock for this kind of machine."""
     if named:
-        return named, read_lock(named)
-    locks = {str(path): read_lock(path) for path in find_locks()}
+        return named, project.lock_file(named).lock
+    locks = {str(file.path): file.lock for file in project.locks if file.is_ours}
     suited = [
         file
         for file, lock in locks.items()

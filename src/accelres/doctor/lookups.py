@@ -54,7 +54,9 @@ def _versions_here(things: Sequence[Missing], settings: Settings) -> Mapping[str
     if not frames:
         return {}
     try:
-        python = find_python(settings.python, Path()) if all(Path(frame.path).is_file() for frame in frames) else None
+        python = (
+            find_python(settings.python, settings.root) if all(Path(frame.path).is_file() for frame in frames) else None
+        )
         interpreter = read_interpreter(python) if python else None
     except (HostError, OSError):
         return {}

@@ -85,7 +85,7 @@ def system_python(python: str | None) -> Interpreter:
 
 def own_venv(root: Path) -> Interpreter | None:
     """Describe the project's `.venv`. One whose Python has been deleted counts as missing."""
-    found = python_in(root / VENV_NAME)
+    found = python_in(root.resolve() / VENV_NAME)
     return read_interpreter(found) if found else None
 
 
@@ -192,7 +192,7 @@ def _named(python: str) -> Path:
 
 def _usual_prefixes(roots: Iterable[Path]) -> list[Path]:
     active = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    return [*(Path(prefix).expanduser() for prefix in active), *(root / VENV_NAME for root in roots)]
+    return [*(Path(prefix).expanduser() for prefix in active), *(root.resolve() / VENV_NAME for root in roots)]
 
 
 def _on_path(command: str) -> Path | None:

@@ -13,15 +13,18 @@ from accelres.edit.files import UserFile
 from accelres.export.decision import Decision, decide
 from accelres.export.editor import ExportEditor
 from accelres.export.writer import write_decisions
-from accelres.inputs.settings import PYPROJECT, load_knowledge, load_settings
+from accelres.inputs.settings import PYPROJECT
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
-from accelres.lock.freshness import recorded_options, recorded_profile
-from accelres.lock.plan import Job, plan
-from accelres.lockfile.files import read_lock
+from accelres.lock.job import jobs_of
+from accelres.lock.pipeline import solve_jobs
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
+from accelres.model.options import flag_of
 from accelres.model.progress import Progress
+from accelres.project.project import Project
+from accelres.project.recording import recorded_options, recorded_profile
 from accelres.support.exported import exported_pins
 from accelres.support.text import parse_toml
 
@@ -41,6 +44,7 @@ class ExportedLock(NamedTuple):
     path: Path
     profile: str | None
     lock: Lock
+    knowledge: Knowledge
     findings: tuple[Finding, ...] = ()
     for_this_machine: bool = False
     """Solved just now, for hardware that nobody named."""
@@ -57,17 +61,20 @@ class Exported(NamedTuple):
     findings: list[Finding]
 
 
-def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Progress, *, write: bool) -> Exported:
-    if not Path(PYPROJECT).is_file():
+def export_uv(project: Project, lock_files: Sequence[str], progress: Progress, *, write: bool) -> Exported:
+    """Write the decisions of the named locks, or else of the project's, into pyproject.toml."""
+    if not (project.root / PYPROJECT).is_file():
         raise InputError(f"there is no {PYPROJECT} here", "run this in the project's folder, or start with `uv init`")
-    file = UserFile(PYPROJECT)
+    file = UserFile(project.root / PYPROJECT)
     text = file.text
     editor = ExportEditor(text, file.name)
 
-    locks = _locks_by_extra(lock_files, flags, progress)
-    decisions = {extra: _decide(each, flags) for extra, each in locks.items()}
-    findings = [finding for each in locks.values() for finding in (*each.findings, *_left_out(each, editor))]
-    findings += _torch_changes(text, list(locks.values()), flags)
+    locks = _locks_by_extra(project, lock_files, progress)
+    decisions = {extra: _decide(each) for extra, each in locks.items()}
+    findings = [
+        finding for each in locks.values() for finding in (*each.findings, *_left_out(each, editor, project.root))
+    ]
+    findings += _torch_changes(text, list(locks.values()), has_consent="allow_torch_change" in project.settings.typed)
     findings += write_decisions(editor, decisions)
 
     edited = editor.text()
@@ -78,9 +85,9 @@ def export_uv(lock_files: Sequence[str], flags: Mapping[str, Any], progress: Pro
     return Exported(decisions, changed, list(dict.fromkeys(findings)))
 
 
-def _locks_by_extra(files: Sequence[str], flags: Mapping[str, Any], progress: Progress) -> dict[str, ExportedLock]:
-    """A lock that is alone needs no extra, and its key is empty."""
-    locks = _named(files, flags) if files else _of_project(flags, progress)
+def _locks_by_extra(project: Project, files: Sequence[str], progress: Progress) -> dict[str, ExportedLock]:
+    """Give each lock the name of its extra. A single lock needs no extra, and its name is empty."""
+    locks = _named(project, files) if files else _of_project(project, progress)
     if not files and len({(each.lock.target, each.lock.build) for each in locks}) == 1 and not locks[0].profile:
         locks = locks[:1]  # the same decision in both formats
     if len(locks) == 1:
@@ -92,38 +99,28 @@ def _locks_by_extra(files: Sequence[str], flags: Mapping[str, Any], progress: Pr
     return dict(sorted(extras.items()))
 
 
-def _named(files: Sequence[str], flags: Mapping[str, Any]) -> list[ExportedLock]:
-    if solving := sorted(flags.keys() - {"rules", "cache_dir", "offline"}):
-        option = f"--{solving[0].replace('_', '-')}"
+def _named(project: Project, files: Sequence[str]) -> list[ExportedLock]:
+    if solving := sorted(project.settings.typed - {"rules", "cache_dir", "offline"}):
+        option = flag_of(solving[0])
         raise InputError(f"{option} cannot change a lock that is named", "give it to `accelres lock`, or name no lock")
-    locks = {Path(file): read_lock(file) for file in files}
-    return [ExportedLock(path, recorded_profile(lock), lock) for path, lock in locks.items()]
+    locks = dict.fromkeys(map(project.lock_file, files))
+    return [ExportedLock(file.path, recorded_profile(file.lock), file.lock, file.knowledge) for file in locks]
 
 
-def _of_project(flags: Mapping[str, Any], progress: Progress) -> list[ExportedLock]:
-    jobs = plan(flags)
-    if all(map(_is_answered, jobs)):
-        return [ExportedLock(job.path, job.profile, job.previous) for job in jobs if job.previous]
-    from accelres.lock.pipeline import solve_jobs
-
+def _of_project(project: Project, progress: Progress) -> list[ExportedLock]:
+    jobs = jobs_of(project)
+    if all(job.is_answered for job in jobs):
+        return [ExportedLock(job.path, job.profile, job.previous, job.knowledge) for job in jobs if job.previous]
     locks = []
     for job, solved in zip(jobs, solve_jobs(jobs, progress), strict=True):
-        if error := next((finding for finding in solved.findings if finding.severity == "error"), None):
+        if error := solved.error:
             raise RefusalError(error.cause, error.fix, error.place)
         findings = solved.findings
         if job.previous:
             cause = f"{job.path} was made for other inputs or options, so the decision was made again"
             findings += (Finding("export-uv", "warning", cause, "run `accelres lock` to bring it into line"),)
-        locks.append(ExportedLock(job.path, job.profile, solved.lock, findings, job.chosen.detected))
+        locks.append(ExportedLock(job.path, job.profile, solved.lock, job.knowledge, findings, job.chosen.detected))
     return locks
-
-
-def _is_answered(job: Job) -> bool:
-    old = job.previous
-    if old is None or job.settings.upgrade or job.settings.upgrade_package:
-        return False
-    options = {key: list(value) if isinstance(value, tuple) else value for key, value in old.options.items()}
-    return (old.inputs_digest, old.target, options) == (job.digest, job.chosen.target, job.options)
 
 
 def _extra_for(exported: ExportedLock) -> str:
@@ -132,28 +129,28 @@ def _extra_for(exported: ExportedLock) -> str:
     return canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", exported.profile or label).strip("-") or backend)
 
 
-def _decide(exported: ExportedLock, flags: Mapping[str, Any]) -> Decision:
+def _decide(exported: ExportedLock) -> Decision:
     lock = exported.lock
     if lock.build and lock.build.origin == "environment":
         hint = "use `accelres install`, or lock again without --keep-torch"
         raise RefusalError(f"torch {lock.build} comes from the environment, and `uv sync` would replace it", hint)
-    return decide(lock, load_knowledge(load_settings(flags, exported.options)))
+    return decide(lock, exported.knowledge)
 
 
-def _torch_changes(text: str, locks: list[ExportedLock], flags: Mapping[str, Any]) -> Iterator[Finding]:
+def _torch_changes(text: str, locks: list[ExportedLock], *, has_consent: bool) -> Iterator[Finding]:
     """Without a lock, only the last export remembers the target, and this machine must not quietly take its place."""
     before = [pin.partition(" ")[0] for pin in exported_pins(text, TORCH)]
     after = [each.lock.build.version for each in locks if each.lock.build]
     if not set(before) - set(after):
         return
     change = f"torch changes from {', '.join(before)} to {', '.join(after) or 'none'}"
-    if any(each.for_this_machine for each in locks) and not flags.get("allow_torch_change"):
+    if any(each.for_this_machine for each in locks) and not has_consent:
         hint = "name the target with --gpu or --profile, or pass --allow-torch-change"
         raise RefusalError(f"for this machine's hardware, {change}", hint)
     yield Finding("export-uv", "warning", change, None, Place(PYPROJECT))
 
 
-def _left_out(exported: ExportedLock, editor: ExportEditor) -> Iterator[Finding]:
+def _left_out(exported: ExportedLock, editor: ExportEditor, root: Path) -> Iterator[Finding]:
     def finding(cause: str, fix: str) -> Finding:
         return Finding("export-uv", "warning", cause, fix, Place(PYPROJECT))
 
@@ -165,12 +162,12 @@ def _left_out(exported: ExportedLock, editor: ExportEditor) -> Iterator[Finding]
         fix = "if an extra or a group brings it, name that with --extra or --group"
         yield finding("the decision has no torch", fix)
     for source in options.get("sources", ()):
-        if not re.search(r"(pyproject\.toml|^\.(\[.*\])?)$", source):
+        if not source.endswith(PYPROJECT) and Path(source.partition("[")[0]).resolve() != root.resolve():
             yield finding(f"uv does not read {source}", f"move its requirements to the project: uv add -r {source}")
     for name in (package.name for package in exported.lock.packages if package.compiled):
         if not uv.keys() & {"no-build-isolation", "no-build-isolation-package", "extra-build-dependencies"}:
             fix = f'set no-build-isolation-package = ["{name}"] under [tool.uv]'
             yield finding(f"{name} must be compiled against the locked torch", fix)
-    if Path("uv.toml").is_file():
+    if (root / "uv.toml").is_file():
         cause = "uv.toml takes the place of the indexes and constraints in [tool.uv]"
         yield finding(cause, f"merge it into {PYPROJECT}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cache
-from pathlib import Path
 
 from accelres.index.addresses import is_remote
 from accelres.index.client import IndexConfig, PackageIndex
@@ -30,7 +29,7 @@ def open_index(
 ) -> PackageIndex:
     """With `ambient`, the installer's extra indexes and find-links count too, as they would for pip."""
     inputs = inputs or Inputs()
-    root = Path(inputs.root)
+    root = settings.root
     installer = cache(lambda: ambient_indexes(cache_dir(settings), root))
     extra = (*settings.extra_index_url, *inputs.extra_index_urls)
     links = (*settings.find_links, *inputs.find_links)

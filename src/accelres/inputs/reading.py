@@ -18,7 +18,6 @@ from accelres.inputs.requirements import RequirementsReader
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.model.settings import Settings
 from accelres.support.names import split_extras, suggestion
 from accelres.support.text import read_text
 
@@ -194,15 +193,3 @@ def _report_sources_of_dependencies(collector: Collector) -> None:
         if sources.exists:
             cause = f"`tool.uv.sources` of the required project {direct.location} is not applied"
             collector.report(sources.place, cause, f"name {sources.file} as a source too")
-
-
-def read_sources(settings: Settings, root: Path = Path()) -> Inputs:
-    """Read the sources that the settings name, or else the usual file in `root`."""
-    return read_inputs(
-        settings.sources or default_sources(root),
-        constraints=settings.constraint,
-        overrides=settings.override,
-        extras=settings.extra,
-        groups=settings.group,
-        root=root,
-    )

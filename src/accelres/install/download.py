@@ -4,32 +4,32 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
 from accelres.index.archives.downloads import hash_file
 from accelres.index.client import PackageIndex
 from accelres.inputs.requirements import parse_requirement
-from accelres.inputs.settings import load_knowledge, load_settings
+from accelres.inputs.settings import load_knowledge
 from accelres.install import wheelhouse
 from accelres.install.artifacts import Artifact, Fetcher
 from accelres.install.build_needs import read_build_needs
-from accelres.install.command import candidate_locks, caveats, locked_indexes, named_mirrors, open_locked_index
+from accelres.install.command import caveats, named_mirrors, open_locked_index
 from accelres.install.editable import with_project
 from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.lock.problem import Start
 from accelres.lock.solve import solve
-from accelres.lockfile.files import read_lock
 from accelres.lockfile.parts import chosen
 from accelres.model.errors import ConflictError, HostError, InputError, NeedsBuildError, RefusalError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
+from accelres.project.project import Project
 from accelres.support.names import normalise
 
 
@@ -51,18 +51,18 @@ class Downloaded(NamedTuple):
     findings: Sequence[Finding]
 
 
-def download(named: Sequence[str], folder: Path, flags: Mapping[str, Any], progress: Progress) -> Downloaded:
-    """With no lock named, all of the project's are taken."""
-    settings = load_settings(flags)
-    paths = list(map(Path, dict.fromkeys(named))) or candidate_locks(None, flags, settings)
-    locks = {path: chosen(read_lock(path), settings) for path in paths}
+def download(project: Project, named: Sequence[str], folder: Path, progress: Progress) -> Downloaded:
+    """Fetch the files of the named locks, or else of all the project's."""
+    settings = project.settings
+    files = list(map(project.lock_file, dict.fromkeys(named))) or project.written_locks()
+    locks = {file: chosen(file.lock, settings) for file in files}
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is not a folder", "name another with -d")
     filler = _Filler(folder, settings, progress)
-    for path, lock in locks.items():
-        filler.findings += caveats(lock, path, settings)
-        filler.add(lock if settings.only_group else with_project(lock, {}, Path()))
-    return Downloaded(paths, list(filler.saved.values()), list(dict.fromkeys(filler.findings)))
+    for file, lock in locks.items():
+        filler.findings += caveats(file, settings)
+        filler.add(lock if settings.only_group else with_project(lock, {}, project.root))
+    return Downloaded([file.path for file in files], list(filler.saved.values()), list(dict.fromkeys(filler.findings)))
 
 
 class _Filler:
@@ -145,7 +145,7 @@ class _Filler:
         """As the installer would choose them, but for the lock's target. A locked torch serves the build itself."""
         place, supplied = Place(f"the build of {name}"), [each for each in lock.pins if in_family(each)]
         lines = [str(each) for each in requirements if not (TORCH in supplied and normalise(each.name) in supplied)]
-        inputs = locked_indexes(lock)._replace(
+        inputs = lock.indexes._replace(
             requirements=tuple(parse_requirement(line, place) for line in lines), exclusions=tuple(supplied)
         )
         settings = self._settings._replace(exclude=(), feature=(), no_scan=True, no_rules=True, resolution="highest")

@@ -42,17 +42,13 @@ class InstallOptions(NamedTuple):
     """Names, or `:all:`; likewise below."""
     without_isolation: Collection[str] = ()
     guard: bool = True
-    system: bool = False
-    """Whether the system's Python is meant, rather than a venv."""
     break_system_packages: bool = False
     no_index: bool = False
     """Whether every file must come from the find-links locations."""
     echo: Callable[[str], None] | None = None
     """Takes the installer's output, which is otherwise shown only when it fails."""
     project: bool = False
-    """Whether to install the project in the working directory too, as editable."""
-    new_venv: bool = False
-    """Whether to create `.venv`, whatever environment is active."""
+    """Whether to install the project itself too, as editable."""
     remove: Collection[str] = ()
     """Without `exact`, the packages to remove if the lock does not list them."""
     may_remove_torch: bool = False

@@ -1,4 +1,4 @@
-"""A first lock starts from the pins that uv or Poetry chose."""
+"""Start a first lock from the pins that another tool chose."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from accelres.knowledge.vocabulary import TORCH
-from accelres.lock.plan import Job
-from accelres.lockfile.files import TOOL_LOCKS, find_locks
+from accelres.lock.job import Job
+from accelres.lockfile.files import TOOL_LOCKS, find_locks, read_pins
+from accelres.model.build import backend_named
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock, LockedPackage
 from accelres.support.names import names
 from accelres.support.text import read_text
+from accelres.support.versions import label_of, release_of
 
 
 class Imported(NamedTuple):
@@ -21,10 +23,10 @@ class Imported(NamedTuple):
     packages: tuple[LockedPackage, ...]
     failure: InputError | None = None
 
-    def as_lock(self, job: Job) -> Lock:
-        """It has no build, since the other tool did not choose torch for this hardware."""
-        pins = (LockedPackage(package.name, package.version.partition("+")[0]) for package in self.packages)
-        return Lock(job.chosen.target, None, tuple(pins))
+    def kept_by(self, job: Job) -> Job:
+        """Have the job keep these pins. They name no build, since the other tool did not choose one for the target."""
+        pins = (LockedPackage(package.name, release_of(package.version)) for package in self.packages)
+        return job._replace(kept=Lock(job.chosen.target, None, tuple(pins)))
 
     def findings(self, lock: Lock) -> Iterator[Finding]:
         place = Place(self.file.as_posix())
@@ -34,7 +36,7 @@ class Imported(NamedTuple):
             return
         new = lock.pins
         old = {package.name: package.version for package in self.packages if package.name in new}
-        moved = [name for name, version in old.items() if version not in (new[name], new[name].partition("+")[0])]
+        moved = [name for name, version in old.items() if version not in (new[name], release_of(new[name]))]
         moved.sort(key=lambda name: name != TORCH)
         cause = f"kept {len(old) - len(moved)} of the {len(old)} pins that this lock needs"
         if moved:
@@ -45,7 +47,7 @@ class Imported(NamedTuple):
 
 
 def imported_pins(job: Job) -> Imported | None:
-    """None unless this is the first lock of its folder."""
+    """Read the pins of a uv.lock or a poetry.lock, if this is the first lock of its folder."""
     folders = [*map(Path, job.inputs.projects), job.path.parent]
     file = next((folder / name for folder in folders for name in TOOL_LOCKS if (folder / name).is_file()), None)
     if file is None or job.settings.upgrade or (job.text or "").strip() or find_locks(job.path.parent):
@@ -56,3 +58,24 @@ def imported_pins(job: Job) -> Imported | None:
         return Imported(file, parse_tool_pins(read_text(file), str(file), job.chosen.target, names(job.settings.extra)))
     except InputError as error:
         return Imported(file, (), error)
+
+
+def with_foreign_pins(job: Job) -> Job:
+    """Have the job keep the pins in its own file, if another tool wrote that."""
+    if job.previous or not (job.text or "").strip():
+        return job
+    try:
+        packages = read_pins(job.path, job.chosen.target)
+    except InputError as error:
+        message = f"{job.path} exists and is not a lock ({error.message})"
+        raise InputError(message, "delete it, or name another file with -o", error.place) from None
+    version = next((package.version for package in packages if package.name == TORCH), None)
+    release, label = release_of(version or ""), label_of(version or "")
+    build = job.knowledge.catalogue.pypi_build(release, job.chosen.target.platform) if version else None
+    kept = Lock(
+        job.chosen.target,
+        build and build._replace(version=version or "", backend=backend_named(label) or build.backend),
+        packages,
+        hashed=False,
+    )
+    return job._replace(kept=kept)

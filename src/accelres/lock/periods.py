@@ -1,10 +1,10 @@
-"""The periods of an earlier lock, after a solve that kept its pins."""
+"""Carry the periods of an earlier lock over to a lock that kept its pins."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accelres.lock.plan import Job
+from accelres.lock.job import Job
 from accelres.model.finding import Finding
 from accelres.model.lock import Dated, Lock
 from accelres.support.names import names
@@ -13,7 +13,7 @@ _MOST_NAMED = 3
 
 
 def with_earlier_periods(job: Job, earlier: Lock, lock: Lock) -> tuple[Lock, list[Finding]]:
-    """A kept release stays on record as dated while its old pin stands. If that is gone, the user is told."""
+    """Keep a release on record as dated while its old pin stands, and warn if that pin is gone."""
     if job.settings.upgrade or job.settings.no_rules or job.settings.resolution == "highest":
         return lock, []
     lines = {str(demand) for demand in (*job.inputs.requirements, *job.inputs.constraints, *job.inputs.overrides)}

@@ -3,14 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
 from accelres.inputs.evaluate import applies, evaluate_metadata
 from accelres.inputs.reading import is_unread_project
-from accelres.inputs.settings import from_environment
 from accelres.inputs.torch_hints import exact_version
 from accelres.knowledge.constraints import ONE_TRITON, bound_of_learned, bound_of_use
 from accelres.knowledge.database import Knowledge
@@ -19,17 +17,15 @@ from accelres.model.build import CPU, Build, backend_named, backend_of_label
 from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
-from accelres.model.lock import LearnedRule, Lock
+from accelres.model.lock import REVISIONS, LearnedRule, Lock
 from accelres.model.progress import Progress
 from accelres.model.release import DirectRelease, Installed, Metadata
 from accelres.model.settings import PYTORCH_INDEX, Settings
 from accelres.model.target import Target
+from accelres.project.code import Code
 from accelres.resolve.problem import DEFAULT_BUDGET, Problem
 from accelres.support.names import names
 from accelres.support.versions import matches, parse_version
-
-REVISIONS = "git-revisions"
-"""The lock option that holds the branch or tag behind each locked commit."""
 
 
 class Start(NamedTuple):
@@ -44,6 +40,8 @@ class Start(NamedTuple):
     learned: Sequence[LearnedRule] = ()
     ambient: bool = False
     """Whether the installer's own extra indexes count."""
+    code: Code | None = None
+    """The user's code, if it has been found already."""
 
 
 class Prepared(NamedTuple):
@@ -100,10 +98,10 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
     if moot := rules_moot_on((settings.index_url, *settings.extra_index_url, *inputs.indexes)):
         knowledge = knowledge.lifting(moot)
 
-    folders = [release.direct.location for release in releases.values() if release.direct.kind == "directory"]
-    code = CodeNeeds(inputs, settings, folders, knowledge, progress)
+    code = (start.code or Code.of(settings, inputs)) if knowledge.enabled or settings.scan else Code()
+    needs, nearby = code.needs(start.knowledge, progress), code.nearby_bounds(start.knowledge, progress)
     features = {knowledge.feature(name).id: Place(f"--feature {name}") for name in settings.feature}
-    features = dict(code.features) | features
+    features = dict(needs.features) | features
     in_environment = _evaluated(start.installed, target)
     preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
     preferred |= {name: package.version for name, package in held.items()}
@@ -124,7 +122,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
             )
         ),
         features,
-        (*map(bound_of_use, code.bounds), *map(bound_of_learned, start.learned)),
+        (*map(bound_of_use, needs.bounds), *map(bound_of_learned, start.learned)),
         hints,
         pypi_only=Place("--torch-backend pypi") if settings.torch_backend == "pypi" else None,
         any_accelerator=not target.gpus and (settings.torch_backend != "auto" or (bool(hints) and not settings.gpu)),
@@ -142,7 +140,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         budget=_budget(),
         progress=progress,
     )
-    return Prepared(problem, code.nearby, [*inputs.findings, *code.findings], revisions)
+    return Prepared(problem, nearby, [*inputs.findings, *needs.findings], revisions)
 
 
 def _doubting_forks(
@@ -211,44 +209,7 @@ def _evaluated(installed: Mapping[str, Installed], target: Target) -> dict[str, 
 
 
 def _budget() -> int:
-    text = from_environment("search_budget")
+    text = os.environ.get("ACCELRES_SEARCH_BUDGET", "").strip()
     if text and not text.isdecimal():
         raise InputError(f"ACCELRES_SEARCH_BUDGET is {text!r}", "set it to a whole number")
     return int(text) if text else DEFAULT_BUDGET
-
-
-class CodeNeeds:
-    """What the user's code needs of torch."""
-
-    def __init__(
-        self, inputs: Inputs, settings: Settings, folders: list[str], knowledge: Knowledge, progress: Progress
-    ) -> None:
-        self.bounds: tuple[TorchBound, ...] = ()
-        self.nearby: tuple[TorchBound, ...] = ()
-        self.features: Mapping[str, Place] = {}
-        self.findings: Sequence[Finding] = ()
-        if settings.no_scan or not (knowledge.enabled or settings.scan):
-            return
-        paths = list(dict.fromkeys((*settings.scan, *inputs.projects, *folders)))
-        beside = [] if paths else [folder for folder in _folders_of(inputs.files[:1]) if _may_hold_code(folder)]
-        if paths or beside:
-            from accelres.scan.command import scan
-
-            found = scan(paths or beside, knowledge, progress)
-            if paths:
-                self.bounds, self.features, self.findings = found.bounds, found.features, found.findings
-            else:
-                self.nearby = found.bounds
-
-
-def _folders_of(files: Sequence[str]) -> list[str]:
-    return [str(Path(file).parent) for file in files if Path(file).is_file()]
-
-
-def _may_hold_code(folder: str) -> bool:
-    """A file in a home or root folder has no project around it, only a great many unrelated files."""
-    real = Path(folder).resolve()
-    if real in (Path.home(), real.parent, Path(os.environ.get("TMPDIR", "/tmp")).resolve()):
-        return False
-    entries = (entry for entry in real.iterdir() if not entry.name.startswith("."))
-    return any(entry.suffix in (".py", ".ipynb") or entry.is_dir() for entry in entries)

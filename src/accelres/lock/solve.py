@@ -1,41 +1,24 @@
-"""From inputs to a lock, for every command that resolves."""
+"""Turn inputs into a lock, for every command that resolves."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from accelres.inputs.settings import from_environment
 from accelres.knowledge.fit import wanted_family
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.held import Held
 from accelres.lock.packages import locked_packages, with_hashes
-from accelres.lock.problem import REVISIONS, Start
+from accelres.lock.problem import Start
 from accelres.lock.remarks import remarks
 from accelres.lock.session import Session, catalogue_lacks, session
+from accelres.lock.solved import Solved
 from accelres.model.demand import Inputs
-from accelres.model.errors import NetworkError
 from accelres.model.finding import Finding
-from accelres.model.lock import Lock
+from accelres.model.lock import REVISIONS, Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.resolve.change import NO_CHANGE, ProblemChange
 from accelres.resolve.solution import Solution
 from accelres.support.untrusted import without_credentials
-
-
-class Solved(NamedTuple):
-    lock: Lock
-    findings: tuple[Finding, ...]
-    holds: Mapping[str, list[str]]
-    """What keeps torch, the packages that pin it, and any that are far behind, from a newer release."""
-    source: str | None
-    """The index or page that torch comes from."""
-    download_size: int | None
-    """Of the files whose size is known."""
-    index_failure: NetworkError | None
-    """Why the PyTorch index could not be read."""
-    wheel_costs: Sequence[str] = ()
-    """What is older than it would be, for the sake of prebuilt wheels."""
 
 
 def solve(
@@ -57,7 +40,7 @@ def solve(
         solution, problem = opened.solve(), opened.prepared.problem
         held = Held(opened.resolver, solution)
         from_catalogue = any(choice.from_catalogue for choice in solution.choices.values())
-        named_index = None if settings.index_url == from_environment("index_url") else settings.index_url
+        named_index = None if settings.is_from_variable("index_url") else settings.index_url
         lock = Lock(
             target,
             solution.build,

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
-from accelres.lock.pipeline import start_of
-from accelres.lock.plan import Job, plan
+from accelres.lock.drafting import start_of
+from accelres.lock.job import Job, jobs_of
 from accelres.lock.reasons import Reasons, reasons_for
 from accelres.lock.session import session
 from accelres.model.errors import InputError
 from accelres.model.progress import SILENT, Progress
+from accelres.project.project import Project
 from accelres.support.names import normalise, suggestion
 
 
-def why(package: str, flags: Mapping[str, Any], progress: Progress = SILENT) -> list[Reasons]:
-    name, jobs = normalise(package), plan(flags)
+def why(project: Project, package: str, progress: Progress = SILENT) -> list[Reasons]:
+    """Explain the package's version in each lock that has it."""
+    name, jobs = normalise(package), jobs_of(project)
     locks = [job.previous for job in jobs if job.previous]
     if not locks:
         # There is no lock if the requirements conflict, and then that is what needs explaining.

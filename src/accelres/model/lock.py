@@ -5,11 +5,13 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from accelres.model.build import Build
-from accelres.model.demand import MAIN
+from accelres.model.demand import MAIN, Inputs
 from accelres.model.release import Direct, DistFile
 from accelres.model.target import Target
 
 VIA_RULE = "rule "
+REVISIONS = "git-revisions"
+"""The lock option that holds the branch or tag behind each locked commit."""
 PARTS_DIGEST = "parts"
 """The lock option that holds a digest of which group or extra asks for which requirement."""
 
@@ -121,6 +123,16 @@ class Lock(NamedTuple):
     def asked(self) -> list[str]:
         """The packages that a source names."""
         return [package.name for package in self.packages if any(each.startswith("-r ") for each in package.via)]
+
+    @property
+    def indexes(self) -> Inputs:
+        """The places that the lock names for its packages."""
+        return Inputs(
+            index_url=self.index_url,
+            extra_index_urls=self.extra_index_urls,
+            find_links=self.find_links,
+            no_index=self.no_index,
+        )
 
     @property
     def pins(self) -> dict[str, str]:

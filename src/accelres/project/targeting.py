@@ -162,7 +162,7 @@ class _Choice:
     def _active(self) -> Interpreter:
         from accelres.environment.choosing import usual_python
 
-        return usual_python(self.settings.python, Path())
+        return usual_python(self.settings.python, self.settings.root)
 
     def _python(self) -> str:
         if self.settings.python_version is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
+from types import MappingProxyType
 from typing import NamedTuple
 
 from accelres.knowledge.database import Knowledge
@@ -23,11 +24,11 @@ PARSE_ALL_BELOW = 2**17
 
 
 class ScanResult(NamedTuple):
-    bounds: tuple[TorchBound, ...]
+    bounds: tuple[TorchBound, ...] = ()
     """There is one bound for each name, placed at its first use. The highest floor comes first."""
-    features: Mapping[str, Place]
-    findings: tuple[Finding, ...]
-    files: int
+    features: Mapping[str, Place] = MappingProxyType({})
+    findings: tuple[Finding, ...] = ()
+    files: int = 0
 
 
 def scan(paths: Iterable[str | Path], knowledge: Knowledge, progress: Progress = SILENT) -> ScanResult:

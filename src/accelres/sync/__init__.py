@@ -1,1 +1,1 @@
-"""The daily commands of a project, built on `lock` and `install`: add, remove, sync and run."""
+"""The daily work on a project: `add`, `remove`, `sync` and `run`."""

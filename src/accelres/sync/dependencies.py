@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -17,18 +17,18 @@ from accelres.environment.interpreter import python_series
 from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.locations import relative_path
 from accelres.inputs.project import read_project
-from accelres.inputs.reading import read_inputs
-from accelres.inputs.settings import PYPROJECT, load_knowledge
+from accelres.inputs.reading import default_sources, read_inputs
+from accelres.inputs.settings import PYPROJECT
 from accelres.knowledge.vocabulary import in_family
 from accelres.lock.command import Locked
 from accelres.model.demand import MAIN, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.model.progress import Progress
+from accelres.project.project import Project
 from accelres.support.names import is_name, normalise, suggestion
 from accelres.support.text import read_text
-from accelres.sync.locks import PartNames
-from accelres.sync.sync import Synced, SyncOptions, Workspace
+from accelres.sync.command import Synced, Syncer, SyncRequest
+from accelres.sync.parts import PartNames
 
 Editor = PyprojectEditor | RequirementsEditor
 
@@ -52,36 +52,28 @@ class Edited(NamedTuple):
     synced: Synced
 
 
-def parse_requirements(
-    words: Sequence[str], files: Sequence[Path], base: Path, *, editable: bool
-) -> list[NewRequirement]:
-    """`base` is the folder in which the command was typed."""
-    wanted = [NewRequirement.parse(Line(word, Place("add")), base, editable=editable) for word in words]
+def parse_requirements(words: Sequence[str], files: Sequence[Path], *, editable: bool) -> list[NewRequirement]:
+    """Parse what was typed after `add`, and the files that `-r` names."""
+    wanted = [NewRequirement.parse(Line(word, Place("add")), Path(), editable=editable) for word in words]
     for file in files:
-        for line in logical_lines(read_text(base / file), str(file)):
+        for line in logical_lines(read_text(file), str(file)):
             if line.text.startswith("-") or " --hash" in line.text:
                 hint = f"leave it out, or keep the file as the project's source: accelres lock {file}"
                 raise InputError("only requirements can be added, and this line has an option", hint, line.place)
-            wanted.append(NewRequirement.parse(line, base))
+            wanted.append(NewRequirement.parse(line, Path()))
     return wanted
 
 
 def add(
-    wanted: Sequence[NewRequirement],
-    section: Section,
-    flags: Mapping[str, Any],
-    options: SyncOptions,
-    progress: Progress,
-    *,
-    bounds: bool = True,
+    project: Project, request: SyncRequest, wanted: Sequence[NewRequirement], section: Section, *, bounds: bool = True
 ) -> Edited:
     """With `bounds`, a bare name in pyproject.toml gets the locked version as its lower bound."""
     if (label := section.group or section.extra) and not is_name(label):
         raise InputError(f"{label!r} is not a valid name", "use letters, digits, `-`, `_` and `.`")
     added = PartNames(tuple(filter(None, [section.group])), tuple(filter(None, [section.extra])))
     with all_or_nothing() as files:
-        project = Workspace(flags, options, progress, added)
-        editors = _editors(project, section, files, may_start=True)
+        syncer = Syncer(project, request, added)
+        editors = _editors(syncer, section, files, may_start=True)
         bare: list[tuple[Editor, NewRequirement]] = []
         for new in wanted:
             holders = [editor for editor in editors if section.part in editor.parts_with(new.name)]
@@ -97,42 +89,43 @@ def add(
             editor.add(new, section.part)
             if bounds and new.is_bare and not holders and isinstance(editor, PyprojectEditor):
                 bare.append((editor, new))
-        locks = _relocked(project, files, progress)
+        locks = _relocked(syncer, files)
         if locks and _bound(bare, section, locks, project):
-            again = _relocked(project, files, progress, upgrade=False, upgrade_package=(), verify=False)
-            locks = [first._replace(lock=second.lock) for first, second in zip(locks, again, strict=True)]
-        return _synced(project, locks, files, may_remove_torch=False)
+            again = _relocked(syncer, files, keep_pins=True)
+            locks = [
+                first._replace(solved=first.solved._replace(lock=second.lock))
+                for first, second in zip(locks, again, strict=True)
+            ]
+        return _synced(syncer, locks, files, may_remove_torch=False)
 
 
-def remove(
-    names: Sequence[str], section: Section, flags: Mapping[str, Any], options: SyncOptions, progress: Progress
-) -> Edited:
+def remove(project: Project, request: SyncRequest, names: Sequence[str], section: Section) -> Edited:
     with all_or_nothing() as files:
-        project = Workspace(flags, options, progress)
-        editors = _editors(project, section, files, may_start=False)
+        syncer = Syncer(project, request)
+        editors = _editors(syncer, section, files, may_start=False)
         for name in dict.fromkeys(normalise(name.partition("[")[0]) for name in names):
             holders = [editor for editor in editors if section.part in editor.parts_with(name)]
             if not holders:
                 raise _not_listed(name, section, editors)
             for editor in holders:
                 editor.remove(name, section.part)
-        return _synced(project, _relocked(project, files, progress), files, may_remove_torch=True)
+        return _synced(syncer, _relocked(syncer, files), files, may_remove_torch=True)
 
 
-def _editors(project: Workspace, section: Section, files: UserFiles, *, may_start: bool) -> list[Editor]:
-    """For the sources and what they include. New lines go to the first. A project may be started for them."""
+def _editors(syncer: Syncer, section: Section, files: UserFiles, *, may_start: bool) -> list[Editor]:
+    """Open the sources and what they include. New lines go to the first. With `may_start`, a project may be made."""
     if section.member:
         if section.part != MAIN:
-            message = f"the {section.part} of the workspace member {section.member.name} is not locked"
-            raise InputError(message, f"run this in {Path.cwd()} to edit the workspace's own")
+            message = f"the {section.part} of the workspace member {section.member.resolve().name} is not locked"
+            raise InputError(message, f"run this in {syncer.project.root.resolve()} to edit the workspace's own")
         return list(_of_project(relative_path(section.member / PYPROJECT), section, files))
-    if may_start and not project.locks.has_sources():
-        python = usual_python(None, Path()).python
-        series = project.settings.python_version or project.locks.first_python("") or python
-        start_project(files.open(PYPROJECT), python_series(series).rstrip("t"))
+    root, sources = syncer.project.root, syncer.locks.sources
+    if may_start and not sources:
+        series = syncer.settings.python_version or syncer.locks.first_python("") or usual_python(None, root).python
+        start_project(files.open(root / PYPROJECT), python_series(series).rstrip("t"))
         files.save()
     editors: list[Editor] = []
-    sources = project.locks.sources()
+    sources = sources or default_sources(root)
     for source in sources:
         file = str(Path(source, PYPROJECT)) if Path(source).is_dir() else source
         if Path(file).name == PYPROJECT:
@@ -142,8 +135,8 @@ def _editors(project: Workspace, section: Section, files: UserFiles, *, may_star
             and file != "-"
             and not file.lower().endswith((".py", ".cfg", ".yml", ".yaml", ".toml"))
         ):
-            included = {demand.place.file for demand in read_inputs([file]).requirements}
-            editors += (RequirementsEditor(files.open(each), Path()) for each in (file, *sorted(included - {file})))
+            included = {demand.place.file for demand in read_inputs([file], root=root).requirements}
+            editors += (RequirementsEditor(files.open(each), root) for each in (file, *sorted(included - {file})))
     if editors:
         return editors
     if section.part != MAIN:
@@ -175,20 +168,24 @@ def _not_listed(name: str, section: Section, editors: Sequence[Editor]) -> Input
     return InputError(f"{name} is not in {where} of {editors[0].file.name}", hint)
 
 
-def _relocked(project: Workspace, files: UserFiles, progress: Progress, **flags: Any) -> list[Locked]:
+def _relocked(syncer: Syncer, files: UserFiles, *, keep_pins: bool = False) -> list[Locked]:
     files.save()
-    if project.settings.frozen:
+    if syncer.settings.frozen:
         return []
-    for file in project.locks.files:
+    for file in syncer.locks.files:
         files.open(file.path)
-    return project.locks.relock(progress, **flags)
+    request = syncer.request
+    return syncer.locks.relock(request.progress, None if keep_pins else request.trial, keep_pins=keep_pins)
 
 
 def _bound(
-    bare: Sequence[tuple[Editor, NewRequirement]], section: Section, locks: Sequence[Locked], project: Workspace
+    bare: Sequence[tuple[Editor, NewRequirement]], section: Section, locks: Sequence[Locked], project: Project
 ) -> bool:
-    """Whether any got a bound. What follows the hardware gets none, or an older GPU could not be locked later."""
-    knowledge, changed = load_knowledge(project.settings), False
+    """Give each bare name a lower bound, and tell whether any got one.
+
+    A package that follows the hardware gets none, or an older GPU could not be locked later.
+    """
+    knowledge, changed = project.knowledge, False
     for editor, new in bare:
         versions = [Version(result.lock.pins[new.name]) for result in locks if new.name in result.lock.pins]
         if versions and not (in_family(new.name) or new.name in (*knowledge.pinners, *knowledge.companions.names)):
@@ -197,7 +194,7 @@ def _bound(
     return changed
 
 
-def _synced(project: Workspace, locks: Sequence[Locked], files: UserFiles, *, may_remove_torch: bool) -> Edited:
-    is_skipped = project.settings.frozen or project.settings.no_sync
-    synced = Synced() if is_skipped else project.install(may_remove_torch=may_remove_torch)
+def _synced(syncer: Syncer, locks: Sequence[Locked], files: UserFiles, *, may_remove_torch: bool) -> Edited:
+    is_skipped = syncer.settings.frozen or syncer.settings.no_sync
+    synced = Synced() if is_skipped else syncer.install(may_remove_torch=may_remove_torch)
     return Edited(files.changed, synced._replace(locks=locks))

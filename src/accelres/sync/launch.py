@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from accelres.model.errors import InputError
-from accelres.sync.folder import Launch
+from accelres.sync.record import Launch
 
 
 def start(command: Sequence[str], launch: Launch, *, replace: bool) -> int:

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
 from accelres.install.installer import InstallerError
 from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement, is_triton
-from accelres.lock.plan import Job
+from accelres.lock.job import Job
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
 from accelres.model.release import HAS_WHEEL, HIDDEN, PRERELEASE, YANKED
+from accelres.model.trial import Trial
 from accelres.support.names import normalise
 from accelres.support.tracebacks import StackFrame
 from accelres.trial.candidates import Candidates, ThisMachine
@@ -21,20 +21,6 @@ from accelres.trial.search import Attempt, DatedRelease, Move, OutOfRunsError
 from accelres.verify.providers import addition_for
 
 Pins = frozenset[tuple[str, str]]
-
-
-class Trial(NamedTuple):
-    """What the user asked to be run."""
-
-    command: str | None
-    imports: bool
-    seconds: int
-    """The time limit of one run."""
-    runs: int
-    """How many runs the search may make."""
-
-    def __str__(self) -> str:
-        return " and ".join(filter(None, ["the imports" * self.imports, self.command and f"`{self.command}`"]))
 
 
 class ScratchBench:

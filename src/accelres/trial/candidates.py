@@ -10,8 +10,8 @@ from accelres.environment.interpreter import Interpreter
 from accelres.knowledge.constraints import bound_of_learned
 from accelres.knowledge.fit import fit
 from accelres.knowledge.vocabulary import TORCH, is_accelerator_requirement, is_triton
-from accelres.lock.pipeline import start_of
-from accelres.lock.plan import Job
+from accelres.lock.drafting import start_of
+from accelres.lock.job import Job
 from accelres.lock.solve import solve
 from accelres.model.demand import Demand
 from accelres.model.errors import ConflictError, GaveUpError, HostError, NeedsBuildError, NetworkError, RefusalError

@@ -2,32 +2,75 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from packaging.version import Version
 
 from accelres.index.opening import open_index
 from accelres.knowledge.vocabulary import TORCH
+from accelres.lock.command import Locked, LockRequest, save
+from accelres.lock.drafting import draft, refuse_torch_change
+from accelres.lock.imported import with_foreign_pins
+from accelres.lock.job import Job, jobs_of
 from accelres.lock.learned import learned_findings
-from accelres.lock.pipeline import Verdict
-from accelres.lock.plan import Job
+from accelres.lock.pipeline import solve_jobs
+from accelres.lock.solved import Solved
 from accelres.model.errors import RefusalError
 from accelres.model.finding import Finding
 from accelres.model.lock import LearnedRule, Lock, Tested
 from accelres.model.progress import Progress
+from accelres.model.trial import Trial
+from accelres.project.project import Project
+from accelres.support.names import names
 from accelres.support.untrusted import without_credentials
-from accelres.trial.bench import ScratchBench, Trial
+from accelres.trial.bench import ScratchBench
 from accelres.trial.candidates import limit
 from accelres.trial.scratch import Scratch, scratch_environment
 from accelres.trial.search import Attempt, Blame, Cure, Move, OutOfRunsError, VersionSearch
 
 
-def run_trial(trial: Trial, progress: Progress, job: Job, lock: Lock) -> Verdict:
-    with scratch_environment(lock, job.settings, progress) as scratch:
-        return run_trial_in(scratch, trial, progress, job, lock)
+class Verdict(NamedTuple):
+    """A lock that passed the user's test."""
+
+    lock: Lock
+    findings: tuple[Finding, ...]
+
+
+def lock_with_test(project: Project, request: LockRequest, trial: Trial) -> list[Locked]:
+    """Solve the locks, test each of them, and write those that passed."""
+    jobs = [_without_upgraded_lessons(job) for job in request.jobs or jobs_of(project)]
+    tested = []
+    for job, solved in zip(jobs, solve_jobs(jobs, request.progress), strict=True):
+        if not solved.error:
+            with scratch_environment(solved.lock, job.settings, request.progress) as scratch:
+                verdict = run_trial_in(scratch, trial, request.progress, job, solved.lock)
+            solved = _with_verdict(job, solved, verdict, request.progress)
+        tested.append(solved)
+    return save(jobs, tested, check=request.check)
+
+
+def _without_upgraded_lessons(job: Job) -> Job:
+    """Drop what earlier tests taught about the upgraded packages, so that this test finds out if it still holds."""
+    if job.kept is None:
+        return job
+    upgraded = job.kept.pins if job.settings.upgrade else names(job.settings.upgrade_package)
+    learned = tuple(rule for rule in job.kept.learned if rule.method != "test" or rule.provider not in upgraded)
+    return job._replace(kept=job.kept._replace(learned=learned))
+
+
+def _with_verdict(job: Job, solved: Solved, verdict: Verdict, progress: Progress) -> Solved:
+    passed = verdict.lock
+    if passed.pins != solved.lock.pins:
+        # The search solved without hashes, and under rules of its own.
+        limits = {rule.id for rule in passed.learned[len(solved.lock.learned) :] if not rule.adds}
+        solved = draft(job.keeping(passed._replace(rules=tuple(sorted({*solved.lock.rules, *limits})))), progress)
+        refuse_torch_change(with_foreign_pins(job), solved)
+    tested = passed.tested if passed.pins == solved.lock.pins else None
+    return solved._replace(lock=solved.lock._replace(tested=tested)).with_findings(*verdict.findings)
 
 
 def run_trial_in(scratch: Scratch, trial: Trial, progress: Progress, job: Job, lock: Lock) -> Verdict:
-    """RefusalError, with the command's own error, if no lock that may be written passes."""
+    """Find the nearest lock that passes. If none may be written, raise RefusalError with the command's error."""
     with open_index(job.settings, lock.target, progress, job.inputs, knowledge=job.knowledge) as index:
         bench = ScratchBench(trial, job, lock, scratch, index, progress)
         first = bench.attempt(Move())

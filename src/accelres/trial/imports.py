@@ -2,11 +2,9 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
-from accelres.lock.plan import Job
+from accelres.lock.job import Job
 from accelres.model.errors import InputError
-from accelres.scan.files import find_files
 from accelres.scan.reading import read_code
 from accelres.trial.scratch import Scratch
 from accelres.verify.files.layout import entry_modules, module_files
@@ -20,9 +18,8 @@ def import_command(job: Job, scratch: Scratch) -> list[str]:
     names = dict.fromkeys(demand.name for demand in job.inputs.requirements)
     entries = (entry for name in names for entry in entry_modules(module_files(scratch.files.get(name, ())), name))
     statements = [f"import {entry}" for entry in entries]
-    paths = () if job.settings.no_scan else (*job.settings.scan, *job.inputs.projects)
     # A module that no locked package holds is the project's own, or a tool that only some of its scripts use.
-    wanted = {statement: module for module, statement in _imports_in(paths)}
+    wanted = {statement: module for module, statement in _imports_in(job.code.files)}
     installed = {top for top in {module.partition(".")[0] for module in wanted.values()} if scratch.owner(top)}
     statements += [statement for statement, module in wanted.items() if module.partition(".")[0] in installed]
     script = scratch.folder / "test_imports.py"
@@ -30,9 +27,9 @@ def import_command(job: Job, scratch: Scratch) -> list[str]:
     return [str(scratch.interpreter.executable), str(script)]
 
 
-def _imports_in(paths: Iterable[str | Path]) -> Iterator[tuple[str, str]]:
+def _imports_in(files: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield the module and the statement of each unconditional import at the top level of a file."""
-    for file in find_files(paths):
+    for file in files:
         try:
             body, _ = read_code(file).parse()
         except InputError:

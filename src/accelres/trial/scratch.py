@@ -17,9 +17,9 @@ from accelres.environment.choosing import find_python, named_python, needs_image
 from accelres.environment.interpreter import is_version, python_series, read_interpreter
 from accelres.environment.venv import create_bare_venv
 from accelres.inputs.settings import cache_dir, load_knowledge
-from accelres.install.command import install_lock
+from accelres.install.command import install
+from accelres.install.environment import Environment
 from accelres.install.installer import InstallOptions
-from accelres.lockfile.files import write_lock
 from accelres.model.errors import HostError
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
@@ -28,17 +28,17 @@ from accelres.support.names import normalise
 from accelres.trial.failure import RunFailure
 
 _KEPT_OUTPUT = 2**18
-_PASSED_ON = ("index_url", "extra_index_url", "torch_index_url", "offline", "cache_dir", "rules", "build")
 
 
 class Scratch:
-    def __init__(self, folder: Path, lock: Lock, settings: Settings, progress: Progress, root: Path) -> None:
+    def __init__(self, folder: Path, lock: Lock, settings: Settings, progress: Progress) -> None:
         self.folder, self._progress = folder, progress
         self._prefix = folder / "environment"
-        self._create(lock, settings, root)
+        self._create(lock, settings)
         self.interpreter = named_python(self._prefix)
-        named = {field: getattr(settings, field) for field in _PASSED_ON if getattr(settings, field)}
-        self._flags = {**named, "python": str(self._prefix), "allow_torch_change": True, "no_hashes": True}
+        self._settings = settings._replace(allow_torch_change=True)
+        # A command that pyproject.toml names was written for the project's folder.
+        self._working_folder = None if "test" in settings.typed else settings.root
         self._files: dict[str, list[str]] = {}
         self._bytecode = folder / "bytecode"
         self._seen: dict[str, str] = {}
@@ -47,9 +47,8 @@ class Scratch:
         self._libraries: dict[str, list[str]] = {}
 
     def install(self, lock: Lock) -> None:
-        path = self.folder / "candidate.lock"
-        write_lock(lock, path)
-        install_lock(str(path), self._flags, InstallOptions(exact=True, guard=False, project=True), self._progress)
+        options = InstallOptions(exact=True, guard=False, project=True)
+        install(lock, Environment(self.interpreter, {}), options, self._settings, self._progress)
         self._files = {}
         self._forget_bytecode([name for name, version in lock.pins.items() if self._seen.get(name, version) != version])
         self._seen |= lock.pins
@@ -70,6 +69,7 @@ class Scratch:
                 command,
                 shell=isinstance(command, str),
                 env=variables,
+                cwd=self._working_folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -125,10 +125,10 @@ class Scratch:
             for compiled in file.parent.glob(f"{file.stem}.*.pyc"):
                 compiled.unlink()
 
-    def _create(self, lock: Lock, settings: Settings, root: Path) -> None:
+    def _create(self, lock: Lock, settings: Settings) -> None:
         """It gets no pip and no setuptools, so that a package which needs one of them shows it."""
         python = python_series(lock.target.python)
-        usual = None if settings.python and is_version(settings.python) else find_python(settings.python, root)
+        usual = None if settings.python and is_version(settings.python) else find_python(settings.python, settings.root)
         if usual and python_series(read_interpreter(usual).python) == python:
             python = str(usual)
         shared = ["--system-site-packages"] if needs_image(lock) else []
@@ -143,7 +143,7 @@ def scratch_environment(lock: Lock, settings: Settings, progress: Progress) -> I
     parent = cache_dir(settings) / "trials"
     parent.mkdir(parents=True, exist_ok=True)
     with _termination_as_interrupt(), TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
-        yield Scratch(Path(folder).absolute(), lock, settings, progress, Path())
+        yield Scratch(Path(folder).absolute(), lock, settings, progress)
 
 
 @contextmanager

@@ -1,25 +1,24 @@
-"""Verify a lock or an environment, and solve again until a lock verifies.
+"""Verify a lock or an environment.
 
 The analysis is imported only when no saved report answers, which keeps a repeated run fast.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accelres.index.cache import Cache
 from accelres.index.opening import open_index
-from accelres.model.demand import Inputs
-from accelres.model.errors import ConflictError, NetworkError
+from accelres.model.errors import NetworkError
 from accelres.model.finding import Finding
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.project.code import Code
 from accelres.support.files import default_cache_dir
 from accelres.verify.files.program import Program
 from accelres.verify.report import PROGRAM, Break, Coverage, Report
@@ -33,10 +32,8 @@ if TYPE_CHECKING:
     from accelres.verify.files.locked import LockedFiles
     from accelres.verify.files.site import Site
 
-MAX_ROUNDS = 12
 MAX_TRACED = 10
-"""For so many of an environment's errors, the release that brought them is looked for."""
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+"""The number of an environment's errors for which the release that brought them is looked up."""
 _REPORT_KIND = "verify-report"
 
 
@@ -45,40 +42,32 @@ class Verified(NamedTuple):
     coverage: Coverage
 
 
+class Review(NamedTuple):
+    """What reading a solved lock gives: rules for the next solve, or else the findings that remain."""
+
+    lessons: Sequence[LearnedRule] = ()
+    findings: Sequence[Finding] = ()
+
+
 def verify_lock(
-    lock: Lock, knowledge: Knowledge, settings: Settings, progress: Progress, *, all_modules: bool = False
+    lock: Lock, code: Code, knowledge: Knowledge, settings: Settings, progress: Progress, *, all_modules: bool = False
 ) -> Verified:
-    with _index_of(lock, settings, progress) as index:
-        verification = _Verification(lock, knowledge, _program(lock, settings), index, progress)
+    """Read the locked wheels and the user's code, and report what would not import."""
+    with _index_of(lock, knowledge, settings, progress) as index:
+        verification = _Verification(lock, knowledge, Program(code.files), index, progress)
         report = verification.report(all_modules=all_modules)
         return Verified(verification.findings(_heeded(report, settings.ignore_rule)), report.coverage)
 
 
-def lock_until_clean(
-    solve_with: Callable[[Sequence[LearnedRule]], Lock],
-    knowledge: Knowledge,
-    settings: Settings,
-    progress: Progress,
-    learned: Sequence[LearnedRule] = (),
-) -> tuple[Lock, list[Finding]]:
-    """Solve, verify, learn and solve again. An error among the findings is a break that no rule could cure."""
-    rules = list(learned)
-    for round_number in range(1, MAX_ROUNDS + 1):
-        try:
-            lock = solve_with(tuple(rules))._replace(learned=tuple(rules))
-        except ConflictError as conflict:
-            reasons = [f"verification found that {rule.reason}" for rule in rules[len(learned) :]]
-            conflict.hint = "\n".join(filter(None, [*reasons, conflict.hint])) or None
-            raise
-        with _index_of(lock, settings, progress) as index:
-            verification = _Verification(lock, knowledge, _program(lock, settings), index, progress)
-            breaks = _heeded(verification.report(), settings.ignore_rule)
-            new = verification.rules(breaks, rules) if round_number < MAX_ROUNDS else []
-            if not new:
-                findings = verification.findings(breaks)
-                break
-        rules += new
-    return lock, findings
+def review_lock(
+    lock: Lock, code: Code, knowledge: Knowledge, settings: Settings, progress: Progress, *, may_teach: bool
+) -> Review:
+    """Read a lock for `lock --verify`. An error among the findings is a break that no rule could cure."""
+    with _index_of(lock, knowledge, settings, progress) as index:
+        verification = _Verification(lock, knowledge, Program(code.files), index, progress)
+        breaks = _heeded(verification.report(), settings.ignore_rule)
+        lessons = verification.rules(breaks, lock.learned) if may_teach else []
+        return Review(lessons=lessons) if lessons else Review(findings=verification.findings(breaks))
 
 
 def verify_environment(
@@ -192,22 +181,8 @@ class _Verification:
         return [(each.name, each.version, hashes[each.name]) for each in packages] if known else []
 
 
-def _program(lock: Lock, settings: Settings) -> Program:
-    """The code that `lock` scans: what `--scan` names, and the projects that are locked."""
-    projects = [str(Path(each).parent) for each in settings.sources if Path(each).name in _PROJECT_FILES]
-    folders = [each.direct.location for each in lock.packages if each.direct and each.direct.kind == "directory"]
-    there = [folder for folder in (*projects, *folders) if Path(folder).is_dir()]
-    return Program(() if settings.no_scan else (*settings.scan, *there))
-
-
-def _index_of(lock: Lock, settings: Settings, progress: Progress) -> AbstractContextManager[PackageIndex]:
-    locations = Inputs(
-        index_url=lock.index_url,
-        extra_index_urls=lock.extra_index_urls,
-        find_links=lock.find_links,
-        no_index=lock.no_index,
-    )
-    return open_index(settings, lock.target, progress, locations)
+def _index_of(lock: Lock, knowledge: Knowledge, settings: Settings, progress: Progress) -> PackageIndex:
+    return open_index(settings, lock.target, progress, lock.indexes, knowledge=knowledge)
 
 
 def _heeded(report: Report, ignored: Collection[str]) -> list[Break]:

@@ -10,16 +10,15 @@ from hashlib import sha256
 from pathlib import Path
 
 from accelres.model.errors import InputError
-from accelres.scan.files import find_files
 from accelres.scan.reach import conditional_names
 from accelres.scan.reading import CodeFile, read_code
 from accelres.verify.files.outline import patched_names
 
 
 class Program:
-    def __init__(self, paths: Iterable[str] = ()) -> None:
+    def __init__(self, files: Iterable[str] = ()) -> None:
         self.files: dict[str, CodeFile] = {}
-        for file in find_files(paths):
+        for file in files:
             with suppress(InputError):  # The scan reports it.
                 self.files[file] = read_code(file)
 

@@ -1,7 +1,7 @@
 import pytest
 
-from accelres.inputs.settings import load_settings
 from accelres.model.errors import InputError
+from accelres.project.project import Project
 
 
 @pytest.fixture
@@ -28,18 +28,18 @@ def table(tmp_path, monkeypatch):
 def test_a_bad_setting_gets_its_line(table, line, words, profile):
     table(f"[tool.accelres.profiles.node]\n{line}" if profile else f"pre = true\n{line}")
     with pytest.raises(InputError, match=f"^pyproject.toml:4: .*{words}"):
-        load_settings({}, profile=profile)
+        Project.load({}).settings_for(profile)
 
 
 def test_a_bad_variable_is_named_unless_a_flag_replaces_it(table, monkeypatch):
     table('gpu = "h100"')
     monkeypatch.setenv("ACCELRES_GPU", "h1O0")
     with pytest.raises(InputError, match=r"^ACCELRES_GPU: unknown GPU"):
-        load_settings({})
-    assert load_settings({"gpu": ("a100",)}).gpu == ("a100",)
+        Project.load({})
+    assert Project.load({"gpu": ("a100",)}).settings.gpu == ("a100",)
 
 
 def test_any_letter_case(table):
     table('GPU = "H100"\nTorch-Channel = "Nightly"')
-    settings = load_settings({})
+    settings = Project.load({}).settings
     assert (settings.gpu, settings.torch_channel) == (("H100",), "nightly")

@@ -1,0 +1,148 @@
+"""What the commands say about a lock, as text and as JSON."""
+
+from collections.abc import Iterator, Sequence, Sized
+
+from accelres.cli import output
+from accelres.cli.profiles import print_profiles, torch_differences
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.drivers import minimum_driver
+from accelres.knowledge.vocabulary import TORCH
+from accelres.knowledge.wording import period_line
+from accelres.lock.command import Locked
+from accelres.model.finding import Finding
+from accelres.model.lock import Lock
+from accelres.model.target import ASSUMED_VERSION
+
+_MOST_CHANGES = 12
+_LONGEST_LABEL = 8
+"""A longer name would push every row to the right. The reason names the package anyway."""
+
+
+def findings_of(results: Sequence[Locked]) -> list[Finding]:
+    findings = list(dict.fromkeys(finding for result in results for finding in result.solved.findings))
+    if len(results) > 1:
+        findings += torch_differences(results)
+    return findings
+
+
+def print_locks(results: Sequence[Locked], written: bool) -> None:
+    if len(results) == 1:
+        print_summary(results[0], written)
+        return
+    print_profiles(results, written, _rows)
+
+
+def print_summary(result: Locked, written: bool) -> None:
+    lock = result.lock
+    count = _count(lock.packages)
+    if not result.changed:
+        output.result(f"{result.path} is up to date ({count}{f', torch {lock.build}' if lock.build else ''})")
+        if not (result.solved.holds or lock.tested):
+            return
+    else:
+        output.result(f"Locked {count} in {result.path}" if written else f"{result.path} would change ({count})")
+    output.result_rows(_rows(result))
+
+
+def describe(result: Locked, written: bool) -> dict[str, object]:
+    lock, build = result.lock, result.lock.build
+    return {
+        "path": result.path.as_posix(),
+        "profile": result.job.profile,
+        "changed": result.changed,
+        "written": written and result.changed,
+        "target": lock.target.to_dict(),
+        "torch": build and build.to_json(),
+        "torch_source": result.solved.source,
+        "held_by": dict(result.solved.holds),
+        "periods": [period._asdict() for period in lock.periods],
+        "rules": list(lock.rules),
+        **({"tested": lock.tested._asdict()} if lock.tested else {}),
+        **(_prebuilt(result) if any(package.prebuilt for package in lock.packages) else {}),
+        **({"built": built} if (built := [each.name for each in lock.packages if each.is_source]) else {}),
+        "hashed": lock.hashed,
+        "needs_no_deps": lock.no_deps,
+        "download_size": result.solved.download_size,
+        "packages": lock.pins,
+        "changes": [{"name": name, "from": old, "to": new} for name, old, new in _changes(result)],
+        "findings": [finding.to_json() for finding in result.solved.findings],
+    }
+
+
+def _prebuilt(result: Locked) -> dict[str, object]:
+    sources = {package.name: package.prebuilt for package in result.lock.packages if package.prebuilt}
+    return {"prebuilt": sources, "prebuilt_costs": list(result.solved.wheel_costs)}
+
+
+def _rows(result: Locked) -> Iterator[tuple[str, str]]:
+    lock, target = result.lock, result.lock.target
+    yield "Target", f"{target.hardware}; Python {target.python}; {target.platform}"
+    if assumed := list(_assumptions(lock, result.job.knowledge)):
+        yield "Assumed", "\n".join(assumed)
+    if lock.build:
+        yield (
+            "Torch",
+            f"{lock.build}, {f'from {result.solved.source}' if result.solved.source else 'provided by the environment'}",
+        )
+    holds: dict[str, list[str]] = {}
+    for name, reasons in result.solved.holds.items():
+        holds.setdefault(f"Held: {name}" if len(name) <= _LONGEST_LABEL else "Held", []).extend(reasons)
+    yield from ((label, "\n".join(reasons)) for label, reasons in holds.items())
+    if lock.periods:
+        yield "Period", period_line(lock.periods)
+    if lock.rules:
+        yield "Rules", ", ".join(lock.rules)
+    if prebuilt := [f"{each.name} {each.version}, from {each.prebuilt}" for each in lock.packages if each.prebuilt]:
+        costs = [f"the cost: {', '.join(result.solved.wheel_costs)}"] if result.solved.wheel_costs else []
+        yield "Prebuilt", "\n".join(prebuilt + costs)
+    if compiled := [package.name for package in lock.packages if package.compiled]:
+        yield (
+            "Compiled",
+            f"{', '.join(compiled)}: built against torch, so install torch first, as `accelres install` does",
+        )
+    if built := [package.name for package in lock.packages if package.is_source and not package.compiled]:
+        yield "Built", f"{', '.join(built)}: no wheel, so built from source at install"
+    if lock.tested:
+        yield "Tested", f"{lock.tested.what} passed on {lock.tested.where}"
+    if lock.no_deps:
+        yield "Install", "this lock departs from published metadata, so plain pip and uv need --no-deps"
+    if result.solved.download_size:
+        unknown = any(p.files and not p.files[0].size for p in lock.packages) or lock.from_catalogue
+        yield (
+            "Download",
+            output.size_in_words(result.solved.download_size) + (", plus files of unpublished size" if unknown else ""),
+        )
+    if result.job.previous and (changes := _changes(result)):
+        lines = [
+            f"{name} {old} -> {new}" if old and new else f"{'+' if new else '-'} {name} {old or new}"
+            for name, old, new in changes
+        ]
+        more = [f"and {len(lines) - _MOST_CHANGES} more"] if len(lines) > _MOST_CHANGES else []
+        yield "Changes", "\n".join(lines[:_MOST_CHANGES] + more)
+
+
+def _count(packages: Sized) -> str:
+    return f"{len(packages)} package{'s' * (len(packages) != 1)}"
+
+
+def _assumptions(lock: Lock, knowledge: Knowledge) -> Iterator[str]:
+    target, build, platform = lock.target, lock.build, lock.target.platform
+    if build and target.vendor == "nvidia" and not (target.driver or target.jetpack):
+        minimum = minimum_driver(knowledge, build.backend, platform)
+        yield f"a current driver; this build needs {minimum or 'a recent one'} or newer (set it with --driver)"
+    if build and target.vendor == "amd" and not target.rocm:
+        yield "a current amdgpu driver (set the ROCm version with --rocm)"
+    if not platform.version and platform.system != "windows":
+        library = {"linux": "glibc", "musl": "musl", "macos": "macOS"}[platform.system]
+        yield f"{library} {ASSUMED_VERSION[platform.system]} (set it with --python-platform)"
+    if build and build.assumed_from:
+        yield f"that this build has the kernels of {build.assumed_from}"
+
+
+def _changes(result: Locked) -> list[tuple[str, str | None, str | None]]:
+    """List the changes: torch first, then what moved, then what came or went."""
+    old, new = result.job.previous.pins if result.job.previous else {}, result.lock.pins
+    changed = [
+        (name, old.get(name), new.get(name)) for name in old.keys() | new.keys() if old.get(name) != new.get(name)
+    ]
+    return sorted(changed, key=lambda change: (change[0] != TORCH, None in change, change[0]))

@@ -1,0 +1,177 @@
+"""Solve one job, and settle what its lock inherits from the one before it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from accelres.environment.choosing import find_python
+from accelres.environment.interpreter import read_interpreter
+from accelres.environment.packages import installed_packages, installed_torch
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement
+from accelres.lock.job import Job
+from accelres.lock.learned import learned_findings
+from accelres.lock.packages import unhashable
+from accelres.lock.periods import with_earlier_periods
+from accelres.lock.problem import Start
+from accelres.lock.solve import solve
+from accelres.lock.solved import Solved
+from accelres.lockfile.files import is_pylock
+from accelres.model.build import Build, torch_change
+from accelres.model.errors import ConflictError, InputError, NetworkError, RefusalError
+from accelres.model.finding import Finding
+from accelres.model.lock import LearnedRule, Lock
+from accelres.model.progress import Progress
+from accelres.model.release import Installed
+from accelres.model.settings import Settings
+from accelres.project.recording import rebased
+from accelres.resolve.resolver import NoSolutionError
+from accelres.support.versions import matches
+
+_MOST_READINGS = 12
+
+
+def draft(job: Job, progress: Progress) -> Solved:
+    """Make the lock of one job, with its findings. This raises RefusalError if torch would change without consent."""
+    start = start_of(job, job.kept)
+    solved = _solve_verified(job, start, progress) if job.settings.verify else _solve(job, start, progress)
+    refuse_torch_change(job, solved)
+    for settle in (_with_header, _with_usable_hashes, _with_history, _with_target_findings):
+        solved = settle(job, solved)
+    return solved
+
+
+def start_of(job: Job, previous: Lock | None) -> Start:
+    """Return what a solve of the job starts from, when it keeps the pins of `previous`."""
+    installed, kept = _environment_to_keep(job.settings, job.knowledge) if job.settings.keep_torch else ({}, None)
+    learned = previous.learned if previous else ()
+    return Start(job.knowledge, previous, installed=installed, kept=kept, learned=learned, code=job.code)
+
+
+def _environment_to_keep(settings: Settings, knowledge: Knowledge) -> tuple[dict[str, Installed], Build]:
+    """Return the installed packages that were built for the installed torch, and that torch."""
+    python = find_python(settings.python, settings.root)
+    interpreter = read_interpreter(python) if python else None
+    torch = installed_torch(interpreter) if interpreter else None
+    if interpreter is None or torch is None:
+        hint = "lock inside the image that has it, name its interpreter with --python, or pass --forget keep-torch"
+        raise InputError(f"--keep-torch finds no torch in {python or 'any environment'}", hint)
+    return {
+        name: package
+        for name, package in installed_packages(interpreter).items()
+        if in_family(name)
+        or is_accelerator_requirement(name)
+        or name in knowledge.companions.names
+        or knowledge.compiled(name)
+    }, torch
+
+
+def _solve(job: Job, start: Start, progress: Progress) -> Solved:
+    hashes = not job.settings.no_hashes or is_pylock(job.path)
+    try:
+        return solve(job.inputs, job.chosen.target, job.settings, progress, start, hashes=hashes)
+    except NoSolutionError as error:
+        if error.tried_in_part:
+            name = next(cause.other or cause.package for cause in error.causes)
+            error.hint = f"{error.hint}\n`accelres why {name}`, with the same options, tries that on the whole stack"
+        raise
+
+
+def _solve_verified(job: Job, start: Start, progress: Progress) -> Solved:
+    """Solve, read the wheels, and solve again under the rules that the reading teaches, until it teaches none."""
+    from accelres.verify.command import review_lock  # A plain solve does not load the reader.
+
+    learned: Sequence[LearnedRule] = ()
+    for readings_left in reversed(range(_MOST_READINGS)):
+        try:
+            solved = _solve(job, start._replace(learned=(*start.learned, *learned)), progress)
+        except ConflictError as conflict:
+            reasons = [f"verification found that {rule.reason}" for rule in learned]
+            conflict.hint = "\n".join(filter(None, [*reasons, conflict.hint])) or None
+            raise
+        review = review_lock(solved.lock, job.code, job.knowledge, job.settings, progress, may_teach=readings_left > 0)
+        if not review.lessons:
+            break
+        learned = (*learned, *review.lessons)
+    return solved.with_findings(*review.findings, *learned_findings(learned))
+
+
+def _with_header(job: Job, solved: Solved) -> Solved:
+    lock = solved.lock
+    packages = tuple(package._replace(via=_via_from(job.path.parent, package.via)) for package in lock.packages)
+    options = {**job.options, **lock.options}
+    return solved._replace(lock=lock._replace(packages=packages, options=options, inputs_digest=job.digest))
+
+
+def _with_history(job: Job, solved: Solved) -> Solved:
+    """Carry over what the kept lock knew about its pins: their periods, the rules that hold them, and their test."""
+    old, settings = job.kept, job.settings
+    lock, left_over = with_earlier_periods(job, old, solved.lock) if old and old.periods else (solved.lock, [])
+    is_same = old is not None and old.pins == lock.pins
+    if old and is_same and job.text and not settings.upgrade:
+        # Kept pins are never tried against newer releases, so the earlier solve knew more about what holds them.
+        lock = lock._replace(
+            rules=tuple(rule for rule in old.rules if rule not in settings.ignore_rule and not settings.no_rules),
+            periods=old.periods if lock.periods and old.inputs_digest == job.digest else lock.periods,
+        )
+    learned = tuple(rule for rule in lock.learned if rule.method != "test" or _applies(rule, lock))
+    lock = lock._replace(learned=learned, tested=old.tested if old and is_same else None)
+    return solved._replace(lock=lock).with_findings(*left_over)
+
+
+def _with_target_findings(job: Job, solved: Solved) -> Solved:
+    """Put first what was found about the target. It matters only to a lock that has torch."""
+    build = solved.lock.build
+    first = [each for each in job.chosen.findings if build and (each.rule != "no-gpu" or build.family == "cpu")]
+    if not job.inputs.requirements:
+        first = [Finding("no-requirements", "warning", f"{', '.join(job.settings.sources)} lists no requirements")]
+    return solved._replace(findings=(*first, *solved.findings))
+
+
+def _applies(rule: LearnedRule, lock: Lock) -> bool:
+    pins = lock.pins
+    return rule.provider in pins and (not rule.package or matches(rule.versions, pins.get(rule.package, "")))
+
+
+def _via_from(folder: Path, via: tuple[str, ...]) -> tuple[str, ...]:
+    """Name the sources as seen from the lock, so that its bytes do not depend on where the command was run."""
+    return tuple(f"-r {rebased(each[3:], Path(), folder)}" if each.startswith("-r ") else each for each in via)
+
+
+def refuse_torch_change(job: Job, solved: Solved) -> None:
+    """Raise RefusalError if the new lock lowers or swaps the kept lock's torch without consent."""
+    previous = job.kept
+    old, new = previous.build if previous else None, solved.lock.build
+    change = torch_change(old, new) if old and new else None
+    if old and new and old.origin == "environment" != new.origin and old.version != new.version:
+        change = change or f"replace the environment's torch {old} with {new}"
+    if change and not job.settings.allow_torch_change:
+        reasons = "".join(f"\n- {line}" for line in solved.holds.get(TORCH, ()))
+        if previous and previous.target.hardware != solved.lock.target.hardware:
+            reasons += f"\n- the target changed from {previous.target.hardware} to {solved.lock.target.hardware}"
+        hint = f"{job.path} is unchanged; pass --allow-torch-change to accept this, or pin torch to keep it"
+        raise RefusalError(f"this would {change}{':' if reasons else ''}{reasons}", hint)
+
+
+def _with_usable_hashes(job: Job, solved: Solved) -> Solved:
+    """Drop the hashes if pip would refuse them, and refuse a lock that needs hashes which cannot be had."""
+    lock = solved.lock
+    if lock.from_catalogue and solved.index_failure:
+        refusals = {
+            "--require-hashes is set": job.settings.require_hashes,
+            "a pylock.toml needs each wheel's address": is_pylock(job.path),
+            f"{job.path} would lose its hashes": job.previous and job.previous.hashed and not job.settings.no_hashes,
+        }
+        if reason := next((reason for reason, applies in refusals.items() if applies), None):
+            cause = solved.index_failure.message
+            hint = "name a mirror with --torch-index-url, or try --torch-backend pypi"
+            raise NetworkError(f"{cause}; the catalogue cannot stand in, because {reason}", hint)
+    names = unhashable(lock) if lock.hashed and not is_pylock(job.path) else []
+    if not names:
+        return solved
+    cause = f"pip refuses hashes beside a path or git requirement ({', '.join(names)})"
+    if job.settings.require_hashes:
+        raise RefusalError(cause, "write a pylock.toml instead: -o pylock.toml")
+    finding = Finding(
+        "no-hashes", "warning", f"{cause}, so the lock has none", "-o pylock.toml keeps the others' hashes"
+    )
+    return solved._replace(lock=lock._replace(hashed=False)).with_findings(finding)

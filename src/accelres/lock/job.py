@@ -1,0 +1,122 @@
+"""The question that one lock answers: its requirements, its target and the options that shape it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from accelres.host.profile import checked_version
+from accelres.inputs.digest import inputs_digest
+from accelres.inputs.reading import read_inputs
+from accelres.inputs.settings import load_knowledge
+from accelres.knowledge.database import Knowledge
+from accelres.lockfile.files import DEFAULT_LOCK
+from accelres.lockfile.header import RELOCK
+from accelres.model.demand import Inputs
+from accelres.model.errors import InputError
+from accelres.model.lock import REVISIONS, Lock
+from accelres.model.options import Trait
+from accelres.model.settings import Settings
+from accelres.project.code import Code
+from accelres.project.lock_file import LockFile
+from accelres.project.project import Project
+from accelres.project.recording import options_to_record
+from accelres.project.targeting import ChosenTarget, choose_target
+
+
+class Job(NamedTuple):
+    """One lock file, and everything that it is made from."""
+
+    path: Path
+    settings: Settings
+    knowledge: Knowledge
+    chosen: ChosenTarget
+    inputs: Inputs
+    code: Code
+    digest: str
+    options: dict[str, Any]
+    """The options that the lock is to record."""
+    profile: str | None = None
+    text: str | None = None
+    """What the file holds now."""
+    previous: Lock | None = None
+    """The lock in the file, if accelres wrote it."""
+    kept: Lock | None = None
+    """The lock whose pins are kept. It is `previous`, unless the pins come from another tool or an earlier solve."""
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the lock in the file was made for exactly this question, and no option asks for a new solve."""
+        old = self.previous
+        if old is None or self.settings.has_any(Trait.RELOCKS):
+            return False
+        options = {key: list(value) if isinstance(value, tuple) else value for key, value in old.options.items()}
+        options.pop(REVISIONS, None)
+        return (old.inputs_digest, old.target, options) == (self.digest, self.chosen.target, self.options)
+
+    def keeping(self, lock: Lock) -> Job:
+        """Return the job of solving again from these pins. The caller answers for any change of torch."""
+        settings = self.settings._replace(upgrade=False, upgrade_package=(), allow_torch_change=True)
+        return self._replace(settings=settings, kept=lock)
+
+
+def jobs_of(project: Project) -> list[Job]:
+    """Return a job for each lock that the options point to."""
+    return [job_of(project, file) for file in project.chosen_locks]
+
+
+def job_of(project: Project, file: LockFile, settings: Settings | None = None) -> Job:
+    """Work out the job of a lock file, under its own settings or under the given ones."""
+    previous, settings = _previous(file), settings or file.settings
+    if file.profile:
+        project.require_profile(file.profile)
+    if file.recorded.get("sources") == ["-"] == list(settings.sources) and "sources" not in settings.typed:
+        hint = "pipe the requirements to `accelres lock -` again"
+        raise InputError(f"{file.path} was locked from standard input", hint)
+    inputs = project.sources.inputs(settings)
+    if any(file.path.resolve() == Path(name).resolve() for name in inputs.files):
+        raise InputError(f"{file.path} is an input, and the lock would overwrite it", "name another file with -o")
+    if inputs.python_version and not (settings.python_version or settings.python):
+        stated = checked_version("python", inputs.python_version, f"the python of {', '.join(settings.sources)}")
+        settings = settings._replace(python_version=stated)
+    saved = None if file.declared_profile else file.profile
+    return Job(
+        path=file.path,
+        settings=settings,
+        knowledge=load_knowledge(settings),
+        chosen=choose_target(settings, profile=saved, recorded=previous and previous.target),
+        inputs=inputs,
+        code=project.sources.code(settings, inputs),
+        digest=inputs_digest(inputs),
+        options=file.options_for(settings, inputs),
+        profile=Path(saved).stem if saved else file.declared_profile,
+        text=file.text,
+        previous=previous,
+        kept=previous,
+    )
+
+
+def job_of_text(project: Project, requirements: str) -> Job:
+    """Work out the job for requirements that a program hands over. No lock file is read."""
+    settings, profile = project.one_profile()
+    settings, path = settings._replace(sources=()), Path(DEFAULT_LOCK)
+    inputs = read_inputs((), constraints=settings.constraint, overrides=settings.override, text=requirements)
+    return Job(
+        path=path,
+        settings=settings,
+        knowledge=load_knowledge(settings),
+        chosen=choose_target(settings, profile=profile),
+        inputs=inputs,
+        code=project.sources.code(settings, inputs),
+        digest=inputs_digest(inputs),
+        options=options_to_record(settings, path, None),
+    )
+
+
+def _previous(file: LockFile) -> Lock | None:
+    try:
+        return file.lock if file.is_ours else None
+    except InputError as error:
+        afresh = f"delete {file.path} to lock afresh"
+        hint = error.hint if error.hint == RELOCK else f"{error.hint}\nor {afresh}" if error.hint else afresh
+        raise InputError(error.message, hint, error.place) from None

@@ -1,0 +1,156 @@
+"""One lock of a project: what its file holds, what it is made from, and whether it is current."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from accelres.inputs.digest import inputs_digest, parts_digest
+from accelres.inputs.settings import PYPROJECT, load_knowledge
+from accelres.knowledge.database import Knowledge
+from accelres.lockfile.files import is_lock, parse_lock, was_edited
+from accelres.model.demand import Inputs
+from accelres.model.errors import InputError
+from accelres.model.lock import PARTS_DIGEST, Lock
+from accelres.model.settings import Settings
+from accelres.project.code import Code
+from accelres.project.layers import HARDWARE, Layers
+from accelres.project.recording import PROJECT_DIGEST, options_to_record, recorded_options, recorded_profile
+from accelres.project.sources import Sources
+from accelres.support.text import read_text
+
+
+class Status(NamedTuple):
+    """Whether a lock still answers the project's files. It is the same for everyone who has them."""
+
+    state: Literal["current", "missing", "foreign", "stale"]
+    reason: str = ""
+    """For a stale lock, what has changed."""
+
+
+class LockFile:
+    """A lock file that exists or is to be made. Each fact about it is read when it is first needed."""
+
+    def __init__(self, layers: Layers, sources: Sources, path: Path, profile: str | None = None) -> None:
+        self._layers, self._sources, self._named_profile = layers, sources, profile
+        self.path = path
+
+    @cached_property
+    def text(self) -> str | None:
+        return read_text(self.path) if self.path.exists() else None
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the file exists and accelres wrote it."""
+        return self.text is not None and is_lock(self.text)
+
+    @cached_property
+    def header(self) -> Lock | None:
+        """The lock without its packages, or None if the file is not ours."""
+        return parse_lock(self.text or "", str(self.path), header_only=True) if self.is_ours else None
+
+    @cached_property
+    def lock(self) -> Lock:
+        """The whole lock. This raises InputError if the file is missing or not ours."""
+        return parse_lock(read_text(self.path) if self.text is None else self.text, str(self.path))
+
+    @property
+    def was_edited(self) -> bool:
+        return self.is_ours and was_edited(self.text or "")
+
+    @cached_property
+    def profile(self) -> str | None:
+        """The declared profile that the lock is for, or the file that describes its machine."""
+        # A GPU that is named on the command line takes the place of the recorded profile.
+        return self._named_profile or (None if "gpu" in self._layers.flags else self.recorded_profile)
+
+    @property
+    def declared_profile(self) -> str | None:
+        return self.profile if self.profile in self._layers.profiles else None
+
+    @property
+    def recorded_profile(self) -> str | None:
+        """The profile that the lock was made for, if the project still declares it."""
+        profile = recorded_profile(self.header) if self.header else None
+        return profile if profile in self._layers.profiles else None
+
+    @cached_property
+    def recorded(self) -> dict[str, Any]:
+        """The options in the lock's header, with paths relative to the working directory."""
+        return recorded_options(self.header, self.path) if self.header else {}
+
+    @cached_property
+    def settings(self) -> Settings:
+        # A profile says which hardware it is for, so `ACCELRES_GPU` can only be about this machine.
+        layers = self._layers.without(variables=HARDWARE) if self.declared_profile else self._layers
+        settings = layers.merged(self.recorded, self.declared_profile)
+        return settings._replace(sources=settings.sources or self._sources.default)
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return load_knowledge(self.settings)
+
+    @property
+    def inputs(self) -> Inputs:
+        return self._sources.inputs(self.settings)
+
+    @cached_property
+    def code(self) -> Code:
+        """The user's code. An image may hold a lock without its sources, and then only `--scan` names any."""
+        try:
+            inputs = Inputs() if "-" in self.settings.sources else self.inputs
+        except InputError:
+            inputs = Inputs()
+        return self._sources.code(self.settings, inputs)
+
+    def is_made_from(self, file: str | Path) -> bool:
+        """Tell whether the file is one of the lock's sources, or one that they include."""
+        files: list[str | Path] = []
+        with suppress(InputError):  # A source that cannot be read is still a source.
+            named = [name for key in ("sources", "constraint", "override") for name in self.recorded.get(key, ())]
+            files += [*named, *(Path(name, PYPROJECT) for name in named)]
+            files += () if "-" in named else self.inputs.files
+        return os.path.realpath(file) in map(os.path.realpath, files)
+
+    def depends_on(self, file: str | Path) -> bool:
+        """Tell whether a change to the file can call for a relock: a source, the settings, rules or the lock itself."""
+        others = (self.path, self._layers.root / PYPROJECT, *map(Path, self.settings.rules))
+        return self.is_made_from(file) or os.path.realpath(file) in map(os.path.realpath, others)
+
+    def options_for(self, settings: Settings, inputs: Inputs) -> dict[str, Any]:
+        """Return the options that the file would record if it were locked from these."""
+        options = options_to_record(settings, self.path, self.declared_profile)
+        if self._is_in_root and (digest := self._layers.digest(self.declared_profile)):
+            options[PROJECT_DIGEST] = digest
+        if settings.group or settings.extra:
+            options[PARTS_DIGEST] = parts_digest(inputs)
+        return options
+
+    @cached_property
+    def status(self) -> Status:
+        if self.header is None:
+            return Status("missing" if self.text is None else "foreign")
+        reason = self._change_since(self.header)
+        return Status("stale", reason) if reason else Status("current")
+
+    def _change_since(self, lock: Lock) -> str | None:
+        sources = tuple(self.recorded.get("sources", ()))
+        if "-" in sources or not sources:
+            return None  # Standard input cannot be read again.
+        settings = self._layers.committed.merged(self.recorded, self.recorded_profile)
+        try:
+            inputs = self._sources.inputs(settings._replace(sources=sources))
+        except InputError as error:
+            return f"its inputs cannot be read: {error}"
+        has_moved = PARTS_DIGEST in lock.options and parts_digest(inputs) != lock.options[PARTS_DIGEST]
+        if inputs_digest(inputs) != lock.inputs_digest or has_moved:
+            return f"{', '.join(sources)} changed since it was locked"
+        if self._is_in_root and self._layers.digest(self.recorded_profile) != lock.options.get(PROJECT_DIGEST):
+            return "[tool.accelres] in pyproject.toml changed since it was locked"
+        return None
+
+    @property
+    def _is_in_root(self) -> bool:
+        """Only for a lock in the root is it certain which pyproject.toml it was written under."""
+        return self.path.resolve().parent == self._layers.root.resolve()
