@@ -60,4 +60,7 @@ def test_only_the_command_line_and_the_api_load_a_project_or_see_flags():
     loaders = {file.relative_to(SOURCE).as_posix() for file in inside if loading.search(file.read_text("utf-8"))}
     assert loaders == {"project/project.py"}
     merging = {"accelres.project.layers.Layers", "accelres.project.values"}
-    assert {name.split(".")[1] for name, file in modules().items() if merging & set(imports(file))} == {"project", "api"}
+    assert {name.split(".")[1] for name, file in modules().items() if merging & set(imports(file))} == {
+        "project",
+        "api",
+    }

@@ -43,7 +43,7 @@ def work(project, monkeypatch, capfd):
 
 def require(project, source, names, settings=""):
     files = {"pyproject.toml": PYPROJECT, source: SOURCES[source].format(list=names, lines="\n".join(names))}
-    files["pyproject.toml"] += settings
+    files["pyproject.toml"] += 'dynamic = ["dependencies"]\n' * (source == "setup.py") + settings
     for name, text in files.items():
         project.write(name, text)
 

@@ -41,7 +41,7 @@ class CheckReport(NamedTuple):
 
 def check(project: Project, files: Sequence[str], *, fix: bool = False) -> CheckReport:
     """Judge the files, or else the project's usual ones. This uses no network, no cache and no GPU probe."""
-    files = tuple(dict.fromkeys(map(_tidy, files))) or usual_files(project.root)
+    files = tuple(dict.fromkeys(map(_tidy, files))) or usual_files(project)
     faults = _Checker(project).faults(files)
     fixed: list[RangeEdit] = []
     for _ in range(_MOST_ROUNDS if fix else 0):
@@ -78,9 +78,10 @@ def _identity(finding: Finding) -> object:
     return finding.rule, finding.place, finding.severity, cause, finding.change and finding.change.specifier[:1]
 
 
-def usual_files(root: Path) -> tuple[str, ...]:
+def usual_files(project: Project) -> tuple[str, ...]:
+    root = project.root
     paths = [path for pattern in _USUAL_FILES for path in sorted(root.glob(pattern)) if _may_hold_requirements(path)]
-    return tuple(dict.fromkeys(path.as_posix() for path in (*paths, *find_locks(root))))
+    return tuple(dict.fromkeys(path.as_posix() for path in (*paths, *project.lock_paths)))
 
 
 class _Checker:
@@ -131,8 +132,8 @@ class _Checker:
             yield from map(Fault, _staleness(lock))
 
     def _locks_near(self, file: str) -> Iterator[LockFile]:
-        folders = dict.fromkeys((self._project.root, Path(file).parent))
-        return (self._project.lock_file(path) for folder in folders for path in find_locks(folder))
+        paths = dict.fromkeys((*self._project.lock_paths, *find_locks(Path(file).parent)))
+        return map(self._project.lock_file, paths)
 
     @cached_property
     def _judge(self) -> Judge:

@@ -80,10 +80,8 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
     if assumed := list(_assumptions(lock, result.job.knowledge)):
         yield "Assumed", "\n".join(assumed)
     if lock.build:
-        yield (
-            "Torch",
-            f"{lock.build}, {f'from {result.solved.source}' if result.solved.source else 'provided by the environment'}",
-        )
+        source = result.solved.source
+        yield "Torch", f"{lock.build}, {f'from {source}' if source else 'provided by the environment'}"
     holds: dict[str, list[str]] = {}
     for name, reasons in result.solved.holds.items():
         holds.setdefault(f"Held: {name}" if len(name) <= _LONGEST_LABEL else "Held", []).extend(reasons)
@@ -93,7 +91,8 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
     if lock.rules:
         yield "Rules", ", ".join(lock.rules)
     if prebuilt := [f"{each.name} {each.version}, from {each.prebuilt}" for each in lock.packages if each.prebuilt]:
-        costs = [f"the cost: {', '.join(result.solved.wheel_costs)}"] if result.solved.wheel_costs else []
+        dearer = ", ".join(result.solved.wheel_costs)
+        costs = [f"the cost: {dearer}"] if dearer else []
         yield "Prebuilt", "\n".join(prebuilt + costs)
     if compiled := [package.name for package in lock.packages if package.compiled]:
         yield (

@@ -121,11 +121,15 @@ class Project:
         raise InputError(message, "run `accelres lock` first, or name the lock")
 
     @cached_property
-    def _existing(self) -> list[LockFile]:
+    def lock_paths(self) -> list[Path]:
+        """The paths of the locks that exist. Their headers are not read, so a damaged one is listed too."""
         if not self.settings.output_file:
-            return [self.lock_file(path) for path in find_locks(self.root)]
-        files = (self.lock_file(self._path(profile)) for profile in (None, *self.layers.profiles))
-        return [file for file in files if file.is_ours]
+            return find_locks(self.root)
+        return [path for path in map(self._path, (None, *self.layers.profiles)) if self.lock_file(path).is_ours]
+
+    @property
+    def _existing(self) -> list[LockFile]:
+        return list(map(self.lock_file, self.lock_paths))
 
     def _lock_of(self, profile: str, *, is_alone: bool) -> LockFile:
         """Find a profile's lock. A profile that is locked alone takes the plain name, unless others have their own."""
