@@ -17,7 +17,7 @@ SETUP = rf"""
 import time
 from accelres.inputs.evaluate import split_requirement
 from accelres.lockfile.files import parse_lock, render_lock
-from accelres.model.lock import Lock, LockedPackage
+from accelres.model.lock import Lock, LockedPackage, Via
 from accelres.model.release import DistFile
 from accelres.model.target import Platform, Target
 
@@ -25,7 +25,7 @@ names = [f"package{{number}}" for number in range({PACKAGES})]
 lines = [f"{{name}}[extra]>=1.{{number}},<3" for number, name in enumerate(names)]
 wheels = {{name: [f"{{name}}-1.0-py3{{minor}}-none-any.whl" for minor in range(2)] for name in names}}
 files = {{name: tuple(DistFile(w, f"https://example.org/{{w}}", "0" * 64, 1) for w in wheels[name]) for name in names}}
-packages = tuple(LockedPackage(name, "1.0", files[name], ("app",)) for name in names)
+packages = tuple(LockedPackage(name, "1.0", files[name], Via(packages=("app",))) for name in names)
 lock = Lock(Target("3.12", Platform("linux", "x86_64")), None, packages)
 text = render_lock(lock, "requirements.lock")
 """

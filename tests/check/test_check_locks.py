@@ -61,6 +61,13 @@ def test_a_lock_is_held_against_the_rules_at_its_own_line(project, run, locked, 
     run(f"check {name}").expect(0)
 
 
+def test_a_lock_that_lacks_an_addition_fails_unless_it_leaves_it_out(run, locked):
+    locked(torch="2.1.2")
+    run("check requirements.lock").expect(1, "error torch-needs-packaging")
+    locked(torch="2.1.2", options={"exclude": ("packaging",)})
+    run("check requirements.lock").expect(0)
+
+
 def test_a_lock_is_held_against_its_target_and_the_code(project, run, locked):
     locked(gpu="sm_120")
     run("check requirements.lock").expect(1, "torch-fit", "sm_120")

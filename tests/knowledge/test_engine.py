@@ -48,7 +48,7 @@ def test_a_lock_must_hold_each_addition_unless_it_is_excluded():
     assert is_missed(lock)
     assert not is_missed(lock._replace(options={"exclude": ("Packaging",)}))
     assert not is_missed(lock, excluded=["packaging"])
-    assert not is_missed(lock, is_complete=False)
+    assert not is_missed(lock, excluded=None)
 
 
 def test_a_bound_names_both_ways_out_and_the_line():

@@ -20,7 +20,7 @@ from accelres.lockfile.files import (
 )
 from accelres.model.build import Backend, Build
 from accelres.model.errors import InputError
-from accelres.model.lock import LearnedRule, Lock, LockedPackage
+from accelres.model.lock import LearnedRule, Lock, LockedPackage, Via
 from accelres.model.release import Direct, DistFile
 from accelres.model.target import Gpu, Platform, Target
 from accelres.support.text import parse_toml
@@ -41,22 +41,28 @@ SAMPLE = Lock(
     Build("2.5.1+cu121", Backend.parse("cu121"), "index"),
     (
         LockedPackage(
-            "flash-attn", "2.7.4", (file("flash_attn-2.7.4.tar.gz", "1"),), ("-r requirements.in",), compiled=True
+            "flash-attn",
+            "2.7.4",
+            (file("flash_attn-2.7.4.tar.gz", "1"),),
+            Via(files=("requirements.in",)),
+            compiled=True,
         ),
         LockedPackage(
             "fsspec",
             "2024.9.0",
             (file("fsspec-2024.9.0-py3-none-any.whl", "2"), file("fsspec-2024.9.0.tar.gz", "3")),
-            ("-r requirements.in", "torch"),
+            Via(files=("requirements.in",), packages=("torch",)),
             ("http",),
         ),
-        LockedPackage("kernels", "1.0", (KERNELS,), ("-r requirements.in",), direct=Direct("archive", KERNELS.url)),
-        LockedPackage("numpy", "1.26.4", via=("kernels",), provided=True),
+        LockedPackage(
+            "kernels", "1.0", (KERNELS,), Via(files=("requirements.in",)), direct=Direct("archive", KERNELS.url)
+        ),
+        LockedPackage("numpy", "1.26.4", via=Via(packages=("kernels",)), provided=True),
         LockedPackage(
             "torch",
             "2.5.1+cu121",
             (file(f"torch-2.5.1+cu121-{TAG}.whl", "5"),),
-            ("flash-attn",),
+            Via(packages=("flash-attn",)),
             find_links="https://download.pytorch.org/whl/cu121/torch/",
         ),
     ),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from accelres.lockfile.files import parse_lock, render_lock, was_edited
 from accelres.model.build import Backend, Build
 from accelres.model.errors import BadMetadataError, InputError
-from accelres.model.lock import LearnedRule, Lock, LockedPackage
+from accelres.model.lock import LearnedRule, Lock, LockedPackage, Via
 from accelres.model.release import Direct, DistFile
 from accelres.model.target import Gpu, Platform, Target
 
@@ -36,7 +36,7 @@ hostile = st.lists(
 @st.composite
 def packages(draw):
     name, version = draw(names), draw(versions)
-    via = tuple(draw(st.lists(names | st.just("-r requirements.in"), max_size=3, unique=True)))
+    via = Via(*(tuple(draw(st.lists(names, max_size=2, unique=True))) for _ in Via._fields))
     package = LockedPackage(name, version, via=via, extras=tuple(draw(st.lists(names, max_size=2, unique=True))))
     kind = draw(st.sampled_from(["index", "index", "page", "provided", "directory", "archive", "git"]))
     if kind == "provided":
@@ -116,11 +116,17 @@ def hostile_lock(text):
         TARGET._replace(gpus=(Gpu("nvidia", "sm_90", text),)),
         None,
         (
-            LockedPackage("a", "1", (file,), (text,), find_links=url),
-            LockedPackage("b", "1", (file,), (text, url), direct=Direct("archive", url, subdirectory=text)),
+            LockedPackage("a", "1", (file,), Via(packages=(text,)), find_links=url),
+            LockedPackage(
+                "b",
+                "1",
+                (file,),
+                Via(files=(text, url), rules=(text,)),
+                direct=Direct("archive", url, subdirectory=text),
+            ),
             LockedPackage("c", "1", direct=Direct("git", url, revision=text)),
             LockedPackage("d", "1", direct=Direct("directory", f"./{text}")),
-            LockedPackage("e", "1", via=(text,), provided=True),
+            LockedPackage("e", "1", via=Via(files=(text,)), provided=True),
         ),
         {"index-url": url},
         text,

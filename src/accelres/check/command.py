@@ -102,8 +102,7 @@ class _Checker:
         try:
             yield from self._faults_in(file)
         except InputError as error:
-            name, _, line = (error.place or file).rpartition(":")
-            place = Place(name, int(line)) if name and line.isdigit() else Place(error.place or file)
+            place = error.place or Place(file)
             if isinstance(error, RemoteIncludeError):
                 yield Fault(Finding("unchecked", "warning", error.message, error.hint, place))
             else:

@@ -5,14 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from accelres.knowledge.catalogue import Catalogue
 from accelres.knowledge.constraints import range_rule
-from accelres.knowledge.findings import Stack, evaluate
-from accelres.knowledge.forks import doubting, is_fork
-from accelres.knowledge.vocabulary import TORCH, rules_moot_on
-from accelres.model.build import Build
+from accelres.knowledge.findings import evaluate_lock
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.finding import Finding, Place
-from accelres.model.lock import Lock
 from accelres.project.code import Code
 from accelres.project.lock_file import LockFile
 from accelres.support.versions import matches
@@ -29,12 +25,8 @@ def lock_findings(lock_file: LockFile) -> Iterator[Finding]:
         fix = "undo the edit, change the requirements instead, and run `accelres lock`"
         yield Finding("edited-lock", "error", "the lock was changed after accelres wrote it", fix, Place(file, 1))
     pins, places = lock.pins, _places(text, file)
-    knowledge = doubting(knowledge, {each.name for each in lock.packages if is_fork(each.name, "", each.direct)})
     overridden = bool(lock.no_deps and lock.options.get("override"))
-    if moot := rules_moot_on((lock.index_url, *lock.extra_index_urls)):
-        knowledge = knowledge.lifting(moot)
-    stack = Stack(pins, _with_facts(lock, knowledge.catalogue), lock.target, features, places, asked=lock.asked)
-    for finding in evaluate(knowledge, stack):
+    for finding in evaluate_lock(knowledge, lock, features=features, places=places, excluded=lock_file.exclusions):
         if finding.severity == "error" and not (overridden and finding.rule in map(range_rule, pins)):
             yield finding._replace(place=finding.place or Place(file, 1))
     unmet = (need for need in needs if need.package in pins and not matches(need.specifier, pins[need.package]))
@@ -42,18 +34,6 @@ def lock_findings(lock_file: LockFile) -> Iterator[Finding]:
         cause = f"{need.what} ({need.place}) needs {need.package}{need.specifier}, not {pins[need.package]}"
         fix = "run `accelres lock`, or guard that use"
         yield Finding(need.rule, "error", cause, fix, places.get(need.package, Place(file, 1)))
-
-
-def _with_facts(lock: Lock, catalogue: Catalogue) -> Build | None:
-    """A lock saves only the build's name; the catalogue has its kernels and ABI, unless it is newer."""
-    build, platform = lock.build, lock.target.platform
-    if build is None or build.origin not in ("pypi", "index"):
-        return build
-    if build.origin == "pypi":
-        known = catalogue.pypi_build(build.version, platform)
-    else:
-        known = catalogue.index_build(build.version, build.backend, platform)
-    return known if known.backend == build.backend and not known.assumed_from else build
 
 
 def _places(text: str, file: str) -> dict[str, Place]:

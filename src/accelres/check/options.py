@@ -13,6 +13,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.demand import Inputs
 from accelres.model.finding import Finding, Place
+from accelres.support.versions import has_label
 
 LinesOf = Callable[[str], Sequence[Line]]
 
@@ -25,7 +26,7 @@ def option_risks(inputs: Inputs, knowledge: Knowledge, lines_of: LinesOf) -> Ite
     if not (inputs.pre or inputs.backend_hints):
         return
     torch = [demand for demand in (*inputs.requirements, *inputs.constraints) if demand.name == TORCH]
-    is_bound = any(demand.direct or "+" in (pinned_version([demand]) or "") for demand in torch)
+    is_bound = any(demand.direct or has_label(pinned_version([demand]) or "") for demand in torch)
     for file in inputs.files:
         for text, place in lines_of(file):
             if inputs.pre and _PRE.search(text):

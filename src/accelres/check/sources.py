@@ -32,6 +32,7 @@ from accelres.model.finding import Finding, Place
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.project.targeting import choose_target
+from accelres.support.versions import has_label
 
 # What pip-compile, uv and Poetry leave in a file that lists every package.
 _COMPILED = re.compile(r"--hash[= ]|(?m:^\s*# via\b)|\s# via\b")
@@ -81,7 +82,7 @@ def tool_lock_faults(file: str, text: str, context: CheckContext) -> Iterator[Fa
             for each in packages
         )
         is_of_pypi = any(each.name == TORCH and not (each.find_links or each.direct) for each in packages)
-        backend = "pypi" if is_of_pypi and target.gpus and not any("+" in pin.specifier for pin in pins) else "auto"
+        backend = "pypi" if is_of_pypi and target.gpus and not any(has_label(pin.specifier) for pin in pins) else "auto"
         hardware = Hardware(name, (target,), backend) if name else None
         own = settings._replace(torch_backend="auto")
         for usage in _usages(pythons._replace(requirements=pins), own, context, judge, "nothing", hardware):

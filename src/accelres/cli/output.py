@@ -68,7 +68,8 @@ def failure(error: AccelresError, *, as_json: bool = False) -> int:
     for hint in (error.hint or "").splitlines():
         _write(f"{styled('hint:', 'hint', sys.stderr)} {printable(hint)}", sys.stderr)
     if as_json:
-        described = {"code": error.exit_code, "message": error.message, "place": error.place, "hint": error.hint}
+        place = str(error.place) if error.place else None
+        described = {"code": error.exit_code, "message": error.message, "place": place, "hint": error.hint}
         result_json({"error": described})
     return error.exit_code
 

@@ -8,6 +8,7 @@ from accelres.cli import output
 from accelres.knowledge.vocabulary import TORCH, is_accelerator_requirement, is_triton
 from accelres.lock.command import Locked
 from accelres.model.finding import Finding
+from accelres.support.versions import release_of
 
 Rows = Iterable[tuple[str, str]]
 _MOST_DIFFERENCES = 10
@@ -75,7 +76,7 @@ def _differences(results: Sequence[Locked]) -> Iterator[list[str]]:
     pins = [result.lock.pins for result in results]
     names = {name for each in pins for name in each if not (is_accelerator_requirement(name) or is_triton(name))}
     rows = [[name, *(each.get(name, "-") for each in pins)] for name in sorted(names - {TORCH})]
-    rows = [row for row in rows if len({version.partition("+")[0] for version in row[1:]}) > 1]
+    rows = [row for row in rows if len({release_of(version) for version in row[1:]}) > 1]
     yield from rows[:_MOST_DIFFERENCES]
     if len(rows) > _MOST_DIFFERENCES:
         yield [f"and {len(rows) - _MOST_DIFFERENCES} more", *[""] * len(results)]

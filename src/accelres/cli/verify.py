@@ -6,7 +6,7 @@ import argparse
 
 from accelres.cli import output
 from accelres.cli.options import add_format, flags
-from accelres.knowledge.findings import Stack, evaluate
+from accelres.knowledge.findings import evaluate_lock
 from accelres.lock.pinned import default_lock, read_as_lock
 from accelres.project.code import Code
 from accelres.project.project import Project
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     file = project.lock_file(arguments.file) if arguments.file else default_lock(project)
     path, lock, settings, knowledge, known = file.path, read_as_lock(file), file.settings, file.knowledge, []
     if not settings.no_rules:
-        known = evaluate(knowledge, Stack(lock.pins, lock.build, lock.target, settings.feature, asked=lock.asked))
+        known = evaluate_lock(knowledge, lock, features=settings.feature, excluded=file.exclusions)
     code = file.code if file.is_ours else Code(settings.scan)
     with output.progress() as progress:
         found, coverage = verify_lock(lock, code, knowledge, settings, progress, all_modules=arguments.all_modules)

@@ -16,7 +16,7 @@ from accelres.inputs.locations import relative_path
 from accelres.inputs.poetry import poetry_groups
 from accelres.inputs.project import parse_pyproject
 from accelres.inputs.toml_nodes import Node
-from accelres.model.demand import DEV, MAIN, extra_part, group_part
+from accelres.model.demand import DEV, MAIN, Part, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.support.names import normalise
@@ -36,10 +36,10 @@ class PyprojectEditor:
         lists = [listed.value for _, listed in self._lists()]
         return [name for listed in lists for entry in listed if (name := _name_in(entry))]
 
-    def parts_with(self, name: str) -> list[str]:
+    def parts_with(self, name: str) -> list[Part]:
         return [part for part, listed in self._lists() if any(_entries_for(name, listed))]
 
-    def add(self, new: NewRequirement, part: str) -> None:
+    def add(self, new: NewRequirement, part: Part) -> None:
         lists = [listed for own, listed in self._lists() if own == part]
         listed = next((each for each in lists if any(_entries_for(new.name, each))), lists[0] if lists else None)
         toml = TomlEditor(self.file.text, self.file.name)
@@ -49,7 +49,7 @@ class PyprojectEditor:
             self._add_to_array(new, listed or self._new_list(part), toml)
         self.file.text = toml.text(_BY_HAND)
 
-    def remove(self, name: str, part: str) -> None:
+    def remove(self, name: str, part: Part) -> None:
         toml = TomlEditor(self.file.text, self.file.name)
         for listed in (listed for own, listed in self._lists() if own == part):
             container = toml.at(listed.path)
@@ -67,7 +67,7 @@ class PyprojectEditor:
     def _own(self) -> Node:
         return parse_pyproject(self.file.text, self.file.name)
 
-    def _lists(self) -> Iterator[tuple[str, Node]]:
+    def _lists(self) -> Iterator[tuple[Part, Node]]:
         """Return each array of requirements, and each table of Poetry's, with the part that it belongs to."""
         own = self._own
         poetry = own.get("tool", "poetry")
@@ -81,11 +81,10 @@ class PyprojectEditor:
         lists += [(group_part(name), listed) for name, listed in poetry_groups(poetry)]
         return ((part, listed) for part, listed in lists if listed.exists)
 
-    def _new_list(self, part: str) -> Node:
+    def _new_list(self, part: Part) -> Node:
         own = self._own
-        kind, _, name = part.partition(" ")
-        if part == group_part(name):
-            return own.get("dependency-groups", name)
+        if part.kind == "group":
+            return own.get("dependency-groups", part.name)
         key = "dependencies" if part == MAIN else "optional-dependencies"
         project = own.get("project")
         if key in project.get("dynamic").texts():
@@ -93,7 +92,7 @@ class PyprojectEditor:
         if not project.exists:
             hint = "add a [project] table with a name and a version, or edit the file and run `accelres sync`"
             raise InputError("there is no [project] table to add to", hint, Place(self.file.name))
-        return project.get(key) if kind == MAIN else project.get(key, name)
+        return project.get(key) if part == MAIN else project.get(key, part.name)
 
     def _add_to_array(self, new: NewRequirement, listed: Node, toml: TomlEditor) -> None:
         table = toml.at(listed.path[:-1])

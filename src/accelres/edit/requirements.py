@@ -12,7 +12,7 @@ from accelres.edit.files import UserFile, with_final_newline
 from accelres.edit.requirement import NewRequirement
 from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.locations import relative_path
-from accelres.model.demand import MAIN
+from accelres.model.demand import MAIN, Part
 from accelres.model.errors import InputError
 
 
@@ -35,10 +35,10 @@ class RequirementsEditor:
     def names(self) -> list[str]:
         return [entry.name for entry in self._entries()]
 
-    def parts_with(self, name: str) -> list[str]:
+    def parts_with(self, name: str) -> list[Part]:
         return [MAIN] if any(self._entries_for(name)) else []
 
-    def add(self, new: NewRequirement, part: str) -> None:
+    def add(self, new: NewRequirement, part: Part) -> None:
         rows = self.file.text.split("\n")
         entries = list(self._entries_for(new.name))
         old = next((entry for entry in entries if new.replaces(entry.requirement)), None)
@@ -55,7 +55,7 @@ class RequirementsEditor:
             rows[old.rows] = [line + (comment[0] if comment else "")]
             self.file.text = "\n".join(rows)
 
-    def remove(self, name: str, part: str) -> None:
+    def remove(self, name: str, part: Part) -> None:
         rows = self.file.text.split("\n")
         for entry in reversed(list(self._entries_for(name))):
             del rows[entry.rows]

@@ -11,7 +11,7 @@ from accelres.knowledge.constraints import are_present, bound_of_learned, holds_
 from accelres.knowledge.cuda import CUDNN_FLOOR, cudnn_cap, cudnn_wheels
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TRITON, in_family, is_gpu_package, is_triton
-from accelres.model.lock import VIA_RULE, Lock, LockedPackage
+from accelres.model.lock import Lock, LockedPackage
 from accelres.support.versions import matches, release_of
 
 _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "==": "!=", "!=": "=="}
@@ -123,18 +123,17 @@ def _dormant_caps(lock: Lock, knowledge: Knowledge, pinned: Collection[str]) -> 
 def _additions(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
     bounds = (*knowledge.bounds, *map(bound_of_learned, lock.learned))
     for package in lock.packages:
-        adding = [bound for bound in bounds if bound.id in package.added_by and are_present(bound.when, lock.pins)]
+        via = package.via
+        if via.files or not via.rules:
+            continue
+        adding = [bound for bound in bounds if bound.id in via.rules and are_present(bound.when, lock.pins)]
         importers = {name for bound in adding for name in bound.when}
-        if adding and all(each in importers or each.startswith(VIA_RULE) for each in package.via):
+        if adding and importers.issuperset(via.packages):
             needs = dict.fromkeys(clause for bound in adding for clause in bound.needs.split(",") if clause)
             yield Constraint(package.name, ",".join(needs), adding[0].id)
-        elif package.added_by and not adding and all(map(_is_supplier, package.via)):
-            yield Constraint(package.name, f"=={package.version}", package.added_by[0])
-
-
-def _is_supplier(via: str) -> bool:
-    """Whether a `via` is a rule or a GPU package, either of which may add a CUDA library without a bound."""
-    return via.startswith(VIA_RULE) or is_gpu_package(via)
+        elif not adding and all(map(is_gpu_package, via.packages)):
+            # A GPU package may add a CUDA library without a bound.
+            yield Constraint(package.name, f"=={package.version}", via.rules[0])
 
 
 def _from_periods(lock: Lock) -> Iterator[Constraint]:

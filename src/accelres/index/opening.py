@@ -27,7 +27,7 @@ def open_index(
     ambient: bool = False,
     knowledge: Knowledge | None = None,
 ) -> PackageIndex:
-    """With `ambient`, the installer's extra indexes and find-links count too, as they would for pip."""
+    """Open the indexes. With `ambient`, the installer's extra indexes and find-links count too, as for pip."""
     inputs = inputs or Inputs()
     root = settings.root
     installer = cache(lambda: ambient_indexes(cache_dir(settings), root))

@@ -29,7 +29,9 @@ def inputs_digest(inputs: Inputs) -> str:
 def parts_digest(inputs: Inputs) -> str:
     """Digest which part asks for what. Unlike `inputs_digest`, it changes when a line moves to another group."""
     anchor = _anchor(inputs)
-    facts = {json.dumps((part, _demand(demand, anchor))) for demand in inputs.requirements for part in demand.parts}
+    facts = {
+        json.dumps((str(part), _demand(demand, anchor))) for demand in inputs.requirements for part in demand.parts
+    }
     return hashlib.sha256("\n".join(sorted(facts)).encode()).hexdigest()[:16]
 
 

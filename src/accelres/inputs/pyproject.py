@@ -24,7 +24,7 @@ from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_settings import apart_from_base, apply_uv_settings, reject_conflicting_choices
 from accelres.inputs.uv_sources import UvSources
-from accelres.model.demand import MAIN, Demand, extra_part, group_part
+from accelres.model.demand import MAIN, Demand, Part, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.release import Direct
@@ -87,7 +87,7 @@ class ProjectSource:
         RequirementsReader(collector).read_lines([x for x in lines if x.text.startswith("-")], (self._folder,))
         collector.requires_python.append(self.declared.python_range)
 
-    def _parts(self, extras: Collection[str], groups: Collection[str]) -> dict[tuple[Place, str], tuple[str, ...]]:
+    def _parts(self, extras: Collection[str], groups: Collection[str]) -> dict[tuple[Place, str], tuple[Part, ...]]:
         """Return the parts that ask for each requirement, by the requirement's place and name."""
         if not (extras or groups):
             return {}
@@ -101,7 +101,7 @@ class ProjectSource:
             lines, _ = self._group_lines([group])
             has_project = any(_leading_name(line.text) == self.declared.name for line in lines)
             members[group_part(group)] = listed(lines, ()) - (set() if has_project else main)
-        parts: dict[tuple[Place, str], tuple[str, ...]] = {}
+        parts: dict[tuple[Place, str], tuple[Part, ...]] = {}
         for part, requirements in members.items():
             parts |= {key: (*parts.get(key, ()), part) for key in requirements}
         return parts

@@ -16,6 +16,7 @@ from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Backend, Build
 from accelres.model.release import Dependency, Installed
 from accelres.model.target import Target
+from accelres.support.versions import has_label
 
 
 class Environment(NamedTuple):
@@ -31,7 +32,7 @@ class Environment(NamedTuple):
     def read(cls, interpreter: Interpreter, knowledge: Knowledge) -> Environment:
         packages, torch = installed_packages(interpreter), installed_torch(interpreter)
         is_vendor = torch is not None and is_vendor_build(torch, packages)
-        if torch and not is_vendor and "+" not in torch.version and not _states_backend(packages[TORCH]):
+        if torch and not is_vendor and not has_label(torch.version) and not _states_backend(packages[TORCH]):
             torch = torch._replace(backend=knowledge.catalogue.pypi_build(torch.version, interpreter.platform).backend)
         unfinished = Unfinished.load(interpreter.prefix)
         unfinished = unfinished._replace(install=unfinished.install | journaled_packages(interpreter.prefix))

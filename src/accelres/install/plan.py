@@ -24,7 +24,7 @@ from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import Installed
 from accelres.support.names import some_of
 from accelres.support.untrusted import without_credentials
-from accelres.support.versions import matches
+from accelres.support.versions import has_label, matches, release_of
 
 _NEVER_STRAY = ("pip", "setuptools", "wheel", "accelres")
 
@@ -181,7 +181,7 @@ def _same_version(one: str, other: str) -> bool:
 
 def _has_version(present: Installed, package: LockedPackage) -> bool:
     """Tell whether the locked version is installed. Some wheels have a label in their name but not their metadata."""
-    unlabelled = package.direct is not None and _same_version(present.version, package.version.partition("+")[0])
+    unlabelled = package.direct is not None and _same_version(present.version, release_of(package.version))
     return _same_version(present.version, package.version) or (unlabelled and _has_origin(present, package))
 
 
@@ -208,7 +208,7 @@ def _has_origin(present: Installed, package: LockedPackage) -> bool:
 
 def _is_of_old_build(present: Installed, environment: Environment) -> bool:
     """Tell whether a package may belong to the old torch though its version matches, as a vendor's triton may."""
-    return "+" not in present.version and (
+    return not has_label(present.version) and (
         in_family(present.name) or (environment.is_vendor_torch and is_triton(present.name))
     )
 

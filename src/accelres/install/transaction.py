@@ -148,7 +148,7 @@ class Transaction:
                 if not compilations[name].cached:
                     compilations[name].fetch_tools(needs, installer)
                 needed[name] = {normalise(requirement.name) for requirement in needs.requires}
-                needed[name] |= {other for other, each in artifacts.items() if name in each.package.via}
+                needed[name] |= {other for other, each in artifacts.items() if name in each.package.via.packages}
         return {name: compilations[name] for name in _needed_first(needed)}
 
     def _install(self, swap: Swap, artifacts: Mapping[str, Artifact], sources: Mapping[str, BuildNeeds]) -> None:

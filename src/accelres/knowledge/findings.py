@@ -75,13 +75,12 @@ def evaluate_lock(
     *,
     features: Iterable[str] = (),
     places: Mapping[str, Place] = MappingProxyType({}),
-    excluded: Iterable[str] = (),
-    is_complete: bool = True,
+    excluded: Iterable[str] | None = (),
 ) -> list[Finding]:
     """Judge a lock, with the same allowances that its solve made for forks and for other indexes.
 
-    `excluded` names the packages that the lock's sources leave out, which the lock does not record. `is_complete` is
-    False for a list of pins that need not hold every dependency.
+    `excluded` names the packages that the lock's sources leave out, which the lock does not record. If that is
+    unknown it is None, and then no package is reported as missing.
     """
     knowledge = doubting(knowledge, {each.name for each in lock.packages if is_fork(each.name, "", each.direct)})
     if moot := rules_moot_on((lock.index_url, *lock.extra_index_urls)):
@@ -92,8 +91,8 @@ def evaluate_lock(
         target=lock.target,
         features=tuple(features),
         places=places,
-        is_complete=is_complete,
-        excluded={*excluded, *names(tuple(lock.options.get("exclude", ())))},
+        is_complete=excluded is not None,
+        excluded={*(excluded or ()), *names(tuple(lock.options.get("exclude", ())))},
         asked=lock.asked,
     )
     return evaluate(knowledge, stack)

@@ -19,7 +19,7 @@ from accelres.lockfile.files import is_pylock
 from accelres.model.build import Build, torch_change
 from accelres.model.errors import ConflictError, InputError, NetworkError, RefusalError
 from accelres.model.finding import Finding
-from accelres.model.lock import LearnedRule, Lock
+from accelres.model.lock import LearnedRule, Lock, Via
 from accelres.model.progress import Progress
 from accelres.model.release import Installed
 from accelres.model.settings import Settings
@@ -132,9 +132,9 @@ def _applies(rule: LearnedRule, lock: Lock) -> bool:
     return rule.provider in pins and (not rule.package or matches(rule.versions, pins.get(rule.package, "")))
 
 
-def _via_from(folder: Path, via: tuple[str, ...]) -> tuple[str, ...]:
+def _via_from(folder: Path, via: Via) -> Via:
     """Name the sources as seen from the lock, so that its bytes do not depend on where the command was run."""
-    return tuple(f"-r {rebased(each[3:], Path(), folder)}" if each.startswith("-r ") else each for each in via)
+    return via._replace(files=tuple(rebased(file, Path(), folder) for file in via.files))
 
 
 def refuse_torch_change(job: Job, solved: Solved) -> None:

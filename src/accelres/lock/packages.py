@@ -8,9 +8,9 @@ from accelres.index.client import PackageIndex
 from accelres.knowledge.vocabulary import is_index_only
 from accelres.lock.parts import parts_needing
 from accelres.lockfile.safety import can_hold_hashes
-from accelres.model.demand import MAIN, Demand
+from accelres.model.demand import MAIN, Demand, Part
 from accelres.model.errors import RefusalError
-from accelres.model.lock import VIA_RULE, Lock, LockedPackage
+from accelres.model.lock import Lock, LockedPackage, Via
 from accelres.model.release import Direct, DistFile
 from accelres.resolve.domain import Choice
 from accelres.resolve.problem import Problem
@@ -22,19 +22,22 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
     asked: dict[str, list[Demand]] = {}
     for demand in problem.requirements:
         asked.setdefault(demand.name, []).append(demand)
-    parts: dict[str, tuple[str, ...]] = {}
+    parts: dict[str, tuple[Part, ...]] = {}
     if any(demand.parts != (MAIN,) for demand in problem.requirements):
         parts = parts_needing(solution, problem.requirements)
     for name, choice in sorted(solution.choices.items()):
         edges, demands = solution.edges[name], asked.get(name, [])
-        sources = sorted({f"-r {demand.place.file}" for demand in demands})
-        rules = sorted({f"{VIA_RULE}{edge.rule}" for edge in edges if edge.rule})
+        via = Via(
+            files=tuple(sorted({demand.place.file for demand in demands})),
+            packages=tuple(sorted({edge.parent for edge in edges if edge.parent and edge.parent != name})),
+            rules=tuple(sorted({edge.rule for edge in edges if edge.rule})),
+        )
         direct, page = _binding(name, choice)
         yield LockedPackage(
             name=name,
             version=choice.version,
             files=_allowed_files(name, choice.version, choice.files, demands)[: 1 if direct else None],
-            via=(*sources, *sorted({edge.parent for edge in edges if edge.parent and edge.parent != name}), *rules),
+            via=via,
             extras=tuple(
                 sorted({extra for edge in edges for extra in edge.dependency.extras if extra in choice.metadata.extras})
             ),

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable
 
-from accelres.model.demand import MAIN, Demand
+from accelres.model.demand import MAIN, Demand, Part
 from accelres.resolve.solution import Edge, Solution
 
 
-def parts_needing(solution: Solution, demands: Collection[Demand]) -> dict[str, tuple[str, ...]]:
+def parts_needing(solution: Solution, demands: Collection[Demand]) -> dict[str, tuple[Part, ...]]:
     """Returns the parts of the project that need each package."""
     parts = sorted({part for demand in demands for part in demand.parts} - {MAIN})
-    needing: dict[str, tuple[str, ...]] = {}
+    needing: dict[str, tuple[Part, ...]] = {}
     for part in (MAIN, *parts):
         for name in _needed_by((demand for demand in demands if part in demand.parts), solution):
             needing[name] = (*needing.get(name, ()), part)

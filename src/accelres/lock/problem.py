@@ -25,7 +25,7 @@ from accelres.model.target import Target
 from accelres.project.code import Code
 from accelres.resolve.problem import DEFAULT_BUDGET, Problem
 from accelres.support.names import names
-from accelres.support.versions import matches, parse_version
+from accelres.support.versions import has_label, matches, parse_version
 
 
 class Start(NamedTuple):
@@ -92,7 +92,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         demands, constraints, overrides = directs.read(demands, constraints, overrides)
         releases, revisions = directs.releases, directs.revisions()
 
-    if releases or any("+" in demand.specifier for demand in demands):
+    if releases or any(has_label(demand.specifier) for demand in demands):
         knowledge = _doubting_forks(knowledge, (*demands, *constraints, *overrides), releases)
 
     if moot := rules_moot_on((settings.index_url, *settings.extra_index_url, *inputs.indexes)):

@@ -12,7 +12,7 @@ from accelres.lockfile.safety import check_package, comment
 from accelres.model.build import Backend, Build
 from accelres.model.errors import AccelresError, InputError
 from accelres.model.finding import Place
-from accelres.model.lock import Dated, LearnedRule, Lock, LockedPackage, Tested
+from accelres.model.lock import Dated, LearnedRule, Lock, LockedPackage, Tested, Via
 from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 
@@ -82,7 +82,12 @@ def _records(lock: Lock, body: str, indexes: dict[str, Any] | None) -> Iterator[
     for package in lock.packages:
         if package.provided:
             check_package(package)
-            fields = {key: getattr(package, key) for key in ("name", "version", "extras", "via")}
+            fields = {
+                "name": package.name,
+                "version": package.version,
+                "extras": package.extras,
+                "via": package.via.lines(),
+            }
             yield "provided", _json({key: value for key, value in fields.items() if value})
 
 
@@ -181,7 +186,7 @@ def _read_record(key: str, text: str, fields: dict[str, Any]) -> None:
         fields["periods"] = (*fields.get("periods", ()), dated)
     elif key == "provided":
         entry = json.loads(text)
-        via, extras = strings(entry.get("via", [])), strings(entry.get("extras", []))
+        via, extras = Via.parse(strings(entry.get("via", []))), strings(entry.get("extras", []))
         package = LockedPackage(entry["name"], entry["version"], via=via, extras=extras, provided=True)
         check_package(package)
         fields["packages"] += (package,)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accelres.model.demand import DEV, MAIN, extra_part, group_part
+from accelres.model.demand import DEV, MAIN, Part, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.lock import PARTS_DIGEST, Lock
 from accelres.model.settings import Settings
@@ -40,7 +40,7 @@ def chosen(lock: Lock, settings: Settings) -> Lock:
     return lock._replace(packages=packages)
 
 
-def _chosen_parts(lock: Lock, settings: Settings) -> Iterator[str]:
+def _chosen_parts(lock: Lock, settings: Settings) -> Iterator[Part]:
     groups, only = locked_groups(lock), names(settings.only_group)
     for group in only:
         if group not in groups:

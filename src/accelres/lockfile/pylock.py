@@ -21,10 +21,10 @@ from accelres.lockfile.safety import (
     needs_exact_pin,
     saved_location,
 )
-from accelres.model.demand import MAIN, extra_part, group_part
+from accelres.model.demand import MAIN, Part, extra_part, group_part
 from accelres.model.errors import BadMetadataError, InputError
 from accelres.model.finding import Place
-from accelres.model.lock import Lock, LockedPackage
+from accelres.model.lock import Lock, LockedPackage, Via
 from accelres.model.release import Direct, DistFile
 from accelres.model.target import Target
 from accelres.support.text import parse_toml
@@ -79,13 +79,13 @@ def _package(entry: Package, folder: Path) -> LockedPackage:
         name=entry.name,
         version=str(entry.version or ours.get("version", "")),
         files=files,
-        via=strings(ours.get("via", [])),
+        via=Via.parse(strings(ours.get("via", []))),
         extras=strings(ours.get("extras", [])),
         direct=direct,
         find_links=loaded_location(ours["find-links"], folder) if "find-links" in ours else None,
         compiled=bool(ours.get("compiled")),
         prebuilt=str(ours.get("prebuilt", "")) or None,
-        parts=strings(ours.get("needed-for", [MAIN])),
+        parts=tuple(map(Part.parse, strings(ours.get("needed-for", [str(MAIN)])))),
     )
 
 
@@ -125,7 +125,7 @@ def render_pylock(lock: Lock, folder: Path) -> str:
     return with_header(lock._replace(hashed=True), body, _without_blanks(indexes))
 
 
-def _part_markers(lock: Lock) -> dict[str, str]:
+def _part_markers(lock: Lock) -> dict[Part, str]:
     markers = {extra_part(extra): f"'{extra}' in extras" for extra in locked_extras(lock)}
     return markers | {group_part(group): f"'{group}' in dependency_groups" for group in locked_groups(lock)}
 
@@ -160,8 +160,8 @@ def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
         "find-links": package.find_links and saved_location(package.find_links, folder),
         "compiled": package.compiled,
         "prebuilt": package.prebuilt,
-        "needed-for": package.parts != (MAIN,) and list(package.parts),
-        "via": [comment(source) for source in package.via],
+        "needed-for": package.parts != (MAIN,) and list(map(str, package.parts)),
+        "via": [comment(source) for source in package.via.lines()],
     }
     return _without_blanks(table | {"tool": _without_blanks({"accelres": _without_blanks(ours)})})
 

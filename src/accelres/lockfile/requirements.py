@@ -26,10 +26,10 @@ from accelres.lockfile.safety import (
     safe_url,
     saved_location,
 )
-from accelres.model.demand import MAIN
+from accelres.model.demand import MAIN, Part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
-from accelres.model.lock import Lock, LockedPackage
+from accelres.model.lock import Lock, LockedPackage, Via
 from accelres.model.release import Direct, DistFile
 from accelres.support.names import NAME, normalise
 from accelres.support.versions import release_of
@@ -128,14 +128,14 @@ def _package(line: str, notes: list[str], place: Place) -> LockedPackage:
             files = tuple(DistFile(file_name(direct.location), url, digest or None) for digest in digests or [""])
     extras = tuple(normalise(extra) for extra in pin[2].replace(",", " ").split()) if pin[2] else ()
     compiled = f" {COMPILED_NOTE}" in notes
-    listed = next((note.removeprefix(f" {_PARTS_NOTE}") for note in notes if note.startswith(f" {_PARTS_NOTE}")), MAIN)
-    parts = tuple(listed.split(", "))
+    listed = next((note.removeprefix(f" {_PARTS_NOTE}") for note in notes if note.startswith(f" {_PARTS_NOTE}")), "")
+    parts = tuple(map(Part.parse, listed.split(", "))) if listed else (MAIN,)
     prebuilt = next((note.split()[-1] for note in notes if note.startswith(f" {_PREBUILT_NOTE} ")), None)
     return LockedPackage(
         name=normalise(pin[1]),
         version=pin[3],
         files=files,
-        via=_via(notes),
+        via=Via.parse(_via_lines(notes)),
         extras=extras,
         direct=direct,
         compiled=compiled,
@@ -183,7 +183,7 @@ def _identity(direct: Direct, notes: list[str], place: Place) -> re.Match[str]:
     raise InputError(f"the note that says which package {direct.location} holds is missing", RELOCK, place)
 
 
-def _via(notes: list[str]) -> tuple[str, ...]:
+def _via_lines(notes: list[str]) -> tuple[str, ...]:
     for position, note in enumerate(notes):
         if note.startswith(" via "):
             return (note[5:],)
@@ -240,11 +240,12 @@ def _written_entry(package: LockedPackage, lock: Lock) -> str:
     if package.prebuilt:
         notes.append(f"{_PREBUILT_NOTE} {comment(package.prebuilt)}")
     if package.parts != (MAIN,):
-        notes.append(_PARTS_NOTE + comment(", ".join(package.parts)))
-    if len(package.via) == 1:
-        notes.append(f"via {comment(package.via[0])}")
-    elif package.via:
-        notes += ["via", *(f"  {comment(source)}" for source in package.via)]
+        notes.append(_PARTS_NOTE + comment(", ".join(map(str, package.parts))))
+    via = package.via.lines()
+    if len(via) == 1:
+        notes.append(f"via {comment(via[0])}")
+    elif via:
+        notes += ["via", *(f"  {comment(source)}" for source in via)]
     return "\n    # ".join([line, *notes]) + "\n"
 
 

@@ -10,16 +10,33 @@ from accelres.model.release import Dependency, Direct
 
 DEV = "dev"
 """The dependency group that is installed unless it is left out."""
-MAIN = "main"
-"""The part of a project that is in no dependency group and no extra."""
 
 
-def group_part(name: str) -> str:
-    return f"group {name}"
+class Part(NamedTuple):
+    """A part of a project that has requirements of its own: the main list, a dependency group or an extra."""
+
+    kind: str
+    """One of `main`, `group` and `extra`."""
+    name: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Part":
+        """Read a part as `str` writes it into a lock: `group dev`."""
+        return cls(*text.split(" ", 1))
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}" if self.name else self.kind
 
 
-def extra_part(name: str) -> str:
-    return f"extra {name}"
+MAIN = Part("main")
+
+
+def group_part(name: str) -> Part:
+    return Part("group", name)
+
+
+def extra_part(name: str) -> Part:
+    return Part("extra", name)
 
 
 class Demand(NamedTuple):
@@ -35,7 +52,7 @@ class Demand(NamedTuple):
     direct: Direct | None = None
     hashes: tuple[str, ...] = ()
     """Allowed SHA-256 digests, in hex."""
-    parts: tuple[str, ...] = (MAIN,)
+    parts: tuple[Part, ...] = (MAIN,)
     """The parts of the project that ask for it."""
 
     @property

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from accelres.model.finding import Place
+
 
 class AccelresError(Exception):
-    """A failure with a cause (`message`), a next step (`hint`) and, if known, a `file:line` (`place`)."""
+    """A failure with a cause (`message`), a next step (`hint`) and, if known, where it lies (`place`)."""
 
     exit_code = 3
 
     def __init__(self, message: str, hint: str | None = None, place: object = None) -> None:
         self.message = message
         self.hint = hint
-        self.place = None if place is None else str(place)
+        self.place = place if place is None or isinstance(place, Place) else Place(str(place))
         super().__init__(f"{self.place}: {message}" if self.place else message)
 
 

@@ -1,38 +1,60 @@
 """The result of a resolution, independent of the file format that holds it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from accelres.model.build import Build
-from accelres.model.demand import MAIN, Inputs
+from accelres.model.demand import MAIN, Inputs, Part
 from accelres.model.release import Direct, DistFile
 from accelres.model.target import Target
 
-VIA_RULE = "rule "
 REVISIONS = "git-revisions"
 """The lock option that holds the branch or tag behind each locked commit."""
 PARTS_DIGEST = "parts"
 """The lock option that holds a digest of which group or extra asks for which requirement."""
 
 
+class Via(NamedTuple):
+    """The reasons why a package is in a lock."""
+
+    files: tuple[str, ...] = ()
+    """The sources that name it."""
+    packages: tuple[str, ...] = ()
+    """The packages that require it."""
+    rules: tuple[str, ...] = ()
+    """The ids of the rules that add it."""
+
+    def lines(self) -> list[str]:
+        """Return the reasons as a lock lists them."""
+        return [*(f"-r {file}" for file in self.files), *self.packages, *(f"rule {rule}" for rule in self.rules)]
+
+    @classmethod
+    def parse(cls, lines: Sequence[str]) -> "Via":
+        """Read the reasons that `lines` wrote."""
+        return cls(
+            files=tuple(line.removeprefix("-r ") for line in lines if line.startswith("-r ")),
+            packages=tuple(line for line in lines if not line.startswith(("-r ", "rule "))),
+            rules=tuple(line.removeprefix("rule ") for line in lines if line.startswith("rule ")),
+        )
+
+
 class LockedPackage(NamedTuple):
     name: str
     version: str
     files: tuple[DistFile, ...] = ()
-    """Best first. From a `requirements.lock`, only the hashes are known."""
-    via: tuple[str, ...] = ()
-    """The packages that need it, the sources that name it (`-r requirements.in`), and the rules that add it."""
+    """Its files, best first. A `requirements.lock` that is read back gives only their hashes."""
+    via: Via = Via()
     extras: tuple[str, ...] = ()
     direct: Direct | None = None
-    """Named by the user, or a wheel on the PyTorch index that has no label."""
+    """Its path or URL, if the user named one or it is an unlabelled wheel on the PyTorch index."""
     find_links: str | None = None
-    """For torch's family: its page on the PyTorch index."""
+    """Its page on the PyTorch index, if it is of torch's family."""
     provided: bool = False
-    """Expected from the environment, and never installed by the lock."""
+    """Whether the environment must hold it already, so that the lock never installs it."""
     compiled: bool = False
-    """Built against torch at install time."""
-    parts: tuple[str, ...] = (MAIN,)
+    """Whether it is built against torch at install time."""
+    parts: tuple[Part, ...] = (MAIN,)
     """The parts of the project that need it."""
     prebuilt: str | None = None
     """The value of `--prebuilt` that allowed its file."""
@@ -42,17 +64,12 @@ class LockedPackage(NamedTuple):
         """Whether its best file is an sdist. A `requirements.lock` that is read back does not say."""
         return bool(self.files and self.files[0].filename) and not self.files[0].is_wheel and not self.provided
 
-    @property
-    def added_by(self) -> list[str]:
-        """The ids of the rules that add it."""
-        return [each.removeprefix(VIA_RULE) for each in self.via if each.startswith(VIA_RULE)]
-
 
 class LearnedRule(NamedTuple):
     """A break that `--verify` or `--test` found: `package` within `versions` needs `provider` within `needs`."""
 
     package: str
-    """Empty if the project's own code has the need."""
+    """The package that has the need. It is empty for the project's own code."""
     versions: str
     provider: str
     needs: str
@@ -87,7 +104,7 @@ class Dated(NamedTuple):
 
     @staticmethod
     def merged(periods: Iterable["Dated"]) -> tuple["Dated", ...]:
-        """One for each pin and day, the widest first."""
+        """Merge the periods that share a pin and a day, and put those with the most packages first."""
         names: dict[tuple[str, str], list[str]] = {}
         for pin, until, packages in periods:
             names.setdefault((pin, until), []).extend(packages)
@@ -98,7 +115,7 @@ class Dated(NamedTuple):
 class Lock(NamedTuple):
     target: Target
     build: Build | None
-    """Of this, only version, backend and origin are saved."""
+    """The torch build. Only its version, backend and origin are saved."""
     packages: tuple[LockedPackage, ...]
     """Sorted by name."""
     options: Mapping[str, Any] = MappingProxyType({})
@@ -107,22 +124,22 @@ class Lock(NamedTuple):
     rules: tuple[str, ...] = ()
     learned: tuple[LearnedRule, ...] = ()
     index_url: str | None = None
-    """Only if a flag or a project file gave one."""
+    """The default index, only if a flag or a project file gave one."""
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     no_index: bool = False
     hashed: bool = True
     from_catalogue: bool = False
-    """Written while the PyTorch index was unreachable."""
+    """Whether it was written while the PyTorch index was unreachable."""
     no_deps: bool = False
-    """Departs from published metadata, so a plain installer needs `--no-deps`."""
+    """Whether it departs from published metadata, so that a plain installer needs `--no-deps`."""
     tested: Tested | None = None
     periods: tuple[Dated, ...] = ()
 
     @property
     def asked(self) -> list[str]:
         """The packages that a source names."""
-        return [package.name for package in self.packages if any(each.startswith("-r ") for each in package.via)]
+        return [package.name for package in self.packages if package.via.files]
 
     @property
     def indexes(self) -> Inputs:

@@ -18,6 +18,7 @@ from accelres.project.code import Code
 from accelres.project.layers import HARDWARE, Layers
 from accelres.project.recording import PROJECT_DIGEST, options_to_record, recorded_options, recorded_profile
 from accelres.project.sources import Sources
+from accelres.support.names import names
 from accelres.support.text import read_text
 
 
@@ -103,6 +104,17 @@ class LockFile:
         except InputError:
             inputs = Inputs()
         return self._sources.code(self.settings, inputs)
+
+    @property
+    def exclusions(self) -> tuple[str, ...] | None:
+        """The packages that the settings and the sources leave out, or None if the sources cannot tell."""
+        sources = self.recorded.get("sources", ())
+        if not sources or "-" in sources:
+            return None
+        try:
+            return (*names(self.settings.exclude), *self.inputs.exclusions)
+        except InputError:
+            return None
 
     def is_made_from(self, file: str | Path) -> bool:
         """Tell whether the file is one of the lock's sources, or one that they include."""

@@ -21,7 +21,7 @@ from accelres.inputs.reading import default_sources, read_inputs
 from accelres.inputs.settings import PYPROJECT
 from accelres.knowledge.vocabulary import in_family
 from accelres.lock.command import Locked
-from accelres.model.demand import MAIN, extra_part, group_part
+from accelres.model.demand import MAIN, Part, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.project.project import Project
@@ -42,7 +42,7 @@ class Section(NamedTuple):
     """The member of the workspace in whose folder the command was typed."""
 
     @property
-    def part(self) -> str:
+    def part(self) -> Part:
         return group_part(self.group) if self.group else extra_part(self.extra) if self.extra else MAIN
 
 
@@ -164,7 +164,8 @@ def _not_listed(name: str, section: Section, editors: Sequence[Editor]) -> Input
     elif elsewhere == MAIN:
         hint = "it is among the project's own dependencies: name no group or extra"
     else:
-        hint = f"it is in the {elsewhere}: add --{elsewhere.replace('extra ', 'optional ', 1)}"
+        option = "--group" if elsewhere.kind == "group" else "--optional"
+        hint = f"it is in the {elsewhere}: add {option} {elsewhere.name}"
     return InputError(f"{name} is not in {where} of {editors[0].file.name}", hint)
 
 

@@ -111,7 +111,7 @@ class ScratchBench:
         callers = owners(failure.last_call)
         named = [owner(module) for module in failure.named_modules]
         if definition := failure.named_definition:
-            needed = [each.name for each in lock.packages if not callers or callers[0] in each.via]
+            needed = [each.name for each in lock.packages if not callers or callers[0] in each.via.packages]
             named.append(self._scratch.definer(definition, [*needed, *callers, *lock.pins]))
         words = [word.strip("`'\":,") for line in failure.errors for word in line.split()]
         # A type such as `numpy.float32` is a weaker sign than a frame, since it may only be the data.
