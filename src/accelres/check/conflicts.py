@@ -1,7 +1,5 @@
 """Find the errors of one scenario: solve it, report what the proof blames, leave that out, and solve again."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Change the range on one line of a file, or add a line beside it, for `check --fix`."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Find every fault in one scenario. Projects with many extras repeat scenarios, so each is solved only once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations

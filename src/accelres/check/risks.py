@@ -1,7 +1,5 @@
 """Warn about files that can be installed soundly, but for which an installer may well choose broken versions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial

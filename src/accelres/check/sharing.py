@@ -1,7 +1,5 @@
 """Which edits are safe, given that extras, groups, platforms and other files share lines."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Read the `# accelres: ignore[ID]` comments that silence findings."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Turn a scenario into a problem for the resolver, with the bundled tables in place of both indexes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Turn a proof of the resolver into one finding: the lines that conflict, why, and a way out."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Detect this machine's GPUs. A broken GPU is an error, and is never reported as no GPU."""
 
-from __future__ import annotations
-
 from accelres.host.pasted import read_pasted
 from accelres.host.probes.adapters import AMD, INTEL, NVIDIA, Adapter, fitted_adapters
 from accelres.host.probes.amd import probe_amd, with_rocm

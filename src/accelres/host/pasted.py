@@ -1,7 +1,5 @@
 """Read the output of any hardware tool, or of several pasted one after another."""
 
-from __future__ import annotations
-
 from functools import reduce
 
 from accelres.host.readers import amd, nvidia, pci, torch

@@ -1,7 +1,5 @@
 """Hold and check the hardware that a person or a file describes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import NamedTuple

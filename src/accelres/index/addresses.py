@@ -1,7 +1,5 @@
 """URLs and paths. The secrets in the user's URLs are kept apart from the URLs that are shown, cached and locked."""
 
-from __future__ import annotations
-
 import io
 import netrc
 import os

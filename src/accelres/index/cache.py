@@ -1,7 +1,5 @@
 """Results that are remembered: on disk between runs, and in memory between threads."""
 
-from __future__ import annotations
-
 import contextlib
 import marshal
 import os

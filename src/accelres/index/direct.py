@@ -1,7 +1,5 @@
 """Packages that are named by where they are: folders, archives and git repositories."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Pin a git URL to a commit and check that commit out."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

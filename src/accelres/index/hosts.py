@@ -1,7 +1,5 @@
 """The files on hosts that are not package indexes: publishers' pages, and the releases of a GitHub repository."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Measuring and emptying the cache. Only folders that accelres made are touched, whatever else lies beside them."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

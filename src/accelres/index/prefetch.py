@@ -1,7 +1,5 @@
 """Fetch in the background what a solve is likely to ask for next."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections.abc import Callable, Hashable, Iterable

@@ -1,7 +1,5 @@
 """Gathers what the readers find, in any number of files, into one `Inputs`."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Split a requirements file into lines and parse each, with a correction for every common mistake."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """`[tool.poetry]`, translated into standard requirements."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A project's own metadata, read from its files without running any of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Read every input that a command names: requirements files, projects, scripts and conda environments."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """pip's requirements files: requirements, options and includes."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Sequence

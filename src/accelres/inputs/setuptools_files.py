@@ -1,7 +1,5 @@
 """What `setup.cfg` and `setup.py` declare, as far as that can be known without running anything."""
 
-from __future__ import annotations
-
 import ast
 import configparser
 import re

@@ -1,7 +1,5 @@
 """The settings of `[tool.uv]`: each is honoured, known not to affect the result, or reported."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from pathlib import Path

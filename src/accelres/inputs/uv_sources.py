@@ -1,7 +1,5 @@
 """`[tool.uv.sources]` and `[[tool.uv.index]]`: where a project's requirements come from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path

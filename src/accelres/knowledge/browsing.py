@@ -1,7 +1,5 @@
 """Describe rules and tables in words, for `accelres db`."""
 
-from __future__ import annotations
-
 import textwrap
 from itertools import groupby
 

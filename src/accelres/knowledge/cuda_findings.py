@@ -1,7 +1,5 @@
 """What the GPU packages ask of CUDA, evaluated on a set of pins."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 
 from accelres.knowledge.cuda import (

@@ -1,7 +1,5 @@
 """Which CUDA and ROCm versions a target's driver can run."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """Find a GPU's vendor and architecture from the name that people and drivers give it."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from functools import cache

@@ -1,7 +1,5 @@
 """The builds that a companion's publisher offers where PyPI's wheel will not do."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from accelres.knowledge.database import Knowledge

@@ -1,7 +1,5 @@
 """Each rule carries its own test: stacks that trip it, neighbours that do not, and the errors that it explains."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name

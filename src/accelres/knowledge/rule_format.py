@@ -1,7 +1,5 @@
 """The format of a rules file: which keys each kind takes, and what their values may be."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What `accelres db validate` checks. The format itself is checked whenever a file is read."""
 
-from __future__ import annotations
-
 from accelres.knowledge.database import Entry, Knowledge, source_entries
 from accelres.knowledge.rule_cases import failed_cases, missing_proof
 from accelres.model.finding import Finding, Place, Severity

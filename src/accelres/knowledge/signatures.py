@@ -1,7 +1,5 @@
 """Recognise known faults in a traceback or a log."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from types import MappingProxyType

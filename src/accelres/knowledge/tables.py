@@ -3,8 +3,6 @@
 The tables that every lock needs are JSON, even those written by hand, because JSON loads much faster than TOML.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Put bounds into words, in the same way for every command."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 

@@ -3,8 +3,6 @@
 The pylock format is imported on first use, because `packaging.pylock` takes two Python start-ups to load.
 """
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The pins of a requirements file that another tool wrote."""
 
-from __future__ import annotations
-
 import re
 
 from accelres.inputs.evaluate import applies

@@ -1,7 +1,5 @@
 """The pins of `uv.lock` and `poetry.lock`. Both cover many targets, so they are read for one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress

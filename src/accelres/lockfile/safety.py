@@ -1,7 +1,5 @@
 """What may enter a lock, in either form: nothing that an installer could misread, no secret and no absolute path."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit

@@ -1,7 +1,5 @@
 """How slow work reports what it is doing. The base class says nothing; the command line draws it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 

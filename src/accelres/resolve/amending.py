@@ -1,7 +1,5 @@
 """Amends a solution for the sake of twins and of the shared runtime, within limits on how far a package may move."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta
 from functools import partial

@@ -1,7 +1,5 @@
 """A solution in the making, and the ways in which a preference can try to improve it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Causes worded in a few lines, with versions folded into ranges."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 
 from accelres.knowledge.wording import statement

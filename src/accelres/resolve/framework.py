@@ -1,7 +1,5 @@
 """What the resolver needs to know of an accelerator framework, and the form in which constraints reach the solver."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 

@@ -3,8 +3,6 @@
 A package is a variable over its candidates. An extra is a variable of its own, `name[extra]`, present or absent.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial

@@ -4,8 +4,6 @@ A proof goes through every case, back to the oldest releases. A reader wants one
 its next release, name the clause that breaks, move the other package of that clause to mend it, and so on.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from operator import or_

@@ -1,7 +1,5 @@
 """Specifiers as bit masks over a list of versions, found by bisection so that few versions are parsed."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """Enforces further bounds on a solution: warning-level rules, and rules that it escaped through an older release."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 
 from accelres.knowledge.constraints import is_broken

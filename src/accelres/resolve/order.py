@@ -1,7 +1,5 @@
 """Says which package is decided next and which of its candidates is tried first, for both engines."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from enum import IntEnum, auto

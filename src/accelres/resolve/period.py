@@ -3,8 +3,6 @@
 It only decides which candidate is tried first, so it cannot cause a conflict.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 from datetime import date, timedelta

@@ -1,7 +1,5 @@
 """Our own search: decide one package after another, and let the solver draw the conclusions."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from heapq import heappop, heappush

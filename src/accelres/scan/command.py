@@ -1,7 +1,5 @@
 """Work out which releases of torch and torchvision some code needs, without running it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath

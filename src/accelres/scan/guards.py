@@ -1,7 +1,5 @@
 """Recognise tests of torch's version. A doubtful case counts as one, as a false bound is worse than a missed one."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable

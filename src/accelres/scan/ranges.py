@@ -1,7 +1,5 @@
 """Look up the releases of torch and torchvision that one use needs, and combine the needs of many."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Find the modules, classes and functions of a project that run only under some condition."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Read a module or a notebook as Python text, and parse it."""
 
-from __future__ import annotations
-
 import ast
 import json
 import re

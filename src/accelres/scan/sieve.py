@@ -3,8 +3,6 @@
 Scopes, strings and guards are ignored, so some of the names that are found will not count.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Collect the names of torch and torchvision that one file uses, resolving aliases and skipping guarded uses."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections import ChainMap, defaultdict, deque

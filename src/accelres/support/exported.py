@@ -1,7 +1,5 @@
 """Handle the lines that `accelres export uv` wrote into pyproject.toml. They are never read as requirements."""
 
-from __future__ import annotations
-
 import re
 
 MARK = "accelres export"

@@ -1,7 +1,5 @@
 """Let one process write at a time."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Find the cache folder, and write any file whole or not at all."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

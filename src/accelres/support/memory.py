@@ -1,7 +1,5 @@
 """Cope with a limit on address space (`ulimit -v`), as on the login nodes of clusters. Only Linux enforces one."""
 
-from __future__ import annotations
-
 import errno
 import os
 import sys

@@ -1,7 +1,5 @@
 """Run work in threads. The caller waits in short spells, since on Windows Ctrl-C cannot end a wait for a thread."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar

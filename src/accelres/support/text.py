@@ -1,7 +1,5 @@
 """Read the user's text files, however they were saved."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

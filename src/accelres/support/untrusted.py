@@ -1,7 +1,5 @@
 """Make text from an index or a file safe to show and to store."""
 
-from __future__ import annotations
-
 import re
 
 # A `${VAR}` reference is not itself a secret, and installers expand it from a lock.

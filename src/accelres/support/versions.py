@@ -1,7 +1,5 @@
 """Versions as indexes and people write them, and whether one lies in a rule's range."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from packaging.specifiers import SpecifierSet

@@ -1,7 +1,5 @@
 """Find by bisection how far a break reaches: which releases lack what is missing, and which releases want it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from packaging.version import Version

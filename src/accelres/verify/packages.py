@@ -1,7 +1,5 @@
 """Verify a set of packages: follow the import of each, then the on-demand modules of those that the user named."""
 
-from __future__ import annotations
-
 import gc
 import sys
 from collections.abc import Collection, Iterator

@@ -1,7 +1,5 @@
 """Hold what verification found, as plain values that can be cached."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from accelres.model.lock import LearnedRule

@@ -1,7 +1,5 @@
 """Choose where the analysis starts besides each package's import: the user's code, and what loads on demand."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Put breaks and coverage into words."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

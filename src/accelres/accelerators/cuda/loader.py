@@ -1,7 +1,5 @@
 """Finds the folders that must be on the loader's path, because a wheel opens their libraries by name alone."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 
 from accelres.environment.interpreter import Interpreter

@@ -4,8 +4,6 @@ A line of the user's that asks for the GPU binds from the start. All else is a w
 the solver would meet it just as gladly by going back to a release that does without the GPU package.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial

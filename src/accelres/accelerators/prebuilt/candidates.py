@@ -1,7 +1,5 @@
 """Prebuilt wheels as candidates in the solve, beside a package's releases on the default index."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple

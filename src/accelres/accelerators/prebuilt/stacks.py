@@ -1,7 +1,5 @@
 """Sources that hold a whole stack: a wheel, and the very torch, triton and kernels that it was built with."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

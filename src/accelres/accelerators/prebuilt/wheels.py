@@ -1,7 +1,5 @@
 """Find the wheels of a source that install and run on the target."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The candidates of torch and its family. torch's are builds, so that the backend is chosen inside the solve."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from accelres.accelerators.torch.index import TorchIndex

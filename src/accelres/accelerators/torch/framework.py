@@ -1,7 +1,5 @@
 """torch as the resolver sees it: the candidates of its family, and what hardware and companions ask of its build."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 

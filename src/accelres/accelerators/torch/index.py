@@ -1,7 +1,5 @@
 """The PyTorch index as the resolver sees it: asked only on need, with the catalogue standing in if it is down."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Protocol
 

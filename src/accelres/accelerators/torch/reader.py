@@ -1,7 +1,5 @@
 """Facts read from wheels that are newer than the knowledge."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Protocol
 

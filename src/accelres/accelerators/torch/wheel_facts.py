@@ -1,7 +1,5 @@
 """What a wheel of torch or of a companion was built for, read by ranges. Fills the tables, and extends them."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

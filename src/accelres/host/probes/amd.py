@@ -1,7 +1,5 @@
 """Detect AMD GPUs, from the kernel where possible, and the installed ROCm."""
 
-from __future__ import annotations
-
 import re
 
 from accelres.host.pasted import read_pasted

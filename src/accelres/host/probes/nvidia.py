@@ -1,7 +1,5 @@
 """Detect NVIDIA GPUs on Linux, WSL, Windows and Jetson, and the CUDA toolkit."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from accelres.host.pasted import read_pasted

@@ -1,7 +1,5 @@
 """Read the kernel's KFD topology and the output of the ROCm tools."""
 
-from __future__ import annotations
-
 import re
 
 from accelres.host.reading import VERSION, Reading, every, first

@@ -1,7 +1,5 @@
 """Read nvidia-smi in its several forms, the kernel module's version, nvcc and a Jetson's release file."""
 
-from __future__ import annotations
-
 import re
 
 from accelres.host.reading import VERSION, Reading, every, first, oldest

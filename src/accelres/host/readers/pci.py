@@ -1,7 +1,5 @@
 """Read the PCI ids of devices from sysfs listings and Intel's xpu-smi."""
 
-from __future__ import annotations
-
 import re
 
 from accelres.host.reading import Reading, every

@@ -1,7 +1,5 @@
 """Read what torch says about itself: `collect_env` (vllm's variant too) and `torch/version.py`."""
 
-from __future__ import annotations
-
 import re
 
 from accelres.host.readers.nvidia import DRIVER

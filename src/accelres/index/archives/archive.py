@@ -1,7 +1,5 @@
 """The members of a wheel or an sdist. A zip file's can be read without downloading it."""
 
-from __future__ import annotations
-
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator

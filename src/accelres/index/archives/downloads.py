@@ -1,7 +1,5 @@
 """Whole files: downloaded, hashed and checked."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

@@ -1,7 +1,5 @@
 """Tar files, read front to back and within limits."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import io

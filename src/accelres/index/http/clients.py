@@ -1,7 +1,5 @@
 """httpx clients, set up with the user's proxy and certificates."""
 
-from __future__ import annotations
-
 import os
 import ssl
 import sys

@@ -1,7 +1,5 @@
 """Logins from the user's keyring, which Azure Artifacts, CodeArtifact and Google's registry rely on."""
 
-from __future__ import annotations
-
 import importlib.util
 import json
 import os

@@ -1,7 +1,5 @@
 """Ask a project's build backend for its metadata, in an environment of its own (PEP 517)."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

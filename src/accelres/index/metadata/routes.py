@@ -1,7 +1,5 @@
 """Core metadata by the cheapest route: a sidecar, the end of the wheel, the start of the sdist, or a build."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 from collections import Counter

@@ -1,7 +1,5 @@
 """An sdist's requirements, without running any of its code."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

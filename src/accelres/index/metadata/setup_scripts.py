@@ -1,7 +1,5 @@
 """What an sdist's `setup.py` says of its requirements, without running it."""
 
-from __future__ import annotations
-
 import ast
 import re
 import warnings

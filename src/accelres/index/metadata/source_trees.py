@@ -1,7 +1,5 @@
 """The core metadata of a folder of source, where its files state it outright."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

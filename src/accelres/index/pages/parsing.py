@@ -1,7 +1,5 @@
 """The links on a page of either form of the simple API, or in a folder."""
 
-from __future__ import annotations
-
 import json
 import re
 from html import unescape

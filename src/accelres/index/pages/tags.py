@@ -1,7 +1,5 @@
 """Which wheels install on a target that need not be this machine."""
 
-from __future__ import annotations
-
 import re
 from itertools import chain
 

@@ -1,7 +1,5 @@
 """Read one release's files as they are needed, and cache summaries of them under the archive's hash."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

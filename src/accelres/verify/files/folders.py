@@ -1,7 +1,5 @@
 """Read packages that are on disk: those installed in an environment, and a project's own source."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path

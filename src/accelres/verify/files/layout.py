@@ -1,7 +1,5 @@
 """Work out where an archive's members land in site-packages, and which modules a user of the package imports."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable
 

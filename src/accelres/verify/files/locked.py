@@ -1,7 +1,5 @@
 """Find the files of pinned packages on the index, since a requirements file holds at most their hashes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Read the user's own code, which verification follows as well as the packages' imports."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Check each call's arguments against the callee's parameters, and follow its body where that can show more."""
 
-from __future__ import annotations
-
 import ast
 from collections import Counter
 from pathlib import PurePosixPath

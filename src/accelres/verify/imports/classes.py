@@ -3,8 +3,6 @@
 Only functions are looked up. Any other attribute may change at run time, so it is unknown.
 """
 
-from __future__ import annotations
-
 import ast
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Find out which names compiled code makes, since no Python source shows them."""
 
-from __future__ import annotations
-
 import re
 
 from packaging.version import Version

@@ -4,8 +4,6 @@ Such a package replaces itself in `sys.modules` with an object that is built fro
 Newer transformers fills the table by reading the `__all__` of every file in a folder.
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 

@@ -1,7 +1,5 @@
 """Model the builtins and library functions that guards are written with, answering from the lock and the target."""
 
-from __future__ import annotations
-
 import ast
 import fnmatch
 import posixpath

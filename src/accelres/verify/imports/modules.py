@@ -3,8 +3,6 @@
 A module or a name is reported as missing only when every way of making it has been ruled out.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """Apply operators and methods to known values. Only those listed here are run, and none can touch the host."""
 
-from __future__ import annotations
-
 import ast
 import operator
 import re

@@ -1,7 +1,5 @@
 """Detect code that protoc generated and that the locked protobuf runtime refuses."""
 
-from __future__ import annotations
-
 from packaging.version import Version
 
 from accelres.verify.imports import values

@@ -1,7 +1,5 @@
 """List the standard modules and constants of the target's Python, whichever Python runs accelres."""
 
-from __future__ import annotations
-
 import sys
 
 from accelres.model.target import Target

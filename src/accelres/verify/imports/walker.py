@@ -4,8 +4,6 @@ This is an abstract interpreter. It computes the values that the lock and the ta
 treats all others as unknown. `run_X` handles the statement `ast.X`, and `evaluate_X` the expression.
 """
 
-from __future__ import annotations
-
 import ast
 import builtins
 import re

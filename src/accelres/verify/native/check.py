@@ -1,7 +1,5 @@
 """Judge whether a Linux extension that links torch will load beside the locked build."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ A member of a wheel can only be read from its start, and may unpack to a gigabyt
 nearly always lie at the start or beside the dynamic section, so one pass keeps only those parts.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Read the symbols that shared libraries take from torch, and those that the locked torch exports."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
