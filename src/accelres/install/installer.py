@@ -1,4 +1,4 @@
-"""Runs pip or uv on files that are already chosen. Neither gets to resolve anything."""
+"""Run pip or uv on files that are already chosen. Neither gets to resolve anything."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from accelres.install.artifacts import Artifact
 from accelres.install.state import is_guard_file
 from accelres.model.errors import HostError
 from accelres.support.files import uv_binary
+from accelres.support.process import run_child
 
 Tool = Literal["uv", "pip"]
 
@@ -35,22 +36,22 @@ class InstallOptions(NamedTuple):
 
     tool: Tool = "uv"
     words: tuple[str, ...] = ()
-    """The user's options that are handed on to the installer."""
+    """These options of the user's are handed on to the installer."""
     dry_run: bool = False
     exact: bool = False
     reinstall: Collection[str] = ()
-    """Names, or `:all:`; likewise below."""
+    """This and the next hold names, or `:all:`."""
     without_isolation: Collection[str] = ()
     guard: bool = True
     break_system_packages: bool = False
     no_index: bool = False
-    """Whether every file must come from the find-links locations."""
+    """If set, every file must come from the find-links locations."""
     echo: Callable[[str], None] | None = None
-    """Takes the installer's output, which is otherwise shown only when it fails."""
+    """This receives the installer's output, which is otherwise shown only when it fails."""
     project: bool = False
-    """Whether to install the project itself too, as editable."""
+    """If set, the project itself is installed too, as editable."""
     remove: Collection[str] = ()
-    """Without `exact`, the packages to remove if the lock does not list them."""
+    """Without `exact`, these packages are removed if the lock does not list them."""
     may_remove_torch: bool = False
 
 
@@ -67,14 +68,14 @@ def base_command(tool: Tool, interpreter: Interpreter) -> list[str]:
 
 
 def check_options(tool: Tool, interpreter: Interpreter, options: Sequence[str]) -> None:
-    """So that a mistyped option is noticed first, and its value is not looked up as a package."""
+    """Have the installer check its options first, so that a mistyped one's value is not looked up as a package."""
     command = [*base_command(tool, interpreter), "install", *options, "--help"]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace")
-    if done.returncode:
-        lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
+    done = run_child(command)
+    if done.status:
+        lines = done.stderr.strip().splitlines() or [f"exit status {done.status}"]
         said = lines[0].removeprefix("error: ") if tool == "uv" else lines[-1]
         command_name = "uv pip" if tool == "uv" else "pip"
-        raise InstallerError(f"{tool}: {said}", f"see `accelres {command_name} install --help`", done.returncode)
+        raise InstallerError(f"{tool}: {said}", f"see `accelres {command_name} install --help`", done.status)
 
 
 class Installer(NamedTuple):
@@ -82,11 +83,11 @@ class Installer(NamedTuple):
     interpreter: Interpreter
     scratch: Path
     indexes: IndexConfig
-    """Where the build requirements of source packages come from."""
+    """The build requirements of source packages come from these indexes."""
     report: Callable[[str], None]
-    """Takes each line of output."""
+    """This is called with each line of output."""
     options: tuple[str, ...] = ()
-    """The user's, for `install`."""
+    """These are the user's own options for `install`."""
 
     def install(
         self,
@@ -94,7 +95,7 @@ class Installer(NamedTuple):
         build_variables: Mapping[str, str] | None = None,
         build_constraints: Sequence[str] = (),
     ) -> None:
-        """With `build_variables`, sources are built in the environment itself and no earlier build is reused."""
+        """Install the files. With `build_variables`, sources are built afresh in the environment itself."""
         if not artifacts:
             return
         listed = self.scratch / "install.txt"
@@ -123,7 +124,7 @@ class Installer(NamedTuple):
 
     @property
     def uv_context(self) -> list[str]:
-        """An empty folder stands in for the project, whose uv settings may pin the torch that is being replaced."""
+        """Point uv at an empty folder, since the project's uv settings may pin the torch that is being replaced."""
         return ["--python", str(self.interpreter.executable), "--project", str(self.scratch)]
 
     def network_flags(self, tool: Tool, *, needs_index: bool) -> list[str]:
@@ -157,14 +158,14 @@ class Installer(NamedTuple):
             raise InstallerError(message, "remove the cause and run the same command again", process.returncode)
 
     def _constraining_builds(self, lines: Sequence[str]) -> dict[str, str]:
-        """Older pips pass their ordinary constraints on to builds, and know no others."""
+        """Return variables that constrain builds. Older pips know only ordinary constraints, and pass those on."""
         file, usual = self.scratch / "build-constraints.txt", self._variables()
         file.write_text("\n".join(lines), encoding="ascii")
         names = ("UV_BUILD_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "PIP_CONSTRAINT")
         return {name: f"{usual.get(name, '')} {file.as_uri()}".strip() for name in names}
 
     def _variables(self) -> dict[str, str]:
-        """Indexes travel in variables: their passwords would show in a list of processes."""
+        """Build the installer's variables. Indexes go there, since a list of processes would show their passwords."""
         variables = {name: value for name, value in os.environ.items() if name not in _DROPPED}
         # Only a variable outranks the `constraint` in pip's files, and an empty one counts as unset.
         no_constraints = self.scratch / "no-constraints.txt"

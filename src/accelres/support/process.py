@@ -83,7 +83,12 @@ def run_child(
 
 
 def run_user_code(
-    command: str | list[str], time_limit: float, *, variables: Mapping[str, str] | None = None, logs: Path | None = None
+    command: str | list[str],
+    time_limit: float,
+    *,
+    folder: Path | None = None,
+    variables: Mapping[str, str] | None = None,
+    logs: Path | None = None,
 ) -> tuple[int | None, str]:
     """Run code that may hang or start other processes, and kill whatever is left. A string goes through the shell.
 
@@ -97,6 +102,7 @@ def run_user_code(
         child = subprocess.Popen(
             command,
             shell=isinstance(command, str),
+            cwd=folder,
             env=variables,
             stdin=subprocess.DEVNULL,
             stdout=log,

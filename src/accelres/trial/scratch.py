@@ -1,19 +1,15 @@
-"""The environment in which candidates are installed and run. The user's own is never touched."""
+"""Install and run candidates in an environment of their own, so that the user's is never touched."""
 
 import os
 import re
-import signal
-import subprocess
-import sys
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.metadata import distributions
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 from accelres.accelerators.cuda.loader import loader_paths
 from accelres.environment.choosing import find_python, named_python, needs_image
+from accelres.environment.dist_info import name_of, read_rows
 from accelres.environment.interpreter import is_version, python_series, read_interpreter
 from accelres.environment.venv import create_bare_venv
 from accelres.inputs.settings import cache_dir, load_knowledge
@@ -24,10 +20,8 @@ from accelres.model.errors import HostError
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
-from accelres.support.names import normalise
+from accelres.support.process import run_user_code, termination_as_interrupt
 from accelres.trial.failure import RunFailure
-
-_KEPT_OUTPUT = 2**18
 
 
 class Scratch:
@@ -36,13 +30,14 @@ class Scratch:
         self._prefix = folder / "environment"
         self._create(lock, settings)
         self.interpreter = named_python(self._prefix)
+        self._site = self.interpreter.site_packages[0]
         self._settings = settings._replace(allow_torch_change=True)
         # A command that pyproject.toml names was written for the project's folder.
         self._working_folder = None if "test" in settings.typed else settings.root
         self._files: dict[str, list[str]] = {}
         self._bytecode = folder / "bytecode"
         self._seen: dict[str, str] = {}
-        """The last version of each package that was installed."""
+        """This maps each package to the last version of it that was installed."""
         self._knowledge = load_knowledge(settings)
         self._libraries: dict[str, list[str]] = {}
 
@@ -55,7 +50,7 @@ class Scratch:
         self._libraries = loader_paths(self._knowledge, lock.pins, self.interpreter)
 
     def run(self, command: str | list[str], seconds: int) -> RunFailure | None:
-        """A string goes through the shell. No process outlives the call."""
+        """Run the user's test, and return its failure if any. A string goes through the shell."""
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
         # Bytecode outlives the packages here, so one that comes back is not compiled again.
         variables["PYTHONPYCACHEPREFIX"] = str(self._bytecode)
@@ -64,28 +59,13 @@ class Scratch:
         variables["PATH"] = os.pathsep.join([str(self.interpreter.executable.parent), *os.get_exec_path()])
         for name, folders in self._libraries.items():
             variables[name] = os.pathsep.join(filter(None, [*folders, variables.get(name)]))
-        with TemporaryFile(dir=self.folder) as log:
-            process = subprocess.Popen(
-                command,
-                shell=isinstance(command, str),
-                env=variables,
-                cwd=self._working_folder,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-            try:
-                status: int | None = process.wait(seconds)
-            except subprocess.TimeoutExpired:
-                status = None
-            finally:
-                _kill_with_children(process)
-            log.seek(max(0, log.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
-            return None if status == 0 else RunFailure.read(status, log.read().decode(errors="replace"))
+        status, output = run_user_code(
+            command, seconds, folder=self._working_folder, variables=variables, logs=self.folder
+        )
+        return None if status == 0 else RunFailure.read(status, output)
 
     def owner(self, module: str) -> str | None:
-        """The installed package that holds the module, or the longest part of its name."""
+        """Name the installed package that holds the module, or the longest part of its name."""
         parts = module.split(".")
         for length in range(len(parts), 0, -1):
             stem = "/".join(parts[:length])
@@ -95,7 +75,7 @@ class Scratch:
         return None
 
     def definer(self, definition: str, names: Iterable[str]) -> str | None:
-        """The first of the packages that has a class or a function of this name."""
+        """Name the first of the packages that has a class or a function of this name."""
         pattern = re.compile(rf"(?m)^ *(?:class|def) {definition}\b".encode())
         for name in names:
             for file in self.files.get(name, ()):
@@ -107,26 +87,22 @@ class Scratch:
 
     @property
     def files(self) -> dict[str, list[str]]:
-        """The code of each installed package, by its paths in site-packages."""
+        """Map each installed package to the paths of its code in site-packages."""
         if not self._files:
-            for found in distributions(path=[str(self._site)]):
-                paths = (line.partition(",")[0] for line in (found.read_text("RECORD") or "").splitlines())
-                self._files[normalise(found.name)] = [path for path in paths if path.endswith((".py", ".so", ".pyd"))]
+            for folder in self._site.glob("*.dist-info"):
+                paths = (row.path for row in read_rows(folder))
+                self._files[name_of(folder)] = [path for path in paths if path.endswith((".py", ".so", ".pyd"))]
         return self._files
 
-    @property
-    def _site(self) -> Path:
-        return next(self._prefix.glob("[Ll]ib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"))
-
     def _forget_bytecode(self, names: Iterable[str]) -> None:
-        """Python goes by size and second, in which the files of two releases may agree."""
+        """Delete stale bytecode. Python compares only size and time in seconds, in which two releases may agree."""
         root = self._bytecode / self._site.relative_to(self._site.anchor)
         for file in (root / path for name in names for path in self.files.get(name, ())):
             for compiled in file.parent.glob(f"{file.stem}.*.pyc"):
                 compiled.unlink()
 
     def _create(self, lock: Lock, settings: Settings) -> None:
-        """It gets no pip and no setuptools, so that a package which needs one of them shows it."""
+        """Make the venv without pip or setuptools, so that a package which needs one of them shows it."""
         python = python_series(lock.target.python)
         usual = None if settings.python and is_version(settings.python) else find_python(settings.python, settings.root)
         if usual and python_series(read_interpreter(usual).python) == python:
@@ -139,32 +115,8 @@ class Scratch:
 
 @contextmanager
 def scratch_environment(lock: Lock, settings: Settings, progress: Progress) -> Iterator[Scratch]:
-    """It lies in the cache, which is usually on the disk of uv's cache, so that installs are links."""
+    """Make a scratch environment in the cache, which usually shares a disk with uv's, so that installs are links."""
     parent = cache_dir(settings) / "trials"
     parent.mkdir(parents=True, exist_ok=True)
-    with _termination_as_interrupt(), TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
+    with termination_as_interrupt(), TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
         yield Scratch(Path(folder).absolute(), lock, settings, progress)
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """The command runs in a session of its own, so a signal that ends accelres would not reach it."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
-    defaults = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in defaults:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in defaults:
-            signal.signal(number, signal.SIG_DFL)
-
-
-def _kill_with_children(process: "subprocess.Popen[bytes]") -> None:
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
