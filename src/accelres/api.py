@@ -3,13 +3,13 @@
 Options are those of the command line, with underscores: `gpu="h100"`, `python_version="3.12"`, `feature=["fsdp2"]`.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
+
+from packaging.requirements import Requirement
 
 from accelres.check.command import check as check_files
 from accelres.lock.drafting import start_of
@@ -24,9 +24,6 @@ from accelres.model.progress import SILENT
 from accelres.project.project import Project
 from accelres.project.values import from_keywords
 from accelres.resolve.provider import Candidate, Provider
-
-if TYPE_CHECKING:
-    from packaging.requirements import Requirement
 
 __all__ = ["Candidate", "Conflict", "Error", "Finding", "LockResult", "Provider", "check", "lock", "provider"]
 

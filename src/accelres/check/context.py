@@ -1,11 +1,9 @@
 """What the files of one `check` run share: the project, its profiles, and the lines that silence findings."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,14 +26,7 @@ class CheckContext:
     def __init__(self, project: Project) -> None:
         self.project, self.settings = project, project.settings
         self.silencer = Silencer()
-        self._options: dict[str, list[Line]] = {}
-
-    def option_lines(self, file: str) -> list[Line]:
-        """Return the lines that may hold an installer's option."""
-        if file not in self._options:
-            lines = logical_lines(read_text(file), file)
-            self._options[file] = [line for line in lines if re.search(r"(^|\s)-|^prerelease", line.text)]
-        return self._options[file]
+        self.option_lines = cache(_option_lines)
 
     @cached_property
     def profiles(self) -> list[DeclaredProfile]:
@@ -51,6 +42,11 @@ class CheckContext:
 
 def same_file(one: str | Path, other: str | Path) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _option_lines(file: str) -> list[Line]:
+    """Return the lines that may hold an installer's option."""
+    return [line for line in logical_lines(read_text(file), file) if re.search(r"(^|\s)-|^prerelease", line.text)]
 
 
 def _saved(settings: Settings, named: Iterable[str]) -> str | None:

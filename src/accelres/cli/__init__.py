@@ -1,1 +1,1 @@
-"""Arguments and rendering."""
+"""Parse each command's arguments, and print its result."""

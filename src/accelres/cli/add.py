@@ -1,7 +1,5 @@
 """`accelres add`, and what `remove` shares with it."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`accelres cache`: find, measure and empty the cache."""
 
-from __future__ import annotations
-
 import argparse
 
 from rich.filesize import decimal

@@ -1,6 +1,4 @@
-"""`accelres check [FILE...]`"""
-
-from __future__ import annotations
+"""`accelres check`: validate requirements and locks, offline."""
 
 import argparse
 
@@ -58,7 +56,7 @@ def _edit_json(edit: RangeEdit) -> dict[str, object]:
 
 
 def _annotation(finding: Finding) -> str:
-    """A GitHub Actions workflow command."""
+    """Format a finding as a GitHub Actions workflow command."""
     file, line = finding.place or (None, None)
     fields = {"file": file, "line": line, "title": finding.rule}
     properties = ",".join(f"{key}={_escaped(str(value), _IN_PROPERTY)}" for key, value in fields.items() if value)

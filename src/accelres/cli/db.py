@@ -1,7 +1,5 @@
 """`accelres db`: list, show and validate the knowledge."""
 
-from __future__ import annotations
-
 import argparse
 from collections import Counter
 

@@ -1,7 +1,5 @@
 """`accelres detect`: the target, and the torch builds that fit it."""
 
-from __future__ import annotations
-
 import argparse
 from itertools import groupby
 

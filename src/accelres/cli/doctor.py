@@ -1,7 +1,5 @@
 """`accelres doctor`: audit an environment, or explain what someone pasted from one."""
 
-from __future__ import annotations
-
 import argparse
 
 from accelres.cli import output
@@ -30,16 +28,15 @@ def run(arguments: argparse.Namespace) -> int:
         # The project's target says where its lock should run, not which machine is being examined.
         untyped = set(options_with(Trait.TARGET)) - settings.typed
         settings, profile = settings._replace(**{name: DEFAULTS[name] for name in untyped}), None
-    if arguments.file:
-        if arguments.imports or arguments.lock:
-            raise InputError("--imports and --lock examine an environment, not a file", "drop them, or drop the file")
-        with output.progress() as progress:
+    if arguments.file and (arguments.imports or arguments.lock):
+        raise InputError("--imports and --lock examine an environment, not a file", "drop them, or drop the file")
+    if not arguments.file and not 0 < arguments.import_timeout < float("inf"):
+        raise InputError("--import-timeout must be a positive number", "give it in seconds, as in 120")
+    checks = Checks(arguments.lock, not arguments.quick, arguments.import_timeout if arguments.imports else None)
+    with output.progress() as progress:
+        if arguments.file:
             diagnosis = diagnose_report(arguments.file, settings, profile, progress, online=arguments.online)
-    else:
-        if not 0 < arguments.import_timeout < float("inf"):
-            raise InputError("--import-timeout must be a positive number", "give it in seconds, as in 120")
-        checks = Checks(arguments.lock, not arguments.quick, arguments.import_timeout if arguments.imports else None)
-        with output.progress() as progress:
+        else:
             diagnosis = diagnose_environment(project, settings, profile, checks, progress)
     if arguments.format == "json":
         output.result_json(_document(diagnosis))

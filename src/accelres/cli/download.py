@@ -1,6 +1,4 @@
-"""`accelres download`."""
-
-from __future__ import annotations
+"""`accelres download`: fetch a lock's files into a folder."""
 
 import argparse
 import shlex

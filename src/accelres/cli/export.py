@@ -1,6 +1,4 @@
-"""`accelres export uv [LOCK...]`"""
-
-from __future__ import annotations
+"""`accelres export uv`: write the locks' decisions into pyproject.toml."""
 
 import argparse
 

@@ -1,6 +1,4 @@
-"""`accelres guard`."""
-
-from __future__ import annotations
+"""`accelres guard`: make plain pip and uv refuse to replace torch."""
 
 import argparse
 

@@ -1,7 +1,5 @@
 """`accelres install`, and the report of an install, which the wrappers share."""
 
-from __future__ import annotations
-
 import argparse
 
 from accelres.cli import output

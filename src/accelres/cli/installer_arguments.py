@@ -1,7 +1,5 @@
 """Sorts the words of a `pip install` or `uv pip install` into what accelres decides and what the installer does."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re
@@ -66,7 +64,7 @@ class _Collect(argparse.Action):
 
 
 def split_subcommand(tool: Tool, words: Sequence[str]) -> tuple[str, list[str]]:
-    """The subcommand, such as `pip install` for uv, and the other words, some of which may come before it."""
+    """Split the words into the subcommand, such as `pip install` for uv, and all the others."""
     found: list[str] = [tool]
     rest = []
     for before, word in pairwise(["", *words]):
@@ -78,7 +76,7 @@ def split_subcommand(tool: Tool, words: Sequence[str]) -> tuple[str, list[str]]:
 
 
 def parse(tool: Tool, words: Sequence[str], *, syncs: bool = False) -> argparse.Namespace:
-    """With `syncs`, the words are those of `uv pip sync`."""
+    """Parse the words of an install, or with `syncs` those of `uv pip sync`."""
     program = "accelres pip install" if tool == "pip" else f"accelres uv pip {'sync' if syncs else 'install'}"
     description = f"Install with torch protected. Options that are not listed go to {tool} unchanged."
     # pip accepts `--extra-index` for `--extra-index-url`; uv does not.
@@ -152,7 +150,7 @@ def names_packages(arguments: argparse.Namespace) -> bool:
 
 
 def packages_named(arguments: argparse.Namespace) -> set[str]:
-    """For `uninstall`, which takes requirements and minds only their names."""
+    """Return the names of the packages that an `uninstall` is given, in whatever form."""
     typed = (found[0] for word in arguments.packages if (found := re.match(NAME, Path(word).name.strip())))
     wheels = (Path(word).name.partition("-")[0] for word in arguments.packages if word.endswith(".whl"))
     listed = read_inputs(arguments.files).requirements if arguments.files else ()
@@ -166,7 +164,7 @@ def only_inspects(tool: Tool, arguments: argparse.Namespace) -> bool:
 
 
 def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namespace) -> Request:
-    """`arguments` also has the options that the installer is configured with."""
+    """Build the request. `typed` is the command line alone; `arguments` adds the installer's configured options."""
     handed = {words[0]: words[-1] for words in arguments.handed_on}
     # accelres does the downloading, so these must reach it too.
     for key in PIP_KEYS:
@@ -218,7 +216,7 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
 
 
 def _is_our_resolution(words: list[str]) -> bool:
-    """uv's other strategies, such as `lowest`, are not offered."""
+    """Tell whether the words choose a strategy that accelres has. uv's others, such as `lowest`, are not offered."""
     return words[0] == "--resolution" and words[-1] in ("period", "highest")
 
 
@@ -265,7 +263,7 @@ def _from_words(arguments: argparse.Namespace) -> Inputs:
 
 
 def _merged(files: list[Inputs], words: Inputs) -> Inputs:
-    """Lists add up; of two single values the command line's wins."""
+    """Merge the inputs. Lists add up, and of two single values the command line's wins."""
     merged: dict[str, Any] = words._asdict()
     for inputs in files:
         for field, value in inputs._asdict().items():

@@ -1,4 +1,4 @@
-"""`accelres lock`."""
+"""`accelres lock`: resolve the requirements and write the locks."""
 
 import argparse
 from collections.abc import Iterator

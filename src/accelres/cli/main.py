@@ -1,7 +1,5 @@
 """Find the command, run it, and turn whatever goes wrong into a message and an exit code."""
 
-from __future__ import annotations
-
 import argparse
 import atexit
 import contextlib
@@ -71,7 +69,7 @@ def main() -> int:
 
 
 def _replace_closed_streams() -> None:
-    """Python sets a closed stream to None, and the next file that is opened would take its number."""
+    """Reopen closed standard streams on the null device, or the next file that is opened would take their number."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             stream = open(os.devnull, mode, encoding="utf-8")  # noqa: PTH123, SIM115

@@ -1,7 +1,5 @@
 """Turn the table of options into a command's flags."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from typing import Any, NoReturn

@@ -1,6 +1,4 @@
-"""`accelres pip`."""
-
-from __future__ import annotations
+"""`accelres pip`: run pip with torch protected."""
 
 from accelres.cli.wrapper import wrap
 

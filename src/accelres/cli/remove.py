@@ -1,6 +1,4 @@
-"""`accelres remove`."""
-
-from __future__ import annotations
+"""`accelres remove`: take requirements out of the project, relock and sync."""
 
 import argparse
 

@@ -1,6 +1,4 @@
-"""`accelres scan PATH...`"""
-
-from __future__ import annotations
+"""`accelres scan`: show the torch range that code needs."""
 
 import argparse
 

@@ -27,12 +27,12 @@ def findings_of(results: Sequence[Locked]) -> list[Finding]:
 
 def print_locks(results: Sequence[Locked], written: bool) -> None:
     if len(results) == 1:
-        print_summary(results[0], written)
-        return
-    print_profiles(results, written, _rows)
+        _print_summary(results[0], written)
+    else:
+        print_profiles(results, written, _rows)
 
 
-def print_summary(result: Locked, written: bool) -> None:
+def _print_summary(result: Locked, written: bool) -> None:
     lock = result.lock
     count = _count(lock.packages)
     if not result.changed:
@@ -46,6 +46,7 @@ def print_summary(result: Locked, written: bool) -> None:
 
 def describe(result: Locked, written: bool) -> dict[str, object]:
     lock, build = result.lock, result.lock.build
+    prebuilt = {package.name: package.prebuilt for package in lock.packages if package.prebuilt}
     return {
         "path": result.path.as_posix(),
         "profile": result.job.profile,
@@ -58,7 +59,7 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
         "periods": [period._asdict() for period in lock.periods],
         "rules": list(lock.rules),
         **({"tested": lock.tested._asdict()} if lock.tested else {}),
-        **(_prebuilt(result) if any(package.prebuilt for package in lock.packages) else {}),
+        **({"prebuilt": prebuilt, "prebuilt_costs": list(result.solved.wheel_costs)} if prebuilt else {}),
         **({"built": built} if (built := [each.name for each in lock.packages if each.is_source]) else {}),
         "hashed": lock.hashed,
         "needs_no_deps": lock.no_deps,
@@ -67,11 +68,6 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
         "changes": [{"name": name, "from": old, "to": new} for name, old, new in _changes(result)],
         "findings": [finding.to_json() for finding in result.solved.findings],
     }
-
-
-def _prebuilt(result: Locked) -> dict[str, object]:
-    sources = {package.name: package.prebuilt for package in result.lock.packages if package.prebuilt}
-    return {"prebuilt": sources, "prebuilt_costs": list(result.solved.wheel_costs)}
 
 
 def _rows(result: Locked) -> Iterator[tuple[str, str]]:
@@ -94,11 +90,8 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
         dearer = ", ".join(result.solved.wheel_costs)
         costs = [f"the cost: {dearer}"] if dearer else []
         yield "Prebuilt", "\n".join(prebuilt + costs)
-    if compiled := [package.name for package in lock.packages if package.compiled]:
-        yield (
-            "Compiled",
-            f"{', '.join(compiled)}: built against torch, so install torch first, as `accelres install` does",
-        )
+    if compiled := ", ".join(package.name for package in lock.packages if package.compiled):
+        yield "Compiled", f"{compiled}: built against torch, so install torch first, as `accelres install` does"
     if built := [package.name for package in lock.packages if package.is_source and not package.compiled]:
         yield "Built", f"{', '.join(built)}: no wheel, so built from source at install"
     if lock.tested:

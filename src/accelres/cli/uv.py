@@ -1,6 +1,4 @@
-"""`accelres uv`."""
-
-from __future__ import annotations
+"""`accelres uv`: run uv with torch protected."""
 
 from accelres.cli.wrapper import wrap
 

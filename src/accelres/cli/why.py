@@ -1,6 +1,4 @@
-"""`accelres why`."""
-
-from __future__ import annotations
+"""`accelres why`: explain a package's locked version."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -33,19 +31,15 @@ def run(arguments: argparse.Namespace) -> int:
             answer._asdict() | {"needed_by": [node.to_json() for node in answer.needed_by]} for answer in answers
         ]
         output.result_json({"locks": described})
-        return 0
-    for line in _in_full(answers[0]) if len(answers) == 1 else _side_by_side(answers):
-        output.result(line)
+    elif len(answers) == 1:
+        output.result("\n".join([_standing(answers[0]), *_draw(_sections(answers[0]), "")]))
+    else:
+        output.result("\n".join(_side_by_side(answers)))
     return 0
 
 
-def _in_full(answer: Reasons) -> Iterator[str]:
-    yield _standing(answer)
-    yield from _draw(_sections(answer), "")
-
-
 def _side_by_side(answers: Sequence[Reasons]) -> Iterator[str]:
-    """For several locks: only the reason that decides each, and locks with the same answer together."""
+    """Give only the deciding reasons for each of several locks, and group the locks that agree."""
     locks: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for answer in answers:
         reasons = answer.held_by[:_REASONS_FOR_EACH_LOCK] or answer.build[-1:]

@@ -1,7 +1,5 @@
 """What `accelres pip` and `accelres uv` share. Each subcommand is taken over, refused, or harmless and handed on."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import subprocess

@@ -1,7 +1,5 @@
 """Prepare findings for the user: each appears once, the worst come first, and fixes get the command to type."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from accelres.doctor.case import Case

@@ -1,7 +1,5 @@
 """Explain a missing module, attribute or keyword of torch or torchvision from its API history."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Explain errors from compiled code, working out the right build from the version or symbol that they name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Hold what is known about the environment that is being examined."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from accelres.environment.packages import is_vendor_build

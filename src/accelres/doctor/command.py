@@ -1,13 +1,12 @@
 """The two examinations of `accelres doctor`: a pasted report, and a real environment."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
 from accelres.doctor import installed as inspection
 from accelres.doctor.advice import prescribe
 from accelres.doctor.case import Case
+from accelres.doctor.imports import import_findings
 from accelres.doctor.installer_settings import setting_findings
 from accelres.doctor.listing import read_listing
 from accelres.doctor.lock_files import is_toml_lock, read_toml_lock
@@ -31,6 +30,7 @@ from accelres.project.project import Project
 from accelres.project.targeting import choose_target
 from accelres.support.names import names
 from accelres.support.text import read_text, reject_merge_markers
+from accelres.verify.command import verify_environment
 
 
 class Diagnosis(NamedTuple):
@@ -53,7 +53,7 @@ class Checks(NamedTuple):
 def diagnose_report(
     file: str, settings: Settings, profile: str | None, progress: Progress = SILENT, *, online: bool = False
 ) -> Diagnosis:
-    """The report may be from any machine, so this one is used only if a traceback's files are in its environment."""
+    """Examine a pasted report. It may be from any machine, so this one is used only if a traceback's files are here."""
     name = "stdin" if file == "-" else file
     text = read_text(file)
     if text.count("\0") > len(text) // 100 + 1:
@@ -106,12 +106,8 @@ def diagnose_environment(
     if build:
         findings += setting_findings(build, target, interpreter.prefix)
     if checks.read_code:
-        from accelres.verify.command import verify_environment
-
         findings += verify_environment(interpreter, knowledge, settings, progress)
     if checks.import_time_limit:
-        from accelres.doctor.imports import import_findings
-
         lookups = Lookups(settings, progress, is_online=True)
         findings += import_findings(case, interpreter.executable, checks.import_time_limit, lookups)
     return Diagnosis(str(interpreter.prefix), case.stack, prescribe(findings, case))

@@ -3,8 +3,6 @@
 An error names the class or the function without its module, so the source is searched by name.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Say which two packages disagree about a missing name, module or keyword, and which release would settle it."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 

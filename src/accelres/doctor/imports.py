@@ -1,7 +1,5 @@
 """Import the main packages, each in a process of its own, since a bad one can abort or hang."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator
 from pathlib import Path
 

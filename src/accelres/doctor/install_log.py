@@ -1,7 +1,5 @@
 """Explain what a log of pip or uv shows was done to torch."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import combinations, filterfalse

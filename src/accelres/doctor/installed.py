@@ -1,7 +1,5 @@
 """Find the faults that only a real environment shows: unmet requirements, stray torches and drift from the lock."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Find settings of pip and uv that would swap torch at the next install."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

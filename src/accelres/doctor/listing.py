@@ -1,7 +1,5 @@
 """Read the package versions in a paste: a freeze, `pip list`, `conda list`, `collect_env` or an installer's log."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Iterator
 from enum import IntEnum

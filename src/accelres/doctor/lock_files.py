@@ -1,7 +1,5 @@
 """Read the packages in a lock that is written in TOML: uv's, Poetry's or a pylock file."""
 
-from __future__ import annotations
-
 import re
 
 from accelres.doctor.listing import Listed, Mention, PastedPackages

@@ -1,7 +1,5 @@
 """Explain what a paste says is missing, with the index's help if that is allowed and the index answers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple

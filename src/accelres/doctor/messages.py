@@ -1,7 +1,5 @@
 """Explain the error messages in a text."""
 
-from __future__ import annotations
-
 import re
 
 from accelres.doctor.api_errors import api_findings

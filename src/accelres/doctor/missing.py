@@ -1,7 +1,5 @@
 """Find the errors in a paste that report a missing name, module or keyword, and whose code wanted it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

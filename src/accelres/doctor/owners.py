@@ -1,7 +1,5 @@
 """Name the package that a module belongs to, when its files are not at hand."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from accelres.support.names import normalise

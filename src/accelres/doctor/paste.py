@@ -1,7 +1,5 @@
 """Clean up text that was pasted from a terminal, a job log or a bug report, and search it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cached_property

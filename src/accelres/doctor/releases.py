@@ -1,7 +1,5 @@
 """Read a package's releases on the index, to find the one in which something came or went."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Work out the environment that a paste came from, as far as the paste says."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """Open, save and restore the user's files. Every command that edits one goes through this module."""
 
-from __future__ import annotations
-
 import codecs
 import difflib
 import json

@@ -1,7 +1,5 @@
 """Change TOML through tomlkit, which keeps its comments and layout."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@
 folder, which may hold a `.venv`.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

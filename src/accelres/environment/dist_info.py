@@ -1,7 +1,5 @@
 """Read and write the files in a `.dist-info` folder that say what was installed, and from where."""
 
-from __future__ import annotations
-
 import base64
 import csv
 import hashlib

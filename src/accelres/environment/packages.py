@@ -1,7 +1,5 @@
 """Read what is installed in an environment from its files, without importing anything."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Read and write the versioned records that accelres keeps in a folder inside an environment."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections.abc import Iterable

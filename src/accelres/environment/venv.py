@@ -1,7 +1,5 @@
 """Make a virtual environment, or replace one, so that an interruption loses nothing."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterator

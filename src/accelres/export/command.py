@@ -1,11 +1,9 @@
 """`export uv`: hand the decision of one lock, or of one lock for each profile, to `uv lock`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -47,11 +45,7 @@ class ExportedLock(NamedTuple):
     knowledge: Knowledge
     findings: tuple[Finding, ...] = ()
     for_this_machine: bool = False
-    """Solved just now, for hardware that nobody named."""
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return recorded_options(self.lock, self.path)
+    """Whether it was solved just now, for hardware that nobody named."""
 
 
 class Exported(NamedTuple):
@@ -138,7 +132,7 @@ def _decide(exported: ExportedLock) -> Decision:
 
 
 def _torch_changes(text: str, locks: list[ExportedLock], *, has_consent: bool) -> Iterator[Finding]:
-    """Without a lock, only the last export remembers the target, and this machine must not quietly take its place."""
+    """Warn if the export changes torch, and refuse if only this machine's hardware is the cause."""
     before = [pin.partition(" ")[0] for pin in exported_pins(text, TORCH)]
     after = [each.lock.build.version for each in locks if each.lock.build]
     if not set(before) - set(after):
@@ -154,7 +148,7 @@ def _left_out(exported: ExportedLock, editor: ExportEditor, root: Path) -> Itera
     def finding(cause: str, fix: str) -> Finding:
         return Finding("export-uv", "warning", cause, fix, Place(PYPROJECT))
 
-    options, uv = exported.options, editor.get("tool", "uv")
+    options, uv = recorded_options(exported.lock, exported.path), editor.get("tool", "uv")
     for option, key in _UV_KEYS.items():
         if options.get(option) and key not in uv:
             yield finding(f"--{option} is not passed on to uv", f"set `{key}` under [tool.uv]")

@@ -1,7 +1,5 @@
 """Add marked lines to pyproject.toml, leaving the rest of it as it is."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from copy import deepcopy

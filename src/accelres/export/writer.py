@@ -1,7 +1,5 @@
 """Write one or several decisions as uv's settings."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

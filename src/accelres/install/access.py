@@ -1,7 +1,5 @@
 """Open an environment for writing. Every command that changes one comes through here."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """Read the options of `pip install` and `uv pip install` that come from variables and pip's files."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping

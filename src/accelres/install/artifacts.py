@@ -1,7 +1,5 @@
 """Find each locked file again, and bring it to this disk with its hash checked."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Read what a source package needs in order to be built, without running its code."""
 
-from __future__ import annotations
-
 import ast
 import configparser
 import re

@@ -1,7 +1,5 @@
 """`accelres install`: choose the lock and the environment, check both, and install."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from contextlib import suppress

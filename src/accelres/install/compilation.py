@@ -1,7 +1,5 @@
 """Build packages against the environment's own torch, and cache the wheels for that torch."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

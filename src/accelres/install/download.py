@@ -1,7 +1,5 @@
 """`accelres download`: fill a folder with all that installing a lock would fetch, for the lock's own target."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterable, Sequence
@@ -88,7 +86,7 @@ class _Filler:
             self.findings += [warning for warning in index.warnings if warning.rule == "yanked"]
 
     def _at_hand(self, artifact: Artifact) -> Artifact:
-        """A file that the folder already has is not fetched again."""
+        """Point the artifact at the folder's own copy if it has one, so that it is not fetched again."""
         file, place = artifact.file, _place(artifact)
         if file and place and (path := self._folder / place).is_file() and hash_file(path) == file.sha256:
             return artifact._replace(file=file._replace(url=path.absolute().as_uri()))
@@ -142,7 +140,7 @@ class _Filler:
             self.add(each, name)
 
     def _solved(self, name: str, requirements: Iterable[Requirement], lock: Lock) -> Lock:
-        """As the installer would choose them, but for the lock's target. A locked torch serves the build itself."""
+        """Choose build tools as the installer would, but for the lock's target. A locked torch serves the build too."""
         place, supplied = Place(f"the build of {name}"), [each for each in lock.pins if in_family(each)]
         lines = [str(each) for each in requirements if not (TORCH in supplied and normalise(each.name) in supplied)]
         inputs = lock.indexes._replace(
@@ -154,14 +152,14 @@ class _Filler:
 
 
 def _place(artifact: Artifact) -> str | None:
-    """None for a path, which travels with the project."""
+    """Return the artifact's place in the folder, or None for a path, which travels with the project."""
     if artifact.package.direct:
         return wheelhouse.place_of(artifact.package) if wheelhouse.is_elsewhere(artifact.package) else None
     return artifact.file and artifact.file.filename
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Whole or not at all. A link to the cache's copy spares gigabytes."""
+    """Copy a file whole or not at all, as a link where possible, which spares gigabytes."""
     partial = target.with_name(f".{target.name}.tmp")
     partial.unlink(missing_ok=True)
     try:

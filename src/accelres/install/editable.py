@@ -1,7 +1,5 @@
 """Treat the project itself as one more package of its lock."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

@@ -4,8 +4,6 @@ The record names a package before any of its files move. It lists the new files 
 way, so undoing may delete all that it lists. Every step of undoing can be repeated.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Find the libraries that torch pins, and their twins: packages of another name that install the same files."""
 
-from __future__ import annotations
-
 import re
 
 from accelres.environment import dist_info

@@ -1,7 +1,5 @@
 """Check that a lock is for this machine, and choose among several."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

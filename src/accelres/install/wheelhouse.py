@@ -1,7 +1,5 @@
 """Place and find what no index would list in a wheelhouse: files that a lock names by URL, and git commits."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Read what a wheel will put into an environment."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Advises on a conflict, by solving again with one demand relaxed to find the nearest stack that works."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice

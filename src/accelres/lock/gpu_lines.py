@@ -1,7 +1,5 @@
 """Advises a requirement that can run, where the user's line asks for a build that cannot."""
 
-from __future__ import annotations
-
 from itertools import islice
 
 from accelres.knowledge.cuda import gpu_package, other_lines

@@ -1,7 +1,5 @@
 """Which packages the summary calls held, and why, in a line or two each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import islice
 

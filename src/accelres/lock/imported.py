@@ -1,7 +1,5 @@
 """Start a first lock from the pins that another tool chose."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +7,7 @@ from typing import NamedTuple
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.job import Job
 from accelres.lockfile.files import TOOL_LOCKS, find_locks, read_pins
+from accelres.lockfile.other_tools import parse_tool_pins
 from accelres.model.build import backend_named
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
@@ -52,8 +51,6 @@ def imported_pins(job: Job) -> Imported | None:
     file = next((folder / name for folder in folders for name in TOOL_LOCKS if (folder / name).is_file()), None)
     if file is None or job.settings.upgrade or (job.text or "").strip() or find_locks(job.path.parent):
         return None
-    from accelres.lockfile.other_tools import parse_tool_pins
-
     try:
         return Imported(file, parse_tool_pins(read_text(file), str(file), job.chosen.target, names(job.settings.extra)))
     except InputError as error:

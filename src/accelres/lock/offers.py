@@ -1,7 +1,5 @@
 """Says where `--prebuilt` would help a lock. The bundled tables answer, so no host is asked."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from itertools import product

@@ -1,7 +1,5 @@
 """Carry the periods of an earlier lock over to a lock that kept its pins."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from accelres.lock.job import Job

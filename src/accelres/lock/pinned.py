@@ -1,7 +1,5 @@
 """Read what `verify` is given as a lock, whether it is one of ours or any other file of exact pins."""
 
-from __future__ import annotations
-
 from accelres.inputs.requirements import parse_requirements
 from accelres.lockfile.files import TOOL_LOCKS, is_pylock, is_tool_lock, read_pins
 from accelres.model.errors import InputError

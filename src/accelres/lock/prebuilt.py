@@ -1,7 +1,5 @@
 """What `--prebuilt` changes in a lock: a wheel beats a compile, and may hold torch back by a year."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta

@@ -1,10 +1,9 @@
 """Collects the notes and warnings about a lock that solved."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import islice
 
+from accelres.accelerators.cuda.loader import loader_notes
 from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.findings import evaluate_lock
 from accelres.lock.held import Held
@@ -22,8 +21,6 @@ def remarks(lock: Lock, prepared: Prepared, universe: Universe, held: Held) -> l
     nearby = islice(_of_nearby_code(lock, prepared), _MOST_NEARBY)
     found = [*_of_knowledge(lock, prepared), *nearby, *_wheels_elsewhere(lock, universe, held)]
     if universe.runtime(lock.pins):
-        from accelres.accelerators.cuda.loader import loader_notes
-
         found += loader_notes(prepared.problem.knowledge, lock, lock.asked)
     return found
 

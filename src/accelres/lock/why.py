@@ -1,7 +1,5 @@
 """`accelres why`: who needs a locked package, what holds it, and what would lift that."""
 
-from __future__ import annotations
-
 from accelres.lock.drafting import start_of
 from accelres.lock.job import Job, jobs_of
 from accelres.lock.reasons import Reasons, reasons_for

@@ -60,7 +60,7 @@ class Code:
 
 
 def _may_hold_code(folder: Path) -> bool:
-    """A home or root folder has no project in it, only a great many unrelated files."""
+    """Tell whether a folder is worth scanning. A home or root folder holds only a great many unrelated files."""
     real = folder.resolve()
     if real in (Path.home(), real.parent, Path(os.environ.get("TMPDIR", "/tmp")).resolve()):
         return False

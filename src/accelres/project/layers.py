@@ -85,7 +85,8 @@ class Layers(NamedTuple):
                 place = variable_of(name) if origin == "variable" else error.place
                 in_table = _place(self.root, keys[origin], name) if origin in keys else None
                 raise InputError(error.message, error.hint, in_table or place) from None
-        settings = Settings(**values, root=self.root, origins=origins, inline_rules=self._inline_rules)
+        rules = _table(self.root, self.table.get("knowledge", {}), (*_TABLE, "knowledge"))
+        settings = Settings(**values, root=self.root, origins=origins, inline_rules=rules)
         check_together(settings)
         return settings
 
@@ -96,10 +97,6 @@ class Layers(NamedTuple):
         if not (table or own):
             return None
         return hashlib.sha256(json.dumps([table, own], sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-    @property
-    def _inline_rules(self) -> dict[str, Any]:
-        return _table(self.root, self.table.get("knowledge", {}), (*_TABLE, "knowledge"))
 
     def _from_table(self, table: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
         values = from_table(table, f"[{'.'.join(keys)}]", partial(_place, self.root, keys))

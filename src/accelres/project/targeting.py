@@ -1,12 +1,15 @@
 """Decide what a command is for: options, then a profile, then the lock's record, then this machine."""
 
-from __future__ import annotations
-
 import os
+import shutil
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from accelres.environment.choosing import usual_python
+from accelres.environment.interpreter import Interpreter
+from accelres.host.detection import detect
+from accelres.host.probes.machine import Detection
 from accelres.host.profile import (
     OPTION_VENDORS,
     QUERY,
@@ -17,15 +20,15 @@ from accelres.host.profile import (
     named_gpus,
     one_fleet,
 )
+from accelres.host.profile_files import read_profile
+from accelres.knowledge.database import Knowledge
+from accelres.knowledge.drivers import jetpack_with_driver
 from accelres.knowledge.gpus import is_jetson, needs_arm
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding
+from accelres.model.options import flag_of
 from accelres.model.settings import Settings
 from accelres.model.target import Gpu, Platform, Target
-
-if TYPE_CHECKING:
-    from accelres.environment.interpreter import Interpreter
-    from accelres.host.probes.machine import Detection
 
 _SITE_VARIABLES = (
     *("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "CUDA_VERSION", "CUDA_HOME", "CUDA_PATH"),
@@ -53,9 +56,7 @@ def choose_target(settings: Settings, *, profile: str | None = None, recorded: T
 
 
 def looks_like_gpu_site() -> str | None:
-    """A sign that this machine prepares work for GPUs, worded as a clause: `a CUDA toolkit is installed (nvcc)`."""
-    import shutil
-
+    """Look for a sign that this machine prepares work for GPUs, and word it as a clause: `CUDA_HOME is set`."""
     for variable in _SITE_VARIABLES:
         if os.environ.get(variable, "").lower() not in ("", "-1", "void", "none"):
             return f"{variable} is set"
@@ -73,15 +74,13 @@ class _Choice:
         self.recorded = recorded
         self.profile = Profile()
         if file:
-            from accelres.host.profile_files import read_profile
-
             self.profile = read_profile(file)
         self.findings: list[Finding] = []
         self.detected = False
 
     def make(self) -> ChosenTarget:
         options = {
-            field: checked_version(field, value, _option(field))
+            field: checked_version(field, value, flag_of(field))
             for field in OPTION_VENDORS
             if (value := getattr(self.settings, field)) is not None
         }
@@ -90,9 +89,6 @@ class _Choice:
         versions: dict[str, Any] = {field: getattr(hardware, field) if gpus else None for field in VERSION_FIELDS}
         versions |= self._applicable(options, gpus)
         if versions["driver"] and any(map(is_jetson, gpus)):
-            from accelres.knowledge.database import Knowledge
-            from accelres.knowledge.drivers import jetpack_with_driver
-
             # A Jetson's driver is numbered apart from the others, and says only which JetPack it is.
             versions |= {"driver": None, "jetpack": jetpack_with_driver(Knowledge(), versions["driver"])}
         if not gpus and (self.detected or (hardware.pasted and not self.settings.gpu)):
@@ -113,8 +109,6 @@ class _Choice:
         return self._detect()
 
     def _detect(self) -> tuple[Profile, str]:
-        from accelres.host.detection import detect
-
         found = detect()
         self.detected = True
         self.findings += found.findings
@@ -139,9 +133,9 @@ class _Choice:
             vendors = OPTION_VENDORS[field]
             if gpus and gpus[0].vendor in vendors:
                 continue
-            meant = f"{_option(field)} describes an {VENDOR_NAMES[vendors[0]]} machine"
+            meant = f"{flag_of(field)} describes an {VENDOR_NAMES[vendors[0]]} machine"
             if gpus:
-                raise InputError(f"{meant}, but the GPU is {gpus[0]}", f"drop {_option(field)}, or change --gpu")
+                raise InputError(f"{meant}, but the GPU is {gpus[0]}", f"drop {flag_of(field)}, or change --gpu")
             if self.detected:
                 raise InputError(f"{meant}, but no GPU was seen here", "name the GPU too, with --gpu")
             self.findings.append(Finding("target-option", "warning", f"{meant}; with no GPU it is ignored"))
@@ -160,8 +154,6 @@ class _Choice:
 
     @cached_property
     def _active(self) -> Interpreter:
-        from accelres.environment.choosing import usual_python
-
         return usual_python(self.settings.python, self.settings.root)
 
     def _python(self) -> str:
@@ -204,7 +196,7 @@ class _Choice:
 
 
 def _platform_for(gpus: tuple[Gpu, ...], default: Platform) -> Platform:
-    """`default` if these GPUs are found there, else where they are."""
+    """Return `default` if these GPUs exist on that platform, and otherwise the platform on which they do."""
     if not gpus:
         return default
     if gpus[0].vendor == "apple":
@@ -218,7 +210,3 @@ def _platform_for(gpus: tuple[Gpu, ...], default: Platform) -> Platform:
 
 def _hardware_of(described: Target | Detection) -> Profile:
     return Profile(described.gpus, **{field: getattr(described, field) for field in VERSION_FIELDS})
-
-
-def _option(field: str) -> str:
-    return "--" + field.replace("_", "-")

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -144,14 +145,11 @@ def _backend(text: str) -> str:
 
 
 def _date(text: str) -> str:
-    try:
+    with suppress(ValueError):
         datetime.fromisoformat(re.sub("[zZ]$", "+00:00", text))
-        valid = re.match(r"\d{4}-\d\d-\d\d", text) is not None
-    except ValueError:
-        valid = False
-    if not valid:
-        raise InputError(f"--exclude-newer {text!r} is not a date", "write 2025-03-01 or 2025-03-01T12:00:00Z")
-    return text
+        if re.match(r"\d{4}-\d\d-\d\d", text):
+            return text
+    raise InputError(f"--exclude-newer {text!r} is not a date", "write 2025-03-01 or 2025-03-01T12:00:00Z")
 
 
 def _recorded_keys(keys: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,7 +1,5 @@
 """`accelres sync`: bring the locks up to date, then make the environment hold the one that is for it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -180,7 +178,7 @@ class Syncer:
         return str(base_python(needed.pop(), self._root, self.request.progress, may_download=may_download))
 
     def _install_options(self, existing: Interpreter | None) -> InstallOptions:
-        """From an image or a shared Python, only what a sync put there is removed."""
+        """Return the install's options. From an image or a shared Python, only what a sync put there is removed."""
         options = self.request.install
         options = options._replace(project=options.project and not self.settings.only_group)
         if options.exact and existing and (existing.kind != "venv" or self._is_image(existing)):
@@ -193,7 +191,7 @@ class Syncer:
         return provides or Environment.read(existing, self.project.knowledge).is_vendor_torch
 
     def _leaving_out_parts(self, files: Sequence[LockFile]) -> Settings:
-        """As in uv, naming a group or an extra leaves out the others, except those that the project always has."""
+        """Leave out the groups and extras that were not named, as uv does, except those that the project always has."""
         asked, settings = self._asked, self.settings
         if not any(asked):
             return settings

@@ -1,7 +1,5 @@
 """Start a command in the project's environment, as if it had been activated."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys
@@ -13,7 +11,7 @@ from accelres.sync.record import Launch
 
 
 def start(command: Sequence[str], launch: Launch, *, replace: bool) -> int:
-    """With `replace`, this process becomes the command, which thereby gets its signals and its terminal."""
+    """Run the command. With `replace`, this process becomes it, so that it gets the signals and the terminal."""
     variables = _variables(launch)
     if command[0].lower().endswith((".py", ".pyw")) and Path(command[0]).is_file():
         command = ["python", *command]

@@ -18,15 +18,16 @@ from accelres.project.layers import HARDWARE
 from accelres.project.lock_file import LockFile
 from accelres.project.project import Project
 from accelres.support.names import names
-from accelres.sync.parts import NO_PARTS, PartNames, declared_parts, default_groups
+from accelres.sync.parts import NO_PARTS, declared_parts, default_groups
 
 
 class ProjectLocks:
     """The locks of a project, as `sync`, `run`, `add` and `remove` keep them."""
 
-    def __init__(self, project: Project, environment: Interpreter | None, wanted: PartNames = NO_PARTS) -> None:
-        """`environment` is the one that options name, and `wanted` are parts to add to those that each lock has."""
-        self._settings, self._named, self.wanted = project.settings, environment, wanted
+    def __init__(self, project: Project, environment: Interpreter | None) -> None:
+        self._settings, self._named = project.settings, environment
+        self.wanted = NO_PARTS
+        """The groups and extras to add to those that each lock has."""
         first = project.locks[0]
         self._has_profiles = len(project.locks) > 1 or bool(first.declared_profile or first.recorded_profile)
         # To these commands, `--group`, `--extra` and `--python` say what to install and where. With profiles, each

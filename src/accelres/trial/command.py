@@ -101,7 +101,7 @@ _STEADY = "make the command give the same result each time"
 
 
 def _search(trial: Trial, bench: ScratchBench, first: Attempt, *, torch_first: bool) -> tuple[VersionSearch, Cure]:
-    """Torch moves last unless `torch_first`. The user's pins and the rules are overruled only to name them."""
+    """Search for a cure, moving torch last unless `torch_first`. Pins and rules are overruled only to name them."""
     candidates, furthest = bench.candidates, first
     hint = "if the fault is not the command's own, pin a version that is known to work"
     try:
@@ -156,7 +156,7 @@ def _failed(trial: Trial, first: Attempt, what: str, hint: str) -> RefusalError:
 
 
 def _rule(move: Move, blame: Blame, first: Lock, cured: Lock) -> LearnedRule:
-    """It is tied to the package that called the culprit, so that it lapses when that package moves on."""
+    """Turn a blame into a rule. It is tied to the culprit's caller, so that it lapses when that package moves on."""
     assert blame.attempt.failure
     # Other packages may have kept the culprit short of the move's limit, and only the release that ran is proved.
     passed = Version(cured.pins.get(blame.name, move.versions[blame.name])).public

@@ -1,7 +1,5 @@
 """Arms the guard around whichever torch an environment holds."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Collection
@@ -28,7 +26,7 @@ from accelres.support.untrusted import without_credentials
 
 
 def guard_on(environment: Environment, settings: Settings, progress: Progress, project: Path | None = None) -> Guard:
-    """Accepts the environment as it is."""
+    """Arm the guard, accepting the environment's packages as they are."""
     held = find_torch(environment, settings, progress)
     return arm(environment, with_surroundings(held, environment, settings, environment.packages), project)
 
@@ -36,7 +34,7 @@ def guard_on(environment: Environment, settings: Settings, progress: Progress, p
 def with_surroundings(
     held: HeldTorch, environment: Environment, settings: Settings, accepted: Collection[str]
 ) -> HeldTorch:
-    """With its libraries and limits. A library that has drifted stays a fault unless it is `accepted`."""
+    """Add torch's libraries and limits. A library that has drifted stays a fault unless it is `accepted`."""
     libraries, old = library_versions(environment), Guard.load(environment.prefix)
     earlier = {}
     if old and old.held.is_build(held.version, held.backend) and TORCH not in accepted:
@@ -47,7 +45,7 @@ def with_surroundings(
 
 
 def find_torch(environment: Environment, settings: Settings, progress: Progress) -> HeldTorch:
-    """The installed torch, with its wheel if that can be found."""
+    """Describe the installed torch, with its wheel if that can be found."""
     torch, interpreter, prefix = environment.torch, environment.interpreter, environment.prefix
     if torch is None or environment.has_partial_torch:
         hint = "install it first, with `accelres install` or `accelres pip install torch`"
@@ -73,7 +71,7 @@ def find_torch(environment: Environment, settings: Settings, progress: Progress)
 
 
 def held_from(torch: Build, file: DistFile, page: str, index: PackageIndex, prefix: Path) -> HeldTorch:
-    """For a wheel of the PyTorch index. No password is stored, so behind a login the environment keeps the wheel."""
+    """Describe a torch from the PyTorch index. No password is stored, so a wheel behind a login is kept locally."""
     root = index.config.torch_index_url
     if not is_remote(file.url):
         return _with_own_wheel(torch, local_path(file.url), prefix, may_copy=False)
@@ -83,7 +81,7 @@ def held_from(torch: Build, file: DistFile, page: str, index: PackageIndex, pref
 
 
 def _with_own_wheel(torch: Build, wheel: Path, prefix: Path, *, may_copy: bool) -> HeldTorch:
-    """A cache or a working folder may go at any time, and pip would complain of the missing file on every run."""
+    """Keep the wheel in the environment, since a cache may go at any time and pip would then complain on every run."""
     own = wheel_folder(prefix) / wheel.name
     with suppress(OSError):
         if wheel.is_file() and not own.exists():

@@ -1,7 +1,5 @@
 """What the guard allows of the packages around torch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from accelres.install.environment import Environment

@@ -1,7 +1,5 @@
 """The guard's entries in the environment's own pip configuration."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 

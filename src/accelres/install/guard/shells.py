@@ -5,8 +5,6 @@ the user has set them or has turned those files off. Addresses are percent-encod
 command.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Whether a guard still holds, and whether torch got past it."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Turns the guard on and off."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """`accelres pip install` and `accelres uv pip install`: solve around the installed torch, then install the answer."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from accelres.environment.choosing import chosen_environment, find_interpreter, system_python
@@ -29,7 +27,7 @@ from accelres.support.versions import matches
 
 
 def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpreter:
-    """The one that the installer itself would take."""
+    """Find the interpreter that the installer itself would take."""
     if system:
         return system_python(python)
     folders = (Path.cwd(), *Path.cwd().parents) if tool == "uv" else (Path(),)
@@ -63,10 +61,9 @@ def _install(request: Request, environment: Environment, knowledge: Knowledge, p
     if plan.changes_torch:
         _check_change(plan, request, environment, chosen)
         findings += chosen.findings
-    elif not chosen.target.gpus:
+    else:
         # On a login node or in an image build, the installed torch is for GPUs that cannot be seen.
-        findings = [finding for finding in findings if finding.rule != "torch-fit"]
-    if not plan.changes_torch:
+        findings = [finding for finding in findings if chosen.target.gpus or finding.rule != "torch-fit"]
         findings += _check_libraries(plan, environment, settings)
     _check_hashes(plan, request)
     with open_index(settings, lock.target, progress, request.inputs, ambient=True) as index:
@@ -75,7 +72,7 @@ def _install(request: Request, environment: Environment, knowledge: Knowledge, p
 
 
 def _target(settings: Settings, environment: Environment) -> ChosenTarget:
-    """The hardware may be named; Python and platform are always the environment's."""
+    """Choose the target. The hardware may be named, but Python and platform are always the environment's."""
     if len(settings.profile) > 1:
         raise InputError("one environment cannot serve several profiles", "name one with --profile, or use --gpu")
     interpreter = environment.interpreter
@@ -101,7 +98,7 @@ def _check_change(plan: Plan, request: Request, environment: Environment, chosen
 
 
 def _check_libraries(plan: Plan, environment: Environment, settings: Settings) -> list[Finding]:
-    """`--no-deps` and overrides get past torch's pins, and no pin speaks of a twin."""
+    """Protect torch's libraries from `--no-deps`, overrides and twins, none of which its own pins stop."""
     pins, findings = pinned_libraries(environment), []
     by_key = {twin_key(name): name for name in pins}
     for package in (change.package for change in plan.install):

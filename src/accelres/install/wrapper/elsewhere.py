@@ -1,7 +1,5 @@
 """Check installs for another folder or platform, which the installer carries out by itself."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

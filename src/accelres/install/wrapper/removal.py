@@ -1,7 +1,5 @@
 """`accelres pip uninstall` and `accelres uv pip uninstall`, where they concern torch."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from accelres.index.opening import open_index
@@ -22,7 +20,7 @@ from accelres.support.names import some_of
 
 
 def touches_torch(names: Collection[str], environment: Environment) -> bool:
-    """An installer that removes a twin also deletes the files that it shares with torch's library."""
+    """Tell whether removing these would harm torch. A twin counts, since it shares files with torch's library."""
     return not (_needed(environment) | installed_twins(environment).keys()).isdisjoint(names)
 
 

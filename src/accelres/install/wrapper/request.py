@@ -1,7 +1,5 @@
 """Describe an installer's command line, and what it allows to happen to the installed torch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """Solves an installer's command line around the installed torch, moving it only as far as the user consents."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
@@ -33,6 +31,7 @@ from accelres.model.release import Installed
 from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.resolve.resolver import NoSolutionError
+from accelres.support.versions import release_of
 
 _ENVIRONMENT = Place("the environment")
 CONSENT_HINT = "add --allow-torch-change to let torch change"
@@ -40,7 +39,7 @@ Answer = tuple[Lock, list[Finding]]
 
 
 def solve_around_torch(request: Request, environment: Environment, target: Target, progress: Progress) -> Answer:
-    """A guarded torch counts as installed even if it is missing, and a half-written one is installed again."""
+    """Solve the request. A guarded torch counts as installed even if missing, and a half-written one is reinstalled."""
     torch = environment.torch or (None if request.settings.allow_torch_change else guarded_build(environment.prefix))
     if environment.has_partial_torch and TORCH not in (demand.name for demand in request.inputs.requirements):
         requirements = (*request.inputs.requirements, Demand(TORCH, "", _ENVIRONMENT))
@@ -69,7 +68,7 @@ def solve_around_torch(request: Request, environment: Environment, target: Targe
 
 
 def _solve_held(request: Request, environment: Environment, target: Target, progress: Progress) -> Answer:
-    """Changes as little as will do: nothing, then anything but torch's companions, then those too."""
+    """Solve with torch held, changing as little as will do: nothing, then all but its companions, then those too."""
     inputs, asked = request.inputs, {demand.name for demand in request.inputs.requirements}
     renews = request.upgrade or request.settings.upgrade_package or request.options.reinstall
     if asked <= environment.packages.keys() and not renews and not any(each.direct for each in inputs.requirements):
@@ -103,7 +102,7 @@ def _bounding_torch(request: Request, specifier: str, hints: Iterable[BackendHin
 
 
 def _for_the_installed_build(request: Request, torch: Build, target: Target) -> tuple[Request, list[Finding]]:
-    """An index line or a standing setting says which torch to fetch, and none is fetched."""
+    """Drop the index lines and settings that ask for another torch build, since the installed one stays."""
     inputs, settings = request.inputs, request.settings
     passed_over = [hint for hint in other_indexes(inputs, torch) if applies(hint.marker, target)]
     stays = f"index is not used: torch {torch} stays"
@@ -127,7 +126,7 @@ def _solve(
     follow: bool = True,
     released: Collection[str] = (),
 ) -> Answer:
-    """`hold` keeps torch and its family, but for those `released`; otherwise they `follow` it."""
+    """Solve once. `hold` keeps torch and its family, but for those `released`; otherwise they may `follow` torch."""
     inputs, settings = request.inputs, request.settings
     if not hold and settings.torch_backend == "auto" and any(hint.backend == CPU for hint in typed_hints(inputs)):
         settings = settings._replace(torch_backend="cpu")
@@ -187,7 +186,7 @@ def _with_ambient_constraints(inputs: Inputs, settings: Settings) -> Inputs:
 
 
 def _followers(environment: Environment, settings: Settings) -> list[Demand]:
-    """What must move with torch: its family and prebuilt wheels at any version, and what was compiled, built again."""
+    """List what must move with torch: its family and prebuilt wheels at any version, and compiled packages."""
     if environment.torch is None:
         return []
     family, knowledge = _companions(environment), load_knowledge(settings)
@@ -196,12 +195,12 @@ def _followers(environment: Environment, settings: Settings) -> list[Demand]:
         if name in family or prebuilt_source(package):
             followers.append(Demand(name, "", _ENVIRONMENT))
         elif package.direct is None and was_compiled(package, knowledge):
-            followers.append(Demand(name, f"=={package.version.partition('+')[0]}", _ENVIRONMENT))
+            followers.append(Demand(name, f"=={release_of(package.version)}", _ENVIRONMENT))
     return followers
 
 
 def _repairs(environment: Environment) -> list[Demand]:
-    """The libraries of torch that another installer has replaced, removed or overwritten."""
+    """List the libraries of torch that another installer has replaced, removed or overwritten."""
     guard, torch, installed = Guard.load(environment.prefix), environment.torch, environment.packages
     wanted = {name: installed[name].version for name in overwritten_libraries(environment)}
     if guard and torch and guard.held.is_build(torch.version, torch.backend):
@@ -227,7 +226,7 @@ def _read_directly(inputs: Inputs, settings: Settings, target: Target, progress:
 def _without_dependencies(
     inputs: Inputs, installed: Mapping[str, Installed], spared: Collection[str]
 ) -> tuple[Inputs, dict[str, Installed]]:
-    """For `--no-deps`: versions are still chosen to suit torch, as if only the `spared` required anything."""
+    """Hide the requirements of all but the `spared`, so that `--no-deps` still chooses versions that suit torch."""
     named = tuple(demand._replace(extras=()) for demand in inputs.requirements if not demand.direct)
     folders = (each.direct.location for each in inputs.requirements if each.direct and each.direct.kind == "directory")
     inputs = inputs._replace(

@@ -1,7 +1,5 @@
 """Refuse uv's commands that sync or replace an environment with torch, since no constraint reaches them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
