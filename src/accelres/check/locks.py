@@ -1,7 +1,5 @@
 """A lock against today's knowledge and against the code."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Installer options that let the wrong torch in."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Open the indexes that the settings and the inputs name."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from accelres.index.addresses import is_remote

@@ -1,7 +1,5 @@
 """A digest of what the inputs ask for. A lock that records another digest is stale."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

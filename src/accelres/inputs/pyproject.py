@@ -1,7 +1,5 @@
 """Read a project or a PEP 723 script: its requirements, with the chosen extras and groups."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The comments at the top of a lock, the same in both formats: `# key: value`, one record a line."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

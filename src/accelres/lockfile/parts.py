@@ -1,7 +1,5 @@
 """The groups and extras that a lock holds, and the choice among them at install."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from accelres.model.demand import DEV, MAIN, Part, extra_part, group_part

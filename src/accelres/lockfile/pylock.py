@@ -1,7 +1,5 @@
 """Read any PEP 751 `pylock.toml`, and write a lock as one."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

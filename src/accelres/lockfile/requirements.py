@@ -4,8 +4,6 @@ The reader takes only the forms that the writer uses. Reading 200 pins with `pac
 than a Python start-up, which `check` and an idle `lock` cannot spare (benchmarks/against_libraries.py).
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Every expected failure, each with the exit code that it ends in."""
 
-from __future__ import annotations
-
 from accelres.model.finding import Place
 
 

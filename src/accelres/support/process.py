@@ -3,8 +3,6 @@
 subprocess and tempfile are imported on first use, since a warm solve loads this module and starts no child.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 import sys
