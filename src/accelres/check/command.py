@@ -55,7 +55,7 @@ def check(project: Project, files: Sequence[str], *, fix: bool = False) -> Check
 
 
 def _apply_some(faults: Iterable[Fault]) -> list[RangeEdit]:
-    """One edit can make another needless, so a round takes those for one package only, and one for each line."""
+    """Apply one round of edits: for one package only and one to a line, since an edit can make another needless."""
     from accelres.check.fixing import apply_edit
 
     edits = [fault.edit for fault in faults if fault.edit]
@@ -73,7 +73,7 @@ def _each_once(faults: Iterable[Fault]) -> tuple[Finding, ...]:
 
 
 def _identity(finding: Finding) -> object:
-    """Extras and markers only repeat one another. Profiles differ in their cause, and a range has two ends."""
+    """Return a key under which repeats of a finding are equal, while profiles and a range's two ends stay apart."""
     cause = finding.cause if finding.rule in ("torch-fit", MISTAKE) else None
     return finding.rule, finding.place, finding.severity, cause, finding.change and finding.change.specifier[:1]
 
@@ -147,7 +147,7 @@ def _staleness(lock: LockFile) -> Iterator[Finding]:
 
 
 def _may_hold_requirements(path: Path) -> bool:
-    """`*.in` is also the suffix of MANIFEST.in and of templates, such as Doxyfile.in and config.h.in."""
+    """Tell requirements from MANIFEST.in and from templates, such as Doxyfile.in and config.h.in."""
     is_template = path.suffix == ".in" and re.search(r"^[A-Z]|^(configure|version)$|\.", path.stem)
     return path.is_file() and ("requirements" in path.as_posix() or not is_template)
 

@@ -1,6 +1,4 @@
-"""The ways in which one file of requirements gets installed: with each extra, each group and on each profile."""
-
-from __future__ import annotations
+"""Judge a file of requirements in each way that it gets installed: with each extra and group, and on each profile."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -23,8 +21,10 @@ from accelres.inputs.torch_hints import built_for
 from accelres.knowledge.constraints import bound_of_use
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.findings import known_packages
+from accelres.knowledge.sources import backend_rules_of
 from accelres.knowledge.vocabulary import TORCH, TRITON, is_gpu_package, rules_moot_on
 from accelres.lockfile.files import read_pins
+from accelres.lockfile.other_tools import allowed_python, parse_tool_pins
 from accelres.model.build import backend_named
 from accelres.model.demand import BackendHint, Demand, Inputs
 from accelres.model.errors import InputError
@@ -59,7 +59,7 @@ def source_faults(file: str, text: str, context: CheckContext, judge: Judge, *, 
 
 
 def pin_faults(file: str, context: CheckContext) -> Iterator[Fault]:
-    """A pylock.toml that another tool wrote."""
+    """Judge the pins of a pylock.toml that another tool wrote."""
     packages = read_pins(file, Target(allowed_pythons("")[0], LINUX))
     pins = (Demand(package.name, f"=={package.version}", Place(file, 1)) for package in packages if package.version)
     usages = _usages(Inputs(tuple(pins)), context.settings._replace(torch_backend="auto"), context, Judge(), "nothing")
@@ -67,9 +67,7 @@ def pin_faults(file: str, context: CheckContext) -> Iterator[Fault]:
 
 
 def tool_lock_faults(file: str, text: str, context: CheckContext) -> Iterator[Fault]:
-    """What a uv.lock or a poetry.lock installs on Linux, and on each profile's hardware."""
-    from accelres.lockfile.other_tools import allowed_python, parse_tool_pins
-
+    """Judge what a uv.lock or a poetry.lock installs on Linux, and on each profile's hardware."""
     lines = {line: number for number, line in enumerate(text.splitlines(), 1)}
     pythons, judge = Inputs(requires_python=allowed_python(text, file)), Judge()
     cases = [("", context.settings, Target(allowed_pythons(pythons.requires_python)[0], LINUX))]
@@ -101,8 +99,6 @@ def _usages(
     if moot := rules_moot_on(inputs.indexes):
         knowledge = knowledge.lifting(moot)
     if settings.prebuilt:
-        from accelres.knowledge.sources import backend_rules_of
-
         knowledge = knowledge.lifting(backend_rules_of(knowledge, settings.prebuilt))
     if (backend := backend_named(settings.torch_backend)) and (hardware or not inputs.backend_hints):
         hint = BackendHint(backend, Place("pyproject.toml"), settings.torch_channel)
@@ -128,7 +124,7 @@ def _usages(
 
 class _Packages(NamedTuple):
     judged: frozenset[str]
-    """Those that the knowledge speaks of. No other line can have a part in a finding."""
+    """The packages that the knowledge speaks of. No other line can have a part in a finding."""
     using_torch: frozenset[str]
 
 
@@ -145,7 +141,7 @@ def _uses_torch(inputs: Inputs, knowledge: Knowledge) -> bool:
 
 
 def _needs(inputs: Inputs, settings: Settings, context: CheckContext) -> Needs:
-    """As in `lock`, the code of a project binds, and the code beside a plain file only warns."""
+    """Find what the code needs. As in `lock`, a project's code binds, and the code beside a plain file only warns."""
     found, knowledge = context.project.sources.code(settings, inputs), load_knowledge(settings)
     code, beside = found.needs(knowledge), found.nearby_bounds(knowledge)
     bounds = [*map(bound_of_use, code.bounds), *(bound_of_use(use)._replace(severity="warning") for use in beside)]
@@ -154,7 +150,7 @@ def _needs(inputs: Inputs, settings: Settings, context: CheckContext) -> Needs:
 
 
 def _with_required_projects(inputs: Inputs) -> Inputs:
-    """With the static requirements of the local projects that are required, as in `-e .[train]`."""
+    """Add the static requirements of the local projects that are required, as in `-e .[train]`."""
     for demand in inputs.requirements:
         if demand.direct and demand.direct.kind == "directory" and not demand.marker:
             folder = Path(demand.direct.location, demand.direct.subdirectory or "").as_posix()
@@ -174,7 +170,7 @@ def _sources(settings: Settings, context: CheckContext) -> tuple[str, ...]:
 
 
 def _profile_faults(file: str, context: CheckContext, judge: Judge) -> Iterator[Fault]:
-    """A profile concerns the files that `accelres lock` would read for it, and the file that declares it."""
+    """Judge the file on each profile that `accelres lock` would read it for, or that it declares."""
     for name, settings, saved in context.profiles:
         settings = settings._replace(sources=_sources(settings, context))
         if not settings.sources:
@@ -189,7 +185,7 @@ def _profile_faults(file: str, context: CheckContext, judge: Judge) -> Iterator[
 
 
 def _targets(settings: Settings, saved: str | None, inputs: Inputs) -> tuple[Target, ...]:
-    """Where `lock` would ask this machine, any Python that the project allows will do, on Linux."""
+    """List a profile's targets. What it leaves open is taken to be Linux, with any Python that the project allows."""
     settings = settings._replace(python=None)
     fallbacks = (Target(python, LINUX) for python in allowed_pythons(inputs.requires_python))
     return tuple(dict.fromkeys(choose_target(settings, profile=saved, recorded=each).target for each in fallbacks))

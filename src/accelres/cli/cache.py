@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.action != "dir":
         amount = prune(directory) if arguments.action == "prune" else clean(directory)
         document |= {"removed_files": amount.files, "removed_bytes": amount.size}
-        removed = f"{amount.files} file{'s' * (amount.files != 1)} ({decimal(amount.size)})"
+        removed = f"{output.counted(amount.files, 'file')} ({decimal(amount.size)})"
         text = f"Removed {removed} from {directory}" if amount.files else f"Nothing to remove from {directory}"
     if arguments.format == "json":
         output.result_json(document)

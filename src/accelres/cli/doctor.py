@@ -60,20 +60,16 @@ def _document(diagnosis: Diagnosis) -> dict[str, object]:
 
 def _summary(diagnosis: Diagnosis, *, pasted: bool) -> str:
     stack, errors = diagnosis.stack, sum(finding.severity == "error" for finding in diagnosis.findings)
-    seen = [_counted(len(stack.pins), "package")] if stack.pins or not pasted else []
+    seen = [output.counted(len(stack.pins), "package")] if stack.pins or not pasted else []
     if "torch" in stack.pins:
         seen.append(f"torch {stack.build or stack.pins['torch']}")
     if stack.target and (stack.target.gpus or not pasted):
         seen.append(stack.target.hardware)
     is_in_doubt = any(finding.rule.startswith("missing-") for finding in diagnosis.findings)
-    verdict = _counted(errors, "fault") if errors else "No certain fault" if is_in_doubt else "No known fault"
+    verdict = output.counted(errors, "fault") if errors else "No certain fault" if is_in_doubt else "No known fault"
     if not diagnosis.is_understood:
         verdict = "Nothing was recognised"
     summary = f"{verdict} in {diagnosis.subject}" + (f" ({', '.join(seen)})." if seen else ".")
     if pasted and not errors and not stack.pins:
         summary += " Add the whole traceback and `pip freeze`, or run `accelres doctor` in the environment."
     return summary
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

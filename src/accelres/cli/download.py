@@ -38,7 +38,7 @@ def _show(result: Downloaded, folder: Path) -> None:
     count, kept = len(result.files), sum(not saved.is_new for saved in result.files)
     size = output.size_in_words(sum(saved.size for saved in result.files))
     there = f"; {kept} {'was' if kept == 1 else 'were'} there already" if kept else ""
-    output.result(f"Saved {count} file{'s' * (count != 1)} ({size}) in {folder}{there}")
+    output.result(f"Saved {output.counted(count, 'file')} ({size}) in {folder}{there}")
     rows = [("For", ", ".join(map(str, result.locks)))]
     if tools := [f"{saved.package.name} {saved.package.version}" for saved in result.files if saved.builds]:
         rows.append(("Build tools", ", ".join(tools)))

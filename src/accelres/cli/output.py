@@ -1,6 +1,4 @@
-"""All that reaches the terminal: results on stdout, the rest on stderr, never as markup."""
-
-from __future__ import annotations
+"""Print results on stdout and everything else on stderr, never reading text as markup."""
 
 import json
 import os
@@ -19,7 +17,7 @@ _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "hint": "36", "bo
 
 
 def styled(text: str, style: str, stream: TextIO) -> str:
-    """Safe text, coloured if a person is reading. `style` is a severity, `hint`, `bold` or `good`."""
+    """Make the text safe to print, and colour it on a terminal. `style` is a severity, `hint`, `bold` or `good`."""
     coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return f"\x1b[{_STYLES[style]}m{printable(text)}\x1b[0m" if coloured else printable(text)
 
@@ -29,7 +27,7 @@ def result(text: str = "") -> None:
 
 
 def result_rows(rows: Iterable[tuple[str, str]]) -> None:
-    """Labelled lines with their values aligned."""
+    """Print labelled lines with their values aligned."""
     rows = list(rows)
     width = max((len(label) for label, _ in rows), default=0) + 2
     for label, value in rows:
@@ -42,6 +40,10 @@ def result_json(document: dict[str, object]) -> None:
     _write(without_credentials(text), sys.stdout)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def size_in_words(size: int) -> str:
     unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
     return f"{size / scale:.1f} {unit}"
@@ -52,7 +54,7 @@ def note(text: str) -> None:
 
 
 def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
-    """`file:line: severity rule cause`, then the fix. They are the result of `check`, `doctor` and `verify`."""
+    """Print each finding as `file:line: severity rule cause` and its fix, on stdout if they are the result."""
     stream = sys.stdout if as_result else sys.stderr
     for finding in found:
         place = f"{printable(str(finding.place))}: " if finding.place else ""
@@ -81,7 +83,7 @@ class PlainProgress(Progress):
 
 @contextmanager
 def progress() -> Iterator[Progress]:
-    """Live progress on a terminal; in a pipe, only what must be said. Print results after the block."""
+    """Show live progress on a terminal, and only messages in a pipe. Print results after the block."""
     if not sys.stderr.isatty():
         yield PlainProgress()
         return
@@ -92,7 +94,7 @@ def progress() -> Iterator[Progress]:
 
 
 def _laid_out(text: str, stream: TextIO, taken: int, indent: int) -> str:
-    """Text that starts `taken` columns in. For a person it is wrapped between words; a pipe gets whole lines."""
+    """Indent text that starts `taken` columns in. A terminal gets it wrapped between words, and a pipe whole lines."""
     lines = printable(text).split("\n")
     if stream.isatty():
         import shutil

@@ -1,7 +1,5 @@
 """The locks of several profiles, summarised as one change."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from accelres.cli import output
@@ -16,7 +14,7 @@ _IN_THE_TABLE = ("Torch", "Download")
 
 
 def print_profiles(results: Sequence[Locked], written: bool, rows_of: Callable[[Locked], Rows]) -> None:
-    """`rows_of` gives the summary of one lock. What all of them say is printed once."""
+    """Print several locks, saying once what they all share. `rows_of` gives the summary of one lock."""
     for state, paths in _by_state(results, written).items():
         output.result(state.format(", ".join(paths)))
     if not any(result.changed or result.solved.holds for result in results):
@@ -58,7 +56,7 @@ def _by_state(results: Sequence[Locked], written: bool) -> dict[str, list[str]]:
 
 
 def _merged(label: str, summaries: dict[str, dict[str, str]]) -> str:
-    """Each line once, after the names of its profiles unless it holds for all."""
+    """Give each line of a row once, after the names of its profiles unless it holds for all."""
     holders: dict[str, list[str]] = {}
     for name, rows in summaries.items():
         for line in rows.get(label, "").splitlines():
@@ -70,7 +68,7 @@ def _merged(label: str, summaries: dict[str, dict[str, str]]) -> str:
 
 
 def _differences(results: Sequence[Locked]) -> Iterator[list[str]]:
-    """torch always has a row. Its libraries have none, since they only follow its build."""
+    """List torch and the packages whose releases differ. Torch's libraries are left out, as they follow its build."""
     if any(result.lock.build for result in results):
         yield [TORCH, *(str(result.lock.build or "-") for result in results)]
     pins = [result.lock.pins for result in results]

@@ -41,6 +41,6 @@ def run(arguments: argparse.Namespace) -> int:
     if conflicts:
         return 1
     needs = " and ".join(package + specifier for package, specifier in ranges.items())
-    scanned = f"{result.files} file{'' if result.files == 1 else 's'}"
+    scanned = output.counted(result.files, "file")
     output.result(f"The code needs {needs} ({scanned})." if needs else f"The code sets no bound on torch ({scanned}).")
     return 0

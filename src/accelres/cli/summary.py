@@ -1,6 +1,6 @@
 """What the commands say about a lock, as text and as JSON."""
 
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 
 from accelres.cli import output
 from accelres.cli.profiles import print_profiles, torch_differences
@@ -34,7 +34,7 @@ def print_locks(results: Sequence[Locked], written: bool) -> None:
 
 def _print_summary(result: Locked, written: bool) -> None:
     lock = result.lock
-    count = _count(lock.packages)
+    count = output.counted(len(lock.packages), "package")
     if not result.changed:
         output.result(f"{result.path} is up to date ({count}{f', torch {lock.build}' if lock.build else ''})")
         if not (result.solved.holds or lock.tested):
@@ -111,10 +111,6 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
         ]
         more = [f"and {len(lines) - _MOST_CHANGES} more"] if len(lines) > _MOST_CHANGES else []
         yield "Changes", "\n".join(lines[:_MOST_CHANGES] + more)
-
-
-def _count(packages: Sized) -> str:
-    return f"{len(packages)} package{'s' * (len(packages) != 1)}"
 
 
 def _assumptions(lock: Lock, knowledge: Knowledge) -> Iterator[str]:

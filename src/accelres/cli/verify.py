@@ -1,7 +1,5 @@
 """`accelres verify`: show that a lock will import, before installing it."""
 
-from __future__ import annotations
-
 import argparse
 
 from accelres.cli import output
@@ -43,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
         output.result_json({"file": str(path), "findings": [each.to_json() for each in findings], "coverage": counts})
     else:
         output.findings(findings, as_result=True)
-        verdict = f"{errors} error{'s' * (errors > 1)}" if errors else "no import was found to break"
+        verdict = output.counted(errors, "error") if errors else "no import was found to break"
         output.result(f"{path}, for Python {lock.target.python} on {lock.target.platform}: {verdict}")
         output.result_rows(coverage_rows(coverage))
     return int(errors > 0)

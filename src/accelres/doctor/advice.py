@@ -14,7 +14,7 @@ _SEVERITIES = ("error", "warning", "note")
 
 
 def prescribe(findings: Iterable[Finding], case: Case) -> list[Finding]:
-    ranges = set(map(range_rule, case.stack.pins)) | set(map(range_rule, case.knowledge.companions.names))
+    ranges = set(map(range_rule, (*case.stack.pins, *case.knowledge.companions.names)))
     distinct: dict[tuple[str, str], Finding] = {}
     for finding in sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity)):
         once_per_rule = finding.rule in case.knowledge.entries or finding.rule in ranges

@@ -116,16 +116,15 @@ def diagnose_environment(
 def _hardware(
     settings: Settings, profile: str | None, interpreter: Interpreter, build: Build | None
 ) -> tuple[Target, list[Finding]]:
-    here = Target(interpreter.python, interpreter.platform)
     try:
         chosen = choose_target(settings, profile=profile)
     except HostError as error:
-        return here, [Finding("gpu-broken", "error", error.message, error.hint)]
+        return interpreter.target(), [Finding("gpu-broken", "error", error.message, error.hint)]
     findings = [finding for finding in chosen.findings if finding.rule != "no-gpu"]
     if build and build.family != "cpu" and not chosen.target.gpus:
         cause = f"torch {build} is a GPU build, and there is no GPU here to check it against"
         findings.append(Finding("no-gpu", "note", cause, "name the one that it will run on with --gpu"))
-    return chosen.target._replace(python=here.python, platform=here.platform), findings
+    return interpreter.target(chosen.target), findings
 
 
 def _lock_for(project: Project, named: str | None, target: Target, findings: list[Finding]) -> tuple[str, Lock | None]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from accelres.doctor.definitions import Definitions
@@ -60,9 +61,9 @@ class Releases:
             return file in release.paths and word.search(release.outline(file).source) is not None
 
         current = self._current(importer) if importer in self._pins else None
-        if not (current and self._passes(importer, current.version, mentions)):
+        if not (current and self._passes(importer, mentions, current.version)):
             return None
-        is_mended = self._test(importer, lambda release: bool(release.paths) and not mentions(release))
+        is_mended = partial(self._passes, importer, lambda release: bool(release.paths) and not mentions(release))
         return find_gap(self._files.versions(importer), current.version, is_mended, downwards=False).newer
 
     def addition(self, module: str, importer: str | None) -> LearnedRule | None:
@@ -72,17 +73,14 @@ class Releases:
 
     def _gap(self, current: Distribution, missing: Missing, has: bool) -> Gap | None:
         name, lacking = current.name, current.version
-        versions, offers = self._files.versions(name), self._test(name, lambda release: self._has(release, missing))
+        versions, offers = self._files.versions(name), partial(self._passes, name, partial(self._has, missing=missing))
         if has and name not in self._pins:
             # The installed version is not known, so it must be older than those that have it.
             having = find_gap(versions, lacking, lambda version: not offers(version))
             return Gap(None, (having.older,), having.within[0]) if having.older else None
         return None if has else find_gap(versions, lacking, offers)
 
-    def _test(self, name: str, check: Callable[[Distribution], bool | None]) -> Callable[[str], bool]:
-        return lambda version: self._passes(name, version, check)
-
-    def _passes(self, name: str, version: str, check: Callable[[Distribution], bool | None]) -> bool:
+    def _passes(self, name: str, check: Callable[[Distribution], bool | None], version: str) -> bool:
         self._progress.status(f"reading {name} {version}")
         release = self._files.release(name, version)
         try:

@@ -1,7 +1,5 @@
 """Add and remove requirements in pyproject.toml, keeping its comments and order."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

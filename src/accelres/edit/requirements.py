@@ -1,7 +1,5 @@
 """Add and remove lines of a requirements file, keeping its comments and order."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import suppress

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from accelres.model.errors import HostError
-from accelres.model.target import Platform
+from accelres.model.target import Platform, Target
 from accelres.support.process import run_child
 from accelres.support.text import read_text
 
@@ -53,6 +53,10 @@ class Interpreter(NamedTuple):
     externally_managed: bool
     import_order: tuple[Path, ...] = ()
     """This is `site_packages` in the order that imports search them, if that differs."""
+
+    def target(self, hardware: Target | None = None) -> Target:
+        """Return this Python and platform as a target, with the GPUs and drivers of `hardware`."""
+        return (hardware or Target(self.python, self.platform))._replace(python=self.python, platform=self.platform)
 
 
 def is_version(python: str) -> bool:

@@ -1,7 +1,5 @@
 """What uv must be told in order to reach a lock's torch, and to avoid the traps that the lock avoided."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 

@@ -59,6 +59,7 @@ class _Writer:
         self._indexes = [index for index in editor.get(*UV, "index", kind=list) if isinstance(index, dict)]
         first, *others = decisions.values()
         self._marker = None if others else _own_platform(editor, first)
+        self._suffix = f" ; {self._marker}" if self._marker else ""
         # With extras, uv applies a source only to what the extra itself lists.
         per_extra = {name for decision in decisions.values() for name in decision.sources} if others else set()
         self._shared = [
@@ -69,8 +70,7 @@ class _Writer:
 
     def constraints(self) -> None:
         for constraint in self._shared:
-            marker = f" ; {self._marker}" if self._marker else ""
-            self._add((*UV, "constraint-dependencies"), f"{constraint}{marker}", constraint.rule)
+            self._add((*UV, "constraint-dependencies"), f"{constraint}{self._suffix}", constraint.rule)
 
     def extras(self) -> None:
         if "optional-dependencies" in self.editor.get("project", "dynamic", kind=list):
@@ -92,7 +92,6 @@ class _Writer:
 
     def additions(self) -> None:
         is_computed = "dependencies" in self.editor.get("project", "dynamic", kind=list)
-        marker = f" ; {self._marker}" if self._marker else ""
         for extra, decision in self.decisions.items():
             keys = (*EXTRAS, self.editor.spelling(*EXTRAS, extra)) if extra else ("project", "dependencies")
             for addition in decision.additions:
@@ -100,7 +99,7 @@ class _Writer:
                     cause = f"uv will not install {addition}, which only the rule {addition.rule} requires"
                     self._report(cause, "add it to the file from which the project reads its dependencies")
                 else:
-                    self._add(keys, f"{addition}{marker}", addition.rule)
+                    self._add(keys, f"{addition}{self._suffix}", addition.rule)
 
     def python_floor(self) -> None:
         """Keep uv to the locked Python and later ones, since the pins may not install on older ones."""

@@ -1,10 +1,10 @@
 """Find each locked file again, and bring it to this disk with its hash checked."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_version
 
@@ -23,7 +23,6 @@ from accelres.model.target import Target
 from accelres.support.parallel import in_threads
 
 _WORKERS = 8
-_Item = TypeVar("_Item")
 
 
 class Artifact(NamedTuple):
@@ -57,10 +56,12 @@ class Fetcher:
         self._mirrors = mirrors
 
     def locate(self, packages: Sequence[LockedPackage], progress: Progress) -> list[Artifact]:
-        return _in_parallel(self._locate, packages, progress, "finding files")
+        with progress.task("finding files", len(packages)) as advance:
+            return in_threads(self._locate, packages, _WORKERS, advance)
 
     def fetch(self, artifacts: Sequence[Artifact], progress: Progress) -> list[Artifact]:
-        return _in_parallel(self._fetch, artifacts, progress, "downloading")
+        with progress.task("downloading", len(artifacts)) as advance:
+            return in_threads(self._fetch, artifacts, _WORKERS, advance)
 
     def _locate(self, package: LockedPackage) -> Artifact:
         direct = package.direct
@@ -173,10 +174,3 @@ class Fetcher:
             hint = "run this in the folder where the lock was made"
             raise InputError(f"{direct.location}, which holds {package.name}, has no project folder", hint)
         return artifact._replace(path=folder)
-
-
-def _in_parallel(
-    work: Callable[[_Item], Artifact], items: Sequence[_Item], progress: Progress, label: str
-) -> list[Artifact]:
-    with progress.task(label, len(items)) as advance:
-        return in_threads(work, items, _WORKERS, advance)

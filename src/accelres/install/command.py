@@ -49,16 +49,14 @@ def install_fitting(
     hardware = _this_machine(settings) if needs_gpu_facts else None
     file = files[0]
     if len(locks) > 1:
-        pythons = {
-            path: existing or base_interpreter(lock, settings.python, settings.root) for path, lock in locks.items()
-        }
-        machines = {path: _with_python(hardware, python) for path, python in pythons.items()}
+        pythons = (existing or base_interpreter(lock, settings.python, settings.root) for lock in locks.values())
+        machines = {path: python.target(hardware) for path, python in zip(locks, pythons, strict=True)}
         is_stated = settings.origins.get("gpu") in ("flag", "variable")
         path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site(), knowledge)
         file = next(file for file in files if file.path == path)
     lock = chosen(file.lock, settings)
     destination = _destination(existing, lock, settings)
-    findings = check_machine(lock, file.path, _with_python(hardware, destination.interpreter), knowledge)
+    findings = check_machine(lock, file.path, destination.interpreter.target(hardware), knowledge)
     findings += caveats(file, settings)
     report = install(lock, destination, options, settings, progress, name=str(file.path))
     return file.path, report._replace(findings=(*findings, *report.findings))
@@ -78,7 +76,7 @@ def install(
     with for_writing(destination, knowledge, progress, dry_run=options.dry_run) as environment:
         interpreter = environment.interpreter
         if interpreter.python != destination.interpreter.python:  # Another command has created it meanwhile.
-            check_machine(lock, Path(name), _with_python(None, interpreter), knowledge)
+            check_machine(lock, Path(name), interpreter.target(), knowledge)
         lock = with_project(lock, environment.packages, settings.root) if options.project else lock
         again = named_in(options.reinstall, lock)
         plan = make_plan(lock, environment, knowledge, exact=options.exact, again=again, unwanted=options.remove)
@@ -89,11 +87,6 @@ def install(
         mirrors = named_mirrors(settings, options.no_index)
         with open_locked_index(lock, settings, progress, only_links=options.no_index) as index:
             return Transaction(lock, plan, environment, index, knowledge, settings, options, progress, mirrors).run()
-
-
-def _with_python(hardware: Target | None, interpreter: Interpreter) -> Target:
-    here = Target(interpreter.python, interpreter.platform)
-    return hardware._replace(python=here.python, platform=here.platform) if hardware else here
 
 
 def named_mirrors(settings: Settings, only_links: bool = False) -> Mirrors:

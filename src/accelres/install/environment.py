@@ -15,7 +15,6 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Backend, Build
 from accelres.model.release import Dependency, Installed
-from accelres.model.target import Target
 from accelres.support.versions import has_label
 
 
@@ -71,7 +70,7 @@ class Environment(NamedTuple):
 
     def needs_of(self, package: Installed, extras: tuple[str, ...] = ()) -> tuple[Dependency, ...]:
         """Return the package's dependencies here, or none if its metadata cannot be read."""
-        target = Target(self.interpreter.python, self.interpreter.platform)
+        target = self.interpreter.target()
         try:
             metadata = evaluate_metadata(
                 package.name, package.version, package.requires_dist, package.extras, "", target

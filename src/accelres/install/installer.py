@@ -1,7 +1,5 @@
 """Run pip or uv on files that are already chosen. Neither gets to resolve anything."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 from collections import deque
@@ -196,7 +194,7 @@ def _url(location: str) -> str:
 
 
 def _line(artifact: Artifact) -> str:
-    """A checked name and a percent-encoded address: nothing that could be read as an option."""
+    """Write the artifact as a checked name and a percent-encoded address, so that nothing reads as an option."""
     direct = artifact.package.direct
     if direct and direct.kind == "directory" and direct.editable:
         return f"-e {artifact.path.as_uri()}"

@@ -1,7 +1,5 @@
 """Work out what must change for an environment to hold a lock, without changing anything."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -70,7 +68,7 @@ def make_plan(
     torch = locked if replaces_torch else old_torch
 
     provided = {package.name for package in lock.packages if package.provided}
-    tritons = _tritons(installed) if old_torch and TORCH not in wanted else set()
+    tritons = set(filter(is_triton, installed)) if old_torch and TORCH not in wanted else set()
     findings = []
     if tritons and TRITON in wanted.keys() - tritons:
         del wanted[TRITON]
@@ -213,17 +211,13 @@ def _is_of_old_build(present: Installed, environment: Environment) -> bool:
     )
 
 
-def _tritons(names: Collection[str]) -> set[str]:
-    return set(filter(is_triton, names))
-
-
 def _old_backend(others: set[str], wanted: Collection[str], environment: Environment) -> set[str]:
     """Find twins of locked packages, and the old torch's accelerator libraries that nothing else needs."""
     libraries = {name for name in others if is_accelerator_requirement(name) or is_triton(name)}
     locked = set(map(twin_key, wanted))
     twins = {name for name in libraries if twin_key(name) in locked}
     # A vendor's torch need not declare the triton that came with it.
-    orphans = (libraries & environment.closure([TORCH])) | (_tritons(others) - {TRITON})
+    orphans = (libraries & environment.closure([TORCH])) | (set(filter(is_triton, others)) - {TRITON})
     without_torch = environment._replace(packages={n: p for n, p in environment.packages.items() if n != TORCH})
     return twins | (orphans - without_torch.closure(others - orphans))
 

@@ -1,7 +1,5 @@
 """Make an environment hold a lock, and guard its torch. After any failure the environment is as it was."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -118,8 +116,7 @@ class Transaction:
         return environment._replace(unfinished=Unfinished(left & frozenset(self.plan.pins)))
 
     def _fetch(self, installer: Installer) -> dict[str, Artifact]:
-        interpreter = installer.interpreter
-        machine = self.lock.target._replace(python=interpreter.python, platform=interpreter.platform)
+        machine = installer.interpreter.target(self.lock.target)
         fetcher = Fetcher(self.lock, self.index, machine, installer.scratch, self.mirrors)
         located = fetcher.locate([change.package for change in self.plan.install], self.progress)
         for artifact in located:

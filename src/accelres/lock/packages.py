@@ -1,7 +1,5 @@
 """Make a lock of a solution: files, hashes and where each package comes from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from accelres.index.client import PackageIndex

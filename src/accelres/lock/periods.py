@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from accelres.lock.job import Job
 from accelres.model.finding import Finding
 from accelres.model.lock import Dated, Lock
-from accelres.support.names import names
+from accelres.support.names import names, some_of
 
 _MOST_NAMED = 3
 
@@ -29,7 +29,6 @@ def _kept(job: Job, earlier: Lock, lock: Lock) -> Iterator[Dated]:
 
 
 def _left_over(period: Dated) -> Finding:
-    listed, others = ", ".join(period.packages[:_MOST_NAMED]), len(period.packages) - _MOST_NAMED
+    listed = some_of(period.packages, _MOST_NAMED)
     cause = f"{period.pin} is gone, but the lock keeps the releases that were chosen for it: {listed}"
-    cause += f" and {others} more" if others > 0 else ""
     return Finding("period", "warning", cause, "`accelres lock --upgrade` chooses them again")

@@ -12,6 +12,7 @@ from accelres.inputs.reading import is_unread_project
 from accelres.inputs.torch_hints import exact_version
 from accelres.knowledge.constraints import ONE_TRITON, bound_of_learned, bound_of_use
 from accelres.knowledge.database import Knowledge
+from accelres.knowledge.forks import doubting, is_fork
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_triton, rules_moot_on
 from accelres.model.build import CPU, Build, backend_named, backend_of_label
 from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
@@ -34,7 +35,7 @@ class Start(NamedTuple):
     knowledge: Knowledge
     previous: Lock | None = None
     installed: Mapping[str, Installed] = MappingProxyType({})
-    """Preferred where they fit, and then locked as provided."""
+    """The installed packages, which are preferred where they fit and then locked as provided."""
     kept: Build | None = None
     """The installed torch, to be held exactly."""
     learned: Sequence[LearnedRule] = ()
@@ -47,13 +48,13 @@ class Start(NamedTuple):
 class Prepared(NamedTuple):
     problem: Problem
     nearby_bounds: tuple[TorchBound, ...]
-    """From code beside a requirements file, which may have nothing to do with it: for warnings only."""
+    """What the code beside a requirements file needs. That code may be unrelated, so this only warns."""
     findings: list[Finding]
     revisions: dict[str, str]
 
 
 def with_named_torch_index(settings: Settings, inputs: Inputs, target: Target) -> Settings:
-    """The channel and the mirror that the input names, unless an option names another."""
+    """Take the torch channel and mirror that the input names, unless an option names another."""
     for hint in inputs.backend_hints:
         if applies(hint.marker, target):
             if settings.torch_channel == "stable":
@@ -146,22 +147,20 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
 def _doubting_forks(
     knowledge: Knowledge, demands: Iterable[Demand], releases: Mapping[str, DirectRelease]
 ) -> Knowledge:
-    from accelres.knowledge.forks import doubting, is_fork
-
     forks = {demand.name for demand in demands if is_fork(demand.name, exact_version(demand))}
     forks |= {name for name, release in releases.items() if is_fork(name, release.metadata.version, release.direct)}
     return doubting(knowledge, forks)
 
 
 def _supplied_by_vendor(start: Start, demands: Sequence[Demand], knowledge: Knowledge) -> tuple[str, ...]:
-    """A kept torch's own triton answers for `triton`, which would overwrite it."""
+    """Exclude `triton` if a kept torch has a triton of its own, which it would overwrite."""
     tritons = set(filter(is_triton, start.installed)) if start.kept else set()
     is_wanted = TRITON in tritons or any(demand.name == TRITON for demand in demands)
     return (TRITON,) if tritons and knowledge.heeds(ONE_TRITON) and not is_wanted else ()
 
 
 def _answered_by_twin(start: Start, demands: Sequence[Demand], knowledge: Knowledge) -> Iterator[str]:
-    """An installed twin answers for one that would overwrite it, unless that one is asked for by name."""
+    """List the packages that would overwrite an installed twin, except those that are asked for by name."""
     asked = {demand.name for demand in demands}
     for overlap in knowledge.overlaps if start.installed else ():
         yield from (name for name in overlap.answered_for(start.installed) if name not in asked)
@@ -170,7 +169,7 @@ def _answered_by_twin(start: Start, demands: Sequence[Demand], knowledge: Knowle
 def _of_labelled_extensions(
     demands: Sequence[Demand], releases: Mapping[str, DirectRelease], knowledge: Knowledge
 ) -> Iterator[BackendHint]:
-    """A `+cu118` wheel that requires torch needs a torch of that CUDA major. Listed companions have finer rules."""
+    """Ask for a torch of the CUDA major that an extension's label names. Listed companions have finer rules."""
     for demand in demands:
         release = releases.get(demand.name) if demand.direct else None
         if release is None or in_family(demand.name) or demand.name in knowledge.companions.names:

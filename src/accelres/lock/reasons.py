@@ -29,9 +29,9 @@ from accelres.resolve.obeying import broken_warnings, escaped_rules, subject
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
+from accelres.support.names import some_of
 from accelres.support.versions import release_of
 
-_MOST_CHANGES = 6
 _MOST_STEPS = 4
 
 
@@ -100,9 +100,6 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
         for each, choice in sorted(solution.choices.items(), key=lambda item: _is_transitive(item[0], solution))
         if each != name and each in other.choices and other.choices[each].version != choice.version
     ]
-    price = ", ".join(moved[:_MOST_CHANGES]) + (
-        f" and {len(moved) - _MOST_CHANGES} more" if moved[_MOST_CHANGES:] else ""
-    )
     version = other.choices[name].version
     warnings = [bound for bound in broken_warnings(universe, other) if bound not in broken_warnings(universe, solution)]
     held_by = held_by or [f"{statement(bound)} [{bound.id}]" for bound in warnings]
@@ -111,7 +108,7 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
     period = held_by_period(opened.resolver).get(name)
     is_forced = held_by and not period
     how = f"requiring {name}>={release_of(version)}" if is_forced else f"`accelres lock --upgrade-package {name}`"
-    lifts = [f"{how} gives {version}" + (f", and moves {price}" if moved else "")]
+    lifts = [f"{how} gives {version}" + (f", and moves {some_of(moved)}" if moved else "")]
     for bound in escaped_rules(prober):
         lifts.append(f"that only escapes [{bound.id}]: that {subject(bound)} is not known to work any better")
     if period:

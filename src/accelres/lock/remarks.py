@@ -51,5 +51,4 @@ def _wheels_elsewhere(lock: Lock, universe: Universe, held: Held) -> Iterator[Fi
     causes = (cause for step in steps for cause in step)
     misfits = list(dict.fromkeys(cause.package for cause in causes if cause.rule == backend_rule(cause.package)))
     built = [package.name for package in lock.packages if package.files and not package.files[0].is_wheel]
-    if misfits or (built and lock.build):
-        yield from offers(lock, universe, misfits, built)
+    yield from offers(lock, universe, misfits, built)

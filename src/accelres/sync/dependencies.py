@@ -1,7 +1,5 @@
 """`accelres add` and `remove`: edit the source, relock and sync, or else change nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -67,7 +65,7 @@ def parse_requirements(words: Sequence[str], files: Sequence[Path], *, editable:
 def add(
     project: Project, request: SyncRequest, wanted: Sequence[NewRequirement], section: Section, *, bounds: bool = True
 ) -> Edited:
-    """With `bounds`, a bare name in pyproject.toml gets the locked version as its lower bound."""
+    """Add requirements. With `bounds`, a bare name in pyproject.toml gets the locked version as its lower bound."""
     if (label := section.group or section.extra) and not is_name(label):
         raise InputError(f"{label!r} is not a valid name", "use letters, digits, `-`, `_` and `.`")
     added = PartNames(tuple(filter(None, [section.group])), tuple(filter(None, [section.extra])))
@@ -147,7 +145,7 @@ def _editors(syncer: Syncer, section: Section, files: UserFiles, *, may_start: b
 
 
 def _of_project(file: str, section: Section, files: UserFiles) -> Iterator[Editor]:
-    """Dynamic dependencies are edited in the file that the build reads them from."""
+    """Open a pyproject.toml, after any files from which the build reads its dynamic dependencies."""
     lines = read_project(Path(file).parent).dependencies or () if section.part == MAIN else ()
     for other in dict.fromkeys(line.place.file for line in lines):
         if other.endswith((".txt", ".in")):

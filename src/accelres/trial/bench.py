@@ -11,7 +11,7 @@ from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
 from accelres.model.release import HAS_WHEEL, HIDDEN, PRERELEASE, YANKED
 from accelres.model.trial import Trial
-from accelres.support.names import normalise
+from accelres.support.names import normalise, some_of
 from accelres.support.tracebacks import StackFrame
 from accelres.trial.candidates import Candidates, ThisMachine
 from accelres.trial.failure import RunFailure
@@ -123,4 +123,4 @@ class ScratchBench:
 
     def _difference(self, lock: Lock) -> str:
         moved = [f"{name} {version}" for name, version in lock.pins.items() if self._first.pins.get(name) != version]
-        return ", ".join(moved[:3]) + (f" and {len(moved) - 3} more" if moved[3:] else "") or "the lock as solved"
+        return some_of(moved, 3) or "the lock as solved"

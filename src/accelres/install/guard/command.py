@@ -21,7 +21,6 @@ from accelres.model.errors import NetworkError, RefusalError
 from accelres.model.progress import Progress
 from accelres.model.release import DistFile
 from accelres.model.settings import Settings
-from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 
 
@@ -61,8 +60,8 @@ def find_torch(environment: Environment, settings: Settings, progress: Progress)
         return HeldTorch(torch.version, torch.backend, origin.location, origin.location)
     if torch.is_labelled:
         channel = "nightly" if ".dev" in torch.version else settings.torch_channel
-        target = Target(interpreter.python, interpreter.platform)
-        with open_index(settings._replace(torch_channel=channel), target, progress) as index, suppress(NetworkError):
+        settings = settings._replace(torch_channel=channel)
+        with open_index(settings, interpreter.target(), progress) as index, suppress(NetworkError):
             listing = index.torch_listing(TORCH, torch.backend)
             if torch.version in listing.versions:
                 file = listing.files(listing.versions.index(torch.version))[0]

@@ -8,7 +8,6 @@ from accelres.knowledge.constraints import Constraints
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import in_family, is_triton, triton_names
 from accelres.model.build import Build
-from accelres.model.target import Target
 from accelres.support.versions import matches
 
 _NO_VERSION = "<0"
@@ -26,7 +25,7 @@ def limits(environment: Environment, libraries: Mapping[str, str], knowledge: Kn
     found = {name: each for name, each in ranged_needs(environment).items() if matches(each, installed[name].version)}
     for twin in sorted({twin for name in libraries for twin in _twins(name, knowledge)} - libraries.keys()):
         found[twin] = f"==={installed[twin].version}" if twin in installed else _NO_VERSION
-    constraints = Constraints(knowledge, Target(environment.interpreter.python, environment.interpreter.platform))
+    constraints = Constraints(knowledge, environment.interpreter.target())
     for name in filter(constraints.has_table, knowledge.companions.names):
         allowed = _fitting_range(name, torch, constraints)
         if name in installed and in_family(name) and environment.is_vendor_torch:

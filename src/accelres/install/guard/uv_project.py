@@ -1,16 +1,12 @@
 """The guard's entries in a project's uv settings."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from accelres.edit.toml import TomlEditor
 from accelres.model.errors import InputError, RefusalError
 from accelres.support.text import parse_toml, read_text
-
-if TYPE_CHECKING:
-    from accelres.edit.toml import TomlEditor
 
 
 def settings_file(folder: Path) -> Path:
@@ -50,7 +46,7 @@ def unlisted(text: str, path: Path, key: str, lines: Sequence[str]) -> tuple[str
 
 
 def add_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) -> str:
-    toml = _editor(text, path)
+    toml = TomlEditor(text, str(path))
     table = toml.at(_tables(path))
     for key, lines in entries.items():
         is_new = key not in table
@@ -64,19 +60,13 @@ def remove_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) 
     found = [(key, line) for key, lines in entries.items() for line in lines if line in listed(text, path, key)]
     if not found:
         return text
-    toml = _editor(text, path)
+    toml = TomlEditor(text, str(path))
     table = toml.at(_tables(path))
     for key, line in found:
         table[key].remove(line)
         if not table[key]:
             del table[key]
     return toml.text("delete the guard's constraints by hand, then run this again")
-
-
-def _editor(text: str, path: Path) -> TomlEditor:
-    from accelres.edit.toml import TomlEditor  # It loads tomlkit, which most guards never need.
-
-    return TomlEditor(text, str(path))
 
 
 def _tables(path: Path) -> tuple[str, ...]:

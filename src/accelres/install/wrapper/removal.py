@@ -15,7 +15,6 @@ from accelres.model.errors import RefusalError
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
-from accelres.model.target import Target
 from accelres.support.names import some_of
 
 
@@ -42,7 +41,7 @@ def remove_packages(
         raise RefusalError(message, "remove it with the tool that installed it")
     pins = {name: package.version for name, package in installed.items() if name not in going}
     plan = Plan((), tuple(installed[name] for name in going), torch, None if TORCH in going else torch, pins)
-    lock, knowledge = Lock(Target(interpreter.python, interpreter.platform), None, ()), load_knowledge(settings)
+    lock, knowledge = Lock(interpreter.target(), None, ()), load_knowledge(settings)
     with open_index(settings, lock.target, progress) as index:
         return Transaction(lock, plan, environment, index, knowledge, settings, options, progress, Mirrors()).run()
 
