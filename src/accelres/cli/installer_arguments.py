@@ -173,9 +173,8 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
     given = flags(arguments, "pip")
     trusted = [words[-1] for words in arguments.handed_on if words[0] in ("--trusted-host", "--allow-insecure-host")]
     given |= {"trusted_host": tuple(trusted)} if trusted else {}
-    given |= (
-        {"refresh": True} if handed.keys() & {"--refresh", "--refresh-package", "--no-cache", "--no-cache-dir"} else {}
-    )
+    if handed.keys() & {"--refresh", "--refresh-package", "--no-cache", "--no-cache-dir"}:
+        given["refresh"] = True
     given |= {"python": arguments.interpreter} if arguments.interpreter else {}
     given |= {"exclude_newer": arguments.uploaded_prior_to} if arguments.uploaded_prior_to else {}
     for _, strategy in filter(_is_our_resolution, arguments.ignored):

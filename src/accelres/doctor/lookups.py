@@ -1,5 +1,6 @@
 """Explain what a paste says is missing, with the index's help if that is allowed and the index answers."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,8 +9,7 @@ from accelres.doctor.case import Case
 from accelres.doctor.disagreements import disagreement
 from accelres.doctor.missing import Missing
 from accelres.doctor.releases import Releases
-from accelres.environment.choosing import find_python
-from accelres.environment.interpreter import read_interpreter
+from accelres.environment.choosing import find_interpreter
 from accelres.environment.packages import installed_packages
 from accelres.index.opening import open_index
 from accelres.model.errors import HostError, NetworkError
@@ -49,16 +49,13 @@ class Lookups(NamedTuple):
 def _versions_here(things: Sequence[Missing], settings: Settings) -> Mapping[str, str]:
     """Return the versions in the active environment, provided that the traceback's files are in it."""
     frames = [frame for each in things for frame in (each.caller, each.home) if frame and frame.folder]
-    if not frames:
+    if not frames or not all(map(os.path.isfile, (frame.path for frame in frames))):
         return {}
     try:
-        python = (
-            find_python(settings.python, settings.root) if all(Path(frame.path).is_file() for frame in frames) else None
-        )
-        interpreter = read_interpreter(python) if python else None
+        interpreter = find_interpreter(settings.python, settings.root)
     except (HostError, OSError):
         return {}
     folders = {Path(frame.folder).resolve() for frame in frames}
-    if interpreter is None or not folders <= {folder.resolve() for folder in interpreter.site_packages}:
+    if not folders <= {folder.resolve() for folder in interpreter.site_packages}:
         return {}
     return {name: package.version for name, package in installed_packages(interpreter).items()}

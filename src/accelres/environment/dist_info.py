@@ -2,7 +2,6 @@
 
 import base64
 import csv
-import hashlib
 import io
 import json
 import shutil
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.model.release import Direct, Installed
-from accelres.support.files import write_atomically
+from accelres.support.files import hash_file, write_atomically
 from accelres.support.names import normalise
 from accelres.support.untrusted import without_credentials
 
@@ -117,8 +116,4 @@ def clear_remains(site: Path, names: Collection[str]) -> None:
 
 def _digest(path: Path) -> str:
     """Hash a file in the form that RECORD uses."""
-    hasher = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(2**20):
-            hasher.update(chunk)
-    return "sha256=" + base64.urlsafe_b64encode(hasher.digest()).decode().rstrip("=")
+    return "sha256=" + base64.urlsafe_b64encode(bytes.fromhex(hash_file(path))).decode().rstrip("=")

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from accelres.index.archives.downloads import hash_file
 from accelres.index.client import PackageIndex
 from accelres.inputs.requirements import parse_requirement
 from accelres.inputs.settings import load_knowledge
@@ -28,6 +27,7 @@ from accelres.model.lock import Lock, LockedPackage
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.project.project import Project
+from accelres.support.files import hash_file
 from accelres.support.names import normalise
 
 

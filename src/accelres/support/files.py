@@ -55,3 +55,13 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True, allowed: 
             hint = "check free space and permissions; the file is as it was"
             raise HostError(f"cannot write {path}: {error.strerror or error}", hint) from None
         raise
+
+
+def hash_file(path: Path) -> str:
+    import hashlib  # `run` loads this module and hashes nothing.
+
+    hasher = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            hasher.update(chunk)
+    return hasher.hexdigest()

@@ -108,9 +108,8 @@ class Syncer:
         locks = [file.lock for file in files]
         watched = file_states(self._watched(locks))
         existing = self._with_right_python(existing, locks)
-        options = self._install_options(existing)
-        if may_remove_torch or any(TORCH in lock.pins for lock in locks):
-            options = options._replace(may_remove_torch=True)
+        may_remove_torch = may_remove_torch or any(TORCH in lock.pins for lock in locks)
+        options = self._install_options(existing)._replace(may_remove_torch=may_remove_torch)
         settings = self._leaving_out_parts(files)._replace(python=self._python(existing, locks))
         with replacing_venv(self._venv) if existing is None and not options.dry_run else nullcontext():
             path, report = install_fitting(files, existing, options, settings, self.request.progress)

@@ -19,7 +19,6 @@ from accelres.model.finding import Place
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import SILENT
 from accelres.model.settings import Settings
-from accelres.model.target import Target
 from accelres.project.targeting import choose_target
 from accelres.resolve.change import ProblemChange
 from accelres.resolve.resolver import NoSolutionError
@@ -104,7 +103,7 @@ class ThisMachine:
 
     def __init__(self, job: Job, interpreter: Interpreter) -> None:
         self._job = job
-        self.target = Target(interpreter.python, interpreter.platform)
+        self.target = interpreter.target()
         with suppress(HostError):
             self.target = choose_target(Settings(python=str(interpreter.executable))).target
         self._has_own_build = True

@@ -17,6 +17,7 @@ from accelres.index.http.replies import DamagedReplyError, Reply
 from accelres.model.errors import HostError, NetworkError
 from accelres.model.progress import Progress
 from accelres.model.release import DistFile
+from accelres.support.files import hash_file
 from accelres.support.untrusted import one_line
 
 _BAR_FROM_BYTES = 2**20
@@ -173,11 +174,3 @@ def _plain_name(file: DistFile) -> str:
 def _validator(reply: Reply) -> str:
     marks = reply.headers.get("etag") or reply.headers.get("last-modified")
     return f"{marks} {reply.length}" if marks and reply.status == 200 else ""
-
-
-def hash_file(path: Path) -> str:
-    hasher = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(2**20):
-            hasher.update(chunk)
-    return hasher.hexdigest()
