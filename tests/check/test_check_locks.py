@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 import yaml
+from kit.locks import write_lock
 
 from accelres.inputs.digest import inputs_digest
 from accelres.inputs.reading import read_inputs
-from accelres.lockfile.files import write_lock
 from accelres.model.build import Backend, Build
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.release import DistFile

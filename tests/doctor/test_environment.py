@@ -2,8 +2,8 @@ import os
 
 import pytest
 from kit.environment import Environment
+from kit.locks import write_lock
 
-from accelres.lockfile.files import write_lock
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.target import Target
 

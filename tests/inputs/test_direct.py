@@ -58,11 +58,10 @@ def index(write, tmp_path, monkeypatch):
 
 @pytest.fixture
 def release(index):
-    def release(line, may_build=True, **config):
+    def release(line, **config):
         demand = parse_requirement(line, Place("requirements.txt", 1))
         with index(**config) as opened:
-            options = {"cache_dir": None, "offline": opened.config.offline, "may_build": may_build}
-            return read_direct(demand.direct, opened, TARGET, name=demand.name, **options)
+            return read_direct(demand.direct, opened, demand.name)
 
     return release
 
@@ -120,11 +119,9 @@ def test_a_failed_build_says_why_without_a_traceback(release, write, dynamic):
     assert "Traceback" not in str(caught.value)
 
 
-def test_no_build_without_leave_or_where_the_metadata_is_declared(release, write, dynamic):
-    with pytest.raises(NeedsBuildError, match="only building"):
-        release("app @ ./app", may_build=False)
+def test_no_build_where_the_metadata_is_declared(release, write, dynamic):
     declared = (DeclaredMetadata("app", "==2.5", ("stated",)),)
-    found = release("app @ ./app", may_build=False, replaced_metadata=declared)
+    found = release("app @ ./app", replaced_metadata=declared)
     assert (found.metadata.version, requires(found)) == ("2.5", ["stated"])
 
 

@@ -79,6 +79,6 @@ class Project:
 
     @property
     def pins(self):
-        from accelres.lockfile.files import read_lock
+        from kit.locks import read_lock
 
         return read_lock(self.path / "requirements.lock").pins

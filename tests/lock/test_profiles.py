@@ -1,6 +1,6 @@
 """Several profiles read as one change."""
 
-from accelres.lockfile.files import read_lock
+from kit.locks import read_lock
 
 PROFILES = """
 [tool.accelres.profiles.ci]

@@ -2,8 +2,7 @@ import json
 
 from kit.environment import Environment
 from kit.index import Wheel
-
-from accelres.lockfile.files import read_lock
+from kit.locks import read_lock
 
 PROFILES = """\
 [project]

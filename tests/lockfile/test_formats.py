@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from kit.locks import read_lock, write_lock
 from packaging.pylock import Pylock
 from packaging.tags import Tag
 
@@ -12,11 +13,9 @@ from accelres.lockfile.files import (
     lock_path,
     parse_lock,
     read_header,
-    read_lock,
     read_pins,
     render_lock,
     was_edited,
-    write_lock,
 )
 from accelres.model.build import Backend, Build
 from accelres.model.errors import InputError
@@ -239,7 +238,7 @@ def test_only_our_locks_are_found():
 
 
 def test_reading_a_requirements_lock_loads_no_slow_library():
-    script = "import sys, accelres.lockfile.files as f; f.read_lock(sys.argv[1]); print(*sys.modules)"
+    script = "import sys, accelres.lockfile.files as f; f.read_pins(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, SAMPLES["requirements.lock"]], text=True).split()
     assert "accelres.lockfile.files" in loaded
     assert not {"packaging.pylock", "packaging.requirements", "tomlkit"} & set(loaded)

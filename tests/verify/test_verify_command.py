@@ -5,10 +5,10 @@ import venv
 
 import pytest
 from kit.index import Sdist, Wheel, serve
+from kit.locks import read_lock
 from uv import find_uv_bin
 
 from accelres.knowledge.database import Knowledge
-from accelres.lockfile.files import read_lock
 from accelres.verify.edges import first_passing
 
 TARGET = "--python-version 3.12 --python-platform linux"

@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from accelres.index.archives.archive import unpack
-from accelres.index.cache import Cache
 from accelres.index.client import PackageIndex
 from accelres.index.git import Repository, is_commit
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
@@ -17,32 +16,20 @@ from accelres.inputs.evaluate import evaluate_metadata, expand_variables
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name, is_project, locate, wheel_release
 from accelres.inputs.reading import is_unread_project
 from accelres.model.demand import Demand, Inputs
-from accelres.model.errors import InputError, NeedsBuildError, NetworkError
+from accelres.model.errors import InputError, NetworkError
 from accelres.model.release import Direct, DirectRelease, DistFile, Metadata
 from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 from accelres.support.versions import version_or_none
 
 
-def read_direct(
-    direct: Direct,
-    index: PackageIndex,
-    target: Target,
-    *,
-    cache_dir: Path | None,
-    offline: bool,
-    name: str = "",
-    may_build: bool = True,
-) -> DirectRelease:
-    """Read the metadata of a path or URL, building it only if it is not static.
-
-    `may_build` is False for a URL that a package, and not the user, named.
-    """
-    reader = _Reader(direct, name, index, target, Cache(cache_dir) if cache_dir else index.cache, may_build)
+def read_direct(direct: Direct, index: PackageIndex, name: str = "") -> DirectRelease:
+    """Read the metadata of a path or URL, building it only if it is not static."""
+    reader = _Reader(direct, name, index)
     try:
         actual = direct if direct.kind == "git" else _expanded(direct)
         if actual.kind == "git":
-            release = reader.of_git(actual, offline)
+            release = reader.of_git(actual)
         elif actual.kind == "archive":
             release = reader.of_archive(actual)
         else:
@@ -62,7 +49,7 @@ def with_built_requirements(inputs: Inputs, index: PackageIndex, target: Target)
         if not (demand.direct and is_unread_project(demand, inputs)):
             requirements.append(demand)
             continue
-        metadata = read_direct(demand.direct, index, target, cache_dir=None, offline=index.config.offline).metadata
+        metadata = read_direct(demand.direct, index).metadata
         for extra in set(demand.extras) - metadata.extras.keys():
             choices = ", ".join(metadata.extras) or "it has none"
             raise InputError(f"{metadata.name} has no extra `{extra}`", f"choose from: {choices}", demand.place)
@@ -82,12 +69,9 @@ def _expanded(direct: Direct) -> Direct:
 
 
 class _Reader:
-    def __init__(
-        self, direct: Direct, name: str, index: PackageIndex, target: Target, cache: Cache, may_build: bool
-    ) -> None:
+    def __init__(self, direct: Direct, name: str, index: PackageIndex) -> None:
         self._direct, self._name = direct, name
-        self._index, self._target, self._cache = index, target, cache
-        self._may_build = may_build or index.config.may_build(name)
+        self._index, self._target, self._cache = index, index.target, index.cache
         self._substitutes = index.config.replaced_metadata
         self.label = without_credentials(direct.location)
 
@@ -115,11 +99,11 @@ class _Reader:
         file = file._replace(sha256=self._index.sha256(file))
         return DirectRelease(self._direct, self._remembered(f"archive {file.sha256}", read), file)
 
-    def of_git(self, actual: Direct, offline: bool) -> DirectRelease:
+    def of_git(self, actual: Direct) -> DirectRelease:
         with _scratch() as folder:
             repository = Repository(actual.location, actual.revision, folder)
             reference = f"{repository.shown}@{actual.revision or 'HEAD'}"
-            is_cut_off = offline and not repository.is_local
+            is_cut_off = self._index.config.offline and not repository.is_local
             unavailable = NetworkError(f"{reference} is not in the cache", "run once without --offline")
             commit = actual.revision if is_commit(actual.revision) else None
             if not commit and is_cut_off:
@@ -159,9 +143,6 @@ class _Reader:
         substitute = substitute_metadata(folder, self._name, self._substitutes) if self._substitutes else None
         if found := substitute or stated_metadata(folder):
             return found
-        if not self._may_build:
-            message = f"only building {self.label} shows what {self._name} needs"
-            raise NeedsBuildError(message, f"add --build {self._name} to run its build code in isolation")
         from accelres.index.metadata.building import build_metadata
 
         prepare_build()

@@ -172,8 +172,6 @@ def _parse_before_options(line: Line, text: str, bases: Sequence[Path], *, edita
 
 def _split_options(line: Line) -> tuple[str, list[tuple[str, str]]]:
     """Split the requirement from its options. A value runs to the next option, so a path may hold spaces."""
-    if "-" not in line.text:
-        return line.text, []
     text, *pieces = re.split(_OPTION_START, line.text)
     if text.startswith("-"):
         text, pieces = "", [text, *pieces]

@@ -4,8 +4,9 @@ A release is left out of an answer only where the name is certainly missing from
 """
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
 from itertools import groupby
+from operator import or_
 from typing import NamedTuple
 
 from accelres.knowledge.api_table import ANY_KEYWORD, ApiTable, Member
@@ -139,10 +140,7 @@ def _gather(items: Iterator[tuple[Member, bool]]) -> _Found:
 
 
 def _union(members: tuple[Member, ...]) -> int:
-    releases = 0
-    for member in members:
-        releases |= member.releases
-    return releases
+    return reduce(or_, (member.releases for member in members), 0)
 
 
 @cache

@@ -244,7 +244,6 @@ class Knowledge:
                 backends=tuple(entry.get("backends", ())),
                 feature=entry.get("feature"),
                 change=_advised_change(entry),
-                signature=_signature(entry),
                 unless=entry.get("unless", {}),
             )
             for entry in self.in_force("advisory")

@@ -100,7 +100,6 @@ class Advisory(NamedTuple):
     """The stacks that get a note; if empty, it only answers pasted errors."""
     backends: tuple[str, ...] = ()
     feature: str | None = None
-    signature: Signature | None = None
     unless: Mapping[str, str] = MappingProxyType({})
     """The note is left out if any one of these packages is present."""
     change: VersionChange | None = None

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from accelres.index.client import PackageIndex
 from accelres.index.direct import read_direct
-from accelres.inputs.settings import cache_dir
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError, InputError
 from accelres.model.finding import Place
@@ -72,16 +71,8 @@ class DirectPackages:
 
     def _read(self, name: str, direct: Direct, place: Place) -> str:
         self._progress.status(f"reading {direct.location}")
-        settings, index = self._settings, self._index
         try:
-            release = read_direct(
-                self._commits.get(direct, direct),
-                index,
-                index.target,
-                cache_dir=cache_dir(settings),
-                offline=settings.offline,
-                name=name,
-            )
+            release = read_direct(self._commits.get(direct, direct), self._index, name)
         except AccelresError as error:
             raise type(error)(error.message, error.hint, error.place or place) from None
         name = name or release.metadata.name

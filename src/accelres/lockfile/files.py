@@ -1,4 +1,4 @@
-"""Locks on disk: finding, reading and writing them, in whichever format their name selects.
+"""Locks on disk: finding, reading and rendering them, in whichever format their name selects.
 
 The pylock format is imported on first use, because `packaging.pylock` takes two Python start-ups to load.
 """
@@ -14,7 +14,6 @@ from accelres.lockfile.safety import loaded_location
 from accelres.model.errors import InputError
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.target import Target
-from accelres.support.files import write_atomically
 from accelres.support.text import read_text, reject_merge_markers
 
 DEFAULT_LOCK = "requirements.lock"
@@ -39,10 +38,6 @@ def is_tool_lock(text: str) -> bool:
 def was_edited(text: str) -> bool:
     """Whether anything that an installer reads has changed since accelres wrote it."""
     return recorded_body_digest(text) != body_digest(text)
-
-
-def read_lock(path: str | Path) -> Lock:
-    return parse_lock(read_text(path), str(path))
 
 
 def read_header(path: str | Path) -> Lock:
@@ -96,10 +91,6 @@ def render_lock(lock: Lock, path: str | Path) -> str:
     from accelres.lockfile.pylock import render_pylock
 
     return render_pylock(lock, Path(path).parent)
-
-
-def write_lock(lock: Lock, path: str | Path) -> None:
-    write_atomically(Path(path), render_lock(lock, path).encode())
 
 
 def lock_path(output_file: str | None, profile: str | None) -> Path:

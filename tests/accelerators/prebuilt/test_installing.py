@@ -6,10 +6,10 @@ import sys
 import pytest
 from kit.hosts import TAG
 from kit.index import Wheel, corrupt
+from kit.locks import read_lock
 from kit.sites import shared_library
 from kit.torch_index import torch_wheel
 
-from accelres.lockfile.files import read_lock
 from accelres.support.files import uv_binary
 
 H100 = "--gpu h100 --driver 580.95.05"

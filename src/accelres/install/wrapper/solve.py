@@ -214,10 +214,7 @@ def _read_directly(inputs: Inputs, settings: Settings, target: Target, progress:
     with open_index(settings, target, progress, inputs, ambient=True) as index:
         for demand in inputs.requirements:
             if demand.direct:
-                options = index.config
-                found = read_direct(
-                    demand.direct, index, target, cache_dir=options.cache_dir, offline=options.offline, name=demand.name
-                )
+                found = read_direct(demand.direct, index, demand.name)
                 files = (found.file._replace(sha256=index.sha256(found.file)),) if found.file else ()
                 packages.append(LockedPackage(found.metadata.name, found.metadata.version, files, direct=found.direct))
     return packages
