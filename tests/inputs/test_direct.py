@@ -127,7 +127,7 @@ def test_no_build_where_the_metadata_is_declared(release, write, dynamic):
 
 def test_a_dynamic_source_gives_its_requirements_and_not_itself(read, index, dynamic):
     with index() as opened:
-        inputs = with_built_requirements(read(DYNAMIC, "app/pyproject.toml", extras=["gpu"]), opened, TARGET)
+        inputs = with_built_requirements(read(DYNAMIC, "app/pyproject.toml", extras=["gpu"]), opened)
     assert [(str(d), str(d.place)) for d in inputs.requirements] == [
         ("computed", "app/pyproject.toml"),
         ("fast", "app/pyproject.toml"),

@@ -18,7 +18,6 @@ from accelres.inputs.reading import is_unread_project
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError, NetworkError
 from accelres.model.release import Direct, DirectRelease, DistFile, Metadata
-from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 from accelres.support.versions import version_or_none
 
@@ -42,7 +41,7 @@ def read_direct(direct: Direct, index: PackageIndex, name: str = "") -> DirectRe
     return release
 
 
-def with_built_requirements(inputs: Inputs, index: PackageIndex, target: Target) -> Inputs:
+def with_built_requirements(inputs: Inputs, index: PackageIndex) -> Inputs:
     """Return the inputs, with each source that had to be built replaced by what it requires."""
     requirements = []
     for demand in inputs.requirements:

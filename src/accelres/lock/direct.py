@@ -10,7 +10,6 @@ from accelres.model.finding import Place
 from accelres.model.lock import LockedPackage
 from accelres.model.progress import Progress
 from accelres.model.release import Dependency, Direct, DirectRelease
-from accelres.model.settings import Settings
 
 Demands = tuple[Demand, ...]
 
@@ -19,16 +18,11 @@ class DirectPackages:
     """Reads the packages named by a path or URL, in the user's files or in the metadata of another such package."""
 
     def __init__(
-        self,
-        index: PackageIndex,
-        settings: Settings,
-        progress: Progress,
-        held: Mapping[str, LockedPackage],
-        revisions: Mapping[str, str],
+        self, index: PackageIndex, progress: Progress, held: Mapping[str, LockedPackage], revisions: Mapping[str, str]
     ) -> None:
         """Takes the pins to keep as `held`, and the branch or tag behind each of their commits as `revisions`."""
         self.releases: dict[str, DirectRelease] = {}
-        self._index, self._settings, self._progress = index, settings, progress
+        self._index, self._progress = index, progress
         self._commits = {
             package.direct._replace(revision=revisions[name] or None): package.direct
             for name, package in held.items()

@@ -69,7 +69,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
     if any(is_unread_project(demand, inputs) for demand in inputs.requirements):
         from accelres.index.direct import with_built_requirements
 
-        inputs = with_built_requirements(inputs, index, target)
+        inputs = with_built_requirements(inputs, index)
     if not matches(inputs.requires_python, target.python_full_version):
         message = f"the project requires Python {inputs.requires_python}, but the target has {target.python}"
         raise RefusalError(message, "name one that fits with --python-version")
@@ -87,9 +87,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
     if any(demand.direct for demand in (*demands, *constraints, *overrides)):
         from accelres.lock.direct import DirectPackages
 
-        directs = DirectPackages(
-            index, settings, progress, held, previous.options.get(REVISIONS, {}) if previous else {}
-        )
+        directs = DirectPackages(index, progress, held, previous.options.get(REVISIONS, {}) if previous else {})
         demands, constraints, overrides = directs.read(demands, constraints, overrides)
         releases, revisions = directs.releases, directs.revisions()
 
