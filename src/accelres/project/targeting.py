@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from accelres.environment.choosing import usual_python
 from accelres.environment.interpreter import Interpreter
-from accelres.host import detection
 from accelres.host.probes.machine import Detection
 from accelres.host.profile import (
     OPTION_VENDORS,
@@ -109,7 +108,9 @@ class _Choice:
         return self._detect()
 
     def _detect(self) -> tuple[Profile, str]:
-        found = detection.detect()
+        from accelres.host.detection import detect  # A lock that records its target does not load the probes.
+
+        found = detect()
         self.detected = True
         self.findings += found.findings
         platform = self._platform(())
