@@ -1,6 +1,6 @@
 """The index's own readers against the libraries that do the same jobs: `python benchmarks/index_readers.py`.
 
-The inputs are made here, in about the size of the pages that a large lock reads.
+The inputs are made here, in about the size of a torch wheel's directory and of the pages that a large lock reads.
 """
 
 from __future__ import annotations
@@ -9,16 +9,20 @@ import json
 import marshal
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable, Iterable
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
 
+from accelres.index.archives.archive import ZipArchive
+from accelres.index.archives.ranges import LocalBytes
 from accelres.index.cache import Cache, pack
 from accelres.index.pages.parsing import parse_page
 
-LINKS, REPEATS = 50_000, 3
+MEMBERS, LINKS, REPEATS = 12_000, 50_000, 3
 PROJECTS, VERSIONS = 200, 100
+METADATA = "torch-2.0.dist-info/METADATA"
 
 
 def compare(job: str, ours: Callable[[], object], library: str, theirs: Callable[[], object]) -> None:
@@ -35,6 +39,22 @@ def cpu_seconds(work: Callable[[], object]) -> float:
         work()
         times.append(time.process_time() - start)
     return max(min(times), 1e-6)
+
+
+def wheel_metadata(folder: Path) -> None:
+    path = folder / "torch-2.0-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        for number in range(MEMBERS):
+            wheel.writestr(f"torch/include/ATen/ops/operator_{number}_native.h", "")
+        wheel.writestr(METADATA, "Name: torch\nVersion: 2.0\n")
+    source = LocalBytes(path)
+
+    def with_zipfile() -> bytes:
+        with zipfile.ZipFile(path) as wheel:
+            return wheel.read(METADATA)
+
+    job = f"METADATA among {MEMBERS:,} members"
+    compare(job, lambda: ZipArchive(source, path.name).wheel_metadata("torch"), "zipfile", with_zipfile)
 
 
 class Anchors(HTMLParser):
@@ -83,6 +103,7 @@ def wheel_names(count: int) -> list[str]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
+        wheel_metadata(Path(folder))
         cache_entries(Path(folder))
     html_pages()
 

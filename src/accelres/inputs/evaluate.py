@@ -4,11 +4,13 @@
 are imported only when one is met. benchmarks/against_libraries.py measures the difference.
 """
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
@@ -18,6 +20,9 @@ from accelres.model.errors import InputError
 from accelres.model.release import Dependency, Metadata
 from accelres.model.target import Platform, Target
 from accelres.support.names import NAME, normalise, split_extras
+
+if TYPE_CHECKING:
+    from packaging.markers import Marker
 
 _NAME_AND_EXTRAS = rf"({NAME})[ \t]*(?:\[[ \t]*({NAME}(?:[ \t]*,[ \t]*{NAME})*)[ \t]*\])?"
 
@@ -32,6 +37,7 @@ _SLIP_CORRECTIONS = (
     (r"(?<=[0-9])((?:a|b|rc|post|dev)[0-9]+)\.0\b", r"\1"),
     (r",\s*$", ""),
 )
+_TRAILING_EXTRA = r"""(?:^|\sand\s+)extra\s*==\s*(["'])([\w.-]+)\1$"""
 _EXTRA_TEST = r"""\bextra\s*([=!])=\s*["']([^"']*)["']"""
 _QUOTED = r""""([^"]*)"|'([^']*)'"""
 _VARIABLE = r"\$\{([A-Za-z0-9_]+)\}"
@@ -174,6 +180,12 @@ def _evaluate_line(line: str, python: str, platform: Platform) -> tuple[Dependen
 
 @lru_cache(maxsize=8192)
 def _wanted_by(marker: str, python: str, platform: Platform) -> tuple[str, ...]:
+    if "extra" not in marker:
+        return ("",) if _holds(marker, "", python, platform) else ()
+    if trailing := re.search(_TRAILING_EXTRA, marker):
+        condition = marker[: trailing.start()]
+        if "extra" not in condition and not re.search(r"\bor\b", condition):
+            return (normalise(trailing[2]),) if not condition or _holds(condition, "", python, platform) else ()
     if _holds(marker, "", python, platform):
         return ("",)
     named = dict.fromkeys(normalise(double or single) for double, single in re.findall(_QUOTED, marker))
@@ -182,13 +194,18 @@ def _wanted_by(marker: str, python: str, platform: Platform) -> tuple[str, ...]:
 
 @lru_cache(maxsize=8192)
 def _holds(marker: str, extra: str, python: str, platform: Platform) -> bool:
-    from packaging.markers import Marker
-
     try:
-        return Marker(marker).evaluate({**Target(python, platform).markers(), "extra": extra})
+        return _parse_marker(marker).evaluate({**Target(python, platform).markers(), "extra": extra})
     except (ValueError, KeyError, SyntaxError, RecursionError) as error:
         reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error).partition("\n")[0]
         raise ValueError(f"its marker is malformed ({reason})") from None
+
+
+@lru_cache(maxsize=4096)
+def _parse_marker(marker: str) -> Marker:
+    from packaging.markers import Marker
+
+    return Marker(marker)
 
 
 def _spelled_out(name: str, version: str, extra: str, sections: Mapping[str, list[Dependency]]) -> list[Dependency]:

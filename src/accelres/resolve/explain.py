@@ -45,6 +45,11 @@ def narrowed(causes: Sequence[Cause], domains: Mapping[str, Domain]) -> list[Cau
     return [cause._replace(mask=cause.mask & wanted.get(cause.package, -1) or cause.mask) for cause in causes]
 
 
+def restrictive(causes: Iterable[Cause]) -> list[Cause]:
+    """Drops the causes that a proof needs but a reader does not: that a package is asked for, or a release gated."""
+    return [cause for cause in causes if cause.kind != "gated" and (cause.kind not in DEMANDS or cause.specifier)]
+
+
 def newest_unusable(domain: Domain, specifier: str) -> str | None:
     """Returns the newest release within the specifier that is no candidate at all."""
     versions = sorted(domain.unusable(), key=parse_version, reverse=True)

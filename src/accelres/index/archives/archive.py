@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from zipfile import ZipInfo
 
 from accelres.index import limits
 from accelres.index.addresses import cannot_read, is_remote, local_path
@@ -69,18 +68,16 @@ class ZipArchive(Archive):
         super().__init__(location)
         self._source = source
         with reading(location):
-            self._members = zips.members(source)
-            if sum(member.file_size for member in self._members.values()) > limits.WHEEL_BYTES:
-                raise ValueError(f"it unpacks to more than {limits.WHEEL_BYTES // limits.MIB} MiB")
+            self._directory = zips.locate_directory(source)
 
     def names(self) -> list[str]:
         return [name for name in self._members if not name.endswith("/")]
 
     def size(self, member: str) -> int:
-        return self._members[member].file_size
+        return self._members[member].size
 
     def crc(self, member: str) -> int:
-        return self._members[member].CRC
+        return self._members[member].crc
 
     def stream(self, member: str) -> Iterator[bytes]:
         with reading(self.location):
@@ -91,30 +88,43 @@ class ZipArchive(Archive):
 
     def wheel_metadata(self, name: str) -> bytes:
         """Return the METADATA of the project's own `.dist-info`, and not that of something it bundles."""
-        top = [member for member in self._members if member.endswith(".dist-info/METADATA") and member.count("/") == 1]
-        found = [member for member in top if normalise(member).startswith(f"{name}-")] or top
+        start, end = self._directory
         with reading(self.location):
-            if len(found) != 1:
-                raise ValueError(f"it has {len(found) or 'no'} .dist-info/METADATA files")
-            return b"".join(zips.contents(self._source, self._members[found[0]], limits.METADATA_BYTES))
+            # `.dist-info` is usually listed last, in the part of the directory that has been fetched already.
+            for first in (max(start, end - zips.END_SEARCH_BYTES // 2), start):
+                found = zips.members_ending(self._source.read(first, end), ".dist-info/METADATA")
+                top = [member for member in found if member.name.count("/") == 1]
+                own = [member for member in top if normalise(member.name).startswith(f"{name}-")]
+                if own:
+                    break
+            if len(own or top) != 1:
+                raise ValueError(f"it has {len(own or top) or 'no'} .dist-info/METADATA files")
+            return b"".join(zips.contents(self._source, (own or top)[0], limits.METADATA_BYTES))
+
+    @cached_property
+    def _members(self) -> dict[str, zips.ArchiveMember]:
+        with reading(self.location):
+            found = zips.members(self._source.read(*self._directory))
+            if sum(member.size for member in found.values()) > limits.WHEEL_BYTES:
+                raise ValueError(f"it unpacks to more than {limits.WHEEL_BYTES // limits.MIB} MiB")
+            return found
 
     def _read_many(self, members: list[str]) -> dict[str, bytes]:
-        runs: list[list[ZipInfo]] = []
-        members = sorted(members, key=lambda name: self._members[name].header_offset)
-        for member in (self._members[name] for name in members):
-            is_near = runs and member.header_offset - zips.end_of(runs[-1][-1]) < _GAP_WORTH_READING
-            if is_near and zips.end_of(member) - runs[-1][0].header_offset < _LONGEST_RUN:
+        runs: list[list[zips.ArchiveMember]] = []
+        for member in sorted((self._members[name] for name in members), key=lambda member: member.start):
+            is_near = runs and member.start - runs[-1][-1].end < _GAP_WORTH_READING
+            if is_near and member.end - runs[-1][0].start < _LONGEST_RUN:
                 runs[-1].append(member)
             else:
                 runs.append([member])
         is_parallel = len(runs) > 1 and isinstance(self._source, RemoteBytes)
         read = in_threads(self._read_run, runs, _PARALLEL_RUNS) if is_parallel else map(self._read_run, runs)
-        return dict(zip(members, (data for run in read for data in run), strict=True))
+        return {name: data for run in read for name, data in run.items()}
 
-    def _read_run(self, run: list[ZipInfo]) -> list[bytes]:
-        start = run[0].header_offset
-        held = HeldBytes(self._source, start, min(zips.end_of(run[-1]), start + _LONGEST_RUN, self._source.size))
-        return [b"".join(zips.contents(held, member, limits.IN_MEMORY_BYTES)) for member in run]
+    def _read_run(self, run: list[zips.ArchiveMember]) -> dict[str, bytes]:
+        start = run[0].start
+        held = HeldBytes(self._source, start, min(run[-1].end, start + _LONGEST_RUN, self._source.size))
+        return {member.name: b"".join(zips.contents(held, member, limits.IN_MEMORY_BYTES)) for member in run}
 
 
 class TarArchive(Archive):

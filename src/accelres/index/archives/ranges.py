@@ -7,13 +7,13 @@ import re
 from pathlib import Path
 
 from accelres.index.archives.downloads import check_digest
+from accelres.index.archives.zips import END_SEARCH_BYTES
 from accelres.index.http.network import Network
 from accelres.index.http.replies import DamagedReplyError, Reply
 from accelres.model.errors import NetworkError
 from accelres.model.release import DistFile
 
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18})")
-_SHORTEST_TAIL = 2**17 + 256
 _LONGEST_TAIL = 2**18
 
 
@@ -70,7 +70,7 @@ class RemoteBytes:
     def _first_request(self) -> tuple[int, bytes]:
         url, size = self._file.url, self._file.size
         # The directory and RECORD, which follow METADATA, grow with the wheel.
-        length = min(_SHORTEST_TAIL + (size or 2**21) // 16, _LONGEST_TAIL)
+        length = min(2 * END_SEARCH_BYTES + (size or 2**21) // 16, _LONGEST_TAIL)
         found = self._network.request(url, lambda reply: _tail(reply, length), {"Range": f"bytes=-{length}"})
         if found:
             return found
