@@ -117,7 +117,10 @@ class Settings(NamedTuple):
     no_rules: Annotated[bool, Option(
         "knowledge", "", "go by published metadata only", f"{_JUDGING} verify doctor", Trait.RECORDED)] = False
     verify: Annotated[bool, Option(
-        "knowledge", "", "read the wheels and resolve around what would not import", _SOLVING, Trait.RELOCKS)] = False
+        "knowledge", "", "read every locked wheel, and refuse a lock that would not import",
+        _SOLVING, Trait.RELOCKS, opposite="no_verify")] = False
+    no_verify: Annotated[bool, Option(
+        "knowledge", "", "read no wheel's code", _SOLVING, opposite="verify")] = False
 
     index_url: Annotated[str | None, Option(
         "index", "URL", "the default index (default: the one your installer uses)",
