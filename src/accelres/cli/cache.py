@@ -5,10 +5,10 @@ import argparse
 from rich.filesize import decimal
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.index.housekeeping import UNUSED_DAYS, clean, measure, prune
 from accelres.inputs.settings import cache_dir
-from accelres.project.project import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    directory = cache_dir(Project.load(flags(arguments)).settings).absolute()
+    directory = cache_dir(load_project(flags(arguments)).settings).absolute()
     document: dict[str, object] = {"directory": str(directory)}
     text = str(directory)
     if arguments.action == "size":

@@ -4,6 +4,7 @@ import argparse
 from itertools import groupby
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.host.profile_files import render_profile, save_profile
 from accelres.inputs.settings import load_knowledge
@@ -14,7 +15,6 @@ from accelres.knowledge.fit import fit, fitting_builds, wanted_family
 from accelres.knowledge.gpus import is_jetson
 from accelres.model.build import FAMILY_NAMES, Build
 from accelres.model.target import Target
-from accelres.project.project import Project
 from accelres.project.targeting import ChosenTarget, choose_target
 
 _RELEASES_SHOWN = 5
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, profile = Project.load(flags(arguments)).one_profile()
+    settings, profile = load_project(flags(arguments)).one_profile()
     chosen = choose_target(settings, profile=profile)
     target = chosen.target
     if arguments.save == "-":

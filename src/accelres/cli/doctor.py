@@ -3,12 +3,12 @@
 import argparse
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.doctor.command import Checks, Diagnosis, diagnose_environment, diagnose_report
 from accelres.model.errors import InputError
 from accelres.model.options import Trait
 from accelres.model.settings import DEFAULTS, options_with
-from accelres.project.project import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    project = Project.load(flags(arguments))
+    project = load_project(flags(arguments))
     settings, profile = project.one_profile()
     if "profile" not in settings.typed:
         # The project's target says where its lock should run, not which machine is being examined.

@@ -5,9 +5,9 @@ import shlex
 from pathlib import Path
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.install.download import Downloaded, Saved, download
-from accelres.project.project import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with output.progress() as progress:
-        result = download(Project.load(flags(arguments)), arguments.locks, arguments.dest, progress)
+        result = download(load_project(flags(arguments)), arguments.locks, arguments.dest, progress)
     if arguments.format == "json":
         output.result_json(
             {

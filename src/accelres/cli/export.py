@@ -3,10 +3,10 @@
 import argparse
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.export.command import Exported, export_uv
 from accelres.inputs.settings import PYPROJECT
-from accelres.project.project import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with output.progress() as progress:
-        exported = export_uv(Project.load(flags(arguments)), arguments.locks, progress, write=not arguments.check)
+        exported = export_uv(load_project(flags(arguments)), arguments.locks, progress, write=not arguments.check)
     is_stale = exported.changed and arguments.check
     if arguments.format == "json":
         output.result_json(_as_json(exported))

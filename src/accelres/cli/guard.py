@@ -3,6 +3,7 @@
 import argparse
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.environment.choosing import chosen_environment, find_interpreter
 from accelres.inputs.settings import load_knowledge
@@ -13,7 +14,6 @@ from accelres.install.guard.record import Guard, pip_config_name
 from accelres.install.guard.status import inspect, unfinished_install
 from accelres.install.guard.switch import disarm
 from accelres.model.errors import InputError
-from accelres.project.project import Project
 from accelres.support.names import some_of
 
 
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.project and arguments.action == "status":
         raise InputError("--project belongs to `guard on`", "`status` reports on the project without it")
-    settings = Project.load(flags(arguments)).settings
+    settings = load_project(flags(arguments)).settings
     interpreter = chosen_environment(settings.python, [settings.root]) or find_interpreter(
         settings.python, settings.root
     )

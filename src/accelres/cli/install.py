@@ -3,6 +3,7 @@
 import argparse
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.environment.choosing import install_environment
 from accelres.install.command import install_fitting
@@ -12,7 +13,6 @@ from accelres.install.transaction import InstallReport
 from accelres.model.lock import LockedPackage
 from accelres.model.release import Installed
 from accelres.model.settings import Settings
-from accelres.project.project import Project
 from accelres.support.names import normalise
 
 
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    project = Project.load(flags(arguments))
+    project = load_project(flags(arguments))
     settings, options = project.settings, install_options(project.settings)
     existing = install_environment(settings.python, project.root, system=settings.system)
     files = [project.lock_file(arguments.lock)] if arguments.lock else project.written_locks()

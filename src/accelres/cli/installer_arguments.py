@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import Parser, add_format, add_options, flags
 from accelres.index.http.access import PIP_KEYS
 from accelres.inputs.collector import Collector, IndexKind
@@ -19,7 +20,6 @@ from accelres.install.wrapper.request import COMMAND_LINE, Request
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
-from accelres.project.project import Project
 from accelres.support.names import NAME, names, normalise, variable_for
 
 # Any other word that starts with a dash is handed on as a switch.
@@ -182,7 +182,7 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
     given |= {"pre": True} if arguments.prerelease == "allow" else {}
     upgrades = [parse_requirement(text, COMMAND_LINE) for text in arguments.upgrades]
     # The project's own sources and lock options say what to lock, not what this command installs.
-    settings = Project.load(given).settings._replace(
+    settings = load_project(given).settings._replace(
         sources=(),
         extra=(),
         group=(),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, add_test, flags
 from accelres.cli.summary import describe, findings_of, print_locks
 from accelres.lock.command import Locked, LockRequest, lock
@@ -32,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     results: list[Locked] = []
     with output.progress() as progress:
         request = LockRequest(check=arguments.check, progress=progress)
-        for project, own in _affected(given, request) if arguments.changed else [(Project.load(given), request)]:
+        for project, own in _affected(given, request) if arguments.changed else [(load_project(given), request)]:
             if trial := trial_of(arguments, project.settings):
                 from accelres.trial.command import lock_with_test  # Only a test loads the installer.
 
@@ -63,7 +64,7 @@ def _affected(given: dict[str, Any], request: LockRequest) -> Iterator[tuple[Pro
     """Find the existing locks that the changed files concern, project by project."""
     changed = [Path(file) for file in given.pop("sources", ())]
     for root, paths in locks_around(changed).items():
-        project = Project.load(given, root=root)
+        project = load_project(given, root=root)
         files = [project.lock_file(path) for path in paths]
         # Profiles are solved together, so that they stay aligned.
         affected = [file for file in files if any(map(file.depends_on, changed))]

@@ -13,6 +13,7 @@ from accelres.model.progress import Progress
 from accelres.support.untrusted import printable, without_credentials
 
 JSON_VERSION = 1
+_PLAIN_TREES = str.maketrans("└├│─", "`||-")
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "hint": "36", "bold": "1", "good": "32"}
 
 
@@ -120,4 +121,6 @@ def _write(line: str, stream: TextIO) -> None:
     if stream is sys.stderr:
         sys.stdout.flush()  # Keeps the order where both go to one pipe.
     encoding = stream.encoding or "utf-8"
+    if not "└".encode(encoding, "ignore"):
+        line = line.translate(_PLAIN_TREES)
     print(line.encode(encoding, "replace").decode(encoding), file=stream)

@@ -25,6 +25,6 @@ def checksum_of(flags: Mapping[str, Any]) -> str:
     ignored = (*options_with(Trait.FETCH | Trait.REINSTALLS), "inexact")
     deciding = {name: value for name, value in flags.items() if name not in ignored}
     # The same relative path means another file in another folder.
-    has_paths = any(OPTIONS[name].traits & (Trait.PATH | Trait.NAME_OR_PATH) for name in deciding)
+    has_paths = any(OPTIONS[name].traits & (Trait.PATH | Trait.NAME_OR_PATH | Trait.PROGRAM) for name in deciding)
     described = [__version__, deciding, variables, has_paths and os.getcwd()]  # noqa: PTH109
     return f"{zlib.crc32(json.dumps(described, sort_keys=True).encode()):08x}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from accelres.cli import install, output
+from accelres.cli.loading import load_project
 from accelres.cli.lock import trial_of
 from accelres.cli.options import add_format, add_test, flags
 from accelres.cli.requests import add_dev_options, checksum_of
@@ -36,7 +37,7 @@ def opened(arguments: argparse.Namespace, *, is_exact: bool) -> Iterator[tuple[P
     """Wait for other commands on the project, and then read it. `is_exact` is the command's default."""
     given, root = flags(arguments), find_root()
     with output.progress() as progress, nullcontext() if "dry_run" in given else one_at_a_time(root, progress):
-        project = Project.load(given, root=root)
+        project = load_project(given, root=root)
         settings = project.settings
         options = install.install_options(settings)._replace(
             exact=settings.exact or (is_exact and not settings.inexact), project=not settings.no_install_project

@@ -3,11 +3,11 @@
 import argparse
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.knowledge.findings import evaluate_lock
 from accelres.lock.pinned import default_lock, read_as_lock
 from accelres.project.code import Code
-from accelres.project.project import Project
 from accelres.verify.command import verify_lock
 from accelres.verify.wording import coverage_rows
 
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    project = Project.load(flags(arguments))
+    project = load_project(flags(arguments))
     file = project.lock_file(arguments.file) if arguments.file else default_lock(project)
     path, lock, settings, knowledge, known = file.path, read_as_lock(file), file.settings, file.knowledge, []
     if not settings.no_rules:

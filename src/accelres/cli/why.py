@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from accelres.cli import output
+from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.lock.reasons import Reasons, Requirer
 from accelres.lock.why import why
-from accelres.project.project import Project
 
 _REASONS_FOR_EACH_LOCK = 2
 
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with output.progress() as progress:
-        answers = why(Project.load(flags(arguments)), arguments.package, progress)
+        answers = why(load_project(flags(arguments)), arguments.package, progress)
     if arguments.format == "json":
         described = [
             answer._asdict() | {"needed_by": [node.to_json() for node in answer.needed_by]} for answer in answers

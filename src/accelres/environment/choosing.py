@@ -6,7 +6,6 @@ folder, which may hold a `.venv`.
 
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,8 +15,9 @@ from accelres.environment.interpreter import Interpreter, is_version, python_ser
 from accelres.model.errors import HostError, InputError
 from accelres.model.lock import Lock
 from accelres.support.files import uv_binary
-from accelres.support.process import run_child
+from accelres.support.process import find_program, run_child
 from accelres.support.text import read_text
+from accelres.support.tracked import tracked_files
 from accelres.support.versions import matches
 
 VENV_NAME = ".venv"
@@ -71,7 +71,7 @@ def system_python(python: str | None) -> Interpreter:
         return named_python(python)
     names = ("python", "python3", f"python{python}") if python else ("python", "python3")
     for folder in os.get_exec_path():
-        for command in filter(None, (shutil.which(name, path=folder) for name in names)):
+        for command in filter(None, (find_program(name, path=folder) for name in names)):
             with suppress(HostError):
                 found = read_interpreter(Path(command))
                 if found.kind != "venv" and (not python or _has_version(found, python)):
@@ -83,6 +83,11 @@ def system_python(python: str | None) -> Interpreter:
 
 def own_venv(root: Path) -> Interpreter | None:
     """Describe the project's `.venv`. One whose Python has been deleted counts as missing."""
+    if _is_shipped(root):
+        message = f"git tracks {root / VENV_NAME}, so it may be a stranger's, and it is neither run nor changed"
+        raise InputError(
+            message, f"delete it or untrack it (git rm -r --cached {VENV_NAME}), or name one with --python"
+        )
     found = python_in(root.resolve() / VENV_NAME)
     return read_interpreter(found) if found else None
 
@@ -190,11 +195,18 @@ def _named(python: str) -> Path:
 
 def _usual_prefixes(roots: Iterable[Path]) -> list[Path]:
     active = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    return [*(Path(prefix).expanduser() for prefix in active), *(root.resolve() / VENV_NAME for root in roots)]
+    own = (root.resolve() / VENV_NAME for root in roots if not _is_shipped(root))
+    return [*(Path(prefix).expanduser() for prefix in active), *own]
+
+
+def _is_shipped(root: Path) -> bool:
+    """Tell whether `.venv` came with the repository. A placeholder that only keeps the folder does not count."""
+    tracked = tracked_files(root, VENV_NAME) if os.path.lexists(root / VENV_NAME) else []
+    return any(file.name not in (".gitignore", ".gitkeep", ".keep") for file in tracked)
 
 
 def _on_path(command: str) -> Path | None:
-    found = shutil.which(command)
+    found = find_program(command)
     return Path(found).absolute() if found else None
 
 

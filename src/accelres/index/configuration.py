@@ -39,6 +39,8 @@ class IndexConfig(NamedTuple):
     cache_dir: Path | None = None
     """The cache folder, or None for the user's default."""
     build: tuple[str, ...] = ()
+    is_build_asked: bool = True
+    """False if only the project's files name `build`. Then what was built before is used, and nothing is built."""
     only_binary: tuple[str, ...] = ()
     no_binary: tuple[str, ...] = ()
     declared_metadata: tuple[DeclaredMetadata, ...] = ()

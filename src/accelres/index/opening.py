@@ -55,6 +55,7 @@ def open_index(
         refresh=(settings.refresh or settings.upgrade or bool(settings.upgrade_package)) and not settings.offline,
         cache_dir=cache_dir(settings),
         build=names(settings.build),
+        is_build_asked=settings.is_from_user("build"),
         only_binary=(*names(settings.only_binary), *inputs.only_binary),
         no_binary=inputs.no_binary,
         declared_metadata=(knowledge or load_knowledge(settings)).declared_metadata,

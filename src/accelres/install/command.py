@@ -51,8 +51,7 @@ def install_fitting(
     if len(locks) > 1:
         pythons = (existing or base_interpreter(lock, settings.python, settings.root) for lock in locks.values())
         machines = {path: python.target(hardware) for path, python in zip(locks, pythons, strict=True)}
-        is_stated = settings.origins.get("gpu") in ("flag", "variable")
-        path = choose_lock(locks, machines, None if is_stated else looks_like_gpu_site(), knowledge)
+        path = choose_lock(locks, machines, None if settings.is_from_user("gpu") else looks_like_gpu_site(), knowledge)
         file = next(file for file in files if file.path == path)
     lock = chosen(file.lock, settings)
     destination = _destination(existing, lock, settings)

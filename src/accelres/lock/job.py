@@ -22,6 +22,7 @@ from accelres.project.lock_file import LockFile
 from accelres.project.project import Project
 from accelres.project.recording import options_to_record
 from accelres.project.targeting import ChosenTarget, choose_target
+from accelres.project.trust import check_inputs, check_lock_path
 
 
 class Job(NamedTuple):
@@ -74,6 +75,8 @@ def job_of(project: Project, file: LockFile, settings: Settings | None = None) -
         hint = "pipe the requirements to `accelres lock -` again"
         raise InputError(f"{file.path} was locked from standard input", hint)
     inputs = project.sources.inputs(settings)
+    check_inputs(inputs.files, settings)
+    check_lock_path(file.path, settings)
     if any(file.path.resolve() == Path(name).resolve() for name in inputs.files):
         raise InputError(f"{file.path} is an input, and the lock would overwrite it", "name another file with -o")
     if inputs.python_version and not (settings.python_version or settings.python):

@@ -33,7 +33,11 @@ class Trait(Flag):
     FILES = auto()
     """The value is about a project's files, so the Python API does not take it."""
     CONSENT = auto()
-    """The value lets something happen that is otherwise refused."""
+    """The value lets something happen that is otherwise refused. It counts only from a flag or a variable."""
+    PROGRAM = auto()
+    """The value may name a program to run, which a project's files may not do."""
+    WRITTEN = auto()
+    """The value is a path that is written to, so a project's files may name only one inside the project."""
     FLAG_ONLY = auto()
     """The value comes only from the command line, never from a variable or a file."""
 

@@ -30,7 +30,7 @@ class Settings(NamedTuple):
         "", Trait.PATH | Trait.RECORDED | Trait.FILES)] = ()
     output_file: Annotated[str | None, Option(
         "lock", "FILE", "the lock (default: requirements.lock); pylock*.toml selects PEP 751",
-        _LOCKING, Trait.PATH | Trait.FILES, aliases=("-o",))] = None
+        _LOCKING, Trait.PATH | Trait.WRITTEN | Trait.FILES, aliases=("-o",))] = None
     constraint: Annotated[tuple[str, ...], Option(
         "lock", "FILE", "bounds that apply if a package is needed",
         f"{_LOCKING} why", Trait.PATH | Trait.RECORDED | Trait.ADDITIVE, aliases=("-c", "--constraints"))] = ()
@@ -79,7 +79,7 @@ class Settings(NamedTuple):
         f"{_TARGETING} verify pip", Trait.TARGET)] = None
     python: Annotated[str | None, Option(
         "target", "PATH", "the interpreter or environment to use",
-        f"{_TARGETING} install verify guard", Trait.NAME_OR_PATH, aliases=("-p",))] = None
+        f"{_TARGETING} install verify guard", Trait.PROGRAM, aliases=("-p",))] = None
     python_version: Annotated[str | None, Option(
         "target", "VERSION", "the target's Python, such as 3.12", f"{_TARGETING} verify", Trait.TARGET)] = None
     python_platform: Annotated[str | None, Option(
@@ -145,13 +145,14 @@ class Settings(NamedTuple):
         "index", "HOST", "do not check the certificate of this HOST or HOST:PORT",
         f"{_FETCHING} guard", Trait.ADDRESS | Trait.FETCH, aliases=("--allow-insecure-host",))] = ()
     cache_dir: Annotated[str | None, Option(
-        "index", "DIR", "where to cache", f"{_FETCHING} guard doctor cache", Trait.PATH | Trait.FETCH)] = None
+        "index", "DIR", "where to cache",
+        f"{_FETCHING} guard doctor cache", Trait.PATH | Trait.WRITTEN | Trait.FETCH)] = None
     build: Annotated[tuple[str, ...], Option(
         "index", "NAME", "build this sdist in isolation to learn its requirements",
         f"{_SOLVING} download pip", Trait.RECORDED | Trait.CONSENT)] = ()
     prebuilt: Annotated[tuple[str, ...], Option(
         "index", "SOURCE", "take wheels that PyPI lacks from `publishers` or `astral`, and trust their files",
-        f"{_SOLVING} pip", Trait.RECORDED | Trait.CONSENT)] = ()
+        f"{_SOLVING} pip", Trait.RECORDED)] = ()
     prebuilt_mirror: Annotated[str | None, Option(
         "index", "URL", "fetch https://HOST/PATH of those sources as URL/HOST/PATH",
         f"{_FETCHING} pip", Trait.RECORDED | Trait.ADDRESS | Trait.FETCH)] = None
@@ -241,6 +242,10 @@ class Settings(NamedTuple):
     def typed(self) -> set[str]:
         """The options that were given on the command line."""
         return {name for name, origin in self.origins.items() if origin == "flag"}
+
+    def is_from_user(self, name: str) -> bool:
+        """Tell whether a flag or a variable set the option, rather than a file that came with the project."""
+        return self.origins.get(name) in ("flag", "variable")
 
     def is_from_variable(self, name: str) -> bool:
         return self.origins.get(name) == "variable"

@@ -1,15 +1,14 @@
 """Find the locks of a repository that a change to some files may concern."""
 
 import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 from accelres.lockfile.files import find_locks, is_lock, read_header
 from accelres.project.recording import recorded_options
 from accelres.project.root import find_root
-from accelres.support.process import run_child
 from accelres.support.text import read_text
+from accelres.support.tracked import tracked_files
 
 
 def locks_around(files: Iterable[Path]) -> dict[Path, list[Path]]:
@@ -27,7 +26,6 @@ def locks_around(files: Iterable[Path]) -> dict[Path, list[Path]]:
 
 
 def _tracked_locks() -> list[Path]:
-    if not shutil.which("git"):
-        return []
-    listed = run_child(["git", "ls-files", "-z", "--", "*.lock", "*pylock*.toml"]).stdout.split("\0")
-    return [path for path in map(Path, filter(None, listed)) if path.is_file() and is_lock(read_text(path))]
+    return [
+        path for path in tracked_files(Path(), "*.lock", "*pylock*.toml") if path.is_file() and is_lock(read_text(path))
+    ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 from accelres.inputs.settings import PYPROJECT
 from accelres.inputs.toml_nodes import Node
 from accelres.model.errors import InputError
-from accelres.model.finding import Place
-from accelres.model.options import Origin, Trait, variable_of
+from accelres.model.finding import Finding, Place
+from accelres.model.options import Origin, Trait, flag_of, key_of, variable_of
 from accelres.model.settings import OPTIONS, Settings, options_with
 from accelres.project.recording import is_path
-from accelres.project.values import STORABLE, check_together, checked, from_table, from_variables, option_named
+from accelres.project.trust import objection
+from accelres.project.values import check_together, checked, from_table, from_variables, option_named
 from accelres.support.text import parse_toml, read_text
 
 HARDWARE = options_with(Trait.HARDWARE)
@@ -63,13 +64,14 @@ class Layers(NamedTuple):
     def merged(self, recorded: Mapping[str, Any] | None = None, profile: str | None = None) -> Settings:
         """Return the settings for a lock that has the `recorded` options and is for the declared `profile`."""
         keys: dict[Origin, tuple[str, ...]] = {"project": _TABLE, "profile": (*_TABLE, "profiles", profile or "")}
-        shared = {key: value for key, value in self.table.items() if key not in _SUBTABLES}
-        remembered = set(STORABLE).difference(checked("forget", self.flags.get("forget", ()), is_flag=True))
+        remembered = set(options_with(Trait.RECORDED)).difference(
+            checked("forget", self.flags.get("forget", ()), is_flag=True)
+        )
         recorded = {key: value for key, value in (recorded or {}).items() if option_named(key) in remembered}
         layers: dict[Origin, Mapping[str, Any]] = {
             "lock": from_table(recorded, "the lock's options"),
-            "project": self._from_table(shared, keys["project"]),
-            "profile": self._from_table(self.profiles[profile], keys["profile"]) if profile else {},
+            "project": self._obeyed(self._shared, keys["project"]),
+            "profile": self._obeyed(self.profiles[profile], keys["profile"]) if profile else {},
             "variable": self.variables,
             "flag": self.flags,
         }
@@ -97,6 +99,24 @@ class Layers(NamedTuple):
         if not (table or own):
             return None
         return hashlib.sha256(json.dumps([table, own], sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+    def ignored(self) -> Iterator[Finding]:
+        """Warn of each setting of pyproject.toml that only the user may make, unless the user has made it."""
+        tables = {_TABLE: self._shared} | {(*_TABLE, "profiles", name): each for name, each in self.profiles.items()}
+        for keys, table in tables.items():
+            for name, value in self._from_table(table, keys).items():
+                if name not in (*self.flags, *self.variables) and (reason := objection(name, value, self.root)):
+                    cause = f"`{key_of(name)}` is ignored, because {reason}"
+                    fix = f"pass {flag_of(name)}, or set {variable_of(name)}"
+                    yield Finding("ignored-setting", "warning", cause, fix, _place(self.root, keys, name))
+
+    @property
+    def _shared(self) -> dict[str, Any]:
+        return {key: value for key, value in self.table.items() if key not in _SUBTABLES}
+
+    def _obeyed(self, table: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+        values = self._from_table(table, keys)
+        return {name: value for name, value in values.items() if not objection(name, value, self.root)}
 
     def _from_table(self, table: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
         values = from_table(table, f"[{'.'.join(keys)}]", partial(_place, self.root, keys))

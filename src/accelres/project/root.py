@@ -2,14 +2,16 @@
 
 import contextlib
 import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from accelres.model.errors import InputError
 
-_MARKS = (
-    *("pyproject.toml", "requirements.lock", "pylock.toml", "requirements.in", "requirements.txt"),
-    *("setup.py", "environment.yml", "environment.yaml"),
-)
+_OWN_MARKS = ("pyproject.toml", "requirements.lock", "pylock.toml", "requirements.in", "setup.py")
+_LISTS = ("requirements.txt", "environment.yml", "environment.yaml")
+"""These also lie in folders that are only part of a project, such as its docs."""
+_SIDE_FOLDERS = ("doc", "docs", "test", "tests")
 
 
 def find_root(start: Path = Path()) -> Path:
@@ -20,16 +22,41 @@ def find_root(start: Path = Path()) -> Path:
 
 
 def find_project(start: Path = Path()) -> Path:
-    """Return the nearest folder upwards that holds a project, within the repository and below the home folder."""
+    """Return the nearest folder upwards that holds a project.
+
+    A folder that has only a list of requirements belongs to the project above it if that is locked, or if it holds
+    that project's docs or tests.
+    """
     here = start.resolve()
+    folders = _marked_folders(here)
+    found = next(folders, here)
+    if not any((found / name).is_file() for name in _OWN_MARKS):
+        is_side = found.name.lower() in _SIDE_FOLDERS
+        found = next((folder for folder in folders if is_side or _is_locked(folder)), found)
+    return start if found == here else Path(os.path.relpath(found))
+
+
+def _marked_folders(here: Path) -> Iterator[Path]:
+    """Go up within the repository, below the home folder, and no further than a stranger's files."""
     for folder in (here, *here.parents):
         if folder != here and folder in (Path.home(), folder.parent):
-            break
-        if any((folder / name).is_file() for name in _MARKS):
-            return start if folder == here else Path(os.path.relpath(folder))
+            return
+        marks = [file for name in (*_OWN_MARKS, *_LISTS) if (file := folder / name).is_file()]
+        if folder != here and any(_is_a_strangers(file, here) for file in marks):
+            return
+        if marks:
+            yield folder
         if (folder / ".git").exists():
-            break
-    return start
+            return
+
+
+def _is_a_strangers(file: Path, here: Path) -> bool:
+    """Anyone can leave a file in a shared folder. The owner of the working directory and root are no strangers."""
+    return sys.platform != "win32" and file.lstat().st_uid not in (0, os.geteuid(), here.stat().st_uid)
+
+
+def _is_locked(folder: Path) -> bool:
+    return any(folder.glob("requirements*.lock")) or any(folder.glob("pylock*.toml"))
 
 
 def _workspace_of(project: Path) -> Path | None:
@@ -39,7 +66,7 @@ def _workspace_of(project: Path) -> Path | None:
         return None
     above = next((file for folder in project.parents if (file := folder / "pyproject.toml").is_file()), None)
     with contextlib.suppress(OSError, InputError, KeyError, TypeError, AttributeError, ValueError):
-        if above and b"workspace" in above.read_bytes():
+        if above and not _is_a_strangers(above, project) and b"workspace" in above.read_bytes():
             # `run` finds the root on its fast path, which loads no TOML parser unless it must.
             from accelres.support.names import normalise
             from accelres.support.text import parse_toml, read_text

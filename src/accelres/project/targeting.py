@@ -1,7 +1,6 @@
 """Decide what a command is for: options, then a profile, then the lock's record, then this machine."""
 
 import os
-import shutil
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +27,7 @@ from accelres.model.finding import Finding
 from accelres.model.options import flag_of
 from accelres.model.settings import Settings
 from accelres.model.target import Gpu, Platform, Target
+from accelres.support.process import find_program
 
 _SITE_VARIABLES = (
     *("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "CUDA_VERSION", "CUDA_HOME", "CUDA_PATH"),
@@ -60,7 +60,7 @@ def looks_like_gpu_site() -> str | None:
         if os.environ.get(variable, "").lower() not in ("", "-1", "void", "none"):
             return f"{variable} is set"
     for command, what in _SITE_COMMANDS.items():
-        if shutil.which(command):
+        if find_program(command):
             return f"{what} is installed ({command})"
     toolkit = next((folder for folder in ("/usr/local/cuda", "/opt/rocm") if Path(folder).is_dir()), None)
     return f"a GPU toolkit is installed ({toolkit})" if toolkit else None

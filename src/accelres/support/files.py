@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from accelres.model.errors import HostError
+from accelres.support.process import find_program
 
 
 def default_cache_dir() -> Path:
@@ -15,14 +16,12 @@ def default_cache_dir() -> Path:
 
 
 def uv_binary() -> str:
-    import shutil
-
     try:
         from uv import find_uv_bin
 
         return find_uv_bin()
     except (ImportError, FileNotFoundError):
-        found = shutil.which("uv")
+        found = find_program("uv")
     if found is None:
         raise HostError("uv is not installed", "reinstall accelres, which depends on it")
     return found

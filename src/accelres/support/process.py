@@ -40,6 +40,16 @@ class Completed(NamedTuple):
         return None if self.status else Path(os.fsdecode(self.stdout.strip().encode()))
 
 
+def find_program(name: str, path: str | None = None) -> str | None:
+    """Find a program on `path` or PATH. Unlike `shutil.which` on Windows, this never takes the working directory's."""
+    endings = os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").split(";") if sys.platform == "win32" else [""]
+    if name.upper().endswith(tuple(map(str.upper, endings))):
+        endings = [""]
+    folders = filter(os.path.isabs, (os.environ.get("PATH", os.defpath) if path is None else path).split(os.pathsep))
+    files = (Path(folder, name + ending) for folder in folders for ending in endings)
+    return next((str(file) for file in files if os.access(file, os.X_OK) and file.is_file()), None)
+
+
 def run_child(
     command: Sequence[str | Path],
     *,
@@ -55,9 +65,13 @@ def run_child(
     """
     import subprocess
 
+    program = str(command[0])
+    found = program if Path(program).name != program else find_program(program, (variables or {}).get("PATH"))
+    if found is None:
+        raise ChildError(program, "it is not on PATH", hint)
     try:
         child = subprocess.Popen(
-            command,
+            [found, *command[1:]],
             cwd=folder,
             env=variables,
             stdin=subprocess.DEVNULL,

@@ -16,8 +16,10 @@ FORMAT_VERSION = 1
 
 def state_folder(root: Path) -> Path:
     """Locate the record: in the project, where all nodes see it, or else in the cache."""
-    if os.access(root, os.W_OK):
-        return root / ".accelres"
+    own = root / ".accelres"
+    # A clone could bring links there, through which our writes would land anywhere.
+    if os.access(root, os.W_OK) and not any(path.is_symlink() for path in (own, *own.glob("*"))):
+        return own
     import hashlib
 
     return default_cache_dir() / "projects" / hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:16]

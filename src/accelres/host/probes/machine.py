@@ -1,7 +1,6 @@
 """Give probes access to a machine's files, commands and variables, which tests can replace."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from accelres.model.errors import HostError
 from accelres.model.finding import Finding
 from accelres.model.target import Gpu
-from accelres.support.process import ChildError, ChildTimeoutError, Completed, run_child
+from accelres.support.process import ChildError, ChildTimeoutError, Completed, find_program, run_child
 
 NAME_IT = "or name the target yourself: --gpu NAME (--gpu none for the CPU), or --profile FILE"
 
@@ -52,7 +51,7 @@ class Machine(NamedTuple):
     def find(self, command: str, *folders: str) -> str | None:
         """Find a tool on PATH, or else in one of `folders`."""
         places = [self.variables.get("PATH", ""), *(str(self.path(folder)) for folder in folders if folder)]
-        return shutil.which(command, path=os.pathsep.join(filter(None, places)))
+        return find_program(command, path=os.pathsep.join(filter(None, places)))
 
     def run(self, *command: str) -> Completed:
         """Run a tool with both streams merged, since tools differ in where they complain."""

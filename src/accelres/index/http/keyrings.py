@@ -3,13 +3,12 @@
 import importlib.util
 import json
 import os
-import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
 from accelres.index.addresses import Login
-from accelres.support.process import ChildError, run_child
+from accelres.support.process import ChildError, find_program, run_child
 
 TIME_LIMIT_SECONDS = 300
 """The limit is long enough to sign in through a browser."""
@@ -17,7 +16,7 @@ TIME_LIMIT_SECONDS = 300
 
 def keyring_login(services: Sequence[str], user: str | None) -> Login | None:
     """Ask the `keyring` on PATH for a login, and then the one that is installed beside accelres."""
-    programs = [[found] for found in [shutil.which("keyring")] if found]
+    programs = [[found] for found in [find_program("keyring")] if found]
     if importlib.util.find_spec("keyring"):
         # -I keeps a `keyring.py` in the working folder from being run.
         programs.append([sys.executable, "-I", "-m", "keyring"])

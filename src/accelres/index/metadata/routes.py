@@ -15,7 +15,7 @@ from accelres.index.http.network import Network
 from accelres.index.http.replies import Reply
 from accelres.index.metadata.core import CoreMetadata, check_identity, parse_core_metadata
 from accelres.index.metadata.sdists import search_sdist
-from accelres.model.errors import NetworkError
+from accelres.model.errors import NetworkError, RefusalError
 from accelres.model.progress import Progress
 from accelres.model.release import DistFile
 from accelres.model.target import Target
@@ -52,6 +52,9 @@ class Routes:
         with reading(file.url):
             found = self._stated_in_sdist(name, file)
             if config.may_build(name) and not (found and found.is_static):
+                if not config.is_build_asked:
+                    message = f"the project's files ask to build {name} {version}, which would run its code"
+                    raise RefusalError(message, f"to allow that, pass --build {name}")
                 from accelres.index.metadata.building import build_metadata
 
                 path = self._downloads.path(file)
