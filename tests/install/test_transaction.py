@@ -163,3 +163,5 @@ def test_an_interrupted_creation_ends_in_a_whole_environment(venv):
     venv.run("install").expect(0, "the guard is on")
     assert venv.plain("uv", "install needs-old").code != 0
     assert Path(venv.prefix, ".gitignore").read_text().split()[-1] == "*"
+    assert str(venv.site) in venv.project.call(venv.prefix / "bin" / "pip", "--version").expect(0).text
+    assert not list(venv.site.glob("pip-*/direct_url.json"))

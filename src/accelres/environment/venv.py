@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,18 @@ from accelres.support.files import uv_binary, write_atomically
 from accelres.support.process import run_child
 
 _CREATION = "creation.json"
+# Runs in the base Python. It makes a venv, and prints the wheels that ensurepip would take seconds to install there.
+_MAKING = """
+import glob, os, sys, sysconfig, venv
+venv.main(["--without-pip", sys.argv[1]])
+own = os.path.join(os.path.dirname(os.__file__), "ensurepip", "_bundled")
+for name in ["pip"] + ["setuptools"] * (sys.version_info < (3, 12)):
+    for folder in filter(None, [sysconfig.get_config_var("WHEEL_PKG_DIR"), own]):
+        found = sorted(glob.glob(os.path.join(glob.escape(folder), name + "-*.whl")))
+        if found:
+            print(found[-1])
+            break
+"""
 
 
 def create_bare_venv(python: str | Path, folder: Path, *options: str) -> str | None:
@@ -31,11 +43,28 @@ def create_venv(base: Path, folder: Path) -> Interpreter:
     marker = folder / FOLDER / _CREATION
     write_atomically(marker, record_bytes({"python": str(base)}))
     write_atomically(folder / ".gitignore", b"*\n")
-    has_failed = run_child([base, "-m", "venv", folder]).status
-    if has_failed and (complaint := create_bare_venv(base, folder, "--allow-existing")):
+    made = run_child([base, "-I", "-X", "utf8", "-c", _MAKING, folder.absolute()])
+    if made.status and (complaint := create_bare_venv(base, folder, "--allow-existing")):
         raise HostError(f"cannot create {folder}: {complaint}", "create an environment and name it with --python")
+    interpreter = named_python(folder)
+    wheels = [Path(line) for line in made.stdout.splitlines() if line.endswith(".whl")]
+    if not (wheels and _seed(interpreter, wheels)):
+        run_child([interpreter.executable, "-I", "-m", "ensurepip", "--default-pip"])
     remove_files([marker], folder)
-    return named_python(folder)
+    return interpreter
+
+
+def _seed(interpreter: Interpreter, wheels: Sequence[Path]) -> bool:
+    """Have uv install Python's own wheels, by name so that they look like any other. Return whether it did."""
+    command = [uv_binary(), "pip", "install", "--no-deps", "--no-index", "--offline"]
+    command += [f"--python={interpreter.executable}", f"--project={interpreter.prefix.anchor}"]
+    for wheel in wheels:
+        command += [f"--find-links={wheel.parent}", "==".join(wheel.name.split("-")[:2])]
+    kept = ("UV_CACHE_DIR", "UV_NO_CACHE", "UV_LINK_MODE", "UV_NO_CONFIG")
+    variables = {name: value for name, value in os.environ.items() if name in kept or not name.startswith("UV_")}
+    return not run_child(command, variables=variables).status and bool(
+        folders_of(interpreter.site_packages[0], ["pip"])
+    )
 
 
 def finish_venv(folder: Path) -> None:
@@ -43,7 +72,7 @@ def finish_venv(folder: Path) -> None:
     if record := read_record(folder / FOLDER / _CREATION):
         if not Path(str(record.get("python"))).is_file():
             raise HostError(f"{folder} was left half made, by a Python that has gone", "delete that folder")
-        # ensurepip would take a half-written pip for a whole one.
+        # An installer would take a half-written pip for a whole one.
         for site in (*folder.glob("lib/*/site-packages"), *folder.glob("Lib/site-packages")):
             for seed in folders_of(site, ("pip", "setuptools")):
                 shutil.rmtree(seed)

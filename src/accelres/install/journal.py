@@ -44,7 +44,9 @@ class Journal:
         self.names = sorted({*self.names, *names})
         self._save()
         incoming = {name: self._inside(files) for name, files in arriving.items()}
-        files = [*self._files_of(names), *(file for files in incoming.values() for file in files)]
+        root = f"{self._prefix}{os.sep}"
+        in_the_way = (file for files in incoming.values() for file in files if os.path.lexists(root + file))
+        files = [*self._files_of(names), *in_the_way]
         for file in _metadata_first(files):
             source, copy = self._prefix / file, self._aside / file
             # An earlier copy is the original, and what stands here now is of this install.
