@@ -19,7 +19,9 @@ from accelres.support.process import run_child
 _CREATION = "creation.json"
 # Runs in the base Python. It makes a venv, and prints the wheels that ensurepip would take seconds to install there.
 _MAKING = """
-import glob, os, sys, sysconfig, venv
+import sys
+sys.path = list(filter(None, sys.path))  # The working directory must not shadow the standard library.
+import glob, os, sysconfig, venv
 venv.main(["--without-pip", sys.argv[1]])
 own = os.path.join(os.path.dirname(os.__file__), "ensurepip", "_bundled")
 for name in ["pip"] + ["setuptools"] * (sys.version_info < (3, 12)):
@@ -43,7 +45,7 @@ def create_venv(base: Path, folder: Path) -> Interpreter:
     marker = folder / FOLDER / _CREATION
     write_atomically(marker, record_bytes({"python": str(base)}))
     write_atomically(folder / ".gitignore", b"*\n")
-    made = run_child([base, "-I", "-X", "utf8", "-c", _MAKING, folder.absolute()])
+    made = run_child([base, "-X", "utf8", "-c", _MAKING, folder.absolute()])
     if made.status and (complaint := create_bare_venv(base, folder, "--allow-existing")):
         raise HostError(f"cannot create {folder}: {complaint}", "create an environment and name it with --python")
     interpreter = named_python(folder)
