@@ -73,6 +73,8 @@ def _statements(entry: Entry) -> list[str]:
             return [f"beside {entry['beside']}, {entry['package']} obeys {entry['package']}[{entry['extra']}]"]
         case "overlap" | "pinner" | "period":
             return [", ".join(name + entry.get("versions", "") for name in entry["packages"])]
+        case "floor":
+            return [f"prefers a later release to {entry['package']}{' or '.join(entry['affects'])}"]
         case "source":
             return [f"--prebuilt {entry.get('consent', entry['id'])} takes wheels of {', '.join(entry['packages'])}"]
         case "compiled":

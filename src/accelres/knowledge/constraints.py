@@ -183,7 +183,8 @@ class Constraints:
         """Whether periods leave the package alone, because it should stay patched or follows torch's release."""
         knowledge = self.knowledge
         is_tied = name in knowledge.pinners or name in knowledge.companions.names or is_accelerator_requirement(name)
-        return is_tied or knowledge.compiled(name) is not None or name in knowledge.period_lists.patched
+        is_listed = name in knowledge.period_lists.patched or name in knowledge.period_lists.tooling
+        return is_tied or is_listed or knowledge.compiled(name) is not None
 
     def tritons(self, channel: str) -> StandIn | None:
         """Return the packages that stand in for `triton` on this target."""

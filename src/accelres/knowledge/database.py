@@ -16,7 +16,7 @@ from accelres.knowledge.api_history import ApiHistory
 from accelres.knowledge.api_table import ApiTable
 from accelres.knowledge.catalogue import Catalogue
 from accelres.knowledge.companions import Companions
-from accelres.knowledge.rules import Advisory, Compiled, ExtraBound, Feature, Overlap, PeriodLists, Signature
+from accelres.knowledge.rules import Advisory, Compiled, ExtraBound, Feature, Floor, Overlap, PeriodLists, Signature
 from accelres.knowledge.tables import bundled_tables
 from accelres.model.cause import Bound
 from accelres.model.demand import DeclaredMetadata
@@ -229,9 +229,19 @@ class Knowledge:
         return PeriodLists(
             foundations=frozenset(listed("foundation")),
             patched=frozenset(listed("patched")),
+            tooling=frozenset(listed("tooling")),
             utilities=frozenset(listed("utility")),
             series=listed("series"),
         )
+
+    @cached_property
+    def floors(self) -> Mapping[str, list[Floor]]:
+        """The security floors of each package."""
+        floors: dict[str, list[Floor]] = {}
+        for entry in self.in_force("floor"):
+            floor = Floor(entry["id"], tuple(entry["affects"]), entry.get("indirect", False))
+            floors.setdefault(entry["package"], []).append(floor)
+        return floors
 
     @cached_property
     def advisories(self) -> tuple[Advisory, ...]:

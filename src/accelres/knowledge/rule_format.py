@@ -192,9 +192,14 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
     "pinner": (("packages",), {"packages": _many(_name)}),
     "period": (
         ("role", "packages"),
-        {"role": _shaped("foundation|patched|utility|series", "foundation, patched, utility or series")}
+        {
+            "role": _shaped(
+                "foundation|patched|tooling|utility|series", "foundation, patched, tooling, utility or series"
+            )
+        }
         | {"packages": _many(_name), "versions": _range},
     ),
+    "floor": (("package", "affects"), {"package": _name, "affects": _many(_range), "indirect": _flag}),
     "advisory": (("fix",), {"unless": _ranges} | _SCOPE | _SIGNATURE | _CASES),
 }
 

@@ -83,11 +83,23 @@ class PeriodLists(NamedTuple):
     foundations: frozenset[str]
     """When one of these is old, the packages that require it are dated too."""
     patched: frozenset[str]
-    """Packages that stay at their newest release, whatever the period."""
+    """Packages that stay at their newest release, even if a dated package must move for that."""
+    tooling: frozenset[str]
+    """Packages that are never dated, but for which nothing moves."""
     utilities: frozenset[str]
     """Packages whose old pins start no period."""
     series: Mapping[str, str]
     """For a package, a range of releases of which a period takes the newest in place of any other."""
+
+
+class Floor(NamedTuple):
+    """The releases that a vulnerability affects. A later release without it is preferred to a dated one."""
+
+    id: str
+    affects: tuple[str, ...]
+    """Version ranges, any of which makes a release affected."""
+    is_indirect: bool = False
+    """Whether it holds only where the project does not require the package itself."""
 
 
 class Advisory(NamedTuple):

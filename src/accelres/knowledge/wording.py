@@ -38,7 +38,7 @@ def period_line(periods: Sequence[Dated]) -> str:
     ]
     if rest := sum(len(period.packages) for period in periods[2:]):
         parts.append(f"other old pins keep {rest} more")
-    return f"{', '.join(parts)}; --resolution highest lifts this"
+    return f"{', '.join(parts)}; --resolution highest lifts this, and `accelres audit` shows the fixes that they lack"
 
 
 def remedy(steps: Sequence[Bound]) -> str:

@@ -35,14 +35,15 @@ def _enforce_each(draft: Draft, broken: Callable[[Draft], Iterator[Bound]], limi
     tried: list[Bound] = []
 
     def is_acceptable(new: Solution) -> bool:
-        return tried[-1].severity == "error" or _sources(new) <= _sources(draft.solution)
+        return tried[-1].severity == "error" or sources(new) <= sources(draft.solution)
 
     while bound := next((each for each in broken(draft) if each not in tried), None):
         tried.append(bound)
         draft.try_bound(_without_escape(bound), limits, is_acceptable)
 
 
-def _sources(solution: Solution) -> set[str]:
+def sources(solution: Solution) -> set[str]:
+    """Returns the packages that would be built from source."""
     return {name for name, choice in solution.choices.items() if choice.is_source}
 
 

@@ -72,6 +72,13 @@ class Order:
                     break
         return first(usable)
 
+    def preferred_below(self, rank: Narrowing, domain: Domain, usable: int) -> int:
+        """Returns the position that the preferences below this one would choose."""
+        narrowings = [narrow for narrow, _ in self._narrowings]
+        for narrow in narrowings[narrowings.index(rank) + 1 :]:
+            usable = narrow(self, domain, usable) or usable
+        return first(usable)
+
 
 def locked(order: Order, domain: Domain, usable: int) -> int:
     return usable & order.universe.preferred(domain)
@@ -79,6 +86,15 @@ def locked(order: Order, domain: Domain, usable: int) -> int:
 
 def favoured(order: Order, domain: Domain, usable: int) -> int:
     return usable & domain.favoured
+
+
+def above_the_floors(order: Order, domain: Domain, usable: int) -> int:
+    """Replaces a vulnerable choice with the first later release that has the fewest known vulnerabilities."""
+    if not any(usable & affected for affected in order.universe.affected(domain)):
+        return usable
+    position = order.preferred_below(above_the_floors, domain, usable)
+    safest = next(order.universe.safer(domain, position, usable & domain.wheels), 0)
+    return bit(last(safest) if safest else position)
 
 
 def of_the_period(order: Order, domain: Domain, usable: int) -> int:

@@ -9,7 +9,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from accelres.model.finding import Finding
-from accelres.resolve import amending, lagging, obeying, order
+from accelres.resolve import amending, floors, lagging, obeying, order
 from accelres.resolve.draft import Draft
 from accelres.resolve.order import Narrowing, Order
 from accelres.resolve.period import Periods
@@ -55,6 +55,8 @@ PREFERENCES = (
     Preference(revise=obeying.obey_warnings, stage=Stage.FAULTS),
     # Ordinary releases, before pre-releases and yanked ones.
     Preference(narrow=order.favoured),
+    # Security floors. They are revised after the warnings, which must stay obeyed.
+    Preference(narrow=order.above_the_floors, revise=floors.give_way, stage=Stage.FAULTS),
     # The period of an old pin, which must not hold a framework back.
     Preference(narrow=order.of_the_period, revise=lagging.keep_frameworks_new, stage=Stage.AGE),
     # The newest release.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
+from operator import or_
 from typing import TypeVar
 
 from accelres.knowledge.constraints import Constraints
@@ -13,6 +14,7 @@ from accelres.model.demand import Demand
 from accelres.model.release import Dependency
 from accelres.resolve.domain import Domain, FixedDomain, IndexDomain, names_prerelease
 from accelres.resolve.framework import Amendment, Clause, Encoder, Framework, Runtime, bound_clauses
+from accelres.resolve.masks import bit, mask_of, positions
 from accelres.resolve.problem import Problem, Source
 from accelres.resolve.solver import ABSENT
 from accelres.support.versions import release_of
@@ -83,6 +85,24 @@ class Universe:
         for demand in self.lines_about(domain.name):
             admitted &= domain.matching(demand.specifier)
         return admitted
+
+    def affected(self, domain: Domain) -> list[int]:
+        """Returns, for each security floor of a package, the candidates that lie below it."""
+        floors = self.problem.knowledge.floors.get(domain.name, ())
+        heeded = (floor for floor in floors if not (floor.is_indirect and domain.name in self._asked))
+        return [reduce(or_, map(domain.matching, floor.affects), 0) for floor in heeded]
+
+    def safer(self, domain: Domain, position: int, among: int) -> Iterator[int]:
+        """Yields the later candidates that lie below fewer floors than this one, in groups, from the safest on."""
+        affected = self.affected(domain)
+
+        def count(candidate: int) -> int:
+            return sum(bool(mask & bit(candidate)) for mask in affected)
+
+        own = count(position)
+        counts = {later: count(later) for later in positions(among & (bit(position) - 1))} if own else {}
+        for fewer in sorted(each for each in set(counts.values()) if each < own):
+            yield mask_of(later for later, each in counts.items() if each == fewer)
 
     def lines_about(self, name: str) -> list[Demand]:
         return self.overrides.get(name) or self._own_lines.get(name, [])
