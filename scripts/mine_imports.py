@@ -90,7 +90,7 @@ def rules_of(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:
         evidence = [f"ran: the imports of {package} {setting} fail twice, and pass with {cure} ({outcome['day']})"]
         evidence.append("inferred: that the releases beyond those that were run behave as they do")
         # What a lesson's reason says after these words is about one run, and not about the packages.
-        reason = re.split(r", and the rule |\. Did you mean", lesson.reason)[0]
+        reason = re.split(r", and \S+ is known to |\. Did you mean", lesson.reason)[0]
         context = " ".join(f"{name}=={after[name]}" for name in when)
         keys = {
             "id": re.sub(r"[^a-z0-9]+", "-", f"imports {context} {provider}"),

@@ -141,9 +141,9 @@ def _uses_torch(inputs: Inputs, knowledge: Knowledge) -> bool:
 
 
 def _needs(inputs: Inputs, settings: Settings, context: CheckContext) -> Needs:
-    """Find what the code needs. As in `lock`, a project's code binds, and the code beside a plain file only warns."""
+    """Find what the code needs. As in `lock`, a project's code binds, and the code around a plain file gives way."""
     found, knowledge = context.project.sources.code(settings, inputs), load_knowledge(settings)
-    code, beside = found.needs(knowledge), found.nearby_bounds(knowledge)
+    code, beside = found.needs(knowledge), found.wishes(knowledge).bounds
     bounds = [*map(bound_of_use, code.bounds), *(bound_of_use(use)._replace(severity="warning") for use in beside)]
     bounds = [bound for bound in bounds if bound.id not in settings.ignore_rule]
     return Needs(dict.fromkeys((*settings.feature, *code.features), Place("--feature")), tuple(bounds))

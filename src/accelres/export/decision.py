@@ -9,7 +9,7 @@ from accelres.knowledge.constraints import are_present, bound_of_learned, holds_
 from accelres.knowledge.cuda import CUDNN_FLOOR, cudnn_cap, cudnn_wheels
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TRITON, in_family, is_gpu_package, is_triton
-from accelres.model.lock import Lock, LockedPackage
+from accelres.model.lock import UNLISTED, Lock, LockedPackage
 from accelres.support.versions import matches, release_of
 
 _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "==": "!=", "!=": "=="}
@@ -122,7 +122,9 @@ def _additions(lock: Lock, knowledge: Knowledge) -> Iterator[Constraint]:
     bounds = (*knowledge.bounds, *map(bound_of_learned, lock.learned))
     for package in lock.packages:
         via = package.via
-        if via.files or not via.rules:
+        if via.imports:
+            yield Constraint(package.name, "", UNLISTED)
+        if via.files or via.imports or not via.rules:
             continue
         adding = [bound for bound in bounds if bound.id in via.rules and are_present(bound.when, lock.pins)]
         importers = {name for bound in adding for name in bound.when}

@@ -45,6 +45,7 @@ def _facts(inputs: Inputs, anchor: Path) -> Iterator[Fact]:
             if demand.direct and demand.direct.kind == "directory":
                 owner = _location(demand.direct.location, anchor)
                 yield from (("project", owner, *fact) for fact in _project(demand, anchor))
+    yield from (("imported", module) for module in inputs.imported or ())
     for hint in inputs.backend_hints:
         yield "backend", str(hint.backend), hint.channel, plain_marker(hint.marker), hint.cxx11_abi
     # The first index that has a package supplies it, so their order counts.

@@ -8,12 +8,14 @@ from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.drivers import jetson_torch_advice
 from accelres.knowledge.fit import first_fitting
 from accelres.knowledge.gpus import is_jetson
-from accelres.knowledge.vocabulary import TORCH, is_gpu_package
+from accelres.knowledge.modules import module_table
+from accelres.knowledge.vocabulary import TORCH, in_family, is_gpu_package
 from accelres.lock.gpu_lines import other_line
 from accelres.lock.offers import absent_offer, other_backend_offer
 from accelres.model.cause import Cause, Obstacle, Reason
 from accelres.model.demand import Demand
 from accelres.model.errors import AccelresError
+from accelres.model.release import HAS_WHEEL
 from accelres.model.target import Target
 from accelres.resolve.change import ProblemChange
 from accelres.resolve.masks import first
@@ -33,6 +35,7 @@ def hints(conflict: NoSolutionError, *, whole_stack: bool, fixed: Demand | None 
     """
     problem, causes = conflict.graph.problem, [cause for cause in conflict.causes if not fixed or cause.demand != fixed]
     found = [*dict.fromkeys(_publisher_builds(causes, problem, conflict)), *_target_changes(conflict, causes)]
+    found[:0] = dict.fromkeys(_maintained_names(conflict.graph.universe, causes))
     if not fixed and any(is_gpu_package(cause.other) for cause in causes if cause.demand):
         found[:0] = filter(None, [other_line(conflict)])
     on_torch = [cause for cause in causes if cause.package == TORCH]
@@ -77,6 +80,24 @@ def _way_out(universe: Universe, causes: list[Cause], scope: frozenset[str] | No
         if easier.problem.requirements:
             return advice
     return None
+
+
+def _maintained_names(universe: Universe, causes: list[Cause]) -> Iterator[str]:
+    """Yields, for a listed name that has no wheel here, the package that has one with the same module."""
+    table = module_table(universe.problem.knowledge)
+
+    def has_wheel(name: str) -> bool:
+        return any(flags & HAS_WHEEL for flags in universe.source.listing(name).flags)
+
+    for demand in (cause.demand for cause in causes if cause.demand and cause.kind == "demand"):
+        if demand.direct or is_gpu_package(demand.name) or in_family(demand.name):
+            continue
+        module = next(iter(table.packages.get(demand.name, ())), demand.name.replace("-", "_"))
+        usual = table.provider(module)
+        others = [usual.name] if usual and usual.name != demand.name else table.holders(module)
+        others = [name for name in others if name != demand.name]
+        if others and not has_wheel(demand.name) and (other := next(filter(has_wheel, others), None)):
+            yield f"list {other} in place of {demand.name} ({demand.place}): it has wheels with the module {module}"
 
 
 def _publisher_builds(causes: list[Cause], problem: Problem, conflict: NoSolutionError) -> Iterator[str]:

@@ -19,7 +19,7 @@ from accelres.lockfile.files import is_pylock
 from accelres.model.build import Build, torch_change
 from accelres.model.errors import ConflictError, InputError, NetworkError, RefusalError
 from accelres.model.finding import Finding
-from accelres.model.lock import LearnedRule, Lock, Via
+from accelres.model.lock import CODE_READ, LearnedRule, Lock, Via
 from accelres.model.progress import Progress
 from accelres.model.release import Installed
 from accelres.model.settings import Settings
@@ -44,7 +44,8 @@ def start_of(job: Job, previous: Lock | None) -> Start:
     """Return what a solve of the job starts from, when it keeps the pins of `previous`."""
     installed, kept = _environment_to_keep(job.settings, job.knowledge) if job.settings.keep_torch else ({}, None)
     learned = previous.learned if previous else ()
-    return Start(job.knowledge, previous, installed=installed, kept=kept, learned=learned, code=job.code)
+    start = Start(job.knowledge, previous, installed=installed, kept=kept, learned=learned)
+    return start._replace(code=job.code, code_only_warns=job.predates_code)
 
 
 def _environment_to_keep(settings: Settings, knowledge: Knowledge) -> tuple[dict[str, Installed], Build]:
@@ -97,8 +98,14 @@ def _solve_verified(job: Job, start: Start, progress: Progress) -> Solved:
 
 def _with_header(job: Job, solved: Solved) -> Solved:
     lock = solved.lock
-    packages = tuple(package._replace(via=_via_from(job.path.parent, package.via)) for package in lock.packages)
+    earlier = {package.name: package.via for package in job.previous.packages} if job.previous else {}
+    packages = tuple(
+        package._replace(via=_via_from(job.path.parent, package.via, earlier.get(package.name, Via())))
+        for package in lock.packages
+    )
     options = {**job.options, **lock.options}
+    if (job.previous and CODE_READ in job.previous.options) or (job.code.files and not job.predates_code):
+        options[CODE_READ] = True
     return solved._replace(lock=lock._replace(packages=packages, options=options, inputs_digest=job.digest))
 
 
@@ -122,7 +129,7 @@ def _with_target_findings(job: Job, solved: Solved) -> Solved:
     """Put first what was found about the target. It matters only to a lock that has torch."""
     build = solved.lock.build
     first = [each for each in job.chosen.findings if build and (each.rule != "no-gpu" or build.family == "cpu")]
-    if not job.inputs.requirements:
+    if not (job.inputs.requirements or solved.lock.packages) and job.inputs.imported is None:
         first = [Finding("no-requirements", "warning", f"{', '.join(job.settings.sources)} lists no requirements")]
     return solved._replace(findings=(*first, *solved.findings))
 
@@ -132,9 +139,11 @@ def _applies(rule: LearnedRule, lock: Lock) -> bool:
     return rule.provider in pins and (not rule.package or matches(rule.versions, pins.get(rule.package, "")))
 
 
-def _via_from(folder: Path, via: Via) -> Via:
+def _via_from(folder: Path, via: Via, earlier: Via) -> Via:
     """Name the sources as seen from the lock, so that its bytes do not depend on where the command was run."""
-    return via._replace(files=tuple(rebased(file, Path(), folder) for file in via.files))
+    files, imports = (tuple(rebased(file, Path(), folder) for file in each) for each in (via.files, via.imports))
+    # A second file that imports the package is no reason to rewrite the lock.
+    return via._replace(files=files, imports=imports and (earlier.imports or imports))
 
 
 def refuse_torch_change(job: Job, solved: Solved) -> None:

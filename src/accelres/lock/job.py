@@ -14,7 +14,7 @@ from accelres.lockfile.files import DEFAULT_LOCK
 from accelres.lockfile.header import RELOCK
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
-from accelres.model.lock import REVISIONS, Lock
+from accelres.model.lock import CODE_READ, REVISIONS, Lock
 from accelres.model.options import Trait
 from accelres.model.settings import Settings
 from accelres.project.code import Code
@@ -53,7 +53,13 @@ class Job(NamedTuple):
             return False
         options = {key: list(value) if isinstance(value, tuple) else value for key, value in old.options.items()}
         options.pop(REVISIONS, None)
+        options.pop(CODE_READ, None)
         return (old.inputs_digest, old.target, options) == (self.digest, self.chosen.target, self.options)
+
+    @property
+    def predates_code(self) -> bool:
+        """Whether the lock is current and was made without reading the code, which then must not change it."""
+        return self.previous is not None and self.is_answered and CODE_READ not in self.previous.options
 
     def keeping(self, lock: Lock) -> Job:
         """Return the job of solving again from these pins. The caller answers for any change of torch."""

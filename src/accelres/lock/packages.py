@@ -26,7 +26,8 @@ def locked_packages(solution: Solution, problem: Problem) -> Iterator[LockedPack
     for name, choice in sorted(solution.choices.items()):
         edges, demands = solution.edges[name], asked.get(name, [])
         via = Via(
-            files=tuple(sorted({demand.place.file for demand in demands})),
+            files=tuple(sorted({demand.place.file for demand in demands if not demand.is_imported})),
+            imports=tuple(demand.place.file for demand in demands if demand.is_imported),
             packages=tuple(sorted({edge.parent for edge in edges if edge.parent and edge.parent != name})),
             rules=tuple(sorted({edge.rule for edge in edges if edge.rule})),
         )

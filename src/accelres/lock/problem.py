@@ -15,16 +15,17 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.forks import doubting, is_fork
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_triton, rules_moot_on
 from accelres.model.build import CPU, Build, backend_named, backend_of_label
-from accelres.model.demand import BackendHint, Demand, Inputs, TorchBound
+from accelres.model.demand import BackendHint, Demand, Inputs
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
-from accelres.model.lock import REVISIONS, LearnedRule, Lock
+from accelres.model.lock import REVISIONS, LearnedRule, Lock, LockedPackage
 from accelres.model.progress import Progress
 from accelres.model.release import DirectRelease, Installed, Metadata
 from accelres.model.settings import PYTORCH_INDEX, Settings
 from accelres.model.target import Target
 from accelres.project.code import Code
 from accelres.resolve.problem import DEFAULT_BUDGET, Problem
+from accelres.scan.command import ScanResult
 from accelres.support.names import names
 from accelres.support.versions import has_label, matches, parse_version
 
@@ -42,15 +43,19 @@ class Start(NamedTuple):
     ambient: bool = False
     """Whether the installer's own extra indexes count."""
     code: Code | None = None
-    """The user's code, if it has been found already."""
+    """The project's code. Without it, only the code that is named counts, and no import adds a package."""
+    code_only_warns: bool = False
+    """Whether the imports, and the code that was not named, must leave the solution as it is."""
 
 
 class Prepared(NamedTuple):
     problem: Problem
-    nearby_bounds: tuple[TorchBound, ...]
-    """What the code beside a requirements file needs. That code may be unrelated, so this only warns."""
+    wishes: ScanResult
+    """What the code around a requirements file needs. Whatever of it the lock does not meet is a warning."""
     findings: list[Finding]
     revisions: dict[str, str]
+    inputs: Inputs
+    start: Start
 
 
 def with_named_torch_index(settings: Settings, inputs: Inputs, target: Target) -> Settings:
@@ -97,10 +102,11 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
     if moot := rules_moot_on((settings.index_url, *settings.extra_index_url, *inputs.indexes)):
         knowledge = knowledge.lifting(moot)
 
-    code = (start.code or Code.of(settings, inputs)) if knowledge.enabled or settings.scan else Code()
-    needs, nearby = code.needs(start.knowledge, progress), code.nearby_bounds(start.knowledge, progress)
+    code = (start.code or Code.named_by(settings, inputs)) if knowledge.enabled or settings.scan else Code()
+    needs, wishes = code.needs(start.knowledge, progress), code.wishes(start.knowledge, progress)
+    granted = ScanResult() if start.code_only_warns else _met_by(held, wishes, knowledge)
     features = {knowledge.feature(name).id: Place(f"--feature {name}") for name in settings.feature}
-    features = dict(needs.features) | features
+    features = {**granted.features, **needs.features, **features}
     in_environment = _evaluated(start.installed, target)
     preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
     preferred |= {name: package.version for name, package in held.items()}
@@ -121,7 +127,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
             )
         ),
         features,
-        (*map(bound_of_use, needs.bounds), *map(bound_of_learned, start.learned)),
+        (*map(bound_of_use, (*needs.bounds, *granted.bounds)), *map(bound_of_learned, start.learned)),
         hints,
         pypi_only=Place("--torch-backend pypi") if settings.torch_backend == "pypi" else None,
         any_accelerator=not target.gpus and (settings.torch_backend != "auto" or (bool(hints) and not settings.gpu)),
@@ -139,7 +145,19 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         budget=_budget(),
         progress=progress,
     )
-    return Prepared(problem, nearby, [*inputs.findings, *needs.findings], revisions)
+    return Prepared(problem, wishes, [*inputs.findings, *needs.findings], revisions, inputs, start)
+
+
+def _met_by(held: Mapping[str, LockedPackage], wishes: ScanResult, knowledge: Knowledge) -> ScanResult:
+    """Keep the wishes of the code that no locked pin stands against."""
+
+    def allows(package: str, specifier: str) -> bool:
+        return package not in held or matches(specifier, held[package].version)
+
+    return ScanResult(
+        tuple(bound for bound in wishes.bounds if allows(bound.package, bound.specifier)),
+        {name: place for name, place in wishes.features.items() if allows(TORCH, knowledge.feature(name).torch)},
+    )
 
 
 def _doubting_forks(

@@ -39,10 +39,10 @@ def _of_knowledge(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
 
 def _of_nearby_code(lock: Lock, prepared: Prepared) -> Iterator[Finding]:
     pins, ignored = lock.pins, prepared.problem.knowledge.ignored
-    for bound in prepared.nearby_bounds:
+    for bound in prepared.wishes.bounds:
         if bound.package in pins and bound.rule not in ignored and not matches(bound.specifier, pins[bound.package]):
             cause = f"{bound.what} needs {bound.package}{bound.specifier}, but the lock has {pins[bound.package]}"
-            fix = "enforce it with --scan PATH, or silence it with --no-scan"
+            fix = f"loosen any pin and pass --upgrade-package {bound.package}, or mark the line `# accelres: ignore`"
             yield Finding(bound.rule, "warning", cause, fix, place=bound.place)
 
 

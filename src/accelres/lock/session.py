@@ -1,6 +1,6 @@
 """Opens the indexes and solves one problem against them, adding advice to any failure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from accelres.accelerators.cuda import cuda_runtime
@@ -15,8 +15,9 @@ from accelres.lock.problem import Prepared, Start, prepare, with_named_torch_ind
 from accelres.lock.pythons import python_hints
 from accelres.lock.unbuilt import with_the_others
 from accelres.model.cause import Reason
-from accelres.model.demand import Inputs
+from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import NeedsBuildError, NetworkError, UnbuiltError
+from accelres.model.lock import UNLISTED
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
@@ -43,14 +44,61 @@ class Session:
     def solve(self, *, thorough: bool = False) -> Solution:
         """Returns the solution. With `thorough`, the advice for a conflict is tried on the whole stack."""
         try:
-            self.resolver = self._solved_with_wheels() if self.prepared.problem.prebuilt else self._solved()
+            self._solve_giving_way()
         except UnbuiltError as error:
             raise with_the_others(error, self.resolver.universe) from None
         except NoSolutionError as conflict:
             self._blame_the_index(conflict)
             conflict.hint = "\n".join([*self.packages.gaps, *hints(conflict, whole_stack=thorough)])
             raise
+        self._add_imports()
         return self.resolver.solution
+
+    def _solve_plainly(self) -> None:
+        self.resolver = self._solved_with_wheels() if self.prepared.problem.prebuilt else self._solved()
+
+    def _restate(self, change: ProblemChange) -> None:
+        self.prepared = self.prepared._replace(problem=change.applied_to(self.prepared.problem))
+        self.resolver = type(self.resolver)(self.resolver.universe.of(self.prepared.problem))
+
+    def _solve_giving_way(self) -> None:
+        """Solves, giving up each wish of the code that is part of a conflict. Caps go first, as old code sets them."""
+        wishes = self.prepared.wishes
+        places = {*(bound.place for bound in wishes.bounds), *wishes.features.values()}
+        while True:
+            try:
+                return self._solve_plainly()
+            except NoSolutionError as conflict:
+                blamed = [cause for cause in conflict.causes if cause.kind == "use" and cause.place in places]
+                if not blamed:
+                    raise
+                place = min(blamed, key=lambda cause: "<" not in cause.specifier).place
+                places.discard(place)
+                self._restate(ProblemChange(without_use=place))
+
+    def _add_imports(self) -> None:
+        prepared, start = self.prepared, self.prepared.start
+        had_imports = start.previous and any(package.via.imports for package in start.previous.packages)
+        if not (start.code and (start.code.files or had_imports) and prepared.problem.knowledge.heeds(UNLISTED)):
+            return
+        from accelres.lock.unlisted import complete  # A lock without code does not load the table.
+
+        tried: dict[Resolver, Session] = {self.resolver: self}
+
+        def solve_with(demands: Sequence[Demand]) -> Resolver:
+            other = Session(prepared, self.resolver, self.packages)
+            other._restate(ProblemChange(requiring=tuple(demands)))
+            other._solve_giving_way()
+            tried[other.resolver] = other
+            return other.resolver
+
+        solver = None if start.code_only_warns else solve_with
+        self.resolver, findings = complete(
+            self.resolver, solver, start.code, prepared.inputs, self.packages, start.previous
+        )
+        best = tried[self.resolver]
+        self.prepared = best.prepared._replace(findings=[*prepared.findings, *findings])
+        self.wheel_costs = best.wheel_costs
 
     def _solved(self) -> Resolver:
         """Solves, and does so again if a cached page that caused a conflict or moved a pin turns out to be outdated."""

@@ -54,6 +54,8 @@ class Demand(NamedTuple):
     """Allowed SHA-256 digests, in hex."""
     parts: tuple[Part, ...] = (MAIN,)
     """The parts of the project that ask for it."""
+    is_imported: bool = False
+    """Whether no file lists it, and `place` is an import in the code."""
 
     @property
     def dependency(self) -> Dependency:
@@ -131,6 +133,8 @@ class Inputs(NamedTuple):
     """Reports of settings that were read but are not honoured, and of mistakes that no tool would honour."""
     environments: tuple[str, ...] = ()
     """Markers for the machines that the project is meant for; empty for all."""
+    imported: tuple[str, ...] | None = None
+    """For a project with no file of requirements, the well-known modules that its code imports."""
 
     @property
     def indexes(self) -> list[str]:

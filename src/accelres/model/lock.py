@@ -13,6 +13,11 @@ REVISIONS = "git-revisions"
 """The lock option that holds the branch or tag behind each locked commit."""
 PARTS_DIGEST = "parts"
 """The lock option that holds a digest of which group or extra asks for which requirement."""
+CODE_READ = "code-read"
+"""The lock option which says that the project's imports, and the code around its requirements, shaped the lock."""
+UNLISTED = "unlisted-import"
+"""The rule that adds what the code imports."""
+_IMPORT = "import in "
 
 
 class Via(NamedTuple):
@@ -24,18 +29,22 @@ class Via(NamedTuple):
     """The packages that require it."""
     rules: tuple[str, ...] = ()
     """The ids of the rules that add it."""
+    imports: tuple[str, ...] = ()
+    """The file of code that imports it, if it was added for that."""
 
     def lines(self) -> list[str]:
         """Return the reasons as a lock lists them."""
-        return [*(f"-r {file}" for file in self.files), *self.packages, *(f"rule {rule}" for rule in self.rules)]
+        sources = [*(f"-r {file}" for file in self.files), *(_IMPORT + file for file in self.imports)]
+        return [*sources, *self.packages, *(f"rule {rule}" for rule in self.rules)]
 
     @classmethod
     def parse(cls, lines: Sequence[str]) -> "Via":
         """Read the reasons that `lines` wrote."""
         return cls(
             files=tuple(line.removeprefix("-r ") for line in lines if line.startswith("-r ")),
-            packages=tuple(line for line in lines if not line.startswith(("-r ", "rule "))),
+            packages=tuple(line for line in lines if not line.startswith(("-r ", "rule ", _IMPORT))),
             rules=tuple(line.removeprefix("rule ") for line in lines if line.startswith("rule ")),
+            imports=tuple(line.removeprefix(_IMPORT) for line in lines if line.startswith(_IMPORT)),
         )
 
 
@@ -138,8 +147,8 @@ class Lock(NamedTuple):
 
     @property
     def asked(self) -> list[str]:
-        """The packages that a source names."""
-        return [package.name for package in self.packages if package.via.files]
+        """The packages that a source names, or that were added for the code."""
+        return [package.name for package in self.packages if package.via.files or package.via.imports]
 
     @property
     def indexes(self) -> Inputs:

@@ -3,66 +3,135 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
-from pathlib import Path
+import re
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from accelres.knowledge.database import Knowledge
-from accelres.model.demand import Inputs, TorchBound
+from accelres.model.demand import Inputs
 from accelres.model.progress import SILENT, Progress
 from accelres.model.settings import Settings
 from accelres.scan.command import ScanResult, scan
 from accelres.scan.files import find_files
 
+if TYPE_CHECKING:
+    from accelres.scan.imports import Imports
+
+_SIDE_FOLDER = re.compile(
+    r"(?i)(.+[-_])?(tests?|examples?)|testing|unittests?|docs?|documentation|tutorials?|demos|samples|notebooks"
+    r"|benchmarks|third[-_]?party|3rdparty|vendor"
+)
+_SIDE_FILE = re.compile(r"(test_.*|.*_tests?|conftest|setup|noxfile|versioneer|examples?(_.*)?)\.py")
+_FOR_TOOLS = re.compile(r"(?i)(^|[-_./])(dev|develop(ment)?|test(s|ing)?|docs?|lint(ing)?|ci|build|typing)[-_./]")
+_OWN_REQUIREMENTS = ("pyproject.toml", "setup.py", "requirements.txt", "requirements.in", "environment.yml")
+
 
 class Code:
-    """The files and folders that hold the user's code. They are walked and scanned at most once."""
+    """The files and folders that hold the user's code. They are walked and read at most once.
 
-    def __init__(self, paths: tuple[str, ...] = (), *, is_binding: bool = True) -> None:
-        self.paths = paths
-        self.is_binding = is_binding
-        """False for code that only lies beside a requirements file. It may be unrelated, so it only warns."""
-        self._scans: dict[Knowledge, ScanResult] = {}
+    What the `named` code needs is required. The code that is `found` around a requirements file has not been vouched
+    for, so its needs are preferences, which give way to a requirement or a locked pin.
+    """
+
+    def __init__(self, named: tuple[str, ...] = (), found: tuple[str, ...] = ()) -> None:
+        self.named, self.found = named, found
+        self._scan = cache(scan)
 
     @classmethod
     def of(cls, settings: Settings, inputs: Inputs) -> Code:
-        """Take what `--scan` names, the projects among the sources, and the local projects that they require."""
+        """Take what `--scan` names, the projects that are locked or required, and the code of a requirements file."""
+        named = cls.named_by(settings, inputs)
+        if settings.no_scan or settings.scan or inputs.projects:
+            return named
+        return cls(named.named, tuple(_around(settings, inputs)))
+
+    @classmethod
+    def named_by(cls, settings: Settings, inputs: Inputs) -> Code:
         if settings.no_scan:
             return cls()
         directs = (demand.direct for demand in (*inputs.requirements, *inputs.constraints, *inputs.overrides))
         required = [each.location for each in directs if each and each.kind == "directory"]
-        paths = (*settings.scan, *inputs.projects, *filter(os.path.isdir, required))
-        if paths:
-            return cls(tuple(dict.fromkeys(paths)))
-        folders = (Path(file).parent for file in inputs.files[:1] if Path(file).is_file())
-        return cls(tuple(str(folder) for folder in folders if _may_hold_code(folder)), is_binding=False)
-
-    @property
-    def binding_paths(self) -> tuple[str, ...]:
-        return self.paths if self.is_binding else ()
+        return cls(tuple(dict.fromkeys((*settings.scan, *inputs.projects, *filter(os.path.isdir, required)))))
 
     @cached_property
     def files(self) -> list[str]:
-        """The modules and notebooks whose needs bind a lock."""
-        return find_files(self.binding_paths)
+        """The modules and notebooks whose needs shape a lock."""
+        return sorted({*self._named_files, *self._found_files})
+
+    @cached_property
+    def imports(self) -> Imports:
+        """The imports of the code, apart from its tests, docs and examples."""
+        from accelres.scan.imports import Imports  # A project without code has no use for it.
+
+        counted = {file for path in self._below for file in self._main_files(path)}
+        return Imports(sorted(counted), [file for files in self._below.values() for file in files])
 
     def needs(self, knowledge: Knowledge, progress: Progress = SILENT) -> ScanResult:
-        """Return what the code that binds a lock needs of torch."""
-        return self._scan(knowledge, progress) if self.is_binding else ScanResult()
+        """Return what the named code needs of torch."""
+        return self._scan(self._named_files, knowledge, progress) if self.named else ScanResult()
 
-    def nearby_bounds(self, knowledge: Knowledge, progress: Progress = SILENT) -> tuple[TorchBound, ...]:
-        """Return what the code that only warns needs of torch."""
-        return () if self.is_binding else self._scan(knowledge, progress).bounds
+    def wishes(self, knowledge: Knowledge, progress: Progress = SILENT) -> ScanResult:
+        """Return what the found code needs of torch."""
+        return self._scan(self._found_files, knowledge, progress) if self._found_files else ScanResult()
 
-    def _scan(self, knowledge: Knowledge, progress: Progress) -> ScanResult:
-        if self.paths and knowledge not in self._scans:
-            self._scans[knowledge] = scan(self.paths, knowledge, progress)
-        return self._scans.get(knowledge, ScanResult())
+    @cached_property
+    def _below(self) -> dict[str, list[str]]:
+        return {path: find_files([path]) for path in (*self.named, *self.found)}
+
+    @cached_property
+    def _named_files(self) -> tuple[str, ...]:
+        return tuple(sorted({file for path in self.named for file in self._below[path]}))
+
+    @cached_property
+    def _found_files(self) -> tuple[str, ...]:
+        return tuple(sorted({file for path in self.found for file in self._main_files(path)} - {*self._named_files}))
+
+    def _main_files(self, path: str) -> list[str]:
+        """Leave out a folder's tests, docs and examples, its inner projects, and its notebooks if it has modules."""
+        if not Path(path).is_dir():
+            return self._below[path]
+
+        @cache
+        def is_aside(folder: str) -> bool:
+            parts = PurePosixPath(Path(os.path.relpath(folder or ".", path)).as_posix()).parts
+            inner = (Path(path, *parts[:length]) for length in range(1, len(parts) + 1))
+            return any(map(_SIDE_FOLDER.fullmatch, parts)) or any(map(_is_project_of_its_own, inner))
+
+        split = ((file, *file.rpartition("/")[::2]) for file in self._below[path])
+        main = [file for file, folder, name in split if not (_SIDE_FILE.fullmatch(name) or is_aside(folder))]
+        return [file for file in main if file.endswith(".py")] or main
 
 
-def _may_hold_code(folder: Path) -> bool:
-    """Tell whether a folder is worth scanning. A home or root folder holds only a great many unrelated files."""
-    real = folder.resolve()
-    if real in (Path.home(), real.parent, Path(os.environ.get("TMPDIR", "/tmp")).resolve()):
-        return False
-    entries = (entry for entry in real.iterdir() if not entry.name.startswith("."))
-    return any(entry.suffix in (".py", ".ipynb") or entry.is_dir() for entry in entries)
+def _is_project_of_its_own(folder: Path) -> bool:
+    return not (folder / "__init__.py").exists() and any((folder / name).exists() for name in _OWN_REQUIREMENTS)
+
+
+def _around(settings: Settings, inputs: Inputs) -> Iterator[str]:
+    """Yield the folder of the code that the requirements belong to. A list of tools, such as docs.txt, has none."""
+    if inputs.imported is not None:
+        yield inputs.root
+        return
+    limits = {*settings.constraint, *settings.override}
+    lists = [Path(file) for file in inputs.files if file not in limits and Path(file).is_file()]
+    own = next((file for file in lists if not _FOR_TOOLS.search(f"{file.parent.name}/{file.name}")), None)
+    if own is None:
+        return
+    # From `requirements/base.txt` or `docker/requirements.txt`, the code lies further up.
+    root, folder = Path(inputs.root).resolve(), own.parent.resolve()
+    while not (folder / ".git").exists() and (
+        folder.name == "requirements" or (root in folder.parents and not holds_code(folder))
+    ):
+        folder = folder.parent
+    if not _is_shared(folder):
+        yield os.path.relpath(folder) if folder.drive == root.drive else str(folder)
+
+
+def holds_code(folder: Path) -> bool:
+    return not _is_shared(folder.resolve()) and bool(find_files([folder]))
+
+
+def _is_shared(folder: Path) -> bool:
+    """Tell whether this is a home, root or temporary folder, which holds only a great many unrelated files."""
+    return folder in (Path.home(), folder.parent, Path(os.environ.get("TMPDIR", "/tmp")).resolve())

@@ -12,7 +12,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.lockfile.files import is_lock, parse_lock, was_edited
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
-from accelres.model.lock import PARTS_DIGEST, Lock
+from accelres.model.lock import CODE_READ, PARTS_DIGEST, Lock
 from accelres.model.settings import Settings
 from accelres.project.code import Code
 from accelres.project.layers import HARDWARE, Layers
@@ -148,7 +148,7 @@ class LockFile:
 
     def _change_since(self, lock: Lock) -> str | None:
         sources = tuple(self.recorded.get("sources", ()))
-        if "-" in sources or not sources:
+        if "-" in sources or not (sources or CODE_READ in lock.options):
             return None  # Standard input cannot be read again.
         settings = self._layers.committed.merged(self.recorded, self.recorded_profile)
         try:
@@ -157,7 +157,9 @@ class LockFile:
             return f"its inputs cannot be read: {error}"
         has_moved = PARTS_DIGEST in lock.options and parts_digest(inputs) != lock.options[PARTS_DIGEST]
         if inputs_digest(inputs) != lock.inputs_digest or has_moved:
-            return f"{', '.join(sources)} changed since it was locked"
+            return (
+                f"{', '.join(sources or self._sources.default) or 'what the code imports'} changed since it was locked"
+            )
         if self._is_in_root and self._layers.digest(self.recorded_profile) != lock.options.get(PROJECT_DIGEST):
             return "[tool.accelres] in pyproject.toml changed since it was locked"
         return None

@@ -1,20 +1,24 @@
 """Read a project's requirements and find its code, once for all the locks that share them."""
 
+import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from accelres.inputs.reading import NoSourcesError, default_sources, read_inputs
+from accelres.inputs.settings import load_knowledge
 from accelres.model.demand import Inputs
 from accelres.model.settings import Settings
-from accelres.project.code import Code
+from accelres.project.code import Code, holds_code
+
+_LIST_OF_REQUIREMENTS = re.compile(r"(?i)requirements|pipfile|.*(req|dep).*\.(txt|in|pip)|.*(env|conda).*\.ya?ml")
 
 
 class Sources:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._inputs: dict[tuple[tuple[str, ...], ...], Inputs] = {}
-        self._code: dict[tuple[tuple[str, ...], bool], Code] = {}
+        self._code: dict[tuple[tuple[str, ...], ...], Code] = {}
 
     @cached_property
     def default(self) -> tuple[str, ...]:
@@ -24,19 +28,34 @@ class Sources:
         return ()
 
     def inputs(self, settings: Settings) -> Inputs:
-        sources = settings.sources or self.default or default_sources(self._root)
+        sources = settings.sources or self.default
         key = sources, settings.constraint, settings.override, settings.extra, settings.group
         if key not in self._inputs:
-            self._inputs[key] = read_inputs(
-                sources,
+            is_listed = sources or settings.no_scan or _lists_requirements(self._root) or not holds_code(self._root)
+            inputs = read_inputs(
+                (sources or default_sources(self._root)) if is_listed else (),
                 constraints=settings.constraint,
                 overrides=settings.override,
                 extras=settings.extra,
                 groups=settings.group,
                 root=self._root,
             )
+            self._inputs[key] = inputs if is_listed else self._with_imports(inputs, settings)
         return self._inputs[key]
+
+    def _with_imports(self, inputs: Inputs, settings: Settings) -> Inputs:
+        """Let the imports stand for the requirements, so that a new one makes the lock stale."""
+        from accelres.knowledge.modules import module_table
+
+        code, table = self.code(settings, inputs._replace(imported=())), module_table(load_knowledge(settings))
+        modules = sorted(each.module for each in code.imports.lacking(table.known_part))
+        return inputs._replace(imported=tuple(modules), files=(*code.files, *inputs.files))
 
     def code(self, settings: Settings, inputs: Inputs) -> Code:
         code = Code.of(settings, inputs)
-        return self._code.setdefault((code.paths, code.is_binding), code)
+        return self._code.setdefault((code.named, code.found), code)
+
+
+def _lists_requirements(root: Path) -> bool:
+    """Tell whether there are requirements under an unusual name. Locking the imports would lose their pins."""
+    return any(_LIST_OF_REQUIREMENTS.fullmatch(path.name) for path in root.iterdir())

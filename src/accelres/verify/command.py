@@ -116,7 +116,8 @@ class _Verification:
     def report(self, *, all_modules: bool = False) -> Report:
         identities = self._identities()
         target = self._lock.target
-        named = [each.name for each in self._lock.packages if each.via.files and not each.via.rules]
+        asked = set(self._lock.asked)
+        named = [each.name for each in self._lock.packages if each.name in asked and not each.via.rules]
         what = identities, named, self._excluded, all_modules, target.python, target.platform, target.cuda_toolkit
         saved = _SavedReport(self._index.cache, self._knowledge, (what, self._program.digest))
         report = saved.load() if identities else None

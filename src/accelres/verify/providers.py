@@ -1,4 +1,4 @@
-"""Find the package that supplies a missing module. Only one that a rule or some metadata names is looked up."""
+"""Find the package that supplies a missing module. Only one that the knowledge or metadata names is looked up."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from accelres.index.client import PackageIndex
 from accelres.knowledge.database import Knowledge
+from accelres.knowledge.modules import module_table
 from accelres.model.errors import BadMetadataError, NeedsBuildError
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.release import PRERELEASE, Metadata
@@ -50,7 +51,7 @@ def addition_for(
 def _named(
     module: str | None, importers: Sequence[str], lock: Lock, index: PackageIndex, knowledge: Knowledge
 ) -> Iterator[LearnedRule]:
-    """Yield an addition for each package that a rule names, or that a release of a locked package may require."""
+    """Yield an addition for each package that a release of a locked package may require, or that the table has."""
     pins = lock.pins
     importers = [name for name in importers if name in pins]
 
@@ -61,10 +62,6 @@ def _named(
             importer if versions else "", versions, provider=name, needs=needs, reason=evidence, adds=True
         )
 
-    for entry in knowledge.whole().in_force("addition"):
-        if module and module.partition(".")[0] in entry.get("module", [entry["package"].replace("-", "_")]):
-            needs = next((step.get("needs", "") for step in entry.get("steps", [entry])), "")
-            yield addition("", entry["package"], needs, f"the rule {entry['id']} names {entry['package']}")
     for name in dict.fromkeys([*importers, *pins]):
         for metadata in _releases(name, pins[name], index, (0, *_OTHER_RELEASES) if name in importers else (0,)):
             for extra, needs_of_extra in {"": metadata.dependencies, **metadata.extras}.items():
@@ -72,6 +69,8 @@ def _named(
                     if need.direct is None and need.name not in pins:
                         source = f"{name}[{extra}]" if extra else name
                         yield addition(name, need.name, need.specifier, f"{source} {metadata.version} requires {need}")
+    if module and (known := module_table(knowledge).provider(module)):
+        yield addition("", known.name, known.specifier, f"{known} is known to provide it")
 
 
 def _releases(name: str, version: str, index: PackageIndex, distances: Sequence[int]) -> Iterator[Metadata]:

@@ -59,13 +59,18 @@ def compiled_form(source: str, paths: Iterable[str]) -> str | None:
     return next((path for path in paths if path.startswith(stem) and path.endswith((".so", ".pyd"))), None)
 
 
-def entry_modules(modules: dict[str, str], project: str) -> list[str]:
-    """Return the modules that users import: the one named after the project, or else each public outermost one."""
-    outermost = [
+def outermost_modules(modules: dict[str, str]) -> list[str]:
+    """Return the modules that lie in no package, or only in folders without `__init__`, as `google.protobuf` does."""
+    return [
         name
         for name, path in modules.items()
         if path and is_library_module(name) and not any(modules[parent] for parent in _parents(name))
     ]
+
+
+def entry_modules(modules: dict[str, str], project: str) -> list[str]:
+    """Return the modules that users import: the one named after the project, or else each public outermost one."""
+    outermost = outermost_modules(modules)
     named = [name for name in outermost if _is_named_after(name, project)]
     # Loose files in a folder without `__init__` are as often scripts or libraries as modules.
     packages = [name for name in outermost if "." not in name or "/__init__." in modules[name]]
