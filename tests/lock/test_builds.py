@@ -102,7 +102,7 @@ def test_a_nightly_is_dated_by_its_version(project, lock, pytorch):
     assert "two months" in project.read()
 
 
-def test_code_bounds_torch_and_nearby_code_only_warns(lock, project):
+def test_named_code_is_required_and_nearby_code_gives_way_to_a_pin(lock, project):
     project.write("train.py", "from torch.distributed.fsdp import fully_shard\n")
     lock("torch==2.5.1").expect(0, "train.py:1: warning")
     lock(None, "--scan train.py").expect(1, "train.py:1", "torch>=2.6")

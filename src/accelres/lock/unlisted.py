@@ -108,7 +108,7 @@ def complete(
     for module, place in lacking:
         if provider := table.provider(module):
             wanted.setdefault(provider.name, Demand(provider.name, provider.specifier, place, is_imported=True))
-    best, refused = resolver, dict.fromkeys(wanted, "the lock is older than the reading of imports and is current")
+    best, refused = resolver, dict.fromkeys(wanted, "a current lock that was made without the code is kept as it is")
     if solve_with and wanted:
         best, refused = _with_as_many_as_fit(resolver, list(wanted.values()), solve_with)
     added = tuple(demand for name, demand in wanted.items() if name not in refused)
@@ -151,7 +151,7 @@ def _with_as_many_as_fit(
 
 def _harm(before: Resolver, after: Resolver) -> str | None:
     """Say what the second solution costs that an addition may not: a build, a locked pin, or a much older release."""
-    for name, choice in after.solution.choices.items():
+    for name, choice in sorted(after.solution.choices.items(), key=lambda each: not in_family(each[0])):
         old = before.solution.choices.get(name)
         if choice.is_source and not (old and old.is_source):
             return f"{name} {choice.version} would be built from source"
