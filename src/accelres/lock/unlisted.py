@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
 
 from accelres.index.client import PackageIndex
 from accelres.inputs.reading import read_each_choice
@@ -88,11 +87,6 @@ class Lacking:
         return set().union(*in_parallel(modules, others, "listing modules", self._problem.progress))
 
 
-class Completed(NamedTuple):
-    resolver: Resolver
-    findings: Sequence[Finding]
-
-
 def complete(
     resolver: Resolver,
     solve_with: Callable[[Sequence[Demand]], Resolver] | None,
@@ -100,7 +94,7 @@ def complete(
     inputs: Inputs,
     index: PackageIndex,
     previous: Lock | None,
-) -> Completed:
+) -> tuple[Resolver, list[Finding]]:
     """Add what the code lacks. `solve_with` solves under further requirements. Without it, nothing is added."""
     table = module_table(resolver.problem.knowledge)
     lacking = Lacking(resolver, inputs, index).of(code) if code.files else []
@@ -116,7 +110,7 @@ def complete(
     findings = [_not_added(wanted[name], why) for name, why in refused.items() if name not in best.solution.choices]
     findings += _unknown([each for each in unknown if not table.provider(each.module)])
     is_new = [demand for demand in added if not previous or demand.name not in previous.pins]
-    return Completed(best, [*_added(is_new), *findings])
+    return best, [*_added(is_new), *findings]
 
 
 def _added_before(previous: Lock | None) -> Iterator[Demand]:
