@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from accelres.environment.choosing import find_python, install_environment, own_venv, python_for_first_lock, python_in
-from accelres.environment.venv import create_bare_venv, replacing_venv
+from accelres.environment.venv import create_bare_venv
 
 
 @pytest.fixture
@@ -26,8 +26,9 @@ def test_the_roots_venv_and_version_file_are_used(root):
     assert python_for_first_lock("", root) == "3.9"
 
 
-def test_a_failed_replacement_puts_the_old_venv_back(root):
-    with pytest.raises(KeyboardInterrupt), replacing_venv(root / ".venv"):
-        (root / ".venv").mkdir()
-        raise KeyboardInterrupt
-    assert own_venv(root) and [path.name for path in root.iterdir()] == [".venv"]
+@pytest.mark.parametrize(("name", "chosen"), [("base", "root"), (".venv", "elsewhere"), ("{}", "elsewhere")])
+def test_of_condas_environments_only_base_yields_to_the_projects(root, monkeypatch, name, chosen):
+    active = root.parent / "elsewhere" / ".venv"
+    monkeypatch.setenv("CONDA_PREFIX", str(active))
+    monkeypatch.setenv("CONDA_DEFAULT_ENV", name.format(active))
+    assert install_environment(None, root, system=False).prefix == root.parent / chosen / ".venv"

@@ -181,6 +181,12 @@ class Venv:
         pins = " ".join(f"{wheel.name}==={wheel.version}" for wheel in wheels)
         self.uv(f"install --no-config --no-deps --no-index -f {folder} {pins}").expect(0)
 
+    def fit_a100(self, driver):
+        """Put an nvidia-smi first on PATH. It notes each call in the file `asked`."""
+        script = f"echo x >> asked; echo 'name, driver_version, compute_cap'; echo 'NVIDIA A100, {driver}, 8.0'"
+        (tool := self.project.write(f"{driver}/nvidia-smi", f"#!/bin/sh\n{script}\n")).chmod(0o755)
+        self.project.env["PATH"] = f"{tool.parent}:{self.project.env['PATH']}"
+
     def lock(self, requirements, options="--gpu none"):
         self.project.write("requirements.in", requirements.replace(", ", "\n") + "\n")
         return self.run(f"lock requirements.in {options}").expect(0)

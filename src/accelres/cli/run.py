@@ -49,7 +49,7 @@ def _as_last_time(arguments: argparse.Namespace) -> Launch | None:
         # A sync that checked the lock also answers a request that would not check it.
         unfrozen = {name: value for name, value in given.items() if name != "frozen"}
         is_answered = last.request in (checksum_of(given), checksum_of(unfrozen))
-    return last.launch if is_answered and last.is_intact else None
+    return last.launch if is_answered and last.is_intact and last.fits_here else None
 
 
 def _after_syncing(arguments: argparse.Namespace) -> Launch:
@@ -59,8 +59,8 @@ def _after_syncing(arguments: argparse.Namespace) -> Launch:
     with sync.opened(arguments, is_exact=False) as (project, request):
         if launch := _as_last_time(arguments):
             return launch  # Another rank has just done the work.
-        syncer = Syncer(project, request)
-        synced = Synced(findings=syncer.unfinished()) if project.settings.no_sync else syncer.sync()
+        syncer = Syncer(project, request._replace(may_remake=False))
+        synced = Synced(findings=syncer.check_as_it_is()) if project.settings.no_sync else syncer.sync()
         launch = syncer.launch()
     report = synced.report
     is_news = any(result.changed for result in synced.locks) or (report and (report.plan.install or report.plan.remove))

@@ -28,7 +28,7 @@ def find_python(python: str | None, root: Path) -> Path | None:
     """Find the named Python, or else that of the active environment, of `.venv` or on PATH."""
     if python:
         return _named(python)
-    in_environments = filter(None, map(python_in, _usual_prefixes([root])))
+    in_environments = filter(None, map(python_in, (*_usual_prefixes([root]), *filter(None, [active_conda_base()]))))
     return next(in_environments, None) or _on_path("python") or _on_path("python3")
 
 
@@ -140,6 +140,16 @@ def usual_environment(locks: Iterable[Lock], python: str | None, root: Path) -> 
     return own_venv(root) or (find_interpreter(python, root) if any(map(needs_image, locks)) else None)
 
 
+def active_conda_base() -> Path | None:
+    """Find conda's `base` if it is active. Shells activate it unasked, so it counts as a system's Python, as in uv."""
+    prefix, name = Path(os.environ.get("CONDA_PREFIX", "")), os.environ.get("CONDA_DEFAULT_ENV")
+    if not prefix.name or (prefix / "conda-meta" / "pixi").is_file():
+        return None
+    # Any other environment goes by its folder's name or by its path.
+    is_named_apart = name and name != prefix.name and Path(name) != prefix
+    return prefix if is_named_apart or prefix == Path(os.environ.get("_CONDA_ROOT", "")) else None
+
+
 def needs_image(lock: Lock) -> bool:
     """Tell whether the lock expects packages from a container image, which only that image's Python has."""
     return any(package.provided for package in lock.packages)
@@ -194,7 +204,8 @@ def _named(python: str) -> Path:
 
 
 def _usual_prefixes(roots: Iterable[Path]) -> list[Path]:
-    active = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    names = ("VIRTUAL_ENV",) if active_conda_base() else ("VIRTUAL_ENV", "CONDA_PREFIX")
+    active = filter(None, map(os.environ.get, names))
     own = (root.resolve() / VENV_NAME for root in roots if not _is_shipped(root))
     return [*(Path(prefix).expanduser() for prefix in active), *own]
 

@@ -1,9 +1,8 @@
-"""Make a virtual environment, or replace one, so that an interruption loses nothing."""
+"""Make a virtual environment so that an interruption loses nothing."""
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -69,6 +68,11 @@ def _seed(interpreter: Interpreter, wheels: Sequence[Path]) -> bool:
     )
 
 
+def is_half_made(folder: Path) -> bool:
+    """Tell whether the making of this venv is under way, or was interrupted."""
+    return (folder / FOLDER / _CREATION).is_file()
+
+
 def finish_venv(folder: Path) -> None:
     """Complete a venv whose creation was interrupted. Any other folder is left alone."""
     if record := read_record(folder / FOLDER / _CREATION):
@@ -96,24 +100,3 @@ def base_python(version: str, root: Path, progress: Progress, *, may_download: b
         hint = f"install it (`uv python install {series}`), or lock for another Python with --python-version"
         raise HostError(f"the lock needs Python {series}, and there is none here" + (f"\n{said}" if said else ""), hint)
     return found
-
-
-@contextmanager
-def replacing_venv(folder: Path) -> Iterator[None]:
-    """Set an old venv aside while the block makes a new one in `folder`, and put it back if the block fails."""
-    aside = folder.with_name(f"{folder.name}.replaced")
-    shutil.rmtree(aside, ignore_errors=True)
-    if (folder / "pyvenv.cfg").is_file():
-        folder.rename(aside)
-    is_ours = not os.path.lexists(folder)
-    try:
-        yield
-    except BaseException:
-        if is_ours:
-            shutil.rmtree(folder, ignore_errors=True)
-        if os.path.lexists(aside):
-            aside.rename(folder)
-        raise
-    if aside.is_symlink():
-        aside.unlink()
-    shutil.rmtree(aside, ignore_errors=True)

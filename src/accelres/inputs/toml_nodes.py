@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from accelres.inputs.lines import Line
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.support.exported import blank_guarded
 from accelres.support.text import parse_toml
 
 KeyPath = tuple[str | int, ...]
@@ -32,6 +33,7 @@ class Node(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, file: str) -> "Node":
+        text = blank_guarded(text)
         return cls(parse_toml(text, file), (), file, _key_lines(text))
 
     @property

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from accelres.environment.choosing import (
@@ -20,7 +20,8 @@ from accelres.install.editable import with_project
 from accelres.install.environment import Environment
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import check_machine, choose_lock
-from accelres.install.plan import make_plan, needs_consent
+from accelres.install.plan import harm_to_builds, make_plan, needs_consent
+from accelres.install.remaking import check_remake, replacing_venv
 from accelres.install.transaction import InstallReport, Transaction, named_in
 from accelres.lockfile.parts import chosen
 from accelres.model.demand import Inputs
@@ -46,7 +47,7 @@ def install_fitting(
     knowledge = load_knowledge(settings).whole()
     locks = {file.path: file.lock for file in files}
     needs_gpu_facts = len(locks) > 1 or any(lock.build for lock in locks.values())
-    hardware = _this_machine(settings) if needs_gpu_facts else None
+    hardware = this_machine(settings) if needs_gpu_facts else None
     file = files[0]
     if len(locks) > 1:
         pythons = (existing or base_interpreter(lock, settings.python, settings.root) for lock in locks.values())
@@ -57,7 +58,11 @@ def install_fitting(
     destination = _destination(existing, lock, settings)
     findings = check_machine(lock, file.path, destination.interpreter.target(hardware), knowledge)
     findings += caveats(file, settings)
-    report = install(lock, destination, options, settings, progress, name=str(file.path))
+    if destination.new_venv:
+        check_remake(lock, options.ownership, settings, knowledge, progress)
+    venv, ownership = None if options.dry_run else destination.new_venv, options.ownership
+    with replacing_venv(venv, may_replace=ownership.may_remake) if venv and ownership else nullcontext():
+        report = install(lock, destination, options, settings, progress, name=str(file.path))
     return file.path, report._replace(findings=(*findings, *report.findings))
 
 
@@ -78,9 +83,12 @@ def install(
             check_machine(lock, Path(name), interpreter.target(), knowledge)
         lock = with_project(lock, environment.packages, settings.root) if options.project else lock
         again = named_in(options.reinstall, lock)
-        plan = make_plan(lock, environment, knowledge, exact=options.exact, again=again, unwanted=options.remove)
-        is_asked = options.may_remove_torch and plan.torch is None and not environment.is_vendor_torch
-        if not (settings.allow_torch_change or is_asked) and (change := needs_consent(plan, environment)):
+        ownership = None if settings.allow_torch_change else options.ownership
+        plan = make_plan(
+            lock, environment, knowledge, exact=options.exact, again=again, unwanted=options.remove, ownership=ownership
+        )
+        change = None if settings.allow_torch_change else needs_consent(plan, environment, ownership)
+        if change := change or (ownership and harm_to_builds(plan, lock, environment, knowledge, ownership)):
             hint = "add --allow-torch-change if you mean it, or lock around that torch: accelres lock --keep-torch"
             raise RefusalError(f"installing {name} would {change}", hint)
         mirrors = named_mirrors(settings, options.no_index)
@@ -101,7 +109,7 @@ def open_locked_index(lock: Lock, settings: Settings, progress: Progress, *, onl
     return open_index(_as_locked(settings, lock), lock.target, progress, inputs)
 
 
-def _this_machine(settings: Settings) -> Target:
+def this_machine(settings: Settings) -> Target:
     """Detect the hardware here. A project's settings say what a lock is for, so only flags outrank detection.
 
     `ACCELRES_GPU` speaks for a machine that shows no GPU, such as an image build.

@@ -14,6 +14,7 @@ from accelres.index.configuration import IndexConfig
 from accelres.index.http.access import Access
 from accelres.inputs.evaluate import expand_variables
 from accelres.install.artifacts import Artifact
+from accelres.install.ownership import Ownership
 from accelres.install.state import is_guard_file
 from accelres.model.errors import HostError
 from accelres.support.files import uv_binary
@@ -50,7 +51,8 @@ class InstallOptions(NamedTuple):
     """If set, the project itself is installed too, as editable."""
     remove: Collection[str] = ()
     """Without `exact`, these packages are removed if the lock does not list them."""
-    may_remove_torch: bool = False
+    ownership: Ownership | None = None
+    """If set, what a sync did not put there is spared."""
 
 
 class InstallerError(HostError):

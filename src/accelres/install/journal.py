@@ -79,8 +79,17 @@ class Journal:
         """Make the changes final by deleting the record and the files that were set aside."""
         self.names, self._arriving = [], {}
         self._record.unlink(missing_ok=True)
-        shutil.rmtree(self._aside, ignore_errors=True)
+        self._empty_aside()
         remove_files([self._record], self._prefix)
+
+    def _empty_aside(self) -> None:
+        """Windows can move a loaded DLL but not delete it. Left here, it would pass for the next install's original."""
+        stuck = self._aside.with_name("stuck")
+        for folder in (stuck, self._aside):
+            shutil.rmtree(folder, ignore_errors=True)
+        for file in list(filter(_is_file, self._aside.rglob("*"))):
+            _move(file, stuck / os.urandom(8).hex())
+        shutil.rmtree(self._aside, ignore_errors=True)
 
     def _save(self) -> None:
         write_atomically(self._record, record_bytes({"packages": self.names, "arriving": self._arriving}))

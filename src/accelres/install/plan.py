@@ -13,6 +13,7 @@ from accelres.install.editable import metadata_changed
 from accelres.install.environment import Environment
 from accelres.install.guard.record import guarded_build
 from accelres.install.libraries import overwritten_libraries, twin_key
+from accelres.install.ownership import Ownership, is_bound_to_torch, was_compiled
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_accelerator_requirement, is_triton
 from accelres.model.build import Build, backend_of_label, torch_change
@@ -25,6 +26,7 @@ from accelres.support.untrusted import without_credentials
 from accelres.support.versions import has_label, matches, release_of
 
 _NEVER_STRAY = ("pip", "setuptools", "wheel", "accelres")
+_INTERRUPTED, _ASKED_FOR = "an install was interrupted", "asked for"
 
 
 class Change(NamedTuple):
@@ -58,8 +60,12 @@ def make_plan(
     exact: bool = False,
     again: Collection[str] = (),
     unwanted: Collection[str] = (),
+    ownership: Ownership | None = None,
 ) -> Plan:
-    """Plan an install. Packages in `again` are reinstalled, and those in `unwanted` are removed unless locked."""
+    """Plan an install. Packages in `again` are reinstalled, and those in `unwanted` are removed unless locked.
+
+    With `ownership`, a package that was built for torch stays unless a sync put it there.
+    """
     _require_provided(lock, environment)
     installed, old_torch = environment.packages, environment.torch
     wanted = {package.name: package for package in lock.packages if not package.provided}
@@ -78,6 +84,11 @@ def make_plan(
     stays = environment.closure({*_NEVER_STRAY, *provided, *(tritons if TORCH in provided else ())})
     others = {name for name, package in installed.items() if name not in lock.pins and environment.owns(package)}
     going = others - stays if exact else others & (environment.unfinished.remove | {*unwanted} - stays)
+    if ownership and (spared := _spared(going, environment, knowledge, ownership)):
+        going -= _without_torch(environment).closure(spared)
+        cause = f"kept {some_of(spared)}: not in the lock, but built for torch and not installed by a sync"
+        fix = "list it with `accelres add`, or remove it with `accelres sync --allow-torch-change`"
+        findings.append(Finding("hand-installed", "note", cause, fix))
     if replaces_torch:
         going |= _old_backend(others - going, wanted, environment)
     overwritten = {} if replaces_torch else overwritten_libraries(environment)
@@ -91,7 +102,7 @@ def make_plan(
     def reason_to_repeat(package: LockedPackage, present: Installed) -> str | None:
         built_for = dist_info.read_note(present, dist_info.BUILT_FOR).get("torch")
         if package.name in environment.unfinished.install or dist_info.is_incomplete(present):
-            return "an install was interrupted"
+            return _INTERRUPTED
         if torch and (built_for != str(torch) if built_for else package.compiled and replaces_torch):
             return "built for another torch"
         was_prebuilt = package.direct is None and prebuilt_source(present)
@@ -103,7 +114,7 @@ def make_plan(
             return "shares files with a removed package"
         if not _has_origin(present, package) or (replaces_torch and package.name == TORCH):
             return "from another source" if present.direct is None or package.direct is None else "from its source"
-        return "asked for" if package.name in again else None
+        return _ASKED_FOR if package.name in again else None
 
     install = []
     for name, package in wanted.items():
@@ -117,21 +128,49 @@ def make_plan(
     return plan._replace(findings=(*findings, *_left_behind(plan, wanted, environment, knowledge)))
 
 
-def needs_consent(plan: Plan, environment: Environment) -> str | None:
+def needs_consent(plan: Plan, environment: Environment, ownership: Ownership | None) -> str | None:
     """Describe what the plan would do to torch, if that needs `--allow-torch-change`."""
-    old, new = plan.old_torch or guarded_build(environment.prefix), plan.torch
+    old, present = plan.old_torch or guarded_build(environment.prefix), environment.packages.get(TORCH)
     if old is None or not plan.changes_torch:
         return None
+    may_go = ownership and ownership.may_remove_torch and (present is None or ownership.covers(present))
+    if may_go and plan.torch is None and not environment.is_vendor_torch:
+        return None
+    return torch_consent(old, plan.torch, is_vendor=environment.is_vendor_torch)
+
+
+def harm_to_builds(
+    plan: Plan, lock: Lock, environment: Environment, knowledge: Knowledge, ownership: Ownership
+) -> str | None:
+    """Describe how the plan would replace or break something that the user built for torch."""
+    installed, going = environment.packages, {package.name for package in plan.remove}
+    replaced = {change.package.name for change in plan.install if change.reason not in (_INTERRUPTED, _ASKED_FOR)}
+    stranded = installed.keys() - lock.pins.keys() - going if plan.old_torch and plan.changes_torch else set()
+    for name in sorted(stranded | (replaced & installed.keys())):
+        package = installed[name]
+        is_at_risk = environment.owns(package) and (name in stranded or _is_own_build(package, knowledge))
+        if is_at_risk and not ownership.covers(package) and is_bound_to_torch(package, knowledge):
+            fate = "break" if name in stranded else "replace"
+            return f"{fate} {name} {package.version}, which was built for this torch and not installed by a sync"
+    return None
+
+
+def _is_own_build(package: Installed, knowledge: Knowledge) -> bool:
+    """Tell whether the package may be the only copy of a build, unlike a published wheel or one that we compiled."""
+    if dist_info.read_note(package, dist_info.BUILT_FOR) or prebuilt_source(package):
+        return False
+    if direct := package.direct:
+        return not direct.editable and (direct.is_local or direct.kind == "git")
+    return knowledge.compiled(package.name) is not None
+
+
+def torch_consent(old: Build, new: Build | None, *, is_vendor: bool) -> str | None:
+    """Describe the step from one torch to another, or to none, if it needs consent."""
     if new is None:
         return f"remove torch {old}"
-    if environment.is_vendor_torch:
+    if is_vendor:
         return f"replace the vendor's torch {old}, which no index can put back, with {new}"
     return torch_change(old, new)
-
-
-def was_compiled(package: Installed, knowledge: Knowledge) -> bool:
-    """Tell whether the package was compiled against torch, by accelres or by anyone else."""
-    return bool(knowledge.compiled(package.name) or dist_info.read_note(package, dist_info.BUILT_FOR))
 
 
 def prebuilt_source(package: Installed) -> str:
@@ -218,8 +257,18 @@ def _old_backend(others: set[str], wanted: Collection[str], environment: Environ
     twins = {name for name in libraries if twin_key(name) in locked}
     # A vendor's torch need not declare the triton that came with it.
     orphans = (libraries & environment.closure([TORCH])) | (set(filter(is_triton, others)) - {TRITON})
-    without_torch = environment._replace(packages={n: p for n, p in environment.packages.items() if n != TORCH})
-    return twins | (orphans - without_torch.closure(others - orphans))
+    return twins | (orphans - _without_torch(environment).closure(others - orphans))
+
+
+def _without_torch(environment: Environment) -> Environment:
+    return environment._replace(packages={name: each for name, each in environment.packages.items() if name != TORCH})
+
+
+def _spared(going: set[str], environment: Environment, knowledge: Knowledge, ownership: Ownership) -> list[str]:
+    """Find the packages that the user built or installed for torch. torch's own libraries share its fate."""
+    of_torch = environment.closure([TORCH])
+    packages = (environment.packages[name] for name in sorted(going - of_torch))
+    return [each.name for each in packages if not ownership.covers(each) and is_bound_to_torch(each, knowledge)]
 
 
 def _left_behind(

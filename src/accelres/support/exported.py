@@ -1,8 +1,9 @@
-"""Handle the lines that `accelres export uv` wrote into pyproject.toml. They are never read as requirements."""
+"""Handle the lines that `export uv` and `guard on --project` wrote. They are never read as requirements."""
 
 import re
 
 MARK = "accelres export"
+GUARD_MARK = "accelres guard"
 
 _LINE = rf"[ \t]*[^#\s].*# {MARK}(?:: .*)?[ \t]*\r?$"
 
@@ -10,6 +11,12 @@ _LINE = rf"[ \t]*[^#\s].*# {MARK}(?:: .*)?[ \t]*\r?$"
 def blank_exported(text: str) -> str:
     """Empty the exported lines, so that the others keep their numbers."""
     return re.sub(rf"(?m)^{_LINE}", "", text) if MARK in text else text
+
+
+def blank_guarded(text: str) -> str:
+    """Empty the guard's entries in uv's settings. They say what one environment holds, not what the project needs."""
+    entry = rf"""(?m)^[ \t]*("[^"\n]*"|'[^'\n]*'),?[ \t]*# {GUARD_MARK}[ \t]*(?=\r?$)"""
+    return re.sub(entry, "", text) if GUARD_MARK in text else text
 
 
 def remove_exported(text: str) -> str:

@@ -1,34 +1,38 @@
 """`accelres sync`: bring the locks up to date, then make the environment hold the one that is for it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.accelerators.cuda.loader import loader_paths
-from accelres.environment.choosing import VENV_NAME, named_environment, named_python, usual_environment
+from accelres.environment.choosing import VENV_NAME, named_environment, named_python, python_in, usual_environment
 from accelres.environment.interpreter import Interpreter, is_version, python_series
-from accelres.environment.venv import base_python, replacing_venv
+from accelres.environment.venv import base_python
 from accelres.inputs.locations import PROJECT_FILES
 from accelres.inputs.project import read_project
-from accelres.install.command import install_fitting
+from accelres.install.command import install_fitting, this_machine
 from accelres.install.editable import is_package
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, record_path
 from accelres.install.guard.status import unfinished_install
 from accelres.install.guard.switch import guard_variables
 from accelres.install.installer import InstallOptions
+from accelres.install.machine import check_machine
+from accelres.install.ownership import Ownership, stamp_of
+from accelres.install.remaking import check_remake, settle_replacement
 from accelres.install.transaction import InstallReport
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.lock.command import Locked
 from accelres.lockfile.parts import locked_extras, locked_groups
-from accelres.model.errors import InputError, RefusalError
+from accelres.model.errors import HostError, InputError, RefusalError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.trial import Trial
+from accelres.project.layers import HARDWARE
 from accelres.project.lock_file import LockFile
 from accelres.project.project import Project
 from accelres.project.recording import rebased
@@ -37,6 +41,7 @@ from accelres.support.names import names
 from accelres.sync.locks import ProjectLocks
 from accelres.sync.parts import NO_PARTS, PartNames, declared_parts, default_groups
 from accelres.sync.record import LastSync, Launch, file_states, state_folder
+from accelres.sync.surroundings import hardware_checksum, python_path
 
 
 class SyncRequest(NamedTuple):
@@ -45,6 +50,8 @@ class SyncRequest(NamedTuple):
     """Stands for all the options that were given, so that `run` knows the same request again."""
     progress: Progress
     trial: Trial | None = None
+    may_remake: bool = True
+    """Whether an exact sync may replace a `.venv` that cannot be used. `run` never may."""
 
 
 class Synced(NamedTuple):
@@ -78,6 +85,9 @@ class Syncer:
         self.project, self.request = project, request
         self.settings = settings = project.settings
         self._root, self._venv = project.root, project.root.resolve() / VENV_NAME
+        self._may_remake = request.may_remake and request.install.exact
+        if not settings.dry_run:
+            settle_replacement(self._venv)
         self._named = named_environment(settings.python, system=settings.system, active=settings.active)
         self._last = LastSync.load(project.root)
         self._asked = PartNames(
@@ -95,41 +105,61 @@ class Syncer:
     def sync(self) -> Synced:
         """Relock if that is needed, and then install."""
         self._reject_unknown_parts()
+        is_first = not any(file.is_ours for file in self.locks.files)
+        if is_first and not (self._named or self.settings.no_sync or python_in(self._venv)):
+            # A first lock that is made without the environment's torch would not suit it later.
+            check_remake(None, self._ownership(None), self.settings, self.project.knowledge, self.request.progress)
         results = self.locks.refresh(self.request.progress, self.request.trial)
         if self.settings.no_sync or (self.settings.dry_run and any(result.changed for result in results)):
             return Synced(results)
         return self.install()._replace(locks=results)
 
-    def install(self, *, may_remove_torch: bool = False) -> Synced:
-        """Install the lock that is for this machine, as it stands."""
+    def install(self, *, removed: Collection[str] = ()) -> Synced:
+        """Install the lock that is for this machine, as it stands. `removed` are the names typed after `remove`."""
         files = self._candidates
         existing = self._named or usual_environment([file.lock for file in files], self.settings.python, self._root)
         files = self._remembered(files, existing)
         locks = [file.lock for file in files]
         watched = file_states(self._watched(locks))
         existing = self._with_right_python(existing, locks)
-        may_remove_torch = may_remove_torch or any(TORCH in lock.pins for lock in locks)
-        options = self._install_options(existing)._replace(may_remove_torch=may_remove_torch)
+        may_remove_torch = bool(removed) or any(TORCH in lock.pins for lock in locks)
+        ownership = self._ownership(existing, removed)._replace(may_remove_torch=may_remove_torch)
+        options = self._install_options(existing)._replace(ownership=ownership)
         settings = self._leaving_out_parts(files)._replace(python=self._python(existing, locks))
-        with replacing_venv(self._venv) if existing is None and not options.dry_run else nullcontext():
-            path, report = install_fitting(files, existing, options, settings, self.request.progress)
+        path, report = install_fitting(files, existing, options, settings, self.request.progress)
         if not (options.dry_run or report.exit_code):
             self._remember(existing or named_python(report.prefix), path, report, watched)
         return Synced(path=path, report=report, findings=tuple(self._remarks(report)))
 
     def launch(self) -> Launch:
         """Return what a command needs to run in the environment as it is."""
-        return self._launch(self._existing())
+        return self._launch(Environment.read(self._existing(), self.project.knowledge))
 
-    def unfinished(self) -> tuple[Finding, ...]:
-        """Return a warning if an install into the environment was interrupted."""
-        findings = unfinished_install(Environment.read(self._existing(), self.project.knowledge))
-        return tuple(finding._replace(severity="warning", fix="run: accelres sync") for finding in findings)
+    def check_as_it_is(self) -> tuple[Finding, ...]:
+        """Refuse hardware that the last sync's lock does not fit, and warn of an install that was interrupted."""
+        existing, knowledge = self._existing(), self.project.knowledge
+        findings = unfinished_install(Environment.read(existing, knowledge))
+        findings = [finding._replace(severity="warning", fix="run: accelres sync") for finding in findings]
+        last = self._last_of(existing)
+        if last and last.is_intact and hardware_checksum() not in last.machines:
+            file = self.project.lock_file(self._root / last.lock)
+            if file.lock.build:
+                with suppress(HostError):  # A GPU that cannot be read is for the command to report.
+                    machine = existing.target(this_machine(self.settings))
+                    findings += check_machine(file.lock, file.path, machine, knowledge.whole())
+            last._replace(machines=self._machines(last)).save(self._root)
+        return tuple(findings)
+
+    def _machines(self, last: LastSync | None) -> list[str]:
+        """Add this hardware to what was checked before, unless a flag described it and so nothing was checked."""
+        is_described = self.settings.typed.intersection(HARDWARE) and self.settings.no_sync
+        return sorted({*(last.machines if last else ()), *([] if is_described else [hardware_checksum()])})
 
     def _existing(self) -> Interpreter:
         locks = [file.lock for file in self._candidates if file.text is not None]
         existing = self._named or usual_environment(locks, self.settings.python, self._root)
         if existing is None:
+            check_remake(None, None, self.settings, self.project.knowledge, self.request.progress)
             raise InputError(f"there is no {VENV_NAME} to run in", "run `accelres sync` first, or drop --no-sync")
         return existing
 
@@ -154,12 +184,19 @@ class Syncer:
     def _last_of(self, existing: Interpreter | None) -> LastSync | None:
         return self._last if existing and self._last and self._last.launch.prefix == str(existing.prefix) else None
 
+    def _ownership(self, existing: Interpreter | None, removed: Collection[str] = ()) -> Ownership:
+        prefix, last = existing.prefix if existing else self._venv, self._last
+        stamps: dict[str, int | None] = {}
+        if last and last.launch.prefix == str(prefix):
+            stamps = {**dict.fromkeys(last.installed), **last.stamps}
+        return Ownership(stamps | dict.fromkeys(removed), may_remake=self._may_remake)
+
     def _with_right_python(self, existing: Interpreter | None, locks: Sequence[Lock]) -> Interpreter | None:
         """Return the environment if its Python suits a lock, or None if `.venv` must be made anew."""
         needed = {python_series(lock.target.python) for lock in locks}
         if existing is None or self._named or existing.prefix != self._venv or python_series(existing.python) in needed:
             return existing
-        if self.request.install.exact and not self._is_image(existing):
+        if self._may_remake and not self._is_image(existing):
             return None
         message = f"{VENV_NAME} has Python {existing.python}, and the lock needs {' or '.join(sorted(needed))}"
         raise RefusalError(message, f"`accelres sync` makes a new {VENV_NAME}, which will hold only what is locked")
@@ -219,15 +256,29 @@ class Syncer:
         plan, last = report.plan, None if report.created else self._last_of(interpreter)
         added = {change.package.name for change in plan.install if change.replaces is None}
         installed = sorted({*added, *(last.installed if last else ())} & plan.pins.keys())
+        environment = Environment.read(interpreter, self.project.knowledge)
+        packages, changed = environment.packages, {change.package.name for change in plan.install}
+        stamps = {name: stamp for name, stamp in (last.stamps.items() if last else ()) if name in packages}
+        stamps |= {name: stamp_of(packages[name]) for name in changed & packages.keys()}
+        lenders = {Path(package.path).parent.absolute() for package in packages.values()} & {*map(Path, python_path())}
         state = record_path(interpreter.prefix)
-        files = {**watched, **file_states([*interpreter.site_packages, interpreter.executable, state, state.parent])}
-        launch = self._launch(interpreter)
+        folders = (*interpreter.site_packages, *lenders, state.parent)
+        files = {**watched, **file_states([*folders, interpreter.executable, state])}
         lock = rebased(str(path), Path(), self._root)
-        LastSync(self.request.checksum, files, launch, lock=lock, installed=installed).save(self._root)
+        is_same = last is not None and (last.request, last.files, last.lock) == (self.request.checksum, files, lock)
+        LastSync(
+            self.request.checksum,
+            files,
+            self._launch(environment),
+            lock=lock,
+            installed=installed,
+            stamps=stamps,
+            machines=self._machines(last if is_same else None),
+            borrowed=python_path() if lenders else None,
+        ).save(self._root)
 
-    def _launch(self, interpreter: Interpreter) -> Launch:
-        knowledge = self.project.knowledge
-        environment = Environment.read(interpreter, knowledge)
+    def _launch(self, environment: Environment) -> Launch:
+        knowledge, interpreter = self.project.knowledge, environment.interpreter
         paths = {"PATH": list(dict.fromkeys(map(str, (interpreter.scripts, interpreter.executable.parent))))}
         if any(map(is_gpu_package, environment.packages)):
             pins = {name: package.version for name, package in environment.packages.items()}

@@ -94,20 +94,21 @@ def add(
                 first._replace(solved=first.solved._replace(lock=second.lock))
                 for first, second in zip(locks, again, strict=True)
             ]
-        return _synced(syncer, locks, files, may_remove_torch=False)
+        return _synced(syncer, locks, files)
 
 
 def remove(project: Project, request: SyncRequest, names: Sequence[str], section: Section) -> Edited:
     with all_or_nothing() as files:
         syncer = Syncer(project, request)
         editors = _editors(syncer, section, files, may_start=False)
-        for name in dict.fromkeys(normalise(name.partition("[")[0]) for name in names):
+        removed = tuple(dict.fromkeys(normalise(name.partition("[")[0]) for name in names))
+        for name in removed:
             holders = [editor for editor in editors if section.part in editor.parts_with(name)]
             if not holders:
                 raise _not_listed(name, section, editors)
             for editor in holders:
                 editor.remove(name, section.part)
-        return _synced(syncer, _relocked(syncer, files), files, may_remove_torch=True)
+        return _synced(syncer, _relocked(syncer, files), files, removed)
 
 
 def _editors(syncer: Syncer, section: Section, files: UserFiles, *, may_start: bool) -> list[Editor]:
@@ -193,7 +194,7 @@ def _bound(
     return changed
 
 
-def _synced(syncer: Syncer, locks: Sequence[Locked], files: UserFiles, *, may_remove_torch: bool) -> Edited:
+def _synced(syncer: Syncer, locks: Sequence[Locked], files: UserFiles, removed: Sequence[str] = ()) -> Edited:
     is_skipped = syncer.settings.frozen or syncer.settings.no_sync
-    synced = Synced() if is_skipped else syncer.install(may_remove_torch=may_remove_torch)
+    synced = Synced() if is_skipped else syncer.install(removed=removed)
     return Edited(files.changed, synced._replace(locks=locks))

@@ -1,9 +1,11 @@
 """Start a command in the project's environment, as if it had been activated."""
 
+import json
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from accelres.model.errors import InputError
@@ -35,6 +37,8 @@ def _variables(launch: Launch) -> dict[str, str]:
     variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "VIRTUAL_ENV")}
     if launch.is_venv:
         variables["VIRTUAL_ENV"] = launch.prefix
+    elif Path(launch.prefix, "conda-meta").is_dir() and variables.get("CONDA_PREFIX") != launch.prefix:
+        variables |= _conda_variables(Path(launch.prefix))
     for name, folders in launch.paths.items():
         variables[name] = os.pathsep.join(filter(None, [*folders, variables.get(name)]))
     for name, file in launch.constraints.items():
@@ -43,6 +47,17 @@ def _variables(launch: Launch) -> dict[str, str]:
         if is_needed and file not in variables.get(name, "").split():
             variables[name] = f"{variables.get(name, '')} {file}".strip()
     return variables
+
+
+def _conda_variables(prefix: Path) -> dict[str, str]:
+    """Return what `conda activate` sets without a script: the packages' variables, then the user's own."""
+    variables = {"CONDA_PREFIX": str(prefix), "CONDA_DEFAULT_ENV": str(prefix)}
+    for file in (*sorted(prefix.glob("etc/conda/env_vars.d/*.json")), prefix / "conda-meta" / "state"):
+        with suppress(OSError, ValueError, AttributeError):
+            table = json.loads(file.read_bytes())
+            stated = table.get("env_vars", {}) if file.name == "state" else table
+            variables |= {name: str(value) for name, value in stated.items()}
+    return {name: value for name, value in variables.items() if value != "***unset***"}
 
 
 def _as_child(command: Sequence[str], variables: dict[str, str]) -> int:

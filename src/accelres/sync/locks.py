@@ -63,10 +63,13 @@ class ProjectLocks:
         settings = self._settings
         if settings.locked and settings.frozen:
             raise InputError("--locked contradicts --frozen", "keep one of them")
+        self._reject_foreign_files()
         reasons = [reason for file in self.files if (reason := self._lack(file))]
         if not settings.frozen:
             stale = (file for file in self.files if file.status.state == "stale")
             reasons += (f"{file.path} is stale: {file.status.reason}" for file in stale)
+            # A merge may have dropped a package, which installing the lock as it stands would uninstall.
+            reasons += (f"{file.path} was edited after it was written" for file in self.files if file.was_edited)
         if reasons and (settings.locked or settings.frozen or settings.no_index):
             option = "--locked" if settings.locked else "--frozen" if settings.frozen else "--no-index"
             raise RefusalError("\n".join(reasons), f"run `accelres lock`, or this command without {option}")
@@ -79,6 +82,7 @@ class ProjectLocks:
     def relock(self, progress: Progress, trial: Trial | None = None, *, keep_pins: bool = False) -> list[Locked]:
         """Lock the requirements as they are now. With `keep_pins`, the options that move pins are not applied."""
         settings, self._project = self._settings, self._project.reread()
+        self._reject_foreign_files()
         jobs = [self._job(file, keep_pins=keep_pins) for file in self.files]
         request = LockRequest(check=settings.dry_run or settings.locked, progress=progress, jobs=jobs)
         if trial:
@@ -101,11 +105,18 @@ class ProjectLocks:
         python = self._settings.python
         return python if python and "python" in self._settings.typed and is_version(python) else None
 
+    def _reject_foreign_files(self) -> None:
+        """Refuse to write over another tool's file, such as Rye's requirements.lock."""
+        for file in self.files:
+            if (file.text or "").strip() and not file.is_ours:
+                hint = "`accelres lock` takes it over and keeps its pins; to keep the file, lock with -o pylock.toml"
+                raise RefusalError(f"{file.path} was not written by accelres, and is left as it is", hint)
+
     def _lack(self, file: LockFile) -> str | None:
         """Say what is missing from a lock, if anything."""
         header = file.header
         if header is None:
-            return f"there is no {file.path}" if file.text is None else f"{file.path} was not written by accelres"
+            return f"there is no {file.path}"
         absent = [f"the group {name}" for name in self.wanted.groups if name not in locked_groups(header)]
         absent += [f"the extra {name}" for name in self.wanted.extras if name not in locked_extras(header)]
         if absent:

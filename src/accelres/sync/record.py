@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from accelres.support.files import default_cache_dir, write_atomically
+from accelres.sync.surroundings import hardware_checksum, python_path
 
 FORMAT_VERSION = 1
 
@@ -62,6 +64,12 @@ class LastSync(NamedTuple):
     """The lock that was installed, relative to the project's root."""
     installed: list[str]
     """What syncs have put in this environment, as opposed to its image or its user."""
+    stamps: Mapping[str, int] = MappingProxyType({})
+    """The stamp of each package that a sync installed, which tells it from a later copy of the user's."""
+    machines: Sequence[str] = ()
+    """The checksums of the hardware on which this environment was found to fit."""
+    borrowed: list[str] | None = None
+    """The folders on PYTHONPATH, if they supplied a locked package."""
 
     @classmethod
     def load(cls, root: Path) -> LastSync | None:
@@ -70,7 +78,8 @@ class LastSync(NamedTuple):
             record = json.loads((state_folder(root) / "sync.json").read_bytes())
             if record.pop("version") != FORMAT_VERSION or record.pop("root") != str(root.resolve()):
                 return None
-            return cls(**record | {"files": dict(record["files"]), "launch": Launch(**record["launch"])})
+            tables = {"files": dict(record["files"]), "stamps": dict(record.get("stamps", {}))}
+            return cls(**record | tables | {"launch": Launch(**record["launch"])})
         except (OSError, ValueError, TypeError, KeyError, AttributeError):
             return None
 
@@ -79,6 +88,7 @@ class LastSync(NamedTuple):
             "version": FORMAT_VERSION,
             "root": str(root.resolve()),
             **self._asdict(),
+            "stamps": dict(self.stamps),
             "launch": self.launch._asdict(),
         }
         write_atomically(state_folder(root) / "sync.json", json.dumps(record, indent=1).encode(), durable=False)
@@ -87,3 +97,8 @@ class LastSync(NamedTuple):
     def is_intact(self) -> bool:
         """Whether the files that the sync depended on are unchanged."""
         return file_states(self.files) == self.files
+
+    @property
+    def fits_here(self) -> bool:
+        """Whether this hardware was checked, and PYTHONPATH still supplies what it did."""
+        return hardware_checksum() in self.machines and self.borrowed in (None, python_path())

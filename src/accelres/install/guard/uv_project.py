@@ -6,6 +6,7 @@ from typing import Any
 
 from accelres.edit.toml import TomlEditor
 from accelres.model.errors import InputError, RefusalError
+from accelres.support.exported import GUARD_MARK
 from accelres.support.text import parse_toml, read_text
 
 
@@ -49,10 +50,10 @@ def add_entries(text: str, path: Path, entries: Mapping[str, Sequence[str]]) -> 
     toml = TomlEditor(text, str(path))
     table = toml.at(_tables(path))
     for key, lines in entries.items():
-        is_new = key not in table
-        table.setdefault(key, []).extend(lines)
-        if is_new and len(lines) > 1:
-            table[key].multiline(True)
+        array = table.setdefault(key, [])
+        for line in lines:
+            array.add_line(line, comment=GUARD_MARK)
+        array.multiline(True)
     return toml.text("write uv's settings under a plain [tool.uv] header")
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from accelres.environment.choosing import chosen_environment, find_interpreter, system_python
+from accelres.environment.choosing import active_conda_base, chosen_environment, find_interpreter, system_python
 from accelres.environment.interpreter import Interpreter
 from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
@@ -34,7 +34,7 @@ def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpre
     if chosen := chosen_environment(python, folders):
         return chosen
     found = find_interpreter(python, Path())
-    if tool == "uv" and found.kind == "system":
+    if tool == "uv" and (found.kind == "system" or found.prefix == active_conda_base()):
         raise InputError("no virtual environment was found", "create one with `uv venv`, or add --system")
     return found
 

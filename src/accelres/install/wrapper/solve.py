@@ -14,7 +14,8 @@ from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, guarded_build
 from accelres.install.guard.status import broken_libraries
 from accelres.install.libraries import overwritten_libraries
-from accelres.install.plan import prebuilt_source, was_compiled
+from accelres.install.ownership import was_compiled
+from accelres.install.plan import prebuilt_source
 from accelres.install.state import is_guard_file
 from accelres.install.wrapper.request import Request, consent_given, other_indexes, typed_hints
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement, is_index_only
