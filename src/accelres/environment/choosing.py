@@ -21,7 +21,6 @@ from accelres.support.tracked import tracked_files
 from accelres.support.versions import matches
 
 VENV_NAME = ".venv"
-_MINORS = range(8, 20)
 
 
 def find_python(python: str | None, root: Path) -> Path | None:
@@ -167,10 +166,7 @@ def base_interpreter(lock: Lock, python: str | None, root: Path) -> Interpreter:
 
 
 def python_for_first_lock(requires_python: str, root: Path) -> str | None:
-    """Choose the version for a project's first lock, or return None if the active Python will do.
-
-    `.python-version` comes first, then `.venv`, the active Python, any installed one, and the nearest allowed series.
-    """
+    """Return the version that `.python-version` or else `.venv` sets for a project's first lock, if either does."""
     pinned = root / ".python-version"
     if pinned.is_file() and (
         stated := re.search(r"(?m)^\s*(?:cpython[-@]|python)?(3\.\d+(?:\.\d+)?t?)\b", read_text(pinned))
@@ -178,13 +174,7 @@ def python_for_first_lock(requires_python: str, root: Path) -> str | None:
         return stated[1]
     if (own := own_venv(root)) and matches(requires_python, own.python.rstrip("t")):
         return own.python
-    active = usual_python(None, root).python.rstrip("t")
-    if matches(requires_python, active):
-        return None
-    if found := installed_python(requires_python):
-        return read_interpreter(found).python
-    allowed = [minor for minor in _MINORS if matches(requires_python, f"3.{minor}.0")]
-    return f"3.{min(allowed, key=lambda minor: abs(minor - int(active.split('.')[1])))}" if allowed else None
+    return None
 
 
 def _named(python: str) -> Path:

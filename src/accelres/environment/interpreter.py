@@ -13,7 +13,7 @@ from accelres.support.process import run_child
 from accelres.support.text import read_text
 
 _TIME_LIMIT = 30
-# Runs in the other interpreter, which may be as old as 3.8.
+# Runs in the other interpreter, which may be as old as 3.7.
 _QUESTIONS = """
 import json, os, platform, site, sys, sysconfig
 paths = sysconfig.get_paths()

@@ -10,7 +10,7 @@ from accelres.model.target import Gpu, Platform
 
 VERSION_FIELDS = ("driver", "cuda_compat", "rocm", "cuda_toolkit", "jetpack")
 QUERY = "nvidia-smi --query-gpu=name,driver_version,compute_cap --format=csv"
-OLDEST_PYTHON = (3, 8)
+OLDEST_PYTHON = (3, 7)
 _CUDA = r"(?:9|1\d)\.\d(?:\.\d+)?"
 # Field: (its shape, what it is, an example).
 _SHAPES = {
@@ -57,7 +57,7 @@ def checked_version(field: str, value: object, place: object) -> str:
             hint += f"; {text} is a CUDA version, and nvidia-smi prints the driver's to the left of it"
         raise InputError(f"{value!r} is not {meaning}", hint, place)
     if field == "python" and (3, int(text.rstrip("t").split(".")[1])) < OLDEST_PYTHON:
-        raise InputError(f"Python {text} is too old to be a target", "use Python 3.8 or newer", place)
+        raise InputError(f"Python {text} is too old to be a target", "use Python 3.7 or newer", place)
     return text
 
 

@@ -6,7 +6,7 @@ The parts that fetch are imported and made on first use, since a warm lock needs
 from __future__ import annotations
 
 from _thread import allocate_lock
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from accelres.index.metadata.routes import Routes
     from accelres.index.pages.store import Pages
     from accelres.index.prefetch import Prefetcher
+    from accelres.index.upload_times import UploadTimes
 
 __all__ = ["IndexConfig", "IndexFile", "PackageIndex"]
 
@@ -67,6 +68,7 @@ class PackageIndex:
         self._flat_backends: set[Backend] = set()
         self._projects: Once[Listing] = Once()
         self._metadata = MetadataStore(config, target, self.cache, self._addresses, self._fetch_metadata)
+        self._upload_times: UploadTimes | None = None
         self._postponed: list[tuple[list[Dependency], str | None]] = []
 
     def __enter__(self) -> PackageIndex:
@@ -89,6 +91,13 @@ class PackageIndex:
     def listing(self, name: str) -> Listing:
         """Return a project's releases, from the first index that has it and from every find-links location."""
         return self._projects.done.get(name) or self._projects.get(name, lambda: self._find(name))
+
+    def complete_dates(self, bundled: Callable[[str], Mapping[str, str]]) -> None:
+        """From now on, look elsewhere for the dates that a listing lacks. Only a period is worth those requests."""
+        from accelres.index.upload_times import UploadTimes
+
+        self._upload_times = UploadTimes(lambda: self._pages, self.cache, bundled)
+        self._projects = Once()
 
     def ask_again(self, names: Iterable[str]) -> bool:
         """Fetch these projects' cached pages again, before a miss counts. Return whether any has changed."""
@@ -260,7 +269,8 @@ class PackageIndex:
         for answer in answers:
             if self._cutoff and answer.undated and is_remote(answer.listing.location):
                 self._warn_undated(answer.listing.location)
-        return answers[0].listing if len(answers) == 1 else self._listings.merge([each.listing for each in answers])
+        listing = answers[0].listing if len(answers) == 1 else self._listings.merge([each.listing for each in answers])
+        return self._upload_times.completed(name, listing) if self._upload_times else listing
 
     def _note_hidden_logins(self, name: str) -> None:
         """Note that a login may be missing, since CodeArtifact and GitLab hide a project with 404 and not 401."""

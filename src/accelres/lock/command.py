@@ -42,7 +42,7 @@ class Locked(NamedTuple):
 
 def lock(project: Project, request: LockRequest) -> list[Locked]:
     """Bring the locks up to date."""
-    jobs = request.jobs or jobs_of(project)
+    jobs = request.jobs or jobs_of(project, request.progress)
     if all(map(is_stamped, jobs)):
         return [Locked(job, Solved(job.previous), changed=False) for job in jobs if job.previous]
     from accelres.lock.pipeline import solve_jobs  # A lock with nothing to change does not load the solver.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from accelres.model.finding import Finding
-from accelres.model.lock import Dated
+from accelres.model.lock import PROJECT_DATE, Dated
 from accelres.resolve.explain import DEMANDS, explain_steps
 from accelres.resolve.holds import Holds
 from accelres.resolve.lagging import behind, held_by_period
@@ -53,7 +53,7 @@ class Held:
 
     def periods(self) -> tuple[Dated, ...]:
         held = held_by_period(self._resolver)
-        return Dated.merged(Dated(str(period.pin), period.until, (name,)) for name, period in held.items())
+        return Dated.merged(Dated(str(pin or PROJECT_DATE), until, (name,)) for name, (pin, until) in held.items())
 
     def _rules_above(self, name: str) -> Iterator[str]:
         """Yields just enough rules, the widest first, to forbid the newer releases that requirements would allow."""

@@ -10,12 +10,14 @@ from accelres.inputs.digest import inputs_digest
 from accelres.inputs.reading import read_inputs
 from accelres.inputs.settings import load_knowledge
 from accelres.knowledge.database import Knowledge
+from accelres.lock.dating import date_of
 from accelres.lockfile.files import DEFAULT_LOCK
 from accelres.lockfile.header import RELOCK
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.lock import CODE_READ, REVISIONS, Lock
 from accelres.model.options import Trait
+from accelres.model.progress import SILENT, Progress
 from accelres.model.settings import Settings
 from accelres.project.code import Code
 from accelres.project.lock_file import LockFile
@@ -67,12 +69,12 @@ class Job(NamedTuple):
         return self._replace(settings=settings, kept=lock)
 
 
-def jobs_of(project: Project) -> list[Job]:
+def jobs_of(project: Project, progress: Progress = SILENT) -> list[Job]:
     """Return a job for each lock that the options point to."""
-    return [job_of(project, file) for file in project.chosen_locks]
+    return [job_of(project, file, progress=progress) for file in project.chosen_locks]
 
 
-def job_of(project: Project, file: LockFile, settings: Settings | None = None) -> Job:
+def job_of(project: Project, file: LockFile, settings: Settings | None = None, progress: Progress = SILENT) -> Job:
     """Work out the job of a lock file, under its own settings or under the given ones."""
     previous, settings = _previous(file), settings or file.settings
     if file.profile:
@@ -89,7 +91,8 @@ def job_of(project: Project, file: LockFile, settings: Settings | None = None) -
         stated = checked_version("python", inputs.python_version, f"the python of {', '.join(settings.sources)}")
         settings = settings._replace(python_version=stated)
     saved = None if file.declared_profile else file.profile
-    return Job(
+    settings = settings._replace(as_of=date_of(project, file, settings, inputs))
+    job = Job(
         path=file.path,
         settings=settings,
         knowledge=load_knowledge(settings),
@@ -103,6 +106,7 @@ def job_of(project: Project, file: LockFile, settings: Settings | None = None) -
         previous=previous,
         kept=previous,
     )
+    return _with_python(job, progress)
 
 
 def job_of_text(project: Project, requirements: str) -> Job:
@@ -110,7 +114,7 @@ def job_of_text(project: Project, requirements: str) -> Job:
     settings, profile = project.one_profile()
     settings, path = settings._replace(sources=()), Path(DEFAULT_LOCK)
     inputs = read_inputs((), constraints=settings.constraint, overrides=settings.override, text=requirements)
-    return Job(
+    job = Job(
         path=path,
         settings=settings,
         knowledge=load_knowledge(settings),
@@ -120,6 +124,21 @@ def job_of_text(project: Project, requirements: str) -> Job:
         digest=inputs_digest(inputs),
         options=options_to_record(settings, path, None),
     )
+    return _with_python(job, SILENT)
+
+
+def _with_python(job: Job, progress: Progress) -> Job:
+    """Choose the Python, if that is left to the lock. One that exists keeps its own, unless the command asks anew."""
+    settings = job.settings
+    is_open = job.previous is None or settings.upgrade or "python_version" in settings.typed
+    if not (settings.auto_python and is_open) or settings.python or settings.python_version or settings.keep_torch:
+        return job
+    from accelres.lock.problem import Start  # A lock with nothing to change does not load the solver.
+    from accelres.lock.python_choice import choose_python
+
+    start = Start(job.knowledge, job.previous, learned=job.previous.learned if job.previous else (), code=job.code)
+    python = choose_python(job.inputs, job.chosen.target, settings, progress, start)
+    return job._replace(chosen=job.chosen._replace(target=job.chosen.target._replace(python=python)))
 
 
 def _previous(file: LockFile) -> Lock | None:

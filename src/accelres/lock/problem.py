@@ -18,7 +18,7 @@ from accelres.model.build import CPU, Build, backend_named, backend_of_label
 from accelres.model.demand import BackendHint, Demand, Inputs
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
-from accelres.model.lock import REVISIONS, LearnedRule, Lock, LockedPackage
+from accelres.model.lock import AS_OF, REVISIONS, LearnedRule, Lock, LockedPackage
 from accelres.model.progress import Progress
 from accelres.model.release import DirectRelease, Installed, Metadata
 from accelres.model.settings import PYTORCH_INDEX, Settings
@@ -79,7 +79,9 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         message = f"the project requires Python {inputs.requires_python}, but the target has {target.python}"
         raise RefusalError(message, "name one that fits with --python-version")
     upgraded = frozenset(names(settings.upgrade_package))
-    locked = () if previous is None or settings.upgrade else previous.packages
+    # A date reaches every pin, also those that only follow from another.
+    loses_date = previous is not None and AS_OF in previous.options and settings.resolution == "highest"
+    locked = () if previous is None or settings.upgrade or loses_date else previous.packages
     lifted = previous.periods if previous and settings.resolution == "highest" else ()
     released = upgraded.union(*(period.packages for period in lifted))
     held = {package.name: package for package in locked if package.name not in released}
@@ -135,6 +137,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         pre=settings.pre or inputs.pre,
         cutoff=cutoff,
         today=min(cutoff or today, today) if settings.resolution == "period" and knowledge.enabled else None,
+        as_of=settings.as_of if settings.resolution == "period" else None,
         direct=releases,
         installed=in_environment,
         kept=start.kept,

@@ -112,10 +112,12 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
     for bound in escaped_rules(prober):
         lifts.append(f"that only escapes [{bound.id}]: that {subject(bound)} is not known to work any better")
     if period:
-        held_by = [
-            f"{period.pin} ({period.pin.place}) is old, so what it touches prefers releases up to {period.until}"
-        ]
+        pin, until = period
+        subject_of = f"{pin} ({pin.place}) is old, so what it touches" if pin else "the project is dated, so its lock"
+        held_by = [f"{subject_of} prefers releases up to {until}"]
         lifts.append("`accelres lock --resolution highest` lifts the period for every package")
+        if pin is None:
+            lifts.append("the date is that of the last work on the code, unless `--as-of DATE --upgrade` names another")
     return held_by or ["only the existing lock, whose pins are kept"], lifts
 
 

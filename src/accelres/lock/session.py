@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from accelres.accelerators.cuda import cuda_runtime
 from accelres.accelerators.torch.framework import Torch
 from accelres.accelerators.torch.reader import CachedWheelReader
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
+from accelres.knowledge.release_dates import release_dates
 from accelres.knowledge.sources import consented_sources
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.advice import hints
 from accelres.lock.problem import Prepared, Start, prepare, with_named_torch_index
-from accelres.lock.pythons import python_hints
+from accelres.lock.pythons import IndexFor, python_hints
 from accelres.lock.unbuilt import with_the_others
 from accelres.model.cause import Reason
 from accelres.model.demand import Demand, Inputs
@@ -23,6 +25,7 @@ from accelres.model.settings import Settings
 from accelres.model.target import Target
 from accelres.resolve.change import NO_CHANGE, ProblemChange
 from accelres.resolve.masks import first
+from accelres.resolve.period import may_have_period
 from accelres.resolve.problem import Problem
 from accelres.resolve.resolver import NoSolutionError, Resolver
 from accelres.resolve.solution import Solution
@@ -32,8 +35,10 @@ from accelres.resolve.universe import FrameworkFactory, Universe
 class Session:
     """`resolver` is the one whose solution was returned last, so it can explain that solution."""
 
-    def __init__(self, prepared: Prepared, resolver: Resolver, packages: PackageIndex) -> None:
+    def __init__(self, prepared: Prepared, resolver: Resolver, packages: PackageIndex, index_for: IndexFor) -> None:
         self.prepared, self.resolver, self.packages = prepared, resolver, packages
+        self.index_for = index_for
+        """Opens the same indexes for another target."""
         self.wheel_costs: list[str] = []
         """What is older than it would be, for the sake of prebuilt wheels."""
 
@@ -53,6 +58,12 @@ class Session:
             raise
         self._add_imports()
         return self.resolver.solution
+
+    def solve_quietly(self) -> Resolver:
+        """Solves, and spends no time on advice if that fails."""
+        self._solve_giving_way()
+        self._add_imports()
+        return self.resolver
 
     def _solve_plainly(self) -> None:
         self.resolver = self._solved_with_wheels() if self.prepared.problem.prebuilt else self._solved()
@@ -86,7 +97,7 @@ class Session:
         tried: dict[Resolver, Session] = {self.resolver: self}
 
         def solve_with(demands: Sequence[Demand]) -> Resolver:
-            other = Session(prepared, self.resolver, self.packages)
+            other = Session(prepared, self.resolver, self.packages, self.index_for)
             other._restate(ProblemChange(requiring=tuple(demands)))
             other._solve_giving_way()
             tried[other.resolver] = other
@@ -159,15 +170,18 @@ def session(
     with open_index(settings, target, progress, inputs, start.ambient, start.knowledge) as index:
         prepared = prepare(inputs, settings, index, progress, start)
         prepared = prepared._replace(problem=change.applied_to(prepared.problem))
+        if may_have_period(prepared.problem):
+            index.complete_dates(partial(release_dates, start.knowledge.tables))
         universe = Universe(prepared.problem, index, [_torch(index, prepared.problem)], cuda_runtime)
+
+        def index_for(other: Target) -> PackageIndex:
+            return open_index(settings, other, progress, inputs, start.ambient, start.knowledge)
+
+        opened = Session(prepared, _engine(settings)(universe), index, index_for)
         try:
-            yield Session(prepared, _engine(settings)(universe), index)
+            yield opened
         except (NoSolutionError, NeedsBuildError) as error:
-
-            def index_for(other: Target) -> PackageIndex:
-                return open_index(settings, other, progress, inputs, start.ambient, start.knowledge)
-
-            pythons = python_hints(prepared.problem.requirements, index, index_for)
+            pythons = python_hints(opened.resolver, error, index, index_for)
             error.hint = "\n".join(filter(None, [*pythons, error.hint]))
             raise
 

@@ -6,7 +6,9 @@ from accelres.knowledge.fit import wanted_family
 from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.held import Held
 from accelres.lock.packages import locked_packages, with_hashes
+from accelres.lock.periods import without_dates
 from accelres.lock.problem import Start
+from accelres.lock.pythons import python_findings
 from accelres.lock.remarks import remarks
 from accelres.lock.session import Session, catalogue_lacks, session
 from accelres.lock.solved import Solved
@@ -60,6 +62,8 @@ def solve(
         findings += [*opened.prepared.findings, *_catalogue_findings(opened, solution), *solution.findings]
         findings += [*held.warnings(), *remarks(lock, opened.prepared, opened.resolver.universe, held)]
         findings += _yanked(opened, solution)
+        findings += python_findings(opened.resolver, opened.packages, opened.index_for)
+        findings += without_dates(opened.resolver, start.previous)
         if lock.hashed:
             lock = with_hashes(lock, opened.packages, problem.requirements)
         sizes = [package.files[0].size or 0 for package in lock.packages if package.files and not package.provided]

@@ -66,9 +66,10 @@ class Demand(NamedTuple):
 
 
 class Period(NamedTuple):
-    """The time during which an old pin was current. Packages around the pin prefer releases of that time."""
+    """The time during which an old pin, or the whole project, was current. Packages prefer releases of that time."""
 
-    pin: Demand
+    pin: Demand | None
+    """The old pin, or None for the project's date."""
     until: str
     """Its last day, as `YYYY-MM-DD`."""
 

@@ -11,6 +11,10 @@ from accelres.model.target import Target
 
 REVISIONS = "git-revisions"
 """The lock option that holds the branch or tag behind each locked commit."""
+AS_OF = "as-of"
+"""The lock option that holds the project's date."""
+PROJECT_DATE = "the project's date"
+"""What stands in place of a pin for the period of the whole project."""
 PARTS_DIGEST = "parts"
 """The lock option that holds a digest of which group or extra asks for which requirement."""
 CODE_READ = "code-read"
@@ -104,7 +108,7 @@ class Tested(NamedTuple):
 
 
 class Dated(NamedTuple):
-    """The packages that would be newer but for the period of an old pin."""
+    """The packages that would be newer but for the period of an old pin, or for `PROJECT_DATE`."""
 
     pin: str
     until: str

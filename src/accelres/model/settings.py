@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from accelres.model.options import Option, Origin, Trait
 
@@ -41,8 +41,11 @@ class Settings(NamedTuple):
         "lock", "NAME", "leave this package out, whoever needs it",
         f"{_LOCKING} why", Trait.RECORDED | Trait.ADDITIVE)] = ()
     resolution: Annotated[str, Option(
-        "lock", "STRATEGY", "period (the default): an old pin dates what it touches; or highest",
+        "lock", "STRATEGY", "period (the default): old pins and old code date the packages; or highest",
         _LOCKING, Trait.RECORDED, choices=("period", "highest"))] = "period"
+    as_of: Annotated[str | None, Option(
+        "lock", "DATE", "prefer the releases of this day (default: the date of the project's code, if that is old)",
+        _SOLVING, Trait.RECORDED)] = None
     resolver: Annotated[str, Option(
         "lock", "ENGINE", "accelres (the default, which proves conflicts) or resolvelib",
         _LOCKING, Trait.RECORDED, choices=("accelres", "resolvelib"))] = "accelres"
@@ -81,7 +84,8 @@ class Settings(NamedTuple):
         "target", "PATH", "the interpreter or environment to use",
         f"{_TARGETING} install verify guard", Trait.PROGRAM, aliases=("-p",))] = None
     python_version: Annotated[str | None, Option(
-        "target", "VERSION", "the target's Python, such as 3.12", f"{_TARGETING} verify", Trait.TARGET)] = None
+        "target", "VERSION", "the target's Python, such as 3.12, or auto for one that has the wheels",
+        f"{_TARGETING} verify", Trait.TARGET)] = None
     python_platform: Annotated[str | None, Option(
         "target", "PLATFORM", "linux, macos, windows, x86_64-manylinux_2_31 or another of uv's names",
         f"{_TARGETING} verify", Trait.TARGET)] = None
@@ -235,6 +239,8 @@ class Settings(NamedTuple):
     """The project's folder, relative to the working directory."""
     origins: Mapping[str, Origin] = MappingProxyType({})
     """The layer that each option came from, unless it has its default."""
+    auto_python: Literal["", "asked", "default"] = ""
+    """Whether the lock chooses its Python: because `--python-version auto` asks, or since nothing names one."""
     inline_rules: Mapping[str, Any] = MappingProxyType({})
     """The table `[tool.accelres.knowledge]`."""
 

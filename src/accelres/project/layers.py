@@ -18,7 +18,7 @@ from accelres.model.options import Origin, Trait, flag_of, key_of, variable_of
 from accelres.model.settings import OPTIONS, Settings, options_with
 from accelres.project.recording import is_path
 from accelres.project.trust import objection
-from accelres.project.values import check_together, checked, from_table, from_variables, option_named
+from accelres.project.values import AUTO, check_together, checked, from_table, from_variables, option_named
 from accelres.support.text import parse_toml, read_text
 
 HARDWARE = options_with(Trait.HARDWARE)
@@ -90,6 +90,8 @@ class Layers(NamedTuple):
         rules = _table(self.root, self.table.get("knowledge", {}), (*_TABLE, "knowledge"))
         settings = Settings(**values, root=self.root, origins=origins, inline_rules=rules)
         check_together(settings)
+        if (settings.python_version or "").lower() == AUTO:
+            return settings._replace(python_version=None, auto_python="asked")
         return settings
 
     def digest(self, profile: str | None) -> str | None:

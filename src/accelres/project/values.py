@@ -16,6 +16,7 @@ from accelres.model.settings import DEFAULTS, OPTIONS, Settings, options_with
 from accelres.model.target import Platform
 from accelres.support.names import ON, suggestion
 
+AUTO = "auto"
 STORABLE = tuple(name for name in OPTIONS if name not in options_with(Trait.FLAG_ONLY))
 """The options that a variable, a table or a lock may set."""
 _SWITCHES = {**dict.fromkeys(ON, True), **dict.fromkeys(("0", "false", "no", "off"), False)}
@@ -133,7 +134,7 @@ def _check_target(name: str, value: Any) -> None:
         named_gpus(value, None)
     elif name == "python_platform":
         Platform.parse(value)
-    else:
+    elif (name, value.lower()) != ("python_version", AUTO):
         checked_version(name.removesuffix("_version"), value, None)
 
 
@@ -152,6 +153,13 @@ def _date(text: str) -> str:
     raise InputError(f"--exclude-newer {text!r} is not a date", "write 2025-03-01 or 2025-03-01T12:00:00Z")
 
 
+def _day(text: str) -> str:
+    with suppress(ValueError):
+        if re.fullmatch(r"(19|2\d)\d\d-\d\d-\d\d", text):
+            return datetime.fromisoformat(text).date().isoformat()
+    raise InputError(f"--as-of {text!r} is not a day", "write it like 2023-06-01")
+
+
 def _recorded_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
     recorded = [key_of(name) for name in options_with(Trait.RECORDED)]
     for key in keys:
@@ -161,4 +169,9 @@ def _recorded_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(map(option_named, keys))
 
 
-_CHECKS: dict[str, Callable[[Any], Any]] = {"torch_backend": _backend, "exclude_newer": _date, "forget": _recorded_keys}
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "torch_backend": _backend,
+    "exclude_newer": _date,
+    "as_of": _day,
+    "forget": _recorded_keys,
+}

@@ -42,7 +42,7 @@ class ProblemChange:
     preferring: Mapping[str, str] = field(default_factory=dict)
     """Versions to prefer in place of the locked ones."""
     undated: bool = False
-    """Whether to solve without periods."""
+    """Whether to solve without the periods of old pins."""
     direct: Mapping[str, DirectRelease] = field(default_factory=dict)
     wheels_only: frozenset[str] = frozenset()
     """The packages that must take a prebuilt wheel."""

@@ -15,7 +15,7 @@ from accelres.resolve.solver import ABSENT
 
 def give_way(draft: Draft) -> None:
     """Takes each package to the most patched release that it can have if dated packages alone move for it."""
-    for name in list(draft.solution.positions) if draft.periods.dated else ():
+    for name in list(draft.solution.positions) if draft.periods.dated or draft.problem.as_of else ():
         for wanted in _more_patched(draft, name):
             if _is_held_by_a_period(draft, name, wanted) and _try_within(draft, (name, wanted | ABSENT)):
                 break
@@ -49,7 +49,9 @@ def _is_held_by_a_period(draft: Draft, name: str, wanted: int) -> bool:
 
 def _may_move(draft: Draft, name: str) -> bool:
     """Tells whether a package gives way. A foundation does not, since its callers are what the period protects."""
-    if name not in draft.periods.dated or name not in draft.solution.positions:
+    if not draft.periods.of(name) or name not in draft.solution.positions:
+        return False
+    if draft.universe.owner(name):
         return False
     is_locked = draft.universe.preferred(draft.universe.domain(name)) & bit(draft.solution.positions[name])
     return not is_locked and name not in draft.problem.knowledge.period_lists.foundations

@@ -332,7 +332,8 @@ class Graph:
 
     def _prefetch(self, needs: Iterable[Dependency]) -> None:
         new = (need for need in needs if not (need.name in self.domains or self.periods.is_followed(need.name)))
-        self.universe.source.prefetch([need for need in new if self.universe.is_on_default_index(need.name)])
+        wanted = [need for need in new if self.universe.is_on_default_index(need.name)]
+        self.universe.source.prefetch(wanted, self.problem.as_of)
 
 
 def _demand_cause(demand: Demand, kind: CauseKind) -> Cause:

@@ -56,13 +56,16 @@ def behind(draft: Draft) -> dict[str, str]:
 def held_by_period(draft: Draft) -> dict[str, Period]:
     """Returns the packages that only a period keeps from a newer release, given all the other versions."""
     held, positions = {}, draft.solution.positions
-    for name, period in list(draft.periods.dated.items()):
-        if name in positions:
+    for name in positions:
+        if period := draft.periods.of(name):
             domain, chosen = draft.graph.domains[name], bit(positions[name])
             free = domain.favoured | chosen
-            for known in draft.graph.solver.active(name):
+            if period.pin is None:
+                # Under the project's date, what caps a package is of that date too.
+                free &= draft.graph.solver.at_root(name)
+            for known in draft.graph.solver.active(name) if period.pin else ():
                 free &= ~known.terms[name]
-            if free & (chosen - 1) and draft.periods.narrow(domain, free) == chosen:
+            if free & (chosen - 1) and bit(draft.order.preferred(domain, free, with_final=False)) == chosen:
                 held[name] = period
     return held
 

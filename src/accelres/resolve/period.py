@@ -1,6 +1,6 @@
-"""The period of an old pin: what a library held to an old release touches prefers the releases of that time.
+"""Periods: what an old pin touches prefers the releases of the pin's time, and all of an old project those of its date.
 
-It only decides which candidate is tried first, so it cannot cause a conflict.
+A period only decides which candidate is tried first, so it cannot cause a conflict.
 """
 
 from collections import deque
@@ -13,7 +13,9 @@ from accelres.model.errors import BadMetadataError, NeedsBuildError
 from accelres.model.release import Dependency, Metadata
 from accelres.resolve.domain import Domain, IndexDomain
 from accelres.resolve.masks import bit, first, last, mask_of
+from accelres.resolve.problem import Problem
 from accelres.resolve.universe import Universe
+from accelres.support.versions import release_of
 
 WINDOW_DAYS = 1
 """How long after the pinned release the period ends. What came out later, its authors cannot have tested."""
@@ -40,6 +42,8 @@ class Periods:
         self._universe, self._problem = universe, universe.problem
         self._lists = self._problem.knowledge.period_lists
         self.dated: dict[str, Period] = {}
+        """The packages that old pins date."""
+        self._of_project = Period(None, self._problem.as_of) if self._problem.as_of else None
         self.changes = 0
         """Counts the times that a package was dated, so that a search can tell whether it missed one."""
         self._pins: dict[str, Demand] = {}
@@ -53,6 +57,7 @@ class Periods:
         """The old libraries whose dependents are dated."""
         self._ended_at: dict[str, str] = {}
         self._barred: dict[str, int] = {}
+        self._undated: dict[str, Demand] = {}
 
     def start(self) -> None:
         """Follows the pins before anything is decided. A pin in a constraint counts once its package is needed."""
@@ -75,11 +80,21 @@ class Periods:
 
     def narrow(self, domain: Domain, usable: int) -> int:
         """Returns the one candidate to try first, or all of them if the package is not dated."""
-        if not self._pins:
-            return usable
-        self._visit(Dependency(domain.name))
-        period = self.dated.get(domain.name)
+        if self._pins:
+            self._visit(Dependency(domain.name))
+        period = self.of(domain.name)
         return self._nearest_installable(domain, usable, period.until) if period else usable
+
+    def of(self, name: str) -> Period | None:
+        """Returns the period that a package prefers: the earlier of an old pin's and the project's."""
+        by_pin, own = self.dated.get(name), self._of_project
+        if own is None or name in self._lists.patched or name in self._lists.tooling or self._is_lifted(name):
+            return by_pin
+        return by_pin if by_pin and by_pin.until < own.until else own
+
+    def undated_pins(self) -> list[Demand]:
+        """Returns the pins that hold a package back, but can start no period because its release has no date."""
+        return list(self._undated.values())
 
     def bar(self, name: str, position: int) -> None:
         """Stops the period from proposing this candidate or an older one."""
@@ -106,6 +121,8 @@ class Periods:
             return
         position = first(admitted)
         day, holds_back = domain.dates[position], domain.favoured & (bit(position) - 1)
+        if holds_back and not day and (metadata := _read(domain, position)) and metadata.dependencies:
+            self._undated[need.name] = pin
         if not (day and _after(day, OLD_DAYS) < str(self._problem.today) and (is_exact or holds_back)):
             return
         period = Period(pin, _after(day, WINDOW_DAYS))
@@ -140,7 +157,7 @@ class Periods:
             needs = (need for group in (metadata.dependencies, *optional) for need in group)
             periods = (self._foundations[need.name] for need in needs if need.name in self._foundations)
             # Of the foundations that one pin dates, it must have caught up with the last.
-            yield from {each.pin.name: each for each in sorted(periods, key=lambda each: each.until)}.values()
+            yield from {each.pin: each for each in sorted(periods, key=lambda each: each.until)}.values()
 
     def _spread(self, reaches: list[_Reach]) -> None:
         queue = deque(reaches)
@@ -163,7 +180,8 @@ class Periods:
         usable = admitted & domain.matching(need.specifier) or admitted
         if not usable:
             return []
-        position = first(usable & self._universe.preferred(domain) or self._choose(domain, usable, period.until))
+        until = (self.of(name) or period).until
+        position = first(usable & self._universe.preferred(domain) or self._choose(domain, usable, until))
         day = max(domain.dates[position], self._ended_at.get(name, ""))
         if day > period.until:
             if name in self._pins:
@@ -188,6 +206,10 @@ class Periods:
         return bit(first(alike)) if alike & nearest else nearest
 
     def _nearest_installable(self, domain: Domain, usable: int, until: str) -> int:
+        if self._universe.owner(domain.name):
+            # A release has several builds, of which the first is the best.
+            nearest = _nearest(domain, usable & domain.wheels or usable, until)
+            return bit(first(usable & domain.matching(f"=={release_of(domain.versions[first(nearest)])}") or nearest))
         while offered := usable & ~self._barred.get(domain.name, 0):
             nearest = self._choose(domain, offered, until)
             if first(nearest) == first(usable) or not self._causes_build(domain, first(nearest), first(usable)):
@@ -197,10 +219,14 @@ class Periods:
 
     def _causes_build(self, domain: Domain, position: int, newest: int) -> bool:
         """Tells whether a release lacks a wheel, or needs a package without one that the newest does not need."""
-        metadata = _read(domain, position) if domain.wheels & bit(position) else None
+        is_built_anyway = self._of_project and not domain.wheels
+        metadata = _read(domain, position) if domain.wheels & bit(position) or is_built_anyway else None
         if metadata is None:
             return True
         lacking = self._without_wheels(metadata)
+        if self._of_project:
+            listed = lacking.intersection(demand.name for demand in self._problem.requirements)
+            lacking -= {name for name in listed if not self._universe.domain(name).wheels}
         latest = _read(domain, newest) if lacking and domain.wheels & bit(newest) else None
         return bool(lacking - (self._without_wheels(latest) if latest else set()))
 
@@ -211,17 +237,25 @@ class Periods:
         domains = ((self._universe.domain(need.name), need.specifier) for need in needs if not need.direct)
         return {each.name for each, specifier in domains if not each.matching(specifier) & each.wheels & ~each.yanked}
 
+    def _is_lifted(self, name: str) -> bool:
+        return name in self._problem.upgraded or name in self._problem.direct
+
     def _dates_nothing(self, name: str) -> bool:
         return name in self._lists.utilities or self._universe.owner(name) is not None
 
     def _stays_new(self, name: str) -> bool:
-        problem = self._problem
-        is_lifted = name in problem.upgraded or name in problem.direct
-        return is_lifted or self._universe.owner(name) is not None or self._universe.known.is_never_dated(name)
+        universe = self._universe
+        return self._is_lifted(name) or universe.owner(name) is not None or universe.known.is_never_dated(name)
 
     def _prefetch(self, needs: list[Dependency], until: str | None = None) -> None:
         new = (need for need in needs if need.name not in self._universe.domains)
         self._universe.source.prefetch([need for need in new if self._universe.is_on_default_index(need.name)], until)
+
+
+def may_have_period(problem: Problem) -> bool:
+    """Tells whether the dates of releases can decide anything."""
+    lines = (*problem.requirements, *problem.constraints, *problem.overrides)
+    return bool(problem.as_of or (problem.today and any(_has_ceiling(demand.specifier) for demand in lines)))
 
 
 def within(domain: Domain, until: str) -> int:

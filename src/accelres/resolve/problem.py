@@ -52,6 +52,8 @@ class Problem(NamedTuple):
     """The last day whose releases count, as `YYYY-MM-DD`."""
     today: str | None = None
     """The day against which a pin counts as old. Without it, no pin starts a period."""
+    as_of: str | None = None
+    """The project's date. Every package prefers the releases of that day, torch included."""
     direct: Mapping[str, DirectRelease] = MappingProxyType({})
     installed: Mapping[str, Metadata] = MappingProxyType({})
     kept: Build | None = None

@@ -148,13 +148,13 @@ class Search:
         self._problem.progress.status(f"looking for a {name} that fits: not {domain.versions[position]}")
         if self._defer_culprit(domain, position):
             return
-        if name in self.graph.periods.dated and self._caps_something(domain, position):
+        if self.graph.periods.of(name) and self._caps_something(domain, position):
             self.graph.periods.bar(name, position)
         count = self._rejected[name]
         if count > 1:
             remaining = self.solver.allowed[name] & domain.favoured
             ahead = list(positions(remaining))
-            if name in self.graph.periods.dated:
+            if self.graph.periods.of(name):
                 ahead.sort(key=lambda other: abs(other - position))
             window = mask_of(ahead[: min(2 * count, _MOST_PREFETCHED)])
             for upcoming in positions(window & ~self._prefetched.get(name, 0)):

@@ -50,7 +50,7 @@ class ProjectLocks:
                 yield from file.inputs.files
 
     def first_python(self, requires_python: str) -> str | None:
-        """Choose the Python of a new lock, or return None if the active one will do."""
+        """Choose the Python of a new lock, or return None if nothing names one."""
         python = self._settings.python
         if self._named:
             return self._named.python
@@ -83,7 +83,7 @@ class ProjectLocks:
         """Lock the requirements as they are now. With `keep_pins`, the options that move pins are not applied."""
         settings, self._project = self._settings, self._project.reread()
         self._reject_foreign_files()
-        jobs = [self._job(file, keep_pins=keep_pins) for file in self.files]
+        jobs = [self._job(file, progress, keep_pins=keep_pins) for file in self.files]
         request = LockRequest(check=settings.dry_run or settings.locked, progress=progress, jobs=jobs)
         if trial:
             from accelres.trial.command import lock_with_test  # Only a test loads the reader of wheels.
@@ -125,11 +125,11 @@ class ProjectLocks:
             return f"{file.path} does not say which packages each group and extra needs"
         return None
 
-    def _job(self, file: LockFile, *, keep_pins: bool) -> Job:
+    def _job(self, file: LockFile, progress: Progress, *, keep_pins: bool) -> Job:
         settings = self._with_python(file, self._with_parts(file))
         if keep_pins:
             settings = settings._replace(upgrade=False, upgrade_package=(), verify=False)
-        return job_of(self._project, file, settings)
+        return job_of(self._project, file, settings, progress)
 
     def _with_parts(self, file: LockFile) -> Settings:
         settings = file.settings
@@ -157,5 +157,6 @@ class ProjectLocks:
         if file.is_ours or settings.python_version or file.profile != file.declared_profile:
             return settings
         inputs = self._project.sources.inputs(settings)
-        first = None if inputs.python_version else self.first_python(inputs.requires_python)
-        return settings._replace(python_version=first)
+        is_asked = settings.auto_python and not (self._named or self._settings.python)
+        first = None if inputs.python_version or is_asked else self.first_python(inputs.requires_python)
+        return settings._replace(python_version=first, auto_python=settings.auto_python or "default")

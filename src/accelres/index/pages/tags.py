@@ -22,7 +22,7 @@ class TagRanks(dict[str, int]):
     def __init__(self, target: Target) -> None:
         python = target.python_release[:2]
         interpreter = f"cp{python[0]}{python[1]}"
-        abi = interpreter + ("t" if target.python.endswith("t") else "")
+        abi = interpreter + ("t" if target.python.endswith("t") else "m" if python < (3, 8) else "")
         platforms = platform_tags(target.platform)
         supported = chain(
             tags.cpython_tags(python, [abi], platforms), tags.compatible_tags(python, interpreter, platforms)
