@@ -98,7 +98,7 @@ def test_a_legacy_comment_does_not_spoil_the_other_lines(project, server):
 
 
 def test_an_old_python_is_blamed_on_the_file_that_names_it(project, server):
-    project.write("environment.yml", "dependencies:\n- python=3.7\n- pip:\n  - lib")
+    project.write("environment.yml", "dependencies:\n- python=3.6\n- pip:\n  - lib")
     project.run(f"{LOCK} environment.yml").expect(2, "the python of environment.yml", "too old")
 
 

@@ -65,7 +65,8 @@ def test_torch_is_of_the_date_unless_the_gpu_is_younger(lock, project, gpu, torc
 def mirror(project):
     """An index whose pages have no upload times."""
     peft = [Wheel("peft", version) for version in ("0.4.0", "0.7.0", "0.10.0", "99")]
-    with serve({"simple": [*yearly("app", "deep", "certifi"), *peft]}) as index:
+    plain = [Wheel(name, version, NEEDS.get(name, [])) for name in ("app", "deep", "certifi") for version in "1234"]
+    with serve({"simple": plain + peft}) as index:
         project.use_index(f"{index.url}/simple")
         project.env["ACCELRES_NO_VERIFY"] = "1"
         yield index

@@ -86,7 +86,7 @@ def test_a_gpu_implies_its_platform(before, gpu, after):
         ({"gpu": ("h100",), "python_platform": "macos"}, "does not run on"),
         ({"gpu": ("apple",), "python_platform": "linux"}, "does not run on"),
         ({"gpu": ("none",), "python_version": "312"}, "3.12"),
-        ({"gpu": ("none",), "python_version": "3.7"}, "too old"),
+        ({"gpu": ("none",), "python_version": "3.6"}, "too old"),
         ({"gpu": ("none",), "python": "3.99"}, "--python-version 3.99"),
     ],
 )
@@ -170,7 +170,7 @@ def test_a_profile_names_gpus_as_the_option_does(tmp_path, names, archs):
 
 
 def test_an_option_replaces_a_pasted_python_that_is_too_old(tmp_path):
-    (tmp_path / "p").write_text("Python version: 3.7.4\nIs CUDA available: True\nGPU 0: Tesla T4")
-    with pytest.raises(InputError, match=r"p: Python 3\.7\.4 is too old"):
+    (tmp_path / "p").write_text("Python version: 3.6.4\nIs CUDA available: True\nGPU 0: Tesla T4")
+    with pytest.raises(InputError, match=r"p: Python 3\.6\.4 is too old"):
         choose(tmp_path / "p")
     assert choose(tmp_path / "p", python_version="3.10").target.python == "3.10"
