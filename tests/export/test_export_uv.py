@@ -146,6 +146,13 @@ def test_profiles_become_conflicting_extras(app):
     app.run("lock --check").expect(0)
 
 
+def test_an_extra_with_a_profiles_name_does_not_pull_that_profile_into_the_others(app):
+    declare(app, "trainer", more='[project.optional-dependencies]\ncluster = ["lib"]\n' + PROFILES)
+    app.run("export uv --extra cluster").expect(0)
+    installed = uv_installs(app, "--extra", "laptop")
+    assert "lib" in installed and installed["torch"] == "2.8.0+cpu"
+
+
 def test_a_profile_keeps_its_own_extras_and_torch(app):
     extras = '[project.optional-dependencies]\nserve = ["server"]\n'
     profiles = PROFILES.partition("[tool.accelres.profiles.cluster]")[0]

@@ -1,7 +1,9 @@
 """Add and remove requirements in pyproject.toml, keeping its comments and order."""
 
 import re
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import tomlkit
 from tomlkit.items import Array
@@ -22,6 +24,7 @@ from accelres.support.names import normalise
 _INDENT = "    "
 _BY_HAND = "make the change by hand, then run `accelres sync`"
 _SOURCES = ("tool", "uv", "sources")
+_POETRY_LOCATION = ("git", "rev", "tag", "branch", "subdirectory", "url", "path", "file", "develop")
 
 
 class PyprojectEditor:
@@ -30,46 +33,51 @@ class PyprojectEditor:
     def __init__(self, file: UserFile) -> None:
         self.file = file
 
-    def names(self) -> list[str]:
-        lists = [listed.value for _, listed in self._lists()]
-        return [name for listed in lists for entry in listed if (name := _name_in(entry))]
+    def listed(self) -> set[tuple[str, Part]]:
+        """Return each package that is required, with each part that requires it."""
+        return {(name, part) for part, listed in self._lists() for name in _by_name(listed)}
 
-    def parts_with(self, name: str) -> list[Part]:
-        return [part for part, listed in self._lists() if any(_entries_for(name, listed))]
-
-    def add(self, new: NewRequirement, part: Part) -> None:
-        lists = [listed for own, listed in self._lists() if own == part]
-        listed = next((each for each in lists if any(_entries_for(new.name, each))), lists[0] if lists else None)
+    def add(self, wanted: Sequence[NewRequirement], part: Part) -> None:
         toml = TomlEditor(self.file.text, self.file.name)
-        if listed and isinstance(listed.value, dict):
-            self._add_for_poetry(new, listed, toml)
-        else:
-            self._add_to_array(new, listed or self._new_list(part), toml)
+        lists = [listed for own, listed in self._lists() if own == part] or [self._new_list(part)]
+        holders = {name: listed for listed in reversed(lists) for name in _by_name(listed)}
+        for listed in lists:
+            if own := [new for new in wanted if holders.get(new.name, lists[0]) is listed]:
+                (self._add_for_poetry if isinstance(listed.value, dict) else self._add_to_array)(own, listed, toml)
         self.file.text = toml.text(_BY_HAND)
 
-    def remove(self, name: str, part: Part) -> None:
+    def remove(self, names: Sequence[str], part: Part) -> None:
         toml = TomlEditor(self.file.text, self.file.name)
-        for listed in (listed for own, listed in self._lists() if own == part):
-            container = toml.at(listed.path)
-            for entry in _entries_for(name, listed):
+        for listed in (listed for own, listed in self._lists(with_descriptions=True) if own == part):
+            container, entries = toml.at(listed.path), _by_name(listed)
+            for entry in (entry for name in names for entry in entries.get(name, ())):
                 del container[entry.path[-1] if isinstance(listed.value, dict) else container.index(entry.value)]
             if isinstance(container, Array) and not container and "#" not in container.as_string():
                 toml.at(listed.path[:-1])[listed.path[-1]] = tomlkit.array()
         self.file.text = toml.text(_BY_HAND)
-        sources = self._own.get(*_SOURCES).table()
-        if not self.parts_with(name) and (key := next((key for key in sources if normalise(key) == name), None)):
-            del toml.at(_SOURCES)[key]
-            self.file.text = toml.text(_BY_HAND)
+        self._drop_sources(set(names) - {name for name, _ in self.listed()}, toml)
+        self.file.text = toml.text(_BY_HAND)
+
+    def _drop_sources(self, names: set[str], toml: TomlEditor) -> None:
+        for key in self._own.get(*_SOURCES).table():
+            if normalise(key) in names:
+                del toml.at(_SOURCES)[key]
 
     @property
     def _own(self) -> Node:
         return parse_pyproject(self.file.text, self.file.name)
 
-    def _lists(self) -> Iterator[tuple[Part, Node]]:
-        """Return each array of requirements, and each table of Poetry's, with the part that it belongs to."""
+    def _lists(self, *, with_descriptions: bool = False) -> Iterator[tuple[Part, Node]]:
+        """Return each array of requirements, and each table of Poetry's, with the part that it belongs to.
+
+        Beside `project.dependencies`, Poetry's main table requires nothing, and only describes what is listed there.
+        """
         own = self._own
         poetry = own.get("tool", "poetry")
-        lists = [(MAIN, own.get("project", "dependencies")), (MAIN, poetry.get("dependencies"))]
+        main = own.get("project", "dependencies")
+        lists = [(MAIN, main)]
+        if with_descriptions or not main.exists:
+            lists.append((MAIN, poetry.get("dependencies")))
         for part, table in (
             (extra_part, own.get("project", "optional-dependencies")),
             (group_part, own.get("dependency-groups")),
@@ -92,40 +100,68 @@ class PyprojectEditor:
             raise InputError("there is no [project] table to add to", hint, Place(self.file.name))
         return project.get(key) if part == MAIN else project.get(key, part.name)
 
-    def _add_to_array(self, new: NewRequirement, listed: Node, toml: TomlEditor) -> None:
-        table = toml.at(listed.path[:-1])
-        array = table.get(listed.path[-1])
-        old = next((entry.text() for entry in _entries_for(new.name, listed) if new.replaces(entry.text())), None)
-        if array is None or (not array and "#" not in array.as_string()):
-            table[listed.path[-1]] = tomlkit.array(f"[\n{_INDENT}{_quoted(new.line()).as_string()},\n]")
-        elif old is None:
-            array.insert(_position(new.name, array), _quoted(new.line()))
-        elif (line := new.line(old)) != old:
-            array[array.index(old)] = _quoted(line)
-        if new.folder:
-            # PEP 508 has no relative paths, so the folder goes into uv's table.
-            path = relative_path(new.folder, self.file.path.parent)
-            toml.at(_SOURCES)[new.name] = inline_table({"path": path} | ({"editable": True} if new.editable else {}))
+    def _add_to_array(self, wanted: Sequence[NewRequirement], listed: Node, toml: TomlEditor) -> None:
+        table, key = toml.at(listed.path[:-1]), listed.path[-1]
+        if is_empty := key not in table or (not table[key] and "#" not in table[key].as_string()):
+            table[key] = tomlkit.array(f"[\n{_INDENT}{_quoted(wanted[0].line()).as_string()},\n]")
+        array = table[key]
+        lines = {name: [entry.text() for entry in entries] for name, entries in _by_name(listed).items()}
+        if is_empty:
+            lines[wanted[0].name] = [wanted[0].line()]
+        names = [_name_in(entry) or "" for entry in array]
+        # A new entry goes in order if the list is sorted and has no headings, and otherwise last.
+        is_sorted = len(names) > 1 and names == sorted(names) and not re.search(r"(?m)^\s*#", array.as_string())
+        for new in wanted:
+            own = lines.setdefault(new.name, [])
+            old = next(filter(new.replaces, own), None)
+            if old is None:
+                position = bisect(names, new.name) if is_sorted else len(names)
+                array.insert(position, _quoted(new.line()))
+                names.insert(position, new.name)
+                own.append(new.line())
+            elif (line := new.line(old)) != old:
+                array[array.index(old)] = _quoted(line)
+                own[own.index(old)] = line
+        # A source that was there would outrank the new location.
+        self._drop_sources({new.name for new in wanted if new.url or new.folder}, toml)
+        for new in wanted:
+            if new.folder:
+                # PEP 508 has no relative paths, so the folder goes into uv's table.
+                source = {"path": relative_path(new.folder, self.file.path.parent)}
+                toml.at(_SOURCES)[new.name] = inline_table(source | ({"editable": True} if new.editable else {}))
 
-    def _add_for_poetry(self, new: NewRequirement, listed: Node, toml: TomlEditor) -> None:
-        if new.url or new.folder:
-            raise listed.error("is Poetry's, where only a name and a range are added", "add this one by hand")
-        table = toml.at(listed.path)
-        old = next(_entries_for(new.name, listed), None)
-        if old and isinstance(old.value, list):
-            raise old.error("has several constraints", "change the one that you mean by hand")
-        key = old.path[-1] if old else new.spelling
-        fields = {} if old is None else dict(old.value) if isinstance(old.value, dict) else {"version": old.value}
-        given = {"version": new.specifier, "markers": new.marker}
-        given_extras = {"extras": sorted({*fields.get("extras", ()), *new.extras})} if new.extras else {}
-        fields = (fields or {"version": "*"}) | {name: value for name, value in given.items() if value} | given_extras
-        table[key] = fields["version"] if list(fields) == ["version"] else inline_table(fields)
+    def _add_for_poetry(self, wanted: Sequence[NewRequirement], listed: Node, toml: TomlEditor) -> None:
+        table, entries, seen = toml.at(listed.path), _by_name(listed), set()
+        for new in wanted:
+            if new.url or new.folder:
+                raise listed.error("is Poetry's, where only a name and a range are added", "add this one by hand")
+            old = entries[new.name][0] if new.name in entries else None
+            if new.name in seen or (old and isinstance(old.value, list)):
+                raise (old or listed).error(f"would have several constraints for {new.name}", _BY_HAND)
+            seen.add(new.name)
+            fields = _poetry_fields(new, old.value if old else "*")
+            entry = fields["version"] if list(fields) == ["version"] else inline_table(fields)
+            table[old.path[-1] if old else new.spelling] = entry
 
 
-def _entries_for(name: str, listed: Node) -> Iterator[Node]:
+def _poetry_fields(new: NewRequirement, old: object) -> dict[str, Any]:
+    """Return Poetry's entry for a requirement. A range replaces a location, and what is added is not optional."""
+    dropped = ("optional", *(_POETRY_LOCATION if new.specifier else ()))
+    fields = old if isinstance(old, dict) else {"version": old}
+    given = {"version": new.specifier, "markers": new.marker}
+    given_extras = {"extras": sorted({*fields.get("extras", ()), *new.extras})} if new.extras else {}
+    kept = {name: value for name, value in fields.items() if name not in dropped}
+    return kept | {name: value for name, value in given.items() if value} | given_extras or {"version": "*"}
+
+
+def _by_name(listed: Node) -> dict[str, list[Node]]:
     if isinstance(listed.value, dict):
-        return (entry for key, entry in listed.table().items() if normalise(key) == name)
-    return (entry for entry in listed.entries() if _name_in(entry.value) == name)
+        return {normalise(key): [entry] for key, entry in listed.table().items()}
+    entries: dict[str, list[Node]] = {}
+    for entry in listed.entries():
+        if name := _name_in(entry.value):
+            entries.setdefault(name, []).append(entry)
+    return entries
 
 
 def _name_in(entry: object) -> str | None:
@@ -133,14 +169,6 @@ def _name_in(entry: object) -> str | None:
         return split_requirement(str(entry)).name if isinstance(entry, str) else None
     except ValueError:
         return None  # Locking reports it, with its line.
-
-
-def _position(name: str, array: Array) -> int:
-    """Return where a new entry goes: in order if the list is sorted and has no headings, and otherwise last."""
-    present = [_name_in(entry) or "" for entry in array]
-    if len(present) < 2 or present != sorted(present) or re.search(r"(?m)^\s*#", array.as_string()):
-        return len(present)
-    return sum(other <= name for other in present)
 
 
 def _quoted(text: str) -> tomlkit.items.String:

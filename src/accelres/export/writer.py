@@ -79,8 +79,13 @@ class _Writer:
         project = self.editor.get("project", "name", kind=str)
         for extra, decision in self.decisions.items():
             keys = (*EXTRAS, self.editor.spelling(*EXTRAS, extra))
-            if included := sorted(self._own_extras(decision) - {extra}):
+            own_extras = self._own_extras(decision)
+            if included := sorted(own_extras - self.decisions.keys()):
                 self._add(keys, f"{project}[{','.join(included)}]")
+            # Another profile's extra conflicts with this one, so what the user listed there is repeated instead.
+            for other in sorted(own_extras & self.decisions.keys() - {extra}):
+                for line in self._listed_in(other, project):
+                    self._add(keys, line)
             own = [constraint for constraint in decision.constraints if constraint not in self._shared]
             for constraint in own or decision.constraints[:1]:
                 self._add(keys, str(constraint), constraint.rule)
@@ -161,6 +166,13 @@ class _Writer:
     def _own_extras(self, decision: Decision) -> set[str]:
         declared = set(map(canonicalize_name, self.editor.get(*EXTRAS)))
         return {name for name in map(canonicalize_name, decision.lock.options.get("extra", ())) if name in declared}
+
+    def _listed_in(self, extra: str, project: str) -> list[str]:
+        lines = list(map(str, self.editor.get(*EXTRAS, self.editor.spelling(*EXTRAS, extra), kind=list)))
+        if any(canonicalize_name(line.partition("[")[0].strip()) == canonicalize_name(project) for line in lines):
+            message = f"the extra {extra} has a profile's name, and refers to the project's other extras"
+            raise InputError(message, "rename the extra or the profile", Place(self.editor.file))
+        return lines
 
     def _foreign_extras(self) -> Iterator[list[str]]:
         """Pair each profile with the extras that were solved only for another torch, and so may conflict with it."""

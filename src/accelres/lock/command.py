@@ -12,7 +12,6 @@ from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress
 from accelres.project.project import Project
-from accelres.support.files import write_atomically
 from accelres.support.names import names, suggestion
 
 
@@ -60,9 +59,13 @@ def save(jobs: Sequence[Job], everyone: Sequence[Solved], *, check: bool) -> lis
     ]
     if check or any(solved.error for solved in everyone):
         return results
+    from accelres.edit.files import all_or_nothing  # A lock with nothing to change writes no file.
+
+    with all_or_nothing() as files:
+        for result, text in zip(results, texts, strict=True):
+            if result.changed:
+                files.open(result.path).replace(result.job.text, text)
     for result, text in zip(results, texts, strict=True):
-        if result.changed:
-            write_atomically(result.path, text.encode())
         # Without a stamp, the warning about a yanked release is given again.
         if not any(finding.rule == "yanked" for finding in result.solved.findings):
             stamp(result.job, result.lock, text)

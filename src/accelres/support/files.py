@@ -30,16 +30,21 @@ def uv_binary() -> str:
 def write_atomically(path: Path, data: bytes, *, durable: bool = True, allowed: int = 0o7777) -> None:
     """Write a file so that a reader, or a crash, finds either the old bytes or the new.
 
-    A cache can be rebuilt, so it passes `durable=False` and skips the wait for the disk. The file keeps those of its
-    permissions that are `allowed`, and they are in force before any byte is written.
+    A cache can be rebuilt, so it passes `durable=False` and skips the wait for the disk. The file keeps its owner,
+    and those of its permissions that are `allowed`, which are in force before any byte is written.
     """
     real = Path(os.path.realpath(path))
     scratch = real.with_name(f".{real.name}.{os.urandom(4).hex()}.tmp")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        mode = real.stat().st_mode & allowed if real.exists() else None
+        old = real.stat() if real.exists() else None
+        mode = old.st_mode & allowed if old else None
         first_mode = 0o666 & (allowed if mode is None else mode)
         with open(scratch, "wb", opener=lambda name, flags: os.open(name, flags, first_mode)) as file:
+            if old and sys.platform != "win32":
+                with contextlib.suppress(OSError):  # Only root can give a file away, but others may set its group.
+                    os.fchown(file.fileno(), -1, old.st_gid)
+                    os.fchown(file.fileno(), old.st_uid, -1)
             file.write(data)
             if durable:
                 file.flush()

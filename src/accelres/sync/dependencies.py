@@ -1,6 +1,7 @@
 """`accelres add` and `remove`: edit the source, relock and sync, or else change nothing."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ from accelres.sync.parts import PartNames
 
 Editor = PyprojectEditor | RequirementsEditor
 
+MAX_ADDED = 2000
+
 
 class Section(NamedTuple):
     """A dependency group or an extra. With neither, the project's own dependencies."""
@@ -55,7 +58,10 @@ def parse_requirements(words: Sequence[str], files: Sequence[Path], *, editable:
     wanted = [NewRequirement.parse(Line(word, Place("add")), Path(), editable=editable) for word in words]
     for file in files:
         for line in logical_lines(read_text(file), str(file)):
-            if line.text.startswith("-") or " --hash" in line.text:
+            if len(wanted) >= MAX_ADDED:
+                hint = f"keep the file as the project's source: accelres lock {file}"
+                raise InputError(f"at most {MAX_ADDED:,} requirements can be added at once", hint, line.place)
+            if re.search(r"^-|\s--[a-z]|\s-[a-zA-Z]\s", line.text):
                 hint = f"leave it out, or keep the file as the project's source: accelres lock {file}"
                 raise InputError("only requirements can be added, and this line has an option", hint, line.place)
             wanted.append(NewRequirement.parse(line, Path()))
@@ -72,43 +78,46 @@ def add(
     with all_or_nothing() as files:
         syncer = Syncer(project, request, added)
         editors = _editors(syncer, section, files, may_start=True)
-        bare: list[tuple[Editor, NewRequirement]] = []
+        listed = {editor: editor.listed() for editor in editors}
+        shares: dict[Editor, list[NewRequirement]] = {}
         for new in wanted:
-            holders = [editor for editor in editors if section.part in editor.parts_with(new.name)]
-            editor = (holders or editors)[0]
-            if (
-                isinstance(editor, PyprojectEditor)
-                and new.name == read_project(editor.file.path.parent).name
-                and section.part == MAIN
-            ):
-                raise InputError(
-                    f"the project is itself named {new.name}, so it cannot depend on it", "rename the project"
-                )
-            editor.add(new, section.part)
-            if bounds and new.is_bare and not holders and isinstance(editor, PyprojectEditor):
-                bare.append((editor, new))
+            holder = next((editor for editor in editors if (new.name, section.part) in listed[editor]), editors[0])
+            shares.setdefault(holder, []).append(new)
+        bare: dict[Editor, list[NewRequirement]] = {}
+        for editor, share in shares.items():
+            if isinstance(editor, PyprojectEditor):
+                if section.part == MAIN:
+                    _reject_own_name(editor, share)
+                bare[editor] = [new for new in share if new.is_bare and (new.name, section.part) not in listed[editor]]
+            editor.add(share, section.part)
         locks = _relocked(syncer, files)
-        if locks and _bound(bare, section, locks, project):
-            again = _relocked(syncer, files, keep_pins=True)
-            locks = [
-                first._replace(solved=first.solved._replace(lock=second.lock))
-                for first, second in zip(locks, again, strict=True)
-            ]
+        has_changed = files.save()
+        if (bounds and _bound(bare, section, locks, project)) or has_changed:
+            locks = _locked_again(syncer, locks, files)
         return _synced(syncer, locks, files)
 
 
 def remove(project: Project, request: SyncRequest, names: Sequence[str], section: Section) -> Edited:
     with all_or_nothing() as files:
         syncer = Syncer(project, request)
-        editors = _editors(syncer, section, files, may_start=False)
-        removed = tuple(dict.fromkeys(normalise(name.partition("[")[0]) for name in names))
-        for name in removed:
-            holders = [editor for editor in editors if section.part in editor.parts_with(name)]
-            if not holders:
-                raise _not_listed(name, section, editors)
-            for editor in holders:
-                editor.remove(name, section.part)
-        return _synced(syncer, _relocked(syncer, files), files, removed)
+        listed = {editor: editor.listed() for editor in _editors(syncer, section, files, may_start=False)}
+        names = list(dict.fromkeys(normalise(name.partition("[")[0]) for name in names))
+        for name in names:
+            if not any((name, section.part) in own for own in listed.values()):
+                raise _not_listed(name, section, listed)
+        for editor, own in listed.items():
+            if share := [name for name in names if (name, section.part) in own]:
+                editor.remove(share, section.part)
+        locks = _relocked(syncer, files)
+        if files.save():
+            locks = _locked_again(syncer, locks, files)
+        return _synced(syncer, locks, files, tuple(names))
+
+
+def _reject_own_name(editor: PyprojectEditor, wanted: Sequence[NewRequirement]) -> None:
+    name = read_project(editor.file.path.parent).name
+    if any(new.name == name for new in wanted):
+        raise InputError(f"the project is itself named {name}, so it cannot depend on it", "rename the project")
 
 
 def _editors(syncer: Syncer, section: Section, files: UserFiles, *, may_start: bool) -> list[Editor]:
@@ -154,42 +163,55 @@ def _of_project(file: str, section: Section, files: UserFiles) -> Iterator[Edito
     yield PyprojectEditor(files.open(file))
 
 
-def _not_listed(name: str, section: Section, editors: Sequence[Editor]) -> InputError:
+def _not_listed(name: str, section: Section, listed: Mapping[Editor, set[tuple[str, Part]]]) -> InputError:
     where = "the dependencies" if section.part == MAIN else f"the {section.part}"
-    elsewhere = next((part for editor in editors for part in editor.parts_with(name)), None)
+    everything = sorted(set().union(*listed.values()))
+    elsewhere = next((part for other, part in everything if other == name), None)
     if elsewhere is None:
-        listed = [name for editor in editors for name in editor.names()]
-        hint = suggestion(name, listed, f"`accelres why {name}` shows what needs it")
+        hint = suggestion(name, [other for other, _ in everything], f"`accelres why {name}` shows what needs it")
     elif elsewhere == MAIN:
         hint = "it is among the project's own dependencies: name no group or extra"
     else:
         option = "--group" if elsewhere.kind == "group" else "--optional"
         hint = f"it is in the {elsewhere}: add {option} {elsewhere.name}"
-    return InputError(f"{name} is not in {where} of {editors[0].file.name}", hint)
+    return InputError(f"{name} is not in {where} of {next(iter(listed)).file.name}", hint)
 
 
 def _relocked(syncer: Syncer, files: UserFiles, *, keep_pins: bool = False) -> list[Locked]:
     files.save()
     if syncer.settings.frozen:
         return []
-    for file in syncer.locks.files:
-        files.open(file.path)
     request = syncer.request
     return syncer.locks.relock(request.progress, None if keep_pins else request.trial, keep_pins=keep_pins)
 
 
+def _locked_again(syncer: Syncer, locks: Sequence[Locked], files: UserFiles) -> list[Locked]:
+    """Bring the locks into line with a second edit of the sources, and keep the report of the first solve."""
+    again = _relocked(syncer, files, keep_pins=True)
+    return [
+        first._replace(solved=first.solved._replace(lock=second.lock), changed=first.changed or second.changed)
+        for first, second in zip(locks, again, strict=True)
+    ]
+
+
 def _bound(
-    bare: Sequence[tuple[Editor, NewRequirement]], section: Section, locks: Sequence[Locked], project: Project
+    bare: Mapping[Editor, Sequence[NewRequirement]], section: Section, locks: Sequence[Locked], project: Project
 ) -> bool:
     """Give each bare name a lower bound, and tell whether any got one.
 
     A package that follows the hardware gets none, or an older GPU could not be locked later.
     """
     knowledge, changed = project.knowledge, False
-    for editor, new in bare:
-        versions = [Version(result.lock.pins[new.name]) for result in locks if new.name in result.lock.pins]
-        if versions and not (in_family(new.name) or new.name in (*knowledge.pinners, *knowledge.companions.names)):
-            editor.add(new._replace(specifier=f">={min(versions).public}"), section.part)
+    follows_hardware = {*knowledge.pinners, *knowledge.companions.names}
+    all_pins = [result.lock.pins for result in locks]
+    for editor, share in bare.items():
+        bounded = []
+        for new in share:
+            versions = [Version(pins[new.name]) for pins in all_pins if new.name in pins]
+            if versions and not (in_family(new.name) or new.name in follows_hardware):
+                bounded.append(new._replace(specifier=f">={min(versions).public}"))
+        if bounded:
+            editor.add(bounded, section.part)
             changed = True
     return changed
 
