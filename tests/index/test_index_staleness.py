@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from kit.index import Wheel, status
 
-from accelres.index.cache import FOLDER
+from accelres.index.cache import FOLDER, TAG, TAG_TEXT
+from accelres.index.housekeeping import clean, measure, trial_folder
 from accelres.model.errors import NetworkError
 
 
@@ -94,22 +95,31 @@ def test_a_download_sweeps_what_killed_runs_left(host, client, tmp_path):
     assert list(own.parent.glob(".*.tmp")) == [live]
 
 
+def test_a_running_test_is_counted_and_not_removed(tmp_path):
+    with trial_folder(tmp_path) as folder:
+        (folder / "wheel").write_text("12345")
+        assert (clean(tmp_path), measure(tmp_path)) == ((0, 0), (1, 5))
+    assert not list(folder.parent.iterdir())
+
+
 def test_the_cache_commands_touch_only_their_own_files(user):
     user.lock("app").expect(0)
     cache = Path(user.run("cache dir").expect(0).out.strip())
     size = int(user.run("cache size").expect(0).out)
     dead = [
         cache / "v1-0.0.1/pages" / ("a" * 32),
+        cache / FOLDER / "trials/0a1b2c3d/environment/pyvenv.cfg",
         cache / FOLDER / "files/.0a.tmp",
         cache / FOLDER / "pages" / ("b" * 32),
     ]
-    foreign = [cache / "notes.txt", cache / "v1-2.0/src/model.py"]
+    foreign = [cache / "notes.txt", cache / "v1-2.0/src/model.py", cache / "v2-1.0/images" / f"{'c' * 32}.jpg"]
     for path in (*dead, *foreign):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("12345")
+    (cache / "v1-0.0.1" / TAG).write_bytes(TAG_TEXT)
     for path in dead[1:]:
         os.utime(path, (0, 0))
-    user.run("cache prune").expect(0, "Removed 3 files (15 bytes)")
+    user.run("cache prune").expect(0, "Removed 4 files (20 bytes)")
     assert json.loads(user.run("cache size --format json").out)["bytes"] == size > 0
     user.run("cache clean").expect(0)
     assert {path for path in cache.rglob("*") if path.is_file()} == set(foreign)

@@ -54,7 +54,7 @@ def test_what_is_learned_is_recorded_explained_and_printed_as_a_rules_file(proje
     project.write("rules.toml", "format = 1\n" + textwrap.dedent(re.search(r"(?s) +\[\[bound\]\].*", outcome.err)[0]))
     project.run(f"{LOCK} -o other.lock --rules rules.toml").expect(0)
     assert "base==3" in project.read("other.lock")
-    assert not list((project.path.parent / "cache" / "trials").iterdir())
+    assert not list((project.path.parent / "cache").glob("*/trials/*"))
 
 
 def test_a_lesson_lapses_with_the_release_that_needed_it_and_so_does_the_record_of_the_test(project, stack):
@@ -93,6 +93,34 @@ def test_a_traceback_in_colour_or_from_a_worker_teaches_as_a_plain_one_does(proj
     stack([app(), *base(3)], probe=probe + (launcher or "exit(1)"))
     project.run(TEST).expect(0, "app<=1 needs base<=3")
     assert "AttributeError: module 'base' has no attribute 'value'" in project.read()
+
+
+def test_one_lucky_pass_teaches_nothing(project, stack):
+    stack([app(), *base(6)], probe="import app\nassert len(open('runs').read()) == 3\n")
+    project.run(TEST).expect(1, "run 1, with the lock as solved", "failed: AssertionError", "no version is blamed")
+
+
+def test_packages_from_elsewhere_on_the_machine_are_not_tested(project, stack):
+    stack([app(), *base(1, 2)], probe="import app, mine\n")
+    project.write("src/mine.py", "")
+    project.write("other/site-packages/base/__init__.py", "def value(): ...")
+    project.write("other/site-packages/base-2.dist-info/METADATA", "Name: base\nVersion: 2\n")
+    project.env["PYTHONPATH"] = os.pathsep.join(["other/site-packages", "src"])
+    project.run(TEST).expect(0, "app<=1 needs base<=1")
+
+    project.write("foreign.py", "import sys; sys.path.insert(0, 'other/site-packages'); import base")
+    project.write("requirements.in", "app\nbase\n")
+    project.run(f"{LOCK} --test 'python foreign.py'").expect(1, "did not test the lock")
+    project.run(f"{LOCK} --test '{sys.executable} -m pytest --version'").expect(1, "did not test the lock")
+    project.run(f"{LOCK} --test 'echo'").expect(0, "test-unused")
+    assert "# tested" not in project.read()
+
+
+def test_accelres_in_the_command_leaves_the_projects_environment_alone(project, stack):
+    stack([app(), *base(1, 1)])
+    project.run(f"{LOCK} --test '{sys.executable} -m accelres run python probe.py'").expect(0, "passed on")
+    project.run(f"{LOCK} --test '{sys.executable} -m accelres sync'").expect(1)
+    assert not (project.path / ".venv").exists()
 
 
 def test_a_pin_in_the_way_is_named_and_kept(project, stack):

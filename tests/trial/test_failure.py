@@ -67,3 +67,17 @@ def test_the_whole_message_is_read_though_pytests_summary_cuts_it_short():
         "E   ImportError: a library is missing.\nE   Try speedy.\nFAILED test_a.py::test_a - ImportError: a lib...\n"
     )
     assert "speedy" in RunFailure.read(1, output).words
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        'File "/e/site-packages/torch/x.py", line 1, in wrapper\n  return func(*args, **kwargs)\nTypeError: old',
+        'File "/e/site-packages/torch/nn/modules/module.py", line 1, in _call_impl\nTypeError: old',
+        "TypeError: old\n\n/e/site-packages/torch/_utils.py:733: TypeError",
+    ],
+    ids=["decorator", "module", "worker under pytest"],
+)
+def test_a_wrapper_is_not_the_caller(below):
+    failure = RunFailure.read(1, f'File "train.py", line 4, in <module>\n  model(old=1)\n{below}')
+    assert (failure.frames[-1].top, failure.last_call) == ("torch", ())

@@ -1,6 +1,7 @@
 """`accelres sync`, and the request and the report that `add`, `remove` and `run` share with it."""
 
 import argparse
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -10,6 +11,8 @@ from accelres.cli.lock import trial_of
 from accelres.cli.options import add_format, add_test, flags
 from accelres.cli.requests import add_dev_options, checksum_of
 from accelres.cli.summary import describe, findings_of, print_locks
+from accelres.model.errors import RefusalError
+from accelres.model.trial import UNDER_TEST
 from accelres.project.project import Project
 from accelres.project.root import find_root
 from accelres.sync.command import Synced, Syncer, SyncRequest, one_at_a_time
@@ -35,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
 @contextmanager
 def opened(arguments: argparse.Namespace, *, is_exact: bool) -> Iterator[tuple[Project, SyncRequest]]:
     """Wait for other commands on the project, and then read it. `is_exact` is the command's default."""
+    if UNDER_TEST in os.environ:
+        raise RefusalError("a test's command cannot change the project", "leave this out: the lock is installed for it")
     given, root = flags(arguments), find_root()
     with output.progress() as progress, nullcontext() if "dry_run" in given else one_at_a_time(root, progress):
         project = load_project(given, root=root)

@@ -32,6 +32,8 @@ from accelres.support.names import names
 from accelres.support.text import read_text, reject_merge_markers
 from accelres.verify.command import verify_environment
 
+MAX_REPORT_LENGTH = 8 * 2**20
+
 
 class Diagnosis(NamedTuple):
     subject: str
@@ -56,6 +58,9 @@ def diagnose_report(
     """Examine a pasted report. It may be from any machine, so this one is used only if a traceback's files are here."""
     name = "stdin" if file == "-" else file
     text = read_text(file)
+    if len(text) > MAX_REPORT_LENGTH and not is_toml_lock(text):
+        hint = "give the part with the error, as in `tail -n 5000 FILE | accelres doctor -`"
+        raise InputError(f"this is larger than {MAX_REPORT_LENGTH >> 20} MiB", hint, name)
     if text.count("\0") > len(text) // 100 + 1:
         raise InputError("this is not text", "give a traceback, a package list or an install log", name)
     if re.search(r"(?m)^<{7} ", text) and re.search(r"(?m)^={7}$", text):

@@ -22,6 +22,9 @@ FOLDER = f"v2-{__version__}"
 FRESH_SECONDS = 600
 ABANDONED_SECONDS = 600
 """A temporary file that has not grown for so long has lost its writer."""
+TAG = "CACHEDIR.TAG"
+TAG_TEXT = b"Signature: 8a477f597d28d172789f06886806bc55\n# This folder is a cache of accelres.\n"
+"""This marks a release's folder as ours to empty. Backup tools know the first line, and skip the folder."""
 _MARSHAL_VERSION = 4
 _CHECKSUM_BYTES = 4
 
@@ -41,6 +44,7 @@ class Cache:
         self._offline = offline
         self._oldest = time.time() if refresh else 0.0
         self._root = str(Path(directory).absolute() / FOLDER)
+        self._is_marked = False
 
     def is_fresh(self, fetched: float, lifetime: float = FRESH_SECONDS) -> bool:
         return self._offline or (fetched >= self._oldest and 0 <= time.time() - fetched < lifetime)
@@ -58,8 +62,17 @@ class Cache:
 
     def put(self, kind: str, key: str, value: object) -> None:
         body = pack(value)
+        self.mark()
         with contextlib.suppress(HostError):
             write_atomically(Path(self.location(kind, key)), _checksum(body) + body, durable=False)
+
+    def mark(self) -> None:
+        """Mark the folder as a cache of ours. This comes before anything is stored in it."""
+        if not self._is_marked:
+            self._is_marked = True
+            with contextlib.suppress(HostError, OSError):
+                if not (tag := Path(self._root, TAG)).exists():
+                    write_atomically(tag, TAG_TEXT, durable=False)
 
     def location(self, kind: str, key: str) -> str:
         digest = blake2b(key.encode(errors="backslashreplace"), digest_size=16).hexdigest()

@@ -1,19 +1,24 @@
-"""Measuring and emptying the cache. Only folders that accelres made are touched, whatever else lies beside them."""
+"""Measuring and emptying the cache. Only folders that accelres marked are touched, whatever else lies beside them."""
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.index.cache import ABANDONED_SECONDS, FOLDER
+from filelock import FileLock, Timeout
+
+from accelres.index.cache import ABANDONED_SECONDS, FOLDER, TAG, TAG_TEXT, Cache
 from accelres.model.errors import HostError
+from accelres.support.files import default_cache_dir
 
 UNUSED_DAYS = 30
 
 _OWN_FOLDER = re.compile(r"v\d+-\d+\.\d+[\w.+]*")
+_TRIALS = "trials"
 _ENTRY = re.compile(r"[\w-]+/(\.?[0-9a-f]{32}\b.*|\.[0-9a-f.]+\.tmp)")
 
 
@@ -22,9 +27,12 @@ class Amount(NamedTuple):
     size: int
 
 
+_File = tuple[Path, os.stat_result]
+
+
 def measure(directory: Path) -> Amount:
-    sizes = [status.st_size for _, status in _files(directory)]
-    return Amount(len(sizes), sum(sizes))
+    trials = (trial for root in _roots(directory) for trial in _trials(root))
+    return _amount([*_files(directory), *(file for trial in trials for file in _walk(trial))])
 
 
 def clean(directory: Path) -> Amount:
@@ -32,7 +40,7 @@ def clean(directory: Path) -> Amount:
 
 
 def prune(directory: Path) -> Amount:
-    """Remove other releases' entries, interrupted writes, and what has not been read for a long time."""
+    """Remove other releases' entries, interrupted writes and tests, and what has not been read for a long time."""
 
     def is_dead(path: Path, status: os.stat_result) -> bool:
         if path.suffix == ".tmp":
@@ -43,23 +51,86 @@ def prune(directory: Path) -> Amount:
     return _remove(directory, [(path, status) for path, status in _files(directory) if is_dead(path, status)])
 
 
-def _files(directory: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    for root in directory.glob("v*"):
-        for folder, _, names in os.walk(root) if _OWN_FOLDER.fullmatch(root.name) else ():
-            for path in (Path(folder, name) for name in names):
-                with suppress(FileNotFoundError):
-                    if _ENTRY.fullmatch(path.relative_to(root).as_posix()):
-                        yield path, path.lstat()
+@contextmanager
+def trial_folder(directory: Path) -> Iterator[Path]:
+    """Make a folder for one test, and delete it afterwards. A lock beside it shows that its process still lives."""
+    Cache(directory).mark()
+    root = directory.absolute() / FOLDER
+    _remove_dead_trials(root)
+    folder = root / _TRIALS / os.urandom(4).hex()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with _claimed(folder):
+        folder.mkdir()
+        yield folder
 
 
-def _remove(directory: Path, files: list[tuple[Path, os.stat_result]]) -> Amount:
+@contextmanager
+def _claimed(trial: Path) -> Iterator[None]:
+    """Hold a test's folder, and then delete it. Raise Timeout if another process holds it."""
+    lock = trial.with_suffix(".lock")
+    with FileLock(lock, timeout=0):
+        try:
+            yield
+        finally:
+            shutil.rmtree(trial, ignore_errors=True)
+            with suppress(OSError):  # Windows cannot delete an open file, and filelock does so on release.
+                lock.unlink()
+
+
+def _remove_dead_trials(root: Path) -> list[_File]:
+    removed: list[_File] = []
+    for trial in _trials(root):
+        with suppress(Timeout, PermissionError), _claimed(trial):
+            removed += _walk(trial)
+    return removed
+
+
+def _trials(root: Path) -> list[Path]:
+    return [path for path in root.glob(f"{_TRIALS}/*") if path.is_dir()]
+
+
+def _roots(directory: Path) -> list[Path]:
+    """Find each release's folder. The default cache is ours by its name, and any other needs the mark."""
+
+    def is_marked(root: Path) -> bool:
+        return (root / TAG).is_file() and (root / TAG).read_bytes() == TAG_TEXT
+
+    is_default = directory.resolve() == default_cache_dir().resolve()
+    named = (root for root in directory.glob("v*") if _OWN_FOLDER.fullmatch(root.name))
+    return [root for root in named if is_default or is_marked(root)]
+
+
+def _files(directory: Path) -> Iterator[_File]:
+    for root in _roots(directory):
+        for kind in root.glob("*"):
+            files = () if kind.name == _TRIALS or kind.is_symlink() else _walk(kind)
+            yield from (file for file in files if _ENTRY.fullmatch(file[0].relative_to(root).as_posix()))
+
+
+def _walk(root: Path) -> Iterator[_File]:
+    for folder, _, names in os.walk(root):
+        for path in (Path(folder, name) for name in names):
+            with suppress(FileNotFoundError):
+                yield path, path.lstat()
+
+
+def _amount(files: list[_File]) -> Amount:
+    return Amount(len(files), sum(status.st_size for _, status in files))
+
+
+def _remove(directory: Path, files: list[_File]) -> Amount:
+    """Remove the files, the tests whose process has died, and each folder that is left empty."""
     for path, _ in files:
         try:
             path.unlink(missing_ok=True)
         except OSError as error:
             raise HostError(f"cannot remove {path}: {error.strerror}", "check who owns the cache") from None
+    roots = _roots(directory)
+    of_trials = [file for root in roots for file in _remove_dead_trials(root)]
     folders = {folder for path, _ in files for folder in path.parents if directory in folder.parents}
-    for folder in sorted(folders, reverse=True):
+    for folder in sorted({*folders, *roots, *(root / _TRIALS for root in roots)}, reverse=True):
         with suppress(OSError):  # It is not empty.
+            if list(folder.iterdir()) == [folder / TAG]:
+                (folder / TAG).unlink()
             folder.rmdir()
-    return Amount(len(files), sum(status.st_size for _, status in files))
+    return _amount([*files, *of_trials])

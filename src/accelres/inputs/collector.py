@@ -25,6 +25,7 @@ Role = Literal["requirement", "constraint", "override"]
 IndexKind = Literal["default", "extra", "flat"]
 
 MISTAKE = "input-mistake"
+MAX_DEMANDS = 10_000
 
 _LAST_OLD_ABI_TORCH = (2, 6)
 _SYSTEMS = {
@@ -74,6 +75,10 @@ class Collector:
         self._findings.append(Finding(MISTAKE, "warning", cause, fix, place))
 
     def add(self, demand: Demand, role: Role = "requirement") -> None:
+        if len(self.demands[role]) >= MAX_DEMANDS:
+            raise InputError(
+                f"there are more than {MAX_DEMANDS:,} {role}s", "check that it is the right file", demand.place
+            )
         self.demands[role].append(demand)
         if demand.marker:
             self._report_misspelt_systems(demand.marker, demand.place)

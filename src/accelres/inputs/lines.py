@@ -15,6 +15,7 @@ from accelres.support.names import NAME, normalise, split_extras
 from accelres.support.untrusted import without_credentials
 
 MAX_LINE_LENGTH = 2**20
+MAX_LINES = 200_000
 
 _COMMENT = r"(?:^|(?<=\s))#"
 _NAMED_URL = rf"{NAME}\s*(?:\[[^\]]*\]\s*)?@"
@@ -85,6 +86,8 @@ class Line(NamedTuple):
 
 def logical_lines(text: str, file: str) -> Iterator[Line]:
     """Yield the lines without their comments, joined where a backslash continues them."""
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"the file has more than {MAX_LINES:,} lines", "check that it is the right file", Place(file))
     pieces: list[str] = []
     start = 1
     for number, physical in enumerate([*text.split("\n"), ""], 1):

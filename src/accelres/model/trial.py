@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+UNDER_TEST = "_ACCELRES_UNDER_TEST"
+"""The variable that holds the scratch environment's folder while a test's command runs."""
+
 
 class Trial(NamedTuple):
     """What the user asked to be run."""

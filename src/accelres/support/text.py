@@ -11,6 +11,7 @@ from accelres.model.errors import InputError
 from accelres.model.finding import Place
 
 MAX_FILE_BYTES = 32 * 2**20
+MAX_PYPROJECT_LENGTH = 2**20
 
 # U+DCA0 is the byte that legacy encodings use for a no-break space.
 _ODD_SPACES = {**dict.fromkeys("\xa0\udca0\u2007\u2009\u202f\u3000", " "), **dict.fromkeys("\u200b\ufeff", "")}
@@ -67,6 +68,8 @@ def reject_merge_markers(text: str, file: str) -> None:
 
 def parse_toml(text: str, file: str) -> dict[str, Any]:
     """Parse TOML. Callers with the same text share one result, so they must not change it."""
+    if len(text) > MAX_PYPROJECT_LENGTH and Path(file).name == "pyproject.toml":
+        raise InputError("the file is larger than 1 MiB", "check that it is the right file", Place(file))
     try:
         return _parsed_toml(text)
     except (ValueError, RecursionError) as error:

@@ -18,6 +18,7 @@ from accelres.trial.failure import RunFailure
 from accelres.trial.imports import import_command
 from accelres.trial.scratch import Scratch
 from accelres.trial.search import Attempt, DatedRelease, Move, OutOfRunsError
+from accelres.trial.secrets import without_secrets
 from accelres.verify.providers import addition_for
 
 Pins = frozenset[tuple[str, str]]
@@ -61,15 +62,27 @@ class ScratchBench:
         if self.runs >= self._trial.runs and not is_confirmation:
             raise OutOfRunsError
         self.runs += 1
-        with self._progress.task(f"run {self.runs} of at most {self._trial.runs}: {self._difference(lock)}", None):
+        label = f"run {self.runs}, {'again ' * is_confirmation}with {self._difference(lock)}"
+        listed = {demand.name for demand in self._job.inputs.requirements}
+        with self._progress.task(f"{label} (at most {self._trial.runs} to search)", None):
             self._scratch.install(self.machine.version_of(lock))
-            self._progress.status(f"running {self._trial}")
+            self._progress.say(label)
             failure = None
             if self._trial.imports:
-                failure = self._scratch.run(import_command(self._job, self._scratch), self._trial.seconds)
+                failure = self._scratch.run(import_command(self._job, self._scratch), self._trial.seconds, listed)
             if self._trial.command and not failure:
-                failure = self._scratch.run(self._trial.command, self._trial.seconds)
-        return self._with_suspects(lock, failure) if failure else Attempt(lock, None)
+                failure = self._scratch.run(self._trial.command, self._trial.seconds, listed)
+        if failure is None:
+            return Attempt(lock, None)
+        # The summary is cut short for the lock, and half of a secret would not be recognised.
+        failure = failure._replace(errors=tuple(without_secrets(line, self._trial) for line in failure.errors))
+        self._progress.say(f"  failed: {failure.summary}")
+        return self._with_suspects(lock, failure)
+
+    @property
+    def proved(self) -> Trial:
+        """The test without its command, if that never started the scratch environment's Python."""
+        return self._trial if self._scratch.was_used else self._trial._replace(command=None)
 
     def addition(self, attempt: Attempt) -> LearnedRule | None:
         failure, key = attempt.failure, frozenset(attempt.lock.pins.items())

@@ -1,6 +1,6 @@
 """Test a solved lock. If it fails, find the nearest one that passes, and turn the difference into rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,11 +22,11 @@ from accelres.model.progress import Progress
 from accelres.model.trial import Trial
 from accelres.project.project import Project
 from accelres.support.names import names
-from accelres.support.untrusted import without_credentials
 from accelres.trial.bench import ScratchBench
 from accelres.trial.candidates import limit
 from accelres.trial.scratch import Scratch, scratch_environment
 from accelres.trial.search import Attempt, Blame, Cure, Move, OutOfRunsError, VersionSearch
+from accelres.trial.secrets import recorded
 
 
 class Verdict(NamedTuple):
@@ -76,25 +76,25 @@ def run_trial_in(scratch: Scratch, trial: Trial, progress: Progress, job: Job, l
         first = bench.attempt(Move())
         assert first
         if first.failure is None:
-            return _verdict(trial, bench, lock)
+            return _verdict(job, trial, bench, lock)
         if first.failure.is_the_users_own:
             raise _failed(trial, first, "no version can cure that", "correct the command or the code that it runs")
         if _is_flaky(bench, first):
-            return _verdict(trial, bench, lock, _flaky(trial, first))
+            return _verdict(job, trial, bench, lock, _flaky(trial, first))
         is_torch_free = job.settings.allow_torch_change or not (job.previous and job.previous.build)
         search, cure = _search(trial, bench, first, torch_first=is_torch_free and first.suspects[:1] == (TORCH,))
-        if any(_is_flaky(bench, blame.attempt) for blame in cure.blames):
-            if not _is_flaky(bench, first):
-                raise _failed(trial, first, "but not always with one lock, so no version is blamed", _STEADY)
-            return _verdict(trial, bench, lock, _flaky(trial, first))
         cured = bench.attempt(cure.move)
         assert cured
+        if not _is_repeatable(bench, cured, [blame.attempt for blame in cure.blames] or [first]):
+            if not _is_flaky(bench, first):
+                raise _failed(trial, first, "but not always with one lock, so no version is blamed", _STEADY)
+            return _verdict(job, trial, bench, lock, _flaky(trial, first))
         rules = [*cure.move.additions, *(_rule(cure.move, blame, lock, cured.lock) for blame in cure.blames)]
         findings = learned_findings(rules)
         if not search.is_complete:
             cause = f"the {trial.runs} runs were used up, so this lock passes but may hold back more than it must"
             findings.append(Finding("test-budget", "warning", cause, "lock again with --upgrade and more --test-runs"))
-        return _verdict(trial, bench, cured.lock._replace(learned=(*lock.learned, *rules)), *findings)
+        return _verdict(job, trial, bench, cured.lock._replace(learned=(*lock.learned, *rules)), *findings)
 
 
 _STEADY = "make the command give the same result each time"
@@ -143,6 +143,13 @@ def _is_flaky(bench: ScratchBench, failed: Attempt) -> bool:
     return bench.run(failed.lock, is_confirmation=True).failure is None
 
 
+def _is_repeatable(bench: ScratchBench, cured: Attempt, failed: Sequence[Attempt]) -> bool:
+    """Run both sides of a lesson again. The search stopped at a pass, so luck favours it, and it must recur twice."""
+    if any(_is_flaky(bench, attempt) for attempt in failed):
+        return False
+    return all(bench.run(cured.lock, is_confirmation=True).failure is None for _ in range(2))
+
+
 def _flaky(trial: Trial, first: Attempt) -> Finding:
     assert first.failure
     cause = f"{trial} both failed and passed with one lock, so nothing was learned from it: {first.failure.summary}"
@@ -168,11 +175,15 @@ def _rule(move: Move, blame: Blame, first: Lock, cured: Lock) -> LearnedRule:
         caller = next(name for name in outer if name not in move.versions and name in first.pins)
         versions = f"{rule.needs[:2]}{Version(first.pins[caller]).public}"
         rule = rule._replace(package=caller, versions=versions)
-    return rule._replace(reason=without_credentials(reason))
+    return rule._replace(reason=reason)
 
 
-def _verdict(trial: Trial, bench: ScratchBench, lock: Lock, *findings: Finding) -> Verdict:
+def _verdict(job: Job, trial: Trial, bench: ScratchBench, lock: Lock, *findings: Finding) -> Verdict:
     is_blind = bool(lock.target.gpus) and not bench.machine.exercises_gpu(lock)
     here = bench.machine.target
     place = f"{here.hardware}; {here.platform}" + ("; the target's GPU was not exercised" if is_blind else "")
-    return Verdict(lock._replace(tested=Tested(without_credentials(str(trial)), place)), findings)
+    if bench.proved != trial:
+        cause = "the command passed without starting the lock's Python, so the lock does not record it as a test"
+        findings += (Finding("test-unused", "warning", cause, "start the lock's tools by name, or with `python -m`"),)
+    what = recorded(bench.proved, job.settings.root)
+    return Verdict(lock._replace(tested=Tested(what, place) if what else None), findings)

@@ -11,6 +11,14 @@ _NAMED_DEFINITION = re.compile(
     r"'(\w+)' (?:object )?has no attribute|(\w+)(?:\.\w+)?\(\) (?:got|missing|takes)|abstract class (\w+)"
 )
 _LINES_SHOWN = 20
+_FORWARDING = re.compile(r"\*\w+, \*\*\w+\)")
+# pytest does not always print a frame's source beside it, so torch's wrappers are also known by name.
+_WRAPPERS = (
+    "torch.nn.modules.module",
+    "torch.utils._contextlib",
+    "torch.autograd.grad_mode",
+    "torch.amp.autocast_mode",
+)
 
 Movement = Literal["same", "earlier", "later", "other"]
 
@@ -45,9 +53,16 @@ class RunFailure(NamedTuple):
 
     @property
     def last_call(self) -> tuple[StackFrame, ...]:
-        """Return the frames below the user's innermost one. Those above it only called the user's code back."""
+        """Return the frames below the user's innermost one, without wrappers that only passed a call on.
+
+        The frames above it only called the user's code back.
+        """
         start = max((i for i, frame in enumerate(self.frames, 1) if frame.is_the_users), default=0)
-        return self.frames[start:]
+        below = self.frames[start:]
+        if start and self.frames[start - 1].text.startswith('File "'):
+            # After a worker's traceback, pytest prints the frame that raised its error again.
+            below = tuple(frame for frame in below if frame.text.startswith('File "'))
+        return tuple(frame for frame in below if not _only_forwards(frame))
 
     @property
     def tail(self) -> str:
@@ -99,3 +114,8 @@ class RunFailure(NamedTuple):
             if now.line != then.line:
                 return "later" if now.line > then.line else "earlier"
         return "same" if self.identity == before.identity else "other"
+
+
+def _only_forwards(frame: StackFrame) -> bool:
+    source = frame.text.split("\n")[1:2]
+    return frame.module in _WRAPPERS or any(map(_FORWARDING.search, source))

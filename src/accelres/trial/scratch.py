@@ -1,27 +1,29 @@
 """Install and run candidates in an environment of their own, so that the user's is never touched."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from accelres.accelerators.cuda.loader import loader_paths
 from accelres.environment.choosing import find_python, named_python, needs_image
 from accelres.environment.dist_info import name_of, read_rows
 from accelres.environment.interpreter import is_version, python_series, read_interpreter
 from accelres.environment.venv import create_bare_venv
+from accelres.index.housekeeping import trial_folder
 from accelres.inputs.settings import cache_dir, load_knowledge
 from accelres.install.command import install
 from accelres.install.environment import Environment
 from accelres.install.installer import InstallOptions
-from accelres.model.errors import HostError
+from accelres.model.errors import HostError, RefusalError
 from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
+from accelres.model.trial import UNDER_TEST
+from accelres.support.names import some_of
 from accelres.support.process import run_user_code, termination_as_interrupt
 from accelres.trial.failure import RunFailure
+from accelres.trial.isolation import foreign_imports, own_python_path, variables_for
 
 
 class Scratch:
@@ -40,6 +42,11 @@ class Scratch:
         """This maps each package to the last version of it that was installed."""
         self._knowledge = load_knowledge(settings)
         self._libraries: dict[str, list[str]] = {}
+        self.was_used = False
+        """Whether a command has started this environment's Python."""
+        self._witness = folder / "started"
+        line = f"import os; os.makedirs({str(self._witness)!a}, exist_ok=True)\n"
+        (self._site / "_accelres_test.pth").write_text(line, encoding="ascii")
 
     def install(self, lock: Lock) -> None:
         options = InstallOptions(exact=True, guard=False, project=True)
@@ -49,20 +56,35 @@ class Scratch:
         self._seen |= lock.pins
         self._libraries = loader_paths(self._knowledge, lock.pins, self.interpreter)
 
-    def run(self, command: str | list[str], seconds: int) -> RunFailure | None:
-        """Run the user's test, and return its failure if any. A string goes through the shell."""
-        variables = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"}
+    def run(self, command: str | list[str], seconds: int, listed: Collection[str]) -> RunFailure | None:
+        """Run the user's test, and return its failure if any. A string goes through the shell.
+
+        A run that says nothing about the lock is refused. `listed` are the packages that the project requires.
+        """
+        variables = variables_for(self._prefix, self.interpreter.executable.parent, self._libraries)
         # Bytecode outlives the packages here, so one that comes back is not compiled again.
-        variables["PYTHONPYCACHEPREFIX"] = str(self._bytecode)
+        variables |= {"PYTHONPYCACHEPREFIX": str(self._bytecode), UNDER_TEST: str(self._prefix)}
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
-        variables["VIRTUAL_ENV"] = str(self._prefix)
-        variables["PATH"] = os.pathsep.join([str(self.interpreter.executable.parent), *os.get_exec_path()])
-        for name, folders in self._libraries.items():
-            variables[name] = os.pathsep.join(filter(None, [*folders, variables.get(name)]))
+        with suppress(FileNotFoundError):
+            self._witness.rmdir()
+        installed = set(self._site.glob("*.dist-info"))
         status, output = run_user_code(
             command, seconds, folder=self._working_folder, variables=variables, logs=self.folder
         )
+        if changed := installed ^ set(self._site.glob("*.dist-info")):
+            message = f"the command installed or removed {some_of(sorted(set(map(name_of, changed))), 3)}"
+            raise RefusalError(f"{message}, so it did not test the lock", "put what it needs in the requirements")
+        if isinstance(command, str):
+            self.was_used = self.was_used or self._witness.exists()
+            self._refuse_other_environments(listed)
         return None if status == 0 else RunFailure.read(status, output)
+
+    def _refuse_other_environments(self, listed: Collection[str]) -> None:
+        """Let a tool such as a downloader bring its own Python, unless it supplies one of the project's packages."""
+        for site, modules in foreign_imports(self._bytecode, self.interpreter.site_packages).items():
+            if not self.was_used or any(self.owner(name) in listed for name in modules if name[0] != "_"):
+                hint = "lock the command's tools too, as with --group dev, and start them by name or with `python -m`"
+                raise RefusalError(f"the command used the packages in {site}, so it did not test the lock", hint)
 
     def owner(self, module: str) -> str | None:
         """Name the installed package that holds the module, or the longest part of its name."""
@@ -116,7 +138,7 @@ class Scratch:
 @contextmanager
 def scratch_environment(lock: Lock, settings: Settings, progress: Progress) -> Iterator[Scratch]:
     """Make a scratch environment in the cache, which usually shares a disk with uv's, so that installs are links."""
-    parent = cache_dir(settings) / "trials"
-    parent.mkdir(parents=True, exist_ok=True)
-    with termination_as_interrupt(), TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
-        yield Scratch(Path(folder).absolute(), lock, settings, progress)
+    # An image's packages are part of its lock, and it may supply them through PYTHONPATH.
+    paths = nullcontext() if needs_image(lock) else own_python_path(settings.root)
+    with termination_as_interrupt(), paths, trial_folder(cache_dir(settings)) as folder:
+        yield Scratch(folder, lock, settings, progress)

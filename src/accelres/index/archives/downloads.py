@@ -60,6 +60,7 @@ class Downloads:
         with contextlib.suppress(OSError):
             if digest and hash_file(kept) == digest:
                 return kept
+        self._cache.mark()
         try:
             return self._download(file, kept.parent.parent)
         except OSError:

@@ -1,5 +1,6 @@
 """Select, from all the files on a page, the releases that the target can use."""
 
+import datetime
 import re
 from functools import lru_cache
 from operator import attrgetter
@@ -174,8 +175,16 @@ def _links(page: Page, query: Query) -> list[Link]:
     return list(filter(belongs, page.links))
 
 
+def _plausible(day: str) -> str:
+    """Return the day, or nothing if no upload can have it. Some servers write the year 1 for an unknown time."""
+    try:
+        return day if 1990 < datetime.date.fromisoformat(day).year < 3000 and day[4] == day[7] == "-" else ""
+    except ValueError:
+        return ""
+
+
 def _release(version: Version, found: list[_Usable], has_near: bool) -> tuple[str, int, str, bytes]:
-    date = min([file.link.get("upload-time") or "" for file in found])[:10]
+    date = _plausible(min([file.link.get("upload-time") or "" for file in found])[:10])
     standing = [file for file in found if not file.link.get("yanked")]
     usable = sorted(standing or found, key=attrgetter("rank"))
     if len(usable) > 1 and usable[0].rank == usable[1].rank:
