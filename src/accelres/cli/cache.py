@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "action",
         choices=["dir", "size", "prune", "clean"],
-        help="print its folder; print its size in bytes; remove interrupted downloads and tests, other releases' entries and "
-        f"those unused for {UNUSED_DAYS} days; or remove everything",
+        help="print its folder; print its size in bytes; remove interrupted downloads and tests, other releases' "
+        f"entries and those unused for {UNUSED_DAYS} days; or remove everything",
     )
     parser.add_argument("-H", "--human", action="store_true", help="print the size with a unit")
     add_format(parser)

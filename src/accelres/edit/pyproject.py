@@ -147,7 +147,7 @@ class PyprojectEditor:
 def _poetry_fields(new: NewRequirement, old: object) -> dict[str, Any]:
     """Return Poetry's entry for a requirement. A range replaces a location, and what is added is not optional."""
     dropped = ("optional", *(_POETRY_LOCATION if new.specifier else ()))
-    fields = old if isinstance(old, dict) else {"version": old}
+    fields: dict[str, Any] = old if isinstance(old, dict) else {"version": old}
     given = {"version": new.specifier, "markers": new.marker}
     given_extras = {"extras": sorted({*fields.get("extras", ()), *new.extras})} if new.extras else {}
     kept = {name: value for name, value in fields.items() if name not in dropped}
