@@ -82,10 +82,13 @@ class ExportEditor(TomlEditor):
             parent[keys[-1]] = tomlkit.items.AoT([table])
 
     def clear(self, keys: tuple[str, ...]) -> None:
-        """Replace a value of the user's by an empty array."""
+        """Replace a value of the user's by an empty array, in which a comment keeps the old value."""
+        old = _inline(self.get(*keys[:-1])[keys[-1]])
+        entries = old if isinstance(old, list) else [old]
+        comments = "".join(f"    # was: {tomlkit.item(entry).as_string()}\n" for entry in entries)
         self._expected_table(keys[:-1])[keys[-1]] = []
         del self.get(*keys[:-1])[keys[-1]]
-        self._table(keys[:-1])[keys[-1]] = tomlkit.array()
+        self._table(keys[:-1])[keys[-1]] = tomlkit.array(f"[\n{comments}]")
 
     def text(self, hint: str = _PLAIN_HEADERS) -> str:
         """Return the edited text, after checking that it says what was meant and that the export can be undone."""

@@ -142,7 +142,7 @@ class _Writer:
                 continue
             if own:
                 self.editor.clear(keys)
-                cause = f"the source of {name} was replaced; it was {own}"
+                cause = f"the source of {name} was replaced, and is kept as a comment"
                 self._report(cause, "run `accelres lock`, since that source was one of the lock's inputs")
             for entry in entries:
                 self.editor.append(keys, entry)
