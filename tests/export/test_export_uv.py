@@ -258,6 +258,7 @@ def test_a_source_of_the_users_is_kept_if_right_and_reported_if_replaced(app, se
     assert 'Torch = { index = "mine" }  # light' in app.read("pyproject.toml")
     app.run(f"export uv --gpu mi300x --torch-backend rocm6.4 {TARGET}").expect(0, "source of torch was replaced")
     assert uv_installs(app)["torch"] == "2.8.0+rocm6.4" and "# light" in app.read("pyproject.toml")
+    assert '# was: { index = "mine" }' in app.read("pyproject.toml")
 
 
 def test_older_pythons_are_left_out_of_uvs_lock(app):

@@ -10,6 +10,7 @@ from accelres.cli.requests import add_dev_options, checksum_of
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.options import Trait, variable_of
 from accelres.model.settings import options_with
+from accelres.model.trial import UNDER_TEST
 from accelres.project.root import find_root
 from accelres.sync.launch import start
 from accelres.sync.record import LastSync, Launch
@@ -31,9 +32,15 @@ def run(arguments: argparse.Namespace) -> int:
         command = command[1:]
     if not command or not command[0]:
         raise InputError("there is nothing to run", "name a command, as in: accelres run python train.py")
-    launch = _as_last_time(arguments) or _after_syncing(arguments)
+    launch = _under_test() or _as_last_time(arguments) or _after_syncing(arguments)
     # A program that calls `accelres.main` expects to get the exit code back.
     return start(command, launch, replace=arguments.command_line == sys.argv[1:])
+
+
+def _under_test() -> Launch | None:
+    """Return the scratch environment, if this is part of the command of `--test`. It is already activated."""
+    prefix = os.environ.get(UNDER_TEST)
+    return Launch(prefix, is_venv=True, paths={}, constraints={}) if prefix else None
 
 
 def _as_last_time(arguments: argparse.Namespace) -> Launch | None:
