@@ -95,6 +95,8 @@ def test_the_projects_guard_is_no_input(work):
     assert '"torch==2.2.1+cpu", # accelres guard' in work.project.read("pyproject.toml")
     work.run("sync --locked").expect(0)
     work.run("add torch==2.1.2 --allow-torch-change").expect(0, "-> 2.1.2+cpu")
+    assert "2.2.1" not in work.project.read("pyproject.toml")
+    work.run("sync --locked").expect(0, "Nothing to change")
 
 
 @pytest.fixture

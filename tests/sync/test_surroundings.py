@@ -46,3 +46,9 @@ def test_a_conda_environment_gets_its_variables(tmp_path, capfd):
     code = "import os; print(*map(os.environ.get, ['A', 'B', 'CONDA_PREFIX']))"
     assert start([sys.executable, "-c", code], Launch(str(tmp_path), False, {}, {}), replace=False) == 0
     assert capfd.readouterr().out.strip() == f"1 2 {tmp_path}"
+
+
+def test_an_edit_that_is_saved_during_a_solve_is_locked_by_the_next_run(work):
+    edit = f"sed -i s/helper/plain/ {work.project.path / 'pyproject.toml'}"
+    work.run(f"sync --test '{edit}'").expect(0)
+    work.run("run python -c 'import plain'").expect(0)

@@ -53,6 +53,8 @@ class Interpreter(NamedTuple):
     externally_managed: bool
     import_order: tuple[Path, ...] = ()
     """This is `site_packages` in the order that imports search them, if that differs."""
+    is_isolated: bool = False
+    """If set, packages on PYTHONPATH do not count as the environment's."""
 
     def target(self, hardware: Target | None = None) -> Target:
         """Return this Python and platform as a target, with the GPUs and drivers of `hardware`."""

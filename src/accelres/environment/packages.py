@@ -74,7 +74,8 @@ def _cuda_required_by(torch: Installed) -> str | None:
 
 def _search_path(interpreter: Interpreter) -> list[Path]:
     """List PYTHONPATH, which cluster modules set, then each site folder followed by what its `.pth` files add."""
-    folders = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    entries = "" if interpreter.is_isolated else os.environ.get("PYTHONPATH", "")
+    folders = [Path(entry) for entry in entries.split(os.pathsep) if entry]
     for site in interpreter.import_order or interpreter.site_packages:
         folders.append(site)
         for name in _names_in(site):

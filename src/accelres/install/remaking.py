@@ -100,7 +100,7 @@ def _from_files(folder: Path) -> Environment:
     sites = (*folder.glob("lib*/*/site-packages"), *folder.glob("Lib/site-packages"))
     own = tuple(site for site in sites if not (folder / site.relative_to(folder).parts[0]).is_symlink())
     ours = read_interpreter(Path(sys.executable))
-    return Environment(ours._replace(prefix=folder, site_packages=own, import_order=()), {})
+    return Environment(ours._replace(prefix=folder, site_packages=own, import_order=(), is_isolated=True), {})
 
 
 def _losses(old: Environment, lock: Lock | None, ownership: Ownership, knowledge: Knowledge) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import time
 from pathlib import Path
 
 from accelres.model.errors import HostError
@@ -51,7 +52,7 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True, allowed: 
                 os.fsync(file.fileno())
         if mode is not None:
             scratch.chmod(mode)
-        scratch.replace(real)
+        rename_over(scratch, real)
     except BaseException as error:
         with contextlib.suppress(OSError):
             scratch.unlink()
@@ -59,6 +60,16 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True, allowed: 
             hint = "check free space and permissions; the file is as it was"
             raise HostError(f"cannot write {path}: {error.strerror or error}", hint) from None
         raise
+
+
+def rename_over(source: Path, target: Path) -> None:
+    """Rename a file over another. Windows refuses while another program has either open, so this waits a little."""
+    for pause in (0.01, 0.05, 0.25, 0.5, 1, 2) if sys.platform == "win32" else ():
+        with contextlib.suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
 
 
 def hash_file(path: Path) -> str:

@@ -17,7 +17,7 @@ from accelres.install.editable import is_package
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, record_path
 from accelres.install.guard.status import unfinished_install
-from accelres.install.guard.switch import guard_variables
+from accelres.install.guard.switch import arm, guard_variables
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import check_machine
 from accelres.install.ownership import Ownership, stamp_of
@@ -120,7 +120,7 @@ class Syncer:
         existing = self._named or usual_environment([file.lock for file in files], self.settings.python, self._root)
         files = self._remembered(files, existing)
         locks = [file.lock for file in files]
-        watched = file_states(self._watched(locks))
+        watched = file_states(self._watched(locks)) | self.locks.states_read
         existing = self._with_right_python(existing, locks)
         may_remove_torch = bool(removed) or any(TORCH in lock.pins for lock in locks)
         ownership = self._ownership(existing, removed)._replace(may_remove_torch=may_remove_torch)
@@ -128,7 +128,9 @@ class Syncer:
         settings = self._leaving_out_parts(files)._replace(python=self._python(existing, locks))
         path, report = install_fitting(files, existing, options, settings, self.request.progress)
         if not (options.dry_run or report.exit_code):
-            self._remember(existing or named_python(report.prefix), path, report, watched)
+            interpreter = existing or named_python(report.prefix)
+            report = self._with_project_guarded(interpreter, report)
+            self._remember(interpreter, path, report, watched)
         return Synced(path=path, report=report, findings=tuple(self._remarks(report)))
 
     def launch(self) -> Launch:
@@ -242,6 +244,15 @@ class Syncer:
             kept = set(asked.extras).union(*(names(each.extra) for each in always))
             settings = settings._replace(no_extra=(*settings.no_extra, *sorted(extras - kept)))
         return settings
+
+    def _with_project_guarded(self, interpreter: Interpreter, report: InstallReport) -> InstallReport:
+        """Move the project's guard to the new torch, or plain uv would put the old one back."""
+        guard, root = report.guard, self._root.resolve()
+        findings = tuple(finding for finding in report.findings if finding.rule != "guard-project")
+        if guard is None or findings == report.findings or any(path.parent != root for path in guard.projects):
+            return report
+        environment = Environment.read(interpreter, self.project.knowledge)
+        return report._replace(findings=findings, guard=arm(environment, guard.held, root))
 
     def _watched(self, locks: Sequence[Lock]) -> Iterator[str | Path]:
         directs = [package.direct for lock in locks for package in lock.packages if package.direct]

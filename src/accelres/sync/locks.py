@@ -19,6 +19,7 @@ from accelres.project.lock_file import LockFile
 from accelres.project.project import Project
 from accelres.support.names import names
 from accelres.sync.parts import NO_PARTS, declared_parts, default_groups
+from accelres.sync.record import file_states
 
 
 class ProjectLocks:
@@ -28,6 +29,8 @@ class ProjectLocks:
         self._settings, self._named = project.settings, environment
         self.wanted = NO_PARTS
         """The groups and extras to add to those that each lock has."""
+        self.states_read: dict[str, list[int] | None] = {}
+        """The states of the inputs when they were last read, so that an edit made since then is not taken as locked."""
         first = project.locks[0]
         self._has_profiles = len(project.locks) > 1 or bool(first.declared_profile or first.recorded_profile)
         # To these commands, `--group`, `--extra` and `--python` say what to install and where. With profiles, each
@@ -64,6 +67,7 @@ class ProjectLocks:
         if settings.locked and settings.frozen:
             raise InputError("--locked contradicts --frozen", "keep one of them")
         self._reject_foreign_files()
+        self.states_read = file_states(self.input_files())
         reasons = [reason for file in self.files if (reason := self._lack(file))]
         if not settings.frozen:
             stale = (file for file in self.files if file.status.state == "stale")
@@ -83,6 +87,7 @@ class ProjectLocks:
         """Lock the requirements as they are now. With `keep_pins`, the options that move pins are not applied."""
         settings, self._project = self._settings, self._project.reread()
         self._reject_foreign_files()
+        self.states_read = file_states(self.input_files())
         jobs = [self._job(file, progress, keep_pins=keep_pins) for file in self.files]
         request = LockRequest(check=settings.dry_run or settings.locked, progress=progress, jobs=jobs)
         if trial:
