@@ -27,6 +27,7 @@ from accelres.support.files import uv_binary
 TOOLS = {
     "accelres": [ACCELRES, "lock", *HARDWARE],
     "highest": [ACCELRES, "lock", *HARDWARE, "--resolution", "highest"],
+    "unread": [ACCELRES, "lock", *HARDWARE, "--no-verify"],
     "uv": [uv_binary(), "pip", "compile", "--quiet"],
 }
 PYTHON = "3.11"
@@ -56,11 +57,12 @@ class Stack(NamedTuple):
     requirements: list[str]
     probe: str
     python: str = PYTHON
+    free_torch: bool = False
 
     @property
-    def torch(self) -> str:
-        pins = (line.removeprefix("torch==") for line in self.requirements if line.startswith("torch=="))
-        return next(pins, UNPINNED_TORCH)
+    def constraints(self) -> str:
+        is_pinned = any(line.startswith("torch==") for line in self.requirements)
+        return "" if is_pinned or self.free_torch else f"torch=={UNPINNED_TORCH}\n"
 
 
 class Outcome(NamedTuple):
@@ -96,7 +98,7 @@ def attempt(stack: Stack, tool: str, command: list[str], work: Path) -> Outcome:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     (folder / "requirements.in").write_text("\n".join([*stack.requirements, ""]))
-    (folder / "torch.txt").write_text(f"torch=={stack.torch}\n")
+    (folder / "torch.txt").write_text(stack.constraints)
     options = ["-c", "torch.txt", "-o", "lock.txt", "--python-version", stack.python, "--exclude-newer", DATE]
     locked, output = run([*command, "requirements.in", *options], folder)
     (folder / "output.txt").write_text(output)
@@ -111,7 +113,7 @@ def probe(stack: Stack, lock: Path, work: Path) -> str:
     if verdict.exists():
         return verdict.read_text()
     # One environment for each torch, without the setuptools that `python -m venv` would add.
-    venv = work / "venvs" / f"torch-{stack.torch}-python-{stack.python}"
+    venv = work / "venvs" / f"torch-{dict(pins).get('torch')}-python-{stack.python}"
     for step in (["venv", "--allow-existing", "--python", stack.python, venv], ["pip", "sync", "--python", venv, lock]):
         installed, output = run([uv_binary(), *map(str, step)], work)
         if not installed:
