@@ -361,9 +361,12 @@ class ModuleSystem:
         assert module.owner is not None
         if module.owner.needs_build and module.package == module.name:
             return UNDECIDED  # The build may add a compiled or generated module.
-        if hook is None and module.outline and re.search(rf"""["']{re.escape(name)}["']""", module.outline.source):
+        source = module.outline.source if module.outline else ""
+        if hook is None and re.search(rf"""["']{re.escape(name)}["']""", source):
             return UNDECIDED
-        return ABSENT
+        # A function that compiled code calls may set names on its own module, as that of `numpy.dtypes` does.
+        itself = re.escape(module.name.rpartition(".")[2])
+        return UNDECIDED if re.search(rf"""setattr\(\s*(?:[\w.]+\.)?{itself},\s*[^\s"']""", source) else ABSENT
 
     def _from_hook(self, hook: Value, name: str, frame: Frame) -> tuple[Value, int | None]:
         """Return what a module's `__getattr__` answers, and the line at which it refuses."""
