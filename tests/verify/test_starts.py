@@ -17,7 +17,7 @@ def user_errors(folder, files):
     for name, text in ({"main.py": files} if isinstance(files, str) else files).items():
         (folder / name).write_text(text)
     plain = site_of(package("lib", LIBRARY), package("base", BASE))
-    site = Site(plain.distributions.values(), plain.target, program=Program([str(folder)]))
+    site = Site(plain.distributions.values(), plain.target, program=Program(map(str, sorted(folder.iterdir()))))
     return [(fault.importer, fault.missing) for fault in report_of(site).breaks if fault.is_error]
 
 
@@ -81,3 +81,44 @@ def test_a_main_entry_point_that_loads_lazily_is_an_error(files, is_error):
     library = package("lib", {"lib/__init__.py": "", "lib/framework.py": "from base import gone"} | files)
     [fault] = report_of(site_of(library, package("base", BASE)), ["lib"]).breaks
     assert (fault.missing, fault.is_error) == ("base.gone", is_error)
+
+
+def breaks_of(files, *others, requested=("lib",)):
+    return report_of(site_of(package("lib", files), *others), requested).breaks
+
+
+@pytest.mark.parametrize(
+    ("parts", "missing"),
+    [
+        ({"a": "import absent", "b": "import lib.a", "c": ""}, ["absent"]),
+        ({"a": "import absent", "b": "import another", "c": ""}, []),
+        ({"a": "from base import gone", "b": ""}, ["base.gone"]),
+        ({"a": "from base import gone\nimport absent", "b": ""}, []),
+    ],
+)
+def test_the_subpackages_of_an_empty_top_level_are_main_unless_optional(parts, missing):
+    files = {f"lib/{name}/__init__.py": code for name, code in parts.items()}
+    for top, expected in (("__version__ = '1'", missing), ("def run(): ...", [])):
+        found = breaks_of({**files, "lib/__init__.py": top}, package("base", BASE))
+        assert [fault.missing for fault in found if fault.is_error] == expected
+
+
+def test_adapters_and_plug_ins_may_lack_their_host_until_they_are_imported():
+    adapters = {"lib/django/__init__.py": "import django", "lib/peewee/__init__.py": "import peewee"}
+    assert not breaks_of(adapters)
+    plug_in = package("host-inline", {"host_inline/__init__.py": "import host"})
+    assert not breaks_of("", plug_in)
+    assert [fault.missing for fault in breaks_of("import host_inline", plug_in)] == ["host"]
+
+
+def test_a_name_that_a_module_sets_on_itself_is_not_missing():
+    maker = "def add(kind):\n    from base import kinds\n    setattr(kinds, kind.__name__, kind)"
+    base = package("base", {"base/__init__.py": "", "base/kinds.py": maker})
+    assert not breaks_of("from base.kinds import Small", base)
+
+
+@pytest.mark.parametrize(("default", "missing"), [("False", ["torch.jit.load"]), ("True", [])])
+def test_an_exported_function_is_called_with_its_defaults(default, missing):
+    torch = package("torch", {"torch/__init__.py": "from torch import jit", "torch/jit/__init__.py": ""}, "9.0")
+    code = f"import torch\ndef load(path, onnx={default}):\n    if not onnx:\n        return torch.jit.load(path)"
+    assert [fault.missing for fault in breaks_of(code, torch) if fault.in_call] == missing

@@ -9,7 +9,7 @@ from accelres.environment.packages import installed_packages, installed_torch
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement
 from accelres.lock.job import Job
-from accelres.lock.learned import learned_findings
+from accelres.lock.learned import binding, lasting
 from accelres.lock.packages import unhashable
 from accelres.lock.periods import with_earlier_periods
 from accelres.lock.problem import Start
@@ -24,16 +24,14 @@ from accelres.model.progress import Progress
 from accelres.model.release import Installed
 from accelres.model.settings import Settings
 from accelres.project.recording import rebased
+from accelres.resolve.change import NO_CHANGE, ProblemChange
 from accelres.resolve.resolver import NoSolutionError
-from accelres.support.versions import matches
-
-_MOST_READINGS = 12
 
 
 def draft(job: Job, progress: Progress) -> Solved:
     """Make the lock of one job, with its findings. This raises RefusalError if torch would change without consent."""
     start = start_of(job, job.kept)
-    solved = _solve_verified(job, start, progress) if job.settings.verify else _solve(job, start, progress)
+    solved = _solve_and_read(job, start, progress)
     refuse_torch_change(job, solved)
     for settle in (_with_header, _with_usable_hashes, _with_history, _with_target_findings):
         solved = settle(job, solved)
@@ -66,34 +64,34 @@ def _environment_to_keep(settings: Settings, knowledge: Knowledge) -> tuple[dict
     }, torch
 
 
-def _solve(job: Job, start: Start, progress: Progress) -> Solved:
+def _solve_and_read(job: Job, start: Start, progress: Progress) -> Solved:
+    def solve_under(rules: Sequence[LearnedRule], change: ProblemChange = NO_CHANGE) -> Solved:
+        return _solve(job, start._replace(learned=rules), progress, change)
+
+    settings = job.settings
+    rules, firm = (binding(start.learned, with_additions=each) for each in (not settings.upgrade, False))
+    try:
+        solved = solve_under(rules)
+    except ConflictError:
+        if rules == firm:
+            raise
+        solved = solve_under(firm)
+    if (settings.no_verify or settings.no_rules) and not settings.verify:
+        return solved
+    from accelres.lock.reading import solve_reading  # A plain solve does not load the reader.
+
+    return solve_reading(job, solved, solve_under, progress)
+
+
+def _solve(job: Job, start: Start, progress: Progress, change: ProblemChange) -> Solved:
     hashes = not job.settings.no_hashes or is_pylock(job.path)
     try:
-        return solve(job.inputs, job.chosen.target, job.settings, progress, start, hashes=hashes)
+        return solve(job.inputs, job.chosen.target, job.settings, progress, start, hashes=hashes, change=change)
     except NoSolutionError as error:
         if error.tried_in_part:
             name = next(cause.other or cause.package for cause in error.causes)
             error.hint = f"{error.hint}\n`accelres why {name}`, with the same options, tries that on the whole stack"
         raise
-
-
-def _solve_verified(job: Job, start: Start, progress: Progress) -> Solved:
-    """Solve, read the wheels, and solve again under the rules that the reading teaches, until it teaches none."""
-    from accelres.verify.command import review_lock  # A plain solve does not load the reader.
-
-    learned: Sequence[LearnedRule] = ()
-    for readings_left in reversed(range(_MOST_READINGS)):
-        try:
-            solved = _solve(job, start._replace(learned=(*start.learned, *learned)), progress)
-        except ConflictError as conflict:
-            reasons = [f"verification found that {rule.reason}" for rule in learned]
-            conflict.hint = "\n".join(filter(None, [*reasons, conflict.hint])) or None
-            raise
-        review = review_lock(solved.lock, job.code, job.knowledge, job.settings, progress, may_teach=readings_left > 0)
-        if not review.lessons:
-            break
-        learned = (*learned, *review.lessons)
-    return solved.with_findings(*review.findings, *learned_findings(learned))
 
 
 def _with_header(job: Job, solved: Solved) -> Solved:
@@ -120,7 +118,7 @@ def _with_history(job: Job, solved: Solved) -> Solved:
             rules=tuple(rule for rule in old.rules if rule not in settings.ignore_rule and not settings.no_rules),
             periods=old.periods if lock.periods and old.inputs_digest == job.digest else lock.periods,
         )
-    learned = tuple(rule for rule in lock.learned if rule.method != "test" or _applies(rule, lock))
+    learned = lasting(lock, None if settings.upgrade else old)
     lock = lock._replace(learned=learned, tested=old.tested if old and is_same else None)
     return solved._replace(lock=lock).with_findings(*left_over)
 
@@ -132,11 +130,6 @@ def _with_target_findings(job: Job, solved: Solved) -> Solved:
     if not (job.inputs.requirements or solved.lock.packages) and job.inputs.imported is None:
         first = [Finding("no-requirements", "warning", f"{', '.join(job.settings.sources)} lists no requirements")]
     return solved._replace(findings=(*first, *solved.findings))
-
-
-def _applies(rule: LearnedRule, lock: Lock) -> bool:
-    pins = lock.pins
-    return rule.provider in pins and (not rule.package or matches(rule.versions, pins.get(rule.package, "")))
 
 
 def _via_from(folder: Path, via: Via, earlier: Via) -> Via:

@@ -1,21 +1,49 @@
-"""What `--verify` and `--test` learned, as notes whose fixes together make a rules file."""
+"""What reading and `--test` learned: which rules a relock inherits, and the notes that tell of new ones."""
 
 import json
 import re
 from collections.abc import Sequence
 
 from accelres.model.finding import Finding
-from accelres.model.lock import LearnedRule
+from accelres.model.lock import LearnedRule, Lock
+from accelres.support.versions import matches
 
+READ = "read"
+"""The method of a rule that a lock learned unasked. Such a rule never causes a conflict."""
 _EVIDENCE = {"verify": "read from the wheels by accelres lock --verify", "test": "run by accelres lock --test"}
 _SIGNS = {"<=": "le", ">=": "ge", "==": "eq", "!=": "ne", "<": "lt", ">": "gt"}
 
 
 def learned_findings(rules: Sequence[LearnedRule]) -> list[Finding]:
+    """Return a note for each rule. If the user asked for the search, the notes' fixes together make a rules file."""
     return [
-        Finding(f"{rule.method}-learned", "note", f"{rule}: {rule.reason}", _advice(rule))
+        Finding("verify-learned", "note", f"{rule}: {rule.reason}")
+        if rule.method == READ
+        else Finding(f"{rule.method}-learned", "note", f"{rule}: {rule.reason}", _advice(rule))
         for rule in dict.fromkeys(rules)
     ]
+
+
+def binding(rules: Sequence[LearnedRule], *, with_additions: bool) -> list[LearnedRule]:
+    """Return the rules that a relock solves under. A bound that was read is left out: the kept pins do its work."""
+    return [rule for rule in rules if rule.method != READ or (rule.adds and with_additions)]
+
+
+def lasting(lock: Lock, old: Lock | None) -> tuple[LearnedRule, ...]:
+    """Return the rules that the lock is to record, with those of the `old` one that still explain a pin."""
+    pins, earlier = lock.pins, old.learned if old else ()
+
+    def is_unmoved(rule: LearnedRule) -> bool:
+        names = filter(None, (rule.package, rule.provider))
+        return old is not None and all(name in pins and pins[name] == old.pins.get(name) for name in names)
+
+    def is_current(rule: LearnedRule) -> bool:
+        applies = rule.provider in pins and (not rule.package or matches(rule.versions, pins.get(rule.package, "")))
+        if rule.method == READ and not rule.adds:
+            return rule in lock.learned or is_unmoved(rule)
+        return rule in lock.learned and (applies or rule.method == "verify")
+
+    return tuple(filter(is_current, dict.fromkeys((*earlier, *lock.learned))))
 
 
 def _advice(rule: LearnedRule) -> str:

@@ -173,7 +173,7 @@ def _read_record(key: str, text: str, fields: dict[str, Any]) -> None:
     elif key == "learned":
         rule = json.loads(text)
         texts = {name: _string(rule[name]) for name in ("package", "versions", "provider", "needs", "reason")}
-        method = "test" if rule.get("method") == "test" else "verify"
+        method = rule["method"] if rule.get("method") in ("test", "read") else "verify"
         fields["learned"] += (LearnedRule(**texts, adds=rule.get("adds") is True, method=method),)
     elif key == "tested" and text.startswith("{"):
         run = json.loads(text)

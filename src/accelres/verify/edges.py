@@ -107,6 +107,8 @@ class Bisector:
                 found.identity == fault.identity for found in program_breaks(walker, site.program.files[fault.script])
             )
         importer = site.distributions[fault.importer]
+        if fault.in_call:
+            return any(found.identity == fault.identity for found in walker.try_call(*fault.entry.split(":")))
         module = next((name for name, path in importer.modules.items() if path == fault.file), None)
         starts = importer.entries if fault.entry in importer.entries or module is None else [module, fault.entry]
         met = (walker.try_import(*start.split(":")) for start in starts if start)

@@ -40,7 +40,9 @@ def addition_for(
     files = LockedFiles(index, lock.build)
     if module:
         top = normalise(module.partition(".")[0])
-        absent.sort(key=lambda rule: -SequenceMatcher(None, top, rule.provider).ratio())
+        known = module_table(knowledge).provider(module)
+        likeliest = known and known.name
+        absent.sort(key=lambda rule: (rule.provider != likeliest, -SequenceMatcher(None, top, rule.provider).ratio()))
         for rule in absent[:_MOST_OPENED]:
             if _holds(rule, module, files, index):
                 return rule._replace(reason=f"it imports {module}, and {rule.reason}")
@@ -62,15 +64,16 @@ def _named(
             importer if versions else "", versions, provider=name, needs=needs, reason=evidence, adds=True
         )
 
-    for name in dict.fromkeys([*importers, *pins]):
+    if module and (known := module_table(knowledge).provider(module)):
+        yield addition("", known.name, known.specifier, f"{known} is known to provide it")
+    indexed = {each.name for each in lock.packages if not each.direct}
+    for name in filter(indexed.__contains__, dict.fromkeys([*importers, *pins])):
         for metadata in _releases(name, pins[name], index, (0, *_OTHER_RELEASES) if name in importers else (0,)):
             for extra, needs_of_extra in {"": metadata.dependencies, **metadata.extras}.items():
                 for need in needs_of_extra:
                     if need.direct is None and need.name not in pins:
                         source = f"{name}[{extra}]" if extra else name
                         yield addition(name, need.name, need.specifier, f"{source} {metadata.version} requires {need}")
-    if module and (known := module_table(knowledge).provider(module)):
-        yield addition("", known.name, known.specifier, f"{known} is known to provide it")
 
 
 def _releases(name: str, version: str, index: PackageIndex, distances: Sequence[int]) -> Iterator[Metadata]:

@@ -42,10 +42,23 @@ class Break(NamedTuple):
     script: str = ""
     """The user's file that leads to the break, at `script_line`."""
     script_line: int | None = None
+    in_part: bool = False
+    """Whether `entry` is a subpackage, a lazy export or a command, which some users of the package never load."""
+    in_call: bool = False
+    """Whether only a call of the function that `entry` names leads to the break."""
+    is_swallowed: bool = False
+    """Whether a handler hides the failed import, and leaves the package without one of its parts."""
 
     @property
     def is_error(self) -> bool:
         return not (self.on_demand or self.unsure or self.kind == "raises")
+
+    @property
+    def statement(self) -> str:
+        """The line of Python that leads to the break, if it starts from a package."""
+        module, _, name = self.entry.partition(":")
+        statement = f"from {module} import {name}" if name else f"import {module}" if module else ""
+        return f"{module}.{name}()" if self.in_call else statement
 
     @property
     def ids(self) -> set[str]:

@@ -2,15 +2,18 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from accelres.knowledge.vocabulary import TORCH
 from accelres.scan.reading import CodeFile
 from accelres.verify.files import layout
 from accelres.verify.files.distribution import Distribution
 from accelres.verify.files.outline import Outline, parse
+from accelres.verify.files.program import ignored_lines
 from accelres.verify.imports import classes
 from accelres.verify.imports.parameters import Arguments
 from accelres.verify.imports.values import Class, Frame, Function, Module, Value
@@ -47,9 +50,10 @@ def program_breaks(walker: Walker, code: CodeFile) -> Iterator[Break]:
     frame = Frame(module)
     walker.calls.start_afresh()
     walker.definitions.clear()
+    ignored = ignored_lines(code.text)
     for statement in module.outline.parse() or ():
         found, is_over = walker.attempt(partial(walker.run_block, [statement], frame), frame)
-        yield from _placed(found, code, frame.line)
+        yield from _placed(found, code, frame.line, ignored)
         if is_over:
             break
     for function, callee in _entry_functions(walker.definitions, conditional):
@@ -57,7 +61,7 @@ def program_breaks(walker: Walker, code: CodeFile) -> Iterator[Break]:
         found, _ = walker.attempt(
             partial(walker.calls.call, callee, Arguments([], {}, is_complete=False), caller), caller
         )
-        yield from _placed(found, code, function.line)
+        yield from _placed(found, code, function.line, ignored)
 
 
 def _entry_functions(definitions: list[Function], conditional: set[str]) -> Iterator[tuple[Function, Value]]:
@@ -69,11 +73,81 @@ def _entry_functions(definitions: list[Function], conditional: set[str]) -> Iter
         yield function, classes.BoundMethod(function.name, function, leading, holder) if holder else function
 
 
-def _placed(found: list[Break], code: CodeFile, line: int) -> Iterator[Break]:
+def _placed(found: list[Break], code: CodeFile, line: int, ignored: set[int]) -> Iterator[Break]:
     for fault in found:
-        if fault.kind not in ("raises", "unbound"):
+        is_ignored = line in ignored or (fault.importer == PROGRAM and fault.line in ignored)
+        if fault.kind not in ("raises", "unbound") and not is_ignored:
             here = code.place(fault.line or line).line if fault.importer == PROGRAM else fault.line
             yield fault._replace(line=here, script=code.file, script_line=code.place(line).line)
+
+
+def entry_breaks(walker: Walker, distribution: Distribution, *, is_requested: bool) -> Iterator[Break]:
+    """Import each top-level module of the package, leaving out the failures of adapters and plug-ins."""
+    found = {entry: walker.try_import(entry) for entry in distribution.entries}
+    is_wanted = is_requested and len(found) == 1
+    for entry, breaks in found.items():
+        if is_wanted or not any(_adapts(entry, fault) for fault in breaks):
+            yield from (fault._replace(entry=entry) for fault in breaks)
+
+
+def _adapts(module: str, fault: Break) -> bool:
+    """Tell whether the module is named after the package that it lacks, as `pgvector.peewee` is."""
+    return fault.kind == "package" and f"_{fault.missing.lower()}_" in f"_{module.lower().replace('.', '_')}_"
+
+
+def subpackage_breaks(walker: Walker, distribution: Distribution) -> Iterator[Break]:
+    """Import the public subpackages of a library whose top level offers nothing, since its users have to."""
+    for entry in distribution.entries:
+        module = walker.modules.loaded.get(entry)
+        if not isinstance(module, Module) or not _is_empty(module):
+            continue
+        names = [
+            name
+            for name, path in distribution.modules.items()
+            if name.rpartition(".")[0] == entry and path.endswith("/__init__.py")
+            if layout.is_library_module(name) and layout.is_public(name)
+        ]
+        if len(names) <= ON_DEMAND_LIMIT:
+            yield from _outside_optional_parts({name: walker.try_import(name) for name in sorted(names)})
+
+
+def _is_empty(module: Module) -> bool:
+    is_plain = module.outline and not (module.failure or module.lazy or "__getattr__" in module.names)
+    public = [value for name, value in module.names.items() if layout.is_public(name)]
+    homes = [each.frame.module for each in public if isinstance(each, Function)]
+    homes += [each.module for each in public if isinstance(each, Class) and each.module]
+    homes += [each for each in public if isinstance(each, Module) and each.package == each.name]
+    return bool(is_plain) and not any(home.owner is module.owner for home in homes)
+
+
+def _outside_optional_parts(found: Mapping[str, list[Break]]) -> Iterator[Break]:
+    """Yield the subpackages' breaks. A missing package marks an optional part, unless half of all parts need it."""
+    needers = Counter(
+        name for breaks in found.values() for name in {each.missing for each in breaks if each.kind == "package"}
+    )
+    needed = {name for name, count in needers.items() if count > 1 and 2 * count >= len(found)}
+    for name, breaks in found.items():
+        optional = [each for each in breaks if each.kind in _OPTIONAL and each.missing not in needed]
+        for fault in breaks:
+            if fault not in optional:
+                yield fault._replace(entry=name, in_part=True, on_demand=bool(optional) and fault.missing not in needed)
+
+
+def call_breaks(walker: Walker, distribution: Distribution) -> Iterator[Break]:
+    """Call the functions that the package exports at its top level, and yield the names of torch that they lack."""
+    for entry in distribution.entries:
+        module = walker.modules.loaded.get(entry)
+        if not isinstance(module, Module) or module.failure or distribution not in walker.modules.torch_users:
+            continue
+        exported = [
+            name
+            for name, value in module.names.items()
+            if isinstance(value, Function) and value.frame.module.owner is distribution and layout.is_public(name)
+        ]
+        for name in exported[:ON_DEMAND_LIMIT]:
+            for fault in walker.try_call(entry, name):
+                if fault.provider == TORCH and fault.kind in ("name", "module"):
+                    yield fault._replace(entry=f"{entry}:{name}", on_demand=True, in_call=True)
 
 
 def lazy_starts(walker: Walker, distribution: Distribution, limit: int | None) -> list[EntryPoint]:
@@ -105,7 +179,8 @@ def start_breaks(walker: Walker, start: EntryPoint) -> Iterator[Break]:
     for fault in found:
         if fault.kind not in _OPTIONAL:
             # A package is of no use without its compiled kernels, however late it loads them.
-            yield fault._replace(entry=str(start), on_demand=not (is_needed or fault.kind in ("symbol", "library")))
+            on_demand = not (is_needed or fault.kind in ("symbol", "library"))
+            yield fault._replace(entry=str(start), in_part=True, on_demand=on_demand)
 
 
 def _table_starts(module: Module) -> Iterator[EntryPoint]:

@@ -10,10 +10,10 @@ from accelres.verify.report import PROGRAM, Break, Coverage, Gap
 
 def finding_of(fault: Break, pins: Mapping[str, str], gap: Gap | None = None) -> Finding:
     cause = cause_of(fault, pins)
-    module, _, name = fault.entry.partition(":")
-    if module:
-        statement = f"from {module} import {name}" if name else f"import {module}"
-        cause += f"; `{statement}` {'may fail' if fault.unsure else 'fails'}"
+    if fault.is_swallowed:
+        cause += "; the error is caught, and that part of the package is then missing"
+    elif fault.statement:
+        cause += f"; `{fault.statement}` {'may fail' if fault.unsure else 'fails'}"
     elif fault.script and fault.importer != PROGRAM:
         cause += f"; {Place(fault.script, fault.script_line)} leads there"
     elif fault.on_demand:

@@ -8,10 +8,10 @@ from packaging.version import Version
 from accelres.index.client import PackageIndex
 from accelres.index.pages.tags import TagRanks
 from accelres.model.build import Build, backend_of_label
-from accelres.model.errors import InputError, UnreachableError
+from accelres.model.errors import InputError, NetworkError, UnreachableError
 from accelres.model.lock import LockedPackage
 from accelres.model.progress import Progress
-from accelres.model.release import DistFile, Listing
+from accelres.model.release import HAS_WHEEL, DistFile, Listing
 from accelres.verify.files.distribution import Distribution, in_parallel
 from accelres.verify.files.folders import source_distribution
 from accelres.verify.files.program import Program
@@ -19,7 +19,12 @@ from accelres.verify.files.site import Site
 
 
 class LockedFiles:
-    def __init__(self, index: PackageIndex, build: Build | None) -> None:
+    """If `is_lenient`, a file that cannot be opened counts as unread, and of other releases only wheels are tried."""
+
+    def __init__(self, index: PackageIndex, build: Build | None, *, is_lenient: bool = False) -> None:
+        self._is_lenient = is_lenient
+        self._not_indexed: set[str] = set()
+        self.failures: dict[str, str] = {}
         self._index = index
         self._build = build
         self._ranks = TagRanks(index.target)
@@ -28,8 +33,8 @@ class LockedFiles:
     def site(
         self, packages: Sequence[LockedPackage], elsewhere: Collection[str], program: Program, progress: Progress
     ) -> Site:
-        distributions = self.distributions(packages, progress)
-        in_parallel(Distribution.prepare, distributions, "opening wheels", progress)
+        self._not_indexed = {package.name for package in packages if package.direct and not package.find_links}
+        distributions = in_parallel(self._opened, self.distributions(packages, progress), "opening wheels", progress)
         return Site(distributions, self._index.target, elsewhere, program=program)
 
     def distributions(self, packages: Sequence[LockedPackage], progress: Progress) -> list[Distribution]:
@@ -43,10 +48,24 @@ class LockedFiles:
         return self._reading(package.name, package.version, file)
 
     def versions(self, name: str) -> Sequence[str]:
-        return self._index.listing(name).versions
+        if name in self._not_indexed:
+            return ()
+        listing = self._index.listing(name)
+        releases = zip(listing.versions, listing.flags, strict=True)
+        return [version for version, flags in releases if flags & HAS_WHEEL or not self._is_lenient]
 
     def release(self, name: str, version: str) -> Distribution:
         return self._reading(name, version, next(iter(_files_of(self._index.listing(name), version)), None))
+
+    def _opened(self, distribution: Distribution) -> Distribution:
+        try:
+            distribution.prepare()
+        except NetworkError as error:
+            if not self._is_lenient or isinstance(error, UnreachableError):
+                raise
+            self.failures[distribution.name] = error.message
+            return Distribution(distribution.name, distribution.version)
+        return distribution
 
     def _reading(self, name: str, version: str, file: DistFile | None) -> Distribution:
         if file is None:

@@ -1,5 +1,6 @@
 """Read the user's own code, which verification follows as well as the packages' imports."""
 
+import ast
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,7 +11,9 @@ from pathlib import Path
 from accelres.model.errors import InputError
 from accelres.scan.reach import conditional_names
 from accelres.scan.reading import CodeFile, read_code
-from accelres.verify.files.outline import patched_names
+from accelres.verify.files.outline import parse, patched_names
+
+_IGNORE = re.compile(r"#.*\baccelres: *ignore(?!\w)(?:\[[^\]]*\b(?:torch-api|verify-)|(?!\[))")
 
 
 class Program:
@@ -43,3 +46,12 @@ class Program:
     @cached_property
     def conditional(self) -> set[str]:
         return conditional_names(list(self.files.values()))
+
+
+def ignored_lines(text: str) -> set[int]:
+    """Return the lines of each statement, function or class whose first line is marked `# accelres: ignore`."""
+    marked = {number for number, line in enumerate(text.split("\n"), 1) if "accelres" in line and _IGNORE.search(line)}
+    tree = parse(text) if marked else None
+    statements = [node for node in ast.walk(tree) if isinstance(node, ast.stmt)] if tree else []
+    spans = (range(node.lineno, (node.end_lineno or 0) + 1) for node in statements if node.lineno in marked)
+    return marked.union(*spans)

@@ -63,6 +63,19 @@ class Walker:
         found, _ = self.attempt(load, frame)
         return found
 
+    def try_call(self, name: str, attribute: str) -> list[Break]:
+        """Call a module's function with its defaults, and unknown values where it has none, and return the breaks."""
+        self.try_import(name)
+        frame, module = Frame(Module("__main__", None)), self.modules.loaded.get(name)
+        function = module.names.get(attribute) if isinstance(module, Module) else None
+        if not isinstance(function, Function) or (node := function.definition()) is None:
+            return []
+        positional = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+        keywords = {each.arg: UNKNOWN for each in node.args.kwonlyargs if each.arg not in function.defaults}
+        arguments = Arguments([UNKNOWN for each in positional if each not in function.defaults], keywords)
+        found, _ = self.attempt(lambda: self.calls.call(function, arguments, frame), frame)
+        return found
+
     def attempt(self, step: Callable[[], object], frame: Frame) -> tuple[list[Break], bool]:
         """Run one outermost step, and return its breaks and whether the program ends there for another reason."""
         self.fuel, frame.module.failure, is_over = FUEL_PER_STATEMENT, None, False
@@ -256,6 +269,7 @@ class Walker:
                 frame.doubt()
                 return
             if catches:
+                self._note_swallowed(failure.cause, frame)
                 outer, frame.handling = frame.handling, failure
                 try:
                     if handler.name:
@@ -265,6 +279,16 @@ class Walker:
                     frame.handling = outer
                 return
         raise failure
+
+    def _note_swallowed(self, cause: Break | None, frame: Frame) -> None:
+        """Record a lack of pkg_resources that a package catches while it imports another of its own modules.
+
+        That handler is meant for optional dependencies. pkg_resources is never one: it was taken for granted.
+        """
+        owner = frame.module.owner
+        is_own = cause and owner and cause.importer == owner.name and cause.file != frame.module.path
+        if cause and is_own and cause.missing == "pkg_resources" and frame.parent is None:
+            self._met.append(cause._replace(kind="package", provider=None, unsure=True, is_swallowed=True))
 
     def _maybe_handle(self, handlers: list[ast.ExceptHandler], frame: Frame) -> None:
         for handler in handlers:

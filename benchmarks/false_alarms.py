@@ -1,0 +1,94 @@
+"""Hold the default reading of wheels against reality: lock without it, read that lock, then install it and import.
+
+    python benchmarks/false_alarms.py WORK [REQUIREMENT ...]
+
+Each requirement of tuning_libraries.toml is locked to the newest releases and without rules, so that it meets many
+breaks. A break is confirmed if the statement that is said to fail does fail. Locks and the outcomes of imports are kept
+in WORK, so a run can be resumed. It exits 1 if there is a false alarm.
+"""
+
+import argparse
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from running import read_toml
+from working_locks import DATE, PYTHON, TOOLS, Stack, probe, run
+
+from accelres.index.opening import open_index
+from accelres.inputs.settings import load_knowledge
+from accelres.lock.reading import matters
+from accelres.model.progress import SILENT
+from accelres.project.project import Project
+from accelres.verify.files.locked import LockedFiles
+from accelres.verify.files.program import Program
+from accelres.verify.report import Break
+from accelres.verify.verification import Verification, listed_in
+
+
+def plain_lock(requirement: str, work: Path) -> Path | None:
+    lock = work / "plain" / requirement / "requirements.lock"
+    if not lock.exists():
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        lock.with_suffix(".in").write_text(f"{requirement}\n")
+        options = ["--no-rules", "--resolution", "highest", "--python-version", PYTHON, "--exclude-newer", DATE]
+        run([*TOOLS["unread"], *options], lock.parent)
+    return lock if lock.exists() else None
+
+
+def read(lock_file: Path) -> tuple[list[str], list[Break]]:
+    """Return the import statements of the listed package, and the breaks on which a lock would act."""
+    os.chdir(lock_file.parent)
+    file = Project.load({}).chosen_locks[0]
+    lock, knowledge = file.lock, load_knowledge(file.settings)
+    with open_index(file.settings, lock.target, SILENT) as index:
+        listed = listed_in(lock)
+        report = Verification(lock, knowledge, Program(), index, SILENT, listed).report()
+        own = [LockedFiles(index, lock.build).distribution(each) for each in lock.packages if each.name in listed]
+        statements = [f"import {entry}" for each in own for entry in each.entries]
+    return statements, list(filter(matters, report.breaks))
+
+
+def judge(requirement: str, lock: Path, work: Path) -> Iterator[tuple[str, str]]:
+    """Yield the kind and the verdict of each break, and whether the package's own import works."""
+
+    def error_of(script: str) -> str:
+        return probe(Stack(requirement, [requirement], script), lock, work)
+
+    statements, breaks = read(lock)
+    error = error_of("\n".join(statements[:1]))
+    if error.startswith("not installed"):
+        print(f"{requirement}: {error}")
+        yield "locks", "not installed"
+        return
+    print(f"{requirement}: {error or 'imports'}", flush=True)
+    yield "locks", "import" if not error else "fail, with a finding" if breaks else "fail, with no finding"
+    for fault in breaks:
+        # A call needs real arguments, and a caught error does not show, so there the missing thing is looked up.
+        is_hidden = fault.in_call or fault.is_swallowed
+        error = error_of(f"import pkgutil\npkgutil.resolve_name({fault.missing!r})" if is_hidden else fault.statement)
+        word = fault.detail if fault.kind in ("keyword", "argument") else fault.missing.rpartition(".")[2]
+        verdict = "FALSE" if not error else "confirmed" if word in error else "fails, on another error"
+        print(f"  {verdict}: {fault.kind} {fault.missing}, in {fault.file}, by `{fault.statement}`")
+        yield fault.kind, verdict
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("work", type=Path, help="a folder outside the checkout")
+    parser.add_argument("requirements", nargs="*", metavar="REQUIREMENT", help="these, instead of the listed ones")
+    arguments = parser.parse_args()
+    work, counts = arguments.work.resolve(), Counter[tuple[str, str]]()
+    listed = [each for group in read_toml(Path(__file__).with_name("tuning_libraries.toml")).values() for each in group]
+    for requirement in arguments.requirements or listed:
+        lock = plain_lock(requirement, work)
+        counts.update(judge(requirement, lock, work) if lock else [("locks", "not made")])
+    for (kind, verdict), count in sorted(counts.items()):
+        print(f"{kind:10} {count:4} {verdict}")
+    return int(any(verdict == "FALSE" for _, verdict in counts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
