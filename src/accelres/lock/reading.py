@@ -83,7 +83,7 @@ class _Reader:
             if baseline == lock.pins:
                 met.append((0, solved))
                 break
-            program = program or Program(job.code.files)
+            program = program or Program(() if job.predates_code else job.code.files)
             with self._index(lock) as index:
                 only = _affected(lock, baseline)
                 reading = Verification(lock, job.knowledge, program, index, self._progress, only)

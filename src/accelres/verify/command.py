@@ -19,7 +19,7 @@ from accelres.project.code import Code
 from accelres.support.files import default_cache_dir
 from accelres.verify.files.program import Program
 from accelres.verify.report import Coverage
-from accelres.verify.verification import Saved, Verification, heeded
+from accelres.verify.verification import SavedReading, Verification, heeded
 from accelres.verify.wording import installed_finding, unread_index
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def verify_environment(
     distributions = [installed_distribution(package, cache) for package in installed_packages(interpreter).values()]
     target = Target(interpreter.python, interpreter.platform, cuda_toolkit=settings.cuda_toolkit)
     site = Site(distributions, target, is_installed=True)
-    saved = Saved(cache, knowledge, (target, [(each.name, each.version, each.key) for each in distributions]))
+    saved = SavedReading(cache, knowledge, (target, [(each.name, each.version, each.key) for each in distributions]))
     report = saved.report()
     if report is None:
         report = verify_packages(site, knowledge, (), progress)

@@ -103,8 +103,8 @@ class Verification:
         rule = addition_for(fault.missing, [fault.importer], self._lock, self._index, self._knowledge)
         return rule if rule and rule.provider not in self._excluded else None
 
-    def _saved(self, *question: object) -> Saved | None:
-        return Saved(self._index.cache, self._knowledge, (self._subject, question)) if self._subject else None
+    def _saved(self, *question: object) -> SavedReading | None:
+        return SavedReading(self._index.cache, self._knowledge, (self._subject, question)) if self._subject else None
 
     @cached_property
     def _files(self) -> LockedFiles:
@@ -148,7 +148,7 @@ def heeded(report: Report, ignored: Collection[str]) -> list[Break]:
     return sorted(kept, key=lambda fault: not fault.is_error)
 
 
-class Saved:
+class SavedReading:
     """A result in the cache. It is reused only with the same knowledge and the same code of this analysis."""
 
     def __init__(self, cache: Cache, knowledge: Knowledge, subject: object) -> None:
