@@ -127,6 +127,11 @@ def test_an_index_without_upload_times_is_not_cut_and_is_named_once(host, client
         assert [server.url in warning.cause for warning in index.warnings] == [True]
 
 
+@pytest.mark.parametrize("day", ["0001-01-01", "9999-12-31", "2024-13-45"])
+def test_an_impossible_upload_date_counts_as_none(host, client, day):
+    assert list(client(host(Wheel("app", "1", uploaded=day), json=True)).listing("app").dates) == [""]
+
+
 def test_a_private_package_is_not_taken_from_a_later_index(host, client):
     private, public = host(Wheel("app", "1")), host(Wheel("app", "99"), Wheel("lib", "2"))
     index = client(public, extra_index_urls=(f"{private.url}/simple/",))

@@ -231,7 +231,7 @@ def test_an_interrupt_leaves_no_child_and_no_change(project, stack, number):
     with (project.path / "held").open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)  # It blocks while the child lives.
     assert not (project.path / "requirements.lock").exists()
-    assert not list((project.path.parent / "cache" / "trials").iterdir())
+    assert not list((project.path.parent / "cache").glob("*/trials/*"))
 
 
 def test_a_project_with_a_build_system_is_installed_too(project, stack):
