@@ -71,12 +71,16 @@ class Cache:
         if not self._is_marked:
             self._is_marked = True
             with contextlib.suppress(HostError, OSError):
-                if not (tag := Path(self._root, TAG)).exists():
-                    write_atomically(tag, TAG_TEXT, durable=False)
+                if not is_marked(Path(self._root)):
+                    write_atomically(Path(self._root, TAG), TAG_TEXT, durable=False)
 
     def location(self, kind: str, key: str) -> str:
         digest = blake2b(key.encode(errors="backslashreplace"), digest_size=16).hexdigest()
         return f"{self._root}{os.sep}{kind}{os.sep}{digest}"
+
+
+def is_marked(folder: Path) -> bool:
+    return (folder / TAG).is_file() and (folder / TAG).read_bytes() == TAG_TEXT
 
 
 def _checksum(body: bytes | memoryview) -> bytes:

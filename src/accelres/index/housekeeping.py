@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from accelres.index.cache import ABANDONED_SECONDS, FOLDER, TAG, TAG_TEXT, Cache
+from accelres.index.cache import ABANDONED_SECONDS, FOLDER, TAG, Cache, is_marked
 from accelres.model.errors import HostError
 from accelres.support.files import default_cache_dir
 
@@ -91,10 +91,6 @@ def _trials(root: Path) -> list[Path]:
 
 def _roots(directory: Path) -> list[Path]:
     """Find each release's folder. The default cache is ours by its name, and any other needs the mark."""
-
-    def is_marked(root: Path) -> bool:
-        return (root / TAG).is_file() and (root / TAG).read_bytes() == TAG_TEXT
-
     is_default = directory.resolve() == default_cache_dir().resolve()
     named = (root for root in directory.glob("v*") if _OWN_FOLDER.fullmatch(root.name))
     return [root for root in named if is_default or is_marked(root)]
