@@ -8,6 +8,7 @@ from accelres.cli import output
 from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.install.download import Downloaded, Saved, download
+from accelres.support.names import size_in_words
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _show(result: Downloaded, folder: Path) -> None:
     count, kept = len(result.files), sum(not saved.is_new for saved in result.files)
-    size = output.size_in_words(sum(saved.size for saved in result.files))
+    size = size_in_words(sum(saved.size for saved in result.files))
     there = f"; {kept} {'was' if kept == 1 else 'were'} there already" if kept else ""
     output.result(f"Saved {output.counted(count, 'file')} ({size}) in {folder}{there}")
     rows = [("For", ", ".join(map(str, result.locks)))]

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
@@ -13,6 +14,7 @@ from accelres.model.progress import Progress
 from accelres.support.untrusted import printable, without_credentials
 
 JSON_VERSION = 1
+_REPORT_SECONDS = 2
 _PLAIN_TREES = str.maketrans("└├│─", "`||-")
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "hint": "36", "bold": "1", "good": "32"}
 
@@ -45,11 +47,6 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def size_in_words(size: int) -> str:
-    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
-    return f"{size / scale:.1f} {unit}"
-
-
 def note(text: str) -> None:
     _write(printable(text), sys.stderr)
 
@@ -78,6 +75,13 @@ def failure(error: AccelresError, *, as_json: bool = False) -> int:
 
 
 class PlainProgress(Progress):
+    _next_report = 0.0
+
+    def report(self, text: str) -> None:
+        if time.monotonic() >= self._next_report:
+            self._next_report = time.monotonic() + _REPORT_SECONDS
+            note(text)
+
     def say(self, text: str) -> None:
         note(text)
 

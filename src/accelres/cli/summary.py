@@ -12,6 +12,7 @@ from accelres.lock.command import Locked
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.target import ASSUMED_VERSION
+from accelres.support.names import size_in_words
 
 _MOST_CHANGES = 12
 _LONGEST_LABEL = 8
@@ -102,7 +103,7 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
         unknown = any(p.files and not p.files[0].size for p in lock.packages) or lock.from_catalogue
         yield (
             "Download",
-            output.size_in_words(result.solved.download_size) + (", plus files of unpublished size" if unknown else ""),
+            size_in_words(result.solved.download_size) + (", plus files of unpublished size" if unknown else ""),
         )
     if result.job.previous and (changes := _changes(result)):
         lines = [

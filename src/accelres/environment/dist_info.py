@@ -47,6 +47,8 @@ def read_note(package: Installed, name: str) -> dict[str, Any]:
 def write_note(package: Installed, name: str, data: bytes | None) -> None:
     """Add, replace or (for None) delete a file, and keep RECORD true so that it is uninstalled with the rest."""
     folder = Path(package.path)
+    if data is None and not (folder / name).exists():
+        return
     entry, recorded = f"{folder.name}/{name}", read_rows(folder)
     rows = [row for row in recorded if row.path != entry]
     if data is None:

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -63,14 +64,27 @@ def _seed(interpreter: Interpreter, wheels: Sequence[Path]) -> bool:
         command += [f"--find-links={wheel.parent}", "==".join(wheel.name.split("-")[:2])]
     kept = ("UV_CACHE_DIR", "UV_NO_CACHE", "UV_LINK_MODE", "UV_NO_CONFIG")
     variables = {name: value for name, value in os.environ.items() if name in kept or not name.startswith("UV_")}
-    return not run_child(command, variables=variables).status and bool(
-        folders_of(interpreter.site_packages[0], ["pip"])
-    )
+    has_failed = run_child(command, variables=variables).status
+    return not has_failed and bool(folders_of(interpreter.site_packages[0], ["pip"]))
 
 
 def is_half_made(folder: Path) -> bool:
     """Tell whether the making of this venv is under way, or was interrupted."""
     return (folder / FOLDER / _CREATION).is_file()
+
+
+@contextmanager
+def new_venv(base: Path, folder: Path) -> Iterator[Interpreter]:
+    """Make a venv for the block to fill. If that fails, a folder that held only dot files is left as it was."""
+    before = set(folder.glob("*"))
+    try:
+        yield create_venv(base, folder)
+    except BaseException:
+        if all(path.name.startswith(".") for path in before):
+            for path in sorted(set(folder.glob("*")) - before):
+                with suppress(OSError):
+                    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        raise
 
 
 def finish_venv(folder: Path) -> None:

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from accelres.index.addresses import Addresses, is_remote, is_safe_filename, local_path
+from accelres.index.addresses import Addresses, Login, is_remote, is_safe_filename, local_path
 from accelres.index.cache import Cache, Once, lazy
 from accelres.index.configuration import Cutoff, IndexConfig, Query
 from accelres.index.listings import Answer, IndexFile, Listings
@@ -160,6 +160,18 @@ class PackageIndex:
     def path(self, file: DistFile) -> Path:
         """Return a local copy of the file, with its hash checked. It is the cache's own, so do not change it."""
         return self._downloads.path(file)
+
+    def needs_download(self, file: DistFile) -> bool:
+        return is_remote(file.url) and not self._downloads.place(file, file.sha256).is_file()
+
+    def login(self, url: str) -> Login | None:
+        """Return the login that a request for this URL would carry."""
+        return self._addresses.login(url)
+
+    @property
+    def timeout(self) -> float:
+        """The seconds for which a server may be silent."""
+        return self._network.timeout
 
     def size(self, file: DistFile) -> int | None:
         """Return the file's size in bytes, or None if it cannot be learnt."""

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from accelres.index.pages.tags import TagRanks
 from accelres.inputs.evaluate import expand_variables
 from accelres.inputs.locations import file_name, path_of
 from accelres.install import wheelhouse
+from accelres.install.tally import Tally
 from accelres.model.errors import InputError, NetworkError, RefusalError, UnreachableError
 from accelres.model.lock import Lock, LockedPackage
 from accelres.model.progress import Progress
@@ -59,9 +61,9 @@ class Fetcher:
         with progress.task("finding files", len(packages)) as advance:
             return in_threads(self._locate, packages, _WORKERS, advance)
 
-    def fetch(self, artifacts: Sequence[Artifact], progress: Progress) -> list[Artifact]:
+    def fetch(self, artifacts: Sequence[Artifact], progress: Progress, tally: Tally) -> list[Artifact]:
         with progress.task("downloading", len(artifacts)) as advance:
-            return in_threads(self._fetch, artifacts, _WORKERS, advance)
+            return in_threads(partial(self._fetch, tally), artifacts, _WORKERS, advance)
 
     def _locate(self, package: LockedPackage) -> Artifact:
         direct = package.direct
@@ -151,9 +153,12 @@ class Fetcher:
             else "the lock was edited, or the index serves other files than it did; find out which before you relock",
         )
 
-    def _fetch(self, artifact: Artifact) -> Artifact:
+    def _fetch(self, tally: Tally, artifact: Artifact) -> Artifact:
         package, direct = artifact.package, artifact.package.direct
         if artifact.file:
+            if artifact.file.sha256 and self._index.needs_download(artifact.file):
+                tally.start(package.name, artifact.file.size or 0)
+                tally.finish(package.name, self._index.path(artifact.file).stat().st_size)
             return artifact._replace(path=self._index.path(artifact.file).absolute())
         assert direct is not None
         if direct.kind == "git":

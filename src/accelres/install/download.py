@@ -17,6 +17,7 @@ from accelres.install.artifacts import Artifact, Fetcher
 from accelres.install.build_needs import read_build_needs
 from accelres.install.command import caveats, named_mirrors, open_locked_index
 from accelres.install.editable import with_project
+from accelres.install.tally import Tally
 from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.lock.problem import Start
 from accelres.lock.solve import solve
@@ -67,6 +68,7 @@ class _Filler:
     def __init__(self, folder: Path, settings: Settings, progress: Progress) -> None:
         self._folder, self._settings, self._progress = folder, settings, progress
         self._knowledge = load_knowledge(settings)
+        self._tally = Tally(progress)
         self._read: set[tuple[object, ...]] = set()
         self.saved: dict[str, Saved] = {}
         self.findings: list[Finding] = []
@@ -78,7 +80,7 @@ class _Filler:
         ):
             fetcher = Fetcher(lock, index, lock.target, Path(scratch), named_mirrors(self._settings))
             located = fetcher.locate([package for package in lock.packages if not package.provided], self._progress)
-            for artifact in fetcher.fetch(list(map(self._at_hand, located)), self._progress):
+            for artifact in fetcher.fetch(list(map(self._at_hand, located)), self._progress, self._tally):
                 if place := _place(artifact):
                     self._save(artifact, place, builds)
                 if not artifact.is_wheel:

@@ -1,19 +1,20 @@
 """Set replaced files aside, so that an install can be undone after a failure or a kill.
 
 The record names a package before any of its files move. It lists the new files only once the old ones are out of their
-way, so undoing may delete all that it lists. Every step of undoing can be repeated.
+way, so undoing may delete all that it lists. Every step of undoing can be repeated. A staged package's files are
+listed by its own RECORD, which is either in the staging folder or in place.
 """
 
 import errno
 import os
 import shutil
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from accelres.environment import dist_info
 from accelres.environment.state import FOLDER, damaged, read_record, record_bytes, remove_files
-from accelres.install.state import JOURNAL
+from accelres.install.state import JOURNAL, staging_folder
 from accelres.support.files import write_atomically
 
 _PARTIAL = ".accelres-partial"
@@ -25,6 +26,7 @@ class Journal:
         self._sites = [site for site in sites if prefix in site.parents]
         self._record = prefix / FOLDER / JOURNAL
         self._aside = prefix / FOLDER / "replaced"
+        self._staged = staging_folder(prefix)
         self.names: list[str] = []
         """These packages are being changed."""
         self._arriving: dict[str, list[str]] = {}
@@ -36,25 +38,27 @@ class Journal:
             except (KeyError, TypeError, AttributeError):
                 raise damaged(self._record) from None
 
-    def make_room(self, arriving: Mapping[str, Collection[Path]], leaving: Collection[str] = ()) -> None:
-        """Set aside these packages, and any other file that the arriving ones will overwrite."""
+    def make_room(
+        self, arriving: Mapping[str, Collection[Path]], leaving: Collection[str] = (), *, with_staged: bool = False
+    ) -> None:
+        """Set aside these packages, and any other file that the arriving or the staged ones will overwrite."""
         names = [*arriving, *leaving]
         if not names:
             return
         self.names = sorted({*self.names, *names})
         self._save()
+        self._set_aside(self._without_whole_folders(self._files_of(names)))
         incoming = {name: self._inside(files) for name, files in arriving.items()}
-        root = f"{self._prefix}{os.sep}"
-        in_the_way = (file for files in incoming.values() for file in files if os.path.lexists(root + file))
-        files = [*self._files_of(names), *in_the_way]
-        for file in _metadata_first(files):
-            source, copy = self._prefix / file, self._aside / file
-            # An earlier copy is the original, and what stands here now is of this install.
-            if _is_file(source) and not _is_file(copy):
-                _move(source, copy)
-        self._delete(files)
+        paths = [file for files in incoming.values() for file in files]
+        paths += [path for path in self._arrivals() if _is_file(self._staged / path)] if with_staged else []
+        self._set_aside([path for path in paths if os.path.lexists(f"{self._prefix}/{path}")])
         self._arriving |= incoming
         self._save()
+
+    def bring_in(self) -> None:
+        """Move what is staged into the room that was made for it. A package's metadata comes last."""
+        for path in sorted(self._arrivals(), key=lambda path: ".dist-info" in path):
+            _move(self._staged / path, self._prefix / path)
 
     def keep(self, files: Iterable[Path]) -> None:
         """Give these files their old contents again, if they were set aside."""
@@ -65,8 +69,10 @@ class Journal:
     def undo(self) -> None:
         if self._arriving:
             # What is there now goes too, even if plain pip put it there after the kill.
-            listed = self._inside(self._prefix / file for files in self._arriving.values() for file in files)
-            self._delete([*listed, *self._files_of(self._arriving)])
+            for name, files in self._arriving.items():
+                self._arriving[name] = [*files, *self._files_of([name]), *self._staged_files_of(name)]
+            self._save()  # The RECORDs go with the rest, and a second attempt must know what they listed.
+            self._delete(self._inside(self._prefix / file for files in self._arriving.values() for file in files))
             self._arriving = {}
             self._save()
         if self.names:
@@ -80,6 +86,7 @@ class Journal:
         self.names, self._arriving = [], {}
         self._record.unlink(missing_ok=True)
         self._empty_aside()
+        shutil.rmtree(self._staged, ignore_errors=True)
         remove_files([self._record], self._prefix)
 
     def _empty_aside(self) -> None:
@@ -98,6 +105,47 @@ class Journal:
         """List the files of every copy of these packages, including half-written ones."""
         folders = [folder for site in self._sites for folder in dist_info.folders_of(site, names)]
         return self._inside(file for folder in folders for file in (*dist_info.paths_of(folder), *folder.rglob("*")))
+
+    def _staged_files_of(self, name: str) -> list[str]:
+        """List where the files of a staged package go."""
+        found = ((site, self._staged / site.relative_to(self._prefix)) for site in self._sites)
+        folders = ((site, folder) for site, staged in found for folder in dist_info.folders_of(staged, [name]))
+        return self._inside(site / row.path for site, folder in folders for row in dist_info.read_rows(folder))
+
+    def _arrivals(self, below: str = "") -> Iterator[str]:
+        """List the fewest staged paths that cover all staged files. A folder that is new here moves as one."""
+        for entry in list(os.scandir(self._staged / below)):
+            path = below + entry.name
+            if path == ".lock" or (path == "lib64" and entry.is_symlink()):
+                continue
+            if entry.is_dir(follow_symlinks=False) and (self._prefix / path).is_dir():
+                yield from self._arrivals(f"{path}/")
+            else:
+                yield path
+
+    def _without_whole_folders(self, files: Collection[str]) -> list[str]:
+        """Set aside each folder in site-packages that holds nothing but these files. Return the files that are left."""
+        listed, moved = set(files), []
+        sites = [f"{site.relative_to(self._prefix).as_posix()}/" for site in self._sites]
+        inside = ((site, file.removeprefix(site)) for site in sites for file in listed if file.startswith(site))
+        folders = {site + rest.partition("/")[0] for site, rest in inside if "/" in rest}
+        for folder in sorted(folders, key=lambda folder: (not folder.endswith(".dist-info"), folder)):
+            source, copy = self._prefix / folder, self._aside / folder
+            if not copy.exists() and _holds_only(source, folder, listed):
+                _move(source, copy)
+                moved.append(f"{folder}/")
+            elif folder.endswith(".dist-info"):
+                break  # A package must not look installed while some of its files are away.
+        gone = tuple(moved)
+        return [file for file in files if not file.startswith(gone)]
+
+    def _set_aside(self, files: Collection[str]) -> None:
+        for file in _metadata_first(files):
+            source, copy = self._prefix / file, self._aside / file
+            # An earlier copy is the original, and what stands here now is of this install.
+            if _is_file(source) and not _is_file(copy):
+                _move(source, copy)
+        self._delete(files)
 
     def _inside(self, files: Iterable[Path]) -> list[str]:
         """Make paths relative to the environment, dropping those outside it: a wheel or a record may name any path."""
@@ -131,6 +179,20 @@ def _metadata_first(files: Iterable[str]) -> list[str]:
     return sorted(files, key=lambda file: (not file.endswith(".dist-info/METADATA"), file))
 
 
+def _holds_only(folder: Path, name: str, files: Collection[str]) -> bool:
+    """Tell whether a real folder, which the list calls `name`, holds only listed files and bytecode."""
+    if folder.is_symlink() or not folder.is_dir():
+        return False
+    for entry in list(os.scandir(folder)):
+        path = f"{name}/{entry.name}"
+        if entry.is_dir(follow_symlinks=False):
+            if entry.name != "__pycache__" and not _holds_only(folder / entry.name, path, files):
+                return False
+        elif path not in files:
+            return False
+    return True
+
+
 def _is_file(path: Path) -> bool:
     return path.is_symlink() or path.is_file()
 
@@ -142,8 +204,14 @@ def _move(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        _copy(source, target)
-        source.unlink()
+        if _is_file(source):
+            _copy(source, target)
+            source.unlink()
+            return
+        # Docker's file system, for one, renames no folder that belongs to an earlier layer.
+        for path in sorted(source.iterdir(), key=lambda path: path.name != "METADATA"):
+            _move(path, target / path.name)
+        source.rmdir()
 
 
 def _copy(source: Path, target: Path) -> None:

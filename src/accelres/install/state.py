@@ -15,6 +15,11 @@ JOURNAL = "journal.json"
 _UNFINISHED = "unfinished.json"
 
 
+def staging_folder(prefix: Path) -> Path:
+    """Return where wheels are unpacked, laid out like the environment, before they are moved into it."""
+    return prefix / FOLDER / "staged"
+
+
 def is_guard_file(location: str) -> bool:
     """Tell whether a path or URL among an installer's constraints is the guard's own."""
     return location.replace("\\", "/").split("/")[-2:-1] == [FOLDER]

@@ -19,22 +19,21 @@ from accelres.model.errors import AccelresError, HostError
 
 
 class Swap:
-    def __init__(self, environment: Environment, installer: Installer, artifacts: Mapping[str, Artifact]) -> None:
+    def __init__(self, environment: Environment, installer: Installer) -> None:
         interpreter = installer.interpreter
         self.installer = installer
         self._environment = environment
         self._journal = Journal(interpreter.prefix, interpreter.site_packages)
         self._unfinished = environment.unfinished
-        self._wheels = {name: read_wheel(each.path, interpreter) for name, each in artifacts.items() if each.is_wheel}
+        self._wheels: dict[str, WheelContents] = {}
+        self.staged: Collection[str] = ()
+        """These packages are unpacked already, and arrive as soon as there is room for them."""
         # What does the installing, or would undo it after a kill, must stay in place.
         self._in_use = {"pip"} if installer.tool == "pip" else set()
         if interpreter.prefix.resolve() == Path(sys.prefix).resolve():
             self._in_use |= environment.closure(["accelres"])
 
     def __enter__(self) -> Swap:
-        site = self.installer.interpreter.site_packages[0]
-        if self._wheels and os.access(site, os.W_OK):
-            _check_space(site, sum(wheel.size for wheel in self._wheels.values()))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -50,24 +49,36 @@ class Swap:
                 error.hint = f"the environment is as it was; {error.hint}"
             raise error from None
 
+    def expect(self, files: Mapping[str, Artifact], staged: Collection[str]) -> None:
+        """Note the wheels to come, and check that there is space for those that are still packed."""
+        interpreter = self.installer.interpreter
+        self._wheels = {name: read_wheel(each.path, interpreter) for name, each in files.items()}
+        self.staged = staged
+        if self._wheels and os.access(interpreter.site_packages[0], os.W_OK):
+            _check_space(interpreter.site_packages[0], sum(wheel.size for wheel in self._wheels.values()))
+
     def make_room(self, arriving: Collection[str], leaving: Collection[str] = ()) -> None:
         """Set packages aside before the installer runs. Any that cannot be is left to it, and noted as unfinished."""
-        fixed = frozenset(name for name in (*arriving, *leaving) if not self._can_set_aside(name))
+        fixed = frozenset(name for name in (*arriving, *leaving) if not self.can_set_aside(name))
         if fixed:
             install, remove = self._unfinished.install, self._unfinished.remove
             self._unfinished = Unfinished(install | fixed.intersection(arriving), remove | fixed.intersection(leaving))
             self._unfinished.save(self._environment.prefix)
             dist_info.clear_remains(self.installer.interpreter.site_packages[0], fixed)
-        files = {name: self._wheels.get(name, WheelContents()).files for name in arriving if name not in fixed}
-        self._journal.make_room(files, [name for name in leaving if name not in fixed])
+        packed = {name: wheel.files for name, wheel in self._wheels.items() if name not in self.staged}
+        files = {name: packed.get(name, ()) for name in arriving if name not in fixed}
+        with_staged = any(name in self.staged for name in arriving)
+        self._journal.make_room(files, [name for name in leaving if name not in fixed], with_staged=with_staged)
         self.installer.uninstall(sorted(fixed.intersection(leaving)))
+        if with_staged:
+            self._journal.bring_in()
 
     def keep(self, names: Iterable[str]) -> None:
         """Restore the files of these installed packages, if another package overwrote or removed them."""
         folders = (Path(self._environment.packages[name].path) for name in names)
         self._journal.keep(path for folder in folders for path in dist_info.paths_of(folder))
 
-    def _can_set_aside(self, name: str) -> bool:
+    def can_set_aside(self, name: str) -> bool:
         interpreter, present = self.installer.interpreter, self._environment.packages.get(name)
         is_writable = (
             os.access(interpreter.prefix, os.W_OK) and interpreter.prefix in interpreter.site_packages[0].parents

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from accelres.environment import dist_info
 from accelres.environment.interpreter import read_interpreter
 from accelres.environment.state import record_bytes
-from accelres.environment.venv import create_venv
+from accelres.environment.venv import new_venv
 from accelres.index.addresses import is_remote
 from accelres.index.client import PackageIndex
 from accelres.index.configuration import pip_settings
@@ -27,8 +28,10 @@ from accelres.install.guard.switch import arm, disarm
 from accelres.install.installer import Installer, InstallOptions
 from accelres.install.libraries import overwritten_libraries, pinned_libraries, twin_key
 from accelres.install.plan import Plan
+from accelres.install.staging import Staging, can_stage
 from accelres.install.state import Unfinished
 from accelres.install.swap import Swap
+from accelres.install.tally import Tally
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.errors import HostError, RefusalError
@@ -75,24 +78,30 @@ class Transaction:
     mirrors: Mirrors
 
     def run(self) -> InstallReport:
-        plan, options, new_venv = self.plan, self.options, self.environment.new_venv
-        report = InstallReport(plan, self.environment.prefix, plan.findings, created=new_venv is not None)
+        plan, options, to_create = self.plan, self.options, self.environment.new_venv
+        report = InstallReport(plan, self.environment.prefix, plan.findings, created=to_create is not None)
         if options.dry_run:
             return report._replace(findings=(*plan.findings, *unfinished_install(self.environment)))
-        if (plan.install or plan.remove) and not new_venv:
+        if (plan.install or plan.remove) and not to_create:
             _check_environment(self.environment, options)
-        with TemporaryDirectory(prefix="accelres-", ignore_cleanup_errors=True) as scratch:
+        with TemporaryDirectory(prefix="accelres-", ignore_cleanup_errors=True) as scratch, ExitStack() as stack:
             interpreter, echo = self.environment.interpreter, options.echo or self.progress.status
             installer = Installer(
                 options.tool, interpreter, Path(scratch), indexes=self.index.config, report=echo, options=options.words
             )
-            artifacts = self._fetch(installer)
-            needs = {name: read_build_needs(each, self.index) for name, each in artifacts.items() if not each.is_wheel}
+            machine, tally = interpreter.target(self.lock.target), Tally(self.progress)
+            fetcher = Fetcher(self.lock, self.index, machine, installer.scratch, self.mirrors)
+            artifacts = self._locate(fetcher)
+            sources = fetcher.fetch([each for each in artifacts.values() if not each.is_wheel], self.progress, tally)
+            artifacts |= _by_name(sources)
+            needs = {each.package.name: read_build_needs(each, self.index) for each in sources}
             compilations = self._compilations(artifacts, needs, installer)
-            if new_venv:
-                self.progress.status(f"creating {new_venv}")
-                installer = installer._replace(interpreter=create_venv(interpreter.executable, new_venv))
-            with Swap(self.environment._replace(interpreter=installer.interpreter), installer, artifacts) as swap:
+            if to_create:
+                self.progress.status(f"creating {to_create}")
+                created = stack.enter_context(new_venv(interpreter.executable, to_create))
+                installer = installer._replace(interpreter=created)
+            with Swap(self.environment._replace(interpreter=installer.interpreter), installer) as swap:
+                artifacts |= self._ready_wheels(swap, artifacts, fetcher, tally)
                 self._install(swap, artifacts, {name: needs[name] for name in needs if name not in compilations})
                 _confirm(plan, self._read(installer), compilations)
                 for name, compilation in compilations.items():
@@ -115,14 +124,29 @@ class Transaction:
         left = self.environment.unfinished.install - {change.package.name for change in self.plan.install}
         return environment._replace(unfinished=Unfinished(left & frozenset(self.plan.pins)))
 
-    def _fetch(self, installer: Installer) -> dict[str, Artifact]:
-        machine = installer.interpreter.target(self.lock.target)
-        fetcher = Fetcher(self.lock, self.index, machine, installer.scratch, self.mirrors)
+    def _locate(self, fetcher: Fetcher) -> dict[str, Artifact]:
         located = fetcher.locate([change.package for change in self.plan.install], self.progress)
         for artifact in located:
             if artifact.package.compiled and not artifact.is_wheel:
                 self._compilation(artifact).check_toolchain()
-        return {artifact.package.name: artifact for artifact in fetcher.fetch(located, self.progress)}
+        return _by_name(located)
+
+    def _ready_wheels(
+        self, swap: Swap, artifacts: Mapping[str, Artifact], fetcher: Fetcher, tally: Tally
+    ) -> dict[str, Artifact]:
+        """Download every wheel, and stage those that can be. Return the ones that are files on this disk."""
+        wheels = {name: each for name, each in artifacts.items() if each.is_wheel}
+        # The order in which twins are written matters, so they are left to the installer.
+        candidates = wheels.keys() - _twins(wheels) if can_stage(swap.installer) else set()
+        staged = sorted(filter(swap.can_set_aside, candidates))
+        staging = Staging(swap.installer, self.index, tally)
+        self.progress.status("unpacking")
+        by_uv = _by_name(staging.download([wheels[name] for name in staged])) if staged else {}
+        files = _by_name(fetcher.fetch([wheels[name] for name in wheels if name not in by_uv], self.progress, tally))
+        tally.close()
+        swap.expect(files, staged)
+        staging.unpack([files[name] for name in staged if name in files])
+        return files
 
     def _compilation(self, artifact: Artifact) -> Compilation:
         name = artifact.package.name
@@ -160,9 +184,8 @@ class Transaction:
         wheels = [name for name, artifact in artifacts.items() if artifact.is_wheel]
         swap.make_room(wheels, [package.name for package in self.plan.remove])
         # Of twins that arrive together, torch's own must be written last, and which that is shows only afterwards.
-        keys = Counter(map(twin_key, wheels))
-        twins = [name for name in wheels if keys[twin_key(name)] > 1]
-        swap.installer.install([artifacts[name] for name in wheels if name not in twins])
+        twins = _twins(wheels)
+        swap.installer.install([artifacts[name] for name in wheels if name not in (*twins, *swap.staged)])
         for name in twins:
             swap.installer.install([artifacts[name]])
         if twins:
@@ -218,6 +241,15 @@ class Transaction:
         findings = inspect(guard, environment) if guard else unfinished_install(environment)
         # Without a torch, nothing that was just installed can be at fault.
         return guard, findings if environment.torch else [each._replace(severity="warning") for each in findings]
+
+
+def _by_name(artifacts: Iterable[Artifact]) -> dict[str, Artifact]:
+    return {artifact.package.name: artifact for artifact in artifacts}
+
+
+def _twins(names: Collection[str]) -> list[str]:
+    keys = Counter(map(twin_key, names))
+    return [name for name in names if keys[twin_key(name)] > 1]
 
 
 def _check_environment(environment: Environment, options: InstallOptions) -> None:

@@ -8,6 +8,10 @@ class Progress:
     def status(self, text: str) -> None:
         """Replace the one line that says what is going on."""
 
+    def report(self, text: str) -> None:
+        """Say how far long work has come. It is the status on a terminal, and an occasional line in a pipe."""
+        self.status(text)
+
     def say(self, text: str) -> None:
         """Print a line at once that stays on the screen, even if the output is a pipe."""
 

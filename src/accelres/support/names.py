@@ -55,3 +55,8 @@ def suggestion(word: str, known: Iterable[str], otherwise: str) -> str:
 
 def some_of(items: Sequence[str], most: int = 6) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def size_in_words(size: int) -> str:
+    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
+    return f"{size / scale:.1f} {unit}"

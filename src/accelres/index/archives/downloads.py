@@ -14,7 +14,7 @@ from accelres.index.addresses import cannot_read, is_remote, local_path
 from accelres.index.cache import ABANDONED_SECONDS, Cache, Once, lazy
 from accelres.index.http.network import Network
 from accelres.index.http.replies import DamagedReplyError, Reply
-from accelres.model.errors import HostError, NetworkError
+from accelres.model.errors import HostError, InputError, NetworkError
 from accelres.model.progress import Progress
 from accelres.model.release import DistFile
 from accelres.support.files import hash_file
@@ -51,14 +51,19 @@ class Downloads:
         """Return a local copy of the file, with its hash checked. It may be the cache's, so do not change it."""
         return self._paths.get(file, lambda: self._obtain(file))
 
+    def place(self, file: DistFile, digest: str | None) -> Path:
+        """Return where the cache keeps the file that has this hash."""
+        return Path(self._cache.location("files", digest or "")) / _plain_name(file)
+
     def _obtain(self, file: DistFile) -> Path:
         if not is_remote(file.url):
             check_digest(file, self.sha256(file._replace(sha256=None)))
             return local_path(file.url)
         digest = file.sha256 or self._known_digest(file)
-        kept = Path(self._cache.location("files", digest or "")) / _plain_name(file)
-        with contextlib.suppress(OSError):
-            if digest and hash_file(kept) == digest:
+        kept = self.place(file, digest)
+        # It is read again only if its size or its times have changed since it was hashed.
+        with contextlib.suppress(InputError):
+            if digest and self.sha256(_on_disk(kept)) == digest:
                 return kept
         self._cache.mark()
         try:
@@ -86,6 +91,7 @@ class Downloads:
                 path.stat()  # Another run finished the same file first, and swept ours away.
         finally:
             _discard(partial)
+        self._remember(_on_disk(path), digest)
         _sweep(folder, stem)
         return path
 
@@ -96,8 +102,11 @@ class Downloads:
             digest = hash_file(local_path(file.url))
         except OSError as error:
             raise cannot_read(file.url, error) from None
-        self._cache.put("digests", self._network.addresses.cache_key(file), (digest, "", 0.0))
+        self._remember(file, digest)
         return digest
+
+    def _remember(self, local: DistFile, digest: str) -> None:
+        self._cache.put("digests", self._network.addresses.cache_key(local), (digest, "", 0.0))
 
     def _known_digest(self, file: DistFile) -> str | None:
         """Return a file's cached digest.
@@ -145,6 +154,10 @@ class Downloads:
             for chunk in reply.chunks(limits.DOWNLOAD_BYTES):
                 advance(len(chunk))
                 yield chunk
+
+
+def _on_disk(path: Path) -> DistFile:
+    return DistFile(path.name, path.as_uri())
 
 
 def _sweep(folder: Path, finished: str) -> None:

@@ -107,6 +107,10 @@ class Network:
     def access(self) -> Access:
         return Access.read(self._config.trusted_hosts, self._config.ignored_statuses, self._config.root)
 
+    @property
+    def timeout(self) -> float:
+        return self._number("ACCELRES_HTTP_TIMEOUT", 30, "timeout", "default-timeout") or float("inf")
+
     def _number(self, variable: str, default: float, *pip_keys: str) -> float:
         """Read a numeric setting. Our own variable decides, and pip's settings can only raise the default."""
         if text := os.environ.get(variable):
@@ -142,7 +146,7 @@ class Network:
     ) -> T:
         """Follow redirects one at a time, so that each origin gets its own credentials, proxy and certificates."""
         real = self.addresses.reveal(url)
-        timeout = self._number("ACCELRES_HTTP_TIMEOUT", 30, "timeout", "default-timeout") or float("inf")
+        timeout = self.timeout
         for _ in range(limits.REDIRECTS + 1):
             origin, shown = origin_of(real), self.addresses.conceal(real)
             is_doubtful = optional and origin not in self._answered
