@@ -15,6 +15,7 @@ from accelres.model.errors import InputError
 from accelres.model.lock import CODE_READ, PARTS_DIGEST, Lock
 from accelres.model.settings import Settings
 from accelres.project.code import Code
+from accelres.project.departed import without_departed_parts
 from accelres.project.layers import HARDWARE, Layers
 from accelres.project.recording import PROJECT_DIGEST, options_to_record, recorded_options, recorded_profile
 from accelres.project.sources import Sources
@@ -86,7 +87,7 @@ class LockFile:
         # A profile says which hardware it is for, so `ACCELRES_GPU` can only be about this machine.
         layers = self._layers.without(variables=HARDWARE) if self.declared_profile else self._layers
         settings = layers.merged(self.recorded, self.declared_profile)
-        return settings._replace(sources=settings.sources or self._sources.default)
+        return without_departed_parts(settings._replace(sources=settings.sources or self._sources.default))
 
     @property
     def knowledge(self) -> Knowledge:

@@ -138,11 +138,9 @@ class ProjectLocks:
 
     def _with_parts(self, file: LockFile) -> Settings:
         settings = file.settings
-        declared, groups = declared_parts(settings.sources), names(settings.group)
-        if file.is_ours:
-            groups = tuple(name for name in groups if name in declared.groups)  # One may have left the project.
-        else:
-            groups += default_groups(declared.groups, self._project.root)
+        groups = names(settings.group)
+        if not file.is_ours:
+            groups += default_groups(declared_parts(settings.sources).groups, self._project.root)
         return settings._replace(
             group=tuple(dict.fromkeys((*groups, *self.wanted.groups))),
             extra=tuple(dict.fromkeys((*names(settings.extra), *self.wanted.extras))),
