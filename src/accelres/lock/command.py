@@ -8,8 +8,10 @@ from accelres.lock.job import Job, jobs_of
 from accelres.lock.solved import Solved
 from accelres.lock.stamps import is_stamped, stamp
 from accelres.lockfile.files import render_lock
+from accelres.lockfile.parts import records_parts
+from accelres.model.demand import MAIN
 from accelres.model.finding import Finding
-from accelres.model.lock import Lock
+from accelres.model.lock import PARTS_DIGEST, Lock
 from accelres.model.progress import SILENT, Progress
 from accelres.project.project import Project
 from accelres.support.names import names, suggestion
@@ -54,7 +56,7 @@ def save(jobs: Sequence[Job], everyone: Sequence[Solved], *, check: bool) -> lis
     unknown = list(_unknown_names(jobs, [solved.lock for solved in everyone]))
     texts = [render_lock(solved.lock, job.path) for job, solved in zip(jobs, everyone, strict=True)]
     results = [
-        Locked(job, solved.with_findings(*unknown), changed=text != job.text)
+        Locked(job, solved.with_findings(*unknown), changed=_differs(job, solved.lock, text, check=check))
         for job, solved, text in zip(jobs, everyone, texts, strict=True)
     ]
     if check or any(solved.error for solved in everyone):
@@ -70,6 +72,17 @@ def save(jobs: Sequence[Job], everyone: Sequence[Solved], *, check: bool) -> lis
         if not any(finding.rule == "yanked" for finding in result.solved.findings):
             stamp(result.job, result.lock, text)
     return results
+
+
+def _differs(job: Job, lock: Lock, text: str, *, check: bool) -> bool:
+    """Tell whether the text is new. A check passes over notes that a lock gains or loses with the same pins."""
+    old = job.previous
+    if text == job.text or not check or old is None:
+        return text != job.text
+    if not records_parts(old):
+        options = {key: value for key, value in lock.options.items() if key != PARTS_DIGEST}
+        lock = lock._replace(options=options, packages=tuple(each._replace(parts=(MAIN,)) for each in lock.packages))
+    return render_lock(lock, job.path) != job.text
 
 
 def _unknown_names(jobs: Sequence[Job], locks: Sequence[Lock]) -> Iterator[Finding]:
