@@ -148,12 +148,16 @@ def test_notices(name):
     assert "notice" not in render_lock(PYPI_TORCH, name)
 
 
-def test_a_source_tree_takes_every_hash_out_of_a_requirements_file():
+def test_beside_a_source_tree_the_hashes_of_a_requirements_file_are_notes():
     app = LockedPackage("app", "1", direct=Direct("directory", "./app", editable=True))
     text = render_lock(SAMPLE._replace(packages=(app, *SAMPLE.packages)), "requirements.lock")
     assert "\n-e ./app\n" in text
     assert "--hash" not in text
-    assert not parse_lock(text, "requirements.lock").hashed
+    again = parse_lock(text, "requirements.lock")
+    digests = {package.name: [file.sha256 for file in package.files] for package in again.packages}
+    assert again.hashed
+    assert digests == {"app": []} | {each.name: [file.sha256 for file in each.files] for each in SAMPLE.packages}
+    assert not was_edited(text)
 
 
 @both_formats

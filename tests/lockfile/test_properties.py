@@ -98,7 +98,7 @@ def test_pylock_round_trips(lock):
 def test_requirements_round_trip_but_for_file_addresses(lock):
     text = render_lock(lock, "requirements.lock")
     again = parse_lock(text, "requirements.lock")
-    assert again.hashed == all(package.files or package.provided for package in lock.packages)
+    assert again.hashed
 
     def kept(whole):
         listed = [p._replace(files=again.hashed and [file.sha256 for file in p.files]) for p in whole.packages]

@@ -10,12 +10,12 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement
 from accelres.lock.job import Job
 from accelres.lock.learned import binding, lasting
-from accelres.lock.packages import unhashable
 from accelres.lock.periods import with_earlier_periods
 from accelres.lock.problem import Start
 from accelres.lock.solve import solve
 from accelres.lock.solved import Solved
 from accelres.lockfile.files import is_pylock
+from accelres.lockfile.requirements import source_trees
 from accelres.model.build import Build, torch_change
 from accelres.model.errors import ConflictError, InputError, NetworkError, RefusalError
 from accelres.model.finding import Finding
@@ -155,7 +155,7 @@ def refuse_torch_change(job: Job, solved: Solved) -> None:
 
 
 def _with_usable_hashes(job: Job, solved: Solved) -> Solved:
-    """Drop the hashes if pip would refuse them, and refuse a lock that needs hashes which cannot be had."""
+    """Say if only accelres will check the hashes, and refuse a lock that needs hashes which cannot be had."""
     lock = solved.lock
     if lock.from_catalogue and solved.index_failure:
         refusals = {
@@ -167,13 +167,11 @@ def _with_usable_hashes(job: Job, solved: Solved) -> Solved:
             cause = solved.index_failure.message
             hint = "name a mirror with --torch-index-url, or try --torch-backend pypi"
             raise NetworkError(f"{cause}; the catalogue cannot stand in, because {reason}", hint)
-    names = unhashable(lock) if lock.hashed and not is_pylock(job.path) else []
+    names = source_trees(lock) if lock.hashed and not is_pylock(job.path) else []
     if not names:
         return solved
     cause = f"pip refuses hashes beside a path or git requirement ({', '.join(names)})"
     if job.settings.require_hashes:
         raise RefusalError(cause, "write a pylock.toml instead: -o pylock.toml")
-    finding = Finding(
-        "no-hashes", "warning", f"{cause}, so the lock has none", "-o pylock.toml keeps the others' hashes"
-    )
-    return solved._replace(lock=lock._replace(hashed=False)).with_findings(finding)
+    cause += ", so the lock keeps them in comments, which only accelres checks"
+    return solved.with_findings(Finding("no-hashes", "note", cause, "pip and uv check those of a pylock.toml too"))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from accelres.index.client import PackageIndex
 from accelres.knowledge.vocabulary import is_index_only
 from accelres.lock.parts import parts_needing
-from accelres.lockfile.safety import can_hold_hashes
 from accelres.model.demand import MAIN, Demand, Part
 from accelres.model.errors import RefusalError
 from accelres.model.lock import Lock, LockedPackage, Via
@@ -61,10 +60,6 @@ def with_hashes(lock: Lock, index: PackageIndex, demands: Sequence[Demand]) -> L
             package = package._replace(files=_allowed_files(package.name, package.version, files, own))
         packages.append(package._replace(files=tuple(file for file in package.files if file.sha256)))
     return lock._replace(packages=tuple(packages))
-
-
-def unhashable(lock: Lock) -> list[str]:
-    return [package.name for package in lock.packages if not package.provided and not can_hold_hashes(package)]
 
 
 def _binding(name: str, choice: Choice) -> tuple[Direct | None, str | None]:

@@ -14,9 +14,10 @@ from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name
 from accelres.lockfile.header import COMPILED_NOTE, RELOCK, parse_header, with_header
 from accelres.lockfile.safety import (
     VERSION,
-    can_hold_hashes,
     check_package,
     comment,
+    is_source_tree,
+    lacks_no_hash,
     loaded_location,
     local_path,
     needs_exact_pin,
@@ -37,6 +38,7 @@ _PIN = re.compile(rf"{_NAMED}===?\s*({VERSION})", re.ASCII)
 _HASH = re.compile(r"[= ]sha256:([0-9a-fA-F]{64})\s*")
 _OPTION = r'(--index-url|-i|--extra-index-url|--find-links|-f)[=\s]\s*(?:"([^"]+)"|(\S+))(?:\s+#\s*(?:for (\S+)$)?.*)?'
 _PLAIN_PATH = r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+"
+_HASH_NOTE = "sha256:"
 _PARTS_NOTE = "needed for "
 _PREBUILT_NOTE = "from --prebuilt"
 _EDIT_THE_INPUTS = f"make the change in the lock's sources and run `accelres lock`; or {RELOCK}"
@@ -114,6 +116,7 @@ def _package(line: str, notes: list[str], place: Place) -> LockedPackage:
         line = re.split(r"\s#", line, maxsplit=1)[0]
     requirement, *hashes = line.split(" --hash")
     requirement = requirement.strip()
+    hashes += [note for note in notes if note.startswith(f" {_HASH_NOTE}")]
     digests = [_digest(text, place) for text in hashes]
     direct = None
     files = tuple(DistFile("", "", digest) for digest in digests)
@@ -191,13 +194,31 @@ def _via_lines(notes: list[str]) -> tuple[str, ...]:
 
 
 def render_requirements(lock: Lock, folder: Path) -> str:
+    lock = lock._replace(hashed=lock.hashed and all(map(lacks_no_hash, lock.packages)))
+    return with_header(lock, _body(lock, folder))
+
+
+def render_plain_requirements(lock: Lock, folder: Path) -> str:
+    """Write the pins without a header, and with `==` throughout, since some tools cannot read `===`."""
+    lines = [f"Exported by accelres for Python {lock.target.python} on {lock.target.platform}, {lock.target.hardware}."]
+    lines += ["It departs from published metadata, so install it with --no-deps."] if lock.no_deps else []
+    lines += [f"The environment must hold {each.name}=={each.version}." for each in lock.packages if each.provided]
+    return "".join(f"# {comment(line)}\n" for line in lines) + "\n" + _body(lock._replace(build=None), folder)
+
+
+def source_trees(lock: Lock) -> list[str]:
+    """Return the packages that are folders or git commits. pip refuses a file that has hashes beside one of these."""
+    return [package.name for package in lock.packages if is_source_tree(package) and not package.provided]
+
+
+def _body(lock: Lock, folder: Path) -> str:
     packages = sorted((package for package in lock.packages if not package.provided), key=lambda each: each.name)
     for package in packages:
         check_package(package)
-    lock = lock._replace(hashed=lock.hashed and all(map(can_hold_hashes, packages)))
     options = "".join(f"{line}\n" for line in _written_options(lock, packages, folder))
-    entries = "".join(_written_entry(package, lock) for package in packages)
-    return with_header(lock, f"{options}\n{entries}" if options else entries)
+    hashes_as_notes = bool(source_trees(lock))
+    entries = "".join(_written_entry(package, lock, hashes_as_notes=hashes_as_notes) for package in packages)
+    return f"{options}\n{entries}" if options else entries
 
 
 def _written_options(lock: Lock, packages: list[LockedPackage], folder: Path) -> Iterator[str]:
@@ -222,7 +243,7 @@ def _option_value(location: str, folder: Path) -> str:
     return f'"{saved}"' if re.fullmatch(r"[\w ./+:()-]+", saved) else f"file:{quote(saved, errors='replace')}"
 
 
-def _written_entry(package: LockedPackage, lock: Lock) -> str:
+def _written_entry(package: LockedPackage, lock: Lock, *, hashes_as_notes: bool) -> str:
     name = f"{package.name}[{','.join(package.extras)}]" if package.extras else package.name
     notes = []
     if package.direct:
@@ -230,8 +251,10 @@ def _written_entry(package: LockedPackage, lock: Lock) -> str:
         notes.append(f"is {name}=={package.version}")
     else:
         line = f"{name}{'===' if needs_exact_pin(package, lock) else '=='}{package.version}"
-    if lock.hashed:
-        digests = dict.fromkeys(file.sha256 for file in package.files if file.sha256)
+    digests = dict.fromkeys(file.sha256 for file in package.files if file.sha256 and lock.hashed)
+    if hashes_as_notes:
+        notes += [f"{_HASH_NOTE}{digest}" for digest in digests]
+    else:
         line += "".join(f" \\\n    --hash=sha256:{digest}" for digest in digests)
     if package.compiled:
         notes.append(COMPILED_NOTE)

@@ -76,8 +76,10 @@ def needs_exact_pin(package: LockedPackage, lock: Lock) -> bool:
     return bool(lock.build) and in_family(package.name) and not (package.direct or has_label(package.version))
 
 
-def can_hold_hashes(package: LockedPackage) -> bool:
-    """Whether the package's line can have a hash. pip refuses a file in which only some lines have one."""
-    if package.direct and package.direct.kind != "archive":
-        return False
-    return package.provided or any(file.sha256 for file in package.files)
+def is_source_tree(package: LockedPackage) -> bool:
+    return package.direct is not None and package.direct.kind != "archive"
+
+
+def lacks_no_hash(package: LockedPackage) -> bool:
+    """Whether the package has a hash, or else has no file to hash."""
+    return package.provided or is_source_tree(package) or any(file.sha256 for file in package.files)
