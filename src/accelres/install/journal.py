@@ -15,7 +15,7 @@ from pathlib import Path
 from accelres.environment import dist_info
 from accelres.environment.state import FOLDER, damaged, read_record, record_bytes, remove_files
 from accelres.install.state import JOURNAL, staging_folder
-from accelres.support.files import write_atomically
+from accelres.support.files import rename_over, write_atomically
 
 _PARTIAL = ".accelres-partial"
 
@@ -200,7 +200,7 @@ def _is_file(path: Path) -> bool:
 def _move(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        source.replace(target)
+        rename_over(source, target)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
@@ -217,4 +217,4 @@ def _move(source: Path, target: Path) -> None:
 def _copy(source: Path, target: Path) -> None:
     """Copy by way of a temporary file, since the target may be a hard link to uv's cache."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    Path(shutil.copy2(source, target.with_name(_PARTIAL), follow_symlinks=False)).replace(target)
+    rename_over(Path(shutil.copy2(source, target.with_name(_PARTIAL), follow_symlinks=False)), target)
