@@ -11,7 +11,7 @@ import argparse
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from running import read_toml
@@ -51,6 +51,18 @@ def read(lock_file: Path) -> tuple[list[str], list[Break]]:
     return statements, list(filter(matters, report.breaks))
 
 
+def verdict_on(fault: Break, error_of: Callable[[str], str]) -> str:
+    """Run the statement that is said to fail. Where its error cannot show, look up what is said to be missing."""
+    if not (fault.in_call or fault.is_swallowed):
+        word = {"keyword": fault.detail, "argument": fault.detail, "generated": "protoc"}.get(fault.kind)
+        error = error_of(fault.statement)
+        if not error or (word or fault.missing.rpartition(".")[2]) in error:
+            return "confirmed" if error else "FALSE"
+    if fault.kind not in ("name", "module", "package", "stdlib"):
+        return "behind another error"
+    return "confirmed by look-up" if error_of(f"import pkgutil\npkgutil.resolve_name({fault.missing!r})") else "FALSE"
+
+
 def judge(requirement: str, lock: Path, work: Path) -> Iterator[tuple[str, str]]:
     """Yield the kind and the verdict of each break, and whether the package's own import works."""
 
@@ -66,11 +78,7 @@ def judge(requirement: str, lock: Path, work: Path) -> Iterator[tuple[str, str]]
     print(f"{requirement}: {error or 'imports'}", flush=True)
     yield "locks", "import" if not error else "fail, with a finding" if breaks else "fail, with no finding"
     for fault in breaks:
-        # A call needs real arguments, and a caught error does not show, so there the missing thing is looked up.
-        is_hidden = fault.in_call or fault.is_swallowed
-        error = error_of(f"import pkgutil\npkgutil.resolve_name({fault.missing!r})" if is_hidden else fault.statement)
-        word = fault.detail if fault.kind in ("keyword", "argument") else fault.missing.rpartition(".")[2]
-        verdict = "FALSE" if not error else "confirmed" if word in error else "fails, on another error"
+        verdict = verdict_on(fault, error_of)
         print(f"  {verdict}: {fault.kind} {fault.missing}, in {fault.file}, by `{fault.statement}`")
         yield fault.kind, verdict
 

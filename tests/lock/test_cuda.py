@@ -217,6 +217,14 @@ def test_opencvs_twins_have_one_version(project, lock, pypi):
     lock("opencv-python<4.12\nopencv-python-headless>=4.12").expect(0, "warning opencv-twins")
 
 
+@pytest.mark.parametrize("plain", ["opencv-python", "opencv-python-headless", "viewer"])
+def test_opencvs_contrib_build_answers_for_a_plain_one(project, lock, pypi, plain):
+    names = ("opencv-python", "opencv-python-headless", "opencv-contrib-python")
+    pypi.add("simple", *(wheel(name, "4.11.0.86") for name in names), wheel("viewer", "1", "opencv-python"))
+    assert "warning" not in lock(f"opencv-contrib-python\n{plain}").expect(0).text
+    assert [name for name in project.pins if name in names] == ["opencv-contrib-python"]
+
+
 def test_torch_comes_from_its_index_for_the_sake_of_one_cuda(project, lock):
     with serve_torch(folders(versions=tuple(TORCH), pythons=("3.11",), dependencies=False)) as pytorch:
         project.env["ACCELRES_TORCH_INDEX_URL"] = f"{pytorch.url}/whl"

@@ -181,6 +181,7 @@ class Knowledge:
                 fix=rule["fix"],
                 severity=rule.get("severity", "warning"),
                 keep=rule.get("keep", ""),
+                fuller=tuple(rule.get("fuller", ())),
             )
             for rule in self.in_force("overlap")
         )

@@ -175,7 +175,9 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
     "extra": (("package", "extra", "beside"), {"package": _name, "extra": _name, "beside": _name}),
     "overlap": (
         ("packages", "fix"),
-        {"packages": _many(_name), "fix": _prose, "severity": _SEVERITY, "keep": _KEEP} | _CASES,
+        {"packages": _many(_name), "fix": _prose, "severity": _SEVERITY, "keep": _KEEP}
+        | {"fuller": _many(_name)}
+        | _CASES,
     ),
     "compiled": (
         ("package",),
@@ -258,6 +260,8 @@ def _read_entry(kind: str, table: Any) -> Entry:
         _check_source(entry)
     if kind == "period" and (entry["role"] == "series") != ("versions" in entry):
         raise ValueError("give `versions` for the role `series`, and for no other")
+    if kind == "overlap" and not set(entry.get("fuller", ())) <= set(entry["packages"]):
+        raise ValueError("`fuller` must name some of `packages`")
     if kind == "overlap" and len(set(entry["packages"])) < 2:
         raise ValueError("`packages` must name at least two")
     if kind == "advisory" and not entry.get("when") and "signature" not in entry:

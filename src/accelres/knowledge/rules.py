@@ -54,9 +54,13 @@ class Overlap(NamedTuple):
     keep: str = ""
     """What the solve does: admits only `one`, lets the `last` or the `named` one answer for the others, or makes their
     versions `equal`. If it is empty, they are only reported."""
+    fuller: tuple[str, ...] = ()
+    """The packages that hold more than the rest, and so answer for them."""
 
     def answered_for(self, present: Collection[str]) -> list[str]:
         """Return the absent packages that one of the present ones stands in for."""
+        if any(name in present for name in self.fuller):
+            return [name for name in self.packages if name not in self.fuller and name not in present]
         last = max((at for at, name in enumerate(self.packages) if name in present), default=None)
         if last is None or self.keep not in ("last", "named"):
             return []

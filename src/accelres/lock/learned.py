@@ -24,6 +24,10 @@ def learned_findings(rules: Sequence[LearnedRule]) -> list[Finding]:
     ]
 
 
+def finder_of(rule: LearnedRule) -> str:
+    return "reading the wheels" if rule.method == READ else f"`lock --{rule.method}`"
+
+
 def binding(rules: Sequence[LearnedRule], *, with_additions: bool) -> list[LearnedRule]:
     """Return the rules that a relock solves under. A bound that was read is left out: the kept pins do its work."""
     return [rule for rule in rules if rule.method != READ or (rule.adds and with_additions)]

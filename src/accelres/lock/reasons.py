@@ -11,6 +11,7 @@ from accelres.knowledge.fit import fit
 from accelres.knowledge.vocabulary import TORCH
 from accelres.knowledge.wording import statement
 from accelres.lock.advice import hints, other_system
+from accelres.lock.learned import finder_of
 from accelres.lock.session import Session
 from accelres.model.build import Build
 from accelres.model.cause import Obstacle, Reason
@@ -67,7 +68,7 @@ def reasons_for(name: str, opened: Session, lock: Lock, path: Path) -> Reasons:
     if lost and lost.obstacle:
         lifted_by = list(dict.fromkeys((other_system(lost.obstacle, resolver.problem.target), *lifted_by)))
     newest = domain.versions[first(newer) if newer else solution.positions[name]]
-    held_by += [f"`lock --{rule.method}` found: {rule.reason}" for rule in lock.learned if rule.provider == name]
+    held_by += [f"{finder_of(rule)} found: {rule.reason}" for rule in lock.learned if rule.provider == name]
     return Reasons(
         lock=str(path),
         name=name,

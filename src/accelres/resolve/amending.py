@@ -68,10 +68,13 @@ def _replacements(universe: Universe, picks: Picks) -> Iterator[Amendment]:
     """Proposes that one twin replace the others, which would overwrite its files."""
     for overlap in universe.problem.knowledge.overlaps:
         present = [name for name in overlap.packages if name in picks]
-        if overlap.keep in ("last", "named") and len(present) > 1:
+        staying = [name for name in present if name in overlap.fuller]
+        if not staying and overlap.keep in ("last", "named"):
             named = [name for name in present if picks[name].is_asked_for and overlap.keep == "named"]
-            kept = (named or present)[-1]
-            stand_ins = tuple(StandIn(overlap.id, name, (kept,), kept) for name in present if name != kept)
+            staying = (named or present)[-1:]
+        if 0 < len(staying) < len(present):
+            kept = staying[-1]
+            stand_ins = tuple(StandIn(overlap.id, name, (kept,), kept) for name in present if name not in staying)
             yield Amendment(stand_ins=stand_ins, free=tuple(present))
 
 
