@@ -1,4 +1,9 @@
-"""accelres against uv, run in turn on the same stacks: `python benchmarks/against_uv.py [stacks] [hard] [scale]`."""
+"""accelres against uv, run in turn on the same stacks.
+
+    python benchmarks/against_uv.py [default] [stacks] [hard] [scale]
+
+`default` compares a lock that reads the wheels with `--no-verify` and with uv. The other parts use `--no-verify`.
+"""
 
 from __future__ import annotations
 
@@ -28,6 +33,33 @@ def in_turn(ours: Callable[[], Run], theirs: Callable[[], Run], repeats: int = R
     if failed:
         raise SystemExit(f"a measured command failed:\n{failed.text}")
     return median(pair[0].seconds for pair in pairs), median(pair[1].seconds for pair in pairs)
+
+
+def default(scratch: Path) -> bool:
+    """Processor seconds with an empty cache and with a full one. False if the reading costs a stack its lock."""
+    taken: dict[str, list[list[float]]] = {"cold": [], "warm": []}
+    agreed = True
+    row("stack", "cold: default", "--no-verify", "uv", "warm: default", "--no-verify", "uv")
+    for file in sorted(STACKS.glob("*.in")):
+        read, plain = (
+            Question(scratch / name, scratch / f"{name}-cache", file.read_text(), DATE, PYTHON)
+            for name in (file.stem, f"{file.stem}-plain")
+        )
+        cold = [plain.accelres()]
+        if cold[0].code:
+            continue  # There is nothing to read.
+        cold = [read.accelres(reads=True), *cold, plain.uv()]
+        agreed &= cold[0].code == 0
+        rounds = [(read.accelres(*AGAIN, reads=True), plain.accelres(*AGAIN), plain.uv("--offline")) for _ in range(3)]
+        taken["cold"].append([run.processor_seconds for run in cold])
+        taken["warm"].append([median(run.processor_seconds for run in runs) for runs in zip(*rounds, strict=True)])
+        row(file.stem, *(f"{seconds:.2f}" for rows in taken.values() for seconds in rows[-1]))
+    for name, rows in taken.items():
+        added = [read - plain for read, plain, _ in rows]
+        ours, bare = (geometric_mean(each[column] / each[2] for each in rows) for column in (0, 1))
+        print(f"{name}: reading adds a median of {median(added):.2f} s, and at most {max(added):.2f} s")
+        print(f"{name}: against uv, the default takes {ours:.1f}x and --no-verify {bare:.1f}x")
+    return agreed
 
 
 def stacks(scratch: Path) -> bool:
@@ -93,7 +125,7 @@ def scale(scratch: Path) -> bool:
 
 
 def main() -> int:
-    parts = {"stacks": stacks, "hard": hard, "scale": scale}
+    parts = {"default": default, "stacks": stacks, "hard": hard, "scale": scale}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts), default=list(parts))
     names = parser.parse_args().parts

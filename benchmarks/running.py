@@ -29,6 +29,7 @@ class Run(NamedTuple):
     seconds: float
     megabytes: float
     text: str
+    processor_seconds: float
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -41,17 +42,16 @@ def hard_stacks() -> Iterator[tuple[str, str, str, str]]:
         yield name, "\n".join(words.split()) + "\n", date, python
 
 
-def measure(command: list[str], folder: Path) -> Run:
+def measure(command: list[str], folder: Path, variables: dict[str, str] | None = None) -> Run:
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=_ENVIRONMENT, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=folder, env=_ENVIRONMENT | (variables or {}), stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
-        return Run(
-            process.returncode, seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), log.read()
-        )
+        megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        return Run(process.returncode, seconds, megabytes, log.read(), usage.ru_utime + usage.ru_stime)
 
 
 class Question:
@@ -64,9 +64,11 @@ class Question:
         self._shared = ["requirements.in", "--python-version", python, "--only-binary", ":all:"]
         self._shared += ["--python-platform", "x86_64-manylinux_2_31", "--exclude-newer", f"{date}T23:59:59Z"]
 
-    def accelres(self, *options: str, program: str = ACCELRES) -> Run:
+    def accelres(self, *options: str, program: str = ACCELRES, reads: bool = False) -> Run:
+        """Lock with `--no-verify`, unless it `reads`. An older release passes over the variable."""
+        variables = {} if reads else {"ACCELRES_NO_VERIFY": "1"}
         cache = ["--cache-dir", str(self._caches / "accelres")]
-        return measure([program, "lock", *self._shared, *HARDWARE, *cache, *options], self.folder)
+        return measure([program, "lock", *self._shared, *HARDWARE, *cache, *options], self.folder, variables)
 
     def uv(self, *options: str) -> Run:
         cache = ["--cache-dir", str(self._caches / "uv"), "--python", sys.executable, "--no-python-downloads"]

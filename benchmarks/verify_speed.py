@@ -45,7 +45,7 @@ def main() -> None:
     accelres, uv = [sys.executable, "-m", "accelres"], find_uv_bin()
     target = f"--gpu h100 --driver 580.95.05 --python-version {arguments.python_version}"
     options = f"{target} --python-platform x86_64-manylinux_2_31 --exclude-newer {arguments.date}"
-    lock = [*accelres, "lock", "requirements.in", *options.split(), "--cache-dir", "lock-cache"]
+    lock = [*accelres, "lock", "requirements.in", *options.split(), "--no-verify", "--cache-dir", "lock-cache"]
     verify = [*accelres, "verify", "--cache-dir", "verify-cache"]
     with tempfile.TemporaryDirectory(dir=arguments.work.resolve()) as folder:
         Path(folder, "requirements.in").write_text(f"{arguments.requirement}\n")

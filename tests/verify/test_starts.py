@@ -122,3 +122,13 @@ def test_an_exported_function_is_called_with_its_defaults(default, missing):
     torch = package("torch", {"torch/__init__.py": "from torch import jit", "torch/jit/__init__.py": ""}, "9.0")
     code = f"import torch\ndef load(path, onnx={default}):\n    if not onnx:\n        return torch.jit.load(path)"
     assert [fault.missing for fault in breaks_of(code, torch) if fault.in_call] == missing
+
+
+def test_of_too_much_code_the_tests_and_the_deepest_files_are_left_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "deep").mkdir()
+    files = ["a_test.py", "deep/model.py", "train.py"]
+    for file in files:
+        (tmp_path / file).write_text("import base\n")
+    assert [code.file for code in Program(files, 30).followed] == files[1:]
+    assert [code.file for code in Program(files, 15).followed] == files[2:]

@@ -28,6 +28,8 @@ from accelres.verify.verification import Verification, heeded, listed_in
 from accelres.verify.wording import finding_of
 
 MOST_READINGS = 12
+MOST_CODE = 2 * 10**6
+"""Unasked, this many characters of the user's code are followed, which takes a few seconds."""
 TRUSTED_KINDS = ("name", "module", "package", "stdlib", "keyword", "argument", "arity", "generated", "unbound")
 """Unasked, only these kinds of break move a version. benchmarks/false_alarms.py holds them against real imports."""
 DAYS_BACK = 730
@@ -83,7 +85,7 @@ class _Reader:
             if baseline == lock.pins:
                 met.append((0, solved))
                 break
-            program = program or Program(() if job.predates_code else job.code.files)
+            program = program or Program(() if job.predates_code else job.code.files, MOST_CODE)
             with self._index(lock) as index:
                 only = _affected(lock, baseline)
                 reading = Verification(lock, job.knowledge, program, index, self._progress, only)

@@ -76,7 +76,7 @@ def _main_breaks(
         for distribution in imported:
             breaks += starts.entry_breaks(walker, distribution, is_requested=distribution in wanted)
             advance(1)
-        for code in walker.modules.site.program.files.values():
+        for code in walker.modules.site.program.followed:
             breaks += starts.program_breaks(walker, code)
         for distribution in wanted:
             breaks += starts.subpackage_breaks(walker, distribution)

@@ -1,11 +1,13 @@
 """Read the user's own code, which verification follows as well as the packages' imports."""
 
 import ast
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
+from itertools import accumulate
 from pathlib import Path
 
 from accelres.model.errors import InputError
@@ -17,7 +19,8 @@ _IGNORE = re.compile(r"#.*\baccelres: *ignore(?!\w)(?:\[[^\]]*\b(?:torch-api|ver
 
 
 class Program:
-    def __init__(self, files: Iterable[str] = ()) -> None:
+    def __init__(self, files: Iterable[str] = (), most_followed: float = math.inf) -> None:
+        self._most_followed = most_followed
         self.files: dict[str, CodeFile] = {}
         for file in files:
             with suppress(InputError):  # The scan reports it.
@@ -26,6 +29,14 @@ class Program:
     @cached_property
     def digest(self) -> str:
         return sha256(ascii(list(self.files.values())).encode()).hexdigest()
+
+    @cached_property
+    def followed(self) -> list[CodeFile]:
+        """The files to start from. If they hold too many characters, tests and the deepest ones are left out."""
+        ranked = sorted(self.files, key=lambda file: ("test" in file.lower(), len(Path(file).parts), file))
+        totals = accumulate(len(self.files[file].text) for file in ranked)
+        fitting = {file for file, total in zip(ranked, totals, strict=True) if total <= self._most_followed}
+        return [code for file, code in self.files.items() if file in fitting]
 
     @cached_property
     def own_modules(self) -> set[str]:
@@ -45,7 +56,7 @@ class Program:
 
     @cached_property
     def conditional(self) -> set[str]:
-        return conditional_names(list(self.files.values()))
+        return conditional_names(self.followed)
 
 
 def ignored_lines(text: str) -> set[int]:
