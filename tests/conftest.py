@@ -35,3 +35,14 @@ def pip_version():
 @pytest.fixture(scope="session")
 def pip_folder(tmp_path_factory):
     return cache(lambda version: unpack_pip(tmp_path_factory.mktemp("pip"), version))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def without_the_machines_limits(tmp_path_factory):
+    """Keep the extra indexes and constraints of this machine's pip and uv from shaping in-process locks."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("no-config")))
+        for name in ("FIND_LINKS", "CONSTRAINT", "EXTRA_INDEX_URL"):
+            patch.delenv(f"PIP_{name}", raising=False)
+            patch.delenv(f"UV_{name}", raising=False)
+        yield

@@ -11,7 +11,12 @@ import pytest
 from kit.index import Answer, Wheel, status
 from kit.project import closed_port
 
+from accelres.index.children import child_variables
+from accelres.index.configuration import IndexConfig
 from accelres.index.http.access import Access
+from accelres.inputs.installers.entries import entries_of
+from accelres.inputs.installers.terms import Terms
+from accelres.inputs.toml_nodes import Node
 from accelres.model.errors import HostError, InputError, NetworkError, UnreachableError
 
 APP = Wheel("app", "1", ["lib"])
@@ -53,11 +58,11 @@ def test_only_a_trusted_host_goes_unchecked(host, client, needs, tls, pip_conf):
         needs(client(server, refresh=True, trusted_hosts=("a b",)))
 
 
-def test_pips_proxy_carries_requests_and_reaches_uv(host, client, needs, pip_conf):
+def test_pips_proxy_carries_requests_and_reaches_uv(host, client, needs, pip_conf, tmp_path):
     proxy = host(APP)
     pip_conf(f"proxy = {proxy.url}\ntrusted-host = a.example")
     assert needs(client(f"{closed_port()}/simple")) == ["lib"]
-    variables = Access.read().installer_variables()
+    variables = child_variables(IndexConfig(None), tmp_path)
     assert (variables["HTTPS_PROXY"], variables["UV_INSECURE_HOST"]) == (proxy.url, "a.example")
 
 
@@ -85,9 +90,10 @@ def test_403_means_absent_only_where_that_is_known(host, client):
     with pytest.raises(UnreachableError) as failure:
         client(public, extra_index_urls=extra).listing("app")
     assert "ignore-error-codes" in failure.value.hint
-    assert client(public, extra_index_urls=extra, ignored_statuses=((extra[0], 403),)).listing("app").versions
+    table = Node.parse(f"[[index]]\nurl = '{extra[0]}'\nignore-error-codes = [403]", "uv.toml")
+    assert client(public, extra_index_urls=extra, terms=Terms(entries_of(table, "user"))).listing("app").versions
     known = ["https://repo.amd.com/a/", "https://wheels.s3.us-east-2.amazonaws.com/a/", "https://notamd.com/a/"]
-    assert [Access().means_absent(url, 403) for url in known] == [True, True, False]
+    assert [Access(Terms()).means_absent(url, 403) for url in known] == [True, True, False]
 
 
 def test_only_a_dispensable_index_is_passed_over(host, client):

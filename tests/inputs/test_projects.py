@@ -214,9 +214,7 @@ def test_uv_settings_are_honoured(read):
     [
         "uv.resolution = 'lowest'",
         "uv.index-strategy = 'unsafe-best-match'",
-        "uv.exclude-newer = '1 week'",
-        "uv.exclude-newer-package = {a = '2025-01-01'}",
-        "uv.no-build-isolation-package = ['a']",
+        "uv.https-proxy = 'http://proxy.example'",
         "uv.setting-of-the-future = true",
         "pdm.source = [{url = 'x'}]",
     ],
@@ -382,7 +380,7 @@ def test_what_was_exported_is_not_read_back(read):
         ("requires_python = '>=3.12'", "`project.requires_python` is not a standard key"),
         ("[tool.uv.sources]\ntorch = {path = 'torch'}", "the project does not list torch"),
         ("[tool.uv.sources]\nlib = {path = 'lib', markers = 'x'}", "`tool.uv.sources.lib.markers`"),
-        (f"[[tool.uv.index]]\nurl = '{HOST}'\nexclude-newer = false", "`tool.uv.index.exclude-newer`"),
+        (f"[[tool.uv.index]]\nurl = '{HOST}'\nexplict = true", "`tool.uv.index.explict`"),
         (f"[tool.poetry.dependencies]\nlib = {{git = '{HOST}/lib.git'}}", "gives lib is not applied"),
     ],
 )

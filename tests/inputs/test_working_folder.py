@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from accelres.index.configuration import uv_settings
 from accelres.inputs.digest import inputs_digest, parts_digest
+from accelres.inputs.installers.terms import Terms
 from accelres.inputs.locations import relative_path
 from accelres.inputs.reading import default_sources, read_inputs
 from accelres.model.settings import Settings
@@ -79,6 +79,6 @@ def test_uvs_settings_are_the_roots_and_not_a_nearer_folders(write, monkeypatch)
     write("docs/uv.toml", "index-url = 'https://example.org/docs'")
     monkeypatch.chdir("docs")
     root = Path(Sources(Path("..")).inputs(Settings()).root)
-    assert [layer.index_url for layer in uv_settings(root) if "example.org" in layer.index_url] == [
+    assert [index.url for index in Terms.read(root).indexes if "example.org" in index.url] == [
         "https://example.org/root"
     ]

@@ -91,12 +91,12 @@ def test_an_index_package_cannot_pull_in_a_url(lock, pypi):
     lock("sly").expect(1, "from a URL")
 
 
-def test_an_ambient_index_is_ignored_by_lock_and_never_outbid_in_the_wrapper(project, lock, pypi):
+def test_a_package_of_pips_extra_index_is_never_outbid(project, lock, pypi):
     pypi.add("private", Wheel("lib", "0.5"), Wheel("torch", "1.0"))
     project.env["PIP_EXTRA_INDEX_URL"] = f"{pypi.url}/private"
-    lock("lib").expect(0, "ignoring an extra index")
-    assert project.pins == {"lib": "2"}
+    lock("lib").expect(0)
+    assert project.pins == {"lib": "0.5"}
     project.call(sys.executable, "-m", "venv", "--without-pip", ".venv").expect(0)
     del project.env["ACCELRES_PYTHON_VERSION"]
     project.run("uv pip install --dry-run --gpu h100 lib torch").expect(0, "lib 0.5", "torch 2.7.1")
-    project.run("uv pip install --dry-run --gpu h100 lib==1").expect(0, "lib 1")
+    project.run("uv pip install --dry-run --gpu h100 lib==1").expect(1, "lib is taken only from")

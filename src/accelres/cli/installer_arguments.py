@@ -17,6 +17,7 @@ from accelres.inputs.reading import declared_choices, read_inputs
 from accelres.inputs.requirements import parse_requirement
 from accelres.install.installer import InstallOptions, Tool
 from accelres.install.wrapper.request import COMMAND_LINE, Request
+from accelres.model.cutoff import limit_of_pip
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
@@ -29,7 +30,7 @@ _HANDED_ON_WITH_VALUE = (
     *("--progress-bar", "--root-user-action", "--exists-action", "--color", "--log", "--cache-dir", "--config-file"),
     *("--keyring-provider", "--proxy", "--retries", "--resume-retries", "--timeout", "--default-timeout"),
     *("--trusted-host", "--allow-insecure-host", "--cert", "--client-cert", "--refresh-package"),
-    *("--use-feature", "--use-deprecated", "--log-file", "--local-log"),
+    *("--only-final", "--use-feature", "--use-deprecated", "--log-file", "--local-log"),
     *("--source", "--source-dir", "--source-directory"),
 )
 # With one of these the packages are not for this environment, so there is no torch to protect.
@@ -38,8 +39,8 @@ _ELSEWHERE = (
     *("--platform", "--python-platform", "--python-version", "--implementation", "--abi"),
 )
 _IGNORED_WITH_VALUE = (
-    *("--resolution", "--index-strategy", "--fork-strategy", "--prerelease-package", "--exclude-newer-package"),
-    *("--all-releases", "--only-final", "--upgrade-group"),
+    *("--resolution", "--index-strategy", "--fork-strategy", "--prerelease-package"),
+    *("--all-releases", "--upgrade-group"),
     *("--no-sources-package", "--no-editable-package", "--project"),
 )
 _IGNORED = ("--prefer-binary", "--ignore-requires-python", "--isolated", "--no-sources", "--no-editable")
@@ -163,20 +164,29 @@ def only_inspects(tool: Tool, arguments: argparse.Namespace) -> bool:
     return (tool == "uv" and "--check" in options) or (arguments.dry_run and "--report" in options)
 
 
+def adopt_typed_settings(typed: argparse.Namespace) -> None:
+    """Put the handed-on options that accelres must follow too into the variables that stand for them."""
+    for option, *values in typed.handed_on:
+        if option.removeprefix("--") in PIP_KEYS and option != "--trusted-host":
+            os.environ[variable_for("pip", option[2:])] = values[-1]
+        elif option == "--only-final":
+            os.environ["PIP_ONLY_FINAL"] = f"{os.environ.get('PIP_ONLY_FINAL', '')},{values[-1]}"
+        elif option in ("--config-file", "--no-config"):
+            os.environ[variable_for("uv", option[2:])] = values[-1] if values else "1"
+    if typed.prerelease:
+        os.environ["UV_PRERELEASE"] = typed.prerelease
+
+
 def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namespace) -> Request:
     """Build the request. `typed` is the command line alone; `arguments` adds the installer's configured options."""
     handed = {words[0]: words[-1] for words in arguments.handed_on}
-    # accelres does the downloading, so these must reach it too.
-    for key in PIP_KEYS:
-        if f"--{key}" in handed and key != "trusted-host":
-            os.environ[variable_for("pip", key)] = handed[f"--{key}"]
     given = flags(arguments, "pip")
     trusted = [words[-1] for words in arguments.handed_on if words[0] in ("--trusted-host", "--allow-insecure-host")]
     given |= {"trusted_host": tuple(trusted)} if trusted else {}
     if handed.keys() & {"--refresh", "--refresh-package", "--no-cache", "--no-cache-dir"}:
         given["refresh"] = True
     given |= {"python": arguments.interpreter} if arguments.interpreter else {}
-    given |= {"exclude_newer": arguments.uploaded_prior_to} if arguments.uploaded_prior_to else {}
+    given |= {"exclude_newer": _limit_of_pip(arguments.uploaded_prior_to)} if arguments.uploaded_prior_to else {}
     for _, strategy in filter(_is_our_resolution, arguments.ignored):
         given["resolution"] = strategy
     given |= {"pre": True} if arguments.prerelease == "allow" else {}
@@ -212,6 +222,13 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
     return Request(
         inputs, settings, options, stated, arguments.upgrade_asked, eager, arguments.no_deps, arguments.syncs
     )
+
+
+def _limit_of_pip(text: str) -> str:
+    try:
+        return limit_of_pip(text)
+    except ValueError as error:
+        raise InputError(f"--uploaded-prior-to cannot use {text!r}", str(error)) from None
 
 
 def _is_our_resolution(words: list[str]) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 from accelres import __version__
 from accelres.model.options import Trait
 from accelres.model.settings import OPTIONS, options_with
+from accelres.model.uv_options import UV_VARIABLES
 
 
 def add_dev_options(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def add_dev_options(parser: argparse.ArgumentParser) -> None:
 
 def checksum_of(flags: Mapping[str, Any]) -> str:
     """Sum up the options that decide what is installed, and where. A URL may hold a login, so no word is kept."""
-    prefixes = ("ACCELRES_", *(("VIRTUAL_ENV", "CONDA_PREFIX") if "active" in flags else ()))
+    prefixes = ("ACCELRES_", *UV_VARIABLES, *(("VIRTUAL_ENV", "CONDA_PREFIX") if "active" in flags else ()))
     variables = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
     ignored = (*options_with(Trait.FETCH | Trait.REINSTALLS), "inexact")
     deciding = {name: value for name, value in flags.items() if name not in ignored}

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from accelres.cli import output
 from accelres.cli.install import show, to_json
 from accelres.cli.installer_arguments import (
+    adopt_typed_settings,
     names_packages,
     only_inspects,
     packages_named,
@@ -19,11 +20,11 @@ from accelres.cli.installer_arguments import (
 )
 from accelres.environment.choosing import find_python
 from accelres.environment.interpreter import Interpreter
-from accelres.index.configuration import pip_settings
-from accelres.index.http.access import adopt_pip_access
+from accelres.index.http.access import adopt_pip_settings
+from accelres.inputs.installers.files import pip_setting
 from accelres.inputs.settings import load_knowledge
 from accelres.install.access import for_writing
-from accelres.install.ambient import pip_options, pip_setting, uv_options
+from accelres.install.ambient import pip_options, uv_options
 from accelres.install.environment import Environment
 from accelres.install.installer import InstallerError, InstallOptions, Tool
 from accelres.install.transaction import InstallReport
@@ -53,7 +54,10 @@ def _install(tool: Tool, words: Sequence[str], rest: Sequence[str], *, syncs: bo
     typed = parse(tool, rest, syncs=syncs)
     if only_inspects(tool, typed):
         return _hand_on(tool, words)
-    configured = uv_options() if tool == "uv" else pip_options(_interpreter(tool, typed).prefix)
+    adopt_typed_settings(typed)
+    configured = (
+        uv_options(Path(typed.directory or "")) if tool == "uv" else pip_options(_interpreter(tool, typed).prefix)
+    )
     arguments = parse(tool, [*configured, *rest], syncs=syncs)
     if not names_packages(arguments):
         return _hand_on(tool, words)
@@ -61,11 +65,11 @@ def _install(tool: Tool, words: Sequence[str], rest: Sequence[str], *, syncs: bo
         return _install_elsewhere(tool, words, arguments)
     _enter(arguments.directory)
     interpreter = _interpreter(tool, arguments)
-    adopt_pip_access(interpreter.prefix)
+    adopt_pip_settings(interpreter.prefix)
     request = request_of(tool, arguments, typed)
     if tool == "pip" and not (request.inputs.index_url or request.settings.index_url):
         # Left to itself, the lookup of the default index would take uv's before pip's.
-        index_url = pip_setting(pip_settings(interpreter.prefix), "index-url")
+        index_url = pip_setting("index-url", interpreter.prefix)
         request = request._replace(inputs=request.inputs._replace(index_url=index_url))
     try:
         with output.progress() as progress:

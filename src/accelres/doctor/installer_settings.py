@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from accelres.index.configuration import ambient_indexes, pip_settings
 from accelres.inputs.evaluate import applies
+from accelres.inputs.installers.files import pip_settings
+from accelres.inputs.installers.terms import Terms
 from accelres.inputs.requirements import parse_requirements
-from accelres.install.ambient import pip_setting
 from accelres.install.state import is_guard_file
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Build, backend_named, backend_of_label
@@ -34,12 +34,13 @@ _LOCATION_VARIABLES = re.compile(r"(?:PIP|UV)_(?:\w*INDEX(?:_URL)?|FIND_LINKS|CO
 
 
 def setting_findings(build: Build, target: Target, prefix: Path) -> Iterator[Finding]:
-    ambient, configured = ambient_indexes(), pip_settings(prefix)
-    # `ambient` has uv's default index in place of pip's when both are set, but pip still uses its own.
-    defaults = (ambient.index_url, pip_setting(configured, "index-url"))
-    for url in filter(None, dict.fromkeys((*defaults, *ambient.extra_index_urls, *ambient.find_links))):
+    terms, configured = Terms.read(prefix=prefix), pip_settings(prefix)
+    # Each tool uses its own default index.
+    defaults = [index.url for tool in ("uv", "pip") if (index := terms.only(tool=tool).default_index)]
+    others = (index.url for index in terms.indexes if index.kind != "default" and not index.explicit)
+    for url in dict.fromkeys((*defaults, *others)):
         yield from _source(url, build, alone=url in defaults)
-    for file in (*ambient.constraints, *os.environ.get("UV_OVERRIDE", "").split()):
+    for file in (*terms.texts("constraint"), *terms.texts("override")):
         if not is_guard_file(file):
             yield from _constraints(file, build, target)
     backend = backend_named(os.environ.get("UV_TORCH_BACKEND", ""))

@@ -43,3 +43,8 @@ def remove_files(paths: Iterable[Path], prefix: Path) -> None:
                 if prefix not in folder.parents:
                     break
                 folder.rmdir()
+
+
+def is_guard_file(location: str) -> bool:
+    """Tell whether a path or URL among an installer's constraints is the guard's own."""
+    return location.replace("\\", "/").split("/")[-2:-1] == [FOLDER]

@@ -4,13 +4,14 @@ import io
 import netrc
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from accelres.inputs.evaluate import expand_variables
-from accelres.model.errors import InputError
+from accelres.model.errors import InputError, RefusalError
 from accelres.model.release import DistFile
 from accelres.support.text import read_text
 from accelres.support.untrusted import without_credentials
@@ -20,6 +21,8 @@ Login = tuple[str, str]
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _AUTHORITY = re.compile(r"(?i)(https?://)(?:([^/]*)@)?([^/?#]*)")
 _SAFE_FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,250}")
+_CODE_HOSTS = ("github.com", "gitlab.com", "bitbucket.org", "huggingface.co")
+"""These show a login to nobody who merely keeps a repository there."""
 _PLAIN_URL = re.compile(r"https?://[\w.:/%+~=-]+", re.ASCII)
 
 
@@ -67,17 +70,50 @@ def origin_of(url: str) -> str:
     return scheme + match[3].lower().removesuffix(":443" if scheme == "https://" else ":80")
 
 
+def host_of(url: str) -> str:
+    """Return the host and port of a URL of any scheme, or "" for a path."""
+    match = re.match(r"(?i)(?!(?:git\+)?file:)[\w+]+://(?:[^/]*@)?([^/?#]*)", url)
+    return match[1].lower() if match else ""
+
+
 class Addresses:
     """Keeps the secrets of the user's URLs. Only those are expanded, so a page's link cannot read the environment."""
 
-    def __init__(self) -> None:
+    def __init__(self, logins: Iterable[str] = (), own_hosts: Collection[str] | None = None) -> None:
+        self._own_hosts = own_hosts
         self._logins: dict[str, dict[str, Login]] = {}
         self._named: dict[str, list[str]] = {}
         self._prefixes: dict[str, str] = {}
         self._queries: dict[tuple[str, str], str] = {}
+        for url in logins:
+            # One that cannot be used is reported when it is needed.
+            with suppress(InputError, RefusalError):
+                self.admit(url)
+
+    def check_variables(self, written: str) -> None:
+        """Stop if a URL would send a variable's value to a host that only the project's files name."""
+        if "${" not in written:
+            return
+        expanded = expand_variables(written)
+        # git and accelres disagree on the host of such a URL, so it counts as nobody's.
+        host = "?" if re.search(r"://[^/]*[?#\\][^/]*@", written) else host_of(expanded)
+        if not host or self._is_own(host):
+            return
+        given = re.match(r"(?:[\w+]+://(?:[^/]*@)?)?(\$\{\w+\})", written)
+        value = expand_variables(given[1]) if given else ""
+        is_users_choice = host in (value.lower(), host_of(value))
+        if not (is_users_choice or (host in _CODE_HOSTS and "${" not in re.sub("://[^/]*@", "", written))):
+            variables, shown = ", ".join(_VARIABLE.findall(written)), host_of(written)
+            hint = f"if you trust that host with it, add {shown} to the variable ACCELRES_VARIABLE_HOSTS"
+            raise RefusalError(f"the project's files would send the value of {variables} to {shown}", hint)
+
+    def _is_own(self, host: str) -> bool:
+        own = self._own_hosts
+        return own is None or host in own or re.sub(r":\d+$", "", host) in (*own, *self._netrc.keys() - {"default"})
 
     def admit(self, written: str) -> str:
         """Remember the secrets in a URL or path that the user wrote, and return a URL without them."""
+        self.check_variables(written)
         expanded = _expand(written)
         match = _AUTHORITY.match(expanded)
         if not match:
@@ -91,7 +127,8 @@ class Addresses:
         self._named.setdefault(origin_of(base), []).append(base + rest)
         if match[2]:
             user, _, password = match[2].partition(":")
-            logins[base + rest] = (unquote(user), unquote(password))
+            if password or base + rest not in logins:
+                logins[base + rest] = (unquote(user), unquote(password))
         as_written = _AUTHORITY.match(written)
         if not as_written:
             return base + rest
@@ -134,8 +171,8 @@ class Addresses:
         origin = origin_of(url)
         if logins := self._logins.get(origin):
             return logins[_closest(tuple(logins), url)]
-        # netrc's `default` entry is for hosts that the user named, not for wherever a redirect leads.
-        fallback = self._netrc.get("default") if origin in self._logins else None
+        # netrc's `default` entry is for hosts that the user named, not for a project's or wherever a redirect leads.
+        fallback = self._netrc.get("default") if origin in self._logins and self._is_own(host_of(url)) else None
         return self._netrc.get(urlsplit(url).hostname or "", fallback)
 
     def index_of(self, url: str) -> str:

@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING
 
 from accelres.index.addresses import Addresses, Login, is_remote, is_safe_filename, local_path
 from accelres.index.cache import Cache, Once, lazy
-from accelres.index.configuration import Cutoff, IndexConfig, Query
+from accelres.index.configuration import IndexConfig, Query
 from accelres.index.listings import Answer, IndexFile, Listings
 from accelres.index.metadata_store import MetadataStore
 from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.model.build import Backend
-from accelres.model.errors import AccelresError, InputError, NetworkError, UnreachableError
+from accelres.model.cutoff import Cutoff
+from accelres.model.errors import AccelresError, InputError, NetworkError, RefusalError, UnreachableError
 from accelres.model.finding import Finding
 from accelres.model.progress import SILENT, Progress
 from accelres.model.release import HIDDEN, NO_RELEASES, YANKED, Dependency, DistFile, Listing, Metadata
@@ -52,16 +53,19 @@ class PackageIndex:
         self.gaps: list[str] = []
         """Why a package may be missing: sentences about the indexes that were not asked."""
         self.progress = progress
-        self._addresses = Addresses()
+        self._addresses = Addresses(config.logins, config.own_hosts)
         self._prebuilt_mirror = (
             self._addresses.admit(config.prebuilt_mirror).rstrip("/") if config.prebuilt_mirror else ""
         )
         self._listings = Listings(lambda: self._pages, self.cache, self._addresses, target)
-        self._cutoff = Cutoff.parse(config.exclude_newer) if config.exclude_newer else None
         self._indexes = [self.admit(url) for url in (*config.extra_index_urls, config.index_url) if url]
         self._bound = {name: [self.admit(url)] for name, url in config.package_indexes.items()}
         self._find_links = [self.admit(url) for url in config.find_links]
         self._ambient = set(map(self.admit, config.ambient))
+        self._of_pip = set(map(self.admit, config.of_pip))
+        self._index_limits = {self.admit(url).rstrip("/"): limit for url, limit in config.exclude_newer_index.items()}
+        explicit = (index.url for index in (config.terms.indexes if config.terms else ()) if index.explicit)
+        self._explicit = set(map(self.admit, explicit)) if config.find_links else set()
         self._dispensable = set(map(self.admit, config.dispensable))
         self._confirming = allocate_lock()
         self._dead: set[str] = set()
@@ -217,13 +221,19 @@ class PackageIndex:
 
     def _queries(self, name: str) -> Iterator[Query]:
         for location in self._bound.get(name) or self._eligible(name, self._indexes):
+            if name in self._bound and location in self._find_links:
+                continue
             base, mark, query = location.partition("?")
             url = f"{base.rstrip('/')}/{name}/{mark}{query}"
             yield self._query(location, url, name)
 
     def _query(self, location: str, url: str, name: str) -> Query:
         wheels, sdists = self.config.formats(name)
-        return Query(location, url, name, self._cutoff, wheels, sdists, dispensable=location in self._dispensable)
+        limit = self.config.time_limit(name, self._index_limits.get(location.rstrip("/")))
+        query = Query(location, url, name, Cutoff.parse(limit) if limit else None, wheels, sdists)
+        return query._replace(
+            dispensable=location in self._dispensable, prereleases=self.config.takes_prereleases(name)
+        )
 
     def _ask(self, read: Callable[[Query], Answer | None], query: Query) -> Answer | None:
         if query.location in self._dead:
@@ -252,6 +262,8 @@ class PackageIndex:
     def _is_at_hand(self, name: str) -> bool:
         try:
             for query in () if name in self._projects.done else self._queries(name):
+                if query.location in self._of_pip and not is_remote(query.url):
+                    continue
                 answer = self._listings.at_hand(query)
                 if answer is None or answer.exists:
                     return answer is not None
@@ -263,26 +275,44 @@ class PackageIndex:
         if not is_safe_filename(name):
             return NO_RELEASES
         name = normalise(name)
-        flat = [] if name in self._bound else self._eligible(name, self._find_links)
+        shared = [url for url in self._eligible(name, self._find_links) if url not in self._explicit]
+        flat = [url for url in self._bound[name] if url in self._find_links] if name in self._bound else shared
         found = (self._ask(self._listings.of_flat_page, self._query(url, url, name)) for url in flat)
         answers = list(filter(None, found))
         is_hidden = False
         for query in self._queries(name):
             answer = self._ask(self._of_project, query)
             if answer and answer.exists:
+                is_copy = query.location in self._of_pip and self._is_copy(query)
+                if is_copy and (query.cutoff or not query.dispensable):
+                    continue  # The original has dates and every release. A wrapper prefers the copy, which is nearer.
                 flags = [flag | HIDDEN for flag in answer.listing.flags] if is_hidden else answer.listing.flags
                 answers.append(answer._replace(listing=answer.listing._replace(flags=flags)))
-                if query.location not in self._ambient:
+                if not is_copy:
                     break
                 is_hidden = True
         if not answers:
             self._note_hidden_logins(name)
             return NO_RELEASES
         for answer in answers:
-            if self._cutoff and answer.undated and is_remote(answer.listing.location):
-                self._warn_undated(answer.listing.location)
+            location = answer.listing.location
+            if answer.undated and is_remote(location) and self._query(location, location, name).cutoff:
+                self._report_undated(location, name)
         listing = answers[0].listing if len(answers) == 1 else self._listings.merge([each.listing for each in answers])
         return self._upload_times.completed(name, listing) if self._upload_times else listing
+
+    def _is_copy(self, query: Query) -> bool:
+        """Tell whether one of pip's extra indexes only copies a project, which is otherwise taken from it alone."""
+        from accelres.index.mirrors import is_copy
+
+        def files(page: Query) -> list[IndexFile]:
+            return self._pages.read(page.url, partial(self._listings.every_file, page.name))
+
+        others = (each for each in self._queries(query.name) if each.location not in self._of_pip)
+        if is_copy(files(query), lambda: next(filter(None, map(files, others)), []), self.sha256, self.cache):
+            return True
+        self.gaps.append(f"{query.name} is taken only from {query.location}, an extra index in pip's settings")
+        return False
 
     def _note_hidden_logins(self, name: str) -> None:
         """Note that a login may be missing, since CodeArtifact and GitLab hide a project with 404 and not 401."""
@@ -291,7 +321,11 @@ class PackageIndex:
             if gap not in self.gaps and any(mark in query.location for mark in (".codeartifact.", "/packages/pypi/")):
                 self.gaps.append(gap)
 
-    def _warn_undated(self, location: str) -> None:
+    def _report_undated(self, location: str, name: str) -> None:
+        if not (self.config.spares_undated or location in self._find_links):
+            message = f"{location} gives no upload times, so the limit on new uploads cannot be kept for {name}"
+            hint = f"pass --exclude-newer-package {name}=false, or set `exclude-newer = false` in its [[index]] table"
+            raise RefusalError(message, hint)
         cause = f"{location} gives no upload times, so --exclude-newer does not apply to its files"
         warning = Finding("no-upload-times", "warning", cause, "pin the versions that come from it")
         if warning not in self.warnings:

@@ -1,26 +1,23 @@
-"""Where packages come from and on what terms, and which indexes the user's own uv or pip would use."""
+"""Where packages come from and on what terms."""
 
-import configparser
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta, timezone
+from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
-from urllib.parse import quote
+from typing import NamedTuple
 
 from accelres.index.cache import Cache
+from accelres.inputs.installers.terms import Terms
+from accelres.model.cutoff import NO_LIMIT, Cutoff
 from accelres.model.demand import DeclaredMetadata
-from accelres.model.errors import HostError, InputError
-from accelres.model.finding import Place
+from accelres.model.errors import HostError
 from accelres.model.settings import PYTORCH_INDEX
 from accelres.support.files import default_cache_dir, uv_binary
 from accelres.support.memory import address_limit
-from accelres.support.names import is_on, variable_for
 from accelres.support.process import run_child
-from accelres.support.text import parse_toml, read_text
+from accelres.support.untrusted import without_credentials
 
 
 class IndexConfig(NamedTuple):
@@ -34,6 +31,7 @@ class IndexConfig(NamedTuple):
     torch_index_url: str = PYTORCH_INDEX
     torch_channel: str = "stable"
     exclude_newer: str | None = None
+    """The hard limit on the time of upload, as a date or a time, whichever of accelres, uv and pip it was set for."""
     offline: bool = False
     refresh: bool = False
     cache_dir: Path | None = None
@@ -48,24 +46,53 @@ class IndexConfig(NamedTuple):
     replaced_metadata: tuple[DeclaredMetadata, ...] = ()
     """Metadata that stands in for that of wheels too, as uv's `dependency-metadata` does."""
     ambient: frozenset[str] = frozenset()
-    """The locations that only the installer's settings name. They never supply torch's family, and what they
-    lack is looked for on the next index, as pip would."""
+    """The locations that never supply torch's family, since only the installer's settings name them."""
+    of_pip: frozenset[str] = frozenset()
+    """The locations that only pip's settings name. Such an index may be a partial mirror of the default one."""
     dispensable: frozenset[str] = frozenset()
-    """The ambient locations that only pip's settings name. One that fails is passed over, as pip would."""
+    """The locations that are passed over if they fail, as pip would."""
     prebuilt_mirror: str | None = None
     prebuilt_prefixes: tuple[str, ...] = ()
     """The prefixes of the addresses that the mirror serves."""
     trusted_hosts: tuple[str, ...] = ()
-    ignored_statuses: tuple[tuple[str, int], ...] = ()
-    """An index, and a status by which it says that it lacks a project."""
-    root: Path = Path()
-    """The project's folder, where the search for uv's settings starts."""
+    logins: tuple[str, ...] = ()
+    """URLs that hold logins, for the addresses that a lock or a setting gives without them."""
+    own_hosts: frozenset[str] | None = None
+    """The hosts that the user named. Only they are sent a variable or netrc's default login. None admits all."""
+    exclude_newer_package: Mapping[str, str] = MappingProxyType({})
+    exclude_newer_index: Mapping[str, str] = MappingProxyType({})
+    """A package's limit outranks an index's, which outranks `exclude_newer`. Either may be `false`."""
+    spares_undated: bool = True
+    """Whether an index without upload times is used all the same, since the limit only fixes a lock's day."""
+    terms: Terms | None = None
+    """The settings of uv and pip, or None for those of the working directory."""
 
     @classmethod
     def default(cls, cache_dir: Path | str | None = None) -> "IndexConfig":
         """Return a configuration with only the index that the user's installer would use."""
         folder = Path(cache_dir) if cache_dir else None
-        return cls(ambient_indexes(folder).index_url, cache_dir=folder)
+        return cls(default_index(Terms.read(), folder), cache_dir=folder)
+
+    @property
+    def installers(self) -> Terms:
+        return self.terms or Terms.read()
+
+    def time_limit(self, name: str, of_index: str | None = None) -> str | None:
+        """Return the hard limit for a package, on an index that may have a limit of its own."""
+        limit = self.exclude_newer_package.get(name) or of_index or self.exclude_newer
+        return None if limit == NO_LIMIT else limit
+
+    def restricts(self, name: str) -> bool:
+        """Tell whether a limit may rule out some of a package's files."""
+        is_dated = self.time_limit(name) or any(limit != NO_LIMIT for limit in self.exclude_newer_index.values())
+        return bool(is_dated) or not (all(self.formats(name)) and self.takes_prereleases(name))
+
+    def takes_prereleases(self, name: str) -> bool:
+        return self.terms is None or self.terms.takes_prereleases(name)
+
+    def with_login(self, url: str) -> str:
+        """Return a URL with the login that the user's files give it."""
+        return next((known for known in self.logins if without_credentials(known) == url), url)
 
     def may_build(self, name: str) -> bool:
         return name in self.build or ":all:" in self.build
@@ -76,26 +103,6 @@ class IndexConfig(NamedTuple):
             if key in self.only_binary or key in self.no_binary:
                 return key in self.only_binary, key not in self.only_binary
         return True, True
-
-
-class Cutoff(NamedTuple):
-    """The first instant that is too new."""
-
-    text: str
-    """The instant in UTC, in a form that compares as text with an upload time."""
-    timestamp: float
-
-    @classmethod
-    def parse(cls, written: str) -> "Cutoff":
-        try:
-            moment = datetime.fromisoformat(re.sub(r"[zZ]$", "+00:00", written.strip()))
-            if ":" not in written:
-                moment += timedelta(days=1)
-            moment = moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
-        except (ValueError, OverflowError):
-            hint = "write a date (2025-06-30) or a time (2025-06-30T12:00:00Z)"
-            raise InputError(f"--exclude-newer cannot use {written!r}", hint) from None
-        return cls(moment.replace(tzinfo=None).isoformat(), moment.timestamp())
 
 
 class Query(NamedTuple):
@@ -111,6 +118,7 @@ class Query(NamedTuple):
     backend: str = ""
     """The backend, if this is a page of the PyTorch index."""
     dispensable: bool = False
+    prereleases: bool = True
 
     @property
     def is_optional(self) -> bool:
@@ -118,39 +126,11 @@ class Query(NamedTuple):
         return self.dispensable or bool(self.backend)
 
 
-class Ambient(NamedTuple):
-    index_url: str
-    extra_index_urls: tuple[str, ...] = ()
-    find_links: tuple[str, ...] = ()
-    constraints: tuple[str, ...] = ()
-    no_index: bool = False
-    trusted_hosts: tuple[str, ...] = ()
-    ignored_statuses: tuple[tuple[str, int], ...] = ()
-
-    @property
-    def locations(self) -> set[str]:
-        return {*self.extra_index_urls, *self.find_links}
-
-
-def ambient_indexes(cache_dir: Path | None = None, root: Path = Path()) -> Ambient:
-    """Read the installers' index settings. For the default index, variables outrank files, and uv outranks pip."""
-    uv_environment, *uv_files = uv_settings(root)
-    pip_environment, pip_files = _pip_layers()
-    layers = [uv_environment, pip_environment, *uv_files, pip_files]
-    first = next((layer for layer in layers if layer.index_url or layer.no_index), Ambient(""))
-    cache = Cache(cache_dir or os.environ.get("ACCELRES_CACHE_DIR") or default_cache_dir())
-    return Ambient(
-        index_url=first.index_url or uv_default_index(cache),
-        extra_index_urls=tuple(dict.fromkeys(url for layer in layers for url in layer.extra_index_urls)),
-        find_links=tuple(dict.fromkeys(url for layer in layers for url in layer.find_links)),
-        constraints=tuple(dict.fromkeys(path for layer in layers for path in layer.constraints)),
-        no_index=first.no_index,
-    )
-
-
-def uv_settings(root: Path = Path()) -> list[Ambient]:
-    """Return uv's index settings: those of the environment, then those of each file, nearest first."""
-    return [_uv_environment(), *_uv_files(root)]
+def default_index(terms: Terms, cache_dir: Path | None = None) -> str:
+    """Return the default index of uv's and pip's settings, or else uv's own."""
+    if index := terms.default_index:
+        return index.url
+    return uv_default_index(Cache(cache_dir or os.environ.get("ACCELRES_CACHE_DIR") or default_cache_dir()))
 
 
 def uv_default_index(cache: Cache) -> str:
@@ -170,145 +150,3 @@ def uv_default_index(cache: Cache) -> str:
         raise HostError("uv did not name its default index", "name one with --index-url")
     cache.put("uv", "default-index", match[1])
     return match[1]
-
-
-def _words(*variables: str) -> tuple[str, ...]:
-    return tuple(word for variable in variables for word in os.environ.get(variable, "").split())
-
-
-def _uv_environment() -> Ambient:
-    def url(word: str) -> str:
-        named = re.fullmatch(r"([\w.-]+)=(.+)", word)
-        return _with_uv_login(named[2], named[1]) if named else word
-
-    return Ambient(
-        next(map(url, _words("UV_DEFAULT_INDEX", "UV_INDEX_URL")), ""),
-        tuple(map(url, _words("UV_INDEX", "UV_EXTRA_INDEX_URL"))),
-        tuple(filter(None, map(str.strip, os.environ.get("UV_FIND_LINKS", "").split(",")))),
-        _words("UV_CONSTRAINT"),
-    )
-
-
-def _pip_layers() -> tuple[Ambient, Ambient]:
-    """Return pip's settings from the environment and from its files. In either, `no-index` outranks `index-url`."""
-    keys, files = ("extra-index-url", "find-links", "constraint"), pip_settings()
-    variables = {key: os.environ.get(variable_for("pip", key), "") for key in ("index-url", "no-index", *keys)}
-    no_index = is_on(variables["no-index"] or files.get("no-index"))
-
-    def layer(values: dict[str, str]) -> Ambient:
-        index_url = values.get("index-url", "").strip()
-        extra, links, constraints = (tuple(values.get(key, "").split()) for key in keys)
-        return Ambient(index_url, extra, links, constraints, no_index and bool(index_url or values.get("no-index")))
-
-    return layer(variables), layer(files)
-
-
-def _with_uv_login(url: str, name: object) -> str:
-    prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', str(name).upper())}"
-    login = [quote(os.environ.get(f"{prefix}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD")]
-    return url.replace("://", f"://{':'.join(login)}@", 1) if any(login) and "@" not in url else url
-
-
-def _uv_files(root: Path) -> Iterator[Ambient]:
-    """Yield the settings of each of uv's files, nearest first."""
-    if named := os.environ.get("UV_CONFIG_FILE"):
-        paths = [Path(named)]
-    elif is_on(os.environ.get("UV_NO_CONFIG")):
-        return
-    else:
-        user, system = _configuration_folders()
-        paths = [
-            *_uv_project_file(root.resolve()),
-            user / "uv" / "uv.toml",
-            *(folder / "uv" / "uv.toml" for folder in system),
-        ]
-    for path in filter(_is_file, paths):
-        table = parse_toml(read_text(path), str(path))
-        try:
-            table = table.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else table
-            layers = [_uv_table(table.get("pip", {}), path.parent), _uv_table(table, path.parent)]
-        except (AttributeError, KeyError, TypeError):
-            raise InputError("uv's index settings have the wrong form", "run `uv pip list` for details", path) from None
-        yield from layers
-
-
-def _uv_project_file(root: Path) -> list[Path]:
-    for folder in (root, *root.parents):
-        if _is_file(folder / "uv.toml"):
-            return [folder / "uv.toml"]
-        project = folder / "pyproject.toml"
-        if _is_file(project) and "[tool.uv" in read_text(project):
-            return [project]
-    return []
-
-
-def _uv_table(table: dict[str, Any], folder: Path) -> Ambient:
-    def located(url: str) -> str:
-        return url if not url or "://" in url or url.startswith("${") else str(folder / url)
-
-    default, flat = table.get("index-url", ""), list(table.get("find-links", ()))
-    extra: list[str] = []
-    ignored: list[tuple[str, int]] = []
-    for index in table.get("index", ()):
-        url = _with_uv_login(index["url"], index.get("name"))
-        ignored += [(index["url"], status) for status in index.get("ignore-error-codes", ())]
-        if index.get("default"):
-            default = url
-        elif not index.get("explicit"):
-            (flat if index.get("format") == "flat" else extra).append(url)
-    extra += table.get("extra-index-url", ())
-    return Ambient(
-        located(default),
-        tuple(map(located, extra)),
-        tuple(map(located, flat)),
-        no_index=table.get("no-index") is True,
-        trusted_hosts=tuple(map(str, table.get("allow-insecure-host", ()))),
-        ignored_statuses=tuple(ignored),
-    )
-
-
-def pip_settings(prefix: Path | None = None) -> dict[str, str]:
-    """Return what pip's files set for `pip install` in the environment at `prefix`, by default the active one."""
-    named = os.environ.get("PIP_CONFIG_FILE")
-    if named == os.devnull:
-        return {}
-    file = "pip.ini" if sys.platform == "win32" else "pip.conf"
-    user, system = _configuration_folders()
-    paths = [*(folder / "pip" / file for folder in system), Path("/etc") / file]
-    if not (named and _is_file(Path(named))):
-        paths += [
-            Path.home() / ".pip" / file,
-            Path.home() / "Library/Application Support/pip" / file,
-            user / "pip" / file,
-        ]
-    paths.append(Path(prefix or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix) / file)
-    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
-    for path in filter(_is_file, [*paths, *([Path(named)] if named else [])]):
-        _read_pip_file(path, sections)
-    return sections["global"] | sections["install"]
-
-
-def _read_pip_file(path: Path, sections: dict[str, dict[str, str]]) -> None:
-    parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
-    try:
-        parser.read_string(read_text(path))
-    except configparser.Error as error:
-        # The parser's own message quotes the line, which may hold a password.
-        line = getattr(error, "lineno", None) or getattr(error, "errors", [(None,)])[0][0]
-        hint = "write `[global]`, then one `name = value` a line"
-        raise InputError("not a valid pip configuration", hint, Place(str(path), line)) from None
-    for name, values in sections.items():
-        if parser.has_section(name):
-            values.update((key.replace("_", "-").removeprefix("--"), value) for key, value in parser.items(name))
-
-
-def _configuration_folders() -> tuple[Path, list[Path]]:
-    """Return the user's configuration folder and the system's."""
-    if sys.platform == "win32":
-        return Path(os.environ.get("APPDATA") or Path.home()), [Path(os.environ.get("PROGRAMDATA") or "C:/ProgramData")]
-    system = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"), [*map(Path, system), Path("/etc")]
-
-
-def _is_file(path: Path) -> bool:
-    return os.access(path, os.R_OK) and path.is_file()

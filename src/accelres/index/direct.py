@@ -6,8 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from accelres.index.addresses import Addresses
 from accelres.index.archives.archive import unpack
 from accelres.index.client import PackageIndex
+from accelres.index.configuration import IndexConfig
 from accelres.index.git import Repository, is_commit
 from accelres.index.metadata.core import CoreMetadata, parse_core_metadata
 from accelres.index.metadata.source_trees import sdist_metadata, stated_metadata, substitute_metadata
@@ -16,14 +18,25 @@ from accelres.inputs.evaluate import evaluate_metadata, expand_variables
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name, is_project, locate, wheel_release
 from accelres.inputs.reading import is_unread_project
 from accelres.model.demand import Demand, Inputs
-from accelres.model.errors import InputError, NetworkError
+from accelres.model.errors import InputError, NetworkError, RefusalError
 from accelres.model.release import Direct, DirectRelease, DistFile, Metadata
 from accelres.support.untrusted import without_credentials
 from accelres.support.versions import version_or_none
 
 
+def check_direct(direct: Direct, name: str, config: IndexConfig) -> None:
+    """Stop if a URL would send away a variable, or is a source that uv's or pip's settings forbid to build."""
+    Addresses(own_hosts=config.own_hosts).check_variables(f"{direct.location}/{direct.revision or ''}")
+    terms = config.installers
+    _, may_build = config._replace(only_binary=terms.only_binary, no_binary=terms.no_binary).formats(name)
+    if not (may_build or direct.kind == "directory" or file_name(direct.location).endswith(".whl")):
+        message = f"{without_credentials(direct.location)} must be built, which `no-build` or `only-binary` rules out"
+        raise RefusalError(message, "require a wheel, or lift that limit in uv's or pip's settings")
+
+
 def read_direct(direct: Direct, index: PackageIndex, name: str = "") -> DirectRelease:
     """Read the metadata of a path or URL, building it only if it is not static."""
+    check_direct(direct, name, index.config)
     reader = _Reader(direct, name, index)
     try:
         actual = direct if direct.kind == "git" else _expanded(direct)
@@ -100,7 +113,7 @@ class _Reader:
 
     def of_git(self, actual: Direct) -> DirectRelease:
         with _scratch() as folder:
-            repository = Repository(actual.location, actual.revision, folder)
+            repository = Repository(self._index.config.with_login(actual.location), actual.revision, folder)
             reference = f"{repository.shown}@{actual.revision or 'HEAD'}"
             is_cut_off = self._index.config.offline and not repository.is_local
             unavailable = NetworkError(f"{reference} is not in the cache", "run once without --offline")
@@ -146,7 +159,12 @@ class _Reader:
 
         prepare_build()
         built = build_metadata(
-            folder, self._index.config, self._index.progress, python=self._target.python, label=self.label
+            folder,
+            self._index.config,
+            self._index.progress,
+            python=self._target.python,
+            label=self.label,
+            name=self._name,
         )
         return parse_core_metadata(built)
 

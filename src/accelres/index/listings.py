@@ -18,7 +18,7 @@ from packaging.version import Version
 from accelres.index.addresses import Addresses, absolute_url, is_remote, is_safe_filename
 from accelres.index.cache import FRESH_SECONDS, Cache, Once, lazy
 from accelres.index.configuration import Query
-from accelres.model.errors import InputError, NetworkError
+from accelres.model.errors import InputError, NetworkError, RefusalError
 from accelres.model.release import HAS_WHEEL, HIDDEN, NEAR_WHEEL, YANKED, DistFile, Listing
 from accelres.model.target import Target
 from accelres.support.names import normalise
@@ -175,7 +175,7 @@ class Listings:
         return Selector(self._target)
 
     def _key(self, query: Query) -> str:
-        terms = f"{query.name} {query.cutoff} {query.wheels} {query.sdists} {query.backend}"
+        terms = f"{query.name} {query.cutoff} {query.wheels} {query.sdists} {query.prereleases} {query.backend}"
         return f"{self._addresses.reveal(query.url)} {self._target_key} {terms}"
 
     def _stored(self, query: Query) -> Answer | None:
@@ -200,12 +200,16 @@ class Listings:
     def _fetch(self, query: Query, lifetime: float = FRESH_SECONDS) -> Answer:
         from accelres.index.pages.store import FORBIDDEN
 
-        entry, status = self._pages().read(
-            query.url,
-            lambda page: (self._select(query, page), page.status),
-            optional=query.is_optional,
-            lifetime=lifetime,
-        )
+        try:
+            entry, status = self._pages().read(
+                query.url,
+                lambda page: (self._select(query, page), page.status),
+                optional=query.is_optional,
+                lifetime=lifetime,
+            )
+        except RefusalError:
+            self._cache.put("listings", self._key(query), ())  # The project is quarantined.
+            raise
         if is_remote(query.url) and status != FORBIDDEN:
             self._cache.put("listings", self._key(query), tuple(entry))
         return self._answer(query, entry, partial(self._explain, query, entry.fetched))

@@ -44,7 +44,6 @@ class Collector:
         self.hints = BackendHints()
         self.no_index = False
         self.trusted_hosts: list[str] = []
-        self.ignored_statuses: list[tuple[str, int]] = []
         self.pre = False
         self.only_binary: set[str] = set()
         self.no_binary: set[str] = set()
@@ -147,7 +146,6 @@ class Collector:
             no_index=self.no_index,
             package_indexes=self._package_indexes,
             trusted_hosts=tuple(self.trusted_hosts),
-            ignored_statuses=tuple(self.ignored_statuses),
             pre=self.pre,
             only_binary=tuple(sorted(self.only_binary)),
             no_binary=tuple(sorted(self.no_binary)),

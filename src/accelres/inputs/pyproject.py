@@ -53,6 +53,10 @@ class ProjectSource:
         self.declared = declared or read_project(folder, document)
 
     @property
+    def uv_table(self) -> Node:
+        return self._uv
+
+    @property
     def groups(self) -> list[str]:
         legacy = ["dev"] if self._uv.get("dev-dependencies").exists else []
         return list(
@@ -73,7 +77,6 @@ class ProjectSource:
             sources.add(demand._replace(parts=parts.get((demand.place, demand.name), demand.parts)))
         sources.constrain_the_rest(has_unread_requirements=any(not demand.name for demand, _ in found))
         apply_uv_settings(self._uv, collector, sources)
-        sources.add_indexes()
         apply_poetry_sources(self._poetry, [demand for demand, _ in found], collector)
         if self.declared.dependencies is not None and self.declared.extras is not None:
             sources.report_unused(self._mentioned_names)

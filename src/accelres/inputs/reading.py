@@ -8,11 +8,15 @@ from pathlib import Path
 
 from accelres.inputs.collector import Collector, Role
 from accelres.inputs.declared import project_file
+from accelres.inputs.installers.entries import uv_table
+from accelres.inputs.installers.files import uv_files_in
 from accelres.inputs.lines import Line, logical_lines
 from accelres.inputs.locations import has_file, is_project
 from accelres.inputs.project import read_pyproject
 from accelres.inputs.pyproject import ProjectSource, open_project, open_script
 from accelres.inputs.requirements import RequirementsReader
+from accelres.inputs.toml_nodes import Node
+from accelres.inputs.uv_settings import apply_folders_uv_settings
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
@@ -58,14 +62,15 @@ def read_inputs(
     extras: Sequence[str] = (),
     groups: Sequence[str] = (),
     text: str = "",
-    root: Path = Path(),
+    root: Path | None = None,
 ) -> Inputs:
     """Read the sources, without using the network or building anything.
 
     `constraints` and `overrides` are files, or ranges like `numpy<2`. `text` holds requirements that are in no file.
     Files are named from the working directory. `root` is where pip would run, and paths inside them start there.
+    If a `root` is given, uv's settings there count too.
     """
-    collector = Collector(root)
+    collector = Collector(root or Path())
     reader = RequirementsReader(collector)
     wanted_extras, wanted_groups = split_extras(",".join(extras)), split_extras(",".join(groups))
     projects = []
@@ -82,6 +87,8 @@ def read_inputs(
     if text:
         reader.read_text(text, "<requirements>", "requirement")
     _read_limits(reader, constraints, overrides)
+    if root:
+        apply_folders_uv_settings(collector)
     if all(project.declared.extras is not None for project in projects):
         _reject_unknown("extra", wanted_extras, [name for each in projects for name in each.declared.extras or ()])
     _reject_unknown("group", wanted_groups, [name for project in projects for name in project.groups])
@@ -118,6 +125,14 @@ def read_each_choice(
                 own = tuple(demand for demand in inputs.requirements if (demand.place, demand.name) not in base)
                 inputs = inputs._replace(requirements=own)
             yield inputs
+
+
+def uv_tables_of(inputs: Inputs) -> list[Node]:
+    """Return uv's tables in the projects and scripts that the inputs were read from."""
+    tables: list[Node] = []
+    for path in map(Path, inputs.projects):
+        tables += [open_script(path, Collector()).uv_table] if path.is_file() else map(uv_table, uv_files_in(path))
+    return tables
 
 
 def is_unread_project(demand: Demand, inputs: Inputs) -> bool:

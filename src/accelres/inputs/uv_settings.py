@@ -1,57 +1,55 @@
-"""The settings of `[tool.uv]`: each is honoured, known not to affect the result, or reported."""
+"""Make a project's own uv settings, in `[tool.uv]` or `uv.toml`, part of its inputs."""
 
-import re
 from collections.abc import Collection
 from pathlib import Path
 
-from accelres.inputs.collector import Collector, IndexKind, Role
+from accelres.inputs.collector import Collector, Role
 from accelres.inputs.declared import checked_range
 from accelres.inputs.evaluate import check_marker
+from accelres.inputs.installers.entries import entries_of, uv_table
+from accelres.inputs.installers.files import uv_files_in
+from accelres.inputs.installers.indexes import literal
+from accelres.inputs.installers.table import ADVICE, USUAL_VALUES, UV_KEYS
+from accelres.inputs.installers.terms import Terms
 from accelres.inputs.lines import Line, parse_line
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_sources import UvSources
 from accelres.model.build import backend_named
 from accelres.model.demand import BackendHint, DeclaredMetadata
-from accelres.support.names import normalise
+from accelres.support.names import normalise, suggestion
 
 _DEMAND_LISTS: dict[str, Role] = {"constraint-dependencies": "constraint", "override-dependencies": "override"}
-_INDEX_LISTS: dict[str, IndexKind] = {"index-url": "default", "extra-index-url": "extra", "find-links": "flat"}
-_READ_ELSEWHERE = {"sources", "index", "workspace", "dev-dependencies", "conflicts"}
-# About the tool itself, about installing, or about locking for several platforms at once.
-_WITHOUT_EFFECT = re.compile(
-    r"(no-)?(cache|concurrent|publish|python-(preference|downloads|install)|emit|compile|link|native|system|preview)\b.*"
-    r"|package|managed|required-version|required-environments|fork-strategy|build-backend|add-bounds|offline"
-    r"|trusted-publishing|check-url|keyring-provider|reinstall.*|generate-hashes|universal|dependency-groups"
-)
-_FOR_BUILDS = re.compile(r"no-build-isolation.*|extra-build-.*|build-constraint-dependencies|config-settings.*")
-_AS_ACCELRES_BEHAVES = {
-    "resolution": ("highest",),
-    "index-strategy": ("first-index",),
-    "prerelease": ("if-necessary-or-explicit", "if-necessary", "explicit"),
-    "torch-backend": ("auto",),
-}
-_ADVICE = {
-    "resolution": "the newest versions that fit are taken",
-    "index-strategy": "a package comes from the first index that has it",
-    "exclude-newer": "give a date, such as 2025-06-30",
-    "exclude-newer-package": "cap those packages with constraints",
-    "python-version": "pass --python-version",
-    "python-platform": "pass --python-platform",
-}
+_USERS_ONLY = ("http-proxy", "https-proxy", "no-proxy")
 
 
 def apply_uv_settings(uv: Node, collector: Collector, sources: UvSources) -> None:
-    for key, node in uv.table().items():
-        if key == "pip":
-            apply_uv_settings(node, collector, sources)
-        elif _honour(key, node, collector, sources) or key in _READ_ELSEWHERE or _WITHOUT_EFFECT.fullmatch(key):
-            continue
-        elif _FOR_BUILDS.fullmatch(key):
-            collector.report(node.place, f"`{node.name}` is about building, and is not kept in the lock", None, "note")
+    """Add the settings that a lock depends on, so that it is stale when they change, and report those not followed."""
+    terms = Terms(entries_of(uv, "project"))
+    collector.only_binary.update(terms.only_binary)
+    collector.no_binary.update(terms.no_binary)
+    collector.exclude_newer = terms.exclude_newer or collector.exclude_newer
+    # The user's variables outrank the default index of a uv.toml, and no lock records it.
+    is_shared = Path(uv.file).name != "uv.toml"
+    collector.no_index |= is_shared and terms.no_index
+    sources.add_indexes([index for index in terms.indexes if is_shared or index.kind != "default"])
+    for key, node in (*uv.table().items(), *uv.get("pip").table().items()):
+        _collect(key, node, collector, sources)
+        if key in _USERS_ONLY:
+            collector.report(node.place, f"`{node.name}` is not applied", "set it in your own uv.toml")
         elif key == "default-groups":
             collector.report(node.place, f"`{node.name}` is not applied", "choose groups with --group", "note")
-        elif node.value is not False and node.value not in _AS_ACCELRES_BEHAVES.get(key, ()):
-            collector.report(node.place, f"`{node.name}` is not applied", _ADVICE.get(key))
+        elif (key in ADVICE or key not in UV_KEYS) and node.value not in (False, USUAL_VALUES.get(key)):
+            advice = ADVICE.get(key) or suggestion(key, UV_KEYS, "")
+            collector.report(node.place, f"`{node.name}` is not applied", advice or None)
+
+
+def apply_folders_uv_settings(collector: Collector) -> None:
+    """Add uv's settings in the project's root, which hold whichever files list the requirements."""
+    read = {Path(folder, "pyproject.toml").resolve() for folder in collector.projects}
+    for file in uv_files_in(collector.root):
+        if file.resolve() not in read and (table := uv_table(file)).value:
+            collector.files.append(file.as_posix())
+            apply_uv_settings(table, collector, UvSources(table._replace(value={}), collector, (), ()))
 
 
 def reject_conflicting_choices(uv: Node, project: str, extras: Collection[str], groups: Collection[str]) -> None:
@@ -77,8 +75,7 @@ def _own_parts(conflict: Node, project: str) -> list[tuple[str, str]]:
     return parts
 
 
-def _honour(key: str, node: Node, collector: Collector, sources: UvSources) -> bool:
-    folder = Path(node.file).parent
+def _collect(key: str, node: Node, collector: Collector, sources: UvSources) -> None:
     if key in _DEMAND_LISTS or key == "exclude-dependencies":
         for entry in node.entries():
             if isinstance(entry.value, dict):
@@ -87,34 +84,18 @@ def _honour(key: str, node: Node, collector: Collector, sources: UvSources) -> b
                 _add_demand(entry, _DEMAND_LISTS[key], collector, sources)
             else:
                 collector.exclusions.append(normalise(entry.text()))
-    elif key in _INDEX_LISTS:
-        for entry in node.one_or_more():
-            collector.add_index(entry.text(), _INDEX_LISTS[key], entry.place, folder)
     elif key == "dependency-metadata":
         collector.declared_metadata += map(_declared_metadata, node.entries())
-    elif key in ("no-build", "no-build-package", "only-binary"):
-        collector.only_binary.update(_packages(node))
-    elif key in ("no-binary", "no-binary-package"):
-        collector.no_binary.update(_packages(node))
-    elif key == "allow-insecure-host":
-        collector.trusted_hosts += node.texts()
     elif key == "environments":
         collector.environments += map(_environment, node.one_or_more())
-    elif key == "no-index":
-        collector.no_index |= node.flag()
     elif key == "prerelease" and node.text() == "allow":
         collector.pre = True
     elif key == "torch-backend" and (backend := backend_named(node.text())):
         collector.hints.stated.append(BackendHint(backend, node.place))
-    elif key == "exclude-newer" and re.match(r"\d{4}-\d\d-\d\d", str(node.value)):
-        collector.exclude_newer = str(node.value).replace(" ", "T")
-    else:
-        return False
-    return True
 
 
 def _add_demand(entry: Node, role: Role, collector: Collector, sources: UvSources) -> None:
-    demand = parse_line(Line(entry.text(), entry.place), (Path(entry.file).parent,))
+    demand = parse_line(Line(literal(entry.text()), entry.place), (Path(entry.file).parent,))
     if not demand.name:
         raise entry.error("has an entry that names no package", f"write NAME @ {demand}")
     if role == "override":
@@ -129,12 +110,6 @@ def _environment(entry: Node) -> str:
     except ValueError as error:
         raise entry.error(f"is not usable: {error}", "correct the marker") from None
     return entry.text()
-
-
-def _packages(node: Node) -> list[str]:
-    if isinstance(node.value, bool):
-        return [":all:"] if node.value else []
-    return [normalise(name) for name in node.texts() if name != ":none:"]
 
 
 def _declared_metadata(entry: Node) -> DeclaredMetadata:

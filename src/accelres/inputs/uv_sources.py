@@ -1,12 +1,15 @@
 """`[tool.uv.sources]` and `[[tool.uv.index]]`: where a project's requirements come from."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from accelres.inputs.collector import Collector, IndexKind, Role
+from accelres.inputs.collector import Collector, Role
 from accelres.inputs.declared import all_of
 from accelres.inputs.evaluate import check_marker, with_extras_decided
+from accelres.inputs.installers.entries import Setting
+from accelres.inputs.installers.indexes import ConfiguredIndex, indexes_of, literal
+from accelres.inputs.installers.table import UV_INDEX_KEYS
 from accelres.inputs.locations import has_file, locate, relative_path
 from accelres.inputs.project import read_pyproject
 from accelres.inputs.toml_nodes import Node
@@ -18,10 +21,6 @@ from accelres.support.names import normalise, suggestion
 _SOURCE_KEYS = (
     *("index", "git", "rev", "tag", "branch", "url", "path", "workspace"),
     *("subdirectory", "editable", "package", "marker", "extra", "group"),
-)
-_INDEX_KEYS = (
-    *("name", "url", "explicit", "default", "format"),
-    *("publish-url", "authenticate", "cache-control", "ignore-error-codes"),
 )
 
 
@@ -38,8 +37,9 @@ class UvSources:
         self._sources = {
             normalise(name): node for table in reversed(tables) for name, node in table.get("sources").table().items()
         }
-        self._indexes = [index for table in tables for index in table.get("index").entries()]
-        self._indexes_by_name = {index.get("name").text(): index for index in reversed(self._indexes)}
+        named = [list(indexes_of(Setting("index", table.get("index"), "uv", "project"))) for table in tables]
+        self._inherited = [index for indexes in named[1:] for index in indexes]
+        self._indexes_by_name = {index.name: index for indexes in reversed(named) for index in reversed(indexes)}
         if tables[-1].file != uv.file:
             collector.files.append(tables[-1].file)
 
@@ -76,24 +76,17 @@ class UvSources:
             cause = f"the source of {name} is not applied, since the project does not list {name}"
             self._collector.report(self._sources[name].place, cause, f"add {name} to its dependencies")
 
-    def add_indexes(self) -> None:
+    def add_indexes(self, indexes: Sequence[ConfiguredIndex]) -> None:
         """Add the indexes that any package may come from. Of several PyTorch indexes, uv would use only the first."""
         has_backend = self._has_bound_torch
-        for index in self._indexes:
-            url = index.get("url")
-            if not url.text():
-                raise index.error("has no `url`", "add one")
-            self._report_other_keys(index, _INDEX_KEYS)
-            for status in index.get("ignore-error-codes").entries():
-                if type(status.value) is not int:
-                    raise status.error("is not an HTTP status", "write a number, such as 403")
-                self._collector.ignored_statuses.append((url.text(), status.value))
-            is_torchs = torch_index(url.text()) is not None
-            if index.get("explicit").flag() or (is_torchs and has_backend):
+        for index in (*indexes, *self._inherited):
+            if index.entry.key == "index":
+                self._report_other_keys(index.entry.node.entries()[int(index.node.path[-2])], UV_INDEX_KEYS)
+            is_torchs = index.entry.key == "index" and torch_index(index.written) is not None
+            if index.explicit or (is_torchs and has_backend):
                 continue
             has_backend |= is_torchs
-            kind: IndexKind = "default" if index.get("default").flag() else "extra"
-            self._collector.add_index(url.text(), "flat" if _is_flat(index) else kind, url.place, _folder(index))
+            self._collector.add_index(index.written, index.kind, index.node.place, index.folder)
 
     def _report_other_keys(self, table: Node, known: Collection[str]) -> None:
         for key, node in table.table().items():
@@ -122,12 +115,11 @@ class UvSources:
         if name not in indexes:
             fix = suggestion(name, indexes, "declare it in a [[tool.uv.index]] table")
             raise source.error(f"names the index {name!r}, which is not declared", fix)
-        url = indexes[name].get("url").text()
-        if _is_flat(indexes[name]) and not torch_index(url):
-            self._collector.add_index(url, "flat", source.place, _folder(indexes[name]))
-            return
+        index, url = indexes[name], indexes[name].written
+        if index.kind == "flat" and not torch_index(url):
+            self._collector.add_index(url, "flat", source.place, index.folder)
         self._has_bound_torch |= torch_index(url) is not None
-        self._collector.bind(demand, url, source.place, _folder(indexes[name]))
+        self._collector.bind(demand, url, source.place, index.folder)
         if source.get("marker").exists and not torch_index(url):
             cause = f"{demand.name} is taken from the index {name!r} whether or not the source's marker holds"
             self._collector.report(source.place, cause, severity="note")
@@ -146,7 +138,7 @@ class UvSources:
         if subdirectory := source.get("subdirectory").text():
             location += f"{'&' if '#' in location else '#'}subdirectory={subdirectory}"
         try:
-            found = locate(location, editable=source.get("editable").flag(), base=_folder(source))
+            found = locate(literal(location), editable=source.get("editable").flag(), base=_folder(source))
         except ValueError as error:
             raise source.error(f"is not usable: {error}", "correct it") from None
         revision = source.get("rev").text() or source.get("tag").text() or source.get("branch").text()
@@ -163,10 +155,6 @@ class UvSources:
 
 def _folder(node: Node) -> Path:
     return Path(node.file).parent
-
-
-def _is_flat(index: Node) -> bool:
-    return index.get("format").text() == "flat"
 
 
 def _workspace_of(uv: Node) -> Node | None:

@@ -1,37 +1,33 @@
-"""Read the options of `pip install` and `uv pip install` that come from variables and pip's files."""
+"""Turn the settings that say what one `pip install` or `uv pip install` does into options for the wrappers."""
 
 import os
-import re
-from collections.abc import Mapping
 from pathlib import Path
 
-from accelres.index.configuration import pip_settings
+from accelres.inputs.installers.files import pip_settings
+from accelres.inputs.installers.terms import Terms
 from accelres.support.names import is_on, variable_for
 
-_PIP_SWITCHES = ("no-index", "no-deps", "pre", "upgrade", "dry-run", "require-hashes")
-_PIP_VALUES = ("only-binary", "no-binary", "upgrade-strategy", "target", "prefix", "root")
+_PIP_SWITCHES = ("no-index", "no-deps", "no-dependencies", "pre", "upgrade", "dry-run", "require-hashes")
+_PIP_VALUES = ("upgrade-strategy", "target", "prefix", "root")
 _PIP_LISTS = ("requirement", "editable")
-_UV_SWITCHES = ("offline", "no-build-isolation", "require-hashes")
-_UV_VALUES = ("python", "prerelease", "torch-backend", "exclude-newer")
-
-
-def pip_setting(configured: Mapping[str, str], name: str) -> str | None:
-    """Look up one of pip's settings. A variable outranks `configured`, which is what pip's files say."""
-    return os.environ.get(variable_for("pip", name)) or configured.get(name)
 
 
 def pip_options(prefix: Path) -> list[str]:
-    """Turn pip's settings into options to put before the typed ones, which then outrank them."""
-    configured = pip_settings(prefix)
-    switches = [f"--{name}" for name in _PIP_SWITCHES if is_on(pip_setting(configured, name))]
-    switches += [f"--{name}={each}" for name in _PIP_LISTS for each in (pip_setting(configured, name) or "").split()]
-    return switches + [f"--{name}={value}" for name in _PIP_VALUES if (value := pip_setting(configured, name))]
+    """Return options to put before the typed ones, which then outrank them."""
+    files = pip_settings(prefix)
+
+    def value(name: str) -> str:
+        return os.environ.get(variable_for("pip", name)) or files.get(name, "")
+
+    words = [f"--{name}" for name in _PIP_SWITCHES if is_on(value(name))]
+    words += [f"--{name}={each}" for name in _PIP_LISTS for each in value(name).split()]
+    return words + [f"--{name}={value(name)}" for name in _PIP_VALUES if value(name)]
 
 
-def uv_options() -> list[str]:
-    words = [f"--{name}" for name in _UV_SWITCHES if is_on(os.environ.get(variable_for("uv", name)))]
+def uv_options(folder: Path) -> list[str]:
+    terms = Terms.read(folder).only(tool="uv")
+    words = [f"--{name}" for name in ("offline", "require-hashes") if terms.is_on(name)]
     words += ["--system"] * is_on(os.environ.get("UV_SYSTEM_PYTHON"))
-    words += [f"--override={file}" for file in os.environ.get("UV_OVERRIDE", "").split()]
-    words += [f"--{name}={value}" for name in _UV_VALUES if (value := os.environ.get(variable_for("uv", name)))]
-    # uv also takes a duration there, which accelres does not.
-    return [word for word in words if not re.match(r"--exclude-newer=(?!\d{4}-)", word)]
+    words += [f"--python={python}" for python in filter(None, [os.environ.get("UV_PYTHON")])]
+    words += [f"--{name}={file}" for name in ("override", "excludes") for file in terms.of_user.texts(name)]
+    return words + [f"--{name}={terms.text(name)}" for name in ("prerelease", "torch-backend") if terms.text(name)]

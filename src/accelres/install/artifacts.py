@@ -169,7 +169,7 @@ class Fetcher:
                     raise RefusalError(f"{local_path(kept)} is not the locked commit", wheelhouse.REFILL_HINT)
             else:
                 folder.mkdir(parents=True)
-                repository = Repository(direct.location, direct.revision, folder)
+                repository = Repository(self._index.config.with_login(direct.location), direct.revision, folder)
                 repository.check_out(repository.commit())
                 repository.complete()
         else:

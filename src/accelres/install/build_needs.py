@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 
 from accelres.index.client import PackageIndex
+from accelres.inputs.installers.constraints import configured_build_constraints, demand_line
 from accelres.install.artifacts import Artifact
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.errors import InputError
@@ -48,9 +49,14 @@ def read_build_needs(artifact: Artifact, index: PackageIndex) -> BuildNeeds:
         requires = tuple(map(Requirement, document.get("build-system", {}).get("requires", _PEP_517_DEFAULT)))
     except (AttributeError, TypeError, InvalidRequirement):
         raise InputError("`build-system.requires` is not a list of requirements", "tell its authors", where) from None
+    terms, name = index.config.installers, artifact.package.name
+    try:
+        requires += tuple(map(Requirement, terms.build_requirements(name)))
+    except InvalidRequirement as error:
+        raise InputError(f"`extra-build-dependencies` of {name} is not valid: {error}", "correct it") from None
     ranges = {normalise(each.name): str(each.specifier) for each in requires}
     script = texts.get("setup.py", "")
-    constraints = []
+    constraints = [demand_line(each) for each in configured_build_constraints(terms) if each.name in ranges]
     if _imports(script, "pkg_resources") and matches(ranges.get("setuptools", ""), _LAST_WITH_PKG_RESOURCES):
         constraints.append(_WITH_PKG_RESOURCES)
     lines = [line for name in ranges for line in _ASKED_BY_BACKEND.get(name, ())]

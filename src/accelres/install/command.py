@@ -13,6 +13,7 @@ from accelres.environment.choosing import (
 from accelres.environment.interpreter import Interpreter, python_series
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
+from accelres.inputs.installers.terms import Terms
 from accelres.inputs.settings import load_knowledge
 from accelres.install.access import for_writing
 from accelres.install.artifacts import Mirrors
@@ -23,7 +24,9 @@ from accelres.install.machine import check_machine, choose_lock
 from accelres.install.plan import harm_to_builds, make_plan, needs_consent
 from accelres.install.remaking import check_remake, replacing_venv
 from accelres.install.transaction import InstallReport, Transaction, named_in
+from accelres.install.vetting import sources_of, vet
 from accelres.lockfile.parts import chosen
+from accelres.model.cutoff import NO_LIMIT
 from accelres.model.demand import Inputs
 from accelres.model.errors import HostError, InputError, RefusalError
 from accelres.model.finding import Finding, Place
@@ -55,6 +58,7 @@ def install_fitting(
         path = choose_lock(locks, machines, None if settings.is_from_user("gpu") else looks_like_gpu_site(), knowledge)
         file = next(file for file in files if file.path == path)
     lock = chosen(file.lock, settings)
+    settings = with_sources_of(file, settings)
     destination = _destination(existing, lock, settings)
     findings = check_machine(lock, file.path, destination.interpreter.target(hardware), knowledge)
     findings += caveats(file, settings)
@@ -93,6 +97,7 @@ def install(
             raise RefusalError(f"installing {name} would {change}", hint)
         mirrors = named_mirrors(settings, options.no_index)
         with open_locked_index(lock, settings, progress, only_links=options.no_index) as index:
+            vet((change.package for change in plan.install), index)
             return Transaction(lock, plan, environment, index, knowledge, settings, options, progress, mirrors).run()
 
 
@@ -100,13 +105,20 @@ def named_mirrors(settings: Settings, only_links: bool = False) -> Mirrors:
     return Mirrors(settings.index_url is not None, settings.torch_index_url != PYTORCH_INDEX, only_links)
 
 
+def with_sources_of(file: LockFile, settings: Settings) -> Settings:
+    """Return the settings with the files that a lock was made from, which hold the logins that it lacks."""
+    return settings._replace(
+        **{name: getattr(file.settings, name) for name in ("sources", "constraint", "override", "extra", "group")}
+    )
+
+
 def open_locked_index(lock: Lock, settings: Settings, progress: Progress, *, only_links: bool = False) -> PackageIndex:
-    inputs = lock.indexes
+    inputs, sources = lock.indexes, sources_of(settings)
     if only_links:
         inputs = Inputs(find_links=() if settings.find_links else lock.find_links, no_index=True)
         if not (settings.find_links or lock.find_links):
             raise InputError("--no-index leaves nowhere to install from", "name a folder with --find-links DIR")
-    return open_index(_as_locked(settings, lock), lock.target, progress, inputs)
+    return open_index(_as_locked(settings, lock), lock.target, progress, inputs, sources=sources)
 
 
 def this_machine(settings: Settings) -> Target:
@@ -142,7 +154,7 @@ def _destination(existing: Interpreter | None, lock: Lock, settings: Settings) -
 def caveats(file: LockFile, settings: Settings) -> list[Finding]:
     """Say if the lock has no hashes, was edited or is stale. It is installed all the same."""
     lock, path, findings = file.lock, file.path, []
-    if not lock.hashed and settings.require_hashes:
+    if not lock.hashed and (settings.require_hashes or Terms.read(settings.root).is_on("require-hashes")):
         raise RefusalError(f"{path} holds no hashes", "relock with --require-hashes, or with -o pylock.toml")
     if not lock.hashed:
         cause = "the lock holds no hashes, so files are checked only against those that their index publishes"
@@ -159,8 +171,11 @@ def caveats(file: LockFile, settings: Settings) -> list[Finding]:
 
 
 def _as_locked(settings: Settings, lock: Lock) -> Settings:
-    """Return settings under which the indexes list every locked file."""
-    settings = settings._replace(exclude_newer=None, only_binary=())
+    """Return settings under which the indexes list every locked file, unless a limit of the user's rules it out."""
+    recorded = lock.options.get("exclude-newer-package", ())
+    settings = settings._replace(only_binary=(), exclude_newer_package=(*recorded, *settings.exclude_newer_package))
+    if not settings.is_from_user("exclude_newer") and (settings.exclude_newer or "exclude-newer" in lock.options):
+        settings = settings._replace(exclude_newer=NO_LIMIT)  # The lock was made within it.
     member = next((package for package in lock.packages if package.find_links), None)
     if lock.build is None or member is None or member.find_links is None:
         return settings

@@ -9,13 +9,11 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from accelres.environment.interpreter import Interpreter
-from accelres.index.addresses import is_remote, local_path
+from accelres.index.children import child_flags, child_variables
 from accelres.index.configuration import IndexConfig
-from accelres.index.http.access import Access
-from accelres.inputs.evaluate import expand_variables
+from accelres.inputs.installers.constraints import configured_build_constraints, demand_line
 from accelres.install.artifacts import Artifact
 from accelres.install.ownership import Ownership
-from accelres.install.state import is_guard_file
 from accelres.model.errors import HostError
 from accelres.support.files import uv_binary
 from accelres.support.process import run_child
@@ -27,6 +25,7 @@ _LINES_SHOWN = 30
 _DROPPED = (
     *("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES", "UV_TORCH_BACKEND"),
     *("UV_INDEX_URL", "UV_SYSTEM_PYTHON", "PIP_REQUIREMENT", "PIP_EDITABLE"),
+    *("UV_BUILD_CONSTRAINT", "PIP_BUILD_CONSTRAINT"),
 )
 
 
@@ -98,10 +97,19 @@ class Installer(NamedTuple):
         """Install the files. With `build_variables`, sources are built afresh in the environment itself."""
         if not artifacts:
             return
+        terms, built = self.indexes.installers, [each.package.name for each in artifacts if not each.is_wheel]
+        if artifacts[1:] and any(map(terms.has_build_settings, built)):
+            for artifact in artifacts:
+                self.install([artifact], build_variables, build_constraints)
+            return
         listed = self.scratch / "install.txt"
         listed.write_text("".join(f"{_line(artifact)}\n" for artifact in artifacts), encoding="ascii")
         flags = ["--no-deps", "--reinstall" if self.tool == "uv" else "--force-reinstall", "-r", str(listed)]
         variables = dict(build_variables or {})
+        for name in built:
+            variables |= terms.build_variables(name)
+            # uv reads the user's own settings for builds itself.
+            flags += [f"--config-settings={each}" for each in terms.only(scopes=["project"]).config_settings(name)]
         if build_variables is not None:
             flags.append("--no-build-isolation")
             variables |= {"UV_NO_CACHE": "1", "PIP_NO_CACHE_DIR": "1"}
@@ -109,7 +117,7 @@ class Installer(NamedTuple):
         if build_constraints:
             variables |= self._constraining_builds(build_constraints)
         needs_index = build_variables is None and not all(artifact.is_wheel for artifact in artifacts)
-        flags += self.network_flags(self.tool, needs_index=needs_index)
+        flags += self.network_flags(self.tool, needs_index=needs_index, built=built)
         names = ", ".join(artifact.package.name for artifact in artifacts[:3]) + (", ..." if artifacts[3:] else "")
         self.run([*self.pip_command(self.tool, "install"), *flags, *self.options], f"install {names}", variables)
 
@@ -127,16 +135,17 @@ class Installer(NamedTuple):
         """Point uv at an empty folder, since the project's uv settings may pin the torch that is being replaced."""
         return ["--python", str(self.interpreter.executable), "--project", str(self.scratch)]
 
-    def network_flags(self, tool: Tool, *, needs_index: bool) -> list[str]:
+    def network_flags(self, tool: Tool, *, needs_index: bool, built: Sequence[str] = ()) -> list[str]:
         offline = self.indexes.offline or not needs_index
         no_index = not needs_index or self.indexes.index_url is None or (offline and tool == "pip")
-        return ["--no-index"] * no_index + ["--offline"] * (offline and tool == "uv")
+        limits = child_flags(self.indexes, tool, built) if built or needs_index else []
+        return [*limits, *["--no-index"] * no_index, *["--offline"] * (offline and tool == "uv")]
 
     def run(self, command: Sequence[str], purpose: str, variables: Mapping[str, str] | None = None) -> None:
         tail: deque[str] = deque(maxlen=_LINES_SHOWN)
         with subprocess.Popen(
             command,
-            env=self._variables() | dict(variables or {}),
+            env=self._variables(fetches="install" in command and "--no-index" not in command) | dict(variables or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -160,39 +169,25 @@ class Installer(NamedTuple):
     def _constraining_builds(self, lines: Sequence[str]) -> dict[str, str]:
         """Return variables that constrain builds. Older pips know only ordinary constraints, and pass those on."""
         file, usual = self.scratch / "build-constraints.txt", self._variables()
-        file.write_text("\n".join(lines), encoding="ascii")
+        file.write_text("\n".join(lines), encoding="utf-8")
         names = ("UV_BUILD_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "PIP_CONSTRAINT")
         return {name: f"{usual.get(name, '')} {file.as_uri()}".strip() for name in names}
 
-    def _variables(self) -> dict[str, str]:
-        """Build the installer's variables. Indexes go there, since a list of processes would show their passwords."""
+    def _variables(self, *, fetches: bool = False) -> dict[str, str]:
+        """Build the variables of an installer, which `fetches` if it may ask an index."""
         variables = {name: value for name, value in os.environ.items() if name not in _DROPPED}
         # Only a variable outranks the `constraint` in pip's files, and an empty one counts as unset.
         no_constraints = self.scratch / "no-constraints.txt"
         no_constraints.touch()
         variables |= {"PIP_CONSTRAINT": no_constraints.as_uri(), "PIP_REQUIRE_HASHES": "0", "NO_COLOR": "1"}
         variables["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
-        for name in ("UV_BUILD_CONSTRAINT", "PIP_BUILD_CONSTRAINT"):
-            if own := [word for word in variables.pop(name, "").split() if not is_guard_file(word)]:
-                variables[name] = " ".join(own)
         if self.interpreter.externally_managed:  # The user has agreed, or the install would not have begun.
             variables |= dict.fromkeys(("UV_BREAK_SYSTEM_PACKAGES", "PIP_BREAK_SYSTEM_PACKAGES"), "1")
-        config = self.indexes
-        variables |= Access.read(config.trusted_hosts).installer_variables()
-        if config.index_url:
-            variables |= dict.fromkeys(("UV_DEFAULT_INDEX", "PIP_INDEX_URL"), _url(config.index_url))
-        if config.extra_index_urls:
-            variables |= dict.fromkeys(
-                ("UV_INDEX", "PIP_EXTRA_INDEX_URL"), " ".join(map(_url, config.extra_index_urls))
-            )
-        if links := [_url(location) for location in config.find_links]:
-            variables |= {"UV_FIND_LINKS": ",".join(links), "PIP_FIND_LINKS": " ".join(links)}
-        return variables
-
-
-def _url(location: str) -> str:
-    expanded = expand_variables(location)
-    return expanded if is_remote(expanded) else local_path(expanded).absolute().as_uri()
+        variables |= child_variables(self.indexes, self.scratch, fetches=fetches)
+        if limits := list(map(demand_line, configured_build_constraints(self.indexes.installers))):
+            (file := self.scratch / "configured-constraints.txt").write_text("\n".join(limits), encoding="utf-8")
+            variables |= dict.fromkeys(("UV_BUILD_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "PIP_CONSTRAINT"), file.as_uri())
+        return {name: value for name, value in variables.items() if value or not name.startswith(("UV_", "PIP_"))}
 
 
 def _line(artifact: Artifact) -> str:

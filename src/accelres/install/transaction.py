@@ -15,8 +15,7 @@ from accelres.environment.state import record_bytes
 from accelres.environment.venv import new_venv
 from accelres.index.addresses import is_remote
 from accelres.index.client import PackageIndex
-from accelres.index.configuration import pip_settings
-from accelres.install.ambient import pip_setting
+from accelres.inputs.installers.files import pip_setting
 from accelres.install.artifacts import Artifact, Fetcher, Mirrors
 from accelres.install.build_needs import BuildNeeds, read_build_needs
 from accelres.install.compilation import Compilation
@@ -150,7 +149,8 @@ class Transaction:
 
     def _compilation(self, artifact: Artifact) -> Compilation:
         name = artifact.package.name
-        cache = None if any(word.startswith(_CONFIG_SETTINGS) for word in self.options.words) else self.index.cache
+        is_typed = any(word.startswith(_CONFIG_SETTINGS) for word in self.options.words)
+        cache = None if is_typed or self.index.config.installers.has_build_settings(name) else self.index.cache
         compilation = Compilation(artifact, self.knowledge.compiled(name), self.plan, self.lock.target, cache)
         if name in named_in(self.options.reinstall, self.lock):
             compilation.forget()
@@ -164,7 +164,8 @@ class Transaction:
         for name, needs in sources.items():
             artifact = artifacts[name]
             against_torch = self.plan.torch and name != TORCH and (artifact.package.compiled or needs.needs_torch)
-            if against_torch or name in named_in(self.options.without_isolation, self.lock):
+            is_asked = name in named_in(self.options.without_isolation, self.lock)
+            if against_torch or is_asked or self.index.config.installers.is_built_in_place(name):
                 compilations[name] = self._compilation(artifact)
                 if not compilations[name].cached:
                     compilations[name].fetch_tools(needs, installer)
@@ -258,7 +259,7 @@ def _check_environment(environment: Environment, options: InstallOptions) -> Non
         hint = f"use uv, or add pip with `{interpreter.executable} -m ensurepip`"
         raise HostError(f"there is no pip in {interpreter.prefix}", hint)
     if interpreter.externally_managed and not options.break_system_packages:
-        of_pip = pip_setting(pip_settings(interpreter.prefix), "break-system-packages")
+        of_pip = pip_setting("break-system-packages", interpreter.prefix)
         if not (is_on(of_pip) or is_on(os.environ.get("UV_BREAK_SYSTEM_PACKAGES"))):
             hint = "use a virtual environment, or add --break-system-packages"
             raise RefusalError(f"the packages of {interpreter.executable} are managed by the system", hint)

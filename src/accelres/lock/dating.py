@@ -3,6 +3,7 @@
 from datetime import date
 from pathlib import Path
 
+from accelres.model.cutoff import fixed, strictest
 from accelres.model.demand import Inputs
 from accelres.model.settings import Settings
 from accelres.project.code import Code
@@ -26,5 +27,5 @@ def date_of(project: Project, file: LockFile, settings: Settings, inputs: Inputs
         return None
     from accelres.project.history import project_date  # Only a first lock reads the history.
 
-    cutoff = (settings.exclude_newer or inputs.exclude_newer or "9")[:10]
+    cutoff = fixed(strictest(settings.exclude_newer or inputs.exclude_newer) or "9")[:10]
     return project_date(source, date.fromisoformat(min(cutoff, date.today().isoformat())))

@@ -135,7 +135,7 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         any_accelerator=not target.gpus and (settings.torch_backend != "auto" or (bool(hints) and not settings.gpu)),
         channel=settings.torch_channel,
         pre=settings.pre or inputs.pre,
-        cutoff=cutoff,
+        cutoff=(index.config.time_limit(TORCH) or "")[:10] or None,
         today=min(cutoff or today, today) if settings.resolution == "period" and knowledge.enabled else None,
         as_of=settings.as_of if settings.resolution == "period" else None,
         direct=releases,

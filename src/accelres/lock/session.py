@@ -9,6 +9,7 @@ from accelres.accelerators.torch.framework import Torch
 from accelres.accelerators.torch.reader import CachedWheelReader
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
+from accelres.inputs.installers.constraints import with_constraints
 from accelres.knowledge.release_dates import release_dates
 from accelres.knowledge.sources import consented_sources
 from accelres.knowledge.vocabulary import TORCH
@@ -168,6 +169,8 @@ def session(
     settings = with_named_torch_index(settings, inputs, target)
     progress.status("reading the indexes")
     with open_index(settings, target, progress, inputs, start.ambient, start.knowledge) as index:
+        if not start.ambient:
+            inputs = with_constraints(inputs, index.config.installers)
         prepared = prepare(inputs, settings, index, progress, start)
         prepared = prepared._replace(problem=change.applied_to(prepared.problem))
         if may_have_period(prepared.problem):

@@ -14,7 +14,7 @@ from accelres.lock.session import Session, catalogue_lacks, session
 from accelres.lock.solved import Solved
 from accelres.model.demand import Inputs
 from accelres.model.finding import Finding
-from accelres.model.lock import REVISIONS, Lock
+from accelres.model.lock import REVISIONS, Binding, Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
@@ -43,6 +43,7 @@ def solve(
         held = Held(opened.resolver, solution)
         from_catalogue = any(choice.from_catalogue for choice in solution.choices.values())
         named_index = None if settings.is_from_variable("index_url") else settings.index_url
+        extra, bindings = _extra_indexes(settings, inputs, solution)
         lock = Lock(
             target,
             solution.build,
@@ -52,7 +53,8 @@ def solve(
             periods=held.periods(),
             learned=tuple(start.learned),
             index_url=without_credentials(named_index or inputs.index_url or "") or None,
-            extra_index_urls=_public((*settings.extra_index_url, *inputs.extra_index_urls, *_bound(inputs, solution))),
+            extra_index_urls=extra,
+            bindings=bindings,
             find_links=_public((*settings.find_links, *inputs.find_links)),
             no_index=inputs.no_index,
             hashed=hashes and not from_catalogue,
@@ -89,8 +91,17 @@ def _public(urls: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(without_credentials, urls)))
 
 
-def _bound(inputs: Inputs, solution: Solution) -> list[str]:
-    return [url for name, url in sorted(inputs.package_indexes.items()) if name in solution.choices]
+def _extra_indexes(
+    settings: Settings, inputs: Inputs, solution: Solution
+) -> tuple[tuple[str, ...], tuple[Binding, ...]]:
+    """Return the extra indexes that a lock names, and the packages that are bound to them."""
+    bound: dict[str, list[str]] = {}
+    for name, url in sorted(inputs.package_indexes.items()):
+        if name in solution.choices and url not in inputs.find_links:
+            bound.setdefault(without_credentials(url), []).append(name)
+    shared = _public((*settings.extra_index_url, *inputs.extra_index_urls))
+    extra = _public((*shared, *bound))
+    return extra, tuple(Binding(extra.index(url), tuple(names), url not in shared) for url, names in bound.items())
 
 
 def _catalogue_findings(opened: Session, solution: Solution) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from accelres.lockfile.safety import check_package, comment
 from accelres.model.build import Backend, Build
 from accelres.model.errors import AccelresError, InputError
 from accelres.model.finding import Place
-from accelres.model.lock import Dated, LearnedRule, Lock, LockedPackage, Tested, Via
+from accelres.model.lock import Binding, Dated, LearnedRule, Lock, LockedPackage, Tested, Via
 from accelres.model.target import Target
 from accelres.support.untrusted import without_credentials
 
@@ -66,6 +66,8 @@ def _records(lock: Lock, body: str, indexes: dict[str, Any] | None) -> Iterator[
     yield "options", _json(dict(sorted(lock.options.items())))
     if indexes:
         yield "indexes", _json(indexes)
+    for binding in lock.bindings:
+        yield "bound", _json(binding._asdict())
     yield "inputs", comment(lock.inputs_digest)
     yield "body", body_digest(body)
     if lock.rules:
@@ -166,6 +168,10 @@ def _read_record(key: str, text: str, fields: dict[str, Any]) -> None:
         fields["extra_index_urls"] = strings(indexes.get("extra-index-urls", []))
         fields["find_links"] = strings(indexes.get("find-links", []))
         fields["no_index"] = bool(indexes.get("no-index"))
+    elif key == "bound" and text.startswith("{"):
+        bound = json.loads(text)
+        binding = Binding(int(bound["position"]), strings(bound["packages"]), bound["explicit"] is True)
+        fields["bindings"] = (*fields.get("bindings", ()), binding)
     elif key == "inputs":
         fields["inputs_digest"] = text
     elif key == "rules":

@@ -113,8 +113,6 @@ class Inputs(NamedTuple):
     package_indexes: Mapping[str, str] = MappingProxyType({})
     """Packages bound to one index."""
     trusted_hosts: tuple[str, ...] = ()
-    ignored_statuses: tuple[tuple[str, int], ...] = ()
-    """An index, and a status by which it says that it lacks a project."""
     pre: bool = False
     only_binary: tuple[str, ...] = ()
     no_binary: tuple[str, ...] = ()

@@ -125,6 +125,16 @@ class Dated(NamedTuple):
         return tuple(sorted(merged, key=lambda period: (-len(period.packages), period)))
 
 
+class Binding(NamedTuple):
+    """The packages that must come from one of a lock's extra indexes."""
+
+    position: int
+    """The index's place among the extra indexes, from 0."""
+    packages: tuple[str, ...]
+    explicit: bool
+    """Whether the index serves no other package."""
+
+
 class Lock(NamedTuple):
     target: Target
     build: Build | None
@@ -148,6 +158,7 @@ class Lock(NamedTuple):
     """Whether it departs from published metadata, so that a plain installer needs `--no-deps`."""
     tested: Tested | None = None
     periods: tuple[Dated, ...] = ()
+    bindings: tuple[Binding, ...] = ()
 
     @property
     def asked(self) -> list[str]:
@@ -157,9 +168,13 @@ class Lock(NamedTuple):
     @property
     def indexes(self) -> Inputs:
         """The places that the lock names for its packages."""
+        urls = dict(enumerate(self.extra_index_urls))
+        bindings = [binding for binding in self.bindings if binding.position in urls]
+        explicit = {binding.position for binding in bindings if binding.explicit}
         return Inputs(
             index_url=self.index_url,
-            extra_index_urls=self.extra_index_urls,
+            extra_index_urls=tuple(url for position, url in urls.items() if position not in explicit),
+            package_indexes={name: urls[binding.position] for binding in bindings for name in binding.packages},
             find_links=self.find_links,
             no_index=self.no_index,
         )

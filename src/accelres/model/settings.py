@@ -136,8 +136,11 @@ class Settings(NamedTuple):
         "index", "URL|DIR", "a flat page or folder of files",
         f"{_FETCHING} doctor", Trait.PATH | Trait.RECORDED | Trait.ADDRESS | Trait.FETCH, aliases=("-f",))] = ()
     exclude_newer: Annotated[str | None, Option(
-        "index", "DATE", "ignore files uploaded after this date or time",
-        f"{_SOLVING} verify pip", Trait.RECORDED)] = None
+        "index", "DATE", "ignore files uploaded after this date or time, or within a duration such as '7 days'",
+        f"{_SOLVING} install download verify pip", Trait.RECORDED)] = None
+    exclude_newer_package: Annotated[tuple[str, ...], Option(
+        "index", "NAME=DATE", "another such limit for one package, or NAME=false for none",
+        f"{_SOLVING} install download verify pip", Trait.RECORDED)] = ()
     pre: Annotated[bool, Option(
         "index", "", "allow pre-releases of the listed packages and torch's family",
         f"{_SOLVING} pip", Trait.RECORDED)] = False

@@ -16,6 +16,7 @@ from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
 from accelres.model.options import Origin, Trait, flag_of, key_of, variable_of
 from accelres.model.settings import OPTIONS, Settings, options_with
+from accelres.model.uv_options import options_of_uv
 from accelres.project.recording import is_path
 from accelres.project.trust import objection
 from accelres.project.values import AUTO, check_together, checked, from_table, from_variables, option_named
@@ -42,7 +43,8 @@ class Layers(NamedTuple):
         # A pyproject.toml that is broken elsewhere must not stop a command that does not read it.
         tools = parse_toml(text, str(file)).get("tool", {}) if "accelres" in text else {}
         table = _table(root, tools.get("accelres", {}) if isinstance(tools, dict) else {}, _TABLE)
-        return cls(root, flags, from_variables() if variables else {}, table)
+        own = from_variables() if variables else {}
+        return cls(root, flags, options_of_uv(own | dict(flags)) | own if variables else {}, table)
 
     @property
     def profiles(self) -> dict[str, dict[str, Any]]:

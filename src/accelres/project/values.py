@@ -9,12 +9,13 @@ from typing import Any
 
 from accelres.host.profile import checked_version, named_gpus
 from accelres.model.build import backend_named
+from accelres.model.cutoff import limit_text
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.options import Trait, flag_of, key_of, variable_of
 from accelres.model.settings import DEFAULTS, OPTIONS, Settings, options_with
 from accelres.model.target import Platform
-from accelres.support.names import ON, suggestion
+from accelres.support.names import ON, is_name, suggestion
 
 AUTO = "auto"
 STORABLE = tuple(name for name in OPTIONS if name not in options_with(Trait.FLAG_ONLY))
@@ -145,12 +146,20 @@ def _backend(text: str) -> str:
     return text.lower()
 
 
-def _date(text: str) -> str:
-    with suppress(ValueError):
-        datetime.fromisoformat(re.sub("[zZ]$", "+00:00", text))
-        if re.match(r"\d{4}-\d\d-\d\d", text):
-            return text
-    raise InputError(f"--exclude-newer {text!r} is not a date", "write 2025-03-01 or 2025-03-01T12:00:00Z")
+def _limit(text: str) -> str:
+    try:
+        return limit_text(text)
+    except ValueError as error:
+        raise InputError(f"--exclude-newer {text!r} is not a date or a duration", str(error)) from None
+
+
+def _package_limits(texts: tuple[str, ...]) -> tuple[str, ...]:
+    for text in texts:
+        name, _, limit = text.partition("=")
+        if not (is_name(name.strip()) and limit):
+            raise InputError(f"--exclude-newer-package cannot use {text!r}", "write NAME=DATE, or NAME=false")
+        _limit(limit)
+    return texts
 
 
 def _day(text: str) -> str:
@@ -171,7 +180,8 @@ def _recorded_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
 
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "torch_backend": _backend,
-    "exclude_newer": _date,
+    "exclude_newer": _limit,
+    "exclude_newer_package": _package_limits,
     "as_of": _day,
     "forget": _recorded_keys,
 }

@@ -7,7 +7,6 @@ from packaging.version import Version
 
 from accelres.index.cache import Once
 from accelres.index.client import PackageIndex
-from accelres.index.configuration import Cutoff
 from accelres.index.hosts import HostedFile
 from accelres.index.pages.selection import Selector, admits_python, version_in
 from accelres.knowledge.fit import preference
@@ -15,6 +14,7 @@ from accelres.knowledge.sources import WheelBuild, WheelSource, backend_in, seri
 from accelres.knowledge.tables import numbers
 from accelres.model.build import Build
 from accelres.model.cause import Obstacle
+from accelres.model.cutoff import Cutoff
 from accelres.model.errors import NetworkError
 from accelres.model.finding import Finding
 from accelres.model.release import DistFile
@@ -54,7 +54,6 @@ class Finder:
         self._index, self._sources = index, sources
         self.packages = sorted({name for source in sources for name in source.packages})
         self._selector = Selector(index.target)
-        self._cutoff = Cutoff.parse(index.config.exclude_newer).text if index.config.exclude_newer else ""
         self._listed: Once[list[HostedFile]] = Once()
         self.misfits: dict[str, Wheel] = {}
         """For each package, a wheel of a per-release source that would not run on the target."""
@@ -170,8 +169,9 @@ class Finder:
         return self._selector.rank(hosted.file.filename) >= 0 and admits_python(hosted.requires_python, python)
 
     def _is_in_time(self, name: str, version: str, hosted: HostedFile) -> bool:
-        if not self._cutoff or hosted.uploaded:
-            return not self._cutoff or hosted.uploaded < self._cutoff
+        limit = self._index.config.time_limit(name)
+        if not limit or hosted.uploaded:
+            return not limit or hosted.uploaded < Cutoff.parse(limit).text
         # An undated wheel is as old as its release, which the default index dates.
         in_time = self._index.listing(name).versions
         return not in_time or numbers(version) <= numbers(in_time[0])

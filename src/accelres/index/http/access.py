@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from accelres.index.configuration import pip_settings, uv_settings
+from accelres.inputs.installers.files import pip_settings
+from accelres.inputs.installers.indexes import ConfiguredIndex
+from accelres.inputs.installers.table import PIP_SPELLINGS
+from accelres.inputs.installers.terms import Terms
 from accelres.model.errors import InputError
 from accelres.support.names import variable_for
 
@@ -19,34 +21,40 @@ PIP_KEYS = ("cert", "client-cert", "proxy", "trusted-host", "keyring-provider", 
 _BUCKETS = re.compile(r"download(-r2)?\.pytorch\.org|(.+\.)?(amd|radeon)\.com|(.+\.)?s3([.-][\w.-]+)?\.amazonaws\.com")
 
 
-class Access(NamedTuple):
-    trusted_hosts: tuple[str, ...] = ()
-    """The hosts whose certificates are not checked, as `HOST` or `HOST:PORT`."""
-    pip: Mapping[str, str] = {}
-    """The values of `PIP_KEYS` that are set."""
-    uses_keyring: bool = True
-    ignored_statuses: tuple[tuple[str, int], ...] = ()
-    """An index, and a status by which it says that it lacks a project."""
-
-    @classmethod
-    def read(
-        cls, trusted_hosts: Iterable[str] = (), ignored_statuses: Iterable[tuple[str, int]] = (), root: Path = Path()
-    ) -> Access:
-        """Read the installers' settings, and add them to those that accelres was given."""
-        files, uv = pip_settings(), uv_settings(root)
-        pip = {key: value for key in PIP_KEYS if (value := os.environ.get(variable_for("pip", key)) or files.get(key))}
-        ambient = f"{pip.get('trusted-host', '')} {os.environ.get('UV_INSECURE_HOST', '')}".split()
-        hosts = (*trusted_hosts, *ambient, *(host for layer in uv for host in layer.trusted_hosts))
-        return cls(
-            tuple(dict.fromkeys(map(_host_and_port, hosts))),
-            pip,
-            "disabled" not in (pip.get("keyring-provider"), os.environ.get("UV_KEYRING_PROVIDER")),
-            (*ignored_statuses, *(pair for layer in uv for pair in layer.ignored_statuses)),
-        )
+class Access:
+    def __init__(self, terms: Terms, trusted_hosts: Iterable[str] = ()) -> None:
+        self._indexes = terms.indexes
+        self.own = terms.of_user
+        """Only the user's settings may name a proxy or a certificate, since those see the user's logins."""
+        hosts = (*trusted_hosts, *terms.texts("allow-insecure-host"))
+        self.trusted_hosts = tuple(dict.fromkeys(map(_host_and_port, hosts)))
+        """The hosts whose certificates are not checked, as `HOST` or `HOST:PORT`."""
+        self.uses_keyring = terms.text("keyring-provider") != "disabled"
 
     @property
     def client_certificate(self) -> str | None:
-        return self.pip.get("client-cert") or os.environ.get("SSL_CLIENT_CERT")
+        return self.own.text("client-cert") or os.environ.get("SSL_CLIENT_CERT")
+
+    @property
+    def authorities(self) -> dict[str, str]:
+        """The files and folders of authorities to trust, by the setting that names each."""
+        variables = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+        named = {name: os.environ.get(name) for name in variables} | {"pip's `cert`": self.own.text("cert")}
+        return {setting: os.path.expanduser(path) for setting, path in named.items() if path}  # noqa: PTH111
+
+    def proxy_for(self, origin: str) -> str:
+        """Return an origin's proxy. httpx's own reading of the variables fails on entries meant for other hosts."""
+        import urllib.request
+
+        scheme, _, host = origin.partition("://")
+        if (of_pip := self.own.text("proxy")) or self.own.is_on("no-proxy-env"):
+            return of_pip
+        if of_uv := self.own.text(f"{scheme}-proxy"):
+            spared = {"no": ",".join(self.own.texts("no-proxy"))}
+            return "" if urllib.request.proxy_bypass_environment(host, spared) else of_uv  # type: ignore[attr-defined]
+        proxies = urllib.request.getproxies()
+        address = proxies.get(scheme) or proxies.get("all")
+        return "" if not address or urllib.request.proxy_bypass(host) else address
 
     def trusts(self, origin: str) -> bool:
         """Whether an `https` origin is a trusted host. A host without a port is trusted on every port."""
@@ -57,25 +65,21 @@ class Access(NamedTuple):
     def means_absent(self, url: str, status: int) -> bool:
         if status == 403 and _BUCKETS.fullmatch(urlsplit(url).hostname or ""):
             return True
-        return any(status == code and url.startswith(_folder_of(index)) for index, code in self.ignored_statuses)
+        return any(status in index.ignored_statuses for index in self._holding(url))
 
-    def installer_variables(self) -> dict[str, str]:
-        """Return the variables that give a child pip or uv the same access. uv reads none of pip's settings."""
-        proxy = self.pip.get("proxy")
-        variables = {
-            **dict.fromkeys(("PIP_TRUSTED_HOST", "UV_INSECURE_HOST"), " ".join(self.trusted_hosts)),
-            **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), proxy),
-            "SSL_CERT_FILE": os.environ.get("SSL_CERT_FILE") or self.pip.get("cert"),
-            "SSL_CLIENT_CERT": self.client_certificate,
-            "UV_KEYRING_PROVIDER": "subprocess" if self.pip.get("keyring-provider") == "subprocess" else None,
-        }
-        return {name: os.path.expanduser(value) for name, value in variables.items() if value}  # noqa: PTH111
+    def authentication(self, url: str) -> str:
+        """Return `always` or `never` if the index of this URL says when a login is to be sent."""
+        return next((index.authenticate for index in self._holding(url) if index.authenticate), "")
+
+    def _holding(self, url: str) -> list[ConfiguredIndex]:
+        return [index for index in self._indexes if url.startswith(_folder_of(index.url))]
 
 
-def adopt_pip_access(prefix: Path) -> None:
-    """Apply the access settings in an environment's pip.conf, although that environment is not active."""
+def adopt_pip_settings(prefix: Path) -> None:
+    """Apply an environment's pip.conf, although that environment is not active. The wrapper reads the other keys."""
+    usual = pip_settings()
     for key, value in pip_settings(prefix).items():
-        if key in PIP_KEYS:
+        if key in PIP_KEYS or (key in PIP_SPELLINGS and "constraint" not in key and value != usual.get(key)):
             os.environ.setdefault(variable_for("pip", key), value)
 
 

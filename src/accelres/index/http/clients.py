@@ -1,9 +1,7 @@
 """httpx clients, set up with the user's proxy and certificates."""
 
-import os
 import ssl
 import sys
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -46,7 +44,7 @@ class Clients:
 
     def _open(self, origin: str) -> httpx.Client:
         """Open a client for an origin, with its proxy and certificates."""
-        address = self._access.pip.get("proxy") or _proxy_for(origin)
+        address = self._access.proxy_for(origin)
         address = address if not address or "://" in address else f"http://{address}"
         if origin.startswith("https:"):
             context = self._unchecked if self._access.trusts(origin) else self._checked
@@ -63,7 +61,7 @@ class Clients:
 
     @lazy
     def _checked(self) -> ssl.SSLContext:
-        context = _trusted_certificates(self._access.pip.get("cert"))
+        context = _trusted_certificates(self._access.authorities)
         # Python 3.13 would refuse the many company authorities that state no key usage. pip accepts them.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         return self._prepared(context)
@@ -86,27 +84,15 @@ class Clients:
         return context
 
 
-def _proxy_for(origin: str) -> str:
-    """Return an origin's proxy from the environment. httpx's own reading fails on entries meant for other hosts."""
-    scheme, _, host = origin.partition("://")
-    proxies = urllib.request.getproxies()
-    address = proxies.get(scheme) or proxies.get("all")
-    return "" if not address or urllib.request.proxy_bypass(host) else address
-
-
-def _trusted_certificates(of_pip: str | None) -> ssl.SSLContext:
+def _trusted_certificates(named: dict[str, str]) -> ssl.SSLContext:
     """Load the certificates to trust. OpenSSL's two variables replace the system's, and other settings add to them."""
-    variables = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-    named = {name: path for name in variables if (path := os.environ.get(name))}
-    named |= {"pip's `cert`": of_pip} if of_pip else {}
     is_replaced = "SSL_CERT_FILE" in named or "SSL_CERT_DIR" in named
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_replaced else _system_certificates()
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     for path, setting in {path: setting for setting, path in reversed(named.items())}.items():
-        location = os.path.expanduser(path)  # noqa: PTH111 (SSL_CERT_DIR may be a list)
-        is_folder = setting == "SSL_CERT_DIR" or Path(location).is_dir()
+        is_folder = setting == "SSL_CERT_DIR" or Path(path).is_dir()
         try:
-            context.load_verify_locations(*((None, location) if is_folder else (location, None)))
+            context.load_verify_locations(*((None, path) if is_folder else (path, None)))
         except OSError as error:
             message = f"cannot load certificates from {path}: {error.strerror or error}"
             raise HostError(message, f"point {setting} at PEM certificates, or unset it") from None

@@ -14,13 +14,17 @@ TIME_LIMIT_SECONDS = 300
 """The limit is long enough to sign in through a browser."""
 
 
-def keyring_login(services: Sequence[str], user: str | None) -> Login | None:
-    """Ask the `keyring` on PATH for a login, and then the one that is installed beside accelres."""
+def keyring_programs() -> list[list[str]]:
+    """Return the `keyring` on PATH, and then the one that is installed beside accelres."""
     programs = [[found] for found in [find_program("keyring")] if found]
     if importlib.util.find_spec("keyring"):
         # -I keeps a `keyring.py` in the working folder from being run.
         programs.append([sys.executable, "-I", "-m", "keyring"])
-    logins = (_ask(program, service, user) for program in programs for service in services)
+    return programs
+
+
+def keyring_login(services: Sequence[str], user: str | None) -> Login | None:
+    logins = (_ask(program, service, user) for program in keyring_programs() for service in services)
     return next(filter(None, logins), None)
 
 

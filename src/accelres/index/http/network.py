@@ -105,19 +105,28 @@ class Network:
 
     @lazy
     def access(self) -> Access:
-        return Access.read(self._config.trusted_hosts, self._config.ignored_statuses, self._config.root)
+        return Access(self._config.installers, self._config.trusted_hosts)
 
     @property
     def timeout(self) -> float:
-        return self._number("ACCELRES_HTTP_TIMEOUT", 30, "timeout", "default-timeout") or float("inf")
+        return self._number("ACCELRES_HTTP_TIMEOUT", 30, "timeout") or float("inf")
 
-    def _number(self, variable: str, default: float, *pip_keys: str) -> float:
-        """Read a numeric setting. Our own variable decides, and pip's settings can only raise the default."""
+    def _number(self, variable: str, default: float, key: str) -> float:
+        """Read a numeric setting. Our own variable decides, and the installers' settings can only raise the default."""
         if text := os.environ.get(variable):
             if not _is_number(text):
                 raise InputError(f"{variable} is {text!r}", f"set it to a number, such as {default}")
             return float(text)
-        return max([default, *map(float, filter(_is_number, (self.access.pip.get(key, "") for key in pip_keys)))])
+        return max([default, *(float(node.value) for node in self.access.own.nodes(key) if _is_number(node.value))])
+
+    def _login(self, url: str) -> Login | None:
+        """Return the login to send. An index that must have one is not asked without, since it may answer 404."""
+        policy, login = self.access.authentication(url), self.addresses.login(url)
+        if policy == "always" and not (login and login[1]) and not self._has_new_login(url, login):
+            index = self.addresses.conceal(self.addresses.index_of(url))
+            hint = "set UV_INDEX_<NAME>_USERNAME and _PASSWORD, or keep the login in ~/.netrc or the keyring"
+            raise NetworkError(f'{index} has `authenticate = "always"`, and there is no login for it', hint)
+        return None if policy == "never" else self.addresses.login(url)
 
     def _has_new_login(self, url: str, refused: Login | None) -> bool:
         """Look for another login after a 401, and return whether there is one.
@@ -150,7 +159,7 @@ class Network:
         for _ in range(limits.REDIRECTS + 1):
             origin, shown = origin_of(real), self.addresses.conceal(real)
             is_doubtful = optional and origin not in self._answered
-            login = self.addresses.login(real)
+            login = self._login(real)
             with self._clients.borrow(origin) as client:
                 response = self._send(client, method, real, headers, login, _timeouts(timeout, is_doubtful))
                 if response is None:
@@ -161,7 +170,8 @@ class Network:
                     reply = Reply(response, shown if shown == url else shown.partition("?")[0], 2 * timeout)
                     if reply.status in _PASSING_TROUBLE and reply.status not in final:
                         raise DamagedReplyError(f"status {reply.status}", reply.retry_after)
-                    if reply.status == 401 and self._has_new_login(real, login):
+                    may_log_in = reply.status == 401 and self.access.authentication(real) != "never"
+                    if may_log_in and self._has_new_login(real, login):
                         continue
                     if response.next_request is None:
                         return consume(reply)

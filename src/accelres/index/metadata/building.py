@@ -19,10 +19,10 @@ from pyproject_hooks import (
 from accelres.environment.interpreter import python_series
 from accelres.environment.venv import create_bare_venv
 from accelres.index.archives.archive import unpack
+from accelres.index.children import child_flags, child_variables
 from accelres.index.configuration import IndexConfig
-from accelres.index.http.access import Access
-from accelres.inputs.evaluate import expand_variables
-from accelres.inputs.locations import is_project, is_url
+from accelres.inputs.installers.constraints import configured_build_constraints, demand_line
+from accelres.inputs.locations import is_project
 from accelres.inputs.project import read_pyproject
 from accelres.model.errors import HostError, InputError, NeedsBuildError
 from accelres.model.progress import Progress
@@ -38,7 +38,7 @@ _NOT_INHERITED = re.compile(
 )
 
 
-def build_metadata(path: Path, config: IndexConfig, progress: Progress, *, python: str, label: str) -> bytes:
+def build_metadata(path: Path, config: IndexConfig, progress: Progress, *, python: str, label: str, name: str) -> bytes:
     """Build the core metadata of a project's folder or of an sdist. This runs the project's code.
 
     Build requirements come from `config`'s indexes. The Python version `python` is used if this machine has it.
@@ -48,11 +48,12 @@ def build_metadata(path: Path, config: IndexConfig, progress: Progress, *, pytho
         if not is_project(source):
             raise InputError(f"{label} has no pyproject.toml or setup.py", "name the project's own folder or archive")
         progress.say(f"running the build code of {label} in isolation, to learn its requirements")
-        return _Build(source.resolve(), Path(scratch), config, label).metadata(python)
+        return _Build(source.resolve(), Path(scratch), config, label, name).metadata(python)
 
 
 class _Build:
-    def __init__(self, source: Path, scratch: Path, config: IndexConfig, label: str) -> None:
+    def __init__(self, source: Path, scratch: Path, config: IndexConfig, label: str, name: str) -> None:
+        self._name = name
         self._source, self._scratch, self._config, self._label = source, scratch, config, label
         self._system = read_pyproject(source).get("build-system")
         self._python = scratch / "env" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
@@ -60,7 +61,8 @@ class _Build:
     def metadata(self, python: str) -> bytes:
         self._create_environment(python)
         requires = self._system.get("requires")
-        self._install(requires.texts() if requires.exists else ["setuptools>=40.8.0"])
+        extra = self._config.installers.build_requirements(self._name)
+        self._install([*(requires.texts() if requires.exists else ["setuptools>=40.8.0"]), *extra])
         backend = self._system.get("build-backend").text() or "setuptools.build_meta:__legacy__"
         backend_path = self._system.get("backend-path").texts()
         output = self._scratch / "output"
@@ -90,7 +92,12 @@ class _Build:
     def _install(self, requirements: Sequence[str]) -> None:
         if not requirements:
             return
-        options, variables = _index_settings(self._config)
+        config, constraints = self._config, self._scratch / "constraints.txt"
+        lines = (demand_line(demand) for demand in configured_build_constraints(config.installers))
+        constraints.write_text("\n".join(lines), encoding="utf-8")
+        options = [*child_flags(config, "uv"), f"--constraints={constraints.as_uri()}"]
+        options += ["--offline"] * config.offline + ["--no-index"] * (not config.index_url)
+        variables = child_variables(config, self._scratch)
         command = [uv_binary(), "pip", "install", "--quiet", f"--python={self._python}", *options, "--", *requirements]
         if log := self._run(command, self._scratch, variables):
             hint = "check [build-system] requires, and that the index can be reached"
@@ -100,7 +107,8 @@ class _Build:
         self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
     ) -> None:
         path = f"{self._python.parent}{os.pathsep}{os.environ.get('PATH', '')}"
-        if log := self._run(list(cmd), self._source, {"PATH": path, **(extra_environ or {})}):
+        variables = {**self._config.installers.build_variables(self._name), "PATH": path, **(extra_environ or {})}
+        if log := self._run(list(cmd), self._source, variables):
             raise self._failure(log)
 
     def _failure(self, log: str) -> NeedsBuildError:
@@ -116,25 +124,6 @@ class _Build:
         except ChildTimeoutError:
             return f"  it did not finish in {TIME_LIMIT_SECONDS} s"
         return (_summary(done.stdout) or f"  exit {done.status}") if done.status else None
-
-
-def _index_settings(config: IndexConfig) -> tuple[list[str], dict[str, str]]:
-    """Return uv's options and variables for the indexes. URLs go in variables, since anyone can read a command line."""
-
-    def usable(location: str) -> str:
-        expanded = expand_variables(location)
-        return expanded if is_url(expanded) else Path(expanded).resolve().as_uri()
-
-    variables = {
-        **Access.read(config.trusted_hosts).installer_variables(),
-        "UV_DEFAULT_INDEX": usable(config.index_url) if config.index_url else "",
-        "UV_INDEX": " ".join(map(usable, config.extra_index_urls)),
-        "UV_FIND_LINKS": ",".join(map(usable, config.find_links)),
-        "UV_INDEX_URL": "",
-        "UV_EXTRA_INDEX_URL": "",
-    }
-    options = ["--offline"] * config.offline + ["--no-index"] * (not config.index_url)
-    return options, variables
 
 
 def _summary(log: str) -> str:

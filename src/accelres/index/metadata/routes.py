@@ -59,7 +59,7 @@ class Routes:
 
                 path = self._downloads.path(file)
                 found = parse_core_metadata(
-                    build_metadata(path, config, progress, python=target.python, label=path.name)
+                    build_metadata(path, config, progress, python=target.python, label=path.name, name=name)
                 )
             return found and check_identity(found, name, version)
 

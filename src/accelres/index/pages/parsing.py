@@ -26,6 +26,10 @@ class NotAnIndexError(ValueError):
     """A whole page, but of something else: a login form, say."""
 
 
+class QuarantinedError(Exception):
+    """The index has quarantined the project (PEP 792). The argument is the reason that it gives."""
+
+
 def parse_page(body: bytes) -> list[Link]:
     """Read a page's links, or raise ValueError. The body decides the form, since proxies and mirrors mislabel it."""
     if body[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
@@ -57,6 +61,8 @@ def _parse_json(body: bytes) -> list[Link]:
         page = json.loads(body)
     except RecursionError:
         raise NotAnIndexError("its JSON is nested too deeply") from None
+    if isinstance(status := page.get("project-status"), dict):
+        _check_status(status.get("status") or status.get("state"), status.get("reason"))
     links, meta = page.get("files"), page.get("meta")
     if not isinstance(links, list):
         raise NotAnIndexError("its JSON has no list of files")
@@ -66,6 +72,7 @@ def _parse_json(body: bytes) -> list[Link]:
 
 def _parse_html(text: str) -> list[Link]:
     links, base, announced = [], "", False
+    status: dict[str, str] = {}
     for tag, inside in _TAG.findall(text):
         attributes = {key.lower(): a or b or c for key, a, b, c in _ATTRIBUTE.findall(inside)}
         if "&" in inside:
@@ -74,12 +81,15 @@ def _parse_html(text: str) -> list[Link]:
         if attributes.get("name") == "pypi:repository-version":
             _check_api_version(attributes.get("content"))
             announced = True
+        elif attributes.get("name", "").startswith("pypi:project-status"):
+            status[attributes["name"]] = attributes.get("content", "")
         elif href and tag.lower() == "base":
             base = base or href
         elif href:
             link = _link(urljoin(base, href) if base else href, attributes)
             if link["filename"].endswith(_ANY_DISTRIBUTION):
                 links.append(link)
+    _check_status(status.get("pypi:project-status"), status.get("pypi:project-status-reason"))
     if not links and not announced and not _is_empty_listing(text):
         raise NotAnIndexError("it lists no packages, and may be a login page")
     return links
@@ -111,6 +121,11 @@ def _is_empty_listing(text: str) -> bool:
         return False
     words = re.sub(r"<[^<>]*>", " ", head).strip()
     return "<" in head and (not words or bool(re.search(r"links for|index of|directory listing", words)))
+
+
+def _check_status(status: object, reason: object) -> None:
+    if status == "quarantined":
+        raise QuarantinedError(reason if isinstance(reason, str) else "")
 
 
 def _check_api_version(version: object) -> None:

@@ -82,7 +82,7 @@ class Selector:
         releases: dict[Version, list[_Usable]] = {}
         nearly: set[Version] = set()
         for text, found in spelled.items():
-            if version := version_or_none(text):
+            if (version := version_or_none(text)) and (query.prereleases or not version.is_prerelease):
                 releases.setdefault(version, []).extend(found)
                 if text in near:
                     nearly.add(version)
@@ -122,6 +122,8 @@ class Selector:
         rank = self.rank(link["filename"])
         if query.cutoff and (link.get("upload-time") or "") >= query.cutoff.text:
             return _Objection(5, "was published after the --exclude-newer date")
+        if not query.prereleases and Version(version_in(link["filename"], query.name)).is_prerelease:
+            return _Objection(5, "is a pre-release, which uv's or pip's settings rule out")
         if not admits_python(link.get("requires-python"), self._python):
             return _Objection(1, f"needs Python {one_line(link['requires-python'])}")
         if rank < 0:

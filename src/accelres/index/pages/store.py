@@ -14,8 +14,9 @@ from accelres.index.addresses import is_remote, local_path
 from accelres.index.cache import FRESH_SECONDS, Cache
 from accelres.index.http.network import Network
 from accelres.index.http.replies import DamagedReplyError, Reply
-from accelres.index.pages.parsing import Link, NotAnIndexError, list_folder, parse_page
-from accelres.model.errors import NetworkError, UnreachableError
+from accelres.index.pages.parsing import Link, NotAnIndexError, QuarantinedError, list_folder, parse_page
+from accelres.model.errors import NetworkError, RefusalError, UnreachableError
+from accelres.support.untrusted import one_line
 
 T = TypeVar("T")
 Parser = Callable[[bytes], list[Link]]
@@ -95,7 +96,11 @@ class Pages:
             if reply.status >= 400 and self._network.access.means_absent(url, reply.status):
                 reply.status = FORBIDDEN if optional and reply.status == FORBIDDEN else ABSENT
             new = _receive(reply, old, optional)
-            result = self._parse(new, parse, use)
+            try:
+                result = self._parse(new, parse, use)
+            except RefusalError:
+                self._cache.put("pages", key, tuple(new))  # Or the page from before a quarantine would serve again.
+                raise
             if not (new.status == FORBIDDEN and old and old.status == FOUND):
                 self._cache.put("pages", key, tuple(new))
             return result
@@ -116,6 +121,10 @@ class Pages:
 def _links(stored: _Stored, parse: Parser) -> list[Link]:
     try:
         return parse(stored.body) if stored.status == FOUND else []
+    except QuarantinedError as error:
+        name, reason = stored.url.rstrip("/").rpartition("/")[2], one_line(str(error))[:200]
+        message = f"the index has quarantined {name}{f' ({reason})' if reason else ''}: {stored.url}"
+        raise RefusalError(message, "it is not safe to use: drop it, and check any machine that installed it") from None
     except NotAnIndexError as error:
         hint = "check the URL, and whether a proxy or a sign-in stands in the way"
         raise UnreachableError(f"{stored.url} is not a package index: {error}", hint) from None
@@ -166,6 +175,10 @@ def _read_local(url: str) -> Page:
         links = parse_page(path.read_bytes())
         listed = {link["filename"] for link in links} if loose else ()
         return Page(url, FOUND, time.time(), links + [link for link in loose if link["filename"] not in listed])
+    except QuarantinedError:
+        raise RefusalError(
+            f"the index has quarantined the project at {url}", "it is not safe to use: drop it"
+        ) from None
     except FileNotFoundError:
         return Page(url, ABSENT, time.time(), [])
     except (OSError, ValueError) as error:

@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from accelres.edit.files import contents
-from accelres.index.configuration import pip_settings
-from accelres.install.ambient import pip_setting
+from accelres.inputs.installers.files import pip_setting
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
 from accelres.install.guard.record import Guard, HeldTorch, constraint_files, pip_config_name
@@ -96,7 +95,7 @@ def _overrides(guard: Guard, environment: Environment) -> Iterator[Finding]:
     variable = next(filter(os.environ.get, ("PIP_CONSTRAINT", "PIP_CONFIG_FILE")), None)
     if variable is None:
         return
-    in_force = (pip_setting(pip_settings(interpreter.prefix), "constraint") or "").split()
+    in_force = (pip_setting("constraint", interpreter.prefix) or "").split()
     if not names_file(in_force, ours):
         fix = f"export PIP_CONSTRAINT={shlex.quote(' '.join([*in_force, ours.as_uri()]))}"
         if interpreter.kind != "system" and (variable == "PIP_CONSTRAINT" or not in_force):

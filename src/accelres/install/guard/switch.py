@@ -12,7 +12,7 @@ from accelres.edit.files import UserFile, UserFiles
 from accelres.edit.undo import ReversibleEdit, Rewrite, reverted, rewritten
 from accelres.environment.interpreter import Interpreter
 from accelres.environment.state import remove_files
-from accelres.index.configuration import pip_settings
+from accelres.inputs.installers.files import pip_settings
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
 from accelres.install.guard.record import (

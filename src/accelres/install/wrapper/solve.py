@@ -3,20 +3,18 @@
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
-from accelres.index.addresses import local_path
-from accelres.index.configuration import ambient_indexes
 from accelres.index.direct import read_direct
 from accelres.index.opening import open_index
 from accelres.inputs.evaluate import applies
-from accelres.inputs.reading import read_inputs
-from accelres.inputs.settings import cache_dir, load_knowledge
+from accelres.inputs.installers.constraints import with_constraints
+from accelres.inputs.installers.terms import Terms
+from accelres.inputs.settings import load_knowledge
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, guarded_build
 from accelres.install.guard.status import broken_libraries
 from accelres.install.libraries import overwritten_libraries
 from accelres.install.ownership import was_compiled
 from accelres.install.plan import prebuilt_source
-from accelres.install.state import is_guard_file
 from accelres.install.wrapper.request import Request, consent_given, other_indexes, typed_hints
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement, is_index_only
 from accelres.knowledge.wording import period_line
@@ -160,7 +158,10 @@ def _solve(
         inputs, installed = _without_dependencies(inputs, installed, spared)
     # The installed torch takes part even if nothing asks for it, so that its rules hold: numpy below 2, for one.
     present = [Demand(TORCH, "", _ENVIRONMENT), *repairs] if hold else [f for f in followers if f.name not in asked]
-    inputs = _with_ambient_constraints(inputs._replace(requirements=(*inputs.requirements, *present)), settings)
+    inputs = inputs._replace(requirements=(*inputs.requirements, *present))
+    # A torch that is installed is held or moved by the command line alone.
+    terms = Terms.read(settings.root, prefix=environment.prefix)
+    inputs = with_constraints(inputs, terms, binds_torch=environment.torch is None)
     start = Start(load_knowledge(settings), installed=installed, kept=environment.torch if hold else None, ambient=True)
     solved = solve(inputs, target, settings, progress, start, hashes=any(each.hashes for each in inputs.requirements))
     packages = {package.name: package for package in (*solved.lock.packages, *direct)}
@@ -176,14 +177,6 @@ def _period_note(lock: Lock) -> list[Finding]:
     periods = [each._replace(packages=tuple(filter(new.__contains__, each.packages))) for each in lock.periods]
     periods = [each for each in periods if each.packages]
     return [Finding("period", "note", period_line(periods))] if periods else []
-
-
-def _with_ambient_constraints(inputs: Inputs, settings: Settings) -> Inputs:
-    named = (file for file in ambient_indexes(cache_dir(settings)).constraints if not is_guard_file(file))
-    files = [str(local_path(file)) if file.startswith("file:") else file for file in named]
-    constraints = read_inputs(files).requirements if files else ()
-    foreign = tuple(demand for demand in constraints if not in_family(demand.name))
-    return inputs._replace(constraints=(*inputs.constraints, *foreign))
 
 
 def _followers(environment: Environment, settings: Settings) -> list[Demand]:

@@ -1,0 +1,1 @@
+"""The one reader of the settings of uv and pip."""
