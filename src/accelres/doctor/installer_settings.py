@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from accelres.environment.state import is_guard_file
 from accelres.inputs.evaluate import applies
 from accelres.inputs.installers.files import pip_settings
 from accelres.inputs.installers.terms import Terms
 from accelres.inputs.requirements import parse_requirements
-from accelres.install.state import is_guard_file
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Build, backend_named, backend_of_label
 from accelres.model.errors import InputError

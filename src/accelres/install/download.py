@@ -15,9 +15,10 @@ from accelres.inputs.settings import load_knowledge
 from accelres.install import wheelhouse
 from accelres.install.artifacts import Artifact, Fetcher
 from accelres.install.build_needs import read_build_needs
-from accelres.install.command import caveats, named_mirrors, open_locked_index
+from accelres.install.command import caveats, named_mirrors, open_locked_index, with_sources_of
 from accelres.install.editable import with_project
 from accelres.install.tally import Tally
+from accelres.install.vetting import sources_of, vet, with_access
 from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.lock.problem import Start
 from accelres.lock.solve import solve
@@ -60,13 +61,14 @@ def download(project: Project, named: Sequence[str], folder: Path, progress: Pro
     filler = _Filler(folder, settings, progress)
     for file, lock in locks.items():
         filler.findings += caveats(file, settings)
+        filler.settings = with_sources_of(file, settings)
         filler.add(lock if settings.only_group else with_project(lock, {}, project.root))
     return Downloaded([file.path for file in files], list(filler.saved.values()), list(dict.fromkeys(filler.findings)))
 
 
 class _Filler:
     def __init__(self, folder: Path, settings: Settings, progress: Progress) -> None:
-        self._folder, self._settings, self._progress = folder, settings, progress
+        self._folder, self.settings, self._progress = folder, settings, progress
         self._knowledge = load_knowledge(settings)
         self._tally = Tally(progress)
         self._read: set[tuple[object, ...]] = set()
@@ -75,10 +77,11 @@ class _Filler:
 
     def add(self, lock: Lock, builds: str | None = None) -> None:
         with (
-            open_locked_index(lock, self._settings, self._progress) as index,
+            open_locked_index(lock, self.settings, self._progress) as index,
             TemporaryDirectory(prefix="accelres-", ignore_cleanup_errors=True) as scratch,
         ):
-            fetcher = Fetcher(lock, index, lock.target, Path(scratch), named_mirrors(self._settings))
+            vet(lock.packages, index)
+            fetcher = Fetcher(lock, index, lock.target, Path(scratch), named_mirrors(self.settings))
             located = fetcher.locate([package for package in lock.packages if not package.provided], self._progress)
             for artifact in fetcher.fetch(list(map(self._at_hand, located)), self._progress, self._tally):
                 if place := _place(artifact):
@@ -145,10 +148,10 @@ class _Filler:
         """Choose build tools as the installer would, but for the lock's target. A locked torch serves the build too."""
         place, supplied = Place(f"the build of {name}"), [each for each in lock.pins if in_family(each)]
         lines = [str(each) for each in requirements if not (TORCH in supplied and normalise(each.name) in supplied)]
-        inputs = lock.indexes._replace(
+        inputs = with_access(lock.indexes, sources_of(self.settings))._replace(
             requirements=tuple(parse_requirement(line, place) for line in lines), exclusions=tuple(supplied)
         )
-        settings = self._settings._replace(exclude=(), feature=(), no_scan=True, no_rules=True, resolution="highest")
+        settings = self.settings._replace(exclude=(), feature=(), no_scan=True, no_rules=True, resolution="highest")
         start = Start(load_knowledge(settings), previous=lock._replace(build=None))
         return solve(inputs, lock.target, settings, self._progress, start, hashes=False).lock
 

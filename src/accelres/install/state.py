@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.environment.state import FOLDER, damaged, read_record, record_bytes, remove_files
+from accelres.environment.state import FOLDER, damaged, is_guard_file, read_record, record_bytes, remove_files
 from accelres.index.addresses import local_path
 from accelres.support.files import write_atomically
 
@@ -18,11 +18,6 @@ _UNFINISHED = "unfinished.json"
 def staging_folder(prefix: Path) -> Path:
     """Return where wheels are unpacked, laid out like the environment, before they are moved into it."""
     return prefix / FOLDER / "staged"
-
-
-def is_guard_file(location: str) -> bool:
-    """Tell whether a path or URL among an installer's constraints is the guard's own."""
-    return location.replace("\\", "/").split("/")[-2:-1] == [FOLDER]
 
 
 def names_file(locations: Iterable[str], file: Path) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from accelres.edit.files import with_final_newline
-from accelres.install.state import is_guard_file
+from accelres.environment.state import is_guard_file
 
 KEYS = ("constraint", "build-constraint")
 # `[install]` here outranks every other file, which `[global]` does not.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from accelres.edit.files import UserFile, UserFiles
 from accelres.edit.undo import ReversibleEdit, Rewrite, reverted, rewritten
 from accelres.environment.interpreter import Interpreter
-from accelres.environment.state import remove_files
+from accelres.environment.state import is_guard_file, remove_files
 from accelres.inputs.installers.files import pip_settings
 from accelres.install.environment import Environment
 from accelres.install.guard import pip_config, shells, uv_project
@@ -25,7 +25,7 @@ from accelres.install.guard.record import (
     record_path,
     wheel_folder,
 )
-from accelres.install.state import is_guard_file, names_file
+from accelres.install.state import names_file
 from accelres.support.files import write_atomically
 from accelres.support.text import decode
 from accelres.support.untrusted import without_credentials
