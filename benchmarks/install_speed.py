@@ -5,7 +5,6 @@ It needs 14 GB in FOLDER, by default the temporary one. Each tool starts with em
 
 from __future__ import annotations
 
-import os
 import resource
 import shutil
 import sys
@@ -47,12 +46,15 @@ class Trial:
         self._start, self._options = ["env", "-u", "VIRTUAL_ENV", *caches, program], options
 
     def run(self, *arguments: str) -> Cost:
-        os.sync()  # What the step before wrote is not this one's cost.
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         done = measure([*self._start, *arguments, *self._options], self.project)
         if done.code:
             raise SystemExit(f"{self._start[-1]} {' '.join(arguments)} failed:\n{done.text}")
-        return Cost(done.seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+        used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        print(
+            f"{Path(self._start[-1]).name} {' '.join(arguments)}: {done.seconds:.2f} s, {used:.2f} s busy", flush=True
+        )
+        return Cost(done.seconds, used)
 
     def again(self) -> Cost:
         shutil.rmtree(self.project / ".venv")
@@ -77,6 +79,7 @@ def all_rows(parent: str | None, program: str, *options: str) -> dict[str, Cost]
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         trial = Trial(Path(folder).absolute(), program, *options)
         rows = {FIRST: trial.run("sync"), DISK: Cost(trial.gigabytes)}
+        print(f"{rows[DISK].amount:.2f} GB", flush=True)
         rows["second environment"] = middle([trial.again() for _ in range(5)])
         rows["add a small package"] = middle([trial.run("add", name) for name in SMALL_PACKAGES])
         newest = trial.torch

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,6 +20,8 @@ from accelres.support.text import decode
 from accelres.support.versions import label_of, release_of
 
 _METADATA_FOLDERS = (".dist-info", ".egg-info")
+# An install reads the environment several times, and parsing is most of that.
+_parse_headers = lru_cache(maxsize=2048)(parse_email)
 
 
 def installed_packages(interpreter: Interpreter) -> dict[str, Installed]:
@@ -102,7 +105,7 @@ def _text(path: Path) -> str:
 
 def _read_distribution(path: Path) -> Installed | None:
     text = _text(path / "METADATA") or _text(path / "PKG-INFO") or _text(path)
-    fields, repeated = parse_email(text.partition("\n\n")[0])
+    fields, repeated = _parse_headers(text.partition("\n\n")[0])
     name, version = (fields.get(key) or next(iter(repeated.get(key, ())), "") for key in ("name", "version"))
     if not (name and version):
         return None

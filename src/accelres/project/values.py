@@ -18,7 +18,7 @@ from accelres.model.target import Platform
 from accelres.support.names import ON, is_name, suggestion
 
 AUTO = "auto"
-STORABLE = tuple(name for name in OPTIONS if name not in options_with(Trait.FLAG_ONLY))
+STORABLE = tuple(name for name, option in OPTIONS.items() if not option.traits & Trait.FLAG_ONLY)
 """The options that a variable, a table or a lock may set."""
 _SWITCHES = {**dict.fromkeys(ON, True), **dict.fromkeys(("0", "false", "no", "off"), False)}
 _PLURALS = {f"{name}s": name for name in (*options_with(Trait.ADDITIVE), "gpu", "ignore_rule")}
