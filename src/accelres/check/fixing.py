@@ -26,7 +26,7 @@ def apply_edit(edit: RangeEdit) -> bool:
 def _edited_file(edit: RangeEdit) -> UserFile | None:
     """Return the file with the edit made but not saved, or None if it cannot be made."""
     path, number = Path(edit.demand.place.file), edit.demand.place.line
-    if not number or path.suffix in (".py", ".cfg") or not os.access(path, os.W_OK):
+    if not number or path.suffix in (".py", ".cfg", ".ipynb") or not os.access(path, os.W_OK):
         return None
     file = UserFile(path)
     site = _Site(file.text.split("\n"), number - 1, is_yaml=path.suffix in (".yml", ".yaml"))

@@ -1,4 +1,4 @@
-"""Read every input that a command names: requirements files, projects, scripts and conda environments."""
+"""Read every input that a command names: requirements files, projects, scripts, notebooks and conda environments."""
 
 import os
 import re
@@ -82,6 +82,10 @@ def read_inputs(
             from accelres.inputs.conda import read_environment  # It loads yaml.
 
             read_environment(source, collector)
+        elif source.lower().endswith(".ipynb"):
+            from accelres.inputs.notebook import read_notebook
+
+            read_notebook(source, collector)
         else:
             _read_requirements(reader, source, "requirement")
     if text:

@@ -10,6 +10,7 @@ from accelres.inputs.settings import load_knowledge
 from accelres.model.demand import Inputs
 from accelres.model.settings import Settings
 from accelres.project.code import Code, holds_code
+from accelres.scan.files import find_files
 
 _LIST_OF_REQUIREMENTS = re.compile(r"(?i)requirements|pipfile|.*(req|dep).*\.(txt|in|pip)|.*(env|conda).*\.ya?ml")
 
@@ -25,6 +26,9 @@ class Sources:
         """The file that is read when no source is named. It is empty if the project has none."""
         with suppress(NoSourcesError):
             return default_sources(self._root)
+        if any(self._root.glob("*.ipynb")) and not _lists_requirements(self._root) and holds_code(self._root):
+            files = find_files([self._root])
+            return tuple(files) if len(files) == 1 and files[0].endswith(".ipynb") else ()
         return ()
 
     def inputs(self, settings: Settings) -> Inputs:
