@@ -1,13 +1,15 @@
 """`accelres run`. With nothing to install, it reads one record and starts the command."""
 
 import argparse
+import codecs
 import os
+import re
 import sys
-from contextlib import redirect_stdout
+from pathlib import Path
 
 from accelres.cli.options import flags
 from accelres.cli.requests import add_dev_options, checksum_of
-from accelres.model.errors import InputError, RefusalError
+from accelres.model.errors import InputError
 from accelres.model.options import Trait, variable_of
 from accelres.model.settings import options_with
 from accelres.model.trial import UNDER_TEST
@@ -20,6 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTIONS] COMMAND [ARGUMENT ...]"
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="a program, or a .py file")
     parser.add_argument("-m", "--module", nargs=argparse.REMAINDER, help="run a Python module instead")
+    summary = "lend this package to the run, around the locked torch"
+    parser.add_argument("-w", "--with", dest="lent", action="append", metavar="PACKAGE", help=summary)
     parser.set_defaults(test=None, test_imports=False)
     add_dev_options(parser)
 
@@ -32,7 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
         command = command[1:]
     if not command or not command[0]:
         raise InputError("there is nothing to run", "name a command, as in: accelres run python train.py")
-    launch = _under_test() or _as_last_time(arguments) or _after_syncing(arguments)
+    launch = _under_test() or _of_script(arguments, command[0]) or _as_last_time(arguments) or _after_syncing(arguments)
+    if arguments.lent:
+        from accelres.cli.side import with_packages
+
+        launch = with_packages(arguments, launch)
     # A program that calls `accelres.main` expects to get the exit code back.
     return start(command, launch, replace=arguments.command_line == sys.argv[1:])
 
@@ -41,6 +49,22 @@ def _under_test() -> Launch | None:
     """Return the scratch environment, if this is part of the command of `--test`. It is already activated."""
     prefix = os.environ.get(UNDER_TEST)
     return Launch(prefix, is_venv=True, paths={}, constraints={}) if prefix else None
+
+
+def _of_script(arguments: argparse.Namespace, file: str) -> Launch | None:
+    """Return the environment of a PEP 723 script, unless an option names another one."""
+    if not file.lower().endswith((".py", ".pyw")) or flags(arguments).keys() & {"active", "system", "no_sync"}:
+        return None
+    try:
+        text = Path(file).read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    except OSError:
+        return None
+    block = re.search(rb"(?m)^# /// script[ \t]*$(?:\n#.*)*", text)
+    if block is None:
+        return None
+    from accelres.cli.side import for_script
+
+    return for_script(arguments, file, text, block[0])
 
 
 def _as_last_time(arguments: argparse.Namespace) -> Launch | None:
@@ -69,10 +93,5 @@ def _after_syncing(arguments: argparse.Namespace) -> Launch:
         syncer = Syncer(project, request._replace(may_remake=False))
         synced = Synced(findings=syncer.check_as_it_is()) if project.settings.no_sync else syncer.sync()
         launch = syncer.launch()
-    report = synced.report
-    is_news = any(result.changed for result in synced.locks) or (report and (report.plan.install or report.plan.remove))
-    with redirect_stdout(sys.stderr):  # Standard output belongs to the command.
-        sync.show(synced, quiet=project.settings.quiet or not is_news)
-    if synced.exit_code:
-        raise RefusalError("the environment is not whole, so nothing was run", "mend it, or pass --no-sync")
+    sync.show_before_running(synced, quiet=project.settings.quiet)
     return launch

@@ -2,8 +2,9 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stdout
 
 from accelres.cli import install, output
 from accelres.cli.loading import load_project
@@ -12,6 +13,7 @@ from accelres.cli.options import add_format, add_test, flags
 from accelres.cli.requests import add_dev_options, checksum_of
 from accelres.cli.summary import describe, findings_of, print_locks
 from accelres.model.errors import RefusalError
+from accelres.model.progress import Progress
 from accelres.model.trial import UNDER_TEST
 from accelres.project.project import Project
 from accelres.project.root import find_root
@@ -43,11 +45,25 @@ def opened(arguments: argparse.Namespace, *, is_exact: bool) -> Iterator[tuple[P
     given, root = flags(arguments), find_root()
     with output.progress() as progress, nullcontext() if "dry_run" in given else one_at_a_time(root, progress):
         project = load_project(given, root=root)
-        settings = project.settings
-        options = install.install_options(settings)._replace(
-            exact=settings.exact or (is_exact and not settings.inexact), project=not settings.no_install_project
-        )
-        yield project, SyncRequest(options, checksum_of(given), progress, trial_of(arguments, settings))
+        yield project, request_of(arguments, project, progress, is_exact=is_exact)
+
+
+def request_of(arguments: argparse.Namespace, project: Project, progress: Progress, *, is_exact: bool) -> SyncRequest:
+    settings = project.settings
+    options = install.install_options(settings)._replace(
+        exact=settings.exact or (is_exact and not settings.inexact), project=not settings.no_install_project
+    )
+    return SyncRequest(options, checksum_of(flags(arguments)), progress, trial_of(arguments, settings))
+
+
+def show_before_running(synced: Synced, *, quiet: bool) -> None:
+    """Say what changed, if anything did, and refuse to go on with a broken environment."""
+    report = synced.report
+    is_news = any(result.changed for result in synced.locks) or (report and (report.plan.install or report.plan.remove))
+    with redirect_stdout(sys.stderr):  # Standard output belongs to the command.
+        show(synced, quiet=quiet or not is_news)
+    if synced.exit_code:
+        raise RefusalError("the environment is not whole, so nothing was run", "mend it, or pass --no-sync")
 
 
 def show(synced: Synced, *, dry_run: bool = False, quiet: bool = False) -> None:

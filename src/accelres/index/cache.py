@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 FOLDER = f"v2-{__version__}"
 """Each release of accelres has its own folder, because entries hold its conclusions as well as facts."""
+ENVIRONMENTS = "environments"
+"""The folder of the venvs for scripts and for `run --with`."""
 FRESH_SECONDS = 600
 ABANDONED_SECONDS = 600
 """A temporary file that has not grown for so long has lost its writer."""

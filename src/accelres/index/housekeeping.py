@@ -4,14 +4,14 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from accelres.index.cache import ABANDONED_SECONDS, FOLDER, TAG, Cache, is_marked
+from accelres.index.cache import ABANDONED_SECONDS, ENVIRONMENTS, FOLDER, TAG, Cache, is_marked
 from accelres.model.errors import HostError
 from accelres.support.files import default_cache_dir
 
@@ -19,6 +19,8 @@ UNUSED_DAYS = 30
 
 _OWN_FOLDER = re.compile(r"v\d+-\d+\.\d+[\w.+]*")
 _TRIALS = "trials"
+_VENVS = _TRIALS, ENVIRONMENTS
+"""These kinds hold folders, each of which is removed whole, and only while no process holds its lock."""
 _ENTRY = re.compile(r"[\w-]+/(\.?[0-9a-f]{32}\b.*|\.[0-9a-f.]+\.tmp)")
 
 
@@ -31,12 +33,12 @@ _File = tuple[Path, os.stat_result]
 
 
 def measure(directory: Path) -> Amount:
-    trials = (trial for root in _roots(directory) for trial in _trials(root))
-    return _amount([*_files(directory), *(file for trial in trials for file in _walk(trial))])
+    venvs = (folder for root in _roots(directory) for kind in _VENVS for folder in _folders(root, kind))
+    return _amount([*_files(directory), *(file for folder in venvs for file in _walk(folder))])
 
 
 def clean(directory: Path) -> Amount:
-    return _remove(directory, list(_files(directory)))
+    return _remove(directory, lambda path, status: True)
 
 
 def prune(directory: Path) -> Amount:
@@ -45,10 +47,11 @@ def prune(directory: Path) -> Amount:
     def is_dead(path: Path, status: os.stat_result) -> bool:
         if path.suffix == ".tmp":
             return time.time() - status.st_mtime > ABANDONED_SECONDS
-        idle = time.time() - max(status.st_atime, status.st_mtime)
+        # Listing a folder, as measuring does, is no use of it.
+        idle = time.time() - max(0 if path.is_dir() else status.st_atime, status.st_mtime)
         return directory / FOLDER not in path.parents or idle > UNUSED_DAYS * 24 * 3600
 
-    return _remove(directory, [(path, status) for path, status in _files(directory) if is_dead(path, status)])
+    return _remove(directory, is_dead)
 
 
 @contextmanager
@@ -56,7 +59,7 @@ def trial_folder(directory: Path) -> Iterator[Path]:
     """Make a folder for one test, and delete it afterwards. A lock beside it shows that its process still lives."""
     Cache(directory).mark()
     root = directory.absolute() / FOLDER
-    _remove_dead_trials(root)
+    _remove_unheld(_folders(root, _TRIALS))
     folder = root / _TRIALS / os.urandom(4).hex()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with _claimed(folder):
@@ -65,28 +68,28 @@ def trial_folder(directory: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _claimed(trial: Path) -> Iterator[None]:
-    """Hold a test's folder, and then delete it. Raise Timeout if another process holds it."""
-    lock = trial.with_suffix(".lock")
+def _claimed(folder: Path) -> Iterator[None]:
+    """Hold a folder, and then delete it. Raise Timeout if another process holds it."""
+    lock = folder.with_suffix(".lock")
     with FileLock(lock, timeout=0):
         try:
             yield
         finally:
-            shutil.rmtree(trial, ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)
             with suppress(OSError):  # Windows cannot delete an open file, and filelock does so on release.
                 lock.unlink()
 
 
-def _remove_dead_trials(root: Path) -> list[_File]:
+def _remove_unheld(folders: list[Path]) -> list[_File]:
     removed: list[_File] = []
-    for trial in _trials(root):
-        with suppress(Timeout, PermissionError), _claimed(trial):
-            removed += _walk(trial)
+    for folder in folders:
+        with suppress(Timeout, PermissionError), _claimed(folder):
+            removed += _walk(folder)
     return removed
 
 
-def _trials(root: Path) -> list[Path]:
-    return [path for path in root.glob(f"{_TRIALS}/*") if path.is_dir()]
+def _folders(root: Path, kind: str) -> list[Path]:
+    return [path for path in root.glob(f"{kind}/*") if path.is_dir() and not path.parent.is_symlink()]
 
 
 def _roots(directory: Path) -> list[Path]:
@@ -99,7 +102,7 @@ def _roots(directory: Path) -> list[Path]:
 def _files(directory: Path) -> Iterator[_File]:
     for root in _roots(directory):
         for kind in root.glob("*"):
-            files = () if kind.name == _TRIALS or kind.is_symlink() else _walk(kind)
+            files = () if kind.name in _VENVS or kind.is_symlink() else _walk(kind)
             yield from (file for file in files if _ENTRY.fullmatch(file[0].relative_to(root).as_posix()))
 
 
@@ -114,19 +117,21 @@ def _amount(files: list[_File]) -> Amount:
     return Amount(len(files), sum(status.st_size for _, status in files))
 
 
-def _remove(directory: Path, files: list[_File]) -> Amount:
-    """Remove the files, the tests whose process has died, and each folder that is left empty."""
+def _remove(directory: Path, is_dead: Callable[[Path, os.stat_result], bool]) -> Amount:
+    """Remove the dead files and environments, the tests whose process has died, and each folder that is left empty."""
+    files = [file for file in _files(directory) if is_dead(*file)]
     for path, _ in files:
         try:
             path.unlink(missing_ok=True)
         except OSError as error:
             raise HostError(f"cannot remove {path}: {error.strerror}", "check who owns the cache") from None
     roots = _roots(directory)
-    of_trials = [file for root in roots for file in _remove_dead_trials(root)]
+    unused = [folder for root in roots for folder in _folders(root, ENVIRONMENTS) if is_dead(folder, folder.stat())]
+    of_venvs = _remove_unheld([*unused, *(trial for root in roots for trial in _folders(root, _TRIALS))])
     folders = {folder for path, _ in files for folder in path.parents if directory in folder.parents}
-    for folder in sorted({*folders, *roots, *(root / _TRIALS for root in roots)}, reverse=True):
+    for folder in sorted({*folders, *roots, *(root / kind for root in roots for kind in _VENVS)}, reverse=True):
         with suppress(OSError):  # It is not empty.
             if list(folder.iterdir()) == [folder / TAG]:
                 (folder / TAG).unlink()
             folder.rmdir()
-    return _amount([*files, *of_trials])
+    return _amount([*files, *of_venvs])

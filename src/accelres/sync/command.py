@@ -23,6 +23,7 @@ from accelres.install.machine import check_machine
 from accelres.install.ownership import Ownership, stamp_of
 from accelres.install.remaking import check_remake, settle_replacement
 from accelres.install.transaction import InstallReport
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.lock.command import Locked
 from accelres.lockfile.parts import locked_extras, locked_groups
@@ -76,6 +77,19 @@ def one_at_a_time(root: Path, progress: Progress) -> Iterator[None]:
         (folder / ".gitignore").write_text("*\n", encoding="ascii")
     with exclusively(folder / "sync.lock", progress):
         yield
+
+
+def launch_in(environment: Environment, knowledge: Knowledge) -> Launch:
+    """Return what a command needs to run in the environment."""
+    interpreter = environment.interpreter
+    paths = {"PATH": list(dict.fromkeys(map(str, (interpreter.scripts, interpreter.executable.parent))))}
+    if any(map(is_gpu_package, environment.packages)):
+        pins = {name: package.version for name, package in environment.packages.items()}
+        for variable, folders in loader_paths(knowledge, pins, interpreter).items():
+            paths[variable] = [*paths.get(variable, ()), *folders]
+    guard = Guard.load(interpreter.prefix)
+    constraints = guard_variables(environment, guard.held) if guard else {}
+    return Launch(str(interpreter.prefix), interpreter.kind == "venv", paths, constraints)
 
 
 class Syncer:
@@ -135,7 +149,7 @@ class Syncer:
 
     def launch(self) -> Launch:
         """Return what a command needs to run in the environment as it is."""
-        return self._launch(Environment.read(self._existing(), self.project.knowledge))
+        return launch_in(Environment.read(self._existing(), self.project.knowledge), self.project.knowledge)
 
     def check_as_it_is(self) -> tuple[Finding, ...]:
         """Refuse hardware that the last sync's lock does not fit, and warn of an install that was interrupted."""
@@ -280,24 +294,13 @@ class Syncer:
         LastSync(
             self.request.checksum,
             files,
-            self._launch(environment),
+            launch_in(environment, self.project.knowledge),
             lock=lock,
             installed=installed,
             stamps=stamps,
             machines=self._machines(last if is_same else None),
             borrowed=python_path() if lenders else None,
         ).save(self._root)
-
-    def _launch(self, environment: Environment) -> Launch:
-        knowledge, interpreter = self.project.knowledge, environment.interpreter
-        paths = {"PATH": list(dict.fromkeys(map(str, (interpreter.scripts, interpreter.executable.parent))))}
-        if any(map(is_gpu_package, environment.packages)):
-            pins = {name: package.version for name, package in environment.packages.items()}
-            for variable, folders in loader_paths(knowledge, pins, interpreter).items():
-                paths[variable] = [*paths.get(variable, ()), *folders]
-        guard = Guard.load(interpreter.prefix)
-        constraints = guard_variables(environment, guard.held) if guard else {}
-        return Launch(str(interpreter.prefix), interpreter.kind == "venv", paths, constraints)
 
     def _remarks(self, report: InstallReport) -> Iterator[Finding]:
         active = os.environ.get("VIRTUAL_ENV")

@@ -141,7 +141,7 @@ def _editors(syncer: Syncer, section: Section, files: UserFiles, *, may_start: b
         elif (
             section.part == MAIN
             and file != "-"
-            and not file.lower().endswith((".py", ".cfg", ".yml", ".yaml", ".toml"))
+            and not file.lower().endswith((".py", ".ipynb", ".cfg", ".yml", ".yaml", ".toml"))
         ):
             included = {demand.place.file for demand in read_inputs([file], root=root).requirements}
             editors += (RequirementsEditor(files.open(each), root) for each in (file, *sorted(included - {file})))
