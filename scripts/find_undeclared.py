@@ -24,23 +24,11 @@ from accelres.index.archives.archive import Archive
 from accelres.index.client import PackageIndex
 from accelres.index.configuration import IndexConfig
 from accelres.index.metadata.core import parse_core_metadata
+from accelres.knowledge.modules import module_table, with_parents
 from accelres.model.errors import AccelresError
 from accelres.model.release import DistFile
 from accelres.model.target import Platform, Target
 from accelres.support.names import normalise
-
-PROVIDERS = {
-    "PIL": "pillow",
-    "attr": "attrs",
-    "cv2": "opencv",
-    "dateutil": "python-dateutil",
-    "distutils": "setuptools",  # From Python 3.12.
-    "google": "protobuf",
-    "pkg_resources": "setuptools",
-    "skimage": "scikit-image",
-    "sklearn": "scikit-learn",
-    "yaml": "pyyaml",
-}
 
 
 def imported(source: bytes, package: str) -> Iterator[str]:
@@ -57,12 +45,6 @@ def imported(source: bytes, package: str) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{module}.{alias.name}" for alias in node.names)
-
-
-def with_parents(name: str) -> Iterator[str]:
-    while name:
-        yield name
-        name = name.rpartition(".")[0]
 
 
 def reached(archive: Archive, files: Mapping[str, str], start: list[str]) -> set[str]:
@@ -84,12 +66,15 @@ def undeclared(index: PackageIndex, file: DistFile, start: list[str]) -> str:
     files = {path[:-3].removesuffix("/__init__").replace("/", "."): path for path in paths if path.endswith(".py")}
     tops = [name for name in files if "." not in name and name not in ("tests", "test", "examples", "benchmarks")]
     own = {path.partition("/")[0].partition(".")[0] for path in paths}
-    foreign = {name for name in reached(archive, files, start or tops) if "." not in name} - own
-    foreign -= sys.stdlib_module_names - PROVIDERS.keys()
+    table = module_table()
+    names = (name for name in reached(archive, files, start or tops) if name.partition(".")[0] not in own)
+    foreign = {table.known_part(name) or name.partition(".")[0] for name in names}
+    foreign -= {name for name in sys.stdlib_module_names if not table.provider(name)}
+    foreign -= {name.partition(".")[0] for name in foreign if "." in name}
     metadata = parse_core_metadata(archive.read(next(path for path in paths if path.endswith(".dist-info/METADATA"))))
     lines = (line for line in metadata.requires_dist if "extra" not in line.partition(";")[2])
     required = [normalise(re.split(r"[^\w.-]", line)[0]) for line in lines]
-    missing = [name for name in foreign if not any(normalise(PROVIDERS.get(name, name)) in each for each in required)]
+    missing = [name for name in foreign if set(table.packages_for(name)).isdisjoint(required)]
     return " ".join(sorted(missing)) or "nothing"
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from accelres.knowledge.database import Knowledge
 from accelres.knowledge.modules import module_table
 from accelres.model.errors import InputError
 from accelres.project.project import Project
@@ -133,4 +132,4 @@ def test_the_imports_do_not_replace_requirements_under_an_unusual_name(imported)
     ],
 )
 def test_the_table_names_one_package_or_none(module, package):
-    assert str(module_table(Knowledge.load()).provider(module)) == package
+    assert str(module_table().provider(module)) == package

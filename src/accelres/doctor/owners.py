@@ -2,31 +2,18 @@
 
 from collections.abc import Container
 
+from accelres.knowledge.modules import module_table
 from accelres.support.names import normalise
 
-# These widely used packages are not named after their module. The first is assumed if the paste lists none.
-_NAMED_OTHERWISE = {
-    "PIL": ("pillow",),
-    "attr": ("attrs",),
-    "bs4": ("beautifulsoup4",),
-    "cv2": ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless"),
-    "dateutil": ("python-dateutil",),
-    "google.protobuf": ("protobuf",),
-    "grpc": ("grpcio",),
-    "hydra": ("hydra-core",),
-    "jwt": ("pyjwt",),
-    "pkg_resources": ("setuptools",),
-    "skimage": ("scikit-image",),
-    "sklearn": ("scikit-learn",),
-    "whisper": ("openai-whisper",),
-    "yaml": ("pyyaml",),
-}
+_WITHOUT_WHEELS = {"whisper": ["openai-whisper"]}
+"""The table of modules is read from wheels, so it lacks these."""
 
 
 def package_of(module: str, listed: Container[str]) -> str:
     """Return the listed package whose name fits the module's, or else the likeliest name."""
     parts = module.split(".")
-    known = _NAMED_OTHERWISE.get(".".join(parts[:2])) or _NAMED_OTHERWISE.get(parts[0], ())
+    table = module_table()
+    known = table.packages_for(module) if table.provider(module) else _WITHOUT_WHEELS.get(parts[0], [])
     top = normalise(parts[0]).strip("-")
     # A namespace's members are named after their first levels, as `google.cloud.storage` is.
     longer = [normalise("-".join(parts[:length])) for length in (3, 2)]

@@ -41,6 +41,11 @@ class ModuleTable:
         """Return every package whose wheel has the module."""
         return self._holders.get(self.known_part(module) or "", [])
 
+    def packages_for(self, module: str) -> list[str]:
+        """Return the packages that would account for the module: those that have it, and one of its name."""
+        provider = self.provider(module)
+        return list(dict.fromkeys([*([provider.name] if provider else []), *self.holders(module), normalise(module)]))
+
     def provider(self, module: str) -> Dependency | None:
         """Return the package to install for a module, unless none is known or several have an equal claim."""
         known = self.known_part(module) or ""
@@ -53,5 +58,7 @@ class ModuleTable:
 
 
 @cache
-def module_table(knowledge: Knowledge) -> ModuleTable:
+def module_table(knowledge: Knowledge | None = None) -> ModuleTable:
+    """Return the table under these rules, or else under the usual ones."""
+    knowledge = knowledge or Knowledge.load()
     return ModuleTable(knowledge.tables.load("modules.json"), knowledge.whole().in_force("addition"))

@@ -9,7 +9,14 @@ from accelres.inputs.reading import read_each_choice
 from accelres.knowledge.modules import module_table, with_parents
 from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement
 from accelres.model.demand import Demand, Inputs
-from accelres.model.errors import BadMetadataError, ConflictError, GaveUpError, InputError, NeedsBuildError
+from accelres.model.errors import (
+    BadMetadataError,
+    ConflictError,
+    GaveUpError,
+    InputError,
+    NeedsBuildError,
+    NetworkError,
+)
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import UNLISTED, Lock, LockedPackage
 from accelres.project.code import Code
@@ -17,7 +24,7 @@ from accelres.resolve.amending import STALE_DAYS, since
 from accelres.resolve.masks import bit
 from accelres.resolve.resolver import Resolver
 from accelres.scan.imports import Import
-from accelres.support.names import normalise, some_of
+from accelres.support.names import some_of
 from accelres.support.versions import matches
 from accelres.verify.imports.stdlib import is_standard
 
@@ -48,14 +55,10 @@ class Lacking:
         provider, module = self._table.provider(name), self._table.known_part(name) or top
         if provider and provider.specifier and provider.name in self._choices:
             return None if matches(provider.specifier, self._choices[provider.name].version) else module
-        return module if self._settled.isdisjoint(self._packages_for(module)) else None
-
-    def _packages_for(self, module: str) -> list[str]:
-        provider = self._table.provider(module)
-        return [normalise(module), *self._table.holders(module), *([provider.name] if provider else [])]
+        return module if self._settled.isdisjoint(self._table.packages_for(module)) else None
 
     def _is_optional(self, module: str) -> bool:
-        return not self._optional.isdisjoint(self._packages_for(module))
+        return not self._optional.isdisjoint(self._table.packages_for(module))
 
     @cached_property
     def _optional(self) -> set[str]:
@@ -77,8 +80,12 @@ class Lacking:
         def modules(name: str) -> Iterable[str]:
             choice = self._choices[name]
             package = LockedPackage(name, choice.version, choice.files, direct=choice.direct, provided=choice.provided)
-            with suppress(BadMetadataError, InputError):
-                return files.distribution(package).modules
+            # Offline, a file list that is not cached must not stop a lock whose metadata is.
+            with suppress(NetworkError if self._index.config.offline else BadMetadataError, InputError):
+                distribution = files.distribution(package)
+                found = distribution.modules
+                distribution.save()
+                return found
             return ()
 
         known = self._table.packages

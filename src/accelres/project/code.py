@@ -24,7 +24,7 @@ _SIDE_FOLDER = re.compile(
     r"|benchmarks|third[-_]?party|3rdparty|vendor"
 )
 _SIDE_FILE = re.compile(r"(test_.*|.*_tests?|conftest|setup|noxfile|versioneer|examples?(_.*)?)\.py")
-_FOR_TOOLS = re.compile(r"(?i)(^|[-_./])(dev|develop(ment)?|test(s|ing)?|docs?|lint(ing)?|ci|build|typing)[-_./]")
+_TOOLS = {"dev", "develop", "development", "test", "tests", "testing", "doc", "docs", "lint", "ci", "build", "typing"}
 _OWN_REQUIREMENTS = ("pyproject.toml", "setup.py", "requirements.txt", "requirements.in", "environment.yml")
 
 
@@ -115,17 +115,23 @@ def _around(settings: Settings, inputs: Inputs) -> Iterator[str]:
         return
     limits = {*settings.constraint, *settings.override}
     lists = [Path(file) for file in inputs.files if file not in limits and Path(file).is_file()]
-    own = next((file for file in lists if not _FOR_TOOLS.search(f"{file.parent.name}/{file.name}")), None)
+    root = Path(inputs.root).resolve()
+    own = next((file for file in lists if not _lists_tools(file.resolve(), root)), None)
     if own is None:
         return
     # From `requirements/base.txt` or `docker/requirements.txt`, the code lies further up.
-    root, folder = Path(inputs.root).resolve(), own.parent.resolve()
+    folder = own.parent.resolve()
     while not (folder / ".git").exists() and (
         folder.name == "requirements" or (root in folder.parents and not holds_code(folder))
     ):
         folder = folder.parent
     if not _is_shared(folder):
         yield os.path.relpath(folder) if folder.drive == root.drive else str(folder)
+
+
+def _lists_tools(file: Path, root: Path) -> bool:
+    folder = file.parent.name if root in file.parent.parents else ""
+    return not _TOOLS.isdisjoint([folder.lower(), *re.split(r"[-_.]", file.stem.lower())])
 
 
 def holds_code(folder: Path) -> bool:

@@ -12,7 +12,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.lockfile.files import is_lock, parse_lock, was_edited
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
-from accelres.model.lock import CODE_READ, PARTS_DIGEST, Lock
+from accelres.model.lock import PARTS_DIGEST, Lock
 from accelres.model.settings import Settings
 from accelres.project.code import Code
 from accelres.project.departed import without_departed_parts
@@ -21,6 +21,9 @@ from accelres.project.recording import PROJECT_DIGEST, options_to_record, record
 from accelres.project.sources import Sources
 from accelres.support.names import names
 from accelres.support.text import read_text
+
+_FROM_IMPORTS = "from-imports"
+"""The lock option which says that the project had no requirements, so that its imports were locked."""
 
 
 class Status(NamedTuple):
@@ -136,6 +139,8 @@ class LockFile:
         options = options_to_record(settings, self.path, self.declared_profile)
         if self._is_in_root and (digest := self._layers.digest(self.declared_profile)):
             options[PROJECT_DIGEST] = digest
+        if inputs.imported is not None:
+            options[_FROM_IMPORTS] = True
         if settings.group or settings.extra:
             options[PARTS_DIGEST] = parts_digest(inputs)
         return options
@@ -149,7 +154,7 @@ class LockFile:
 
     def _change_since(self, lock: Lock) -> str | None:
         sources = tuple(self.recorded.get("sources", ()))
-        if "-" in sources or not (sources or CODE_READ in lock.options):
+        if "-" in sources or not (sources or _FROM_IMPORTS in lock.options):
             return None  # Standard input cannot be read again.
         settings = self._layers.committed.merged(self.recorded, self.recorded_profile)
         try:

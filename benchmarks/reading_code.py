@@ -1,0 +1,88 @@
+"""What reading the code adds to a first lock, for a generated repository of 2,000 modules and of ten times that.
+
+Each module has about 200 lines, uses torch, and imports its neighbours and a few well-known packages. One in ten
+has a guarded import that nothing provides, which forces a parse. The index is a local folder, so no network is used.
+The times are the processor's, which other work on the machine disturbs less.
+"""
+
+from __future__ import annotations
+
+import resource
+import statistics
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from running import ACCELRES, measure
+
+SIZES = (2_000, 20_000)
+RUNS = 3
+GOAL_SECONDS = 3
+PACKAGES = {"numpy": "numpy", "yaml": "pyyaml", "tqdm": "tqdm", "PIL": "pillow"}
+LAYER = '''
+class Layer{number}(nn.Module):
+    """Mixes its input with a learned gate."""
+
+    def __init__(self, width: int, dropout: float = 0.1):
+        super().__init__()
+        self.inner = nn.Linear(width, 4 * width)
+        self.outer = nn.Linear(4 * width, width, bias=False)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, hidden, mask=None):
+        mixed = self.outer(F.gelu(self.inner(hidden)))
+        if mask is not None:
+            mixed = mixed * torch.sigmoid(mask).unsqueeze(-1)
+        return hidden + self.dropout(mixed)
+
+'''
+GUARDED = "try:\n    import wandb\nexcept ImportError:\n    wandb = None\n"
+
+
+def write_repository(root: Path, modules: int) -> None:
+    body = "".join(LAYER.format(number=number) for number in range(12))
+    for number in range(modules):
+        file = root / "app" / f"part{number // 50}" / f"module{number}.py"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        (file.parent / "__init__.py").touch()
+        head = "import os\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+        head += f"import {list(PACKAGES)[number % len(PACKAGES)]}\n" + (GUARDED if number % 10 == 0 else "")
+        file.write_text(head + (f"from .module{number - 1} import Layer0\n" if number % 50 else "") + body)
+    (root / "requirements.txt").write_text("--no-index\n--find-links wheels\nnumpy\n")
+    (root / "wheels").mkdir()
+    for name in PACKAGES.values():
+        with zipfile.ZipFile(root / "wheels" / f"{name}-1-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+
+
+def processor_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def first_lock(root: Path, *options: str) -> float:
+    (root / "requirements.lock").unlink(missing_ok=True)
+    shared = ["--gpu", "none", "--exclude", "torch", "--no-verify", "--cache-dir", ".cache"]
+    before = processor_seconds()
+    run = measure([ACCELRES, "lock", *shared, *options], root)
+    if run.code or ("pyyaml" in run.text) == bool(options):
+        sys.exit(run.text)
+    return processor_seconds() - before
+
+
+def main() -> int:
+    added = []
+    for modules in SIZES:
+        with tempfile.TemporaryDirectory() as folder:
+            write_repository(root := Path(folder), modules)
+            rounds = [(first_lock(root, "--no-scan"), first_lock(root)) for _ in range(RUNS)]
+        without, reading = map(statistics.median, zip(*rounds, strict=True))
+        added.append(reading - without)
+        print(
+            f"{modules:,} modules: {reading:.1f} s, or {without:.1f} s with --no-scan; reading adds {added[-1]:.1f} s"
+        )
+    return int(added[0] > GOAL_SECONDS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
