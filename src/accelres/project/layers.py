@@ -57,6 +57,12 @@ class Layers(NamedTuple):
         """Only the layers that are the same for everyone who has the project's files."""
         return self._replace(flags={}, variables={})
 
+    @property
+    def about_indexes(self) -> Layers:
+        """The same layers, with only those keys of pyproject.toml that say where packages may come from."""
+        names = {*options_with(Trait.ADDRESS), *(name for name, each in OPTIONS.items() if each.section == "index")}
+        return self._replace(table={key: value for key, value in self.table.items() if option_named(key) in names})
+
     def without(self, *, flags: Collection[str] = (), variables: Collection[str] = ()) -> Layers:
         return self._replace(
             flags={name: value for name, value in self.flags.items() if name not in flags},

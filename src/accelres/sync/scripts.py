@@ -8,10 +8,7 @@ from accelres.environment.venv import base_python, create_venv, finish_venv
 from accelres.install.command import install_fitting
 from accelres.install.environment import Environment
 from accelres.lockfile.files import DEFAULT_LOCK
-from accelres.model.options import Trait
-from accelres.model.settings import OPTIONS
 from accelres.project.project import Project
-from accelres.project.values import option_named
 from accelres.support.versions import matches
 from accelres.sync.command import Synced, SyncRequest, launch_in
 from accelres.sync.locks import ProjectLocks
@@ -21,6 +18,8 @@ from accelres.sync.side import SideEnvironment
 
 def sync_script(script: str, around: Project, side: SideEnvironment, request: SyncRequest) -> tuple[Synced, Launch]:
     """Bring the script's lock and environment up to date. `around` is the project in which it is run."""
+    if not python_in(side.venv):
+        (side.folder / DEFAULT_LOCK).unlink(missing_ok=True)  # It may be for a Python that could not be had.
     project = _project_of(script, around, side)
     locks = ProjectLocks(project, None)
     results = locks.relock(request.progress)
@@ -37,16 +36,10 @@ def sync_script(script: str, around: Project, side: SideEnvironment, request: Sy
 
 def _project_of(script: str, around: Project, side: SideEnvironment) -> Project:
     """Make the script the only source. Of the project's settings, only those on where packages come from apply."""
-
-    def is_about_indexes(key: str) -> bool:
-        option = OPTIONS.get(option_named(key))
-        return option is not None and (option.section == "index" or Trait.ADDRESS in option.traits)
-
-    layers = around.layers.without(flags=("locked", "frozen"), variables=("locked", "frozen"))
+    layers = around.layers.without(flags=("locked", "frozen"), variables=("locked", "frozen")).about_indexes
     # Nobody has worked in this environment, so there is no torch to protect.
     flags = {"sources": (script,), "output_file": str(side.folder / DEFAULT_LOCK), "allow_torch_change": True}
-    table = {key: value for key, value in layers.table.items() if is_about_indexes(key)}
-    project = Project(layers._replace(flags={**layers.flags, **flags}, table=table))
+    project = Project(layers._replace(flags={**layers.flags, **flags}))
     requires = project.sources.inputs(project.settings).requires_python
     usual = ProjectLocks(project, None).first_python(requires)
     if (
