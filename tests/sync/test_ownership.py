@@ -59,6 +59,9 @@ def test_what_was_built_for_torch_by_hand_stays_with_what_it_needs(work):
     assert work.installed.keys() == {"torch", "helper", "my-ops", "numpy", "flash-attn"}
     work.run("add torch==2.3.0").expect(1, "break flash-attn 2.8")
     work.run("remove torch").expect(1, "break flash-attn 2.8")
+    work.project.write("newer.in", "torch==2.3.0")
+    work.run("lock newer.in -o ../newer.lock").expect(0)
+    work.run("install ../newer.lock").expect(1, "break flash-attn 2.8")
     work.run("sync --allow-torch-change").expect(0, "- flash-attn 2.8", "- my-ops 1")
 
 

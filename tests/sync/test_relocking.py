@@ -19,3 +19,14 @@ def test_a_lock_that_does_not_note_its_groups_passes_a_check(work):
     work.run("lock --check").expect(0)
     work.run("sync --no-dev").expect(0)
     assert work.installed.keys() == {"torch"}
+
+
+def test_a_guessed_cpu_build_is_refused_beside_a_gpu_until_it_is_chosen(work):
+    del work.project.env["ACCELRES_GPU"]
+    work.run("sync").expect(0)
+    work.run("add plain").expect(0)
+    work.fit_a100("580.95.05")
+    assert work.run("run echo started").expect(1, "locked where no GPU was seen").out == ""
+    work.run("lock --check --gpu none").expect(0)
+    work.run("lock --gpu none").expect(0)
+    work.run("run echo started").expect(0, "started", "cpu-lock")

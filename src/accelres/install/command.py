@@ -21,7 +21,7 @@ from accelres.install.editable import with_project
 from accelres.install.environment import Environment
 from accelres.install.installer import InstallOptions
 from accelres.install.machine import check_machine, choose_lock
-from accelres.install.plan import harm_to_builds, make_plan, needs_consent
+from accelres.install.plan import make_plan, needs_consent
 from accelres.install.remaking import check_remake, replacing_venv
 from accelres.install.transaction import InstallReport, Transaction, named_in
 from accelres.install.vetting import sources_of, vet
@@ -91,8 +91,8 @@ def install(
         plan = make_plan(
             lock, environment, knowledge, exact=options.exact, again=again, unwanted=options.remove, ownership=ownership
         )
-        change = None if settings.allow_torch_change else needs_consent(plan, environment, ownership)
-        if change := change or (ownership and harm_to_builds(plan, lock, environment, knowledge, ownership)):
+        change = None if settings.allow_torch_change else needs_consent(plan, environment, knowledge, lock, ownership)
+        if change:
             hint = "add --allow-torch-change if you mean it, or lock around that torch: accelres lock --keep-torch"
             raise RefusalError(f"installing {name} would {change}", hint)
         mirrors = named_mirrors(settings, options.no_index)

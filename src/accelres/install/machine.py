@@ -32,7 +32,11 @@ def check_machine(lock: Lock, path: Path, machine: Target, knowledge: Knowledge)
         return [Finding("no-gpu", "note", cause)]
     if build.family == "cpu":
         cause = f"{path} holds torch {build}, a CPU build, which cannot use this machine's {machine.gpus[0]}"
-        return [Finding("cpu-lock", "warning", cause, "to use the GPU: accelres lock --gpu auto --allow-torch-change")]
+        fix = "to use the GPU: accelres lock --gpu auto --allow-torch-change"
+        if lock.is_guess:
+            hint = f"{fix}\nto keep the CPU build: accelres lock --gpu none"
+            raise RefusalError(f"{cause}; it was locked where no GPU was seen", hint)
+        return [Finding("cpu-lock", "warning", cause, fix)]
     return list(fit(knowledge, build, machine).warnings)
 
 

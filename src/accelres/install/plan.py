@@ -128,8 +128,16 @@ def make_plan(
     return plan._replace(findings=(*findings, *_left_behind(plan, wanted, environment, knowledge)))
 
 
-def needs_consent(plan: Plan, environment: Environment, ownership: Ownership | None) -> str | None:
-    """Describe what the plan would do to torch, if that needs `--allow-torch-change`."""
+def needs_consent(
+    plan: Plan, environment: Environment, knowledge: Knowledge, lock: Lock, ownership: Ownership | None
+) -> str | None:
+    """Describe what the plan would do to torch or to what was built for it, if that needs `--allow-torch-change`."""
+    # `install` keeps no record of what it put there, so it answers for the lock's packages and for torch's family.
+    known = ownership or Ownership(dict.fromkeys((*lock.pins, *filter(in_family, environment.packages))))
+    return _harm_to_torch(plan, environment, ownership) or _harm_to_builds(plan, lock, environment, knowledge, known)
+
+
+def _harm_to_torch(plan: Plan, environment: Environment, ownership: Ownership | None) -> str | None:
     old, present = plan.old_torch or guarded_build(environment.prefix), environment.packages.get(TORCH)
     if old is None or not plan.changes_torch:
         return None
@@ -139,7 +147,7 @@ def needs_consent(plan: Plan, environment: Environment, ownership: Ownership | N
     return torch_consent(old, plan.torch, is_vendor=environment.is_vendor_torch)
 
 
-def harm_to_builds(
+def _harm_to_builds(
     plan: Plan, lock: Lock, environment: Environment, knowledge: Knowledge, ownership: Ownership
 ) -> str | None:
     """Describe how the plan would replace or break something that the user built for torch."""

@@ -79,6 +79,7 @@ def _differs(job: Job, lock: Lock, text: str, *, check: bool) -> bool:
     old = job.previous
     if text == job.text or not check or old is None:
         return text != job.text
+    lock = lock._replace(is_guess=old.is_guess)
     if not records_parts(old):
         options = {key: value for key, value in lock.options.items() if key != PARTS_DIGEST}
         lock = lock._replace(options=options, packages=tuple(each._replace(parts=(MAIN,)) for each in lock.packages))

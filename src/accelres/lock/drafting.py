@@ -8,6 +8,7 @@ from accelres.environment.interpreter import read_interpreter
 from accelres.environment.packages import installed_packages, installed_torch
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement
+from accelres.lock.guessing import is_guess
 from accelres.lock.job import Job
 from accelres.lock.learned import binding, lasting
 from accelres.lock.periods import with_earlier_periods
@@ -101,7 +102,7 @@ def _with_header(job: Job, solved: Solved) -> Solved:
         package._replace(via=_via_from(job.path.parent, package.via, earlier.get(package.name, Via())))
         for package in lock.packages
     )
-    options = {**job.options, **lock.options}
+    options, lock = {**job.options, **lock.options}, lock._replace(is_guess=is_guess(job, lock))
     if (job.previous and CODE_READ in job.previous.options) or (job.code.files and not job.predates_code):
         options[CODE_READ] = True
     return solved._replace(lock=lock._replace(packages=packages, options=options, inputs_digest=job.digest))

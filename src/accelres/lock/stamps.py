@@ -13,6 +13,7 @@ from accelres.index.cache import Cache
 from accelres.inputs.installers.files import pip_files, uv_project_files, uv_user_files
 from accelres.inputs.locations import PROJECT_FILES
 from accelres.inputs.settings import cache_dir
+from accelres.lock.guessing import confirms_cpu
 from accelres.lock.job import Job
 from accelres.model.lock import Lock
 
@@ -29,6 +30,8 @@ def is_stamped(job: Job) -> bool:
     """Tell whether solving the job again must give the text that its file has."""
     old, settings = job.previous, job.settings
     if old is None or not job.is_answered or old.from_catalogue or settings.keep_torch:
+        return False
+    if old.is_guess and confirms_cpu(job):
         return False
     cache = Cache(cache_dir(settings), offline=settings.offline, refresh=settings.refresh)
     saved: Any = cache.get("stamps", str(job.path.resolve()))

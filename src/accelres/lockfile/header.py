@@ -28,6 +28,7 @@ _NOTICES = {
     "compiled": "torch must be installed before building {compiled}, as `accelres install` does.",
     "no-deps": "this lock departs from published metadata, so a plain installer needs --no-deps.",
     "provided": "the environment must already hold the provided packages; this lock never installs them.",
+    "guessed": "torch is a CPU build only because no GPU was seen; `accelres lock --gpu none` confirms it.",
     "unhashed": "this lock holds no hashes.",
 }
 
@@ -99,6 +100,7 @@ def _notices(lock: Lock) -> Iterator[tuple[str, str]]:
         "compiled": bool(compiled),
         "no-deps": lock.no_deps,
         "provided": any(package.provided for package in lock.packages),
+        "guessed": lock.is_guess,
         "unhashed": not lock.hashed,
     }
     return ((key, text.format(compiled=", ".join(compiled))) for key, text in _NOTICES.items() if applies[key])
@@ -198,6 +200,7 @@ def _read_record(key: str, text: str, fields: dict[str, Any]) -> None:
         flags = {
             "[catalogue]": {"from_catalogue": True},
             "[no-deps]": {"no_deps": True},
+            "[guessed]": {"is_guess": True},
             "[unhashed]": {"hashed": False},
         }
         fields.update(flags.get(text.partition(" ")[0], {}))

@@ -156,6 +156,8 @@ class Lock(NamedTuple):
     """Whether it was written while the PyTorch index was unreachable."""
     no_deps: bool = False
     """Whether it departs from published metadata, so that a plain installer needs `--no-deps`."""
+    is_guess: bool = False
+    """Whether its torch is a CPU build only because no GPU was seen, and nobody chose that."""
     tested: Tested | None = None
     periods: tuple[Dated, ...] = ()
     bindings: tuple[Binding, ...] = ()
