@@ -18,7 +18,7 @@ from accelres.model.errors import InputError
 from accelres.model.lock import CODE_READ, REVISIONS, Lock
 from accelres.model.options import Trait
 from accelres.model.progress import SILENT, Progress
-from accelres.model.settings import Settings
+from accelres.model.settings import Settings, shaping_options
 from accelres.project.code import Code
 from accelres.project.lock_file import LockFile
 from accelres.project.project import Project
@@ -77,6 +77,9 @@ def jobs_of(project: Project, progress: Progress = SILENT) -> list[Job]:
 def job_of(project: Project, file: LockFile, settings: Settings | None = None, progress: Progress = SILENT) -> Job:
     """Work out the job of a lock file, under its own settings or under the given ones."""
     previous, settings = _previous(file), settings or file.settings
+    kept = _previous(file.former) if file.former else previous
+    if kept and file.former and settings.typed & shaping_options():
+        kept = kept._replace(build=None)  # The new file may be meant for another torch, and replaces none.
     if file.profile:
         project.require_profile(file.profile)
     if file.recorded.get("sources") == ["-"] == list(settings.sources) and "sources" not in settings.typed:
@@ -96,7 +99,7 @@ def job_of(project: Project, file: LockFile, settings: Settings | None = None, p
         path=file.path,
         settings=settings,
         knowledge=load_knowledge(settings),
-        chosen=choose_target(settings, profile=saved, recorded=previous and previous.target),
+        chosen=choose_target(settings, profile=saved, recorded=kept and kept.target),
         inputs=inputs,
         code=project.sources.code(settings, inputs),
         digest=inputs_digest(inputs),
@@ -104,7 +107,7 @@ def job_of(project: Project, file: LockFile, settings: Settings | None = None, p
         profile=Path(saved).stem if saved else file.declared_profile,
         text=file.text,
         previous=previous,
-        kept=previous,
+        kept=kept,
     )
     return _with_python(job, progress)
 

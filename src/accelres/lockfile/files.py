@@ -107,6 +107,14 @@ def lock_path(output_file: str | None, profile: str | None) -> Path:
     return path.with_name(f"{path.stem}{separator}{label}{path.suffix}")
 
 
+def in_other_format(path: Path) -> Path | None:
+    """Return the name that a lock with one of the usual names has in the other format."""
+    if match := re.fullmatch(r"pylock(\.[^.]+)?\.toml", path.name):
+        return path.with_name(f"requirements{match[1] or ''}.lock")
+    match = re.fullmatch(r"requirements(\.[^.]+)?\.lock", path.name)
+    return path.with_name(f"pylock{match[1] or ''}.toml") if match else None
+
+
 def find_locks(folder: Path = Path()) -> list[Path]:
     """Find our locks under their usual names, the default name first."""
     patterns = (DEFAULT_LOCK, "requirements*.lock", "pylock.toml", "pylock.*.toml")

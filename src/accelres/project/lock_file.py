@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from accelres.inputs.digest import inputs_digest, parts_digest
 from accelres.inputs.settings import PYPROJECT, load_knowledge
 from accelres.knowledge.database import Knowledge
-from accelres.lockfile.files import is_lock, parse_lock, was_edited
+from accelres.lockfile.files import in_other_format, is_lock, parse_lock, was_edited
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.lock import PARTS_DIGEST, Lock
@@ -60,6 +60,16 @@ class LockFile:
         """The whole lock. This raises InputError if the file is missing or not ours."""
         return parse_lock(read_text(self.path) if self.text is None else self.text, str(self.path))
 
+    @cached_property
+    def former(self) -> "LockFile | None":
+        """The same lock in the other format, from which one that is yet to be made takes its pins and options."""
+        path = None if self.path.exists() else in_other_format(self.path)
+        other = LockFile(self._layers, self._sources, path) if path and path.is_file() else None
+        if other is None or not other.is_ours:
+            return None
+        locked, named = other.recorded.get("sources", ()), self._layers.flags.get("sources")
+        return other if not named or list(map(Path, named)) == list(map(Path, locked)) else None
+
     @property
     def was_edited(self) -> bool:
         return self.is_ours and was_edited(self.text or "")
@@ -77,12 +87,16 @@ class LockFile:
     @property
     def recorded_profile(self) -> str | None:
         """The profile that the lock was made for, if the project still declares it."""
+        if self.former:
+            return self.former.recorded_profile
         profile = recorded_profile(self.header) if self.header else None
         return profile if profile in self._layers.profiles else None
 
     @cached_property
     def recorded(self) -> dict[str, Any]:
         """The options in the lock's header, with paths relative to the working directory."""
+        if self.former:
+            return self.former.recorded
         return recorded_options(self.header, self.path) if self.header else {}
 
     @cached_property

@@ -101,6 +101,9 @@ class Project:
                 raise InputError("two profiles have the same name, so their locks would too", "rename one of the files")
             return files
         is_new_output = "output_file" in settings.typed and (plain.text is not None or not self._existing)
+        if is_new_output and plain.text is None and not plain.former:
+            # The profiles' locks change their format together.
+            is_new_output = not any(self.lock_file(self._path(name), name).former for name in self.layers.profiles)
         if "gpu" in settings.typed or is_new_output:
             return [plain]
         if plain.is_ours and settings.typed & shaping_options():
