@@ -158,6 +158,7 @@ def test_beside_a_source_tree_the_hashes_of_a_requirements_file_are_notes():
     assert again.hashed
     assert digests == {"app": []} | {each.name: [file.sha256 for file in each.files] for each in SAMPLE.packages}
     assert not was_edited(text)
+    assert was_edited(text.replace("# sha256:", "# was ", 1))
 
 
 @both_formats

@@ -16,12 +16,13 @@ from accelres.support.untrusted import without_credentials
 
 FORMAT_VERSION = 1
 COMPILED_NOTE = "compiled against torch"
+HASH_NOTE = "sha256:"
 RELOCK = "restore the file from version control, or delete it and run `accelres lock`"
 
 _MARK = re.compile(r"(?mi)^[ \t]*#[ \t]*accelres-lock:")
 _RECORD = re.compile(r"#\s*([a-z-]+):\s*(.*)", re.IGNORECASE)
 _BODY_RECORD = re.compile(r"(?mi)^[ \t]*#[ \t]*body:[ \t]*(\S+)")
-_COMMENT = re.compile(r"#(?<!\S#).*")
+_COMMENT = re.compile(rf"#(?<!\S#)(?! {HASH_NOTE}[0-9a-f]{{64}}).*")
 _NOTICES = {
     "catalogue": "the PyTorch index was unreachable, so the pins come from the bundled catalogue, without hashes.",
     "nightly": "nightly wheels expire in about two months; relock with --upgrade, or keep a copy of them.",
@@ -38,7 +39,7 @@ def has_header(text: str) -> bool:
 
 
 def body_digest(text: str) -> str:
-    """Digest what an installer reads, ignoring comments, spacing and line ends."""
+    """Digest what an installer reads, with the hashes in notes, ignoring other comments, spacing and line ends."""
     words = [word for word in _COMMENT.sub("", text).split() if word != "\\"]
     return hashlib.sha256(" ".join(words).encode(errors="replace")).hexdigest()[:32]
 

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from accelres.inputs.lines import known_mistake
 from accelres.inputs.locations import ARCHIVE_SUFFIXES, file_name
-from accelres.lockfile.header import COMPILED_NOTE, RELOCK, parse_header, with_header
+from accelres.lockfile.header import COMPILED_NOTE, HASH_NOTE, RELOCK, parse_header, with_header
 from accelres.lockfile.safety import (
     VERSION,
     check_package,
@@ -38,7 +38,6 @@ _PIN = re.compile(rf"{_NAMED}===?\s*({VERSION})", re.ASCII)
 _HASH = re.compile(r"[= ]sha256:([0-9a-fA-F]{64})\s*")
 _OPTION = r'(--index-url|-i|--extra-index-url|--find-links|-f)[=\s]\s*(?:"([^"]+)"|(\S+))(?:\s+#\s*(?:for (\S+)$)?.*)?'
 _PLAIN_PATH = r"(?:[A-Za-z0-9._/+:-]|\$\{[A-Z0-9_]+\})+"
-_HASH_NOTE = "sha256:"
 _PARTS_NOTE = "needed for "
 _PREBUILT_NOTE = "from --prebuilt"
 _EDIT_THE_INPUTS = f"make the change in the lock's sources and run `accelres lock`; or {RELOCK}"
@@ -116,7 +115,7 @@ def _package(line: str, notes: list[str], place: Place) -> LockedPackage:
         line = re.split(r"\s#", line, maxsplit=1)[0]
     requirement, *hashes = line.split(" --hash")
     requirement = requirement.strip()
-    hashes += [note for note in notes if note.startswith(f" {_HASH_NOTE}")]
+    hashes += [note for note in notes if note.startswith(f" {HASH_NOTE}")]
     digests = [_digest(text, place) for text in hashes]
     direct = None
     files = tuple(DistFile("", "", digest) for digest in digests)
@@ -253,7 +252,7 @@ def _written_entry(package: LockedPackage, lock: Lock, *, hashes_as_notes: bool)
         line = f"{name}{'===' if needs_exact_pin(package, lock) else '=='}{package.version}"
     digests = dict.fromkeys(file.sha256 for file in package.files if file.sha256 and lock.hashed)
     if hashes_as_notes:
-        notes += [f"{_HASH_NOTE}{digest}" for digest in digests]
+        notes += [f"{HASH_NOTE}{digest}" for digest in digests]
     else:
         line += "".join(f" \\\n    --hash=sha256:{digest}" for digest in digests)
     if package.compiled:
