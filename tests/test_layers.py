@@ -7,7 +7,8 @@ from pathlib import Path
 SOURCE = Path(__file__).parent.parent / "src" / "accelres"
 LAYERS = [
     *("model", "support", "knowledge", "host", "environment", "inputs", "edit", "index", "resolve", "accelerators"),
-    *("scan", "lockfile", "project", "verify", "lock", "install", "trial", "sync", "check", "doctor", "export", "cli"),
+    *("scan", "lockfile", "project", "verify", "lock", "install", "trial", "sync", "check", "doctor"),
+    *("audit", "export", "cli"),
 ]
 
 

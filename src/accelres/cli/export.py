@@ -1,24 +1,59 @@
-"""`accelres export uv`: write the locks' decisions into pyproject.toml."""
+"""`accelres export`: write the locks as a document for other tools, or their decisions into pyproject.toml."""
 
 import argparse
+import sys
+from pathlib import Path
 
 from accelres.cli import output
 from accelres.cli.loading import load_project
 from accelres.cli.options import add_format, flags
 from accelres.export.command import Exported, export_uv
+from accelres.export.documents import FORMATS, export_document, write_document
 from accelres.inputs.settings import PYPROJECT
+from accelres.model.errors import InputError
+from accelres.project.project import Project
+
+_FOR_DOCUMENTS = {"no_dev", "no_group", "only_group", "no_extra", "no_emit_local"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tool", choices=["uv"], help="the tool that will read the result")
-    parser.add_argument("locks", nargs="*", metavar="LOCK", help="default: the project's locks, else solve first")
-    parser.add_argument("--check", action="store_true", help=f"write nothing; exit 1 if {PYPROJECT} would change")
+    parser.add_argument("kind", choices=[*FORMATS, "uv"], help=f"the format to write; uv edits {PYPROJECT}")
+    parser.add_argument("locks", nargs="*", metavar="LOCK", help="default: the project's locks; with none, uv solves")
+    parser.add_argument("--output-file", "-o", dest="destination", metavar="FILE", help="default: standard output")
+    parser.add_argument("--check", action="store_true", help="write nothing; exit 1 if the file would change")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    project = load_project(flags(arguments))
+    return _export_uv(project, arguments) if arguments.kind == "uv" else _export_document(project, arguments)
+
+
+def _export_document(project: Project, arguments: argparse.Namespace) -> int:
+    destination = None if arguments.destination in (None, "-") else Path(arguments.destination)
+    if destination is None and (arguments.check or arguments.format == "json"):
+        raise InputError(f"{'--check' if arguments.check else '--format json'} reports on a file", "name it with -o")
+    document = export_document(project, arguments.kind, arguments.locks, destination)
+    output.findings(document.findings)
+    if destination is None:
+        sys.stdout.write(document.text)
+        return 0
+    is_changed = write_document(document, destination, check=arguments.check)
+    if arguments.format == "json":
+        findings = [finding.to_json() for finding in document.findings]
+        output.result_json({"file": str(destination), "changed": is_changed, "findings": findings})
+    elif is_changed and arguments.check:
+        output.result(f"{destination} is out of date; run the same command without --check")
+    else:
+        output.result(f"Wrote {destination}" if is_changed else f"{destination} is up to date")
+    return int(is_changed and arguments.check)
+
+
+def _export_uv(project: Project, arguments: argparse.Namespace) -> int:
+    if arguments.destination or project.settings.typed & _FOR_DOCUMENTS:
+        raise InputError(f"`export uv` writes the whole decision into {PYPROJECT}", "leave out -o and the parts")
     with output.progress() as progress:
-        exported = export_uv(load_project(flags(arguments)), arguments.locks, progress, write=not arguments.check)
+        exported = export_uv(project, arguments.locks, progress, write=not arguments.check)
     is_stale = exported.changed and arguments.check
     if arguments.format == "json":
         output.result_json(_as_json(exported))

@@ -34,7 +34,8 @@ COMMANDS = {
     "check": "validate requirements and locks, offline",
     "doctor": "audit an environment, a freeze, a traceback or an install log",
     "verify": "read the locked wheels and show whether they import together",
-    "export": "write the decision into pyproject.toml for uv",
+    "audit": "report the known vulnerabilities of a lock or an environment, and fix what can move",
+    "export": "write a lock as plain requirements or a bill of materials, or into pyproject.toml for uv",
     "cache": "find, measure or empty the cache",
     "db": "inspect the knowledge",
 }

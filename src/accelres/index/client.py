@@ -79,7 +79,7 @@ class PackageIndex:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for part in ("_prefetcher", "_network", "_downloads"):
+        for part in ("_prefetcher", "network", "_downloads"):
             if part in vars(self):
                 vars(self)[part].close()
 
@@ -175,7 +175,7 @@ class PackageIndex:
     @property
     def timeout(self) -> float:
         """The seconds for which a server may be silent."""
-        return self._network.timeout
+        return self.network.timeout
 
     def size(self, file: DistFile) -> int | None:
         """Return the file's size in bytes, or None if it cannot be learnt."""
@@ -189,7 +189,7 @@ class PackageIndex:
             if size is None:
                 from accelres.index.archives.ranges import length_of
 
-                size = self._network.request(file.url, length_of, method="HEAD", optional=True)
+                size = self.network.request(file.url, length_of, method="HEAD", optional=True)
                 self.cache.put("sizes", key, size)
         except (NetworkError, OSError):
             return None
@@ -198,7 +198,7 @@ class PackageIndex:
     def open_archive(self, file: DistFile) -> Archive:
         from accelres.index.archives.archive import open_archive
 
-        return open_archive(file, self._network, self._downloads)
+        return open_archive(file, self.network, self._downloads)
 
     def prefetch(self, dependencies: Iterable[Dependency], until: str | None = None) -> None:
         """Start fetching in the background. It never blocks or raises, and starts threads only on a cache miss."""
@@ -354,7 +354,7 @@ class PackageIndex:
         return self._routes.of_sdist(name, version, file, self.config, self.target, self.progress)
 
     @lazy
-    def _network(self) -> Network:
+    def network(self) -> Network:
         from accelres.index.http.network import Network
 
         return Network(self._addresses, self.config)
@@ -363,25 +363,25 @@ class PackageIndex:
     def _pages(self) -> Pages:
         from accelres.index.pages.store import Pages
 
-        return Pages(self._network, self.cache)
+        return Pages(self.network, self.cache)
 
     @lazy
     def hosts(self) -> Hosts:
         from accelres.index.hosts import Hosts
 
-        return Hosts(self._network, self._pages, self.cache, self._addresses, self._prebuilt_mirror)
+        return Hosts(self.network, self._pages, self.cache, self._addresses, self._prebuilt_mirror)
 
     @lazy
     def _downloads(self) -> Downloads:
         from accelres.index.archives.downloads import Downloads
 
-        return Downloads(self._network, self.cache, self.progress)
+        return Downloads(self.network, self.cache, self.progress)
 
     @lazy
     def _routes(self) -> Routes:
         from accelres.index.metadata.routes import Routes
 
-        return Routes(self._network, self._downloads, self._listings.sidecars)
+        return Routes(self.network, self._downloads, self._listings.sidecars)
 
     @lazy
     def _prefetcher(self) -> Prefetcher:

@@ -7,8 +7,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Mapping, Set
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,7 @@ class Knowledge:
         self.ignored = frozenset(ignore)
         self.entries: Mapping[str, Entry] = {entry["id"]: entry for entry in entries}
         """Each rule as written, lifted ones too. A later rule replaces an earlier one of its id."""
+        self._further_floors: Callable[[str], list[Floor]] = lambda package: []
 
     @classmethod
     def load(
@@ -90,9 +91,16 @@ class Knowledge:
         entries = (entry for entry in self.entries.values() if entry["kind"] != "bound" or entry["id"] in kept)
         return self._with(entries, self.ignored)
 
+    def with_floors(self, further: Callable[[str], list[Floor]]) -> Knowledge:
+        """Return the same knowledge, with a function that gives more security floors for a package."""
+        other = self._with(self.entries.values(), self.ignored)
+        other._further_floors = cache(further)
+        return other
+
     def _with(self, entries: Iterable[Entry], ignore: Iterable[str]) -> Knowledge:
         other = Knowledge(entries, ignore=ignore, enabled=self.enabled)
         other.catalogue, other.companions = self.catalogue, self.companions
+        other._further_floors = self._further_floors
         return other
 
     def whole(self) -> Knowledge:
@@ -235,9 +243,11 @@ class Knowledge:
             series=listed("series"),
         )
 
+    def floors(self, package: str) -> list[Floor]:
+        return [*self._floors.get(package, ()), *self._further_floors(package)]
+
     @cached_property
-    def floors(self) -> Mapping[str, list[Floor]]:
-        """The security floors of each package."""
+    def _floors(self) -> Mapping[str, list[Floor]]:
         floors: dict[str, list[Floor]] = {}
         for entry in self.in_force("floor"):
             floor = Floor(entry["id"], tuple(entry["affects"]), entry.get("indirect", False))

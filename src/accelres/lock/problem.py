@@ -101,6 +101,12 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
     if releases or any(has_label(demand.specifier) for demand in demands):
         knowledge = _doubting_forks(knowledge, (*demands, *constraints, *overrides), releases)
 
+    if settings.advisories:
+        from accelres.index.advisories.database import Advisories
+
+        advisories = Advisories(settings.advisories, index, settings.ignore_vuln)
+        knowledge = knowledge.with_floors(lambda name: [] if name in releases else advisories.floors(name))
+
     if moot := rules_moot_on((settings.index_url, *settings.extra_index_url, *inputs.indexes)):
         knowledge = knowledge.lifting(moot)
 

@@ -14,7 +14,7 @@ _INSTALLING = f"{_PROJECT} install"
 _LOCKING = f"{_PROJECT} lock"
 _SOLVING = f"{_LOCKING} why export"
 _JUDGING = f"{_SOLVING} check pip"
-_FETCHING = f"{_SOLVING} install download verify"
+_FETCHING = f"{_SOLVING} install download verify audit"
 _TARGETING = f"{_SOLVING} detect doctor"
 _ON_HARDWARE = f"{_TARGETING} install pip"
 
@@ -82,7 +82,7 @@ class Settings(NamedTuple):
         f"{_TARGETING} verify pip", Trait.TARGET)] = None
     python: Annotated[str | None, Option(
         "target", "PATH", "the interpreter or environment to use",
-        f"{_TARGETING} install verify guard", Trait.PROGRAM, aliases=("-p",))] = None
+        f"{_TARGETING} install verify guard audit", Trait.PROGRAM, aliases=("-p",))] = None
     python_version: Annotated[str | None, Option(
         "target", "VERSION", "the target's Python, such as 3.12, or auto for one that has the wheels",
         f"{_TARGETING} verify", Trait.TARGET)] = None
@@ -91,7 +91,7 @@ class Settings(NamedTuple):
         f"{_TARGETING} verify", Trait.TARGET)] = None
     profile: Annotated[tuple[str, ...], Option(
         "target", "NAME|FILE", "a table in pyproject.toml, a saved profile, or pasted nvidia-smi output",
-        f"{_ON_HARDWARE} download verify", Trait.NAME_OR_PATH)] = ()
+        f"{_ON_HARDWARE} download verify audit", Trait.NAME_OR_PATH)] = ()
 
     torch_backend: Annotated[str, Option(
         "torch", "BACKEND", "auto, pypi, cpu, cu126, rocm6.4, xpu, ...", f"{_SOLVING} pip", Trait.RECORDED)] = "auto"
@@ -104,7 +104,7 @@ class Settings(NamedTuple):
     keep_torch: Annotated[bool, Option(
         "torch", "", "resolve around the installed torch", f"{_SOLVING} pip", Trait.RECORDED)] = False
     allow_torch_change: Annotated[bool, Option(
-        "torch", "", "consent to lowering or switching torch", f"{_SOLVING} install pip", Trait.CONSENT)] = False
+        "torch", "", "consent to lowering or switching torch", f"{_SOLVING} install pip audit", Trait.CONSENT)] = False
 
     feature: Annotated[tuple[str, ...], Option(
         "knowledge", "NAME", "something the code needs, such as fsdp2 (see `accelres db list`)",
@@ -125,6 +125,12 @@ class Settings(NamedTuple):
         _SOLVING, Trait.RELOCKS, opposite="no_verify")] = False
     no_verify: Annotated[bool, Option(
         "knowledge", "", "read no wheel's code", _SOLVING, opposite="verify")] = False
+    advisories: Annotated[str | None, Option(
+        "knowledge", "PATH|URL", "known vulnerabilities: a folder or a zip of OSV records, or an API like OSV's",
+        f"{_LOCKING} why audit", Trait.PATH | Trait.ADDRESS | Trait.FETCH)] = None
+    ignore_vuln: Annotated[tuple[str, ...], Option(
+        "knowledge", "ID", "pass over this vulnerability, named by any of its ids",
+        f"{_LOCKING} why audit", Trait.ADDITIVE)] = ()
 
     index_url: Annotated[str | None, Option(
         "index", "URL", "the default index (default: the one your installer uses)",
@@ -177,14 +183,16 @@ class Settings(NamedTuple):
     all_extras: Annotated[bool, Option(
         "parts", "", "lock and install every extra", "sync run", Trait.FLAG_ONLY)] = False
     no_dev: Annotated[bool, Option(
-        "parts", "", "leave out the dev group", f"{_INSTALLING} download")] = False
+        "parts", "", "leave out the dev group", f"{_INSTALLING} download export")] = False
     no_group: Annotated[tuple[str, ...], Option(
-        "parts", "NAME", "leave out this dependency group", f"{_INSTALLING} download")] = ()
+        "parts", "NAME", "leave out this dependency group", f"{_INSTALLING} download export")] = ()
     only_group: Annotated[tuple[str, ...], Option(
         "parts", "NAME", "take this dependency group, without the project and its own dependencies",
-        f"{_INSTALLING} download")] = ()
+        f"{_INSTALLING} download export")] = ()
     no_extra: Annotated[tuple[str, ...], Option(
-        "parts", "NAME", "leave out this extra", f"{_INSTALLING} download")] = ()
+        "parts", "NAME", "leave out this extra", f"{_INSTALLING} download export")] = ()
+    no_emit_local: Annotated[bool, Option(
+        "parts", "", "leave out the packages that are paths on this disk", "export", Trait.FLAG_ONLY)] = False
 
     locked: Annotated[bool, Option(
         "freshness", "", "refuse a lock that is missing or stale, instead of locking", _PROJECT, Trait.FETCH)] = False

@@ -88,7 +88,7 @@ class Universe:
 
     def affected(self, domain: Domain) -> list[int]:
         """Returns, for each security floor of a package, the candidates that lie below it."""
-        floors = self.problem.knowledge.floors.get(domain.name, ())
+        floors = self.problem.knowledge.floors(domain.name)
         heeded = (floor for floor in floors if not (floor.is_indirect and domain.name in self._asked))
         return [reduce(or_, map(domain.matching, floor.affects), 0) for floor in heeded]
 

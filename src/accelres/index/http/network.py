@@ -57,6 +57,7 @@ class Network:
         headers: Mapping[str, str] | None = None,
         *,
         method: str = "GET",
+        body: bytes | None = None,
         optional: bool = False,
         final: Collection[int] = (),
     ) -> T:
@@ -72,7 +73,7 @@ class Network:
         origin, retries, attempt = origin_of(url), self._number("ACCELRES_HTTP_RETRIES", 3, "retries"), 0
         while origin not in self._unreachable:
             try:
-                return self._follow(url, consume, headers or {}, method, optional, final)
+                return self._follow(url, consume, headers or {}, method, body, optional, final)
             except (httpx.TransportError, DamagedReplyError) as error:
                 require_reserve()
                 timed_out = isinstance(error, httpx.TimeoutException)
@@ -150,6 +151,7 @@ class Network:
         consume: Callable[[Reply], T],
         headers: Mapping[str, str],
         method: str,
+        body: bytes | None,
         optional: bool,
         final: Collection[int],
     ) -> T:
@@ -161,7 +163,7 @@ class Network:
             is_doubtful = optional and origin not in self._answered
             login = self._login(real)
             with self._clients.borrow(origin) as client:
-                response = self._send(client, method, real, headers, login, _timeouts(timeout, is_doubtful))
+                response = self._send(client, method, real, headers, body, login, _timeouts(timeout, is_doubtful))
                 if response is None:
                     raise NetworkError(f"{one_line(url)} is not a valid URL, or redirects to none", "check it")
                 try:
@@ -193,6 +195,7 @@ class Network:
         method: str,
         url: str,
         headers: Mapping[str, str],
+        body: bytes | None,
         login: Login | None,
         timeout: httpx.Timeout,
     ) -> httpx.Response | None:
@@ -202,7 +205,7 @@ class Network:
         sent = {"User-Agent": f"accelres/{__version__}", "Accept-Encoding": "identity", **headers}
         try:
             # A request that is built without the client carries none of its cookies.
-            request = httpx.Request(method, url, headers=sent, extensions={"timeout": timeout.as_dict()})
+            request = httpx.Request(method, url, headers=sent, content=body, extensions={"timeout": timeout.as_dict()})
             return client.send(request, auth=login, stream=True)
         except (httpx.InvalidURL, ValueError, OverflowError):
             return None

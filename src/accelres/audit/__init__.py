@@ -1,0 +1,1 @@
+"""`accelres audit`: the known vulnerabilities of a lock or an environment, and what can be done about each."""
