@@ -108,7 +108,7 @@ def attempt(stack: Stack, tool: str, command: list[str], work: Path) -> Outcome:
 
 
 def probe(stack: Stack, lock: Path, work: Path) -> str:
-    pins = re.findall(r"(?m)^([\w.-]+)(?:\[.*\])?==(\S+)", lock.read_text())
+    pins = re.findall(r"(?m)^([\w.-]+)(?:\[.*\])?===?(\S+)", lock.read_text())
     verdict = work / "verdicts" / f"{stack.id}-{hashlib.sha256(repr((pins, stack)).encode()).hexdigest()[:12]}"
     if verdict.exists():
         return verdict.read_text()

@@ -79,7 +79,7 @@ class LockedPackage(NamedTuple):
 
 
 class LearnedRule(NamedTuple):
-    """A break that `--verify` or `--test` found: `package` within `versions` needs `provider` within `needs`."""
+    """A break that reading or `--test` found: `package` within `versions` needs `provider` within `needs`."""
 
     package: str
     """The package that has the need. It is empty for the project's own code."""
@@ -90,7 +90,7 @@ class LearnedRule(NamedTuple):
     adds: bool = False
     """Whether the provider must be added, since nothing requires it."""
     method: str = "verify"
-    """`verify` or `test`."""
+    """`verify`, `test`, or `read` for what a lock found unasked."""
 
     @property
     def id(self) -> str:
