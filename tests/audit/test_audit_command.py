@@ -182,3 +182,14 @@ def test_lock_takes_every_advisory_as_a_floor(here, source):
     options = f"--advisories {source.replace('URL', here.osv.url)} --ignore-vuln NO"
     lock(here, "server==1", *here.osv.records, options=options)
     assert here.pins == {"server": "1", "core": "2", "wire": "3"}
+
+
+@pytest.mark.parametrize("source", ["osv", "URL"])
+def test_its_settings_in_pyproject_leave_the_lock_current(here, monkeypatch, source):
+    here.osv.records = [record("parser", "2", versions=["1"]), record("app", "2", versions=["1"])]
+    lock(here, "app==1", *here.osv.records)
+    source = source.replace("URL", here.osv.url)
+    here.write("pyproject.toml", f'[tool.accelres]\nadvisories = "{source}"\nignore-vuln = ["TEST-app-2"]\n')
+    monkeypatch.chdir(here.write("src/app.py", "").parent)
+    here.run("audit --fix").expect(0, "Ignored")
+    assert here.pins == {"app": "1", "parser": "2"}

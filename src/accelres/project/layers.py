@@ -104,7 +104,8 @@ class Layers(NamedTuple):
 
     def digest(self, profile: str | None) -> str | None:
         """Return a checksum of what pyproject.toml says for a lock of this profile, or None if it says nothing."""
-        table = dict(self.table)
+        # Pins outrank advisories, so a change to these two settings leaves a lock as it is.
+        table = {key: value for key, value in self.table.items() if key not in ("advisories", "ignore-vuln")}
         own = table.pop("profiles", {}).get(profile)
         if not (table or own):
             return None
