@@ -63,7 +63,7 @@ class Downloads:
         kept = self.place(file, digest)
         # It is read again only if its size or its times have changed since it was hashed.
         with contextlib.suppress(InputError):
-            if digest and self.sha256(_on_disk(kept)) == digest:
+            if digest and (self._known_digest(_on_disk(kept)) or self._hash(_on_disk(kept))) == digest:
                 return kept
         self._cache.mark()
         try:
