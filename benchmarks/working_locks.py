@@ -35,7 +35,7 @@ DATE = "2026-12-20"
 UNPINNED_TORCH = "2.9.1"
 """Each further release of torch would cost 6 GB."""
 SECONDS = 1800
-WARNING = r"(?m)^(\S+ )?warning\b(?! ambient-index)"
+WARNING = r"(?m)^(\S+ )?warning\b"
 """That one is about this machine's pip settings, and not about the lock."""
 # A library must neither call home nor install what the lock left out.
 OFFLINE = dict.fromkeys(

@@ -13,9 +13,12 @@ from accelres.index.addresses import Addresses
 from accelres.index.cache import Cache
 from accelres.index.children import child_variables
 from accelres.index.configuration import IndexConfig, uv_default_index
+from accelres.index.http.access import Access
 from accelres.index.opening import open_index
+from accelres.inputs.installers.terms import Terms
+from accelres.inputs.reading import read_inputs
 from accelres.model.demand import Inputs
-from accelres.model.errors import NetworkError, RefusalError
+from accelres.model.errors import InputError, NetworkError, RefusalError
 from accelres.model.progress import SILENT
 from accelres.model.settings import Settings
 from accelres.model.target import Platform, Target
@@ -215,3 +218,31 @@ def test_uv_is_asked_for_its_own_default_once(isolated, tmp_path, monkeypatch):
     assert answer.startswith("https://")
     monkeypatch.delattr(subprocess, "Popen")
     assert uv_default_index(Cache(tmp_path)) == answer
+
+
+def test_codeartifact_always_gets_a_login():
+    assert Access(Terms()).authentication("https://a-1.d.codeartifact.eu-west-1.amazonaws.com/pypi/b/") == "always"
+
+
+def test_a_variable_cannot_name_a_package():
+    with pytest.raises(InputError, match="cannot name a package"):
+        read_inputs((), text="lib-${PATH}")
+
+
+def test_a_build_gets_its_settings_and_constraints_though_others_may_not_be_built(project, server):
+    wheel = Wheel("app", "1")
+    backend = f"""
+import os, lib, importlib.metadata as m
+def build_editable(folder, config_settings=None, *_, **__):
+    open({str(project.path / "seen")!r}, "w").write(str([m.version("lib"), os.environ["MODE"], config_settings["k"]]))
+    open(folder + "/{wheel.filename}", "wb").write({wheel.content!r})
+    return {wheel.filename!r}
+"""
+    project.write("backend.py", backend)
+    system = "[build-system]\nrequires = ['lib']\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    project.write("pyproject.toml", f"[project]\nname = 'app'\nversion = '1'\n{system}")
+    settings = "extra-build-variables.app.MODE = 'fast'\nconfig-settings-package.app.k = 'v'\n"
+    project.write("uv.toml", f"no-build = true\nbuild-constraint-dependencies = ['lib!=2']\n{settings}")
+    project.write(PIP, "[install]\nuploaded-prior-to = P7D")
+    project.run("sync --no-verify").expect(0)
+    assert project.read("seen") == "['1', 'fast', 'v']"

@@ -14,6 +14,7 @@ from accelres.lock.job import job_of
 from accelres.model.errors import InputError
 from accelres.model.settings import OPTIONS, Settings
 from accelres.model.trial import Trial
+from accelres.model.uv_options import options_of_uv
 from accelres.project.affected import locks_around
 from accelres.project.project import Project
 
@@ -30,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     given = flags(arguments)
+    arguments.check |= not {"locked", "frozen"}.isdisjoint(options_of_uv({}))  # `uv lock` writes nothing then either.
     results: list[Locked] = []
     with output.progress() as progress:
         request = LockRequest(check=arguments.check, progress=progress)

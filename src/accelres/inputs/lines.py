@@ -170,6 +170,8 @@ def _is_location(text: str) -> bool:
 
 def _named(text: str, place: Place, bases: Sequence[Path], editable: bool) -> Demand:
     if "${" in text and not re.match(_NAMED_URL, text):
+        if re.match(r"[\w.-]*\$\{", text):
+            raise InputError("a variable cannot name a package, since an index would see it", "write the name", place)
         text = expanded_at(text, place)
     name, extras, specifier, url, marker = split_requirement(text)
     if not url:

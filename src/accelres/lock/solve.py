@@ -55,7 +55,7 @@ def solve(
             index_url=without_credentials(named_index or inputs.index_url or "") or None,
             extra_index_urls=extra,
             bindings=bindings,
-            find_links=_public((*settings.find_links, *inputs.find_links)),
+            find_links=_public((*_for_everyone(settings, "find_links"), *inputs.find_links)),
             no_index=inputs.no_index,
             hashed=hashes and not from_catalogue,
             from_catalogue=from_catalogue,
@@ -91,6 +91,11 @@ def _public(urls: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(without_credentials, urls)))
 
 
+def _for_everyone(settings: Settings, name: str) -> tuple[str, ...]:
+    """Return an option's places, unless a variable names them. Those are this machine's, and may hold a token."""
+    return () if settings.is_from_variable(name) else getattr(settings, name)
+
+
 def _extra_indexes(
     settings: Settings, inputs: Inputs, solution: Solution
 ) -> tuple[tuple[str, ...], tuple[Binding, ...]]:
@@ -99,7 +104,7 @@ def _extra_indexes(
     for name, url in sorted(inputs.package_indexes.items()):
         if name in solution.choices and url not in inputs.find_links:
             bound.setdefault(without_credentials(url), []).append(name)
-    shared = _public((*settings.extra_index_url, *inputs.extra_index_urls))
+    shared = _public((*_for_everyone(settings, "extra_index_url"), *inputs.extra_index_urls))
     extra = _public((*shared, *bound))
     return extra, tuple(Binding(extra.index(url), tuple(names), url not in shared) for url, names in bound.items())
 

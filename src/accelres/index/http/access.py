@@ -19,6 +19,7 @@ PIP_KEYS = ("cert", "client-cert", "proxy", "trusted-host", "keyring-provider", 
 
 # These are public buckets, which answer 403 for a key that they lack.
 _BUCKETS = re.compile(r"download(-r2)?\.pytorch\.org|(.+\.)?(amd|radeon)\.com|(.+\.)?s3([.-][\w.-]+)?\.amazonaws\.com")
+_CODE_ARTIFACT = re.compile(r".+\.d\.codeartifact\.[\w-]+\.amazonaws\.com")
 
 
 class Access:
@@ -69,7 +70,9 @@ class Access:
 
     def authentication(self, url: str) -> str:
         """Return `always` or `never` if the index of this URL says when a login is to be sent."""
-        return next((index.authenticate for index in self._holding(url) if index.authenticate), "")
+        # CodeArtifact serves nobody without a login, and its 404 would let a public package win.
+        usual = "always" if _CODE_ARTIFACT.fullmatch(urlsplit(url).hostname or "") else ""
+        return next((index.authenticate for index in self._holding(url) if index.authenticate), usual)
 
     def _holding(self, url: str) -> list[ConfiguredIndex]:
         return [index for index in self._indexes if url.startswith(_folder_of(index.url))]

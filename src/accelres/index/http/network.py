@@ -126,7 +126,7 @@ class Network:
         if policy == "always" and not (login and login[1]) and not self._has_new_login(url, login):
             index = self.addresses.conceal(self.addresses.index_of(url))
             hint = "set UV_INDEX_<NAME>_USERNAME and _PASSWORD, or keep the login in ~/.netrc or the keyring"
-            raise NetworkError(f'{index} has `authenticate = "always"`, and there is no login for it', hint)
+            raise NetworkError(f"{index} must always be sent a login, and there is no login for it", hint)
         return None if policy == "never" else self.addresses.login(url)
 
     def _has_new_login(self, url: str, refused: Login | None) -> bool:

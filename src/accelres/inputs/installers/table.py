@@ -91,7 +91,7 @@ UV_SPELLINGS = {
 """The variables that say what a key would. Each is treated as its key is."""
 
 UV_VARIABLES = _classed(
-    # The first line is read by `files.py`, the second stands for options of accelres, and the third is the wrapper's.
+    # The first line says where settings are, the second stands for options, and the third chooses an environment.
     honoured="""
         UV_CONFIG_FILE UV_NO_CONFIG UV_NO_SYSTEM_CONFIG UV_CREDENTIALS_DIR
         UV_FROZEN UV_LOCKED UV_NO_SYNC UV_NO_DEV UV_NO_GROUP UV_NO_DEFAULT_GROUPS UV_NO_INSTALL_PROJECT

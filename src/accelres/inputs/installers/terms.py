@@ -19,7 +19,7 @@ ALL = ":all:"
 
 
 class Terms:
-    """Answers from a list of entries. Within one tool, the first entry decides a single value, and lists add up.
+    """What a list of settings asks for. Within one tool, the first one decides a single value, and lists add up.
 
     Where both tools restrict something, both restrictions hold.
     """
