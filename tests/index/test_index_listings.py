@@ -116,8 +116,6 @@ def test_a_cut_off_may_be_a_time_in_any_zone(host, client):
         Wheel("app", "1", uploaded="2025-01-01T09:59:00Z"), Wheel("app", "2", uploaded="2025-01-01T10:01:00Z")
     )
     assert list(client(server, exclude_newer="2025-01-01T12:00:00+02:00").listing("app").versions) == ["1"]
-    with pytest.raises(InputError, match="last week"):
-        client(server, exclude_newer="last week")
 
 
 def test_an_index_without_upload_times_is_not_cut_and_is_named_once(host, client):

@@ -13,6 +13,7 @@ from accelres.environment.choosing import (
 from accelres.environment.interpreter import Interpreter, python_series
 from accelres.index.client import PackageIndex
 from accelres.index.opening import open_index
+from accelres.inputs.access import sources_of
 from accelres.inputs.installers.terms import Terms
 from accelres.inputs.settings import load_knowledge
 from accelres.install.access import for_writing
@@ -24,7 +25,7 @@ from accelres.install.machine import check_machine, choose_lock
 from accelres.install.plan import make_plan, needs_consent
 from accelres.install.remaking import check_remake, replacing_venv
 from accelres.install.transaction import InstallReport, Transaction, named_in
-from accelres.install.vetting import sources_of, vet
+from accelres.install.vetting import vet
 from accelres.lockfile.parts import chosen
 from accelres.model.cutoff import NO_LIMIT
 from accelres.model.demand import Inputs

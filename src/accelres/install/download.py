@@ -10,6 +10,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from accelres.index.client import PackageIndex
+from accelres.inputs.access import sources_of, with_access
 from accelres.inputs.requirements import parse_requirement
 from accelres.inputs.settings import load_knowledge
 from accelres.install import wheelhouse
@@ -18,7 +19,7 @@ from accelres.install.build_needs import read_build_needs
 from accelres.install.command import caveats, named_mirrors, open_locked_index, with_sources_of
 from accelres.install.editable import with_project
 from accelres.install.tally import Tally
-from accelres.install.vetting import sources_of, vet, with_access
+from accelres.install.vetting import vet
 from accelres.knowledge.vocabulary import TORCH, in_family
 from accelres.lock.problem import Start
 from accelres.lock.solve import solve

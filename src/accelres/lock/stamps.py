@@ -10,7 +10,7 @@ from typing import Any
 
 from accelres import __version__
 from accelres.index.cache import Cache
-from accelres.inputs.installers.files import pip_files, uv_project_files, uv_user_files
+from accelres.inputs.installers.files import pip_files, pip_setting, uv_project_files, uv_user_files
 from accelres.inputs.locations import PROJECT_FILES
 from accelres.inputs.settings import cache_dir
 from accelres.lock.guessing import confirms_cpu
@@ -44,7 +44,7 @@ def _fingerprint(job: Job, lock: Lock, text: str) -> str:
     local = [package.direct.location for package in lock.packages if package.direct and package.direct.is_local]
     declaring = [f"{folder}/{name}" for folder in (*local, *job.inputs.projects) for name in PROJECT_FILES]
     configuring = map(str, (*uv_project_files(job.settings.root), *uv_user_files(), *pip_files()))
-    constraining = (word for name in ("UV_CONSTRAINT", "PIP_CONSTRAINT") for word in os.environ.get(name, "").split())
+    constraining = f"{os.environ.get('UV_CONSTRAINT', '')} {pip_setting('constraint') or ''}".split()
     files = sorted(_states([*job.code.files, *local, *declaring, *configuring, *constraining]))
     variables = {name: value for name, value in sorted(os.environ.items()) if name.startswith(("UV_", "PIP_"))}
     addresses = job.settings.index_url, job.settings.torch_index_url

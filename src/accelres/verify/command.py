@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from accelres.index.cache import Cache
 from accelres.index.opening import open_index
+from accelres.inputs.access import sources_of
 from accelres.model.errors import NetworkError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
@@ -39,7 +40,8 @@ def verify_lock(
     lock: Lock, code: Code, knowledge: Knowledge, settings: Settings, progress: Progress, *, all_modules: bool = False
 ) -> Verified:
     """Read the locked wheels and the user's code, and report what would not import."""
-    with open_index(settings, lock.target, progress, lock.indexes, knowledge=knowledge) as index:
+    sources = sources_of(settings)
+    with open_index(settings, lock.target, progress, lock.indexes, knowledge=knowledge, sources=sources) as index:
         verification = Verification(lock, knowledge, Program(code.files), index, progress)
         report = verification.report(all_modules=all_modules)
         return Verified(verification.findings(heeded(report, settings.ignore_rule)), report.coverage)
