@@ -8,6 +8,7 @@ The times are the processor's, which other work on the machine disturbs less.
 from __future__ import annotations
 
 import resource
+import shutil
 import statistics
 import sys
 import tempfile
@@ -16,8 +17,8 @@ from pathlib import Path
 
 from running import ACCELRES, measure
 
-SIZES = (2_000, 20_000)
-RUNS = 3
+RUNS = {2_000: 3, 20_000: 1}
+WAYS = (["--no-scan"], ["--no-verify"], [])
 GOAL_SECONDS = 3
 PACKAGES = {"numpy": "numpy", "yaml": "pyyaml", "tqdm": "tqdm", "PIL": "pillow"}
 LAYER = '''
@@ -62,25 +63,25 @@ def processor_seconds() -> float:
 
 def first_lock(root: Path, *options: str) -> float:
     (root / "requirements.lock").unlink(missing_ok=True)
-    shared = ["--gpu", "none", "--exclude", "torch", "--no-verify", "--cache-dir", ".cache"]
+    shutil.rmtree(root / ".cache", ignore_errors=True)
+    shared = ["--gpu", "none", "--exclude", "torch", "--cache-dir", ".cache"]
     before = processor_seconds()
     run = measure([ACCELRES, "lock", *shared, *options], root)
-    if run.code or ("pyyaml" in run.text) == bool(options):
+    if run.code or ("pyyaml" in run.text) == ("--no-scan" in options):
         sys.exit(run.text)
     return processor_seconds() - before
 
 
 def main() -> int:
     added = []
-    for modules in SIZES:
+    for modules, runs in RUNS.items():
         with tempfile.TemporaryDirectory() as folder:
             write_repository(root := Path(folder), modules)
-            rounds = [(first_lock(root, "--no-scan"), first_lock(root)) for _ in range(RUNS)]
-        without, reading = map(statistics.median, zip(*rounds, strict=True))
-        added.append(reading - without)
-        print(
-            f"{modules:,} modules: {reading:.1f} s, or {without:.1f} s with --no-scan; reading adds {added[-1]:.1f} s"
-        )
+            rounds = [[first_lock(root, *options) for options in WAYS] for _ in range(runs)]
+        without, imports, everything = map(statistics.median, zip(*rounds, strict=True))
+        added.append(everything - without)
+        print(f"{modules:,} modules: {without:.1f} s with --no-scan", end="; ")
+        print(f"reading adds {imports - without:.1f} s with --no-verify, and {added[-1]:.1f} s by default", flush=True)
     return int(added[0] > GOAL_SECONDS)
 
 

@@ -21,7 +21,7 @@ def well_known(pypi, project):
 
 def test_it_is_added_unless_it_conflicts_or_must_be_built(lock, project, pypi):
     project.write("train.py", "import lib, yaml, wandb\nimport mpi4py, tqdm, frobnicate\n")
-    outcome = lock("lib>=2").expect(0, "accelres add pyyaml tqdm", "frobnicate (train.py:2)")
+    outcome = lock("lib>=2").expect(0, "list in the requirements: pyyaml, tqdm", "frobnicate (train.py:2)")
     outcome.expect(0, "imports wandb", "mpi4py 1 would be built from source")
     assert project.pins == {"lib": "2", "pyyaml": "1", "tqdm": "1"}
     assert "# via import in train.py" in project.read()

@@ -168,8 +168,7 @@ def _harm(before: Resolver, after: Resolver) -> str | None:
 def _added(demands: Sequence[Demand]) -> Iterator[Finding]:
     if demands:
         cause = f"added what the code imports and no file lists: {some_of([f'{d} ({d.place})' for d in demands])}"
-        names = " ".join(f'"{demand}"' if demand.specifier else demand.name for demand in demands)
-        yield Finding(UNLISTED, "note", cause, f"to list {'them' if demands[1:] else 'it'}: accelres add {names}")
+        yield Finding(UNLISTED, "note", cause, f"list in the requirements: {', '.join(map(str, demands))}")
 
 
 def _not_added(demand: Demand, why: str) -> Finding:
