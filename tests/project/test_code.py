@@ -32,6 +32,7 @@ def imported(tmp_path, monkeypatch):
     "code",
     [
         "import os, yaml as y\n",
+        "import yaml\nsyntax of a later Python\n",
         "\ufeffimport os\r\nimport yaml\r\n",
         "import os; import yaml.nodes\n",
         "import os, \\\n    yaml\n",
@@ -57,7 +58,6 @@ def test_an_import_that_always_runs_counts(imported, code):
         '"""\nimport yaml\n"""\n# import yaml\n',
         "from . import yaml\nfrom .yaml import load\n",
         "import yaml  # accelres: ignore\n",
-        "import yaml\nprint 'Python 2'\n",
     ],
 )
 def test_any_other_import_does_not(imported, code):

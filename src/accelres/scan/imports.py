@@ -160,10 +160,14 @@ def _mentioned(text: str) -> list[str]:
 
 def _unguarded_imports(code: CodeFile) -> dict[str, int]:
     """Return the line of each import that runs with the file: at its top, or in a function that it always calls."""
-    body, lines = code.parse()[0], code.text.split("\n")
+    (body, unparsed), lines = code.parse(), code.text.split("\n")
     functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     blocks = [body, functions.pop("main").body] if "main" in functions else [body]
     found: dict[str, int] = {}
+    # The code may be for a newer Python than ours. Its unindented imports still show.
+    for number, line in enumerate(lines if unparsed else (), 1):
+        if line.startswith(("import ", "from ")) and not _IGNORE.search(line):
+            found = dict.fromkeys(_mentioned(line), number) | found
     for node in (node for block in blocks for node in _always_run(block)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             start = f"{'.' * node.level}{node.module or ''}." if isinstance(node, ast.ImportFrom) else ""

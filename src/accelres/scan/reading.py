@@ -57,7 +57,7 @@ def unreadable(place: Place, reason: str, fix: str | None) -> Finding:
 
 def read_code(file: str) -> CodeFile:
     text = read_text(file)
-    return _notebook(file, text) if file.endswith(".ipynb") and text.strip() else CodeFile(file, (text,))
+    return _notebook(file, text) if file.lower().endswith(".ipynb") and text.strip() else CodeFile(file, (text,))
 
 
 def _notebook(file: str, text: str) -> CodeFile:
