@@ -1,5 +1,7 @@
 """What the code imports and no file lists."""
 
+import json
+
 import pytest
 from kit.index import Sdist, Wheel
 
@@ -78,3 +80,13 @@ def test_without_requirements_a_new_import_makes_the_lock_stale(lock, project):
 @pytest.mark.parametrize(("listed", "maintained"), [("faiss", "faiss-cpu"), ("decord", "decord2")])
 def test_a_dead_end_is_told_the_maintained_name(lock, listed, maintained):
     lock(listed).expect(1, f"list {maintained} in place of {listed}")
+
+
+def test_a_notebook_gives_its_pip_commands_and_its_imports(lock, project):
+    cells = [{"cell_type": "code", "source": "!pip install -q lib==1\nimport yaml"}]
+    project.write("demo.ipynb", json.dumps({"cells": cells}))
+    lock(None, "demo.ipynb --gpu none").expect(0)
+    assert project.pins == {"lib": "1", "pyyaml": "1"}
+    before = project.read("demo.ipynb")
+    project.run("add tqdm --no-sync").expect(2)
+    assert project.read("demo.ipynb") == before

@@ -135,6 +135,7 @@ def uv_tables_of(inputs: Inputs) -> list[Node]:
     """Return uv's tables in the projects and scripts that the inputs were read from."""
     tables: list[Node] = []
     for path in map(Path, inputs.projects):
+        path = path.parent if path.suffix.lower() == ".ipynb" else path
         tables += [open_script(path, Collector()).uv_table] if path.is_file() else map(uv_table, uv_files_in(path))
     return tables
 

@@ -28,8 +28,8 @@ from accelres.verify.verification import Verification, heeded, listed_in
 from accelres.verify.wording import finding_of
 
 MOST_READINGS = 12
-MOST_CODE = 2 * 10**6
-"""Unasked, this many characters of the user's code are followed, which takes a few seconds."""
+MOST_CODE = 10**6
+"""Unasked, this many characters of the user's code are followed, which keeps a first lock of a large project quick."""
 TRUSTED_KINDS = ("name", "module", "package", "stdlib", "keyword", "argument", "arity", "generated", "unbound")
 """Unasked, only these kinds of break move a version. benchmarks/false_alarms.py holds them against real imports."""
 DAYS_BACK = 730
