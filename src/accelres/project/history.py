@@ -40,7 +40,7 @@ def project_date(source: Path, today: date) -> str | None:
     folder = (source if source.is_dir() else source.parent).resolve()
     if not any((each / ".git").exists() for each in (folder, *folder.parents)):
         return None
-    with suppress(_HistoryError, ChildError, OSError, ValueError), _history_of(folder) as history:
+    with suppress(_HistoryError, ChildError, OSError, ValueError), history_of(folder) as history:
         for count in _COMMITS_TO_READ:
             commits, is_whole = history.commits(count)
             if day := last_work(commits, is_whole=is_whole or count == _COMMITS_TO_READ[-1]):
@@ -94,7 +94,7 @@ def _lines_changed(row: str) -> int:
 
 
 @contextmanager
-def _history_of(folder: Path) -> Iterator[_History]:
+def history_of(folder: Path) -> Iterator[_History]:
     """Open a repository's objects through an empty repository of our own.
 
     A clone's configuration can name programs for `git log` to run: to check signatures, convert files or fetch what is
