@@ -2,7 +2,7 @@
 
     python benchmarks/real_repositories.py CLONES WORK [--only NAME...] [--tools accelres uv]
 
-CLONES has a clone of each entry of repositories.toml, in a folder called owner+name. This runs those repositories' code,
+CLONES has a clone of each entry of repositories.toml, in a folder called owner+name. This runs their code,
 and builds some of their dependencies, so use a machine that you can throw away. uv must find every Python from 3.7 on.
 Results are kept in WORK, and a second call only runs what is missing.
 """
@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--tools", nargs="+", choices=("accelres", "uv"), default=("accelres", "uv"))
     arguments = parser.parse_args()
-    entries = [entry for entry in SET["repository"] if entry["name"] in (arguments.only or entry["name"])]
+    entries = [entry for entry in SET["repository"] if not arguments.only or entry["name"] in arguments.only]
     running = dict.fromkeys(arguments.tools, 0)
     for entry in entries:
         for tool in arguments.tools:
