@@ -136,3 +136,27 @@ def test_it_never_changes_whether_there_is_a_solution(seed):
         assert not has_solution(packages, lines, rules)
     else:
         assert is_valid(found, packages, lines, rules)
+
+
+def test_the_projects_date_reaches_everything_but_what_stays_patched():
+    assert locked(["app", "unrelated>=3"], as_of="2024-06-01") == {
+        **dict.fromkeys(("app", "middle", "deep"), "2"),
+        "unrelated": "3",
+        "certs": "4",
+    }
+
+
+def test_the_earlier_of_a_pins_period_and_the_projects_date_holds():
+    assert locked(["app==1", "own"], as_of="2024-06-01").items() >= {"deep": "1", "own": "2"}.items()
+    assert locked(["app==4"], as_of="2024-06-01")["deep"] == "2"
+
+
+def test_the_projects_date_takes_a_later_wheel_before_an_sdist():
+    assert locked(["native"], yearly(flags={"native 2": SDIST_ONLY, "native 1": SDIST_ONLY}), as_of="2024-06-01") == {
+        "native": "3"
+    }
+
+
+def test_a_listed_package_that_stays_new_does_not_push_a_foundation_from_the_date():
+    index = yearly({"base 1": ["certs<4"], "base 2": ["certs<4"]})
+    assert locked(["certs", "base"], index, as_of="2024-06-01") == {"base": "2", "certs": "3"}

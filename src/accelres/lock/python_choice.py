@@ -10,15 +10,18 @@ from accelres.lock.problem import Start
 from accelres.lock.pythons import avoidable_builds
 from accelres.lock.session import Session, session
 from accelres.model.demand import Inputs
-from accelres.model.errors import GaveUpError, NeedsBuildError, RefusalError
+from accelres.model.errors import GaveUpError, NeedsBuildError, NetworkError, RefusalError
 from accelres.model.lock import UNLISTED
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.resolve.period import has_ceiling
 from accelres.support.versions import matches
 
 _FIRST_YEARLY = 8, date(2019, 10, 14)
 """Since this minor version and day, Python has had a release every October (PEP 602)."""
+_SUPPORTED = 5
+"""How many versions of Python are supported at any time."""
 _YEAR = timedelta(days=365.25)
 
 
@@ -47,43 +50,56 @@ class _Trial(NamedTuple):
 def choose_python(inputs: Inputs, target: Target, settings: Settings, progress: Progress, start: Start) -> str:
     """Return the Python for a lock. `target` has the usual one, which is returned if nothing is allowed."""
     installed = installed_minors(settings.root)
-    newest = max(_newest_on(date.today()), *installed)
-    minors = range(newest, OLDEST_PYTHON[1] - 1, -1)
-    allowed = [minor for minor in minors if matches(inputs.requires_python, installed.get(minor, _version(minor)))]
+    versions = {minor: f"3.{minor}" for minor in range(OLDEST_PYTHON[1], _newest_on(date.today()) + 1)}
+    versions |= {minor: version for minor, version in installed.items() if minor >= OLDEST_PYTHON[1]}
     # Pure code declares no ceiling, though a later Python may have dropped what it uses.
-    last = _newest_on(date.fromisoformat(settings.as_of)) if settings.as_of else newest
-    ranked = sorted(allowed, key=lambda minor: (minor > last, abs(minor - last)))
+    last = max(_newest_on(date.fromisoformat(settings.as_of)), OLDEST_PYTHON[1]) if settings.as_of else max(versions)
+    current = range(last - _SUPPORTED + 1, last + 1)
+    allowed = [minor for minor, version in versions.items() if matches(inputs.requires_python, version.rstrip("t"))]
+    if settings.as_of and not any(has_ceiling(demand.specifier) for demand in inputs.requirements):
+        # Only a pin is a reason for a Python that was already out of use, and it would take everything else back.
+        allowed = [minor for minor in allowed if minor >= current.start] or allowed
+    ranked = sorted(allowed, key=lambda minor: (minor not in current, abs(minor - last)))
 
     def cost_of(minor: int) -> _Cost:
         progress.status(f"trying Python 3.{minor}")
-        other = target._replace(python=installed.get(minor, _version(minor)))
         try:
-            with session(inputs, other, settings, progress, start) as opened:
+            with session(inputs, target._replace(python=versions[minor]), settings, progress, start) as opened:
                 return _cost(opened)
         except RefusalError:
             return _Cost(is_refused=True)
 
-    best = _best((minor for minor in ranked if minor in installed), cost_of)
-    is_settled = best and not any(best.cost) and (best.minor <= last or ranked[0] > last)
+    best = _best([minor for minor in ranked if minor in installed], cost_of)
+    others = [minor for minor in ranked if minor not in installed]
+    if best and best.cost.has_wheels and best.minor in current:
+        # A newer Python has no more of a period's wheels.
+        others = [minor for minor in others if minor < best.minor and any(best.cost)]
+    elif best and not any(best.cost):
+        others = [minor for minor in others if minor in current]
     # Where the environment is about to be made, a Python that cannot be had is worse than any that locks.
     can_be_had = settings.auto_python == "asked" or (not settings.offline and may_download_python())
-    if not is_settled and (can_be_had or best is None or best.cost.is_refused):
-        other = _best((minor for minor in ranked if minor not in installed), cost_of)
-        trials = filter(None, (best, other))
-        best = min(trials, key=lambda trial: (trial.cost, trial.cost.has_wheels and trial.minor > last), default=None)
-    return installed.get(best.minor, _version(best.minor)) if best else target.python
+    if can_be_had or best is None or best.cost.is_refused:
+        trials = filter(None, (best, _best(others, cost_of, best)))
+        best = min(
+            trials, key=lambda each: (each.cost, each.cost.has_wheels and each.minor not in current), default=None
+        )
+    return versions[best.minor] if best else target.python
 
 
-def _best(minors: Iterable[int], cost_of: Callable[[int], _Cost]) -> _Trial | None:
-    """Try the Pythons in turn, until one has every wheel and the next is no better."""
+def _best(minors: Iterable[int], cost_of: Callable[[int], _Cost], rival: _Trial | None = None) -> _Trial | None:
+    """Try the Pythons in turn, until one that has every wheel is known and the next is no better."""
     best = None
     for minor in minors:
-        trial = _Trial(cost_of(minor), minor)
-        if best is None or trial.cost < best.cost:
-            best = trial
-        elif best.cost.has_wheels:
-            break
-        if not any(best.cost):
+        known = min(filter(None, (best, rival)), default=None)
+        is_served = known is not None and known.cost.has_wheels
+        try:
+            trial = _Trial(cost_of(minor), minor)
+        except NetworkError:
+            if is_served:
+                break  # An older Python leads to releases that the lock does not need, and which may be broken.
+            raise
+        best = trial if best is None or trial.cost < best.cost else best
+        if not any(trial.cost) or (known and is_served and trial.cost >= known.cost):
             break
     return best
 
@@ -107,7 +123,3 @@ def _cost(opened: Session) -> _Cost:
 def _newest_on(day: date) -> int:
     minor, released = _FIRST_YEARLY
     return minor + (day - released) // _YEAR
-
-
-def _version(minor: int) -> str:
-    return f"3.{minor}"

@@ -80,7 +80,8 @@ def _requested(draft: Draft) -> list[str]:
 def _lags(draft: Draft, name: str) -> bool:
     if name not in draft.solution.positions or draft.problem.near:
         return False
-    excused = _recent(draft, name, STALE_DAYS) | draft.universe.preferred(draft.universe.domain(name))
+    domain = draft.universe.domain(name)
+    excused = _recent(draft, name, STALE_DAYS) | draft.universe.preferred(domain) | draft.periods.not_behind(domain)
     return not bit(draft.solution.positions[name]) & excused
 
 

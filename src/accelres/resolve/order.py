@@ -49,6 +49,9 @@ class Order:
             return Tier.UPGRADED, tier * len(self._ranks) + rank
         if problem.preferred and allowed & self.universe.preferred(domain):
             return Tier.LOCKED, met
+        if problem.as_of and not self.periods.of(name):
+            # What stays new must not push the rest out of the project's date.
+            return Tier.DEFERRED, met
         if name in self.periods.dated:
             return Tier.DATED, tier * len(self._ranks) + rank
         return (Tier.FRAMEWORK, met) if domain.leader else (tier, rank)

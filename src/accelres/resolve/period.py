@@ -12,7 +12,7 @@ from accelres.model.demand import Demand, Period
 from accelres.model.errors import BadMetadataError, NeedsBuildError
 from accelres.model.release import Dependency, Metadata
 from accelres.resolve.domain import Domain, IndexDomain
-from accelres.resolve.masks import bit, first, last, mask_of
+from accelres.resolve.masks import bit, first, last, mask_of, no_older_than
 from accelres.resolve.problem import Problem
 from accelres.resolve.universe import Universe
 from accelres.support.versions import release_of
@@ -49,7 +49,7 @@ class Periods:
         self._pins: dict[str, Demand] = {}
         if self._problem.today:
             for demand in universe.own_lines:
-                if _has_ceiling(demand.specifier) and not self._dates_nothing(demand.name):
+                if has_ceiling(demand.specifier) and not self._dates_nothing(demand.name):
                     self._pins.setdefault(demand.name, demand)
         self._visited: set[str] = set()
         self._followed: dict[tuple[str, tuple[str, ...]], str] = {}
@@ -91,6 +91,11 @@ class Periods:
         if own is None or name in self._lists.patched or name in self._lists.tooling or self._is_lifted(name):
             return by_pin
         return by_pin if by_pin and by_pin.until < own.until else own
+
+    def not_behind(self, domain: Domain) -> int:
+        """Returns the candidates that are no older than the project's date calls for, or none if it has no say."""
+        period, admitted = self._of_project and self.of(domain.name), self._universe.admitted(domain)
+        return no_older_than(first(_nearest(domain, admitted, period.until))) if period and admitted else 0
 
     def undated_pins(self) -> list[Demand]:
         """Returns the pins that hold a package back, but can start no period because its release has no date."""
@@ -255,7 +260,7 @@ class Periods:
 def may_have_period(problem: Problem) -> bool:
     """Tells whether the dates of releases can decide anything."""
     lines = (*problem.requirements, *problem.constraints, *problem.overrides)
-    return bool(problem.as_of or (problem.today and any(_has_ceiling(demand.specifier) for demand in lines)))
+    return bool(problem.as_of or (problem.today and any(has_ceiling(demand.specifier) for demand in lines)))
 
 
 def within(domain: Domain, until: str) -> int:
@@ -285,7 +290,7 @@ def _after(day: str, days: int) -> str:
     return (date.fromisoformat(day) + timedelta(days=days)).isoformat()
 
 
-def _has_ceiling(specifier: str) -> bool:
+def has_ceiling(specifier: str) -> bool:
     return any(operator in specifier for operator in ("<", "==", "~="))
 
 
