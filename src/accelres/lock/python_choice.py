@@ -35,7 +35,7 @@ class _Cost(NamedTuple):
     left_out: int = 0
     """How many packages that the code imports could not be added."""
     late: int = 0
-    """How many packages are newer than their period."""
+    """How many packages have no wheel within their period."""
 
     @property
     def has_wheels(self) -> bool:
@@ -111,11 +111,7 @@ def _cost(opened: Session) -> _Cost:
         return _Cost(is_refused=True)
     except NeedsBuildError:
         return _Cost(is_unread=True)
-    late = (
-        resolver.universe.domain(name).dates[position] > period.until
-        for name, position in resolver.solution.positions.items()
-        if (period := resolver.periods.of(name))
-    )
+    late = map(resolver.periods.lacks_wheels, resolver.solution.choices)
     left_out = sum(each.rule == UNLISTED and each.severity == "warning" for each in opened.prepared.findings)
     return _Cost(builds=len(avoidable_builds(resolver)), left_out=left_out, late=sum(late))
 

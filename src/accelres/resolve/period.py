@@ -97,6 +97,12 @@ class Periods:
         period, admitted = self._of_project and self.of(domain.name), self._universe.admitted(domain)
         return no_older_than(first(_nearest(domain, admitted, period.until))) if period and admitted else 0
 
+    def lacks_wheels(self, name: str) -> bool:
+        """Tells whether a package must leave its period even if nothing else, such as a security floor, moves it."""
+        period, domain = self.of(name), self._universe.domain(name)
+        admitted = self._universe.admitted(domain)
+        return bool(period and admitted and domain.dates[first(self.narrow(domain, admitted))] > period.until)
+
     def undated_pins(self) -> list[Demand]:
         """Returns the pins that hold a package back, but can start no period because its release has no date."""
         return list(self._undated.values())
