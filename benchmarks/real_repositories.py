@@ -49,25 +49,27 @@ class Trial:
 
     def __init__(self, entry: dict[str, Any], tool: str, work: Path) -> None:
         self.entry, self.tool = entry, tool
-        self.code, self.venv = work / "code", work / "venv"
         self.results = work / "results" / entry["name"].replace("/", "+") / tool
+        self.code, self.venv = self.results / "code", work / "venv"
 
-    def outcome(self, clones: Path) -> dict[str, str]:
+    def outcome(self, clones: Path, *, lock_only: bool) -> dict[str, str]:
+        """Do the stages that are still missing, and return how far the trial got."""
         saved = self.results / "outcome.json"
-        if not saved.exists():
-            self.results.mkdir(parents=True, exist_ok=True)
-            check_out(clone_of(clones, self.entry["name"]), self.entry["commit"], self.code)
-            outcome = {}
-            try:
-                outcome["python"] = self.lock()
+        outcome = json.loads(saved.read_text()) if saved.exists() else {}
+        try:
+            if not outcome:
+                check_out(clone_of(clones, self.entry["name"]), self.entry["commit"], self.code)
+                outcome = {"python": self.lock(), "result": "locked"}
+            if outcome["result"] == "locked" and not lock_only:
                 self.install(outcome["python"])
                 self.probe()
                 outcome["result"] = "runs"
-            except StageError as failure:
-                outcome["result"], outcome["error"] = failure.args
-            shutil.rmtree(self.venv, ignore_errors=True)
-            saved.write_text(json.dumps(outcome))
-        return json.loads(saved.read_text())
+        except StageError as failure:
+            outcome["result"], outcome["error"] = failure.args
+        saved.write_text(json.dumps(outcome))
+        if outcome["result"] != "locked":
+            shutil.rmtree(self.code, ignore_errors=True)
+        return outcome
 
     def lock(self) -> str:
         """Write the lock, and return the Python that it is for."""
@@ -113,12 +115,15 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--tools", nargs="+", choices=("accelres", "uv"), default=("accelres", "uv"))
+    parser.add_argument("--lock-only", action="store_true", help="install nothing")
     arguments = parser.parse_args()
     entries = [entry for entry in SET["repository"] if not arguments.only or entry["name"] in arguments.only]
     running = dict.fromkeys(arguments.tools, 0)
     for entry in entries:
         for tool in arguments.tools:
-            outcome = Trial(entry, tool, arguments.work.resolve()).outcome(arguments.clones.resolve())
+            outcome = Trial(entry, tool, arguments.work.resolve()).outcome(
+                arguments.clones.resolve(), lock_only=arguments.lock_only
+            )
             running[tool] += outcome["result"] == "runs"
             words = outcome["result"], outcome.get("python", ""), outcome.get("error", "")
             print(f"{entry['name']:42}{tool:10}{words[0]:12}{words[1]:6}{words[2]}", flush=True)
