@@ -4,7 +4,7 @@ export UV_PYTHON_DOWNLOADS := never
 # Without bytecode, each of the many commands that the tests start would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-live test-heavy lint bench
+.PHONY: demo test test-live test-heavy lint bench knowledge
 
 demo: .venv/.ready
 	$(BIN)/accelres lock fixtures/stacks/vllm.in --gpu a100 --driver 570.86.15 \
@@ -27,6 +27,9 @@ lint: .venv/.ready
 
 bench: .venv/.ready
 	$(BIN)/python benchmarks/against_uv.py
+
+knowledge: .venv/.ready
+	$(BIN)/python scripts/refresh_knowledge.py
 
 .venv/.ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -19,11 +19,13 @@ from typing import Any
 import tomlkit
 from packaging.version import Version
 
+from accelres.index.client import IndexConfig, PackageIndex
 from accelres.lock.job import Job, jobs_of
 from accelres.lock.pipeline import solve_jobs
 from accelres.model.errors import AccelresError
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import SILENT
+from accelres.model.target import Platform, Target
 from accelres.model.trial import Trial
 from accelres.project.project import Project
 from accelres.trial.command import Verdict, run_trial_in
@@ -35,6 +37,8 @@ ALONE = "alone"
 TORCHES = ("alone", "2.5.1", "2.1.2")
 """From the newest, so that a break which they share is tied to the newest torch that has it."""
 FLAGS = {"gpu": ("a100",), "driver": "580.95.05", "torch_backend": "pypi", "no_hashes": True}
+NEWEST_UNREAD = {"cooldown": 0, "no_verify": True}
+"""A break that the cooldown or the reading of wheels avoids should become a rule all the same."""
 TRIAL = Trial(None, imports=True, seconds=600, runs=24)
 Outcome = dict[str, Any]
 
@@ -56,14 +60,24 @@ def try_package(package: str, also: str, torch: str, tester: Tester) -> Outcome:
     Path("requirements.in").write_text(package if torch == ALONE else f"torch=={torch}\n{package}")
     Path("also.py").write_text(also)
     try:
-        (job,) = jobs_of(Project.load({**FLAGS, "scan": ("also.py",)}))
+        (job,) = jobs_of(Project.load({**FLAGS, **NEWEST_UNREAD, "scan": ("also.py",)}))
         (first,) = solve_jobs([job], SILENT)
         result = tester(job, first.lock)
     except AccelresError as error:
         return outcome | {"error": str(error)}
     is_confirmed = not any(finding.rule == "test-budget" for finding in result.findings)
     lessons = [rule._asdict() for rule in result.lock.learned if is_confirmed]
-    return outcome | {"lessons": lessons, "before": first.lock.pins, "after": result.lock.pins}
+    capped = (each["provider"] for each in lessons if each["needs"].startswith("<="))
+    following = {name: next_release(name, result.lock.pins[name]) for name in capped}
+    return outcome | {"lessons": lessons, "before": first.lock.pins, "after": result.lock.pins, "next": following}
+
+
+def next_release(name: str, version: str) -> str | None:
+    """Return the final release that follows a version. The search ends beside it, so it is the first that fails."""
+    with PackageIndex(IndexConfig.default(), Target("3.12", Platform.parse("linux"))) as index:
+        releases = {Version(file.version) for file in index.all_files(name)}
+    later = [each for each in releases if each > Version(Version(version).public) and not each.is_prerelease]
+    return str(min(later)) if later else None
 
 
 def rules_of(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -92,11 +106,13 @@ def rules_of(outcome: Outcome) -> Iterator[tuple[str, dict[str, Any]]]:
         # What a lesson's reason says after these words is about one run, and not about the packages.
         reason = re.split(r", and \S+ is known to |\. Did you mean", lesson.reason)[0]
         context = " ".join(f"{name}=={after[name]}" for name in when)
+        # A patch of the release that passed may come later, and must not be shut out.
+        first_failing = outcome.get("next", {}).get(provider)
         keys = {
             "id": re.sub(r"[^a-z0-9]+", "-", f"imports {context} {provider}"),
             "when": when,
             "package": provider,
-            "needs": lesson.needs,
+            "needs": f"<{first_failing}" if first_failing else lesson.needs,
             "reason": reason,
             "evidence": evidence,
             "trips": context if lesson.adds else f"{context} {provider}=={before[provider]}",

@@ -35,7 +35,7 @@ def read_wheel(index: PackageIndex, wheel: IndexFile) -> Record:
     def read() -> Record:
         archive = index.open_archive(wheel.file)
         build, metadata = read_torch_build(archive, wheel.version, "pypi"), read_metadata(archive)
-        return build._asdict() | metadata._asdict()
+        return build._asdict() | {"backend": str(build.backend)} | metadata._asdict()
 
     facts: Record = remembered(index, wheel, "", read)
     return facts

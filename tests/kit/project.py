@@ -47,6 +47,7 @@ class Project:
         self.env |= {
             "ACCELRES_TORCH_INDEX_URL": f"{closed_port()}/whl",
             "ACCELRES_CACHE_DIR": str(self.path.parent / "cache"),
+            "ACCELRES_COOLDOWN": "0",  # Many tests publish a release on the day that they lock.
             "ACCELRES_NO_VERIFY": "1",  # Most tests are about something else, and are quicker without the reading.
             "UV_CACHE_DIR": str(self.path.parent / "uv-cache"),
             "PIP_CACHE_DIR": str(self.path.parent / "pip-cache"),

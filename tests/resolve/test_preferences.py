@@ -13,7 +13,7 @@ from accelres.resolve.preferences import Preference
 
 PACKAGES = {"app": {v: ["lib"] for v in "1234"}, "lib": {v: [] for v in "1234"}}
 INDEX = MemoryIndex(PACKAGES, dates={f"{name} {v}": f"202{v}-01-10" for name in PACKAGES for v in "1234"})
-COOLDOWN = Preference(narrow=lambda order, domain, usable: usable & within(domain, "2024-01-03"))
+EARLY = Preference(narrow=lambda order, domain, usable: usable & within(domain, "2024-01-03"))
 
 
 @pytest.fixture(params=ENGINES.values(), ids=ENGINES)
@@ -36,7 +36,7 @@ def insert(monkeypatch):
 
 def test_an_entry_that_narrows_yields_to_requirements_pins_and_the_period(solved, insert):
     assert pins(solved(["app"])) == {"app": "4", "lib": "4"}
-    insert(COOLDOWN, above=order.newest)
+    insert(EARLY, above=order.newest)
     assert pins(solved(["app"])) == {"app": "3", "lib": "3"}
     assert pins(solved(["app>=4"])) == {"app": "4", "lib": "3"}
     assert pins(solved(["app"], preferred={"lib": "4"})) == {"app": "3", "lib": "4"}

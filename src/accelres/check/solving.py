@@ -100,6 +100,9 @@ class Question:
     def torch_page_exists(self, backend: Backend) -> bool:
         return True
 
+    def torch_versions(self) -> tuple[str, ...]:
+        return ()
+
     def torch_build(self, file: DistFile, version: str, origin: Origin) -> Build | None:
         return self.knowledge.catalogue.pypi_build(version, self.target.platform) if origin == "direct" else None
 

@@ -132,10 +132,13 @@ def parser_of(name: str) -> Parser:
 
 
 def _overview(words: list[str]) -> int:
+    from accelres.knowledge.tables import bundled_tables  # `run` has no use for it.
+
     parser = Parser(
         prog="accelres", description="Lock a PyTorch stack for the hardware it will run on, and keep it that way."
     )
-    parser.add_argument("-V", "--version", action="version", version=f"accelres {__version__}")
+    version = f"accelres {__version__} (knowledge of {bundled_tables().date})"
+    parser.add_argument("-V", "--version", action="version", version=version)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)

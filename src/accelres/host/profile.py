@@ -8,7 +8,7 @@ from accelres.knowledge.gpus import gpu_named
 from accelres.model.errors import InputError
 from accelres.model.target import Gpu, Platform
 
-VERSION_FIELDS = ("driver", "cuda_compat", "rocm", "cuda_toolkit", "jetpack")
+VERSION_FIELDS = ("driver", "cuda_compat", "rocm", "cuda_toolkit", "jetpack", "driver_cuda")
 QUERY = "nvidia-smi --query-gpu=name,driver_version,compute_cap --format=csv"
 OLDEST_PYTHON = (3, 7)
 _CUDA = r"(?:9|1\d)\.\d(?:\.\d+)?"
@@ -16,6 +16,7 @@ _CUDA = r"(?:9|1\d)\.\d(?:\.\d+)?"
 _SHAPES = {
     "driver": (r"[1-9]\d{2,3}(?:\.\d{1,3}){0,2}", "an NVIDIA driver version", "570.86.15"),
     "cuda_compat": (_CUDA, "a CUDA version", "12.8"),
+    "driver_cuda": (_CUDA, "a CUDA version", "12.8"),
     "cuda_toolkit": (_CUDA, "a CUDA version", "12.8"),
     "rocm": (r"(?:[3-9]|1\d)(?:\.\d{1,2}){1,2}", "a ROCm version", "6.4.1"),
     "jetpack": (r"\d(?:\.\d){0,2}", "a JetPack version", "6.2"),
@@ -43,6 +44,7 @@ class Profile(NamedTuple):
     python: str | None = None
     platform: Platform | None = None
     pasted: bool = False
+    driver_cuda: str | None = None
 
 
 def checked_version(field: str, value: object, place: object) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from accelres.host.detection import without_spare_graphics
 from accelres.host.pasted import read_pasted
-from accelres.host.probes.nvidia import forward_compatibility, jetpack_shown
+from accelres.host.probes.nvidia import cuda_limit, forward_compatibility, jetpack_shown
 from accelres.host.profile import (
     OPTION_VENDORS,
     VENDOR_NAMES,
@@ -74,6 +74,7 @@ def profile_from_output(text: str, file: str) -> Profile:
         gpus=one_fleet(gpus, file) if gpus or (reading.python and not reading.vendor) else None,
         driver=reading.driver if is_nvidia else None,
         cuda_compat=forward_compatibility(reading) if is_nvidia else None,
+        driver_cuda=cuda_limit(reading) if is_nvidia else None,
         rocm=reading.toolkit_rocm,
         cuda_toolkit=reading.toolkit_cuda,
         jetpack=jetpack_shown(reading) if reading.vendor == "nvidia" and not is_nvidia else None,

@@ -145,6 +145,15 @@ class PackageIndex:
         answer = self._torch_answer(name, backend)
         return answer.listing if answer.exists else NO_RELEASES
 
+    def torch_versions(self) -> tuple[str, ...]:
+        """Return the versions on the page that merges every backend's torch, or none if a mirror has no such page."""
+        root = self.config.torch_index_url.rstrip("/")
+        if "{" not in root and self.config.torch_channel == "stable":
+            url = f"{self.admit(root)}/{TORCH}/"
+            with suppress(NetworkError):
+                return tuple(self._listings.of_project(Query(url, url, TORCH, dispensable=True)).listing.versions)
+        return ()
+
     def torch_page_exists(self, backend: Backend) -> bool:
         return self._torch_answer(TORCH, backend).exists
 

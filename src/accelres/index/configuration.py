@@ -62,6 +62,8 @@ class IndexConfig(NamedTuple):
     exclude_newer_package: Mapping[str, str] = MappingProxyType({})
     exclude_newer_index: Mapping[str, str] = MappingProxyType({})
     """A package's limit outranks an index's, which outranks `exclude_newer`. Either may be `false`."""
+    is_limit_rolling: bool = False
+    """Whether `exclude_newer` was given as a duration."""
     spares_undated: bool = True
     """Whether an index without upload times is used all the same, since the limit only fixes a lock's day."""
     terms: Terms | None = None

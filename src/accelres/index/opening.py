@@ -75,6 +75,7 @@ def open_index(
         own_hosts=_own_hosts(settings, terms, written if ambient else ()),
         exclude_newer_package=_package_limits(settings, terms),
         exclude_newer_index={each.url: fixed(each.exclude_newer) for each in terms.indexes if each.exclude_newer},
+        is_limit_rolling=limit is not None and fixed(limit) != limit,
         spares_undated=limit is not None and fixed(limit) == settings.exclude_newer,
         terms=terms,
     )

@@ -41,6 +41,7 @@ _SLIP_CORRECTIONS = (
 _TRAILING_EXTRA = r"""(?:^|\sand\s+)extra\s*==\s*(["'])([\w.-]+)\1$"""
 _EXTRA_TEST = r"""\bextra\s*([=!])=\s*["']([^"']*)["']"""
 _QUOTED = r""""([^"]*)"|'([^']*)'"""
+_VARIANT_TEST = r"""(?:"[^"]*"|'[^']*')\s*(not\s+)?in\s+variant_(?:namespaces|features|properties)\b"""
 _VARIABLE = r"\$\{([A-Za-z0-9_]+)\}"
 _ANY_TARGET = Target("3.12", Platform("linux", "x86_64"))
 
@@ -196,10 +197,18 @@ def _wanted_by(marker: str, python: str, platform: Platform) -> tuple[str, ...]:
 @lru_cache(maxsize=8192)
 def _holds(marker: str, extra: str, python: str, platform: Platform) -> bool:
     try:
-        return _parse_marker(marker).evaluate({**Target(python, platform).markers(), "extra": extra})
+        plain = _without_variants(marker) if "variant_" in marker else marker
+        return _parse_marker(plain).evaluate({**Target(python, platform).markers(), "extra": extra})
     except (ValueError, KeyError, SyntaxError, RecursionError) as error:
         reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error).partition("\n")[0]
         raise ValueError(f"its marker is malformed ({reason})") from None
+
+
+def _without_variants(marker: str) -> str:
+    """Decide the markers of PEP 825 for a wheel that is no variant: its sets are empty, and so is its label."""
+    marker = re.sub(_VARIANT_TEST, lambda test: "os_name != ''" if test[1] else "os_name == ''", marker)
+    # `platform_version` is the one variable that is empty on every target.
+    return re.sub(r"(?<![\w'\"])variant_label\b", "platform_version", marker)
 
 
 @lru_cache(maxsize=4096)

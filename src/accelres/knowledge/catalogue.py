@@ -76,6 +76,10 @@ class Catalogue:
         """Return the releases known for a backend, oldest first."""
         return tuple(version for version in self.releases if (version, backend) in self._index)
 
+    def is_newer(self, version: str) -> bool:
+        """Whether a release is later than all that are catalogued."""
+        return numbers(version) > numbers(next(reversed(self.releases)))
+
     def is_complete(self, version: str) -> bool:
         """Whether a whole index page was seen for this release, so that what is not listed does not exist."""
         return bool(self._index.get((release_of(version), CPU), {}).get("complete"))

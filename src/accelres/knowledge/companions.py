@@ -93,6 +93,11 @@ class Companions:
     def is_pure_python(self, name: str, version: str) -> bool:
         return bool(self._release(name, version).get("pure"))
 
+    def is_newer(self, name: str, version: str) -> bool:
+        """Whether a release of a companion is later than all that its table has."""
+        known = self.versions(name)
+        return bool(known) and not self._release(name, version) and numbers(version) > numbers(known[-1])
+
     def built_for(self, name: str, torch_version: str) -> tuple[str, ...]:
         """Return the final, compiled releases that were made for a torch and are not yanked, oldest first."""
         return tuple(

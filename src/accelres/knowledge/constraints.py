@@ -40,8 +40,8 @@ class WheelNeed(NamedTuple):
         companion = self.companion
         if companion.family and companion.family != build.family:
             return Obstacle(Reason.OTHER_FAMILY, (FAMILY_NAMES[companion.family], FAMILY_NAMES[build.family]))
-        if build.origin == "pypi" and build.assumed_from:
-            return None  # Its CUDA version and ABI are guessed from another release, so they prove nothing.
+        if build.has_assumed_backend:
+            return None
         if companion.libraries and (obstacle := self._missing_library(build.backend)):
             return obstacle
         if companion.family == "cuda" and companion.cuda and companion.match != "any":

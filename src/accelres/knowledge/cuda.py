@@ -210,7 +210,7 @@ def gpu_tables(knowledge: Knowledge, word: str) -> dict[str, list[tuple[str, str
 
 
 def use_of_torch(knowledge: Knowledge, build: Build) -> CudaUse:
-    if build.family != "cuda" or (build.origin == "pypi" and build.assumed_from):
+    if build.family != "cuda" or build.has_assumed_backend:
         return CudaUse()
     is_official = not has_label(build.version) or build.is_labelled
     known = _curated(knowledge)["torch"]["cudnn"].items() if is_official else ()

@@ -70,6 +70,12 @@ def native_driver(knowledge: Knowledge, cuda: Numbers, target: Target) -> str | 
     return str(tables["windows"].get(dotted(cuda[:2]), numbers(on_linux)[0]))
 
 
+def is_new_driver(knowledge: Knowledge, driver: str) -> bool:
+    """Whether a driver is of a later branch than any in the tables."""
+    newest = max(numbers(each)[0] for each in cuda_facts(knowledge, "native")["linux"].values())
+    return numbers(driver)[0] >= newest + _BRANCH_STEP
+
+
 def jetpack_with_driver(knowledge: Knowledge, driver: str) -> str:
     return str(_row_for(numbers(driver), cuda_facts(knowledge, "jetpack_drivers")["jetpack"]))
 
@@ -106,6 +112,8 @@ def _by_driver(knowledge: Knowledge, cuda: Numbers, target: Target) -> Support:
         return _by_version(cuda, numbers(cuda_of_jetpack(knowledge, target.jetpack)))
     if not target.driver:
         return "native"
+    if target.driver_cuda:
+        return _by_version(cuda, numbers(target.driver_cuda))
     minimums = cuda_facts(knowledge, "minimum")[_numbering(target)]
     minimum = minimums.get(str(cuda[0]))
     if _is_native(knowledge, cuda, target.driver, target):

@@ -1,6 +1,6 @@
 """Whether a torch build runs on a target, and which of several to prefer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from accelres.knowledge.database import Knowledge
@@ -60,9 +60,9 @@ def preference(knowledge: Knowledge, backend: Backend, target: Target) -> tuple[
     return (0, *(-part for part in padded)) if native else (1, *padded)
 
 
-def backends_for(knowledge: Knowledge, target: Target) -> tuple[Backend, ...]:
-    """Return the known backends that the vendor and the driver allow, best first."""
-    own = (backend for backend in knowledge.catalogue.backends if backend.family == wanted_family(target))
+def backends_for(knowledge: Knowledge, target: Target, further: Iterable[Backend] = ()) -> tuple[Backend, ...]:
+    """Return the known and the further backends that the vendor and the driver allow, best first."""
+    own = (backend for backend in (*knowledge.catalogue.backends, *further) if backend.family == wanted_family(target))
     allowed = (backend for backend in own if _driver_misfit(knowledge, backend, target) is None)
     return tuple(sorted(allowed, key=lambda backend: preference(knowledge, backend, target)))
 

@@ -47,6 +47,11 @@ class Tables:
             self._loaded[name] = data
         return self._loaded[name]
 
+    @property
+    def date(self) -> str:
+        """The day of the last refresh, as `YYYY-MM-DD`. No later release has been seen."""
+        return str(self.load("date.json")["date"])
+
     def checksums(self) -> dict[str, int]:
         """Return a checksum of every file under the root, so that a new kind of table cannot be forgotten."""
         paths = (Path(folder, name) for folder, _, names in os.walk(self.root) for name in names)

@@ -105,6 +105,9 @@ def _with_header(job: Job, solved: Solved) -> Solved:
     options, lock = {**job.options, **lock.options}, lock._replace(is_guess=is_guess(job, lock))
     if (job.previous and CODE_READ in job.previous.options) or (job.code.files and not job.predates_code):
         options[CODE_READ] = True
+    # A later accelres that changes no pin must not rewrite the lock.
+    is_same = job.previous and job.previous.pins == lock.pins
+    lock = lock._replace(knowledge=job.previous.knowledge if job.previous and is_same else job.knowledge.tables.date)
     return solved._replace(lock=lock._replace(packages=packages, options=options, inputs_digest=job.digest))
 
 

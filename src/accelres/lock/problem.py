@@ -14,6 +14,7 @@ from accelres.knowledge.constraints import ONE_TRITON, bound_of_learned, bound_o
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.forks import doubting, is_fork
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_triton, rules_moot_on
+from accelres.lock.cooldown import cooldown_of
 from accelres.model.build import CPU, Build, backend_named, backend_of_label
 from accelres.model.demand import BackendHint, Demand, Inputs
 from accelres.model.errors import InputError, RefusalError
@@ -118,6 +119,9 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
     in_environment = _evaluated(start.installed, target)
     preferred = {name: metadata.version for name, metadata in in_environment.items() if name not in upgraded}
     preferred |= {name: package.version for name, package in held.items()}
+    earlier = {name: metadata.version for name, metadata in in_environment.items()} | (
+        previous.pins if previous else {}
+    )
     hints = _backend_hints(inputs, settings, target, _of_labelled_extensions(demands, releases, knowledge))
     cutoff, today = (index.config.exclude_newer or "")[:10] or None, date.today().isoformat()
     problem = Problem(
@@ -144,10 +148,12 @@ def prepare(inputs: Inputs, settings: Settings, index: PackageIndex, progress: P
         cutoff=(index.config.time_limit(TORCH) or "")[:10] or None,
         today=min(cutoff or today, today) if settings.resolution == "period" and knowledge.enabled else None,
         as_of=settings.as_of if settings.resolution == "period" else None,
+        cooldown=cooldown_of(settings, index.config),
         direct=releases,
         installed=in_environment,
         kept=start.kept,
         preferred={name: version for name, version in preferred.items() if parse_version(version)},
+        earlier={name: version for name, version in earlier.items() if parse_version(version)},
         previous_build=previous.build if previous else None,
         upgraded=upgraded,
         prebuilt=settings.prebuilt,

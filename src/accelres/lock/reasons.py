@@ -119,7 +119,12 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
         lifts.append("`accelres lock --resolution highest` lifts the period for every package")
         if pin is None:
             lifts.append("the date is that of the last work on the code, unless `--as-of DATE --upgrade` names another")
-    return held_by or ["only the existing lock, whose pins are kept"], lifts
+    cooldown, day = universe.problem.cooldown, prober.universe.domain(name).dates[other.positions[name]]
+    is_waiting = cooldown is not None and day > cooldown.until
+    waiting = (
+        [f"{name} {version} is less than {cooldown.days} days old (--cooldown)"] if cooldown and is_waiting else []
+    )
+    return held_by or [*waiting, f"{'' if waiting else 'only '}the existing lock, whose pins are kept"], lifts
 
 
 def _lines(steps: Iterable[Step], graph: Graph) -> list[str]:

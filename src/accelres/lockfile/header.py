@@ -72,6 +72,8 @@ def _records(lock: Lock, body: str, indexes: dict[str, Any] | None) -> Iterator[
         yield "bound", _json(binding._asdict())
     yield "inputs", comment(lock.inputs_digest)
     yield "body", body_digest(body)
+    if lock.knowledge:
+        yield "knowledge", lock.knowledge
     if lock.rules:
         yield "rules", _json(lock.rules)
     for period in lock.periods:
@@ -177,6 +179,8 @@ def _read_record(key: str, text: str, fields: dict[str, Any]) -> None:
         fields["bindings"] = (*fields.get("bindings", ()), binding)
     elif key == "inputs":
         fields["inputs_digest"] = text
+    elif key == "knowledge" and re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        fields["knowledge"] = text
     elif key == "rules":
         fields["rules"] = strings(json.loads(text))
     elif key == "learned":

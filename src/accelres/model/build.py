@@ -77,6 +77,13 @@ class Build(NamedTuple):
     glibc: str | None = None
     assumed_from: str | None = None
     """The known build whose facts stand in, when this one is not in the catalogue."""
+    is_read: bool = False
+    """Whether its own wheel was read. Then only its kernels can be assumed."""
+
+    @property
+    def has_assumed_backend(self) -> bool:
+        """Whether its backend and ABI are guessed from another release, so that they prove nothing."""
+        return self.origin == "pypi" and bool(self.assumed_from) and not self.is_read
 
     @property
     def release(self) -> str:

@@ -23,6 +23,7 @@ class Reason(Enum):
     SYSTEM_ROCM = "needs ROCm {} installed, and the target has {}"
     GLIBC = "needs glibc {} or newer"
     MACOS = "needs macOS {} or newer"
+    ASSUMED = "{}, if it is built like {}"
     # A wheel beside a build of torch.
     OTHER_FAMILY = "is built for {} only, not for {}"
     OTHER_LABEL = "is built for {}, not {}"

@@ -161,6 +161,8 @@ class Lock(NamedTuple):
     tested: Tested | None = None
     periods: tuple[Dated, ...] = ()
     bindings: tuple[Binding, ...] = ()
+    knowledge: str | None = None
+    """The date of the knowledge under which its pins last changed."""
 
     @property
     def asked(self) -> list[str]:

@@ -46,6 +46,8 @@ class Settings(NamedTuple):
     as_of: Annotated[str | None, Option(
         "lock", "DATE", "prefer the releases of this day (default: the date of the project's code, if that is old)",
         _SOLVING, Trait.RECORDED)] = None
+    cooldown: Annotated[int, Option(
+        "lock", "DAYS", "prefer releases that are this old (default: 7); 0 takes the newest", f"{_SOLVING} pip")] = 7
     resolver: Annotated[str, Option(
         "lock", "ENGINE", "accelres (the default, which proves conflicts) or resolvelib",
         _LOCKING, Trait.RECORDED, choices=("accelres", "resolvelib"))] = "accelres"

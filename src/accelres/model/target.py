@@ -108,6 +108,8 @@ class Target(NamedTuple):
     rocm: str | None = None
     cuda_toolkit: str | None = None
     jetpack: str | None = None
+    driver_cuda: str | None = None
+    """The newest CUDA that the driver runs, as nvidia-smi says. It is kept only for a driver that the tables lack."""
 
     @property
     def vendor(self) -> Vendor | None:

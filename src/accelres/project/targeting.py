@@ -87,6 +87,11 @@ class _Choice:
         gpus = hardware.gpus or ()
         versions: dict[str, Any] = {field: getattr(hardware, field) if gpus else None for field in VERSION_FIELDS}
         versions |= self._applicable(options, gpus)
+        if versions["driver"] != hardware.driver:
+            versions["driver_cuda"] = None
+        if self.recorded and self.recorded.driver == versions["driver"] and not self.settings.upgrade:
+            # Which drivers the tables lack changes with accelres, and that must not make a lock stale.
+            versions["driver_cuda"] = self.recorded.driver_cuda
         if versions["driver"] and any(map(is_jetson, gpus)):
             # A Jetson's driver is numbered apart from the others, and says only which JetPack it is.
             versions |= {"driver": None, "jetpack": jetpack_with_driver(Knowledge(), versions["driver"])}

@@ -103,8 +103,10 @@ def checked(name: str, value: Any, *, is_flag: bool) -> Any:
             raise InputError(f"unknown {name.replace('_', ' ')} {value!r}", f"use {', '.join(others)} or {last}")
         return value.lower()
     if type(DEFAULTS[name]) is int:
-        if not re.fullmatch(r"[1-9][0-9]{0,5}", str(value)):
-            raise InputError(f"{flag_of(name)} is {str(value)!r}", "give a whole number above zero")
+        least = 0 if name == "cooldown" else 1
+        if not (re.fullmatch(r"[0-9]{1,6}", str(value)) and int(value) >= least):
+            hint = "give a whole number above zero" if least else "give a whole number of days, or 0 for none"
+            raise InputError(f"{flag_of(name)} is {str(value)!r}", hint)
         return int(value)
     if Trait.OLDEST in option.traits and value:
         return _oldest(name, value, flag_of(name) if is_flag else None)

@@ -333,7 +333,8 @@ class Graph:
     def _prefetch(self, needs: Iterable[Dependency]) -> None:
         new = (need for need in needs if not (need.name in self.domains or self.periods.is_followed(need.name)))
         wanted = [need for need in new if self.universe.is_on_default_index(need.name)]
-        self.universe.source.prefetch(wanted, self.problem.as_of)
+        as_of, cooldown = self.problem.as_of, self.problem.cooldown
+        self.universe.source.prefetch(wanted, as_of or (cooldown.until if cooldown else None))
 
 
 def _demand_cause(demand: Demand, kind: CauseKind) -> Cause:

@@ -9,7 +9,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from accelres.model.finding import Finding
-from accelres.resolve import amending, floors, lagging, obeying, order
+from accelres.resolve import amending, cooldown, floors, horizon, lagging, obeying, order
 from accelres.resolve.draft import Draft
 from accelres.resolve.order import Narrowing, Order
 from accelres.resolve.period import Periods
@@ -19,6 +19,8 @@ from accelres.resolve.universe import Universe
 class Stage(IntEnum):
     """When a revision runs. It differs from the rank, because each stage needs the results of those before it."""
 
+    HORIZON = auto()
+    """Settles the last day whose releases are preferred, which may change every version."""
     PACKAGES = auto()
     """Settles which packages and builds the rules call for."""
     AGE = auto()
@@ -59,6 +61,10 @@ PREFERENCES = (
     Preference(narrow=order.above_the_floors, revise=floors.give_way, stage=Stage.FAULTS),
     # The period of an old pin, which must not hold a framework back.
     Preference(narrow=order.of_the_period, revise=lagging.keep_frameworks_new, stage=Stage.AGE),
+    # Beside an old pin or a held framework, the releases that the knowledge has seen.
+    Preference(narrow=horizon.seen, revise=horizon.keep_to_what_is_known, stage=Stage.HORIZON, report=horizon.report),
+    # The cooldown.
+    Preference(narrow=cooldown.settled, revise=cooldown.avoid_builds, stage=Stage.AGE, report=cooldown.report),
     # The newest release.
     Preference(narrow=order.newest, revise=lagging.catch_up, stage=Stage.AGE),
 )

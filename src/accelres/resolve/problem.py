@@ -29,6 +29,16 @@ class Source(Protocol):
     def prefetch_metadata(self, name: str, version: str, file: DistFile) -> None: ...
 
 
+class Cooldown(NamedTuple):
+    """How long a release must settle before it is preferred."""
+
+    days: int
+    until: str
+    """The last day whose releases have settled."""
+    exempt: frozenset[str] = frozenset()
+    """The packages for which the user has set another limit."""
+
+
 class Problem(NamedTuple):
     """Holds all that one solve depends on. Every demand in it applies to the target and has a name."""
 
@@ -53,13 +63,16 @@ class Problem(NamedTuple):
     today: str | None = None
     """The day against which a pin counts as old. Without it, no pin starts a period."""
     as_of: str | None = None
-    """The project's date. Every package prefers the releases of that day, torch included."""
+    """The project's date. Every package prefers the releases of that day, frameworks included."""
+    cooldown: Cooldown | None = None
     direct: Mapping[str, DirectRelease] = MappingProxyType({})
     installed: Mapping[str, Metadata] = MappingProxyType({})
     kept: Build | None = None
     """The installed build, held along with the installed members of its family."""
     preferred: Mapping[str, str] = MappingProxyType({})
     """Versions to keep where they still fit."""
+    earlier: Mapping[str, str] = MappingProxyType({})
+    """The versions that were locked or installed. An upgrade does not go back from them for a release's age."""
     previous_build: Build | None = None
     upgraded: frozenset[str] = frozenset()
     prebuilt: tuple[str, ...] = ()

@@ -46,6 +46,8 @@ class Universe:
         """The error-level bounds, and those that a preference has since added."""
         self.amendments: list[Amendment] = []
         """The amendments that are in force."""
+        self.horizon: str | None = None
+        """The last day whose releases are preferred, if the age of the knowledge sets one."""
         self.frameworks = {framework.package: framework for framework in (make(self) for make in factories)}
 
     def of(self, problem: Problem) -> Universe:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from accelres.accelerators.torch.index import TorchIndex
 from accelres.accelerators.torch.reader import WheelReader
+from accelres.knowledge.companions import Companion
 from accelres.knowledge.constraints import Constraints, backend_rule
 from accelres.knowledge.fit import fit, preference, wanted_family
 from accelres.knowledge.vocabulary import TORCH, TRITON, placeholder_of
@@ -22,6 +23,21 @@ def misfit_of(build: Build, problem: Problem) -> Obstacle | None:
     return None if is_trusted else fit(problem.knowledge, build, problem.target).misfit
 
 
+def known_misfit_of(build: Build, problem: Problem) -> Obstacle | None:
+    """Returns what rules a build out before it is tried. One that is newer than the catalogue is read first."""
+    if not (build.assumed_from and not build.is_read and problem.knowledge.catalogue.is_newer(build.release)):
+        misfit = misfit_of(build, problem)
+        return _as_assumed(misfit, build) if misfit and build.is_read else misfit
+    misfit = misfit_of(build._replace(archs=(), glibc=None), problem)
+    return None if misfit and misfit.reason is Reason.DRIVER and build.origin == "pypi" else misfit
+
+
+def _as_assumed(misfit: Obstacle, build: Build) -> Obstacle:
+    """Words an obstacle as a guess if it rests on the facts of another build."""
+    is_guess = build.assumed_from and (misfit.reason is Reason.NO_KERNELS or build.has_assumed_backend)
+    return Obstacle(Reason.ASSUMED, (misfit, build.assumed_from)) if is_guess else misfit
+
+
 class BuildDomain(Domain):
     """Orders torch's builds: the newest release first, and within one, PyPI's build and then the index's, best first.
 
@@ -32,13 +48,13 @@ class BuildDomain(Domain):
         self._problem, self._source, self._index, self._reader = problem, source, index, reader
         self._listing = source.listing(TORCH)
         self._on_pypi = {version: position for position, version in enumerate(self._listing.versions)}
+        if self._may_need_a_new_backend():
+            self._index.discover_backends()
         self._backends = self._index.backends
         self._labelled = self._labelled_builds()
-        seen = self._seen_on_index()
-        releases = sorted({*self._listed_releases(), *seen}, key=parse_version, reverse=True)
-        self.builds: list[Build] = [
-            build for release in releases for build in self._builds_of(release, seen.get(release, []))
-        ]
+        self.builds: list[Build] = self._all_builds(self._seen_on_index())
+        if problem.channel == "stable" and self._backends and not any(map(self._may_serve, self.builds)):
+            self.builds = self._all_builds(self._newer_on_index())
         flags = [self._flags(build) for build in self.builds]
         super().__init__(TORCH, [build.release for build in self.builds], flags, list(map(self._date, self.builds)))
 
@@ -69,21 +85,34 @@ class BuildDomain(Domain):
             published = self._index.releases(TORCH, build.backend)
             self._require(position, published)
             if published is None:
+                self._judge_unread(position)
                 choice = self._index.catalogued_torch(build)
                 if choice.incomplete:
                     raise UnavailableError(bit(position), Obstacle(Reason.UNKNOWN_TO_CATALOGUE))
                 return choice
             choice = self._index.choose(TORCH, build.backend, published[build.release])
             self._index.find_own_triton(choice.metadata, build.backend)
+            self._index.find_missing(choice.metadata, build.backend)
         if self._is_beyond_catalogue(build):
-            build = self._reader.torch_build(choice.files[0], choice.version, build.origin) or build
-            build = build._replace(version=self.builds[position].version)
-            if misfit := misfit_of(build, self._problem):
-                raise UnavailableError(bit(position), misfit)
-            if build.backend != self.builds[position].backend:
-                self.builds[position] = build
-                raise StaleDomainError
+            self._read(position, choice)
         return choice._replace(build=build._replace(version=choice.version))
+
+    def _read(self, position: int, choice: Choice) -> None:
+        """Replaces what was assumed of a build with what its wheel says, and has the search start again."""
+        guess = self.builds[position]
+        read = self._reader.torch_build(choice.files[0], choice.version, guess.origin)
+        if read is None:
+            self._judge_unread(position)
+            return
+        build = read._replace(version=guess.version, is_read=True)
+        if build.family in ("cuda", "rocm") and not build.archs:
+            build = build._replace(archs=guess.archs, assumed_from=guess.assumed_from)
+        self.builds[position] = build
+        raise StaleDomainError
+
+    def _judge_unread(self, position: int) -> None:
+        if misfit := misfit_of(self.builds[position], self._problem):
+            raise UnavailableError(bit(position), _as_assumed(misfit, self.builds[position]))
 
     def _require(self, position: int, published: Mapping[str, int] | None) -> None:
         backend, target = self.builds[position].backend, self._problem.target
@@ -101,6 +130,36 @@ class BuildDomain(Domain):
         if missing & bit(position):
             reason = Reason.NOT_IN_CATALOGUE if published is None else Reason.NOT_ON_TORCH_INDEX
             raise UnavailableError(missing, Obstacle(reason, (target.python, target.platform.key)))
+
+    def _all_builds(self, seen: Mapping[str, list[Backend]]) -> list[Build]:
+        releases = sorted({*self._listed_releases(), *seen}, key=parse_version, reverse=True)
+        return [build for release in releases for build in self._builds_of(release, seen.get(release, []))]
+
+    def _may_serve(self, build: Build) -> bool:
+        return build.backend in self._backends and known_misfit_of(build, self._problem) is None
+
+    def _may_need_a_new_backend(self) -> bool:
+        """Tells whether the newest release is beyond the catalogue, is wanted, and will not come from PyPI."""
+        problem, listing, known = self._problem, self._listing, self._index.catalogue
+        newest = next((i for i, flags in enumerate(listing.flags) if flags == HAS_WHEEL), None)
+        if newest is None or not known.is_newer(release := listing.versions[newest]) or TORCH in problem.preferred:
+            return False
+        lines = (*problem.requirements, *problem.constraints)
+        if problem.pypi_only or not all(matches(each.specifier, release) for each in lines if each.name == TORCH):
+            return False
+        build = known.pypi_build(release, problem.target.platform)
+        if problem.backend_hints or build.family != wanted_family(problem.target):
+            return wanted_family(problem.target) in ("cuda", "rocm") or problem.any_accelerator
+        read = self._reader.torch_build(listing.files(newest)[0], release, "pypi") if build.family != "cpu" else None
+        return misfit_of(read or build, problem) is not None
+
+    def _newer_on_index(self) -> dict[str, list[Backend]]:
+        """Returns the releases on the PyTorch index that are later than the catalogue's."""
+        seen: dict[str, list[Backend]] = {}
+        for backend in self._backends:
+            for release in filter(self._index.catalogue.is_newer, self._index.releases(TORCH, backend) or ()):
+                seen.setdefault(release, []).append(backend)
+        return seen
 
     def _listed_releases(self) -> Iterator[str]:
         yield from self._labelled
@@ -158,6 +217,8 @@ class BuildDomain(Domain):
         known = self._index.catalogue
         if known.has_wheel(release, backend, self._problem.target):
             return True
+        if backend in self._index.discovered:
+            return release in self._index.discovered[backend]
         if self._problem.backend_hints and len(self._backends) == 1:
             return not known.is_complete(release) or release in self._on_pypi
         return release in self._on_pypi and not known.is_complete(release) and known.may_exist(release, backend)
@@ -165,7 +226,7 @@ class BuildDomain(Domain):
     def _is_beyond_catalogue(self, build: Build) -> bool:
         oldest, *_, newest = self._index.catalogue.releases
         is_within = parse_version(oldest) <= parse_version(build.release) <= parse_version(newest)
-        return bool(build.assumed_from) and build.family != "cpu" and not is_within
+        return bool(build.assumed_from) and build.family != "cpu" and not (is_within or build.is_read)
 
     def _flags(self, build: Build) -> int:
         if build.origin != "index":
@@ -183,8 +244,12 @@ class MemberDomain(Domain):
 
     leader = TORCH
 
-    def __init__(self, name: str, known: Constraints, problem: Problem, source: Source, index: TorchIndex) -> None:
-        self._known, self._problem, self._source, self._index = known, problem, source, index
+    def __init__(
+        self, name: str, known: Constraints, problem: Problem, source: Source, index: TorchIndex, reader: WheelReader
+    ) -> None:
+        self._known, self._problem, self._source, self._index, self._reader = known, problem, source, index, reader
+        self._read: dict[str, Companion] = {}
+        """What the wheels say of the releases that are newer than the table."""
         self._listing = source.listing(name)
         # With no kernels to be had for the target, the empty release is as good as any.
         self._empty = placeholder_of(name) if wanted_family(problem.target) in ("cuda", "rocm") else None
@@ -213,6 +278,7 @@ class MemberDomain(Domain):
     def choose(self, position: int, torch: Build | None) -> Choice:
         assert torch is not None
         version = self.versions[position]
+        self._read_if_newer(version)
         # A labelled wheel on the user's own index says itself what it goes with.
         if has_label(version) or self._prefers_pypi(version, torch):
             return self._from_pypi(version)
@@ -230,8 +296,20 @@ class MemberDomain(Domain):
         if obstacle is None:
             return self._from_pypi(version)
         offered = self._catalogued(torch) if published is None else published
-        alike = (v for v in self.versions if v not in offered and self._without_index(v, torch) == obstacle)
+        judged = (v for v in self.versions if v == version or not (v in offered or self._is_newer(v)))
+        alike = (v for v in judged if self._without_index(v, torch) == obstacle)
         raise UnavailableError(mask_of(map(self.versions.index, alike)), obstacle, backend_rule(self.name))
+
+    def _is_newer(self, version: str) -> bool:
+        companions = self._problem.knowledge.companions
+        return version in self._on_pypi and not has_label(version) and companions.is_newer(self.name, version)
+
+    def _read_if_newer(self, version: str) -> None:
+        if self._is_newer(version) and self._known.has_table(self.name):
+            file = self._listing.files(self._on_pypi[version])[0]
+            read = self._reader.companion(self.name, file) if file.is_wheel else None
+            if read and (read.cuda or read.libraries):
+                self._read[version] = read
 
     def _index_releases(self, name: str) -> list[str]:
         if self._problem.channel != "stable" or self._empty:
@@ -257,7 +335,8 @@ class MemberDomain(Domain):
             return False
         if self._is_pure(self.name, version) or torch.origin == "pypi":
             return True
-        companion = self._problem.knowledge.companions.lookup(self.name, version, self._problem.target.platform)
+        companions = self._problem.knowledge.companions
+        companion = self._read.get(version) or companions.lookup(self.name, version, self._problem.target.platform)
         return companion is not None and companion.backend == torch.backend
 
     def _is_labelled_by_user(self) -> bool:
@@ -270,12 +349,13 @@ class MemberDomain(Domain):
             return Obstacle(Reason.NO_BUILD, (torch.backend,))
         if not self._problem.knowledge.heeds(backend_rule(self.name)):
             return None
-        if companion := self._known.companion(self.name, version):
+        if companion := self._read.get(version) or self._known.companion(self.name, version):
             need = self._known.wheel_need(self.name, companion)
             obstacle = need.obstacle(torch) if need else None
         else:
             own = self._index.catalogue.pypi_build(torch.release, self._problem.target.platform).backend
-            obstacle = None if own == torch.backend else Obstacle(Reason.GOES_WITH, (own,))
+            fits = own == torch.backend or torch.origin == "pypi"
+            obstacle = None if fits else Obstacle(Reason.GOES_WITH, (own,))
         return Obstacle(Reason.NO_FITTING_BUILD, (torch.backend, obstacle)) if obstacle else None
 
     def _from_pypi(self, version: str) -> Choice:
@@ -296,28 +376,34 @@ class IndexOnlyDomain(Domain):
 
     def __init__(self, name: str, index: TorchIndex, source: Source, *, has_own_torch: bool) -> None:
         self.name, self._index, self._source = name, index, source
-        self._own = source.listing(name) if has_own_torch else NO_RELEASES
+        self._is_asked_elsewhere = name in index.elsewhere
+        self._own = source.listing(name) if has_own_torch or self._is_asked_elsewhere else NO_RELEASES
         versions = sorted(self._offered(), key=parse_version, reverse=True)
         flags = [HAS_WHEEL | PRERELEASE * parse_version(version).is_prerelease for version in versions]
         super().__init__(name, versions, flags, [""] * len(versions))
 
     def is_stale(self) -> bool:
-        return not self._offered() <= set(self.versions)
+        is_newly_missed = self.name in self._index.elsewhere and not self._is_asked_elsewhere
+        return is_newly_missed or not self._offered() <= set(self.versions)
 
     def choose(self, position: int, torch: Build | None) -> Choice:
         assert torch is not None
         version = self.versions[position]
-        if torch.origin != "index" and version in self._own.versions:
+        if version in self._usable_beside(torch):
             files = self._own.files(self._own.versions.index(version))
             return Choice(version, self._source.metadata(self.name, version, files[0]), files)
         published = self._index.releases(self.name, torch.backend)
         if published is None:
             return self._index.catalogued(self.name, version, torch.backend)
         if version not in published:
-            offered = {*published, *(self._own.versions if torch.origin != "index" else ())}
+            offered = {*published, *self._usable_beside(torch)}
             missing = mask_of(i for i, other in enumerate(self.versions) if other not in offered)
             raise UnavailableError(missing, Obstacle(Reason.NO_BUILD, (torch.backend,)))
         return self._index.choose(self.name, torch.backend, published[version])
+
+    def _usable_beside(self, torch: Build) -> list[str]:
+        """Returns what the user's sources offer. A labelled release cannot be PyPI's placeholder."""
+        return [version for version in self._own.versions if torch.origin != "index" or has_label(version)]
 
     def _offered(self) -> set[str]:
         """Returns the versions that the user's sources and the pages of the backends tried so far offer."""

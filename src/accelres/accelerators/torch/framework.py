@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from accelres.accelerators.torch.builds import BuildDomain, IndexOnlyDomain, MemberDomain, TritonDomain, misfit_of
+from accelres.accelerators.torch.builds import BuildDomain, IndexOnlyDomain, MemberDomain, TritonDomain, known_misfit_of
 from accelres.accelerators.torch.index import TorchIndex, TorchPages
 from accelres.accelerators.torch.reader import WheelReader
 from accelres.knowledge.companions import Companion
@@ -63,7 +63,7 @@ class Torch:
             return TritonDomain(
                 IndexDomain(name, source.listing(name), source, problem.installed.get(name)), self.index
             )
-        return MemberDomain(name, self._known, problem, source, self.index)
+        return MemberDomain(name, self._known, problem, source, self.index, self._reader)
 
     def is_on_default_index(self, name: str) -> bool:
         return not (self._is_kept(name) or is_index_only(name))
@@ -125,7 +125,7 @@ class Torch:
 
     def _fitting_and_asked_for(self) -> Iterator[Clause]:
         problem = self._problem
-        for obstacle, mask in self._grouped(partial(misfit_of, problem=problem)).items():
+        for obstacle, mask in self._grouped(partial(known_misfit_of, problem=problem)).items():
             yield Clause([(TORCH, mask)], Cause("unusable", TORCH, mask, obstacle=obstacle))
         if problem.pypi_only:
             others = self._mask(lambda build: build.origin != "pypi")

@@ -1,12 +1,13 @@
 """The PyTorch index as the resolver sees it: asked only on need, with the catalogue standing in if it is down."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Protocol
 
 from accelres.inputs.evaluate import evaluate_metadata
 from accelres.knowledge.fit import backends_for
 from accelres.knowledge.vocabulary import TORCH, TRITON, in_family, is_accelerator_requirement, is_index_only, is_triton
-from accelres.model.build import CPU, Backend, Build
+from accelres.model.build import CPU, Backend, Build, backend_of_label
 from accelres.model.errors import UnreachableError
 from accelres.model.release import HAS_WHEEL, Dependency, DistFile, Listing, Metadata
 from accelres.resolve.domain import Choice
@@ -18,6 +19,7 @@ from accelres.support.versions import release_of
 class TorchPages(Protocol):
     def torch_page(self, name: str, backend: Backend) -> str: ...
     def torch_page_exists(self, backend: Backend) -> bool: ...
+    def torch_versions(self) -> Sequence[str]: ...
     def torch_listing(self, name: str, backend: Backend) -> Listing: ...
 
 
@@ -30,6 +32,10 @@ class TorchIndex:
         self.backends_tried: dict[Backend, None] = {}
         self.catalogued_pins: dict[str, set[str]] = {}
         """The index-only packages that catalogued builds name."""
+        self.discovered: dict[Backend, set[str]] = {}
+        """The backends that the catalogue lacks, each with its releases."""
+        self.elsewhere: set[str] = set()
+        """The index-only packages of which a build needs a release that this index lacks."""
         self.own_tritons: dict[str, tuple[Backend, int]] = {}
         """The releases of `triton` that some build needs and the default index lacks, each with its place here."""
 
@@ -42,9 +48,18 @@ class TorchIndex:
         hints = [hint.backend for hint in problem.backend_hints]
         named = tuple(dict.fromkeys(backend for backend in hints if not backend.is_major_only))
         if problem.any_accelerator and not named:
-            return tuple(backend for backend in reversed(self.catalogue.backends) if backend.without_minor() in hints)
+            every = sorted((*self.catalogue.backends, *self.discovered), reverse=True)
+            return tuple(backend for backend in every if backend.without_minor() in hints)
         early = self.catalogue.early_backends if problem.target.vendor == "nvidia" else ()
-        return named or (*backends_for(problem.knowledge, problem.target), *early)
+        return named or (*backends_for(problem.knowledge, problem.target, self.discovered), *early)
+
+    def discover_backends(self) -> None:
+        """Learns of later backends from the labels on the page that merges them all."""
+        for version in self.pages.torch_versions():
+            backend = backend_of_label(version)
+            if backend and backend not in self.catalogue.backends and self.catalogue.is_newer(version):
+                self.discovered.setdefault(backend, set()).add(release_of(version))
+        vars(self).pop("backends", None)
 
     @cached_property
     def _answers(self) -> bool:
@@ -112,6 +127,13 @@ class TorchIndex:
         if not _wheels_within(self._source.listing(TRITON), need.specifier) and (page := self.page(TRITON, backend)):
             for position in _wheels_within(page, need.specifier):
                 self.own_tritons.setdefault(page.versions[position], (backend, position))
+
+    def find_missing(self, torch: Metadata, backend: Backend) -> None:
+        """Records the index-only requirements that must be looked for on the user's own indexes."""
+        for need in torch.dependencies:
+            page = self.page(need.name, backend) if is_index_only(need.name) else None
+            if page and not VersionMasks(page.versions).matching(need.specifier):
+                self.elsewhere.add(need.name)
 
     def catalogued_torch(self, build: Build) -> Choice:
         """Describes a build offline: PyPI's wheel gives the common requirements, and the catalogue the backend's."""

@@ -24,6 +24,7 @@ class Detection(NamedTuple):
     source: str = ""
     """This names the probe that answered."""
     findings: tuple[Finding, ...] = ()
+    driver_cuda: str | None = None
 
 
 class Machine(NamedTuple):

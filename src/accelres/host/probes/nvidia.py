@@ -6,7 +6,7 @@ from accelres.host.pasted import read_pasted
 from accelres.host.probes.machine import NAME_IT, Detection, Machine
 from accelres.host.reading import VERSION, Reading, every, first
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.drivers import driver_supports, jetpack_with_cuda, jetpack_with_driver
+from accelres.knowledge.drivers import driver_supports, is_new_driver, jetpack_with_cuda, jetpack_with_driver
 from accelres.knowledge.gpus import jetson_with_chip
 from accelres.model.errors import HostError
 from accelres.model.target import Platform, Target
@@ -57,6 +57,11 @@ def forward_compatibility(reading: Reading) -> str | None:
     return None if driver_supports(Knowledge(), cuda, target) == "native" else reading.driver_cuda
 
 
+def cuda_limit(reading: Reading) -> str | None:
+    """Return the CUDA version that nvidia-smi reports, if the driver is too new for the tables to tell."""
+    return reading.driver_cuda if reading.driver and is_new_driver(Knowledge(), reading.driver) else None
+
+
 def jetpack_shown(reading: Reading) -> str | None:
     """Infer a Jetson's JetPack from its release file, or else its driver, or else the CUDA that nvidia-smi prints."""
     if reading.jetpack:
@@ -96,6 +101,8 @@ def _by_smi(machine: Machine, smi: str) -> Detection:
         raise HostError(f"nvidia-smi failed: {_complaint(answer)}", f"{remedy}, {NAME_IT}")
     reading = reading._replace(driver=reading.driver or _loaded_driver(machine))
     found = _detection(reading, "nvidia-smi")
+    if found.driver and is_new_driver(Knowledge(), found.driver):
+        return found._replace(driver_cuda=read_pasted(machine.run(smi).stdout).driver_cuda)
     if "compat" in machine.variables.get("LD_LIBRARY_PATH", "") or machine.glob("/usr/local/cuda*/compat"):
         return found._replace(
             cuda_compat=forward_compatibility(reading.completed_by(read_pasted(machine.run(smi).stdout)))

@@ -39,6 +39,9 @@ class _Objection(NamedTuple):
     reason: str
 
 
+_ONLY_VARIANTS = _Objection(2, "needs an installer for variant wheels (PEP 825), which accelres does not choose among")
+
+
 class Columns(NamedTuple):
     versions: tuple[str, ...]
     flags: bytes
@@ -115,6 +118,8 @@ class Selector:
         for link in _links(page, query):
             if version := version_or_none(version_in(link["filename"], query.name)):
                 found.setdefault(version, []).append(self._objection(link, query))
+            elif version := version_or_none(_version_of_variant(link["filename"], query.name)):
+                found.setdefault(version, []).append(_ONLY_VARIANTS)
         closest = {str(version): min(found[version]).reason for version in sorted(found, reverse=True)}
         return {version: reason for version, reason in closest.items() if reason}
 
@@ -152,6 +157,11 @@ def version_in(filename: str, name: str) -> str:
             dash = filename.find("-", len(name))
             return filename[dash + 1 : -len(ending)] if dash > 0 and normalise(filename[:dash]) == name else ""
     return ""
+
+
+def _version_of_variant(filename: str, name: str) -> str:
+    """Return the version of a variant wheel, whose name has a label after its platform."""
+    return version_in(f"{filename.rpartition('-')[0]}.whl", name) if filename.endswith(".whl") else ""
 
 
 def row_of(link: Link) -> tuple[Any, ...]:
