@@ -1,8 +1,7 @@
 """Set replaced files aside, so that an install can be undone after a failure or a kill.
 
 The record names a package before any of its files move. It lists the new files only once the old ones are out of their
-way, so undoing may delete all that it lists. Every step of undoing can be repeated. A staged package's files are
-listed by its own RECORD, which is either in the staging folder or in place.
+way, so undoing may delete all that it lists. Every step of undoing can be repeated.
 """
 
 import errno
@@ -31,10 +30,13 @@ class Journal:
         """These packages are being changed."""
         self._arriving: dict[str, list[str]] = {}
         """An installer may have begun to write these packages. Each has its files, if they are known."""
+        self._brought: list[str] = []
+        """These files and whole folders may have come in from the staging folder."""
         if record := read_record(self._record):
             try:
                 self.names = list(map(str, record["packages"]))
                 self._arriving = {str(name): list(map(str, files)) for name, files in record["arriving"].items()}
+                self._brought = list(map(str, record.get("brought", ())))
             except (KeyError, TypeError, AttributeError):
                 raise damaged(self._record) from None
 
@@ -57,7 +59,10 @@ class Journal:
 
     def bring_in(self) -> None:
         """Move what is staged into the room that was made for it. A package's metadata comes last."""
-        for path in sorted(self._arrivals(), key=lambda path: ".dist-info" in path):
+        arrivals = sorted(self._arrivals(), key=lambda path: ".dist-info" in path)
+        self._brought = [path for path in arrivals if not os.path.lexists(self._prefix / path)]
+        self._save()
+        for path in arrivals:
             _move(self._staged / path, self._prefix / path)
 
     def keep(self, files: Iterable[Path]) -> None:
@@ -69,11 +74,9 @@ class Journal:
     def undo(self) -> None:
         if self._arriving:
             # What is there now goes too, even if plain pip put it there after the kill.
-            for name, files in self._arriving.items():
-                self._arriving[name] = [*files, *self._files_of([name]), *self._staged_files_of(name)]
-            self._save()  # The RECORDs go with the rest, and a second attempt must know what they listed.
-            self._delete(self._inside(self._prefix / file for files in self._arriving.values() for file in files))
-            self._arriving = {}
+            listed = self._inside(self._prefix / file for files in self._arriving.values() for file in files)
+            self._delete([*listed, *self._files_of(self._arriving), *self._brought_files()])
+            self._arriving, self._brought = {}, []
             self._save()
         if self.names:
             found = (path for path in self._aside.rglob("*") if _is_file(path) and path.name != _PARTIAL)
@@ -83,7 +86,7 @@ class Journal:
 
     def close(self) -> None:
         """Make the changes final by deleting the record and the files that were set aside."""
-        self.names, self._arriving = [], {}
+        self.names, self._arriving, self._brought = [], {}, []
         self._record.unlink(missing_ok=True)
         self._empty_aside()
         shutil.rmtree(self._staged, ignore_errors=True)
@@ -99,18 +102,23 @@ class Journal:
         shutil.rmtree(self._aside, ignore_errors=True)
 
     def _save(self) -> None:
-        write_atomically(self._record, record_bytes({"packages": self.names, "arriving": self._arriving}))
+        record = {"packages": self.names, "arriving": self._arriving, "brought": self._brought}
+        write_atomically(self._record, record_bytes(record))
 
     def _files_of(self, names: Collection[str]) -> list[str]:
         """List the files of every copy of these packages, including half-written ones."""
         folders = [folder for site in self._sites for folder in dist_info.folders_of(site, names)]
         return self._inside(file for folder in folders for file in (*dist_info.paths_of(folder), *folder.rglob("*")))
 
-    def _staged_files_of(self, name: str) -> list[str]:
-        """List where the files of a staged package go."""
-        found = ((site, self._staged / site.relative_to(self._prefix)) for site in self._sites)
-        folders = ((site, folder) for site, staged in found for folder in dist_info.folders_of(staged, [name]))
-        return self._inside(site / row.path for site, folder in folders for row in dist_info.read_rows(folder))
+    def _brought_files(self) -> list[str]:
+        """List what came from the staging folder, except files that plain pip has since added for other packages."""
+        others = {dist_info.name_of(folder) for site in self._sites for folder in site.glob("*.dist-info")}
+        theirs = set(self._files_of(others - set(self._arriving)) if self._brought else ())
+        tops = [self._prefix / path for path in self._inside(self._prefix / path for path in self._brought)]
+        found = (path for top in tops for path in (top, *(() if top.is_symlink() else top.rglob("*"))))
+        # A name inside each folder has an empty one deleted too.
+        files = (path / _PARTIAL if path.is_dir() and not path.is_symlink() else path for path in found)
+        return [file for file in self._inside(files) if file not in theirs]
 
     def _arrivals(self, below: str = "") -> Iterator[str]:
         """List the fewest staged paths that cover all staged files. A folder that is new here moves as one."""
@@ -161,7 +169,7 @@ class Journal:
                 path.unlink()
             modules.setdefault(path.parent, set()).add(path.stem)
         for folder, stems in modules.items():
-            for cached in (folder / "__pycache__").glob("*.pyc"):
+            for cached in (folder / "__pycache__").glob("*.pyc*"):  # A half-written one has a number at the end.
                 if cached.name.partition(".")[0] in stems:
                     cached.unlink()
         for folder in sorted(modules, reverse=True):
