@@ -140,7 +140,7 @@ class Compilation:
         excluded.write_text("torch\n" if self._plan.torch else "", encoding="ascii")
         command = [*installer.pip_command("uv", "install"), *installer.network_flags("uv", needs_index=True)]
         command += ["--target", str(self._tools(installer)), "--excludes", str(excluded), "--", *requirements]
-        installer.run(command, f"fetch the build requirements of {self.artifact.package.name}")
+        installer.run(command, f"fetch the build requirements of {self.artifact.package.name}", fetches=True)
 
 
 def arch_variables(compiled: Compiled | None, target: Target) -> dict[str, str]:

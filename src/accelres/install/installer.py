@@ -119,7 +119,8 @@ class Installer(NamedTuple):
         needs_index = build_variables is None and not all(artifact.is_wheel for artifact in artifacts)
         flags += self.network_flags(self.tool, needs_index=needs_index, built=built)
         names = ", ".join(artifact.package.name for artifact in artifacts[:3]) + (", ..." if artifacts[3:] else "")
-        self.run([*self.pip_command(self.tool, "install"), *flags, *self.options], f"install {names}", variables)
+        command = [*self.pip_command(self.tool, "install"), *flags, *self.options]
+        self.run(command, f"install {names}", variables, fetches=needs_index)
 
     def uninstall(self, names: Sequence[str]) -> None:
         if names:
@@ -141,11 +142,14 @@ class Installer(NamedTuple):
         limits = child_flags(self.indexes, tool, built) if built or needs_index else []
         return [*limits, *["--no-index"] * no_index, *["--offline"] * (offline and tool == "uv")]
 
-    def run(self, command: Sequence[str], purpose: str, variables: Mapping[str, str] | None = None) -> None:
+    def run(
+        self, command: Sequence[str], purpose: str, variables: Mapping[str, str] | None = None, *, fetches: bool = False
+    ) -> None:
+        """Run an installer. Only one that `fetches` is told of the indexes and the find-links locations."""
         tail: deque[str] = deque(maxlen=_LINES_SHOWN)
         with subprocess.Popen(
             command,
-            env=self._variables(fetches="install" in command and "--no-index" not in command) | dict(variables or {}),
+            env=self._variables(fetches=fetches) | dict(variables or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
