@@ -144,3 +144,10 @@ def test_offline_it_is_a_note(project, index, lock):
     index.add("simple", *BASES, USER)
     lock("user", "--no-verify")
     assert "note verify-unread" in lock("user", "--upgrade --offline")
+
+
+def test_a_large_wheel_is_not_downloaded_whole(project, index, lock, monkeypatch):
+    monkeypatch.setattr("accelres.verify.files.locked.MOST_WHOLE_BYTES", 100)
+    index.ranges, index.sidecars = None, True
+    index.add("simple", *BASES, USER)
+    assert "can only be downloaded whole" in lock("user")

@@ -204,10 +204,11 @@ class PackageIndex:
             return None
         return size if isinstance(size, int) else None
 
-    def open_archive(self, file: DistFile) -> Archive:
+    def open_archive(self, file: DistFile, most_whole: int | None = None) -> Archive:
+        """Open a file. One of more than `most_whole` bytes is refused if it would have to be downloaded whole."""
         from accelres.index.archives.archive import open_archive
 
-        return open_archive(file, self.network, self._downloads)
+        return open_archive(file, self.network, self._downloads, most_whole if self.needs_download(file) else None)
 
     def prefetch(self, dependencies: Iterable[Dependency], until: str | None = None) -> None:
         """Start fetching in the background. It never blocks or raises, and starts threads only on a cache miss."""

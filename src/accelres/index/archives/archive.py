@@ -164,9 +164,10 @@ class TarArchive(Archive):
         return found
 
 
-def open_archive(file: DistFile, network: Network, downloads: Downloads) -> Archive:
+def open_archive(file: DistFile, network: Network, downloads: Downloads, most_whole: int | None = None) -> Archive:
     if file.filename.endswith((".whl", ".zip")):
-        return open_zip(file, network, downloads)
+        return open_zip(file, network, downloads, most_whole)
+    _refuse_whole(file, file.size, most_whole)
     return TarArchive(downloads.path(file), file.url)
 
 
@@ -175,7 +176,7 @@ def open_local(path: Path, location: str = "") -> Archive:
     return opener(path, location or str(path))
 
 
-def open_zip(file: DistFile, network: Network, downloads: Downloads) -> ZipArchive:
+def open_zip(file: DistFile, network: Network, downloads: Downloads, most_whole: int | None = None) -> ZipArchive:
     if not is_remote(file.url):
         return _open_local_zip(local_path(file.url), file.url)
     if not network.offline:
@@ -183,12 +184,15 @@ def open_zip(file: DistFile, network: Network, downloads: Downloads) -> ZipArchi
             return ZipArchive(RemoteBytes(network, file), file.url)
         except NoRangesError as refusal:
             # A wheel without a published hash has to be downloaded in any case.
-            if file.filename.startswith("torch-") and file.sha256 and (refusal.size or 0) > limits.WHOLE_TORCH_BYTES:
-                hint = "use a mirror that answers range requests or serves .metadata files"
-                raise NetworkError(
-                    f"{file.url} can only be downloaded whole, and is too large for that", hint
-                ) from None
+            is_torch = file.filename.startswith("torch-") and file.sha256
+            _refuse_whole(file, refusal.size or file.size, limits.WHOLE_TORCH_BYTES if is_torch else most_whole)
     return _open_local_zip(downloads.path(file), file.url)
+
+
+def _refuse_whole(file: DistFile, size: int | None, most: int | None) -> None:
+    if most and size and size > most:
+        hint = "use a mirror that answers range requests or serves .metadata files"
+        raise NetworkError(f"{file.url} can only be downloaded whole, and is too large for that", hint) from None
 
 
 def unpack(path: Path, folder: Path) -> Path:

@@ -17,6 +17,9 @@ from accelres.verify.files.folders import source_distribution
 from accelres.verify.files.program import Program
 from accelres.verify.files.site import Site
 
+MOST_WHOLE_BYTES = 32 * 2**20
+"""A lenient reading passes over a larger file that cannot be read in parts."""
+
 
 class LockedFiles:
     """If `is_lenient`, a file that cannot be opened counts as unread, and of other releases only wheels are tried."""
@@ -74,7 +77,7 @@ class LockedFiles:
             self._by_file[file] = Distribution(
                 name,
                 version,
-                lambda: self._index.open_archive(file),
+                lambda: self._index.open_archive(file, MOST_WHOLE_BYTES if self._is_lenient else None),
                 needs_build=not file.is_wheel,
                 store=self._index.cache,
                 key=file.sha256,
