@@ -1,5 +1,7 @@
 """What a lock does, unasked, with what it reads in the wheels."""
 
+import os
+
 import pytest
 from kit.index import Sdist, Wheel, serve, status
 from kit.locks import read_lock
@@ -149,5 +151,5 @@ def test_offline_it_is_a_note(project, index, lock):
 def test_a_large_wheel_is_not_downloaded_whole(project, index, lock, monkeypatch):
     monkeypatch.setattr("accelres.verify.files.locked.MOST_WHOLE_BYTES", 100)
     index.ranges, index.sidecars = None, True
-    index.add("simple", *BASES, USER)
-    assert "can only be downloaded whole" in lock("user")
+    index.add("simple", Wheel("large", "1", files={"large/weights": os.urandom(3 * 2**20)}))
+    assert "can only be downloaded whole" in lock("large")
