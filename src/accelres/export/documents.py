@@ -49,9 +49,7 @@ def export_document(project: Project, kind: str, named: Sequence[str], destinati
     if destination and (project.lock_file(destination).is_ours or any(file.depends_on(destination) for file in files)):
         raise InputError(f"{destination} is a lock, or one of its inputs", "name another file with -o")
     for file in files:
-        # An image build often has the lock without the files that it was made from.
-        has_sources = all(Path(source.partition("[")[0]).exists() for source in file.recorded.get("sources", ()))
-        if has_sources and file.status.state == "stale":
+        if file.has_sources and file.status.state == "stale":
             raise RefusalError(f"{file.path} is stale: {file.status.reason}", "run `accelres lock` first")
     return FORMATS[kind]({file: _parts_of(file) for file in files}, destination.parent if destination else Path())
 

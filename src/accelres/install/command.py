@@ -163,9 +163,7 @@ def caveats(file: LockFile, settings: Settings) -> list[Finding]:
     if file.was_edited:
         cause = "the lock was edited after it was written, and is installed as it stands"
         findings.append(Finding("lock-edited", "warning", cause, "accelres check", Place(str(path))))
-    # An image build often has the lock without the files that it was made from.
-    has_sources = all(Path(source.partition("[")[0]).exists() for source in file.recorded.get("sources", ()))
-    if has_sources and file.status.state == "stale":
+    if file.has_sources and file.status.state == "stale":
         cause = f"the lock is installed as it stands, though {file.status.reason}"
         findings.append(Finding("lock-stale", "warning", cause, "run: accelres lock", Place(str(path))))
     return findings

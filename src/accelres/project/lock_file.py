@@ -134,6 +134,11 @@ class LockFile:
         except InputError:
             return None
 
+    @property
+    def has_sources(self) -> bool:
+        """Whether the files that the lock was made from are here. An image build often lacks them."""
+        return all(Path(source.partition("[")[0]).exists() for source in self.recorded.get("sources", ()))
+
     def is_made_from(self, file: str | Path) -> bool:
         """Tell whether the file is one of the lock's sources, or one that they include."""
         files: list[str | Path] = []
