@@ -117,6 +117,17 @@ def test_a_name_that_a_module_sets_on_itself_is_not_missing():
     assert not breaks_of("from base.kinds import Small", base)
 
 
+@pytest.mark.parametrize(
+    ("setting", "missing"),
+    [("setattr(base, name, print)", []), ("base.load = print", []), ("setattr(base, 'save', print)", ["base.load"])],
+)
+def test_a_name_that_another_module_of_the_package_sets_is_not_missing(setting, missing):
+    base = package(
+        "base", {"base/__init__.py": "", "base/backend.py": f"import base\ndef choose(name):\n    {setting}"}
+    )
+    assert [fault.missing for fault in breaks_of("from base import load", base)] == missing
+
+
 @pytest.mark.parametrize(("default", "missing"), [("False", ["torch.jit.load"]), ("True", [])])
 def test_an_exported_function_is_called_with_its_defaults(default, missing):
     torch = package("torch", {"torch/__init__.py": "from torch import jit", "torch/jit/__init__.py": ""}, "9.0")

@@ -107,6 +107,10 @@ class Distribution:
         contents = self._files().read_many([self._members[path] for path in paths])
         return {path: contents[self._members[path]] for path in paths}
 
+    def text_around(self, path: str) -> str:
+        """Return the joined source of the files near this one."""
+        return b"\n".join(self.read(_batch_around(path, self._sources)).values()).decode("utf-8", "replace")
+
     def stream(self, path: str) -> Iterator[bytes]:
         return self._files().stream(self._members[path])
 
@@ -138,6 +142,10 @@ class Distribution:
         place = partial(layout.sdist_paths, project=self.name) if self.needs_build else layout.wheel_paths
         return self.remember("members", lambda: place(self._files().names()) if self._open_files else {})
 
+    @property
+    def _sources(self) -> dict[str, int]:
+        return {path: size for path, size in self.paths.items() if path.endswith(".py") and "/tests/" not in path}
+
     def _text(self, pattern: str) -> str:
         """Return the joined text of the files whose paths match."""
         paths = list(filter(re.compile(pattern).fullmatch, self.paths))
@@ -149,24 +157,25 @@ class Distribution:
         return Outline.of(self._fetched.pop(path))
 
     def _fetch_around(self, path: str) -> None:
-        """Fetch the widest folder around `path` that fits in a batch, or else the files beside it."""
         unread = {
             other: size
-            for other, size in self.paths.items()
-            if other.endswith(".py")
-            and "/tests/" not in other
-            and other not in self._fetched
-            and f"outline {other}" not in self._summary
+            for other, size in self._sources.items()
+            if other not in self._fetched and f"outline {other}" not in self._summary
         }
-        parts = path.split("/")
-        for depth in range(len(parts)):
-            folder = "".join(f"{part}/" for part in parts[:depth])
-            batch = [other for other in unread if other.startswith(folder)]
-            if sum(unread[other] for other in batch) <= BATCH_BYTES:
-                break
-        else:
-            batch = [other for other in batch if other.count("/") == len(parts) - 1]
-        self._fetched |= self.read(list({path, *batch}))
+        self._fetched |= self.read(_batch_around(path, unread))
+
+
+def _batch_around(path: str, sizes: Mapping[str, int]) -> list[str]:
+    """Return the files of the widest folder around `path` that fits in a batch, or else the files beside it."""
+    parts = path.split("/")
+    for depth in range(len(parts)):
+        folder = "".join(f"{part}/" for part in parts[:depth])
+        batch = [other for other in sizes if other.startswith(folder)]
+        if sum(sizes[other] for other in batch) <= BATCH_BYTES:
+            break
+    else:
+        batch = [other for other in batch if other.count("/") == len(parts) - 1]
+    return list({path, *batch})
 
 
 def in_parallel(work: Callable[[S], T], items: Sequence[S], label: str, progress: Progress) -> list[T]:

@@ -100,6 +100,13 @@ def patched_names(source: str) -> set[str]:
     return {name for pattern in _PATCHES for name in pattern.findall(source)}
 
 
+def names_set_on(holder: str, source: str) -> list[str]:
+    """Return the names that the code sets on whatever is called `holder`. An empty one is computed at run time."""
+    holder = re.escape(holder)
+    by_call = re.findall(rf"""setattr\(\s*(?:[\w.]+\.)?{holder},\s*(?:["'](\w+)["']\s*,)?""", source)
+    return [*by_call, *re.findall(rf"{holder}\.(?<=\b{holder}\.)(\w+) ?=[^=]", source)]
+
+
 def _parse_function(text: str, line: int) -> ast.FunctionDef | None:
     tree = parse(("\n" * (line - 2) + "if 1:\n" if text[:1].isspace() else "\n" * (line - 1)) + text)
     found = tree.body[0] if tree else None

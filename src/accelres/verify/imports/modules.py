@@ -12,6 +12,7 @@ from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.verify.files import layout
 from accelres.verify.files.distribution import Distribution
+from accelres.verify.files.outline import names_set_on
 from accelres.verify.files.site import ROOT, Site
 from accelres.verify.imports import compiled, lazy_modules, stdlib, values
 from accelres.verify.imports.values import ABSENT, UNDECIDED, UNKNOWN, External, Failure, Frame, Module, Value
@@ -364,9 +365,19 @@ class ModuleSystem:
         source = module.outline.source if module.outline else ""
         if hook is None and re.search(rf"""["']{re.escape(name)}["']""", source):
             return UNDECIDED
-        # A function that compiled code calls may set names on its own module, as that of `numpy.dtypes` does.
-        itself = re.escape(module.name.rpartition(".")[2])
-        return UNDECIDED if re.search(rf"""setattr\(\s*(?:[\w.]+\.)?{itself},\s*[^\s"']""", source) else ABSENT
+        return UNDECIDED if self._may_be_set(module, name) else ABSENT
+
+    def _may_be_set(self, module: Module, name: str) -> bool:
+        """Tell whether the package sets the name in code that was not followed, as torchaudio 2.0 does `load`."""
+        owner, holder = module.owner, module.name.rpartition(".")[2]
+        if owner is None or module.outline is None:
+            return False
+        names = names_set_on(holder, module.outline.source)
+        if not self.guards:  # A probe is common, and not worth fetching more files.
+            names += owner.remember(
+                f"set on {module.name}", lambda: names_set_on(holder, owner.text_around(module.path))
+            )
+        return name in names or "" in names
 
     def _from_hook(self, hook: Value, name: str, frame: Frame) -> tuple[Value, int | None]:
         """Return what a module's `__getattr__` answers, and the line at which it refuses."""
