@@ -15,7 +15,7 @@ from accelres.knowledge.constraints import is_broken
 from accelres.knowledge.database import Knowledge
 from accelres.resolve import period
 
-WINDOWS = (1, 14, 30, 120, 365)
+WINDOWS = (0, 1, 14, 30, 120, 365)
 # Each library, what is listed beside it, and the releases to pin.
 PINS = {
     "transformers": (
@@ -35,7 +35,12 @@ TARGET = {"gpu": "a100", "driver": "580.95.05", "torch_backend": "pypi", "python
 def main() -> None:
     bounds = [bound for bound in Knowledge.load().bounds if not (bound.adds or bound.platforms or bound.backends)]
     bounds = [bound for bound in bounds if not {"torch", "triton"} & {bound.package, *bound.when}]
-    options = {**TARGET, "exclude_newer": DATE, "ignore_rule": sorted({bound.id for bound in bounds})}
+    options = {
+        **TARGET,
+        "exclude_newer": DATE,
+        "no_verify": True,
+        "ignore_rule": sorted({bound.id for bound in bounds}),
+    }
     windows = [*(map(int, sys.argv[1:]) if sys.argv[1:] else WINDOWS), None]
     stacks = [[f"{name}=={pin}", *rest.split()] for name, (rest, pins) in PINS.items() for pin in pins.split()]
     broken: Counter[int | None] = Counter()

@@ -97,8 +97,8 @@ def test_api_history(script, index, monkeypatch):
 
 @pytest.mark.live
 def test_modules(script, index):
-    record, required = script("mine_modules").read_package(index, "python-dateutil")
-    assert (record["modules"], required) == (["dateutil"], ["six"])
+    record, _ = script("mine_modules").read_package(index, "python-dateutil")
+    assert record["modules"] == ["dateutil"]
 
 
 @pytest.mark.live

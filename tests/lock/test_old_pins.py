@@ -9,7 +9,7 @@ from kit.index import Wheel, serve
 
 NEEDS = {"app": ["middle", "certifi"], "middle": ["deep"]}
 LOCK = "lock --gpu none"
-LINE = "app==2 keeps 2 packages at releases up to 2024-01-11; --resolution highest lifts this"
+LINE = "app==2 keeps 2 packages at releases up to 2024-01-10; --resolution highest lifts this"
 
 
 @pytest.fixture
@@ -33,12 +33,12 @@ def test_the_summary_and_the_lock_name_the_period(yearly, name):
     yearly.run(f"{LOCK} -o {name}").expect(0, LINE)
     yearly.run(f"lock -o {name} --check --cache-dir fresh").expect(0)
     (described,) = json.loads(yearly.run(f"lock -o {name} --format json").out)["locks"]
-    assert described["periods"] == [{"pin": "app==2", "until": "2024-01-11", "packages": ["deep", "middle"]}]
+    assert described["periods"] == [{"pin": "app==2", "until": "2024-01-10", "packages": ["deep", "middle"]}]
 
 
 def test_why_names_the_pin_and_both_ways_out(yearly):
     yearly.run(LOCK).expect(0)
-    yearly.run("why deep").expect(0, "app==2", "2024-01-11", "--upgrade-package deep` gives 4", "--resolution highest")
+    yearly.run("why deep").expect(0, "app==2", "2024-01-10", "--upgrade-package deep` gives 4", "--resolution highest")
 
 
 def test_what_the_summary_advises_lifts_it_from_an_existing_lock(yearly):

@@ -65,8 +65,8 @@ def test_a_recent_pin_dates_nothing():
     assert locked(["app==3"], index, today="2026-06-01")["middle"] == "3"
 
 
-@pytest.mark.parametrize(("day", "version"), [("2024-01-11", "3"), ("2024-01-12", "2")])
-def test_the_period_ends_the_day_after_the_release(day, version):
+@pytest.mark.parametrize(("day", "version"), [("2024-01-10", "3"), ("2024-01-11", "2")])
+def test_the_period_ends_on_the_day_of_the_release(day, version):
     assert locked(["app==2"], yearly(dates={"middle 3": day}))["middle"] == version
 
 
@@ -160,3 +160,9 @@ def test_the_projects_date_takes_a_later_wheel_before_an_sdist():
 def test_a_listed_package_that_stays_new_does_not_push_a_foundation_from_the_date():
     index = yearly({"base 1": ["certs<4"], "base 2": ["certs<4"]})
     assert locked(["certs", "base"], index, as_of="2024-06-01") == {"base": "2", "certs": "3"}
+
+
+def test_only_what_is_released_together_with_a_pin_may_be_a_day_later():
+    packages = {"app": {"1": ["app-core", "lib"]}, "app-core": {"1": [], "2": []}, "lib": {"1": [], "2": []}}
+    dates = {f"{name} {v}": f"2025-03-0{v}" for name in packages for v in "12"}
+    assert locked(["app==1"], MemoryIndex(packages, dates=dates)) == {"app": "1", "app-core": "2", "lib": "1"}

@@ -20,7 +20,7 @@ from accelres.lockfile.requirements import source_trees
 from accelres.model.build import Build, torch_change
 from accelres.model.errors import ConflictError, InputError, NetworkError, RefusalError
 from accelres.model.finding import Finding
-from accelres.model.lock import CODE_READ, LearnedRule, Lock, Via
+from accelres.model.lock import AS_OF, CODE_READ, LearnedRule, Lock, Via
 from accelres.model.progress import Progress
 from accelres.model.release import Installed
 from accelres.model.settings import Settings
@@ -122,9 +122,16 @@ def _with_history(job: Job, solved: Solved) -> Solved:
             rules=tuple(rule for rule in old.rules if rule not in settings.ignore_rule and not settings.no_rules),
             periods=old.periods if lock.periods and old.inputs_digest == job.digest else lock.periods,
         )
+    elif old and is_same and _dated(old) == _dated(lock):
+        lock = lock._replace(periods=old.periods)  # Another accelres may end the same period on another day.
     learned = lasting(lock, None if settings.upgrade else old)
     lock = lock._replace(learned=learned, tested=old.tested if old and is_same else None)
     return solved._replace(lock=lock).with_findings(*left_over)
+
+
+def _dated(lock: Lock) -> set[tuple[str, str, object]]:
+    as_of = lock.options.get(AS_OF)
+    return {(period.pin, name, as_of) for period in lock.periods for name in period.packages}
 
 
 def _with_target_findings(job: Job, solved: Solved) -> Solved:

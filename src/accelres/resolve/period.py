@@ -17,8 +17,10 @@ from accelres.resolve.problem import Problem
 from accelres.resolve.universe import Universe
 from accelres.support.versions import release_of
 
-WINDOW_DAYS = 1
+WINDOW_DAYS = 0
 """How long after the pinned release the period ends. What came out later, its authors cannot have tested."""
+TOGETHER_DAYS = 1
+"""How much later it ends for the packages that are released together with the pinned one, as jaxlib is with jax."""
 CATCH_UP_DAYS = 30
 """How long after a foundation's release the period of its dependents ends. They need time to adapt to it."""
 OLD_DAYS = 90
@@ -88,6 +90,8 @@ class Periods:
     def of(self, name: str) -> Period | None:
         """Returns the period that a package prefers: the earlier of an old pin's and the project's."""
         by_pin, own = self.dated.get(name), self._of_project
+        if by_pin and by_pin.pin and _are_released_together(name, by_pin.pin.name):
+            by_pin = by_pin._replace(until=_after(by_pin.until, TOGETHER_DAYS))
         if own is None or name in self._lists.patched or name in self._lists.tooling or self._is_lifted(name):
             return by_pin
         return by_pin if by_pin and by_pin.until < own.until else own
@@ -283,6 +287,11 @@ def _nearest(domain: Domain, usable: int, until: str) -> int:
         day, latest = (domain.dates[first(mask)] for mask in (inside, inside | of_period & domain.ordinary))
         inside = 0 if day and _after(day, _FURTHEST_BACK_DAYS) < latest else inside
     return bit(first(inside) if inside else last(later))
+
+
+def _are_released_together(name: str, other: str) -> bool:
+    """Tells by their names whether two packages are of one project: the first word of one begins the other."""
+    return name.startswith(other.partition("-")[0]) or other.startswith(name.partition("-")[0])
 
 
 def _read(domain: Domain, position: int) -> Metadata | None:
