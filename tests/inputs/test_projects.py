@@ -165,7 +165,8 @@ def test_a_workspace_member_inherits_from_the_root(read, write):
     write(TOML, "[tool.uv.workspace]\nmembers = ['libs/*']\n[tool.uv.sources]\ndeep = {workspace = true}")
     write("libs/core/pyproject.toml", "[project]\nname = 'core'\ndependencies = ['deep']")
     write("libs/deep/pyproject.toml", "[project]\nname = 'deep'")
-    inputs = read("project.dependencies = ['core']\ntool.uv.sources.core.workspace = true", "libs/app/pyproject.toml")
+    app = "project = {name = 'app', dependencies = ['core']}\ntool.uv.sources.core.workspace = true"
+    inputs = read(app, "libs/app/pyproject.toml")
     assert [demand.direct for demand in (*inputs.requirements, *inputs.constraints)] == [
         Direct("directory", "./libs/core", editable=True),
         Direct("directory", "./libs/deep", editable=True),

@@ -129,7 +129,8 @@ def test_a_member_of_a_workspace_shares_its_lock_and_environment(work):
     for name in ("core", "apart"):
         for file, text in source_files(name).items():
             work.project.write(f"packages/{name}/{file}", text)
-    tables = '[tool.uv.workspace]\nmembers = ["packages/*"]\n[tool.uv.sources]\ncore = { workspace = true }\n'
+    tables = '[tool.uv.workspace]\nmembers = ["packages/*"]\nexclude = ["packages/apart"]\n'
+    tables += "[tool.uv.sources]\ncore = { workspace = true }\n"
     root = work.project.read("pyproject.toml").replace('"torch==2.2.1"', '"core"') + tables
     work.project.write("pyproject.toml", root)
 
@@ -139,7 +140,6 @@ def test_a_member_of_a_workspace_shares_its_lock_and_environment(work):
     inside("core", "add plain").expect(0, "+ plain 2")
     assert "plain>=2" in work.project.read("packages/core/pyproject.toml") and "plain" in work.project.pins
     inside("core", "run python -c 'import sys, plain; print(sys.prefix)'").expect(0, str(work.prefix))
-    inside("core", "add --dev plain").expect(2, "workspace")
     inside("core", "remove plain").expect(0, "- plain 2")
     assert work.project.read("pyproject.toml") == root
     inside("apart", "sync --no-sync").expect(0)

@@ -9,7 +9,7 @@ def test_an_extra_and_a_group_may_leave_the_project(work):
     work.project.write("pyproject.toml", re.sub(r"(serve|docs) = .*", "", text))
     work.run("lock --check").expect(1)
     work.run("lock").expect(0)
-    assert work.project.pins.keys() == {"torch"}
+    assert work.project.pins.keys() == {"torch", "helper"}
     work.run("lock --extra serve").expect(2, "serve")
 
 

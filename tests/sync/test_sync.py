@@ -44,9 +44,9 @@ def test_groups_and_extras_are_chosen_from_one_lock(work, name):
     work.run(f"lock --group dev --group docs --extra serve -o {name}").expect(0)
     locked = work.project.read(name)
     for options, expected in {
-        "": "torch helper numpy app plain",
-        "--no-dev --no-extra serve": "torch numpy",
-        "--no-group docs": "torch helper app plain",
+        "": "torch helper",
+        "--no-dev --group docs": "torch numpy",
+        "--all-extras --all-groups --no-group docs": "torch helper app plain",
         "--only-group docs": "numpy",
     }.items():
         work.run(f"sync {options}").expect(0)

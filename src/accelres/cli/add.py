@@ -5,9 +5,12 @@ from pathlib import Path
 
 from accelres.cli import output, sync
 from accelres.cli.options import add_format, add_test
+from accelres.inputs.project import read_project
+from accelres.inputs.workspace import members_in
 from accelres.model.errors import InputError
-from accelres.project.root import find_project, find_root
-from accelres.support.names import normalise
+from accelres.project.parts import require_among
+from accelres.project.project import Project
+from accelres.support.names import names, normalise
 from accelres.sync.dependencies import Edited, Section, add, parse_requirements
 
 
@@ -17,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option("-r", "--requirements", action="append", default=[], type=Path, metavar="FILE", help="add all that it lists")
     option("--editable", action="store_true", help="install these folders as editable")
     option("--raw", action="store_true", help="write a bare name as it is, with no lower bound")
+    option("-m", "--marker", metavar="EXPRESSION", help="only for machines on which this marker holds")
     add_section_options(parser)
 
 
@@ -33,14 +37,26 @@ def run(arguments: argparse.Namespace) -> int:
     wanted = parse_requirements(arguments.packages, arguments.requirements, editable=arguments.editable)
     if not wanted:
         raise InputError("there is nothing to add", "name a package, as in `accelres add torch`")
+    if arguments.marker:
+        wanted = [new.under(arguments.marker) for new in wanted]
     with sync.opened(arguments, is_exact=False) as (project, request):
-        edited = add(project, request, wanted, section_of(arguments), bounds=not arguments.raw)
+        edited = add(project, request, wanted, section_of(arguments, project), bounds=not arguments.raw)
     return report(edited, arguments)
 
 
-def section_of(arguments: argparse.Namespace) -> Section:
-    project = find_project()
-    return Section(arguments.in_group, arguments.optional, None if project == find_root() else project)
+def section_of(arguments: argparse.Namespace, project: Project) -> Section:
+    settings, member = project.settings, None
+    if len(settings.package) > 1:
+        raise InputError("this command edits one member at a time", "name one with --package")
+    for name in names(settings.package):
+        members = members_in(project.root)
+        require_among("package", sorted({*members, read_project(project.root).name} - {""}), [name])
+        member = members.get(name)
+    named = settings.profile if "profile" in settings.typed else ()
+    profiles = tuple(name for name in dict.fromkeys(named) if name in project.layers.profiles)
+    if profiles and (arguments.in_group or arguments.optional):
+        raise InputError("a profile's packages are in no other group or extra", "leave out one of the two options")
+    return Section(arguments.in_group, arguments.optional, None if profiles else member, profiles)
 
 
 def report(edited: Edited, arguments: argparse.Namespace) -> int:

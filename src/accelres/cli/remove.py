@@ -14,5 +14,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with sync.opened(arguments, is_exact=True) as (project, request):
-        edited = remove(project, request, arguments.packages, section_of(arguments))
+        edited = remove(project, request, arguments.packages, section_of(arguments, project))
     return report(edited, arguments)

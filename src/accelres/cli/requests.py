@@ -11,6 +11,7 @@ from accelres import __version__
 from accelres.model.options import Trait
 from accelres.model.settings import OPTIONS, options_with
 from accelres.model.uv_options import UV_VARIABLES
+from accelres.project.root import find_project
 
 
 def add_dev_options(parser: argparse.ArgumentParser) -> None:
@@ -27,5 +28,6 @@ def checksum_of(flags: Mapping[str, Any]) -> str:
     deciding = {name: value for name, value in flags.items() if name not in ignored}
     # The same relative path means another file in another folder.
     has_paths = any(OPTIONS[name].traits & (Trait.PATH | Trait.NAME_OR_PATH | Trait.PROGRAM) for name in deciding)
-    described = [__version__, deciding, variables, has_paths and os.getcwd()]  # noqa: PTH109
+    # In a workspace, the member that holds the working directory is the one to install.
+    described = [__version__, deciding, variables, os.path.realpath(os.curdir if has_paths else find_project())]
     return f"{zlib.crc32(json.dumps(described, sort_keys=True).encode()):08x}"

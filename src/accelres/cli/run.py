@@ -75,7 +75,7 @@ def _as_last_time(arguments: argparse.Namespace) -> Launch | None:
         return None
     names_environment = given.keys() & {"python", "active", "system"} or variable_of("python") in os.environ
     if "no_sync" in given and not names_environment:
-        is_answered = last.launch.prefix == str(root.resolve() / ".venv")
+        is_answered = last.launch.prefix == str(root.resolve() / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv"))
     else:
         # A sync that checked the lock also answers a request that would not check it.
         unfrozen = {name: value for name, value in given.items() if name != "frozen"}

@@ -12,11 +12,12 @@ from accelres.cli.lock import trial_of
 from accelres.cli.options import add_format, add_test, flags
 from accelres.cli.requests import add_dev_options, checksum_of
 from accelres.cli.summary import describe, findings_of, print_locks
+from accelres.inputs.project import read_project
 from accelres.model.errors import RefusalError
 from accelres.model.progress import Progress
 from accelres.model.trial import UNDER_TEST
 from accelres.project.project import Project
-from accelres.project.root import find_root
+from accelres.project.root import find_project, find_root
 from accelres.sync.command import Synced, Syncer, SyncRequest, one_at_a_time
 
 
@@ -42,7 +43,9 @@ def opened(arguments: argparse.Namespace, *, is_exact: bool) -> Iterator[tuple[P
     """Wait for other commands on the project, and then read it. `is_exact` is the command's default."""
     if UNDER_TEST in os.environ:
         raise RefusalError("a test's command cannot change the project", "leave this out: the lock is installed for it")
-    given, root = flags(arguments), find_root()
+    given, root, nearest = flags(arguments), find_root(), find_project()
+    if nearest != root and not given.keys() & {"package", "all_packages"}:
+        given["package"] = (read_project(nearest).name,)
     with output.progress() as progress, nullcontext() if "dry_run" in given else one_at_a_time(root, progress):
         project = load_project(given, root=root)
         yield project, request_of(arguments, project, progress, is_exact=is_exact)
@@ -75,6 +78,8 @@ def show(synced: Synced, *, dry_run: bool = False, quiet: bool = False) -> None:
     findings += [finding for finding in later if finding.severity != "note" or finding.rule not in said]
     output.findings(finding for finding in dict.fromkeys(findings) if not (quiet and finding.severity == "note"))
     if synced.report and not quiet:
+        if synced.profile:
+            output.result(f"Profile {synced.profile}, from {synced.path}")
         install.show(synced.report._replace(findings=()), dry_run=dry_run)
 
 
@@ -82,5 +87,6 @@ def to_json(synced: Synced, *, dry_run: bool = False) -> dict[str, object]:
     report = synced.report and synced.report._replace(findings=(*synced.findings, *synced.report.findings))
     return {
         "locks": [describe(result, not dry_run) for result in synced.locks],
-        "install": report and {"lock": str(synced.path), **install.to_json(report, dry_run=dry_run)},
+        "install": report
+        and {"lock": str(synced.path), "profile": synced.profile, **install.to_json(report, dry_run=dry_run)},
     }

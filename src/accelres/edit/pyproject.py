@@ -58,6 +58,16 @@ class PyprojectEditor:
         self._drop_sources(set(names) - {name for name, _ in self.listed()}, toml)
         self.file.text = toml.text(_BY_HAND)
 
+    def extend_profile(self, profile: str, key: str, values: Sequence[str]) -> None:
+        """Add values to a list in a profile's table."""
+        toml = TomlEditor(self.file.text, self.file.name)
+        table = toml.at(("tool", "accelres", "profiles", profile))
+        key = f"{key}s" if f"{key}s" in table else key
+        old = [each.text() for each in self._own.get("tool", "accelres", "profiles", profile, key).one_or_more()]
+        if new := [value for value in values if value not in old]:
+            table[key] = [*old, *new]
+            self.file.text = toml.text(_BY_HAND)
+
     def _drop_sources(self, names: set[str], toml: TomlEditor) -> None:
         for key in self._own.get(*_SOURCES).table():
             if normalise(key) in names:
@@ -125,7 +135,10 @@ class PyprojectEditor:
         # A source that was there would outrank the new location.
         self._drop_sources({new.name for new in wanted if new.url or new.folder}, toml)
         for new in wanted:
-            if new.folder:
+            if new.is_member:
+                if new.name not in map(normalise, self._own.get(*_SOURCES).table()):
+                    toml.at(_SOURCES)[new.name] = inline_table({"workspace": True})
+            elif new.folder:
                 # PEP 508 has no relative paths, so the folder goes into uv's table.
                 source = {"path": relative_path(new.folder, self.file.path.parent)}
                 toml.at(_SOURCES)[new.name] = inline_table(source | ({"editable": True} if new.editable else {}))

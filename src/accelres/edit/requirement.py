@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from accelres.inputs.evaluate import plain_marker, split_requirement
+from accelres.inputs.declared import all_of
+from accelres.inputs.evaluate import check_marker, plain_marker, split_requirement
 from accelres.inputs.lines import Line, parse_line
 from accelres.inputs.locations import is_project, relative_path
 from accelres.inputs.project import read_project
@@ -25,6 +26,8 @@ class NewRequirement(NamedTuple):
     folder: str | None = None
     """A local project or file, as seen from the working directory."""
     editable: bool = False
+    is_member: bool = False
+    """Whether it names a member of the workspace, which no index supplies."""
 
     @classmethod
     def parse(cls, line: Line, base: Path, *, editable: bool = False) -> NewRequirement:
@@ -61,6 +64,15 @@ class NewRequirement(NamedTuple):
     @property
     def is_bare(self) -> bool:
         return not (self.specifier or self.url or self.folder)
+
+    def under(self, marker: str) -> NewRequirement:
+        """Return the requirement for only those machines on which the marker holds."""
+        try:
+            check_marker(marker)
+        except ValueError as error:
+            hint = "write it like \"sys_platform == 'linux'\""
+            raise InputError(f"--marker {marker!r} is not usable: {error}", hint) from None
+        return self._replace(marker=all_of(self.marker, marker.strip() or None))
 
     def replaces(self, old: str) -> bool:
         """Whether this takes the place of `old`, a line for the same package. It does if their markers are equal."""

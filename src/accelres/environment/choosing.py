@@ -23,6 +23,11 @@ from accelres.support.versions import matches
 VENV_NAME = ".venv"
 
 
+def venv_of(root: Path) -> Path:
+    """Return the folder of the project's environment: `.venv`, unless uv's variable names another."""
+    return Path(os.path.normpath(root.resolve() / (os.environ.get("UV_PROJECT_ENVIRONMENT") or VENV_NAME)))
+
+
 def find_python(python: str | None, root: Path) -> Path | None:
     """Find the named Python, or else that of the active environment, of `.venv` or on PATH."""
     if python:
@@ -87,7 +92,7 @@ def own_venv(root: Path) -> Interpreter | None:
         raise InputError(
             message, f"delete it or untrack it (git rm -r --cached {VENV_NAME}), or name one with --python"
         )
-    found = python_in(root.resolve() / VENV_NAME)
+    found = python_in(venv_of(root))
     return read_interpreter(found) if found else None
 
 
@@ -165,13 +170,18 @@ def base_interpreter(lock: Lock, python: str | None, root: Path) -> Interpreter:
     return read_interpreter(found) if found else usual
 
 
+def pinned_python(root: Path) -> str | None:
+    """Return the version that `.python-version` states."""
+    file = root / ".python-version"
+    text = read_text(file) if file.is_file() else ""
+    stated = re.search(r"(?m)^\s*(?:cpython[-@]|python)?(3\.\d+(?:\.\d+)?t?)\b", text) if text else None
+    return stated[1] if stated else None
+
+
 def python_for_first_lock(requires_python: str, root: Path) -> str | None:
     """Return the version that `.python-version` or else `.venv` sets for a project's first lock, if either does."""
-    pinned = root / ".python-version"
-    if pinned.is_file() and (
-        stated := re.search(r"(?m)^\s*(?:cpython[-@]|python)?(3\.\d+(?:\.\d+)?t?)\b", read_text(pinned))
-    ):
-        return stated[1]
+    if pinned := pinned_python(root):
+        return pinned
     if (own := own_venv(root)) and matches(requires_python, own.python.rstrip("t")):
         return own.python
     return None
@@ -196,13 +206,14 @@ def _named(python: str) -> Path:
 def _usual_prefixes(roots: Iterable[Path]) -> list[Path]:
     names = ("VIRTUAL_ENV",) if active_conda_base() else ("VIRTUAL_ENV", "CONDA_PREFIX")
     active = filter(None, map(os.environ.get, names))
-    own = (root.resolve() / VENV_NAME for root in roots if not _is_shipped(root))
+    own = (venv_of(root) for root in roots if not _is_shipped(root))
     return [*(Path(prefix).expanduser() for prefix in active), *own]
 
 
 def _is_shipped(root: Path) -> bool:
     """Tell whether `.venv` came with the repository. A placeholder that only keeps the folder does not count."""
-    tracked = tracked_files(root, VENV_NAME) if os.path.lexists(root / VENV_NAME) else []
+    is_used = venv_of(root) == root.resolve() / VENV_NAME
+    tracked = tracked_files(root, VENV_NAME) if is_used and os.path.lexists(root / VENV_NAME) else []
     return any(file.name not in (".gitignore", ".gitkeep", ".keep") for file in tracked)
 
 

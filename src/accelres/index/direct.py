@@ -66,7 +66,10 @@ def with_built_requirements(inputs: Inputs, index: PackageIndex) -> Inputs:
             choices = ", ".join(metadata.extras) or "it has none"
             raise InputError(f"{metadata.name} has no extra `{extra}`", f"choose from: {choices}", demand.place)
         needed = [*metadata.dependencies, *(found for extra in demand.extras for found in metadata.extras[extra])]
-        requirements += [Demand(name, range_, demand.place, extras, None, url) for name, range_, extras, url in needed]
+        requirements += [
+            Demand(name, range_, demand.place, extras, direct=url, parts=demand.parts)
+            for name, range_, extras, url in needed
+        ]
         inputs = inputs._replace(
             requires_python=",".join(filter(None, (inputs.requires_python, metadata.requires_python)))
         )

@@ -20,6 +20,7 @@ def sources_of(settings: Settings) -> Inputs | None:
             extras=settings.extra,
             groups=settings.group,
             root=settings.root,
+            with_members=True,
         )
     return None
 

@@ -53,6 +53,7 @@ class Collector:
         self.declared_metadata: list[DeclaredMetadata] = []
         self.environments: list[str] = []
         self.projects: list[str] = []
+        self.members: list[str] = []
         self.files: list[str] = []
         self._findings: list[Finding] = []
         self._indexes: dict[IndexKind, list[tuple[str, Place]]] = {"default": [], "extra": [], "flat": []}
@@ -155,6 +156,7 @@ class Collector:
             declared_metadata=tuple(self.declared_metadata),
             environments=tuple(self.environments),
             projects=tuple(dict.fromkeys(self.projects)),
+            members=tuple(sorted({*self.members})),
             files=tuple(dict.fromkeys(self.files)),
             root=str(self.root),
             findings=tuple(dict.fromkeys(self._findings)),

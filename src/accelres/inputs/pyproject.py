@@ -6,6 +6,8 @@ from pathlib import Path
 
 from accelres.inputs.collector import Collector
 from accelres.inputs.declared import Declared, NotDeclaredError, project_file, spelled_out
+from accelres.inputs.installers.entries import entries_of
+from accelres.inputs.installers.terms import Terms
 from accelres.inputs.lines import Line
 from accelres.inputs.locations import PROJECT_FILES, has_file, is_project, relative_path
 from accelres.inputs.poetry import (
@@ -22,11 +24,12 @@ from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.uv_settings import apart_from_base, apply_uv_settings, reject_conflicting_choices
 from accelres.inputs.uv_sources import UvSources
-from accelres.model.demand import MAIN, Demand, Part, extra_part, group_part
+from accelres.inputs.workspace import is_package, members_of
+from accelres.model.demand import DEV, MAIN, Demand, Part, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
 from accelres.model.release import Direct
-from accelres.support.names import NAME, normalise, suggestion
+from accelres.support.names import NAME, names, normalise, suggestion
 from accelres.support.text import reject_merge_markers
 
 _OTHER_TOOLS = (
@@ -39,7 +42,11 @@ _RESOLVING_KEYS = ("dependencies", "optional-dependencies", "requires-python")
 class ProjectSource:
     """A project or a script that was named as a source."""
 
-    def __init__(self, document: Node, folder: Path, declared: Declared | None = None) -> None:
+    def __init__(
+        self, document: Node, folder: Path, declared: Declared | None = None, root: Node | None = None
+    ) -> None:
+        """Takes the `[tool.uv]` of the workspace's `root` if this is one of its members."""
+        self._root = root
         self._document = document
         self._folder = folder
         self._uv = document.get("tool", "uv")
@@ -63,6 +70,18 @@ class ProjectSource:
             dict.fromkeys([*self._standard_groups, *legacy, *self._pdm_groups, *dict(poetry_groups(self._poetry))])
         )
 
+    @property
+    def default_groups(self) -> list[str]:
+        """The groups that uv installs unasked: `tool.uv.default-groups`, or else dev."""
+        stated = self._uv.get("default-groups")
+        if stated.value == "all":
+            return self.groups
+        return [name for name in (names(tuple(stated.texts())) if stated.exists else [DEV]) if name in self.groups]
+
+    def members(self, collector: Collector) -> "list[ProjectSource]":
+        """Open the members of the workspace, if this is the root of one."""
+        return [open_project(folder, collector, self._uv) for folder in members_of(self._uv).values()]
+
     def is_apart_from_base(self, kind: str, name: str) -> bool:
         return (kind, name) in apart_from_base(self._uv, self.declared.name)
 
@@ -71,12 +90,20 @@ class ProjectSource:
         reject_conflicting_choices(self._uv, self.declared.name, extras, groups)
         group_lines, all_groups = self._group_lines(groups)
         found = self._demands(group_lines, extras)
-        sources = UvSources(self._uv, collector, {*extras, *(extra for _, extra in found)}, all_groups)
+        sources = UvSources(self._uv, collector, {*extras, *(extra for _, extra in found)}, all_groups, self._root)
         parts = self._parts(extras, groups)
+        member = self.declared.name if self._root else ""
         for demand in with_poetry_details(self._poetry, [demand for demand, _ in found], collector):
-            sources.add(demand._replace(parts=parts.get((demand.place, demand.name), demand.parts)))
-        sources.constrain_the_rest(has_unread_requirements=any(not demand.name for demand, _ in found))
-        apply_uv_settings(self._uv, collector, sources)
+            own = parts.get((demand.place, demand.name), demand.parts)
+            sources.add(demand._replace(parts=tuple(part._replace(member=member) for part in own)))
+        has_unread_requirements = any(not demand.name for demand, _ in found)
+        if has_unread_requirements or not self._root:
+            sources.constrain_the_rest(has_unread_requirements=has_unread_requirements)
+        if self._root:
+            # As in uv, a member's overrides and constraints do not count.
+            sources.add_indexes(Terms(entries_of(self._uv, "project")).indexes)
+        else:
+            apply_uv_settings(self._uv, collector, sources)
         apply_poetry_sources(self._poetry, [demand for demand, _ in found], collector)
         if self.declared.dependencies is not None and self.declared.extras is not None:
             sources.report_unused(self._mentioned_names)
@@ -87,6 +114,25 @@ class ProjectSource:
         collector.files += [line.place.file for line in lines]
         RequirementsReader(collector).read_lines([x for x in lines if x.text.startswith("-")], (self._folder,))
         collector.requires_python.append(self.declared.python_range)
+
+    def add_as_package(self, collector: Collector, workspace: "Sequence[ProjectSource]") -> None:
+        """Require this member itself, if it is one that is installed."""
+        name = self.declared.name
+        collector.members.append(name)
+        is_required = any(name in other._mentioned_names() for other in workspace if other is not self)
+        if is_package(self._folder, is_required=is_required):
+            stated = (each.direct for each in collector.demands["requirement"] if each.name == name and each.direct)
+            direct = next(stated, Direct("directory", relative_path(self._folder), editable=True))
+            place = self._document.get("project", "name").place
+            collector.add(Demand(name, "", place, direct=direct, parts=(MAIN._replace(member=name),)))
+
+    def add_sources_of_extras(self, collector: Collector, extras: Collection[str]) -> list[Demand]:
+        """Apply this member's sources to extras that another one requires, and return what those require."""
+        found = self._demands((), extras)
+        demands = [demand for demand, extra in found if extra]
+        sources = UvSources(self._uv, collector, {extra for _, extra in found}, (), self._root)
+        sources.constrain({demand.name for demand in demands})
+        return demands
 
     def _parts(self, extras: Collection[str], groups: Collection[str]) -> dict[tuple[Place, str], tuple[Part, ...]]:
         """Return the parts that ask for each requirement, by the requirement's place and name."""
@@ -195,7 +241,7 @@ def _leading_name(requirement: str) -> str | None:
     return normalise(name[1]) if name else None
 
 
-def open_project(path: Path, collector: Collector) -> ProjectSource:
+def open_project(path: Path, collector: Collector, root: Node | None = None) -> ProjectSource:
     """Open a project, given its folder or one of its files."""
     is_folder = is_project(path)
     folder = path if is_folder else path.parent
@@ -203,7 +249,8 @@ def open_project(path: Path, collector: Collector) -> ProjectSource:
     is_toml = not is_folder and path.suffix.lower() == ".toml"
     collector.files += [project_file(folder, name) for name in PROJECT_FILES if has_file(folder, name)]
     collector.projects.append(relative_path(folder))
-    return ProjectSource(parse_pyproject(text, path.as_posix()) if is_toml else read_pyproject(folder), folder)
+    document = parse_pyproject(text, path.as_posix()) if is_toml else read_pyproject(folder)
+    return ProjectSource(document, folder, root=root)
 
 
 def open_script(path: Path, collector: Collector) -> ProjectSource:

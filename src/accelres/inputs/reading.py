@@ -16,7 +16,7 @@ from accelres.inputs.project import read_pyproject
 from accelres.inputs.pyproject import ProjectSource, open_project, open_script
 from accelres.inputs.requirements import RequirementsReader
 from accelres.inputs.toml_nodes import Node
-from accelres.inputs.uv_settings import apply_folders_uv_settings
+from accelres.inputs.uv_settings import apply_folders_uv_settings, rivals_of
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
@@ -40,6 +40,7 @@ def default_sources(folder: Path = Path()) -> tuple[str, ...]:
         project = document.get("project")
         if (
             project.get("dependencies").value
+            or document.get("tool", "uv", "workspace", "members").value
             or "dependencies" in project.get("dynamic").texts()
             or document.get("tool", "poetry", "dependencies").table().keys() - {"python"}
         ):
@@ -63,12 +64,13 @@ def read_inputs(
     groups: Sequence[str] = (),
     text: str = "",
     root: Path | None = None,
+    with_members: bool = False,
 ) -> Inputs:
     """Read the sources, without using the network or building anything.
 
     `constraints` and `overrides` are files, or ranges like `numpy<2`. `text` holds requirements that are in no file.
     Files are named from the working directory. `root` is where pip would run, and paths inside them start there.
-    If a `root` is given, uv's settings there count too.
+    If a `root` is given, uv's settings there count too. `with_members` reads the whole of a workspace.
     """
     collector = Collector(root or Path())
     reader = RequirementsReader(collector)
@@ -76,8 +78,11 @@ def read_inputs(
     projects = []
     for source in dict.fromkeys(sources):
         if project := _open_project(source, collector):
-            project.add_to(collector, wanted_extras, wanted_groups)
-            projects.append(project)
+            workspace = [project, *(project.members(collector) if with_members else ())]
+            for each in workspace:
+                each.add_to(collector, wanted_extras, wanted_groups)
+            _add_members(workspace, collector)
+            projects += workspace
         elif source.lower().endswith((".yml", ".yaml")):
             from accelres.inputs.conda import read_environment  # It loads yaml.
 
@@ -100,10 +105,40 @@ def read_inputs(
     return collector.finish()
 
 
-def declared_choices(source: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def declared_choices(source: str, *, with_members: bool = False) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the extras and the groups that can be chosen from a source without building it."""
-    project = _open_project(source, Collector())
-    return (tuple(project.declared.extras or ()), tuple(project.groups)) if project else ((), ())
+    projects = _projects_of(source, with_members=with_members)
+    extras = tuple(extra for project in projects for extra in project.declared.extras or ())
+    return extras, tuple(group for project in projects for group in project.groups)
+
+
+def default_groups_of(source: str) -> list[str]:
+    """Return the groups that uv installs unasked for a source, or for any member of its workspace."""
+    return [group for project in _projects_of(source, with_members=True) for group in project.default_groups]
+
+
+def conflicting_choices(source: str, extras: Collection[str], groups: Collection[str]) -> set[tuple[str, str]]:
+    """Return the kind and name of each extra and group that cannot be locked together with these."""
+    projects = _projects_of(source, with_members=True) if extras or groups else []
+    return {rival for each in projects for rival in rivals_of(each.uv_table, each.declared.name, extras, groups)}
+
+
+def _projects_of(source: str, *, with_members: bool) -> list[ProjectSource]:
+    collector = Collector()
+    project = _open_project(source, collector)
+    return [project, *(project.members(collector) if with_members else ())] if project else []
+
+
+def _add_members(workspace: Sequence[ProjectSource], collector: Collector) -> None:
+    """Require the members themselves, and apply their sources to the extras that they require of each other."""
+    members = {member.declared.name: member for member in workspace[1:]}
+    waiting, seen = list(collector.demands["requirement"]), set()
+    for demand in waiting:
+        if demand.extras and demand.name in members and (demand.name, demand.extras) not in seen:
+            seen.add((demand.name, demand.extras))
+            waiting += members[demand.name].add_sources_of_extras(collector, demand.extras)
+    for member in members.values():
+        member.add_as_package(collector, workspace)
 
 
 def read_each_choice(

@@ -36,8 +36,6 @@ def apply_uv_settings(uv: Node, collector: Collector, sources: UvSources) -> Non
         _collect(key, node, collector, sources)
         if key in _USERS_ONLY:
             collector.report(node.place, f"`{node.name}` is not applied", "set it in your own uv.toml")
-        elif key == "default-groups":
-            collector.report(node.place, f"`{node.name}` is not applied", "choose groups with --group", "note")
         elif (key in ADVICE or key not in UV_KEYS) and node.value not in (False, USUAL_VALUES.get(key)):
             advice = ADVICE.get(key) or suggestion(key, UV_KEYS, "")
             collector.report(node.place, f"`{node.name}` is not applied", advice or None)
@@ -58,6 +56,12 @@ def reject_conflicting_choices(uv: Node, project: str, extras: Collection[str], 
         chosen = [f"--{kind} {name}" for kind, name in _own_parts(conflict, project) if (kind, name) in wanted]
         if len(chosen) > 1:
             raise conflict.error(f"forbids {' together with '.join(chosen)}", "choose one of them")
+
+
+def rivals_of(uv: Node, project: str, extras: Collection[str], groups: Collection[str]) -> set[tuple[str, str]]:
+    wanted = {*(("extra", name) for name in extras), *(("group", name) for name in groups)}
+    sets = (_own_parts(conflict, project) for conflict in uv.get("conflicts").entries())
+    return {part for parts in sets if wanted.intersection(parts) for part in parts} - wanted
 
 
 def apart_from_base(uv: Node, project: str) -> set[tuple[str, str]]:

@@ -10,10 +10,11 @@ from accelres.inputs.evaluate import check_marker, with_extras_decided
 from accelres.inputs.installers.entries import Setting
 from accelres.inputs.installers.indexes import ConfiguredIndex, indexes_of, literal
 from accelres.inputs.installers.table import UV_INDEX_KEYS
-from accelres.inputs.locations import has_file, locate, relative_path
+from accelres.inputs.locations import locate, relative_path
 from accelres.inputs.project import read_pyproject
 from accelres.inputs.toml_nodes import Node
 from accelres.inputs.torch_hints import torch_index
+from accelres.inputs.workspace import members_of
 from accelres.model.demand import Demand
 from accelres.model.release import Direct
 from accelres.support.names import normalise, suggestion
@@ -27,18 +28,21 @@ _SOURCE_KEYS = (
 class UvSources:
     """Applies a project's sources and indexes. A workspace member also inherits those of the workspace's root."""
 
-    def __init__(self, uv: Node, collector: Collector, extras: Collection[str], groups: Collection[str]) -> None:
+    def __init__(
+        self, uv: Node, collector: Collector, extras: Collection[str], groups: Collection[str], root: Node | None = None
+    ) -> None:
+        """Takes the table of the workspace's `root` if that was read already, with its indexes."""
         self._collector = collector
         self._extras, self._groups = extras, groups
         self._has_bound_torch = False
         self._added: set[str] = set()
-        self._workspace = _workspace_of(uv)
+        self._workspace = root or _workspace_of(uv)
         tables = [uv, self._workspace] if self._workspace and self._workspace.file != uv.file else [uv]
         self._sources = {
             normalise(name): node for table in reversed(tables) for name, node in table.get("sources").table().items()
         }
         named = [list(indexes_of(Setting("index", table.get("index"), "uv", "project"))) for table in tables]
-        self._inherited = [index for indexes in named[1:] for index in indexes]
+        self._inherited = [] if root else [index for indexes in named[1:] for index in indexes]
         self._indexes_by_name = {index.name: index for indexes in reversed(named) for index in reversed(indexes)}
         if tables[-1].file != uv.file:
             collector.files.append(tables[-1].file)
@@ -65,8 +69,12 @@ class UvSources:
         """Add the other sources as constraints, in case a workspace member or a build of the project requires them."""
         required = {demand.name for demand in self._collector.demands["requirement"]}
         if has_unread_requirements or required & self._members.keys():
-            for name in filter(self._chosen, sorted(self._sources.keys() - required)):
-                self.add(Demand(name, "", self._sources[name].place), "constraint")
+            self.constrain(self._sources.keys() - required)
+
+    def constrain(self, names: Collection[str]) -> None:
+        """Apply the sources of these packages wherever they are needed."""
+        for name in filter(self._chosen, sorted(names)):
+            self.add(Demand(name, "", self._sources[name].place), "constraint")
 
     def report_unused(self, mentioned: Callable[[], Collection[str]]) -> None:
         """Warn of sources for packages that the project does not list. As in uv, they apply only in a workspace."""
@@ -149,8 +157,8 @@ class UvSources:
     def _members(self) -> dict[str, Path]:
         if not self._workspace:
             return {}
-        folders = _member_folders(self._workspace)
-        return {normalise(read_pyproject(folder).get("project", "name").text()): folder for folder in folders}
+        root = _folder(self._workspace)
+        return {normalise(read_pyproject(root).get("project", "name").text()): root} | members_of(self._workspace)
 
 
 def _folder(node: Node) -> Path:
@@ -169,20 +177,3 @@ def _workspace_of(uv: Node) -> Node | None:
         if root.get("workspace").exists:
             return root
     return None
-
-
-def _member_folders(uv: Node) -> list[Path]:
-    root = _folder(uv)
-
-    def matching(key: str) -> set[Path]:
-        patterns = uv.get("workspace", key)
-        try:
-            return {path for pattern in patterns.texts() if pattern.strip("./") for path in root.glob(pattern)}
-        except (ValueError, NotImplementedError, OSError):
-            raise patterns.error("has a pattern that is not usable", "write relative ones, like packages/*") from None
-
-    return [
-        folder
-        for folder in sorted({root} | matching("members") - matching("exclude"))
-        if has_file(folder, "pyproject.toml")
-    ]

@@ -9,6 +9,7 @@ from accelres.environment.choosing import (
     VENV_NAME,
     base_interpreter,
     needs_image,
+    venv_of,
 )
 from accelres.environment.interpreter import Interpreter, python_series
 from accelres.index.client import PackageIndex
@@ -18,10 +19,10 @@ from accelres.inputs.installers.terms import Terms
 from accelres.inputs.settings import load_knowledge
 from accelres.install.access import for_writing
 from accelres.install.artifacts import Mirrors
-from accelres.install.editable import with_project
+from accelres.install.editable import with_local_choices, with_project
 from accelres.install.environment import Environment
 from accelres.install.installer import InstallOptions
-from accelres.install.machine import check_machine, choose_lock
+from accelres.install.machine import check_machine, choose_lock, require_profile
 from accelres.install.plan import make_plan, needs_consent
 from accelres.install.remaking import check_remake, replacing_venv
 from accelres.install.transaction import InstallReport, Transaction, named_in
@@ -46,19 +47,26 @@ def install_fitting(
     options: InstallOptions,
     settings: Settings,
     progress: Progress,
+    *,
+    is_chosen: bool = True,
 ) -> tuple[Path, InstallReport]:
-    """Install the lock that fits this machine into the `existing` environment, or else into a new `.venv`."""
+    """Install the lock that fits this machine into the `existing` environment, or else into a new `.venv`.
+
+    `is_chosen` says that the user settled on a single profile, which then may leave the GPU unused.
+    """
     knowledge = load_knowledge(settings).whole()
     locks = {file.path: file.lock for file in files}
     needs_gpu_facts = len(locks) > 1 or any(lock.build for lock in locks.values())
     hardware = this_machine(settings) if needs_gpu_facts else None
     file = files[0]
-    if len(locks) > 1:
+    if len(locks) > 1 or (file.declared_profile and hardware and not is_chosen):
         pythons = (existing or base_interpreter(lock, settings.python, settings.root) for lock in locks.values())
         machines = {path: python.target(hardware) for path, python in zip(locks, pythons, strict=True)}
+        if any(each.declared_profile for each in files):
+            require_profile(locks, machines, knowledge)
         path = choose_lock(locks, machines, None if settings.is_from_user("gpu") else looks_like_gpu_site(), knowledge)
         file = next(file for file in files if file.path == path)
-    lock = chosen(file.lock, settings)
+    lock = with_local_choices(chosen(file.lock, settings), settings)
     settings = with_sources_of(file, settings)
     destination = _destination(existing, lock, settings)
     findings = check_machine(lock, file.path, destination.interpreter.target(hardware), knowledge)
@@ -86,7 +94,8 @@ def install(
         interpreter = environment.interpreter
         if interpreter.python != destination.interpreter.python:  # Another command has created it meanwhile.
             check_machine(lock, Path(name), interpreter.target(), knowledge)
-        lock = with_project(lock, environment.packages, settings.root) if options.project else lock
+        if options.project:
+            lock = with_project(lock, environment.packages, settings.root, editable=not settings.no_editable)
         again = named_in(options.reinstall, lock)
         ownership = None if settings.allow_torch_change else options.ownership
         plan = make_plan(
@@ -149,7 +158,7 @@ def _destination(existing: Interpreter | None, lock: Lock, settings: Settings) -
     if is_for_here and not settings.python and python_series(interpreter.python) != series:
         hint = f"install one, as with `accelres uv python install {series}`, or name it with --python"
         raise RefusalError(f"the lock needs Python {series}, and none was found to create {VENV_NAME} with", hint)
-    return Environment(interpreter._replace(externally_managed=False), {}, new_venv=settings.root.resolve() / VENV_NAME)
+    return Environment(interpreter._replace(externally_managed=False), {}, new_venv=venv_of(settings.root))
 
 
 def caveats(file: LockFile, settings: Settings) -> list[Finding]:
@@ -163,7 +172,8 @@ def caveats(file: LockFile, settings: Settings) -> list[Finding]:
     if file.was_edited:
         cause = "the lock was edited after it was written, and is installed as it stands"
         findings.append(Finding("lock-edited", "warning", cause, "accelres check", Place(str(path))))
-    if file.has_sources and file.status.state == "stale":
+    is_layer = settings.no_install_local or settings.no_install_workspace
+    if file.has_sources and not is_layer and file.status.state == "stale":
         cause = f"the lock is installed as it stands, though {file.status.reason}"
         findings.append(Finding("lock-stale", "warning", cause, "run: accelres lock", Place(str(path))))
     return findings

@@ -1,6 +1,7 @@
 """Check that a lock is for this machine, and choose among several."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from accelres.environment.interpreter import python_series
@@ -38,6 +39,31 @@ def check_machine(lock: Lock, path: Path, machine: Target, knowledge: Knowledge)
             raise RefusalError(f"{cause}; it was locked where no GPU was seen", hint)
         return [Finding("cpu-lock", "warning", cause, fix)]
     return list(fit(knowledge, build, machine).warnings)
+
+
+def require_profile(locks: Mapping[Path, Lock], machines: Mapping[Path, Target], knowledge: Knowledge) -> None:
+    """Raise RefusalError, with the lines of a new profile, unless a lock runs here and uses the GPU if there is one."""
+    reasons = ""
+    for path, lock in locks.items():
+        machine, reason = machines[path], _misfit(lock, machines[path], knowledge)
+        if not reason and machine.vendor not in (None, "apple"):
+            has_cpu_build = lock.build is not None and lock.build.family == "cpu"
+            reason = f"torch {lock.build} would not use the {machine.gpus[0]}" if has_cpu_build else None
+        if not reason:
+            return
+        reasons += f"\n{path}: {reason}"
+    hint = ["add these lines to pyproject.toml, and run `accelres sync`:", *_profile_lines(machine)]
+    hint.append("or name a profile with --profile, to install it all the same")
+    raise RefusalError(f"no profile fits this machine ({machine.hardware}):{reasons}", "\n".join(hint))
+
+
+def _profile_lines(machine: Target) -> Iterator[str]:
+    gpus = [gpu.arch or ("xpu" if gpu.vendor == "intel" else gpu.vendor) for gpu in machine.gpus] or ["none"]
+    label = "-".join(filter(None, (gpus[0] if machine.gpus else "cpu", (machine.driver or "").partition(".")[0])))
+    yield f"  [tool.accelres.profiles.{label}]"
+    yield f"  gpu = {json.dumps(gpus if len(gpus) > 1 else gpus[0])}"
+    stated = {"driver": machine.driver, "rocm": machine.rocm, "python-platform": str(machine.platform)}
+    yield from (f'  {key} = "{value}"' for key, value in stated.items() if value)
 
 
 def choose_lock(

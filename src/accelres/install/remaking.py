@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from accelres.environment.choosing import VENV_NAME, python_in
+from accelres.environment.choosing import VENV_NAME, python_in, venv_of
 from accelres.environment.interpreter import read_interpreter
 from accelres.environment.state import FOLDER
 from accelres.environment.venv import is_half_made
@@ -28,23 +28,29 @@ def check_remake(
     lock: Lock | None, ownership: Ownership | None, settings: Settings, knowledge: Knowledge, progress: Progress
 ) -> None:
     """Raise RefusalError if a new `.venv` for the lock would cost something in the old one. None is a lock to come."""
-    folder = settings.root.resolve() / VENV_NAME
+    folder = venv_of(settings.root)
+    is_usual = folder.name == VENV_NAME or (folder / "pyvenv.cfg").is_file() or is_half_made(folder)
+    if not is_usual and folder.is_dir() and not _is_unbegun(folder):
+        message = f"UV_PROJECT_ENVIRONMENT names {folder}, which has files and is no environment for this lock"
+        raise RefusalError(message, "name a new or an empty folder")
     if not (folder / "pyvenv.cfg").is_file() or is_half_made(folder):
         return
     is_runnable = python_in(folder) is not None
-    why = f"{VENV_NAME} has another Python than the lock" if is_runnable else f"the Python of {VENV_NAME} is not here"
+    why = (
+        f"{folder.name} has another Python than the lock" if is_runnable else f"the Python of {folder.name} is not here"
+    )
     use_it = "lock for its Python with --python-version" if is_runnable else "enter its container or load its module"
     if ownership is None or not ownership.may_remake:
         if is_runnable:
             return  # Another command has made it meanwhile.
-        raise RefusalError(why, f"{use_it}; or `accelres sync` makes a new {VENV_NAME}, with only what is locked")
+        raise RefusalError(why, f"{use_it}; or `accelres sync` makes a new {folder.name}, with only what is locked")
     with for_writing(_from_files(folder), knowledge, progress, dry_run=settings.dry_run) as old:
         if not settings.allow_torch_change and (losses := list(_losses(old, lock, ownership, knowledge))):
             message = f"{why}, and a new one would {', and '.join(losses)}"
             raise RefusalError(message, f"{use_it}, or add --allow-torch-change if you mean it")
         if files := foreign_files(old):
             message = f"{why}, and a new one would lose files that are no package's: {some_of(files, 3)}"
-            raise RefusalError(message, f"{use_it}, or move them out of {VENV_NAME}, or delete it yourself")
+            raise RefusalError(message, f"{use_it}, or move them out of {folder.name}, or delete it yourself")
 
 
 @contextmanager
@@ -72,11 +78,15 @@ def settle_replacement(folder: Path) -> None:
     """Clear up after a kill: put the old venv back if the new one was not begun, and otherwise let it go."""
     aside = _aside(folder)
     if aside.exists() or aside.is_symlink():
-        if folder.is_dir() and {path.name for path in folder.iterdir()} <= {LOCK_FILE, FOLDER, ".gitignore"}:
+        if folder.is_dir() and _is_unbegun(folder):
             shutil.rmtree(folder)
         if not folder.exists():
             aside.rename(folder)
     _discard(aside)
+
+
+def _is_unbegun(folder: Path) -> bool:
+    return {path.name for path in folder.iterdir()} <= {LOCK_FILE, FOLDER, ".gitignore"}
 
 
 def _aside(folder: Path) -> Path:

@@ -11,6 +11,7 @@ from accelres.inputs.reading import read_inputs
 from accelres.inputs.settings import load_knowledge
 from accelres.knowledge.database import Knowledge
 from accelres.lock.dating import date_of
+from accelres.lock.python_pin import overruled_pin, with_pinned_python
 from accelres.lockfile.files import DEFAULT_LOCK
 from accelres.lockfile.header import RELOCK
 from accelres.model.demand import Inputs
@@ -93,6 +94,7 @@ def job_of(project: Project, file: LockFile, settings: Settings | None = None, p
     if inputs.python_version and not (settings.python_version or settings.python):
         stated = checked_version("python", inputs.python_version, f"the python of {', '.join(settings.sources)}")
         settings = settings._replace(python_version=stated)
+    settings = with_pinned_python(file, settings)
     saved = None if file.declared_profile else file.profile
     settings = settings._replace(as_of=date_of(project, file, settings, inputs))
     job = Job(
@@ -109,7 +111,8 @@ def job_of(project: Project, file: LockFile, settings: Settings | None = None, p
         previous=previous,
         kept=kept,
     )
-    return _with_python(job, progress)
+    job = _with_python(job, progress)
+    return job._replace(options=job.options | overruled_pin(file, job.chosen.target.python))
 
 
 def job_of_text(project: Project, requirements: str) -> Job:
@@ -146,7 +149,7 @@ def _with_python(job: Job, progress: Progress) -> Job:
 
 def _previous(file: LockFile) -> Lock | None:
     try:
-        return file.lock if file.is_ours else None
+        return file.merged or (file.lock if file.is_ours else None)
     except InputError as error:
         afresh = f"delete {file.path} to lock afresh"
         hint = error.hint if error.hint == RELOCK else f"{error.hint}\nor {afresh}" if error.hint else afresh

@@ -1,10 +1,10 @@
-"""The groups and extras that a lock holds, and the choice among them at install."""
+"""The members, groups and extras that a lock holds, and the choice among them at install."""
 
 from collections.abc import Iterator
 
 from accelres.model.demand import DEV, MAIN, Part, extra_part, group_part
 from accelres.model.errors import InputError
-from accelres.model.lock import PARTS_DIGEST, Lock
+from accelres.model.lock import MEMBERS, PARTS_DIGEST, Lock
 from accelres.model.settings import Settings
 from accelres.support.names import names, suggestion
 
@@ -15,6 +15,10 @@ def locked_groups(lock: Lock) -> tuple[str, ...]:
 
 def locked_extras(lock: Lock) -> tuple[str, ...]:
     return names(tuple(lock.options.get("extra", ())))
+
+
+def locked_members(lock: Lock) -> tuple[str, ...]:
+    return tuple(lock.options.get(MEMBERS, ()))
 
 
 def records_parts(lock: Lock) -> bool:
@@ -29,13 +33,23 @@ def narrows(settings: Settings) -> bool:
 
 def chosen(lock: Lock, settings: Settings) -> Lock:
     """Return the lock with only the packages of the parts that the settings choose."""
-    if not narrows(settings):
+    if not (narrows(settings) or (settings.package and locked_members(lock))):
         return lock
     if not records_parts(lock):
         raise InputError("this lock does not say which packages each group and extra needs", "run `accelres lock`")
-    parts = set(_chosen_parts(lock, settings))
+    parts = set(_of_members(lock, settings, list(_chosen_parts(lock, settings))))
     packages = tuple(package for package in lock.packages if package.provided or parts.intersection(package.parts))
     return lock._replace(packages=packages)
+
+
+def _of_members(lock: Lock, settings: Settings, parts: list[Part]) -> Iterator[Part]:
+    """Yield these parts of each chosen member. As in uv, the root lends a named group that none of them has."""
+    locked = locked_members(lock)
+    members = {name if name in locked else "" for name in names(settings.package)} or {"", *locked}
+    yield from (part._replace(member=member) for part in parts for member in members)
+    held = {part._replace(member="") for each in lock.packages for part in each.parts if part.member in members}
+    named = map(group_part, names((*settings.group, *settings.only_group)))
+    yield from (part for part in named if part in parts and part not in held)
 
 
 def _chosen_parts(lock: Lock, settings: Settings) -> Iterator[Part]:

@@ -131,8 +131,9 @@ def _part_markers(lock: Lock) -> dict[Part, str]:
 def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
     check_package(package)
     table: Table = {"name": package.name, "version": package.version}
-    if MAIN not in package.parts:
-        conditions = [marker for part, marker in _part_markers(lock).items() if part in package.parts]
+    parts = {part._replace(member="") for part in package.parts}
+    if MAIN not in parts:
+        conditions = [marker for part, marker in _part_markers(lock).items() if part in parts]
         table["marker"] = " or ".join([*conditions, f"'{_WHOLE_LOCK}' in dependency_groups"])
     ours: Table = {}
     direct = package.direct

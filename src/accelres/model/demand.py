@@ -18,14 +18,18 @@ class Part(NamedTuple):
     kind: str
     """One of `main`, `group` and `extra`."""
     name: str = ""
+    member: str = ""
+    """The member of the workspace that has the part. It is empty for the root."""
 
     @classmethod
     def parse(cls, text: str) -> "Part":
-        """Read a part as `str` writes it into a lock: `group dev`."""
-        return cls(*text.split(" ", 1))
+        """Read a part as `str` writes it into a lock: `group dev`, or `main of core`."""
+        part, _, member = text.rpartition(" of ") if " of " in text else (text, "", "")
+        kind, _, name = part.partition(" ")
+        return cls(kind, name, member)
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.name}" if self.name else self.kind
+        return " ".join(filter(None, (self.kind, self.name, self.member and f"of {self.member}")))
 
 
 MAIN = Part("main")
@@ -124,6 +128,8 @@ class Inputs(NamedTuple):
     declared_metadata: tuple[DeclaredMetadata, ...] = ()
     projects: tuple[str, ...] = ()
     """Folders (or scripts) of the sources that are projects, whose code bounds torch."""
+    members: tuple[str, ...] = ()
+    """The names of the workspace's members that were read with their root."""
     files: tuple[str, ...] = ()
     """Every file that was read, includes too."""
     root: str = "."

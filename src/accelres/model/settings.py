@@ -184,6 +184,12 @@ class Settings(NamedTuple):
         "parts", "", "lock and install every dependency group", "sync run", Trait.FLAG_ONLY)] = False
     all_extras: Annotated[bool, Option(
         "parts", "", "lock and install every extra", "sync run", Trait.FLAG_ONLY)] = False
+    package: Annotated[tuple[str, ...], Option(
+        "parts", "NAME", "take this member of the workspace", _PROJECT, Trait.FLAG_ONLY)] = ()
+    all_packages: Annotated[bool, Option(
+        "parts", "", "take every member of the workspace", "sync run", Trait.FLAG_ONLY)] = False
+    no_default_groups: Annotated[bool, Option(
+        "parts", "", "leave out the default groups", "lock sync run", Trait.FLAG_ONLY)] = False
     no_dev: Annotated[bool, Option(
         "parts", "", "leave out the dev group", f"{_INSTALLING} download export")] = False
     no_group: Annotated[tuple[str, ...], Option(
@@ -225,6 +231,14 @@ class Settings(NamedTuple):
         "install sync run", Trait.FETCH | Trait.FLAG_ONLY)] = False
     no_install_project: Annotated[bool, Option(
         "environment", "", "install only the project's dependencies", _PROJECT, Trait.FLAG_ONLY)] = False
+    no_install_workspace: Annotated[bool, Option(
+        "environment", "", "install neither the project nor a member of its workspace",
+        _INSTALLING, Trait.FLAG_ONLY)] = False
+    no_install_local: Annotated[bool, Option(
+        "environment", "", "install no package that is a path on this disk", _INSTALLING, Trait.FLAG_ONLY)] = False
+    no_editable: Annotated[bool, Option(
+        "environment", "", "install copies of the project and of other editable folders",
+        _INSTALLING, Trait.FLAG_ONLY)] = False
     no_guard: Annotated[bool, Option(
         "environment", "", "do not arm the guard", _INSTALLING, Trait.FLAG_ONLY)] = False
     reinstall: Annotated[bool, Option(

@@ -9,11 +9,14 @@ _SWITCHES = {
     "UV_LOCKED": "locked",
     "UV_NO_SYNC": "no_sync",
     "UV_NO_DEV": "no_dev",
-    "UV_NO_DEFAULT_GROUPS": "no_dev",
+    "UV_NO_DEFAULT_GROUPS": "no_default_groups",
     "UV_NO_INSTALL_PROJECT": "no_install_project",
+    "UV_NO_INSTALL_WORKSPACE": "no_install_workspace",
+    "UV_NO_INSTALL_LOCAL": "no_install_local",
+    "UV_NO_EDITABLE": "no_editable",
     "UV_OFFLINE": "offline",
 }
-UV_VARIABLES = (*_SWITCHES, "UV_NO_GROUP")
+UV_VARIABLES = (*_SWITCHES, "UV_NO_GROUP", "UV_PROJECT_ENVIRONMENT")
 
 
 def _is_on(variable: str) -> bool:

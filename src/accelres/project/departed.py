@@ -15,7 +15,7 @@ def without_departed_parts(settings: Settings) -> Settings:
     if "lock" not in (settings.origins.get("group"), settings.origins.get("extra")):
         return settings
     with suppress(InputError):  # Reading the inputs reports it.
-        choices = [declared_choices(source) for source in settings.sources]
+        choices = [declared_choices(source, with_members=True) for source in settings.sources]
         extras, groups = ({name for each in kind for name in each} for kind in zip(((), ()), *choices, strict=True))
         if settings.origins.get("group") == "lock" and set(names(settings.group)) - groups:
             settings = settings._replace(group=tuple(name for name in names(settings.group) if name in groups))

@@ -86,7 +86,9 @@ class Layers(NamedTuple):
         origins = _origins(layers)
         values = {name: layers[origin][name] for name, origin in origins.items()}
         for name in layers["profile"].keys() & options_with(Trait.ADDITIVE):
-            common = self.flags.get(name, layers["project"].get(name, ()))
+            # A lock keeps the groups and extras that it has gained, beside those of its profile.
+            gained = layers["lock"].get(name, ()) if OPTIONS[name].section == "parts" else ()
+            common = self.flags.get(name, layers["project"].get(name, gained))
             values[name] = tuple(dict.fromkeys((*common, *layers["profile"][name])))
         for name, origin in origins.items():
             try:

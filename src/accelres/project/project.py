@@ -41,6 +41,10 @@ class Project:
         """Return the project as it is after its requirements or its locks were written."""
         return Project(self.layers)
 
+    def with_settings_reread(self) -> Project:
+        """Return the project as it is after `[tool.accelres]` was edited."""
+        return Project(self.layers._replace(table=Layers.read(self.root, {}, variables=False).table))
+
     @property
     def knowledge(self) -> Knowledge:
         return load_knowledge(self.settings)

@@ -60,20 +60,23 @@ def _is_locked(folder: Path) -> bool:
 
 
 def _workspace_of(project: Path) -> Path | None:
-    """Return the root of a uv workspace, if that requires this member and the member has no lock of its own."""
+    """Return the root of a uv workspace, if this is a member of it and has no lock of its own."""
     own = project / "pyproject.toml"
     if not own.is_file() or any((project / name).exists() for name in (".git", "requirements.lock", "pylock.toml")):
         return None
     above = next((file for folder in project.parents if (file := folder / "pyproject.toml").is_file()), None)
-    with contextlib.suppress(OSError, InputError, KeyError, TypeError, AttributeError, ValueError):
+    with contextlib.suppress(OSError, InputError, KeyError, TypeError, AttributeError, ValueError, NotImplementedError):
         if above and not _is_a_strangers(above, project) and b"workspace" in above.read_bytes():
             # `run` finds the root on its fast path, which loads no TOML parser unless it must.
-            from accelres.support.names import normalise
             from accelres.support.text import parse_toml, read_text
 
-            uv = parse_toml(read_text(above), str(above))["tool"]["uv"]
-            name = normalise(parse_toml(read_text(own), str(own))["project"]["name"])
-            is_member = any(project in above.parent.glob(pattern) for pattern in uv["workspace"]["members"])
-            if is_member and name in map(normalise, uv["sources"]):
+            workspace = parse_toml(read_text(above), str(above))["tool"]["uv"]["workspace"]
+
+            def is_among(key: str) -> bool:
+                patterns = (pattern for pattern in workspace.get(key, ()) if pattern.strip("./"))
+                return any(project in above.parent.glob(pattern) for pattern in patterns)
+
+            is_managed = parse_toml(read_text(own), str(own)).get("tool", {}).get("uv", {}).get("managed", True)
+            if is_managed and is_among("members") and not is_among("exclude"):
                 return above.parent
     return None

@@ -18,7 +18,7 @@ _LIST_OF_REQUIREMENTS = re.compile(r"(?i)requirements|pipfile|.*(req|dep).*\.(tx
 class Sources:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._inputs: dict[tuple[tuple[str, ...], ...], Inputs] = {}
+        self._inputs: dict[tuple[object, ...], Inputs] = {}
         self._code: dict[tuple[tuple[str, ...], ...], Code] = {}
 
     @cached_property
@@ -31,9 +31,9 @@ class Sources:
             return tuple(files) if len(files) == 1 and files[0].endswith(".ipynb") else ()
         return ()
 
-    def inputs(self, settings: Settings) -> Inputs:
+    def inputs(self, settings: Settings, *, with_members: bool = True) -> Inputs:
         sources = settings.sources or self.default
-        key = sources, settings.constraint, settings.override, settings.extra, settings.group
+        key = sources, settings.constraint, settings.override, settings.extra, settings.group, with_members
         if key not in self._inputs:
             is_listed = sources or settings.no_scan or _lists_requirements(self._root) or not holds_code(self._root)
             inputs = read_inputs(
@@ -43,6 +43,7 @@ class Sources:
                 extras=settings.extra,
                 groups=settings.group,
                 root=self._root,
+                with_members=with_members,
             )
             self._inputs[key] = inputs if is_listed else self._with_imports(inputs, settings)
         return self._inputs[key]

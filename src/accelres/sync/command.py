@@ -7,13 +7,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelres.accelerators.cuda.loader import loader_paths
-from accelres.environment.choosing import VENV_NAME, named_environment, named_python, python_in, usual_environment
+from accelres.environment.choosing import (
+    VENV_NAME,
+    named_environment,
+    named_python,
+    python_in,
+    usual_environment,
+    venv_of,
+)
 from accelres.environment.interpreter import Interpreter, is_version, python_series
 from accelres.environment.venv import base_python
 from accelres.inputs.locations import PROJECT_FILES
 from accelres.inputs.project import read_project
+from accelres.inputs.reading import declared_choices
+from accelres.inputs.workspace import is_package, members_in
 from accelres.install.command import install_fitting, this_machine
-from accelres.install.editable import is_package
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, record_path
 from accelres.install.guard.status import unfinished_install
@@ -26,7 +34,6 @@ from accelres.install.transaction import InstallReport
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, is_gpu_package
 from accelres.lock.command import Locked
-from accelres.lockfile.parts import locked_extras, locked_groups
 from accelres.model.errors import HostError, InputError, RefusalError
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
@@ -35,12 +42,12 @@ from accelres.model.settings import Settings
 from accelres.model.trial import Trial
 from accelres.project.layers import HARDWARE
 from accelres.project.lock_file import LockFile
+from accelres.project.parts import NO_PARTS, PartNames, as_asked, declared_parts, for_every_machine, require_among
 from accelres.project.project import Project
 from accelres.project.recording import rebased
 from accelres.support.file_lock import exclusively
 from accelres.support.names import names
 from accelres.sync.locks import ProjectLocks
-from accelres.sync.parts import NO_PARTS, PartNames, declared_parts, default_groups
 from accelres.sync.record import LastSync, Launch, file_states, state_folder
 from accelres.sync.surroundings import hardware_checksum, python_path
 
@@ -62,6 +69,8 @@ class Synced(NamedTuple):
     report: InstallReport | None = None
     """None if the environment was left alone."""
     findings: tuple[Finding, ...] = ()
+    profile: str | None = None
+    """The profile whose lock was installed."""
 
     @property
     def exit_code(self) -> int:
@@ -98,7 +107,7 @@ class Syncer:
     def __init__(self, project: Project, request: SyncRequest, added: PartNames = NO_PARTS) -> None:
         self.project, self.request = project, request
         self.settings = settings = project.settings
-        self._root, self._venv = project.root, project.root.resolve() / VENV_NAME
+        self._root, self._venv = project.root, venv_of(project.root)
         self._may_remake = request.may_remake and request.install.exact
         if not settings.dry_run:
             settle_replacement(self._venv)
@@ -108,11 +117,13 @@ class Syncer:
             groups=names(settings.group) if "group" in settings.typed else (),
             extras=names(settings.extra) if "extra" in settings.typed else (),
         )
+        self._added = added
         self.locks = ProjectLocks(project, self._named)
         declared = declared_parts(self.locks.sources) if settings.all_groups or settings.all_extras else NO_PARTS
+        shared = for_every_machine(declared.groups, project.layers.profiles)
         groups = (*self._asked.groups, *names(settings.only_group), *added.groups)
         self.locks.wanted = PartNames(
-            groups=(*groups, *(declared.groups if settings.all_groups else ())),
+            groups=(*groups, *(shared if settings.all_groups else ())),
             extras=(*self._asked.extras, *added.extras, *(declared.extras if settings.all_extras else ())),
         )
 
@@ -133,19 +144,23 @@ class Syncer:
         files = self._candidates
         existing = self._named or usual_environment([file.lock for file in files], self.settings.python, self._root)
         files = self._remembered(files, existing)
+        is_chosen = self.settings.profile or (len(files) == 1 and self._last_of(existing))
         locks = [file.lock for file in files]
         watched = file_states(self._watched(locks)) | self.locks.states_read
         existing = self._with_right_python(existing, locks)
         may_remove_torch = bool(removed) or any(TORCH in lock.pins for lock in locks)
         ownership = self._ownership(existing, removed)._replace(may_remove_torch=may_remove_torch)
-        options = self._install_options(existing)._replace(ownership=ownership)
         settings = self._leaving_out_parts(files)._replace(python=self._python(existing, locks))
-        path, report = install_fitting(files, existing, options, settings, self.request.progress)
+        options = self._install_options(existing, settings)._replace(ownership=ownership)
+        path, report = install_fitting(
+            files, existing, options, settings, self.request.progress, is_chosen=bool(is_chosen)
+        )
         if not (options.dry_run or report.exit_code):
             interpreter = existing or named_python(report.prefix)
             report = self._with_project_guarded(interpreter, report)
             self._remember(interpreter, path, report, watched)
-        return Synced(path=path, report=report, findings=tuple(self._remarks(report)))
+        profile = next(file.profile for file in files if file.path == path)
+        return Synced(path=path, report=report, findings=tuple(self._remarks(report)), profile=profile)
 
     def launch(self) -> Launch:
         """Return what a command needs to run in the environment as it is."""
@@ -180,10 +195,19 @@ class Syncer:
         return existing
 
     def _reject_unknown_parts(self) -> None:
-        """Refuse a misspelt group or extra, which would leave out nothing."""
+        """Refuse a misspelt member, and a group or an extra that the chosen projects do not have."""
         settings = self.settings
-        if (settings.no_group or settings.no_extra) and not settings.frozen:
-            declared_parts(self.locks.sources).require(PartNames(names(settings.no_group), names(settings.no_extra)))
+        if settings.frozen or not (settings.no_group or settings.no_extra or settings.package or any(self._asked)):
+            return
+        declared_parts(self.locks.sources).require(PartNames(names(settings.no_group), names(settings.no_extra)))
+        members, own = members_in(self._root), read_project(self._root).name
+        folders = members | ({own: self._root} if own else {})
+        require_among("package", sorted(folders), names(settings.package))
+        taken = names(settings.package) or ((own,) if own else ())
+        if members and taken and not settings.all_packages:
+            choices = [declared_choices(str(folders[name])) for name in taken]
+            groups = (*declared_choices(str(self._root))[1], *(name for _, groups in choices for name in groups))
+            PartNames(groups, tuple(name for extras, _ in choices for name in extras)).require(self._asked)
 
     @property
     def _candidates(self) -> list[LockFile]:
@@ -212,7 +236,7 @@ class Syncer:
         needed = {python_series(lock.target.python) for lock in locks}
         if existing is None or self._named or existing.prefix != self._venv or python_series(existing.python) in needed:
             return existing
-        if self._may_remake and not self._is_image(existing):
+        if self._may_remake and existing.kind == "venv" and not self._is_image(existing):
             return None
         message = f"{VENV_NAME} has Python {existing.python}, and the lock needs {' or '.join(sorted(needed))}"
         raise RefusalError(message, f"`accelres sync` makes a new {VENV_NAME}, which will hold only what is locked")
@@ -229,10 +253,12 @@ class Syncer:
             return None
         return str(base_python(needed.pop(), self._root, self.request.progress, may_download=may_download))
 
-    def _install_options(self, existing: Interpreter | None) -> InstallOptions:
+    def _install_options(self, existing: Interpreter | None, settings: Settings) -> InstallOptions:
         """Return the install's options. From an image or a shared Python, only what a sync put there is removed."""
         options = self.request.install
-        options = options._replace(project=options.project and not self.settings.only_group)
+        takes_root = not settings.package or read_project(self._root).name in names(settings.package)
+        is_left_out = settings.only_group or settings.no_install_local or settings.no_install_workspace
+        options = options._replace(project=options.project and takes_root and not is_left_out)
         if options.exact and existing and (existing.kind != "venv" or self._is_image(existing)):
             last = self._last_of(existing)
             return options._replace(exact=False, remove=last.installed if last else ())
@@ -243,21 +269,14 @@ class Syncer:
         return provides or Environment.read(existing, self.project.knowledge).is_vendor_torch
 
     def _leaving_out_parts(self, files: Sequence[LockFile]) -> Settings:
-        """Leave out the groups and extras that were not named, as uv does, except those that the project always has."""
-        asked, settings = self._asked, self.settings
-        if not any(asked):
-            return settings
+        """Leave out what was not asked for, as uv does, except the parts that the project's settings always take."""
         unasked = self.project.without(flags=("group", "extra"))
         always = [unasked.settings_for(file.declared_profile) for file in files]
-        if asked.groups and not settings.all_groups:
-            groups = {group for file in files for group in locked_groups(file.lock)}
-            kept = {*asked.groups, *default_groups(groups, self._root)}.union(*(names(each.group) for each in always))
-            settings = settings._replace(no_group=(*settings.no_group, *sorted(groups - kept)))
-        if asked.extras and not settings.all_extras:
-            extras = {extra for file in files for extra in locked_extras(file.lock)}
-            kept = set(asked.extras).union(*(names(each.extra) for each in always))
-            settings = settings._replace(no_extra=(*settings.no_extra, *sorted(extras - kept)))
-        return settings
+        further = PartNames(
+            groups=(*self._added.groups, *(name for each in always for name in names(each.group))),
+            extras=(*self._added.extras, *(name for each in always for name in names(each.extra))),
+        )
+        return as_asked(self.settings, [file.lock for file in files], further)
 
     def _with_project_guarded(self, interpreter: Interpreter, report: InstallReport) -> InstallReport:
         """Move the project's guard to the new torch, or plain uv would put the old one back."""

@@ -18,16 +18,18 @@ from accelres.inputs.locations import relative_path
 from accelres.inputs.project import read_project
 from accelres.inputs.reading import default_sources, read_inputs
 from accelres.inputs.settings import PYPROJECT
+from accelres.inputs.workspace import members_in
 from accelres.knowledge.vocabulary import in_family
 from accelres.lock.command import Locked
 from accelres.model.demand import MAIN, Part, extra_part, group_part
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.project.parts import PartNames, group_of_profile, profile_of_group
 from accelres.project.project import Project
+from accelres.project.recording import rebased
 from accelres.support.names import is_name, normalise, suggestion
 from accelres.support.text import read_text
 from accelres.sync.command import Synced, Syncer, SyncRequest
-from accelres.sync.parts import PartNames
 
 Editor = PyprojectEditor | RequirementsEditor
 
@@ -40,7 +42,14 @@ class Section(NamedTuple):
     group: str | None = None
     extra: str | None = None
     member: Path | None = None
-    """The member of the workspace in whose folder the command was typed."""
+    """The member of the workspace to edit, in place of its root."""
+    profiles: tuple[str, ...] = ()
+    """The profiles whose own groups to edit."""
+
+    @property
+    def each(self) -> "list[Section]":
+        """The lists to edit: one for each profile, or else this one."""
+        return [Section(group_of_profile(profile)) for profile in self.profiles] or [self]
 
     @property
     def part(self) -> Part:
@@ -75,43 +84,89 @@ def add(
     if (label := section.group or section.extra) and not is_name(label):
         raise InputError(f"{label!r} is not a valid name", "use letters, digits, `-`, `_` and `.`")
     added = PartNames(tuple(filter(None, [section.group])), tuple(filter(None, [section.extra])))
+    wanted = _among_members(wanted, project.root)
     with all_or_nothing() as files:
+        if section.profiles:
+            project = _with_own_groups(project, section.profiles, files)
         syncer = Syncer(project, request, added)
-        editors = _editors(syncer, section, files, may_start=True)
-        listed = {editor: editor.listed() for editor in editors}
-        shares: dict[Editor, list[NewRequirement]] = {}
-        for new in wanted:
-            holder = next((editor for editor in editors if (new.name, section.part) in listed[editor]), editors[0])
-            shares.setdefault(holder, []).append(new)
-        bare: dict[Editor, list[NewRequirement]] = {}
-        for editor, share in shares.items():
-            if isinstance(editor, PyprojectEditor):
-                if section.part == MAIN:
-                    _reject_own_name(editor, share)
-                bare[editor] = [new for new in share if new.is_bare and (new.name, section.part) not in listed[editor]]
-            editor.add(share, section.part)
+        bare = [(each, _add_to(each, wanted, syncer, files)) for each in section.each]
         locks = _relocked(syncer, files)
         has_changed = files.save()
-        if (bounds and _bound(bare, section, locks, project)) or has_changed:
+        bounded = [_bound(shares, each, locks, project) for each, shares in bare if bounds]
+        if any(bounded) or has_changed:
             locks = _locked_again(syncer, locks, files)
         return _synced(syncer, locks, files)
 
 
 def remove(project: Project, request: SyncRequest, names: Sequence[str], section: Section) -> Edited:
+    names = list(dict.fromkeys(normalise(name.partition("[")[0]) for name in names))
     with all_or_nothing() as files:
-        syncer = Syncer(project, request)
-        listed = {editor: editor.listed() for editor in _editors(syncer, section, files, may_start=False)}
-        names = list(dict.fromkeys(normalise(name.partition("[")[0]) for name in names))
-        for name in names:
-            if not any((name, section.part) in own for own in listed.values()):
-                raise _not_listed(name, section, listed)
-        for editor, own in listed.items():
-            if share := [name for name in names if (name, section.part) in own]:
-                editor.remove(share, section.part)
+        syncer = Syncer(project.without(flags=["profile"]) if section.profiles else project, request)
+        for each in section.each:
+            _remove_from(each, names, syncer, files)
         locks = _relocked(syncer, files)
         if files.save():
             locks = _locked_again(syncer, locks, files)
         return _synced(syncer, locks, files, tuple(names))
+
+
+def _add_to(
+    section: Section, wanted: Sequence[NewRequirement], syncer: Syncer, files: UserFiles
+) -> dict[Editor, list[NewRequirement]]:
+    """Write the requirements into one section, and return the bare names that each pyproject.toml gained."""
+    editors = _editors(syncer, section, files, may_start=True)
+    listed = {editor: editor.listed() for editor in editors}
+    shares: dict[Editor, list[NewRequirement]] = {}
+    for new in wanted:
+        holder = next((editor for editor in editors if (new.name, section.part) in listed[editor]), editors[0])
+        shares.setdefault(holder, []).append(new)
+    bare: dict[Editor, list[NewRequirement]] = {}
+    for editor, share in shares.items():
+        if isinstance(editor, PyprojectEditor):
+            if section.part == MAIN:
+                _reject_own_name(editor, share)
+            new_names = (new for new in share if (new.name, section.part) not in listed[editor])
+            bare[editor] = [new for new in new_names if new.is_bare and not new.is_member]
+        editor.add(share, section.part)
+    return bare
+
+
+def _remove_from(section: Section, names: Sequence[str], syncer: Syncer, files: UserFiles) -> None:
+    listed = {editor: editor.listed() for editor in _editors(syncer, section, files, may_start=False)}
+    for name in names:
+        if not any((name, section.part) in own for own in listed.values()):
+            raise _not_listed(name, section, listed)
+    for editor, own in listed.items():
+        if share := [name for name in names if (name, section.part) in own]:
+            editor.remove(share, section.part)
+
+
+def _among_members(wanted: Sequence[NewRequirement], root: Path) -> list[NewRequirement]:
+    """Mark what names a member of the workspace, by its name or by its folder."""
+    members = members_in(root)
+
+    def is_member(new: NewRequirement) -> bool:
+        folder = members.get(new.name)
+        return folder is not None and not new.url and Path(new.folder or folder).resolve() == folder.resolve()
+
+    return [new._replace(folder=None, is_member=True) if is_member(new) else new for new in wanted]
+
+
+def _with_own_groups(project: Project, profiles: Sequence[str], files: UserFiles) -> Project:
+    """Have each profile take a group of its own, and return the project as it is then.
+
+    The option no longer names these profiles, since this machine may be of another kind.
+    """
+    root = project.root
+    editor = PyprojectEditor(files.open(root / PYPROJECT))
+    for profile in profiles:
+        editor.extend_profile(profile, "group", [group_of_profile(profile)])
+        sources = project.settings_for(profile).sources or project.sources.default
+        relative = [rebased(source, Path(), root) for source in sources]
+        if not {PYPROJECT, "."}.intersection(relative):
+            editor.extend_profile(profile, "sources", [*relative, PYPROJECT])
+    files.save()
+    return project.without(flags=["profile"]).with_settings_reread()
 
 
 def _reject_own_name(editor: PyprojectEditor, wanted: Sequence[NewRequirement]) -> None:
@@ -123,9 +178,6 @@ def _reject_own_name(editor: PyprojectEditor, wanted: Sequence[NewRequirement]) 
 def _editors(syncer: Syncer, section: Section, files: UserFiles, *, may_start: bool) -> list[Editor]:
     """Open the sources and what they include. New lines go to the first. With `may_start`, a project may be made."""
     if section.member:
-        if section.part != MAIN:
-            message = f"the {section.part} of the workspace member {section.member.resolve().name} is not locked"
-            raise InputError(message, f"run this in {syncer.project.root.resolve()} to edit the workspace's own")
         return list(_of_project(relative_path(section.member / PYPROJECT), section, files))
     root, sources = syncer.project.root, syncer.locks.sources
     if may_start and not sources:
@@ -171,6 +223,8 @@ def _not_listed(name: str, section: Section, listed: Mapping[Editor, set[tuple[s
         hint = suggestion(name, [other for other, _ in everything], f"`accelres why {name}` shows what needs it")
     elif elsewhere == MAIN:
         hint = "it is among the project's own dependencies: name no group or extra"
+    elif elsewhere.kind == "group" and (profile := profile_of_group(elsewhere.name)):
+        hint = f"only one profile has it: add --profile {profile}"
     else:
         option = "--group" if elsewhere.kind == "group" else "--optional"
         hint = f"it is in the {elsewhere}: add {option} {elsewhere.name}"

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from accelres.environment.choosing import named_python, own_venv, python_for_first_lock
 from accelres.environment.interpreter import Interpreter, is_version
+from accelres.inputs.reading import conflicting_choices
+from accelres.inputs.settings import PYPROJECT
+from accelres.inputs.workspace import members_in
 from accelres.install.environment import Environment
 from accelres.lock.command import Locked, LockRequest, lock
 from accelres.lock.job import Job, job_of
-from accelres.lockfile.parts import locked_extras, locked_groups, narrows, records_parts
+from accelres.lockfile.parts import locked_extras, locked_groups, locked_members, narrows, records_parts
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.options import Trait
 from accelres.model.progress import Progress
@@ -16,9 +20,9 @@ from accelres.model.settings import Settings, shaping_options
 from accelres.model.trial import Trial
 from accelres.project.layers import HARDWARE
 from accelres.project.lock_file import LockFile
+from accelres.project.parts import NO_PARTS, is_bare_workspace
 from accelres.project.project import Project
 from accelres.support.names import names
-from accelres.sync.parts import NO_PARTS, declared_parts, default_groups
 from accelres.sync.record import file_states
 
 
@@ -36,7 +40,8 @@ class ProjectLocks:
         # To these commands, `--group`, `--extra` and `--python` say what to install and where. With profiles, each
         # lock says which hardware it is for, and the hardware options only describe this machine.
         hardware = HARDWARE if self._has_profiles else ()
-        self._project = project.without(flags=("group", "extra", "python", *hardware), variables=hardware)
+        flags = ("group", "extra", "no_default_groups", "python", *hardware)
+        self._project = project.without(flags=flags, variables=hardware)
 
     @property
     def files(self) -> list[LockFile]:
@@ -48,6 +53,7 @@ class ProjectLocks:
 
     def input_files(self) -> Iterator[str]:
         """List the files on which the locks depend."""
+        yield str(self._project.root / ".python-version")
         for file in self.files:
             with suppress(InputError):
                 yield from file.inputs.files
@@ -67,6 +73,9 @@ class ProjectLocks:
         if settings.locked and settings.frozen:
             raise InputError("--locked contradicts --frozen", "keep one of them")
         self._reject_foreign_files()
+        if settings.locked or settings.frozen:
+            for file in self.files:
+                file.reject_conflict()
         self.states_read = file_states(self.input_files())
         reasons = [reason for file in self.files if (reason := self._lack(file))]
         if not settings.frozen:
@@ -124,11 +133,23 @@ class ProjectLocks:
             return f"there is no {file.path}"
         absent = [f"the group {name}" for name in self.wanted.groups if name not in locked_groups(header)]
         absent += [f"the extra {name}" for name in self.wanted.extras if name not in locked_extras(header)]
+        absent += [f"the member {name}" for name in self._lacking_members(file)]
         if absent:
             return f"{file.path} does not have {' or '.join(absent)}"
         if (narrows(self._settings) or any(self.wanted)) and not records_parts(header):
             return f"{file.path} does not say which packages each group and extra needs"
         return None
+
+    def _lacking_members(self, file: LockFile) -> list[str]:
+        """List the wanted members that a lock lacks, if it was made from the root of the workspace alone."""
+        settings, root = self._settings, self._project.root
+        if file.header is None or file.follows_project or locked_members(file.header) or file.merged:
+            return []
+        if not any(Path(source) in (root, root / PYPROJECT) for source in file.settings.sources):
+            return []
+        is_all = settings.all_packages or (is_bare_workspace(root) and not settings.package)
+        wanted = [name for name in members_in(root) if is_all or name in names(settings.package)]
+        return [name for name in wanted if name not in file.lock.pins]
 
     def _job(self, file: LockFile, progress: Progress, *, keep_pins: bool) -> Job:
         settings = self._with_python(file, self._with_parts(file))
@@ -137,13 +158,13 @@ class ProjectLocks:
         return job_of(self._project, file, settings, progress)
 
     def _with_parts(self, file: LockFile) -> Settings:
-        settings = file.settings
-        groups = names(settings.group)
-        if not file.is_ours:
-            groups += default_groups(declared_parts(settings.sources).groups, self._project.root)
+        """Add the wanted groups and extras. Those that `tool.uv.conflicts` sets against them make way."""
+        settings, (groups, extras) = file.settings, self.wanted
+        rivals = {each for source in settings.sources for each in conflicting_choices(source, extras, groups)}
+        kept_groups = (name for name in names(settings.group) if ("group", name) not in rivals)
+        kept_extras = (name for name in names(settings.extra) if ("extra", name) not in rivals)
         return settings._replace(
-            group=tuple(dict.fromkeys((*groups, *self.wanted.groups))),
-            extra=tuple(dict.fromkeys((*names(settings.extra), *self.wanted.extras))),
+            group=tuple(dict.fromkeys((*kept_groups, *groups))), extra=tuple(dict.fromkeys((*kept_extras, *extras)))
         )
 
     def _with_python(self, file: LockFile, settings: Settings) -> Settings:
