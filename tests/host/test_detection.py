@@ -80,6 +80,14 @@ def test_forward_compatibility_shows_in_the_banner(host, reported, compat):
     assert host.detect().cuda_compat == compat
 
 
+@pytest.mark.parametrize(("driver", "limit"), [("580.95.05", None), ("900.10", "13.0")])
+def test_the_banner_limits_only_a_driver_that_the_tables_lack(host, driver, limit):
+    query = f"echo 'name, driver_version, compute_cap'; echo 'NVIDIA H100, {driver}, 9.0'"
+    banner = f"echo '| NVIDIA-SMI {driver} Driver Version: {driver} CUDA Version: 13.0 |'"
+    host.tool("nvidia-smi", f'if [ -n "$1" ]; then {query}; else {banner}; fi')
+    assert host.detect().driver_cuda == limit
+
+
 @pytest.mark.parametrize(
     ("script", "words"),
     [

@@ -73,3 +73,8 @@ def test_variant_markers_are_those_of_a_plain_wheel(project, lock, pypi):
     pypi.add("simple", Wheel("fast", "1", [*needs, 'app; variant_label == "cu13"'], uploaded="2024-01-01"))
     lock("fast").expect(0)
     assert project.pins.keys() == {"fast", "common"}
+
+
+def test_a_release_with_only_variant_wheels_says_so(lock, pypi):
+    pypi.add("simple", Wheel("fast", "1", tag="py3-none-any-cu13", uploaded="2024-01-01"))
+    lock("fast==1").expect(1, "variant wheels")
