@@ -206,6 +206,7 @@ class Knowledge:
                 reason=entry["reason"],
                 arch_variables=tuple(entry.get("arch-variables", ())),
                 needs_toolkit=entry.get("needs-toolkit", True),
+                needs_gpu=entry.get("needs-gpu", False),
                 build_requires=tuple(entry.get("build-requires", ())),
             )
             for entry in self.in_force("compiled")

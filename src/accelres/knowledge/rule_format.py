@@ -181,7 +181,7 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
     ),
     "compiled": (
         ("package",),
-        {"package": _name, "needs-toolkit": _flag, "build-requires": _many(_requirement)}
+        {"package": _name, "needs-toolkit": _flag, "needs-gpu": _flag, "build-requires": _many(_requirement)}
         | {"arch-variables": _many(_shaped(r"[A-Za-z_]\w*", "the name of an environment variable"))}
         | _CASES,
     ),

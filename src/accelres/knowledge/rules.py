@@ -77,6 +77,8 @@ class Compiled(NamedTuple):
     """The package's own variables that name GPU architectures, beside torch's."""
     needs_toolkit: bool = True
     """Whether it compiles CUDA code, so that the toolkit's major version must be torch's."""
+    needs_gpu: bool = False
+    """Whether it has no build for the CPU."""
     build_requires: tuple[str, ...] = ()
     """What its `setup.py` imports, beside torch."""
 

@@ -157,12 +157,23 @@ def refuse_torch_change(job: Job, solved: Solved) -> None:
     change = torch_change(old, new) if old and new else None
     if old and new and old.origin == "environment" != new.origin and old.version != new.version:
         change = change or f"replace the environment's torch {old} with {new}"
-    if change and not job.settings.allow_torch_change:
+    if change and not (job.settings.allow_torch_change or (new and _takes_pypi_as_advised(job, new))):
         reasons = "".join(f"\n- {line}" for line in solved.holds.get(TORCH, ()))
         if previous and previous.target.hardware != solved.lock.target.hardware:
             reasons += f"\n- the target changed from {previous.target.hardware} to {solved.lock.target.hardware}"
         hint = f"{job.path} is unchanged; pass --allow-torch-change to accept this, or pin torch to keep it"
         raise RefusalError(f"this would {change}{':' if reasons else ''}{reasons}", hint)
+
+
+def _takes_pypi_as_advised(job: Job, new: Build) -> bool:
+    """Tell whether `--torch-backend pypi` names the torch that is installed, or replaces one that could not be had."""
+    settings, old = job.settings, job.kept
+    if settings.torch_backend != "pypi" or "torch_backend" not in settings.typed or not (old and old.build):
+        return False
+    python = find_python(settings.python, settings.root)
+    if installed := installed_torch(read_interpreter(python)) if python else None:
+        return installed.version == new.version and old.target == job.chosen.target
+    return old.from_catalogue and old.build.release == new.release
 
 
 def _with_usable_hashes(job: Job, solved: Solved) -> Solved:

@@ -1,6 +1,7 @@
 """Start a first lock from the pins that another tool chose."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from accelres.knowledge.vocabulary import TORCH
 from accelres.lock.job import Job
 from accelres.lockfile.files import TOOL_LOCKS, find_locks, read_pins
 from accelres.lockfile.other_tools import parse_tool_pins
+from accelres.lockfile.parts import locked_extras, locked_groups, locked_members
 from accelres.model.build import backend_named
 from accelres.model.errors import InputError
 from accelres.model.finding import Finding, Place
@@ -47,14 +49,35 @@ class Imported(NamedTuple):
 
 def imported_pins(job: Job) -> Imported | None:
     """Read the pins of a uv.lock or a poetry.lock, if this is the first lock of its folder."""
-    folders = [*map(Path, job.inputs.projects), job.path.parent]
-    file = next((folder / name for folder in folders for name in TOOL_LOCKS if (folder / name).is_file()), None)
+    file = _tool_lock(job)
     if file is None or job.settings.upgrade or (job.text or "").strip() or find_locks(job.path.parent):
         return None
     try:
         return Imported(file, parse_tool_pins(read_text(file), str(file), job.chosen.target, names(job.settings.extra)))
     except InputError as error:
         return Imported(file, (), error)
+
+
+def with_pins_for_new_parts(job: Job) -> Job:
+    """Have a group, an extra or a member that joins a lock start from the other tool's pins too."""
+    old, settings = job.kept, job.settings
+    if old is None or job.previous is None or settings.upgrade:
+        return job
+    locked = locked_groups(old), locked_extras(old), locked_members(old)
+    wanted = names(settings.group), names(settings.extra), job.inputs.members
+    file = _tool_lock(job) if any(set(now) - set(then) for now, then in zip(wanted, locked, strict=True)) else None
+    if file is None:
+        return job
+    with suppress(InputError):  # The first lock reported it.
+        pins, held = parse_tool_pins(read_text(file), str(file), job.chosen.target, wanted[1]), old.pins
+        further = (LockedPackage(each.name, release_of(each.version)) for each in pins if each.name not in held)
+        return job._replace(kept=old._replace(packages=(*old.packages, *further)))
+    return job
+
+
+def _tool_lock(job: Job) -> Path | None:
+    folders = [*map(Path, job.inputs.projects), job.path.parent]
+    return next((folder / name for folder in folders for name in TOOL_LOCKS if (folder / name).is_file()), None)
 
 
 def with_foreign_pins(job: Job) -> Job:

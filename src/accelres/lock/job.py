@@ -12,6 +12,7 @@ from accelres.inputs.settings import load_knowledge
 from accelres.knowledge.database import Knowledge
 from accelres.lock.dating import date_of
 from accelres.lock.python_pin import overruled_pin, with_pinned_python
+from accelres.lock.toolkits import without_gpu_builds
 from accelres.lockfile.files import DEFAULT_LOCK
 from accelres.lockfile.header import RELOCK
 from accelres.model.demand import Inputs
@@ -111,6 +112,8 @@ def job_of(project: Project, file: LockFile, settings: Settings | None = None, p
         previous=previous,
         kept=kept,
     )
+    if file.declared_profile and not settings.keep_torch:
+        job = job._replace(inputs=without_gpu_builds(inputs, job.chosen.target, job.knowledge, previous))
     job = _with_python(job, progress)
     return job._replace(options=job.options | overruled_pin(file, job.chosen.target.python))
 

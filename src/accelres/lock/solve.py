@@ -14,7 +14,7 @@ from accelres.lock.session import Session, catalogue_lacks, session
 from accelres.lock.solved import Solved
 from accelres.model.demand import Inputs
 from accelres.model.finding import Finding
-from accelres.model.lock import REVISIONS, Binding, Lock
+from accelres.model.lock import REVISIONS, Binding, Lock, LockedPackage
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.model.target import Target
@@ -41,13 +41,14 @@ def solve(
     with session(inputs, target, settings, progress, start, change) as opened:
         solution, problem = opened.solve(), opened.prepared.problem
         held = Held(opened.resolver, solution)
-        from_catalogue = any(choice.from_catalogue for choice in solution.choices.values())
+        known = _known_builds(solution, start.previous)
+        from_catalogue = any(choice.from_catalogue and name not in known for name, choice in solution.choices.items())
         named_index = None if settings.is_from_variable("index_url") else settings.index_url
         extra, bindings = _extra_indexes(settings, inputs, solution)
         lock = Lock(
             target,
             solution.build,
-            tuple(locked_packages(solution, problem)),
+            tuple(_with_files_of(known.get(each.name), each) for each in locked_packages(solution, problem)),
             options={REVISIONS: opened.prepared.revisions} if opened.prepared.revisions else {},
             rules=held.rules(),
             periods=held.periods(),
@@ -61,7 +62,7 @@ def solve(
             from_catalogue=from_catalogue,
             no_deps=solution.departs_from_metadata,
         )
-        findings += [*opened.prepared.findings, *_catalogue_findings(opened, solution), *solution.findings]
+        findings += [*opened.prepared.findings, *_catalogue_findings(opened, solution, lock), *solution.findings]
         findings += [*held.warnings(), *remarks(lock, opened.prepared, opened.resolver.universe, held)]
         findings += _yanked(opened, solution)
         findings += python_findings(opened.resolver, opened.packages, opened.index_for)
@@ -78,6 +79,17 @@ def solve(
             opened.index_failure,
             wheel_costs=opened.wheel_costs,
         )
+
+
+def _known_builds(solution: Solution, previous: Lock | None) -> dict[str, LockedPackage]:
+    """Find the builds that the catalogue stood in for, and whose hashes the previous lock has."""
+    packages = previous.packages if previous and previous.hashed else ()
+    choices = ((package, solution.choices.get(package.name)) for package in packages if package.files)
+    return {old.name: old for old, new in choices if new and new.from_catalogue and new.version == old.version}
+
+
+def _with_files_of(old: LockedPackage | None, new: LockedPackage) -> LockedPackage:
+    return new._replace(files=old.files, direct=old.direct, find_links=old.find_links) if old else new
 
 
 def _yanked(opened: Session, solution: Solution) -> Iterator[Finding]:
@@ -109,16 +121,18 @@ def _extra_indexes(
     return extra, tuple(Binding(extra.index(url), tuple(names), url not in shared) for url, names in bound.items())
 
 
-def _catalogue_findings(opened: Session, solution: Solution) -> Iterator[Finding]:
+def _catalogue_findings(opened: Session, solution: Solution, lock: Lock) -> Iterator[Finding]:
     failure = opened.index_failure
     if failure is None:
         return
     for name, choice in solution.choices.items():
         if choice.incomplete:
             raise catalogue_lacks(failure, f"{name} {choice.version}")
-    if any(choice.from_catalogue for choice in solution.choices.values()):
+    if lock.from_catalogue:
         cause = f"{failure.message}; torch's build comes from the bundled catalogue, so the lock has no hashes"
         yield Finding("catalogue", "warning", cause, "lock again where the PyTorch index can be reached")
+    elif any(choice.from_catalogue for choice in solution.choices.values()):
+        yield Finding("catalogue", "note", f"{failure.message}; torch stays as it is locked")
     else:
         cause = f"{failure.message}; the bundled catalogue was used to rule out its builds"
         yield Finding("catalogue", "note", cause)

@@ -41,6 +41,7 @@ class Lacking:
         self._table = module_table(self._problem.knowledge)
         # What the user left out, or listed for other machines only, is absent on purpose.
         self._settled = {*self._choices, *self._problem.exclusions, *(each.name for each in inputs.requirements)}
+        self._settled.update(inputs.left_out)
 
     def of(self, code: Code) -> list[Import]:
         imports = code.imports

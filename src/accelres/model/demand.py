@@ -108,6 +108,8 @@ class Inputs(NamedTuple):
     overrides: tuple[Demand, ...] = ()
     exclusions: tuple[str, ...] = ()
     """Packages to leave out, whoever requires them."""
+    left_out: tuple[str, ...] = ()
+    """Packages that the sources require, and that this target cannot have."""
     backend_hints: tuple[BackendHint, ...] = ()
     index_url: str | None = None
     """The default index. It is never a PyTorch index, since those become `backend_hints`."""
