@@ -17,8 +17,10 @@ HEAD = """# Options
 
 An option of the first tables can also be set as `ACCELRES_<OPTION>` or in `[tool.accelres]`, unless it is marked
 *flag only*. [The command line](command-line.md) gives the order of precedence. A lock remembers the options that are
-marked *recorded*. `pip` stands for both [wrappers](../guide/wrappers.md).
+marked *recorded*. `pip` stands for both [wrappers](../guide/wrappers.md). Every command also takes
+[`-q`, `-v` and `--directory`](command-line.md#flags-of-every-command).
 """
+COMMON = ("help", "format", "quiet", "verbose", "directory")
 MARKS = {Trait.RECORDED: "recorded", Trait.CONSENT: "gives consent", Trait.FLAG_ONLY: "flag only"}
 
 
@@ -49,7 +51,7 @@ def own_options() -> Iterator[str]:
             continue
         for action in parser_of(command)._actions:
             spellings = action.option_strings
-            is_listed = any(command in shared.get(each, ()) for each in spellings) or action.dest in ("help", "format")
+            is_listed = any(command in shared.get(each, ()) for each in spellings) or action.dest in COMMON
             if spellings and not is_listed and action.help != argparse.SUPPRESS:
                 yield row(f"`{command}`", usage(spellings, action.metavar), action.help)
 

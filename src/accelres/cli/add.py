@@ -63,7 +63,7 @@ def report(edited: Edited, arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         output.result_json({"edited": list(edited.files), **sync.to_json(edited.synced)})
         return edited.synced.exit_code
-    if edited.files and not arguments.quiet:
+    if edited.files and not output.is_quiet():
         output.result(f"Wrote {', '.join(edited.files)}")
-    sync.show(edited.synced, quiet=arguments.quiet)
+    sync.show(edited.synced, only_changes=True)
     return edited.synced.exit_code

@@ -37,6 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
         text = f"Removed {removed} from {directory}" if amount.files else f"Nothing to remove from {directory}"
     if arguments.format == "json":
         output.result_json(document)
-    else:
+    elif arguments.action in ("dir", "size") or not output.is_quiet():
         output.result(text)
     return 0

@@ -46,7 +46,7 @@ def _print(report: CheckReport) -> None:
         output.result(f"{edit.demand.place}: fixed: {done}")
     output.findings(report.findings, as_result=True)
     if report.fixable:
-        output.note(f"`accelres check --fix` can mend {report.fixable} of these")
+        output.remark(f"`accelres check --fix` can mend {report.fixable} of these")
     if not report.files:
         output.note("there is no requirements file, pyproject.toml or lock here; name the files to check")
 

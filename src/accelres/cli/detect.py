@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         _show_cuda(knowledge, target)
     output.findings(chosen.findings)
     if arguments.save:
-        output.note(f"saved {arguments.save}; lock for it anywhere with: accelres lock --profile {arguments.save}")
+        output.remark(f"saved {arguments.save}; lock for it anywhere with: accelres lock --profile {arguments.save}")
     return 0
 
 

@@ -31,7 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
         )
     else:
         output.findings(result.findings)
-        _show(result, arguments.dest)
+        if not output.is_quiet():
+            _show(result, arguments.dest)
     return 0
 
 

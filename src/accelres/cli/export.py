@@ -44,7 +44,7 @@ def _export_document(project: Project, arguments: argparse.Namespace) -> int:
         output.result_json({"file": str(destination), "changed": is_changed, "findings": findings})
     elif is_changed and arguments.check:
         output.result(f"{destination} is out of date; run the same command without --check")
-    else:
+    elif not output.is_quiet():
         output.result(f"Wrote {destination}" if is_changed else f"{destination} is up to date")
     return int(is_changed and arguments.check)
 
@@ -62,6 +62,8 @@ def _export_uv(project: Project, arguments: argparse.Namespace) -> int:
     if is_stale:
         output.result(f"{PYPROJECT} is out of date; run `accelres export uv`")
         return 1
+    if output.is_quiet():
+        return 0
     output.result(f"Wrote {PYPROJECT}" if exported.changed else f"{PYPROJECT} is up to date")
     output.result_rows(
         (

@@ -57,8 +57,11 @@ def run(arguments: argparse.Namespace) -> int:
             }
         )
     else:
-        output.result(f"The guard is {'on' if guard else 'off'} in {prefix}")
-        output.result_rows(_coverage(guard, environment) if guard else [("restored", str(path)) for path in restored])
+        if only_reads or not output.is_quiet():
+            output.result(f"The guard is {'on' if guard else 'off'} in {prefix}")
+            output.result_rows(
+                _coverage(guard, environment) if guard else [("restored", str(path)) for path in restored]
+            )
         output.findings(findings, as_result=arguments.action == "status")
     return int(any(finding.severity == "error" for finding in findings))
 

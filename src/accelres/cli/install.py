@@ -31,7 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         output.result_json({"lock": str(path), **to_json(report, dry_run=options.dry_run)})
     else:
-        output.result(f"From {path}")
+        if not output.is_quiet():
+            output.result(f"From {path}")
         show(report, dry_run=options.dry_run)
     return report.exit_code
 
@@ -45,14 +46,14 @@ def install_options(settings: Settings) -> InstallOptions:
         guard=not settings.no_guard,
         break_system_packages=settings.break_system_packages,
         no_index=settings.no_index,
-        echo=output.note if settings.verbose else None,
+        echo=output.note if output.is_verbose() else None,
     )
 
 
-def show(report: InstallReport, *, dry_run: bool, quiet: bool = False) -> None:
+def show(report: InstallReport, *, dry_run: bool, quiet: bool = False, only_changes: bool = False) -> None:
     output.findings(report.findings)
     plan = report.plan
-    if quiet:
+    if quiet or (output.is_quiet() and not dry_run):
         return
     if report.created:
         output.result(f"{'Would create' if dry_run else 'Created'} {report.prefix}")
@@ -67,7 +68,7 @@ def show(report: InstallReport, *, dry_run: bool, quiet: bool = False) -> None:
         output.result(f"  {_described(change, change.package.name in report.compiled)}")
     for package in plan.remove:
         output.result(f"  - {package.name} {package.version}")
-    if plan.torch:
+    if plan.torch and (plan.changes_torch or report.created or not only_changes):
         was = f", was {plan.old_torch}" if plan.old_torch and plan.changes_torch else ""
         guard = "" if dry_run else "; the guard is on" if report.guard else "; the guard is off"
         output.result(f"torch {plan.torch}{was}{guard}")

@@ -211,7 +211,7 @@ def request_of(tool: Tool, arguments: argparse.Namespace, typed: argparse.Namesp
         without_isolation=[":all:"] if arguments.no_build_isolation else list(map(normalise, arguments.unisolated)),
         guard=not arguments.no_guard,
         break_system_packages=arguments.break_system_packages,
-        echo=output.note if handed.keys() & {"-v", "--verbose"} else None,
+        echo=output.note if output.is_verbose() or handed.keys() & {"-v", "--verbose"} else None,
     )
     eager = tool == "uv" or arguments.upgrade_strategy == "eager"
     stated = Settings(

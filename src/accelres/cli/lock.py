@@ -44,12 +44,13 @@ def run(arguments: argparse.Namespace) -> int:
                 results += lock(project, own)
     failed = any(result.solved.error for result in results)
     written = not (arguments.check or failed)
+    code = int(failed or (arguments.check and any(result.changed for result in results)))
     if arguments.format == "json":
         output.result_json({"locks": [describe(result, written) for result in results]})
-    elif results:
+    elif results and (code or not output.is_quiet()):
         print_locks(results, written)
     output.findings(findings_of(results))
-    return int(failed or (arguments.check and any(result.changed for result in results)))
+    return code
 
 
 def trial_of(arguments: argparse.Namespace, settings: Settings) -> Trial | None:

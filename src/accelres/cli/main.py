@@ -6,14 +6,16 @@ import contextlib
 import gc
 import importlib
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from accelres import __version__
 from accelres.cli import output
-from accelres.cli.options import Parser, add_options
-from accelres.model.errors import AccelresError, HostError
+from accelres.cli.options import Parser, add_common, add_options
+from accelres.model.errors import AccelresError, HostError, InputError
 
 # A command's module is imported only when it runs. It has `configure(parser)` and `run(arguments)`,
 # or `run_raw(words)` if the words belong to another program.
@@ -25,6 +27,7 @@ COMMANDS = {
     "lock": "resolve the requirements for the hardware and write the lock",
     "detect": "show the target and the torch builds that fit it",
     "why": "explain a package's locked version and what holds it",
+    "tree": "show what needs what in the lock, and what is outdated",
     "scan": "show the torch range that code needs",
     "install": "install exactly the lock, then guard torch",
     "download": "fetch a lock's files into a folder, for a machine with no network",
@@ -38,9 +41,12 @@ COMMANDS = {
     "export": "write a lock as plain requirements or a bill of materials, or into pyproject.toml for uv",
     "cache": "find, measure or empty the cache",
     "db": "inspect the knowledge",
+    "completion": "print a script that completes commands and options in bash, zsh or fish",
 }
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+# With a width given, argparse does not import shutil and its compression modules to measure the terminal.
+_LAYOUT = partial(argparse.HelpFormatter, max_help_position=32, width=110)
 
 
 def main() -> int:
@@ -109,39 +115,89 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
-    if not words or words[0] not in COMMANDS:
+    position = _command_position(words)
+    if position == len(words) or words[position] not in COMMANDS:
         return _overview(words)
-    name, *rest = words
+    before, name, rest = words[:position], words[position], words[position + 1 :]
     command = importlib.import_module(f"accelres.cli.{name}")
     if hasattr(command, "run_raw"):
-        return int(command.run_raw(rest))
+        with _as_asked(_top_parser().parse_args(before)):
+            return int(command.run_raw(rest))
     parser = parser_of(name)
-    parser.set_defaults(command_line=words)
+    parser.set_defaults(command_line=words, whole_parser=whole_parser)
     # The words after a program's name are that program's, so `run` cannot take options from among them.
-    return int(command.run(parser.parse_args(rest) if name == "run" else parser.parse_intermixed_args(rest)))
+    arguments = (parser.parse_args if name == "run" else parser.parse_intermixed_args)([*before, *rest])
+    with _as_asked(arguments):
+        return int(command.run(arguments))
+
+
+def _command_position(words: list[str]) -> int:
+    """Return the place of the first word that is none of the flags which every command takes."""
+    position = 0
+    while position < len(words) and re.fullmatch(r"-[qv]+|--quiet|--verbose|--directory(=.*)?", words[position]):
+        position += 2 if words[position] == "--directory" else 1
+    return min(position, len(words))
+
+
+@contextlib.contextmanager
+def _as_asked(arguments: argparse.Namespace) -> Iterator[None]:
+    """Obey -q, -v and --directory during the block. A program that calls `accelres.main` gets its own folder back."""
+    with contextlib.ExitStack() as stack:
+        if arguments.directory is not None:
+            stack.callback(os.chdir, Path.cwd())
+            try:
+                os.chdir(Path(arguments.directory).expanduser())
+            except OSError as error:
+                raise InputError(f"cannot enter {arguments.directory}: {error.strerror}", "check --directory") from None
+        stack.enter_context(output.verbosity(arguments.verbose - arguments.quiet))
+        output.detail(f"accelres {__version__}, on {sys.executable}")
+        yield
 
 
 def parser_of(name: str) -> Parser:
     """Build a command's parser from its own arguments and the table of options."""
-    # With a width given, argparse does not import shutil and its compression modules to measure the terminal.
-    layout = partial(argparse.HelpFormatter, max_help_position=32, width=110)
-    parser = Parser(f"accelres {name}", None, COMMANDS[name], formatter_class=layout, allow_abbrev=False)
-    importlib.import_module(f"accelres.cli.{name}").configure(parser)
-    add_options(parser, name)
+    parser = Parser(f"accelres {name}", None, COMMANDS[name], formatter_class=_LAYOUT, allow_abbrev=False)
+    _configure(parser, name)
     return parser
 
 
-def _overview(words: list[str]) -> int:
+def whole_parser() -> Parser:
+    """Build one parser of all commands. It loads every one of them, so it serves only to describe them."""
+    parser = _top_parser()
+    for name, command in _add_commands(parser).items():
+        _configure(command, name)
+    return parser
+
+
+def _configure(parser: argparse.ArgumentParser, name: str) -> None:
+    command = importlib.import_module(f"accelres.cli.{name}")
+    if hasattr(command, "run_raw"):
+        parser.add_argument("words", nargs=argparse.REMAINDER, help=f"the arguments of {name}")
+        return
+    command.configure(parser)
+    add_options(parser, name)
+    add_common(parser)
+
+
+def _top_parser() -> Parser:
+    description = "Lock a PyTorch stack for the hardware it will run on, and keep it that way."
+    parser = Parser("accelres", None, description, formatter_class=_LAYOUT)
+    add_common(parser)
+    return parser
+
+
+def _add_commands(parser: Parser) -> dict[str, Parser]:
     from accelres.knowledge.tables import bundled_tables  # `run` has no use for it.
 
-    parser = Parser(
-        prog="accelres", description="Lock a PyTorch stack for the hardware it will run on, and keep it that way."
-    )
     version = f"accelres {__version__} (knowledge of {bundled_tables().date})"
     parser.add_argument("-V", "--version", action="version", version=version)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary)
+    return {name: commands.add_parser(name, help=summary) for name, summary in COMMANDS.items()}
+
+
+def _overview(words: list[str]) -> int:
+    parser = _top_parser()
+    _add_commands(parser)
     parser.parse_args(words)
     parser.print_help(sys.stderr)
     return 2

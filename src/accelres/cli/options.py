@@ -1,7 +1,6 @@
 """Turn the table of options into a command's flags."""
 
 import argparse
-import re
 from typing import Any, NoReturn
 
 from accelres.model.options import Trait, flag_of
@@ -10,10 +9,17 @@ from accelres.model.settings import DEFAULTS, OPTIONS
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """Report a usage error with secrets masked, since argparse quotes the words that it cannot use."""
-        message = re.sub(r"""(?<=://)\S*@|(?<![^\s='"])[^\s='":/]*:(?!//)\S*@""", "****@", message)
-        message = re.sub(r"(?i)([-?&][\w-]*(?:passw|token|secret|key\b|auth)[\w-]*[= ])[^\s-]\S*", r"\1****", message)
-        super().error(message)
+        from accelres.cli.usage import usage_error
+
+        raise usage_error(message, self.prog, self._option_string_actions)
+
+
+def add_common(parser: argparse.ArgumentParser) -> None:
+    """Give the parser the flags that every command takes, before or after its name."""
+    option = parser.add_argument_group("every command").add_argument
+    option("-q", "--quiet", action="store_true", help="print only warnings, errors and the answer to a question")
+    option("-v", "--verbose", action="store_true", help="show settings, steps, requests and the installer's output")
+    option("--directory", metavar="DIR", help="work as if started in this folder")
 
 
 def add_options(parser: argparse.ArgumentParser, command: str) -> None:

@@ -4,8 +4,8 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TextIO
 
 from accelres.model.errors import AccelresError
@@ -17,6 +17,46 @@ JSON_VERSION = 1
 _REPORT_SECONDS = 2
 _PLAIN_TREES = str.maketrans("└├│─", "`||-")
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "hint": "36", "bold": "1", "good": "32"}
+_verbosity = 0
+
+
+@contextmanager
+def verbosity(level: int) -> Iterator[None]:
+    """During the block, say less than usual if the level is negative, and more if it is positive."""
+    global _verbosity
+    before, _verbosity = _verbosity, level
+    try:
+        with _logged() if is_verbose() else nullcontext():
+            yield
+    finally:
+        _verbosity = before
+
+
+def is_quiet() -> bool:
+    return _verbosity < 0
+
+
+def is_verbose() -> bool:
+    return _verbosity > 0
+
+
+@contextmanager
+def _logged() -> Iterator[None]:
+    """Print what the lower layers log."""
+    import logging
+
+    class Printer(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            detail(record.getMessage())
+
+    logger, printer = logging.getLogger("accelres"), Printer()
+    logger.setLevel(logging.DEBUG)
+    logger.addHandler(printer)
+    try:
+        yield
+    finally:
+        logger.removeHandler(printer)
+        logger.setLevel(logging.NOTSET)
 
 
 def styled(text: str, style: str, stream: TextIO) -> str:
@@ -51,10 +91,24 @@ def note(text: str) -> None:
     _write(printable(text), sys.stderr)
 
 
+def remark(text: str) -> None:
+    """Print something that is good to know, unless the user asked for quiet."""
+    if not is_quiet():
+        note(text)
+
+
+def detail(text: str) -> None:
+    """Print something that only -v asks for."""
+    if is_verbose():
+        note(f"debug: {text}")
+
+
 def findings(found: Iterable[Finding], *, as_result: bool = False) -> None:
     """Print each finding as `file:line: severity rule cause` and its fix, on stdout if they are the result."""
     stream = sys.stdout if as_result else sys.stderr
     for finding in found:
+        if finding.severity == "note" and is_quiet():
+            continue
         place = f"{printable(str(finding.place))}: " if finding.place else ""
         head = f"{styled(finding.severity, finding.severity, stream)} {styled(finding.rule, 'bold', stream)}"
         taken = len(f"{place}{finding.severity} {finding.rule} ")
@@ -80,16 +134,24 @@ class PlainProgress(Progress):
     def report(self, text: str) -> None:
         if time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + _REPORT_SECONDS
-            note(text)
+            remark(text)
 
     def say(self, text: str) -> None:
-        note(text)
+        remark(text)
+
+    def status(self, text: str) -> None:
+        detail(text)
+
+    @contextmanager
+    def task(self, label: str, total: int | None, *, in_bytes: bool = False) -> Iterator[Callable[[int], None]]:
+        detail(label)
+        yield lambda amount: None
 
 
 @contextmanager
 def progress() -> Iterator[Progress]:
     """Show live progress on a terminal, and only messages in a pipe. Print results after the block."""
-    if not sys.stderr.isatty():
+    if _verbosity or not sys.stderr.isatty():
         yield PlainProgress()
         return
     from accelres.cli.live import LiveProgress

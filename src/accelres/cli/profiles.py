@@ -20,8 +20,7 @@ def print_profiles(results: Sequence[Locked], written: bool, rows_of: Callable[[
     if not any(result.changed or result.solved.holds for result in results):
         return
     summaries = {_name(result): dict(rows_of(result)) for result in results}
-    labels = dict.fromkeys(label for rows in summaries.values() for label in rows if label not in _IN_THE_TABLE)
-    output.result_rows((label, _merged(label, summaries)) for label in sorted(labels, key=lambda x: x == "Changes"))
+    _print_merged(summaries)
     output.result()
     table = [["", *summaries], *_differences(results), ["packages", *(str(len(r.lock.packages)) for r in results)]]
     if any(result.solved.download_size for result in results):
@@ -29,6 +28,17 @@ def print_profiles(results: Sequence[Locked], written: bool, rows_of: Callable[[
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         output.result("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_changes(results: Sequence[Locked], rows_of: Callable[[Locked], Rows]) -> None:
+    """Print the locks that were written, and once each line that `rows_of` gives for any of them."""
+    output.result(f"Locked {', '.join(str(result.path) for result in results)}")
+    _print_merged({_name(result): dict(rows_of(result)) for result in results})
+
+
+def _print_merged(summaries: dict[str, dict[str, str]]) -> None:
+    labels = dict.fromkeys(label for rows in summaries.values() for label in rows if label not in _IN_THE_TABLE)
+    output.result_rows((label, _merged(label, summaries)) for label in sorted(labels, key=lambda x: x == "Changes"))
 
 
 def torch_differences(results: Sequence[Locked]) -> Iterator[Finding]:

@@ -93,5 +93,5 @@ def _after_syncing(arguments: argparse.Namespace) -> Launch:
         syncer = Syncer(project, request._replace(may_remake=False))
         synced = Synced(findings=syncer.check_as_it_is()) if project.settings.no_sync else syncer.sync()
         launch = syncer.launch()
-    sync.show_before_running(synced, quiet=project.settings.quiet)
+    sync.show_before_running(synced)
     return launch

@@ -81,7 +81,7 @@ def _launch(arguments: argparse.Namespace, identity: list[object], request: str,
             if launch := None if is_renewed else side.launch():
                 return launch  # Another rank has just done the work.
             synced, launch = fill(project, side, sync.request_of(arguments, project, progress, is_exact=False))
-    sync.show_before_running(synced, quiet=project.settings.quiet)
+    sync.show_before_running(synced)
     return launch
 
 

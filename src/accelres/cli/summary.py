@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from accelres.cli import output
-from accelres.cli.profiles import print_profiles, torch_differences
+from accelres.cli.profiles import print_changes, print_profiles, torch_differences
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import minimum_driver
 from accelres.knowledge.vocabulary import TORCH
 from accelres.knowledge.wording import period_line
 from accelres.lock.command import Locked
+from accelres.lock.solved import Solved
 from accelres.model.finding import Finding
 from accelres.model.lock import Lock
 from accelres.model.target import ASSUMED_VERSION
@@ -26,8 +27,11 @@ def findings_of(results: Sequence[Locked]) -> list[Finding]:
     return findings
 
 
-def print_locks(results: Sequence[Locked], written: bool) -> None:
-    if len(results) == 1:
+def print_locks(results: Sequence[Locked], written: bool, *, only_changes: bool = False) -> None:
+    """Print the summary. `only_changes` leaves out what was true before, unless the target or torch is new."""
+    if only_changes and all(map(_keeps_torch, results)):
+        print_changes([result for result in results if result.changed], _new_rows)
+    elif len(results) == 1:
         _print_summary(results[0], written)
     else:
         print_profiles(results, written, _rows)
@@ -71,6 +75,27 @@ def describe(result: Locked, written: bool) -> dict[str, object]:
     }
 
 
+def _keeps_torch(result: Locked) -> bool:
+    before, lock = result.job.previous, result.lock
+    return before is not None and before.target == lock.target and before.pins.get(TORCH) == lock.pins.get(TORCH)
+
+
+def _new_rows(result: Locked) -> Iterator[tuple[str, str]]:
+    """Yield the rows of the summary as far as they are about a package that changed."""
+    before, lock = result.job.previous, result.lock
+    assert before is not None
+    changed = {name for name, _, _ in _changes(result)}
+    new = lock._replace(
+        packages=tuple(package for package in lock.packages if package.name in changed),
+        periods=tuple(period for period in lock.periods if changed.intersection(period.packages)),
+        rules=tuple(rule for rule in lock.rules if rule not in before.rules),
+        no_deps=lock.no_deps and not before.no_deps,
+    )
+    holds = {name: reasons for name, reasons in result.solved.holds.items() if name in changed}
+    yield from _package_rows(result.solved._replace(lock=new, holds=holds))
+    yield from _change_rows(result)
+
+
 def _rows(result: Locked) -> Iterator[tuple[str, str]]:
     lock, target = result.lock, result.lock.target
     yield "Target", f"{target.hardware}; Python {target.python}; {target.platform}"
@@ -79,8 +104,20 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
     if lock.build:
         source = result.solved.source
         yield "Torch", f"{lock.build}, {f'from {source}' if source else 'provided by the environment'}"
+    yield from _package_rows(result.solved)
+    if result.solved.download_size:
+        unknown = any(p.files and not p.files[0].size for p in lock.packages) or lock.from_catalogue
+        yield (
+            "Download",
+            size_in_words(result.solved.download_size) + (", plus files of unpublished size" if unknown else ""),
+        )
+    yield from _change_rows(result)
+
+
+def _package_rows(solved: Solved) -> Iterator[tuple[str, str]]:
+    lock = solved.lock
     holds: dict[str, list[str]] = {}
-    for name, reasons in result.solved.holds.items():
+    for name, reasons in solved.holds.items():
         holds.setdefault(f"Held: {name}" if len(name) <= _LONGEST_LABEL else "Held", []).extend(reasons)
     yield from ((label, "\n".join(reasons)) for label, reasons in holds.items())
     if lock.periods:
@@ -88,7 +125,7 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
     if lock.rules:
         yield "Rules", ", ".join(lock.rules)
     if prebuilt := [f"{each.name} {each.version}, from {each.prebuilt}" for each in lock.packages if each.prebuilt]:
-        dearer = ", ".join(result.solved.wheel_costs)
+        dearer = ", ".join(solved.wheel_costs)
         costs = [f"the cost: {dearer}"] if dearer else []
         yield "Prebuilt", "\n".join(prebuilt + costs)
     if compiled := ", ".join(package.name for package in lock.packages if package.compiled):
@@ -99,12 +136,9 @@ def _rows(result: Locked) -> Iterator[tuple[str, str]]:
         yield "Tested", f"{lock.tested.what} passed on {lock.tested.where}"
     if lock.no_deps:
         yield "Install", "this lock departs from published metadata, so plain pip and uv need --no-deps"
-    if result.solved.download_size:
-        unknown = any(p.files and not p.files[0].size for p in lock.packages) or lock.from_catalogue
-        yield (
-            "Download",
-            size_in_words(result.solved.download_size) + (", plus files of unpublished size" if unknown else ""),
-        )
+
+
+def _change_rows(result: Locked) -> Iterator[tuple[str, str]]:
     if result.job.previous and (changes := _changes(result)):
         lines = [
             f"{name} {old} -> {new}" if old and new else f"{'+' if new else '-'} {name} {old or new}"

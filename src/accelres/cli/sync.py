@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         output.result_json(to_json(synced, dry_run=settings.dry_run))
     else:
-        show(synced, dry_run=settings.dry_run, quiet=settings.quiet)
+        show(synced, dry_run=settings.dry_run)
     return synced.exit_code
 
 
@@ -59,19 +59,21 @@ def request_of(arguments: argparse.Namespace, project: Project, progress: Progre
     return SyncRequest(options, checksum_of(flags(arguments)), progress, trial_of(arguments, settings))
 
 
-def show_before_running(synced: Synced, *, quiet: bool) -> None:
+def show_before_running(synced: Synced) -> None:
     """Say what changed, if anything did, and refuse to go on with a broken environment."""
     report = synced.report
     is_news = any(result.changed for result in synced.locks) or (report and (report.plan.install or report.plan.remove))
     with redirect_stdout(sys.stderr):  # Standard output belongs to the command.
-        show(synced, quiet=quiet or not is_news)
+        show(synced, quiet=not is_news)
     if synced.exit_code:
         raise RefusalError("the environment is not whole, so nothing was run", "mend it, or pass --no-sync")
 
 
-def show(synced: Synced, *, dry_run: bool = False, quiet: bool = False) -> None:
+def show(synced: Synced, *, dry_run: bool = False, quiet: bool = False, only_changes: bool = False) -> None:
+    """Print the locks that changed, the findings and the install. `only_changes` leaves out what was so before."""
+    quiet = quiet or (output.is_quiet() and not dry_run)
     if any(result.changed for result in synced.locks) and not quiet:
-        print_locks(synced.locks, not dry_run)
+        print_locks(synced.locks, not dry_run, only_changes=only_changes)
     findings = [*findings_of(synced.locks), *synced.findings]
     said = {finding.rule for finding in findings}
     later = synced.report.findings if synced.report else ()
@@ -80,7 +82,7 @@ def show(synced: Synced, *, dry_run: bool = False, quiet: bool = False) -> None:
     if synced.report and not quiet:
         if synced.profile:
             output.result(f"Profile {synced.profile}, from {synced.path}")
-        install.show(synced.report._replace(findings=()), dry_run=dry_run)
+        install.show(synced.report._replace(findings=()), dry_run=dry_run, only_changes=only_changes)
 
 
 def to_json(synced: Synced, *, dry_run: bool = False) -> dict[str, object]:

@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         output.result_json({"locks": described})
     elif len(answers) == 1:
-        output.result("\n".join([_standing(answers[0]), *_draw(_sections(answers[0]), "")]))
+        output.result("\n".join([_standing(answers[0]), *draw(_sections(answers[0]), "")]))
     else:
         output.result("\n".join(_side_by_side(answers)))
     return 0
@@ -46,7 +46,7 @@ def _side_by_side(answers: Sequence[Reasons]) -> Iterator[str]:
         locks.setdefault((_standing(answer), tuple(reasons)), []).append(answer.lock)
     for (standing, lines), paths in locks.items():
         yield f"{standing} in {', '.join(paths)}"
-        yield from _draw(list(map(Requirer, lines)), "")
+        yield from draw(list(map(Requirer, lines)), "")
     yield f"Add --profile NAME to see what needs {answers[0].name} there, and what would lift it."
 
 
@@ -62,8 +62,8 @@ def _sections(answer: Reasons) -> list[Requirer]:
     ]
 
 
-def _draw(nodes: Sequence[Requirer], indent: str) -> Iterator[str]:
+def draw(nodes: Sequence[Requirer], indent: str) -> Iterator[str]:
     for count, node in enumerate(nodes, 1):
         branch, stem = ("└─ ", "   ") if count == len(nodes) else ("├─ ", "│  ")
         yield f"{indent}{branch}{node.text}"
-        yield from _draw(node.children, indent + stem)
+        yield from draw(node.children, indent + stem)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from accelres.model.demand import Demand
 from accelres.model.errors import RefusalError
 from accelres.model.finding import Place
 from accelres.model.lock import Lock
+from accelres.model.progress import Progress
 from accelres.resolve.change import ProblemChange
 from accelres.resolve.domain import Choice
 from accelres.resolve.explain import explain_steps
@@ -56,15 +57,35 @@ class Reasons(NamedTuple):
 
 
 def reasons_for(name: str, opened: Session, lock: Lock, path: Path) -> Reasons:
-    solution, resolver = opened.solve(thorough=True), opened.resolver
+    solution = opened.solve(thorough=True)
+    _require_locked(name, solution, lock, path)
+    return _reasons(name, opened, solution, lock, path, advises=True)
+
+
+def held_back(names: Sequence[str], opened: Session, lock: Lock, path: Path, progress: Progress) -> Iterator[Reasons]:
+    """Explains those of the packages that have a newer release. It spends no time on ways out of a conflict."""
+    solution = opened.solve()
+    holds = Holds(opened.resolver.graph, solution.positions)
+    for name in names:
+        _require_locked(name, solution, lock, path)
+        if holds.newer(name) or holds.lost(name):
+            progress.status(f"finding what holds {name}")
+            yield _reasons(name, opened, solution, lock, path, advises=False)
+
+
+def _require_locked(name: str, solution: Solution, lock: Lock, path: Path) -> None:
     if name not in solution.choices or solution.choices[name].version != lock.pins.get(name):
         raise RefusalError(f"{path} no longer fits its inputs as regards {name}", "run `accelres lock` first")
+
+
+def _reasons(name: str, opened: Session, solution: Solution, lock: Lock, path: Path, *, advises: bool) -> Reasons:
+    resolver = opened.resolver
     domain, holds = resolver.universe.domain(name), Holds(resolver.graph, solution.positions)
     newer, lost = holds.newer(name), holds.lost(name)
     held_by = _lines(holds.of(name), resolver.graph)
     lifted_by: list[str] = []
     if newer:
-        held_by, lifted_by = _try_newer(name, opened, solution, held_by)
+        held_by, lifted_by = _try_newer(name, opened, solution, held_by, advises=advises)
     if lost and lost.obstacle:
         lifted_by = list(dict.fromkeys((other_system(lost.obstacle, resolver.problem.target), *lifted_by)))
     newest = domain.versions[first(newer) if newer else solution.positions[name]]
@@ -81,7 +102,9 @@ def reasons_for(name: str, opened: Session, lock: Lock, path: Path) -> Reasons:
     )
 
 
-def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str]) -> tuple[list[str], list[str]]:
+def _try_newer(
+    name: str, opened: Session, solution: Solution, held_by: list[str], *, advises: bool
+) -> tuple[list[str], list[str]]:
     """Solves with a newer release required. A solution shows the price, and a conflict shows what forbids it."""
     universe = opened.resolver.universe
     release = parse_version(release_of(solution.choices[name].version))
@@ -94,7 +117,8 @@ def _try_newer(name: str, opened: Session, solution: Solution, held_by: list[str
         prober = Resolver.solve_under(ProblemChange(requiring=(probe,), upgrading=name, wheels_only=wheels), universe)
     except NoSolutionError as conflict:
         steps = Holds(conflict.graph, solution.positions, conflict.proof).of(name)
-        return _lines(steps, conflict.graph) or held_by, hints(conflict, whole_stack=True, fixed=probe)
+        ways_out = hints(conflict, whole_stack=True, fixed=probe) if advises else []
+        return _lines(steps, conflict.graph) or held_by, ways_out
     other = prober.solution
     moved = [
         f"{each} {choice.version} -> {other.choices[each].version}"

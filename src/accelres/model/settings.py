@@ -14,7 +14,7 @@ _INSTALLING = f"{_PROJECT} install"
 _LOCKING = f"{_PROJECT} lock"
 _SOLVING = f"{_LOCKING} why export"
 _JUDGING = f"{_SOLVING} check pip"
-_FETCHING = f"{_SOLVING} install download verify audit"
+_FETCHING = f"{_SOLVING} install download verify audit tree"
 _TARGETING = f"{_SOLVING} detect doctor"
 _ON_HARDWARE = f"{_TARGETING} install pip"
 
@@ -93,7 +93,7 @@ class Settings(NamedTuple):
         f"{_TARGETING} verify", Trait.TARGET)] = None
     profile: Annotated[tuple[str, ...], Option(
         "target", "NAME|FILE", "a table in pyproject.toml, a saved profile, or pasted nvidia-smi output",
-        f"{_ON_HARDWARE} download verify audit", Trait.NAME_OR_PATH)] = ()
+        f"{_ON_HARDWARE} download verify audit tree", Trait.NAME_OR_PATH)] = ()
 
     torch_backend: Annotated[str, Option(
         "torch", "BACKEND", "auto, pypi, cpu, cu126, rocm6.4, xpu, ...", f"{_SOLVING} pip", Trait.RECORDED)] = "auto"
@@ -191,14 +191,14 @@ class Settings(NamedTuple):
     no_default_groups: Annotated[bool, Option(
         "parts", "", "leave out the default groups", "lock sync run", Trait.FLAG_ONLY)] = False
     no_dev: Annotated[bool, Option(
-        "parts", "", "leave out the dev group", f"{_INSTALLING} download export")] = False
+        "parts", "", "leave out the dev group", f"{_INSTALLING} download export tree")] = False
     no_group: Annotated[tuple[str, ...], Option(
-        "parts", "NAME", "leave out this dependency group", f"{_INSTALLING} download export")] = ()
+        "parts", "NAME", "leave out this dependency group", f"{_INSTALLING} download export tree")] = ()
     only_group: Annotated[tuple[str, ...], Option(
         "parts", "NAME", "take this dependency group, without the project and its own dependencies",
-        f"{_INSTALLING} download export")] = ()
+        f"{_INSTALLING} download export tree")] = ()
     no_extra: Annotated[tuple[str, ...], Option(
-        "parts", "NAME", "leave out this extra", f"{_INSTALLING} download export")] = ()
+        "parts", "NAME", "leave out this extra", f"{_INSTALLING} download export tree")] = ()
     no_emit_local: Annotated[bool, Option(
         "parts", "", "leave out the packages that are paths on this disk", "export", Trait.FLAG_ONLY)] = False
 
@@ -246,12 +246,6 @@ class Settings(NamedTuple):
     reinstall_package: Annotated[tuple[str, ...], Option(
         "environment", "NAME", "install (and build) this one again",
         _INSTALLING, Trait.REINSTALLS | Trait.FLAG_ONLY)] = ()
-    verbose: Annotated[bool, Option(
-        "environment", "", "show the output of the installer and of builds",
-        _INSTALLING, Trait.FETCH | Trait.FLAG_ONLY, aliases=("-v",))] = False
-    quiet: Annotated[bool, Option(
-        "environment", "", "print only warnings and errors",
-        _PROJECT, Trait.FETCH | Trait.FLAG_ONLY, aliases=("-q",))] = False
 
     test: Annotated[str | None, Option(
         "test", "COMMAND", "the command that a bare --test runs; setting it runs nothing", "")] = None

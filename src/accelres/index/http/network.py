@@ -68,8 +68,11 @@ class Network:
         if self.offline:
             raise UnreachableError(f"{url} is not in the cache", "run once without --offline")
         require_reserve()
+        import logging
+
         import httpx
 
+        logging.getLogger(__name__).debug("%s %s", method, url.partition("?")[0])
         origin, retries, attempt = origin_of(url), self._number("ACCELRES_HTTP_RETRIES", 3, "retries"), 0
         while origin not in self._unreachable:
             try:
