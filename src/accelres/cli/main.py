@@ -38,7 +38,7 @@ COMMANDS = {
     "doctor": "audit an environment, a freeze, a traceback or an install log",
     "verify": "read the locked wheels and show whether they import together",
     "audit": "report the known vulnerabilities of a lock or an environment, and fix what can move",
-    "export": "write a lock as plain requirements or a bill of materials, or into pyproject.toml for uv",
+    "export": "write the locks as requirements, one pylock.toml or a bill of materials, or for uv",
     "cache": "find, measure or empty the cache",
     "db": "inspect the knowledge",
     "completion": "print a script that completes commands and options in bash, zsh or fish",

@@ -1,15 +1,13 @@
 """`export uv`: hand the decision of one lock, or of one lock for each profile, to `uv lock`."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.utils import canonicalize_name
-
 from accelres.edit.files import UserFile
-from accelres.export.decision import Decision, decide
+from accelres.export.decision import Decision, decide, with_pins
 from accelres.export.editor import ExportEditor
+from accelres.export.parts import extra_for
 from accelres.export.writer import write_decisions
 from accelres.inputs.settings import PYPROJECT
 from accelres.knowledge.database import Knowledge
@@ -18,7 +16,7 @@ from accelres.lock.job import jobs_of
 from accelres.lock.pipeline import solve_jobs
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
-from accelres.model.lock import Lock
+from accelres.model.lock import REVISIONS, Lock
 from accelres.model.options import flag_of
 from accelres.model.progress import Progress
 from accelres.project.project import Project
@@ -55,8 +53,11 @@ class Exported(NamedTuple):
     findings: list[Finding]
 
 
-def export_uv(project: Project, lock_files: Sequence[str], progress: Progress, *, write: bool) -> Exported:
-    """Write the decisions of the named locks, or else of the project's, into pyproject.toml."""
+def export_uv(project: Project, lock_files: Sequence[str], progress: Progress, *, write: bool, pins: bool = False) -> Exported:
+    """Write the decisions of the named locks, or else of the project's, into pyproject.toml.
+
+    With `pins`, uv is held to every locked version.
+    """
     if not (project.root / PYPROJECT).is_file():
         raise InputError(f"there is no {PYPROJECT} here", "run this in the project's folder, or start with `uv init`")
     file = UserFile(project.root / PYPROJECT)
@@ -64,11 +65,12 @@ def export_uv(project: Project, lock_files: Sequence[str], progress: Progress, *
     editor = ExportEditor(text, file.name)
 
     locks = _locks_by_extra(project, lock_files, progress)
-    decisions = {extra: _decide(each) for extra, each in locks.items()}
+    decisions = {extra: _decide(each, pins=pins) for extra, each in locks.items()}
     findings = [
         finding for each in locks.values() for finding in (*each.findings, *_left_out(each, editor, project.root))
     ]
     findings += _torch_changes(text, list(locks.values()), has_consent="allow_torch_change" in project.settings.typed)
+    findings += [finding for each in locks.values() if pins for finding in _moving_commits(each.lock)]
     findings += write_decisions(editor, decisions)
 
     edited = editor.text()
@@ -86,7 +88,7 @@ def _locks_by_extra(project: Project, files: Sequence[str], progress: Progress) 
         locks = locks[:1]  # the same decision in both formats
     if len(locks) == 1:
         return {"": locks[0]}
-    extras = {_extra_for(each): each for each in locks}
+    extras = {extra_for(each.path, each.profile, each.lock): each for each in locks}
     if len(extras) < len(locks):
         listed = ", ".join(str(each.path) for each in locks)
         raise InputError(f"two of these locks would become the same extra: {listed}", "name the ones to export")
@@ -117,18 +119,23 @@ def _of_project(project: Project, progress: Progress) -> list[ExportedLock]:
     return locks
 
 
-def _extra_for(exported: ExportedLock) -> str:
-    _, _, label = exported.path.stem.partition(".")
-    backend = str(exported.lock.build.backend) if exported.lock.build else "default"
-    return canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", exported.profile or label).strip("-") or backend)
-
-
-def _decide(exported: ExportedLock) -> Decision:
+def _decide(exported: ExportedLock, *, pins: bool) -> Decision:
     lock = exported.lock
     if lock.build and lock.build.origin == "environment":
         hint = "use `accelres install`, or lock again without --keep-torch"
         raise RefusalError(f"torch {lock.build} comes from the environment, and `uv sync` would replace it", hint)
-    return decide(lock, exported.knowledge)
+    decision = decide(lock, exported.knowledge)
+    return with_pins(decision) if pins else decision
+
+
+def _moving_commits(lock: Lock) -> Iterator[Finding]:
+    """Warn of each git package that follows a branch or a tag, since a constraint cannot hold its commit."""
+    for package in lock.packages:
+        direct = package.direct
+        if direct and direct.kind == "git" and lock.options.get(REVISIONS, {}).get(package.name) != direct.revision:
+            cause = f"uv will look up the commit of {package.name} again"
+            fix = f'set rev = "{direct.revision}" in its source'
+            yield Finding("export-uv", "warning", cause, fix, Place(PYPROJECT))
 
 
 def _torch_changes(text: str, locks: list[ExportedLock], *, has_consent: bool) -> Iterator[Finding]:

@@ -38,6 +38,8 @@ class Decision(NamedTuple):
     """Packages for which a twin stands in, as another triton does for `triton`."""
     additions: tuple[Constraint, ...] = ()
     """Packages that only a rule brings into the lock. They must be required, since a constraint installs nothing."""
+    pins: tuple[Constraint, ...] = ()
+    """The versions of all other packages, if uv is to keep them too."""
 
 
 def decide(lock: Lock, knowledge: Knowledge) -> Decision:
@@ -55,6 +57,12 @@ def decide(lock: Lock, knowledge: Knowledge) -> Decision:
     from_rules = sorted({each for each in ruled if each.name not in pinned})
     replaced, additions = tuple(_replaced(lock, knowledge)), tuple(_additions(lock, knowledge))
     return Decision(lock, (*pins, *from_rules, *dated), sources, replaced, additions)
+
+
+def with_pins(decision: Decision) -> Decision:
+    exact = {each.name for each in decision.constraints if each.specifier.startswith("==")}
+    free = (package for package in decision.lock.packages if not (package.direct or package.name in exact))
+    return decision._replace(pins=tuple(Constraint(package.name, f"=={package.version}") for package in free))
 
 
 def _replaced(lock: Lock, knowledge: Knowledge) -> Iterator[str]:

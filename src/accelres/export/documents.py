@@ -4,18 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.pylock import is_valid_pylock_path
+
 from accelres.export.cyclonedx import render_cyclonedx
-from accelres.lockfile.parts import chosen, locked_extras, locked_groups
+from accelres.export.parts import require_parts, taken
+from accelres.export.pylock import joined_pylock
+from accelres.model.progress import Progress
 from accelres.lockfile.requirements import render_plain_requirements, source_trees
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
 from accelres.model.options import Trait, flag_of
-from accelres.model.settings import options_with, shaping_options
+from accelres.model.settings import Settings, options_with, shaping_options
 from accelres.project.lock_file import LockFile
 from accelres.project.project import Project
 from accelres.support.files import write_atomically
-from accelres.support.names import names
+from accelres.support.names import some_of
 
 
 class Document(NamedTuple):
@@ -23,35 +27,57 @@ class Document(NamedTuple):
     findings: tuple[Finding, ...] = ()
 
 
-Format = Callable[[dict[LockFile, Lock], Path], Document]
-"""Makes a document from the chosen parts of each lock, for the folder that it will lie in."""
+class Order(NamedTuple):
+    """What a document is made from."""
+
+    files: Sequence[LockFile]
+    settings: Settings
+    destination: Path | None
+    progress: Progress
+
+    @property
+    def folder(self) -> Path:
+        return self.destination.parent if self.destination else Path()
 
 
-def _requirements(locks: dict[LockFile, Lock], folder: Path) -> Document:
-    file, lock = _only(locks)
-    return Document(render_plain_requirements(lock, folder), tuple(_caveats(file, lock)))
+def _requirements(order: Order) -> Document:
+    file, lock = _only(order)
+    return Document(render_plain_requirements(lock, order.folder), (*_hash_caveats(file, lock), *_caveats(file, lock)))
 
 
-def _cyclonedx(locks: dict[LockFile, Lock], folder: Path) -> Document:
-    file, lock = _only(locks)
+def _cyclonedx(order: Order) -> Document:
+    file, lock = _only(order)
     return Document(render_cyclonedx(lock, file.path))
 
 
-FORMATS: dict[str, Format] = {"requirements": _requirements, "cyclonedx": _cyclonedx}
+def _pylock(order: Order) -> Document:
+    if order.destination and not is_valid_pylock_path(order.destination):
+        hint = f"name it pylock.toml or pylock.{order.destination.name.partition('.')[0] or 'all'}.toml"
+        raise InputError(f"installers would not read {order.destination} as a pylock file", hint)
+    text = joined_pylock(order.files, order.settings, order.folder, order.progress)
+    return Document(text, tuple(finding for file in order.files for finding in _caveats(file, file.lock)))
 
 
-def export_document(project: Project, kind: str, named: Sequence[str], destination: Path | None) -> Document:
+FORMATS: dict[str, Callable[[Order], Document]] = {
+    "requirements": _requirements,
+    "pylock": _pylock,
+    "cyclonedx": _cyclonedx,
+}
+
+
+def export_document(project: Project, kind: str, named: Sequence[str], destination: Path | None, progress: Progress) -> Document:
     """Make the document from the named locks, or else from the project's. Nothing is solved or written."""
     solving = shaping_options().union(options_with(Trait.RELOCKS)) - {"profile", "group", "extra"}
     if unused := sorted(project.settings.typed & solving):
         raise InputError(f"`export {kind}` takes the lock as it is", f"give {flag_of(unused[0])} to `accelres lock`")
-    files = list(map(project.lock_file, named)) or project.written_locks()
+    files = list(map(project.lock_file, dict.fromkeys(named))) or project.written_locks()
     if destination and (project.lock_file(destination).is_ours or any(file.depends_on(destination) for file in files)):
         raise InputError(f"{destination} is a lock, or one of its inputs", "name another file with -o")
     for file in files:
         if file.has_sources and file.status.state == "stale":
             raise RefusalError(f"{file.path} is stale: {file.status.reason}", "run `accelres lock` first")
-    return FORMATS[kind]({file: _parts_of(file) for file in files}, destination.parent if destination else Path())
+        require_parts(file)
+    return FORMATS[kind](Order(files, project.settings, destination, progress))
 
 
 def write_document(document: Document, destination: Path, *, check: bool) -> bool:
@@ -63,26 +89,30 @@ def write_document(document: Document, destination: Path, *, check: bool) -> boo
     return is_changed
 
 
-def _parts_of(file: LockFile) -> Lock:
-    lock, settings = file.lock, file.settings
-    for kind, asked, held in (("group", settings.group, locked_groups), ("extra", settings.extra, locked_extras)):
-        if lacking := [name for name in names(asked) if name not in held(lock)]:
-            message = f"{file.path} does not have the {kind} `{lacking[0]}`"
-            raise InputError(message, f"lock it first: accelres lock --{kind} {lacking[0]}")
-    lock = chosen(lock, settings)
-    if not settings.no_emit_local:
-        return lock
-    return lock._replace(packages=tuple(each for each in lock.packages if not (each.direct and each.direct.is_local)))
-
-
-def _only(locks: dict[LockFile, Lock]) -> tuple[LockFile, Lock]:
-    if len(locks) > 1:
-        listed = ", ".join(str(file.path) for file in locks)
+def _only(order: Order) -> tuple[LockFile, Lock]:
+    file, *others = order.files
+    if others:
+        listed = ", ".join(str(file.path) for file in order.files)
         raise InputError(f"this format holds one lock, and there are several: {listed}", "name one, or its --profile")
-    return next(iter(locks.items()))
+    return file, taken(file.lock, file.settings)
 
 
 def _caveats(file: LockFile, lock: Lock) -> Iterator[Finding]:
+    """Say what `accelres install` would take care of, and a plain installer does not."""
+
+    def finding(cause: str, fix: str) -> Finding:
+        return Finding("plain-installer", "warning", cause, fix, Place(str(file.path)))
+
+    if provided := [f"{package.name} {package.version}" for package in lock.packages if package.provided]:
+        yield finding(f"the environment must already hold {some_of(provided)}", "install with --no-deps")
+    if lock.no_deps:
+        yield finding("the lock departs from published metadata", "install with --no-deps")
+    if compiled := [package.name for package in lock.packages if package.compiled]:
+        fix = "install torch first, and then the file with --no-build-isolation"
+        yield finding(f"{some_of(compiled)} must be built against the locked torch", fix)
+
+
+def _hash_caveats(file: LockFile, lock: Lock) -> Iterator[Finding]:
     place = Place(str(file.path))
     if not lock.hashed:
         yield Finding("no-hashes", "warning", "the lock holds no hashes", "relock with --require-hashes", place)

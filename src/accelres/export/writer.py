@@ -32,6 +32,7 @@ def write_decisions(editor: ExportEditor, decisions: Mapping[str, Decision]) -> 
     if len(decisions) > 1:
         writer.extras()
     writer.additions()
+    writer.pins()
     writer.python_floor()
     writer.twins()
     writer.sources()
@@ -105,6 +106,22 @@ class _Writer:
                     self._report(cause, "add it to the file from which the project reads its dependencies")
                 else:
                     self._add(keys, f"{addition}{self._suffix}", addition.rule)
+
+    def pins(self) -> None:
+        """Hold each version on its lock's Python only, since uv also solves for later ones, where it may not fit."""
+        for extra, decision in self.decisions.items():
+            python = decision.lock.target.markers()["python_version"]
+            marker = " and ".join(filter(None, (f"python_version == '{python}'", self._marker)))
+            locks = (each.lock for each in self.decisions.values())
+            rivals = [lock.pins for lock in locks if lock.target.markers()["python_version"] == python]
+            main = {each.name for each in decision.lock.packages if any(part.kind == "main" for part in each.parts)}
+            for pin in decision.pins:
+                # An extra installs what it lists, so it gets a group's package only if another profile contradicts it.
+                versions = {pins.get(pin.name) for pins in rivals if pin.name in main or pin.name in pins}
+                if len(versions) == 1:
+                    self._add((*UV, "constraint-dependencies"), f"{pin} ; {marker}")
+                else:
+                    self._add((*EXTRAS, self.editor.spelling(*EXTRAS, extra)), f"{pin} ; {marker}")
 
     def python_floor(self) -> None:
         """Keep uv to the locked Python and later ones, since the pins may not install on older ones."""
