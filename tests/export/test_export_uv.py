@@ -297,3 +297,19 @@ def test_an_unusable_pyproject_is_bad_input(app, text, message):
     if text:
         app.write("pyproject.toml", text)
     app.run(f"export uv --gpu none {TARGET}").expect(2, message)
+
+
+@pytest.mark.parametrize("profiles", ["", PROFILES])
+def test_pins_keep_every_version(app, profiles):
+    declare(app, "trainer", "lib", more=profiles + '[dependency-groups]\ndev = ["plugin"]\n')
+    app.write("old.txt", "lib<2\nplugin<2")
+    app.run(f"lock -c old.txt --group dev {'' if profiles else f'--gpu none {TARGET}'}").expect(0)
+    app.run("export uv --pins").expect(0)
+    extra = ["--extra", "laptop"] if profiles else []
+    app.call(sys.executable, "-m", "uv", "lock", "--python", sys.executable).expect(0)
+    listed = app.call(sys.executable, "-m", "uv", "export", "--no-hashes", *extra).expect(0, "torch==2.8.0+cpu").out
+    assert "lib==1.0" in listed and "plugin==1.0" in listed
+    app.run("lock --check").expect(0)
+    app.run("export uv").expect(0, "Wrote")
+    assert "lib==" not in app.read("pyproject.toml")
+    app.call(sys.executable, "-m", "uv", "export", "--no-hashes", *extra).expect(0, "lib==1.0")

@@ -13,7 +13,18 @@ from accelres.inputs.settings import PYPROJECT
 from accelres.model.errors import InputError
 from accelres.project.project import Project
 
-_FOR_DOCUMENTS = {"no_dev", "no_group", "only_group", "no_extra", "no_emit_local", "package", "all_packages", "all_groups", "all_extras", "no_default_groups"}
+_FOR_DOCUMENTS = {
+    "no_dev",
+    "no_group",
+    "only_group",
+    "no_extra",
+    "no_emit_local",
+    "package",
+    "all_packages",
+    "all_groups",
+    "all_extras",
+    "no_default_groups",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -53,7 +53,9 @@ class Exported(NamedTuple):
     findings: list[Finding]
 
 
-def export_uv(project: Project, lock_files: Sequence[str], progress: Progress, *, write: bool, pins: bool = False) -> Exported:
+def export_uv(
+    project: Project, lock_files: Sequence[str], progress: Progress, *, write: bool, pins: bool = False
+) -> Exported:
     """Write the decisions of the named locks, or else of the project's, into pyproject.toml.
 
     With `pins`, uv is held to every locked version.

@@ -9,12 +9,12 @@ from packaging.pylock import is_valid_pylock_path
 from accelres.export.cyclonedx import render_cyclonedx
 from accelres.export.parts import require_parts, taken
 from accelres.export.pylock import joined_pylock
-from accelres.model.progress import Progress
 from accelres.lockfile.requirements import render_plain_requirements, source_trees
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import Lock
 from accelres.model.options import Trait, flag_of
+from accelres.model.progress import Progress
 from accelres.model.settings import Settings, options_with, shaping_options
 from accelres.project.lock_file import LockFile
 from accelres.project.project import Project
@@ -65,7 +65,9 @@ FORMATS: dict[str, Callable[[Order], Document]] = {
 }
 
 
-def export_document(project: Project, kind: str, named: Sequence[str], destination: Path | None, progress: Progress) -> Document:
+def export_document(
+    project: Project, kind: str, named: Sequence[str], destination: Path | None, progress: Progress
+) -> Document:
     """Make the document from the named locks, or else from the project's. Nothing is solved or written."""
     solving = shaping_options().union(options_with(Trait.RELOCKS)) - {"profile", "group", "extra"}
     if unused := sorted(project.settings.typed & solving):

@@ -36,7 +36,7 @@ def joined_pylock(files: Sequence[LockFile], settings: Settings, folder: Path, p
     """Write the file. Every entry asks for its machine's extra, so that with none of them nothing is installed."""
     machines = {extra: _machine(file, settings, progress) for extra, file in _by_extra(files).items()}
     for extra, machine in machines.items():
-        if clashes := sorted(machines.keys() & machine.offered.extras - {extra}):
+        if clashes := sorted((machines.keys() - {extra}) & set(machine.offered.extras)):
             raise InputError(f"`{clashes[0]}` is both a profile and an extra of the project", "rename one of them")
     offered = [machine.offered for machine in machines.values()]
     targets = [machine.lock.target.markers() for machine in machines.values()]
@@ -52,7 +52,7 @@ def joined_pylock(files: Sequence[LockFile], settings: Settings, folder: Path, p
         "created-by": "accelres",
     }
     heading = "".join(f"# {comment(line)}\n" for line in _heading(machines))
-    return heading + render_tables(document, _entries(machines, folder))
+    return heading + render_tables({key: value for key, value in document.items() if value}, _entries(machines, folder))
 
 
 def _by_extra(files: Sequence[LockFile]) -> dict[str, LockFile]:
@@ -109,7 +109,8 @@ def _entries(machines: Mapping[str, _Machine], folder: Path) -> list[Table]:
             key = (package.name, repr(table))
             tables[key] = table
             takers.setdefault(key, {}).setdefault(tuple(machine.conditions.get(package.name, ())), []).append(extra)
-    return [{"name": key[0], "marker": _marker(takers[key])} | tables[key] for key in sorted(tables)]
+    markers = {key: {"marker": marker} for key in tables if (marker := _marker(takers[key]))}
+    return [tables[key] | markers.get(key, {}) for key in sorted(tables)]
 
 
 def _marker(takers: Mapping[tuple[str, ...], Sequence[str]]) -> str:

@@ -107,13 +107,7 @@ def render_pylock(lock: Lock, folder: Path) -> str:
         document |= _without_blanks(parts) | {"default-groups": [_WHOLE_LOCK]}
     ordered = sorted(lock.packages, key=lambda package: package.name)
     packages = [_package_table(package, lock, folder) for package in ordered if not package.provided]
-    try:
-        Pylock.from_dict(document | {"packages": packages})
-    except PylockValidationError as error:
-        hint = "an index lists a file that PEP 751 does not allow; try another version, or use requirements.lock"
-        raise BadMetadataError(f"cannot write a valid pylock file: {error}", hint) from None
-    tables = [_table(document), *(f"[[packages]]\n{_table(package)}" for package in packages)]
-    body = "\n".join(tables) if packages else _table(document | {"packages": []})
+    body = render_tables(document, packages)
     indexes = {
         "index-url": lock.index_url and saved_location(lock.index_url, folder),
         "extra-index-urls": [saved_location(url, folder) for url in lock.extra_index_urls],
@@ -123,23 +117,30 @@ def render_pylock(lock: Lock, folder: Path) -> str:
     return with_header(lock._replace(hashed=True), body, _without_blanks(indexes))
 
 
+def render_tables(document: Table, packages: list[Table]) -> str:
+    """Write the top-level keys and the packages, after checking them against PEP 751."""
+    try:
+        Pylock.from_dict(document | {"packages": packages})
+    except PylockValidationError as error:
+        hint = "an index lists a file that PEP 751 does not allow; try another version, or use requirements.lock"
+        raise BadMetadataError(f"cannot write a valid pylock file: {error}", hint) from None
+    tables = [_table(document), *(f"[[packages]]\n{_table(package)}" for package in packages)]
+    return "\n".join(tables) if packages else _table(document | {"packages": []})
+
+
 def _part_markers(lock: Lock) -> dict[Part, str]:
     markers = {extra_part(extra): f"'{extra}' in extras" for extra in locked_extras(lock)}
     return markers | {group_part(group): f"'{group}' in dependency_groups" for group in locked_groups(lock)}
 
 
-def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
+def source_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
+    """Return the keys that say what a package is and where its files are."""
     check_package(package)
     table: Table = {"name": package.name, "version": package.version}
-    parts = {part._replace(member="") for part in package.parts}
-    if MAIN not in parts:
-        conditions = [marker for part, marker in _part_markers(lock).items() if part in parts]
-        table["marker"] = " or ".join([*conditions, f"'{_WHOLE_LOCK}' in dependency_groups"])
-    ours: Table = {}
     direct = package.direct
     if direct and direct.kind != "archive":
         # The specification forbids a version beside a source tree, which may come to hold another.
-        ours["version"] = table.pop("version")
+        del table["version"]
         table["vcs" if direct.kind == "git" else "directory"] = _source_tree(direct, folder)
     else:
         files = _hashed_files(package)
@@ -150,11 +151,22 @@ def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
             archive = _file_table(files[0]._replace(url=direct.location) if direct else files[0], folder)
             del archive["name"]
             table["archive"] = _without_blanks(archive | {"subdirectory": direct and direct.subdirectory})
-            ours["from-index"] = not direct
         else:
             table["sdist"] = sdist and _file_table(sdist, folder)
             table["wheels"] = [_file_table(file, folder) for file in wheels]
-    ours |= {
+    return _without_blanks(table)
+
+
+def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
+    source = source_table(package, lock, folder)
+    table: Table = {"name": package.name, "version": source.get("version")}
+    parts = {part._replace(member="") for part in package.parts}
+    if MAIN not in parts:
+        conditions = [marker for part, marker in _part_markers(lock).items() if part in parts]
+        table["marker"] = " or ".join([*conditions, f"'{_WHOLE_LOCK}' in dependency_groups"])
+    ours: Table = {
+        "version": "version" not in source and package.version,
+        "from-index": "archive" in source and not package.direct,
         "extras": list(package.extras),
         "find-links": package.find_links and saved_location(package.find_links, folder),
         "compiled": package.compiled,
@@ -162,7 +174,7 @@ def _package_table(package: LockedPackage, lock: Lock, folder: Path) -> Table:
         "needed-for": package.parts != (MAIN,) and list(map(str, package.parts)),
         "via": [comment(source) for source in package.via.lines()],
     }
-    return _without_blanks(table | {"tool": _without_blanks({"accelres": _without_blanks(ours)})})
+    return _without_blanks(table | source | {"tool": _without_blanks({"accelres": _without_blanks(ours)})})
 
 
 def _hashed_files(package: LockedPackage) -> list[DistFile]:

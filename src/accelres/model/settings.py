@@ -181,15 +181,15 @@ class Settings(NamedTuple):
         "parts", "NAME", "a dependency group of the project",
         "lock why export sync run", Trait.RECORDED | Trait.ADDITIVE | Trait.FILES)] = ()
     all_groups: Annotated[bool, Option(
-        "parts", "", "lock and install every dependency group", "sync run", Trait.FLAG_ONLY)] = False
+        "parts", "", "take every dependency group", "sync run export", Trait.FLAG_ONLY)] = False
     all_extras: Annotated[bool, Option(
-        "parts", "", "lock and install every extra", "sync run", Trait.FLAG_ONLY)] = False
+        "parts", "", "take every extra", "sync run export", Trait.FLAG_ONLY)] = False
     package: Annotated[tuple[str, ...], Option(
-        "parts", "NAME", "take this member of the workspace", _PROJECT, Trait.FLAG_ONLY)] = ()
+        "parts", "NAME", "take this member of the workspace", f"{_PROJECT} export", Trait.FLAG_ONLY)] = ()
     all_packages: Annotated[bool, Option(
-        "parts", "", "take every member of the workspace", "sync run", Trait.FLAG_ONLY)] = False
+        "parts", "", "take every member of the workspace", "sync run export", Trait.FLAG_ONLY)] = False
     no_default_groups: Annotated[bool, Option(
-        "parts", "", "leave out the default groups", "lock sync run", Trait.FLAG_ONLY)] = False
+        "parts", "", "leave out the default groups", "lock sync run export", Trait.FLAG_ONLY)] = False
     no_dev: Annotated[bool, Option(
         "parts", "", "leave out the dev group", f"{_INSTALLING} download export tree")] = False
     no_group: Annotated[tuple[str, ...], Option(
