@@ -73,6 +73,7 @@ locks = st.builds(
     packages=st.lists(packages(), max_size=5, unique_by=lambda package: package.name).map(sorted).map(tuple),
     options=st.dictionaries(names, st.booleans() | prose | st.lists(prose, max_size=2).map(tuple), max_size=3),
     inputs_digest=digests,
+    knowledge=st.none() | st.dates().map(str),
     rules=st.lists(names, max_size=2).map(tuple),
     learned=st.lists(lessons, max_size=2).map(tuple),
     index_url=st.none() | urls,

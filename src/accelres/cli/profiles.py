@@ -13,14 +13,19 @@ _MOST_DIFFERENCES = 10
 _IN_THE_TABLE = ("Torch", "Download")
 
 
-def print_profiles(results: Sequence[Locked], written: bool, rows_of: Callable[[Locked], Rows]) -> None:
+def print_profiles(
+    results: Sequence[Locked], written: bool, rows_of: Callable[[Locked], Rows], *, compares: bool = True
+) -> None:
     """Print several locks, saying once what they all share. `rows_of` gives the summary of one lock."""
     for state, paths in _by_state(results, written).items():
         output.result(state.format(", ".join(paths)))
     if not any(result.changed or result.solved.holds for result in results):
         return
     summaries = {_name(result): dict(rows_of(result)) for result in results}
-    _print_merged(summaries)
+    labels = dict.fromkeys(label for rows in summaries.values() for label in rows if label not in _IN_THE_TABLE)
+    output.result_rows((label, _merged(label, summaries)) for label in sorted(labels, key=lambda x: x == "Changes"))
+    if not compares:
+        return
     output.result()
     table = [["", *summaries], *_differences(results), ["packages", *(str(len(r.lock.packages)) for r in results)]]
     if any(result.solved.download_size for result in results):
@@ -28,17 +33,6 @@ def print_profiles(results: Sequence[Locked], written: bool, rows_of: Callable[[
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         output.result("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def print_changes(results: Sequence[Locked], rows_of: Callable[[Locked], Rows]) -> None:
-    """Print the locks that were written, and once each line that `rows_of` gives for any of them."""
-    output.result(f"Locked {', '.join(str(result.path) for result in results)}")
-    _print_merged({_name(result): dict(rows_of(result)) for result in results})
-
-
-def _print_merged(summaries: dict[str, dict[str, str]]) -> None:
-    labels = dict.fromkeys(label for rows in summaries.values() for label in rows if label not in _IN_THE_TABLE)
-    output.result_rows((label, _merged(label, summaries)) for label in sorted(labels, key=lambda x: x == "Changes"))
 
 
 def torch_differences(results: Sequence[Locked]) -> Iterator[Finding]:

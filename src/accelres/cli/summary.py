@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from accelres.cli import output
-from accelres.cli.profiles import print_changes, print_profiles, torch_differences
+from accelres.cli.profiles import print_profiles, torch_differences
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import minimum_driver
 from accelres.knowledge.vocabulary import TORCH
@@ -30,7 +30,7 @@ def findings_of(results: Sequence[Locked]) -> list[Finding]:
 def print_locks(results: Sequence[Locked], written: bool, *, only_changes: bool = False) -> None:
     """Print the summary. `only_changes` leaves out what was true before, unless the target or torch is new."""
     if only_changes and all(map(_keeps_torch, results)):
-        print_changes([result for result in results if result.changed], _new_rows)
+        print_profiles([result for result in results if result.changed], written, _new_rows, compares=False)
     elif len(results) == 1:
         _print_summary(results[0], written)
     else:
