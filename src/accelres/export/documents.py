@@ -27,7 +27,7 @@ class Document(NamedTuple):
     findings: tuple[Finding, ...] = ()
 
 
-class Order(NamedTuple):
+class DocumentRequest(NamedTuple):
     """What a document is made from."""
 
     files: Sequence[LockFile]
@@ -40,25 +40,27 @@ class Order(NamedTuple):
         return self.destination.parent if self.destination else Path()
 
 
-def _requirements(order: Order) -> Document:
-    file, lock = _only(order)
-    return Document(render_plain_requirements(lock, order.folder), (*_hash_caveats(file, lock), *_caveats(file, lock)))
+def _requirements(request: DocumentRequest) -> Document:
+    file, lock = _only(request)
+    return Document(
+        render_plain_requirements(lock, request.folder), (*_hash_caveats(file, lock), *_caveats(file, lock))
+    )
 
 
-def _cyclonedx(order: Order) -> Document:
-    file, lock = _only(order)
+def _cyclonedx(request: DocumentRequest) -> Document:
+    file, lock = _only(request)
     return Document(render_cyclonedx(lock, file.path))
 
 
-def _pylock(order: Order) -> Document:
-    if order.destination and not is_valid_pylock_path(order.destination):
-        hint = f"name it pylock.toml or pylock.{order.destination.name.partition('.')[0] or 'all'}.toml"
-        raise InputError(f"installers would not read {order.destination} as a pylock file", hint)
-    text = joined_pylock(order.files, order.settings, order.folder, order.progress)
-    return Document(text, tuple(finding for file in order.files for finding in _caveats(file, file.lock)))
+def _pylock(request: DocumentRequest) -> Document:
+    if request.destination and not is_valid_pylock_path(request.destination):
+        hint = f"name it pylock.toml or pylock.{request.destination.name.partition('.')[0] or 'all'}.toml"
+        raise InputError(f"installers would not read {request.destination} as a pylock file", hint)
+    text = joined_pylock(request.files, request.settings, request.folder, request.progress)
+    return Document(text, tuple(finding for file in request.files for finding in _caveats(file, file.lock)))
 
 
-FORMATS: dict[str, Callable[[Order], Document]] = {
+FORMATS: dict[str, Callable[[DocumentRequest], Document]] = {
     "requirements": _requirements,
     "pylock": _pylock,
     "cyclonedx": _cyclonedx,
@@ -79,7 +81,7 @@ def export_document(
         if file.has_sources and file.status.state == "stale":
             raise RefusalError(f"{file.path} is stale: {file.status.reason}", "run `accelres lock` first")
         require_parts(file)
-    return FORMATS[kind](Order(files, project.settings, destination, progress))
+    return FORMATS[kind](DocumentRequest(files, project.settings, destination, progress))
 
 
 def write_document(document: Document, destination: Path, *, check: bool) -> bool:
@@ -91,10 +93,10 @@ def write_document(document: Document, destination: Path, *, check: bool) -> boo
     return is_changed
 
 
-def _only(order: Order) -> tuple[LockFile, Lock]:
-    file, *others = order.files
+def _only(request: DocumentRequest) -> tuple[LockFile, Lock]:
+    file, *others = request.files
     if others:
-        listed = ", ".join(str(file.path) for file in order.files)
+        listed = ", ".join(str(file.path) for file in request.files)
         raise InputError(f"this format holds one lock, and there are several: {listed}", "name one, or its --profile")
     return file, taken(file.lock, file.settings)
 
