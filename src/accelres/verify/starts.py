@@ -40,7 +40,11 @@ class EntryPoint(NamedTuple):
 
 def program_breaks(walker: Walker, code: CodeFile) -> Iterator[Break]:
     """Follow the file as a script, then each function that it defines, except those reached only under a condition."""
-    conditional = walker.modules.site.program.conditional
+    site = walker.modules.site
+    imported = (word for line in code.text.splitlines() if "import" in line for word in re.findall(r"\w+", line))
+    if not any(map(site.owners, imported)) and TORCH not in code.text:
+        return  # It names no package, so it need not even be parsed.
+    conditional = site.program.conditional
     path = PurePosixPath(code.file)
     if (path.parent.name if path.stem == "__init__" else path.stem) in conditional:
         return
