@@ -118,15 +118,19 @@ def probe(stack: Stack, lock: Path, work: Path) -> str:
         installed, output = run([uv_binary(), *map(str, step)], work)
         if not installed:
             return f"not installed: {last_error(output)}"
-    with tempfile.TemporaryDirectory(dir=work) as home:
-        Path(home, "probe.py").write_text(stack.probe)
-        environment = {"HOME": home, "PATH": f"{venv / 'bin'}{os.pathsep}{os.defpath}", "LANG": "C.UTF-8"}
-        environment |= {"MPLBACKEND": "Agg", "OMP_NUM_THREADS": "1", "PYTHONPYCACHEPREFIX": str(work / "pycache")}
-        passed, output = run([str(venv / "bin" / "python"), "probe.py"], Path(home), environment | OFFLINE)
+    passed, output = run_probe(stack, venv, work)
     verdict.parent.mkdir(exist_ok=True)
     verdict.with_suffix(".log").write_text(output)
     verdict.write_text("" if passed else last_error(output))
     return verdict.read_text()
+
+
+def run_probe(stack: Stack, venv: Path, work: Path) -> tuple[bool, str]:
+    with tempfile.TemporaryDirectory(dir=work) as home:
+        Path(home, "probe.py").write_text(stack.probe)
+        environment = {"HOME": home, "PATH": f"{venv / 'bin'}{os.pathsep}{os.defpath}", "LANG": "C.UTF-8"}
+        environment |= {"MPLBACKEND": "Agg", "OMP_NUM_THREADS": "1", "PYTHONPYCACHEPREFIX": str(work / "pycache")}
+        return run([str(venv / "bin" / "python"), "probe.py"], Path(home), environment | OFFLINE)
 
 
 def main() -> None:

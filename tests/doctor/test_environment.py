@@ -47,7 +47,7 @@ def test_installed_versions(project, environment):
     environment.add("torchvision", "0.19.1+cu121", "torch==2.4.1")
     outcome = project.run(DOCTOR).expect(1, "one-triton", "trainer 1.0 requires torch>=2.6", "torchvision==0.20.1")
     assert outcome.out.count("torchvision-torch") == 1
-    assert "unrelated" not in outcome.out
+    assert "trainer 1.0 requires unrelated" in outcome.out
 
 
 def test_leftovers_of_another_torch(project, environment):

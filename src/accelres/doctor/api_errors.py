@@ -1,4 +1,4 @@
-"""Explain a missing module, attribute or keyword of torch or torchvision from its API history."""
+"""Explain a missing module, attribute or keyword of torch, torchvision or JAX from its API history."""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ from accelres.model.finding import Finding, VersionChange
 from accelres.support.versions import matches
 
 RULE = "torch-api"
+DISTRIBUTED = "torch.distributed."
+"""Some builds of every release lack the names that begin so."""
 _MODULE = rf"((?:{'|'.join(PACKAGES)})(?:\.\w+)*)"
 _FULL_NAMES = (
     rf"No module named '{_MODULE}\.(\w+)'",
@@ -23,6 +25,8 @@ _IMPORTED_NAME = rf"cannot import name '(\w+)' from '{_MODULE}'"
 _CLASS_ATTRIBUTE = r"(?:'([A-Z]\w*)' object|type object '([A-Z]\w*)') has no attribute '(\w+)'"
 # torch.load hands the keywords that it does not know to pickle.
 _LOAD_KEYWORD = r"'(\w+)' is an invalid keyword argument for Unpickler\(\)"
+# JAX's errors state its history: https://github.com/brentyi/jaxls/issues/40
+_REMOVED_FROM_JAX = r"Error: `?(jax\.[\w.]*\w)[^\n]{0,200}? removed in (?:JAX|jax) v?(\d+\.\d+(?:\.\d+)?)"
 _USUAL_ALIASES = {"FSDP": "FullyShardedDataParallel", "DDP": "DistributedDataParallel"}
 
 
@@ -43,6 +47,10 @@ def api_findings(paste: Paste, case: Case) -> Iterator[Finding]:
     named += [(f"{match[2]}.{match[1]}", line) for match, line in paste.messages(_IMPORTED_NAME)]
     for dotted, line in named:
         yield _explain(_Use(dotted), case)._replace(place=paste.place(line))
+    for match, line in paste.messages(_REMOVED_FROM_JAX):
+        change = VersionChange("jax", f"<{match[2]}")
+        fix = f"use {change}, or a newer release of the code that uses it"
+        yield Finding("jax-removed", "error", f"{match[1]} went in jax {match[2]}", fix, paste.place(line), change)
     for use, line in _partly_named(paste, case.knowledge):
         version = case.stack.pins.get(use.package)
         if version is None or not matches(_certain_range(case.knowledge.api(use.package), use), version):
@@ -116,7 +124,7 @@ def _explain(use: _Use, case: Case) -> Finding:
         return Finding(RULE, "note", cause, "run `accelres doctor` in that environment to check the build")
     verb, specifier = ("needs", specifier) if specifier else ("is known only in", _certain_range(history, use))
     if version is None and not specifier:
-        cause = f"every {package} {span} has {use}, so no version change among those will help"
+        cause = f"every {package} {span} has {use}{_in_which_builds(use)}"
         return Finding(
             RULE, "error", cause, _how_else_it_goes_missing(history, use, f"if {package} is older, upgrade it; else ")
         )
@@ -127,7 +135,7 @@ def _explain(use: _Use, case: Case) -> Finding:
         if re.search(r"a\d+\+|\.dev\d", version) and floor and matches(f"<={floor}", version):
             cause = f"{use} came with {package}{advised}, and {version} is a snapshot from before that release"
             return Finding(RULE, "error", cause, f"use {change}", change=change)
-        cause = f"{package} {version} has {use}, so no version change will help"
+        cause = f"{package} {version} has {use}{_in_which_builds(use)}"
         return Finding(RULE, "error", cause, _how_else_it_goes_missing(history, use, ""))
     if advised == specifier or (version and matches(specifier, version)) or not specifier:
         cause = f"{use} {verb if specifier else 'needs'} {package}{advised}"
@@ -135,6 +143,12 @@ def _explain(use: _Use, case: Case) -> Finding:
         cause = f"{use} needs {package}{specifier} at the least, and is certain to be there only from {floor}"
     cause += f", and {package} is {version}" if version else ""
     return Finding(RULE, "error", cause, "\n".join([f"use {change}", *_obstacles(use, advised, case)]), change=change)
+
+
+def _in_which_builds(use: _Use) -> str:
+    if use.dotted.startswith(DISTRIBUTED):
+        return ", except in builds without distributed support"
+    return ", so no version change will help"
 
 
 def _safe_floor(history: ApiHistory, use: _Use, specifier: str, version: str | None) -> str | None:
@@ -148,7 +162,7 @@ def _safe_floor(history: ApiHistory, use: _Use, specifier: str, version: str | N
 
 def _how_else_it_goes_missing(history: ApiHistory, use: _Use, opening: str) -> str:
     first = f"write `import {use.dotted}`, and " if history.is_module(use.dotted) else ""
-    if use.dotted.startswith("torch.distributed."):
+    if use.dotted.startswith(DISTRIBUTED):
         first += "if torch.distributed.is_available() is False, take a build that has it; otherwise "
     return (
         f"{opening}{first}look for a {use.package}.py or a {use.package} folder of your own, another environment, "

@@ -21,6 +21,8 @@ _NO_RUNTIME = (
     r"(?<!dlerror: )\b(lib(?:cudart|cublas|cublasLt|nvrtc)\.so\.(1\d))(?:\.\d+)*: cannot open shared object file"
 )
 _TORCH_SYMBOL = r"(?:(?<!\S)(\S+\.so)\S*: )?undefined symbol: (_ZNK?(?:2at|3c10|4c10d|5torch|6caffe2)\w*)"
+# The same fault on macOS: https://github.com/pyg-team/pyg-lib/issues/217
+_MACOS_SYMBOL = r"dlopen\(([^,\n]+), \w+\): Symbol not found: _(_ZNK?(?:2at|3c10|4c10d|5torch)\w*)"
 _PACKAGE_FOLDER = r"(?:site|dist)-packages/([A-Za-z]\w*)"
 _FRAMES_SHOWING_THE_IMPORTER = 12
 
@@ -35,7 +37,7 @@ def binary_findings(paste: Paste, case: Case) -> Iterator[Finding]:
         importer = next((name for name in reversed(importers) if name != TORCH), None)
         if importer or not importers:
             yield _no_runtime(match[1], int(match[2]), importer, case)._replace(place=paste.place(line))
-    for match, line in paste.matches(_TORCH_SYMBOL):
+    for match, line in (*paste.matches(_TORCH_SYMBOL), *paste.matches(_MACOS_SYMBOL)):
         yield _other_torch(match[1], match[2], case)._replace(place=paste.place(line))
 
 

@@ -6,14 +6,17 @@ from typing import NamedTuple
 from accelres.doctor import installed as inspection
 from accelres.doctor.advice import prescribe
 from accelres.doctor.case import Case
+from accelres.doctor.files import file_findings
 from accelres.doctor.imports import import_findings
 from accelres.doctor.installer_settings import setting_findings
+from accelres.doctor.leads import lead_findings
 from accelres.doctor.listing import read_listing
 from accelres.doctor.lock_files import is_toml_lock, read_toml_lock
 from accelres.doctor.lookups import Lookups
 from accelres.doctor.messages import message_findings
 from accelres.doctor.paste import Paste
 from accelres.doctor.report import case_of
+from accelres.doctor.twins import stood_in_for
 from accelres.environment.choosing import find_python
 from accelres.environment.interpreter import Interpreter, read_interpreter
 from accelres.inputs.settings import load_knowledge
@@ -37,10 +40,18 @@ MAX_REPORT_LENGTH = 8 * 2**20
 
 class Diagnosis(NamedTuple):
     subject: str
-    stack: Stack
+    case: Case
     findings: list[Finding]
     is_understood: bool = True
     """False for a paste in which no package, hardware or error was recognised."""
+
+    @property
+    def stack(self) -> Stack:
+        return self.case.stack
+
+    @property
+    def has_error(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
 
 
 class Checks(NamedTuple):
@@ -52,10 +63,8 @@ class Checks(NamedTuple):
     """Seconds for each import; None imports nothing."""
 
 
-def diagnose_report(
-    file: str, settings: Settings, profile: str | None, progress: Progress = SILENT, *, online: bool = False
-) -> Diagnosis:
-    """Examine a pasted report. It may be from any machine, so this one is used only if a traceback's files are here."""
+def read_report(file: str) -> tuple[str, str]:
+    """Return the text of a pasted report, and the name to show for it."""
     name = "stdin" if file == "-" else file
     text = read_text(file)
     if len(text) > MAX_REPORT_LENGTH and not is_toml_lock(text):
@@ -65,29 +74,43 @@ def diagnose_report(
         raise InputError("this is not text", "give a traceback, a package list or an install log", name)
     if re.search(r"(?m)^<{7} ", text) and re.search(r"(?m)^={7}$", text):
         reject_merge_markers(text, name)
+    return text, name
+
+
+def diagnose_report(
+    file: str, settings: Settings, profile: str | None, progress: Progress = SILENT, *, online: bool = False
+) -> Diagnosis:
+    """Examine a pasted report. It may be from any machine, so this one is used only if a traceback's files are here."""
+    text, name = read_report(file)
     knowledge, paste = load_knowledge(settings), Paste(text, name)
     known = known_packages(knowledge)
     listing, target = read_toml_lock(text, name, settings) if is_toml_lock(text) else (read_listing(paste, known), None)
     case = case_of(knowledge, paste, listing, settings, profile, target)
     case = case._replace(stack=case.stack._replace(features=settings.feature))
-    findings = [*message_findings(paste, case, Lookups(settings, progress, online)), *case.findings()]
+    lookups = Lookups(settings, progress, online)
+    explained = message_findings(paste, case, lookups)
+    findings = [*explained, *case.findings(), *lead_findings(paste, case, lookups, explained)]
     for package, entries in listing.ambiguous.items():
         if package in known:
             cause = f"{package} is listed as {' and '.join(entry.version for entry in entries)}, so it is not judged"
             fix = "give one environment at a time"
             findings.append(Finding("several-environments", "warning", cause, fix, paste.place(entries[-1].line)))
-    is_understood = bool(findings or case.stack.pins or case.has_gpu)
-    return Diagnosis(name, case.stack, prescribe(findings, case), is_understood)
+    is_understood = any(each.rule != "unknown-error" for each in findings) or bool(case.stack.pins or case.has_gpu)
+    return Diagnosis(name, case, prescribe(findings, case), is_understood)
+
+
+def examined_interpreter(project: Project, settings: Settings) -> Interpreter:
+    python = find_python(settings.python, project.root)
+    if python is None:
+        raise InputError("no Python environment was found", "activate one, or name it with --python")
+    return read_interpreter(python)
 
 
 def diagnose_environment(
     project: Project, settings: Settings, profile: str | None, checks: Checks, progress: Progress
 ) -> Diagnosis:
     """Examine the named or active environment, and compare it with the project's lock."""
-    python = find_python(settings.python, project.root)
-    if python is None:
-        raise InputError("no Python environment was found", "activate one, or name it with --python")
-    interpreter, knowledge = read_interpreter(python), load_knowledge(settings)
+    interpreter, knowledge = examined_interpreter(project, settings), load_knowledge(settings)
     environment = Environment.read(interpreter, knowledge)
     installed, build = environment.packages, environment.torch
     target, findings = _hardware(settings, profile, interpreter, build)
@@ -106,8 +129,10 @@ def diagnose_environment(
     drift = list(inspection.drift(lock, file, installed)) if lock else []
     # A lock with overrides departs from published requirements on purpose.
     if drift or not (lock and lock.no_deps):
-        findings += inspection.unmet_requirements(environment, known_packages(knowledge))
-    findings += [*drift, *inspection.upkeep(environment)]
+        findings += inspection.unmet_requirements(
+            environment, {*case.stack.excluded, *stood_in_for(environment, knowledge)}
+        )
+    findings += [*drift, *file_findings(environment, knowledge), *inspection.upkeep(environment)]
     if build:
         findings += setting_findings(build, target, interpreter.prefix)
     if checks.read_code:
@@ -115,7 +140,7 @@ def diagnose_environment(
     if checks.import_time_limit:
         lookups = Lookups(settings, progress, is_online=True)
         findings += import_findings(case, interpreter.executable, checks.import_time_limit, lookups)
-    return Diagnosis(str(interpreter.prefix), case.stack, prescribe(findings, case))
+    return Diagnosis(str(interpreter.prefix), case, prescribe(findings, case))
 
 
 def _hardware(

@@ -72,7 +72,8 @@ class _Parties:
                 f"{fix}: {where}" if missing.is_in_module else fix,
                 "error" if missing.is_in_module else "warning",
             )
-        mended = releases.mended_in(self.importer, missing) if self.importer else None
+        wanting = releases.wanting(self.importer, missing, downwards=False) if self.importer else None
+        mended = wanting and wanting.newer
         upgrade = VersionChange(self.importer, f">={mended}") if self.importer and mended else None
         if gap.nearest is None:
             cause = f"{self._cause(provider)}; no other release was found to have it"

@@ -27,6 +27,9 @@ _NOT_FOUND = rf"(?:satisfies the requirement|No matching distribution found for)
 _LEFT_BROKEN = (
     rf"(?<!\S)({NAME}) ({VERSION}) (?:requires|has requirement) (({NAME})[=<>~!].*?), but you have \S+ ({VERSION})"
 )
+_NO_DISTRIBUTION = rf"No matching distribution found for (({NAME})\S*)"
+_LINES_OF_A_REFUSAL = 8
+_ASK_THE_SOLVER = "the same command as `accelres pip install` says why each release is unusable"
 _BACKTRACKING = rf"pip is looking at multiple versions of ({NAME})"
 _SDIST = rf"(?:Downloading|Using cached) (?:\S*/)?({NAME})-({VERSION})\.tar\.gz"
 _ISOLATED_BUILD = r"pip-build-env|Getting requirements to build|The build backend returned an error|in get_requires_for"
@@ -39,6 +42,7 @@ def install_findings(paste: Paste, case: Case) -> Iterator[Finding]:
     yield from _without_torch(paste)
     yield from _conflict(paste, case.knowledge.catalogue)
     yield from _not_found(paste, case.knowledge.catalogue)
+    yield from _no_distribution(paste)
     for match, line in paste.matches(_LEFT_BROKEN):
         name, version, requirement, provider, installed = match.groups()
         if in_family(normalise(provider)):
@@ -125,6 +129,11 @@ def _backtracked(paste: Paste) -> Iterator[Finding]:
         )
         fix = "do not mend the build: run the same command as `accelres pip install`, which names the conflict"
         yield Finding("backtracked", "error", cause, fix, paste.place(line))
+    elif sdists and not any(paste.matches(r"No module named 'torch'")):
+        match, line = sdists[-1]
+        cause = f"a build failed after pip took the source of {match[1]} {match[2]}, as it does where no wheel fits"
+        fix = "use a release or a Python that has a wheel; `accelres lock --python-version auto` looks for that Python"
+        yield Finding("source-build", "warning", cause, fix, paste.place(line))
 
 
 def _conflict(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:
@@ -156,6 +165,23 @@ def _not_found(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:
         else:
             continue
         yield Finding("torch-not-found", "error", cause, fix, paste.place(line))
+
+
+def _no_distribution(paste: Paste) -> Iterator[Finding]:
+    """Explain pip's refusal of a package from the versions that it saw. torch's labels are `_not_found`'s."""
+    for match, line in paste.matches(_NO_DISTRIBUTION):
+        wanted, above = match[1], paste.before(line, _LINES_OF_A_REFUSAL)
+        if normalise(match[2]) == TORCH:
+            continue
+        if re.search(r"Retrying \(Retry|Could not fetch URL", above):
+            cause, fix = f"pip found no {wanted} because it could not reach an index", "check the network and the index"
+        elif offered := re.search(r"\(from versions: (?:.*, )?(\d[^,)]*)\)", above):
+            cause = f"{wanted} has no file for this Python and platform; the newest release with one is {offered[1]}"
+            fix = f"loosen the requirement, or use a Python that it was built for\n{_ASK_THE_SOLVER}"
+        else:
+            cause = f"the index has no file of {wanted} for this Python and platform, or does not have that package"
+            fix = f"use a Python and platform that it has wheels for, or build it from source\n{_ASK_THE_SOLVER}"
+        yield Finding("no-distribution", "error", cause, fix, paste.place(line))
 
 
 def _without_torch(paste: Paste) -> Iterator[Finding]:

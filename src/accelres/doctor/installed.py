@@ -7,7 +7,7 @@ from accelres.environment.packages import every_distribution
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard
 from accelres.install.guard.status import inspect, unfinished_install
-from accelres.knowledge.vocabulary import TORCH, is_triton
+from accelres.knowledge.vocabulary import TORCH
 from accelres.model.finding import Finding, Place, VersionChange
 from accelres.model.lock import Lock
 from accelres.model.release import Installed
@@ -16,17 +16,13 @@ from accelres.support.versions import matches, parse_version
 _NAMES_SHOWN = 8
 
 
-def unmet_requirements(environment: Environment, known: Container[str]) -> Iterator[Finding]:
-    """Report unmet requirements as `pip check` does, for the packages that the knowledge covers."""
+def unmet_requirements(environment: Environment, left_out: Container[str]) -> Iterator[Finding]:
+    """Report unmet requirements as `pip check` does. The packages that are `left_out` are absent on purpose."""
     installed = environment.packages
-    has_triton = any(map(is_triton, installed))
     for package in installed.values():
         for needed in environment.needs_of(package):
-            if package.name != TORCH and needed.name not in known:
-                continue
-            # ROCm's and XPU's tritons stand in for the one that packages ask for by name.
             provider = installed.get(needed.name)
-            if provider is None and has_triton and is_triton(needed.name):
+            if provider is None and needed.name in left_out:
                 continue
             if provider is None or not matches(needed.specifier, provider.version):
                 state = f"{needed.name} is {provider.version}" if provider else "that is not installed"

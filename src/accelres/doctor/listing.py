@@ -80,7 +80,7 @@ def _rows(paste: Paste, known: Container[str]) -> Iterator[Listed]:
             flattened = _pairs(_PIP_ROW, line[header.end() :], number)
             yield from (row._replace(name=_CONDA_NAMES.get(row.name, row.name)) for row in flattened)
         elif "==" in line or " @ " in line:
-            yield from _pins(line, number, paste.is_uv_log)
+            yield from _pins(line, number, paste)
         elif row := _table_row(line, number):
             if in_table or row.mention == Mention.CONDA or normalise(row.name) in known:
                 yield row
@@ -93,9 +93,9 @@ def _pairs(pattern: re.Pattern[str], line: str, number: int) -> Iterator[Listed]
     return (Listed(name, version, number, Mention.LISTED) for name, version in pattern.findall(line))
 
 
-def _pins(line: str, number: int, is_uv_log: bool) -> Iterator[Listed]:
+def _pins(line: str, number: int, paste: Paste) -> Iterator[Listed]:
     """Read a line that consists of pins. A sentence or a command that happens to contain a pin is skipped."""
-    if is_uv_log and line.startswith("- "):
+    if paste.is_uv_log and line.startswith("- "):
         return
     pins = list(_PIN.finditer(line))
     only_pins = _AROUND_A_PIN.fullmatch(_PIN.sub("", line))
@@ -103,11 +103,12 @@ def _pins(line: str, number: int, is_uv_log: bool) -> Iterator[Listed]:
     start = line.rfind(": ", 0, pins[0].start() if pins else 0) + 1
     if not only_pins and (len(pins) < _FLATTENED_FROM or _REQUEST.search(line, start)):
         return
-    mention = Mention.JUST_INSTALLED if is_uv_log and line.startswith("+ ") else Mention.LISTED
+    mention = Mention.JUST_INSTALLED if paste.is_uv_log and line.startswith("+ ") else Mention.LISTED
     for pin in pins:
         name, version, url = pin.groups("")
         wheel = re.match(r"[\w.]+-(\d[^-]*)-.*\.whl", unquote(url).rpartition("/")[2])
-        if "." in version or wheel:
+        # `rank==0` is more likely a line of code, unless the paste shows a package of that name.
+        if "." in version or wheel or (version and normalise(name) in paste.package_folders):
             yield Listed(name, wheel[1] if wheel else version, line=number, mention=mention, build=url)
 
 

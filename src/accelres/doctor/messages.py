@@ -2,6 +2,7 @@
 
 import re
 
+from accelres.doctor.alternatives import with_importers_releases, with_twins
 from accelres.doctor.api_errors import api_findings
 from accelres.doctor.binary_errors import binary_findings
 from accelres.doctor.case import Case
@@ -29,11 +30,14 @@ def message_findings(paste: Paste, case: Case, lookups: Lookups) -> list[Finding
         for wanted in (False, True)
     )
     found = [*particular, *install_findings(paste, case)]
-    found += _unanswered([*api_findings(paste, case), *binary_findings(paste, case)], found)
+    things = list(missing_things(paste))
+    for finding in _unanswered(list(api_findings(paste, case)), found):
+        thing = next((each for each in things if paste.place(each.line) == finding.place), None)
+        found.append(with_importers_releases(finding, thing, case, lookups) if thing else finding)
+    found += _unanswered(list(binary_findings(paste, case)), found)
     places = {finding.place for finding in found}
-    things = [each for each in missing_things(paste) if paste.place(each.line) not in places]
-    explained, notes = lookups.explain(things, case)
-    between = [finding._replace(place=paste.place(each.line)) for each, finding in explained]
+    explained, notes = lookups.explain([each for each in things if paste.place(each.line) not in places], case)
+    between = [with_twins(finding._replace(place=paste.place(each.line)), each, case) for each, finding in explained]
     # A disagreement that names no release to install is less useful than a general rule.
     for fallback in ([finding for finding in between if finding.change], general, between):
         found += _unanswered(fallback, found)

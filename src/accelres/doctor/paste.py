@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from accelres.model.finding import Place
+from accelres.support.names import normalise
 from accelres.support.tracebacks import StackFrame, last_frames, plain_lines
 
 _LONGEST_MESSAGE = 2000
@@ -33,6 +34,11 @@ class Paste:
     def is_uv_log(self) -> bool:
         """Tell whether this is a log of uv's, which marks what it removed with `-` and what it installed with `+`."""
         return re.search(r"(?m)^(?:(?:Uni|I)nstalled \d+ packages? in|\+ [\w.-]+==\d)", self.text) is not None
+
+    @cached_property
+    def package_folders(self) -> set[str]:
+        """The normalised names of the folders in site-packages that the text shows."""
+        return set(map(normalise, re.findall(r"(?:site|dist)-packages[/\\]+(\w+)", self.text)))
 
     def matches(self, pattern: str) -> Iterator[tuple[re.Match[str], int]]:
         """Yield each match with its line number. Repeats are skipped, since workers print one error many times."""

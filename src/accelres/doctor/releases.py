@@ -53,8 +53,8 @@ class Releases:
                     return History(release.name, self._gap(release, missing, has))
         return None
 
-    def mended_in(self, importer: str, missing: Missing) -> str | None:
-        """Return the importer's first later release in which the failing file no longer mentions the name."""
+    def wanting(self, importer: str, missing: Missing, *, downwards: bool = True) -> Gap | None:
+        """Return the importer's releases, around the installed one, in which the failing file mentions the name."""
         file, word = missing.caller.file if missing.caller else "", re.compile(rf"\b{re.escape(missing.name)}\b")
 
         def mentions(release: Distribution) -> bool:
@@ -63,8 +63,8 @@ class Releases:
         current = self._current(importer) if importer in self._pins else None
         if not (current and self._passes(importer, mentions, current.version)):
             return None
-        is_mended = partial(self._passes, importer, lambda release: bool(release.paths) and not mentions(release))
-        return find_gap(self._files.versions(importer), current.version, is_mended, downwards=False).newer
+        is_free = partial(self._passes, importer, lambda release: bool(release.paths) and not mentions(release))
+        return find_gap(self._files.versions(importer), current.version, is_free, downwards=downwards)
 
     def addition(self, module: str, importer: str | None) -> LearnedRule | None:
         packages = tuple(LockedPackage(name, version) for name, version in self._pins.items())

@@ -102,11 +102,12 @@ class Settings(NamedTuple):
         f"{_SOLVING} pip", Trait.RECORDED, choices=("stable", "test", "nightly"))] = "stable"
     torch_index_url: Annotated[str, Option(
         "torch", "URL", "a mirror of the PyTorch index: its root, or a template with {backend}",
-        f"{_FETCHING} guard pip", Trait.RECORDED | Trait.ADDRESS | Trait.FETCH)] = PYTORCH_INDEX
+        f"{_FETCHING} guard pip doctor", Trait.RECORDED | Trait.ADDRESS | Trait.FETCH)] = PYTORCH_INDEX
     keep_torch: Annotated[bool, Option(
         "torch", "", "resolve around the installed torch", f"{_SOLVING} pip", Trait.RECORDED)] = False
     allow_torch_change: Annotated[bool, Option(
-        "torch", "", "consent to lowering or switching torch", f"{_SOLVING} install pip audit", Trait.CONSENT)] = False
+        "torch", "", "consent to lowering or switching torch", f"{_SOLVING} install pip audit doctor",
+        Trait.CONSENT)] = False
 
     feature: Annotated[tuple[str, ...], Option(
         "knowledge", "NAME", "something the code needs, such as fsdp2 (see `accelres db list`)",
@@ -145,7 +146,7 @@ class Settings(NamedTuple):
         f"{_FETCHING} doctor", Trait.PATH | Trait.RECORDED | Trait.ADDRESS | Trait.FETCH, aliases=("-f",))] = ()
     exclude_newer: Annotated[str | None, Option(
         "index", "DATE", "ignore files uploaded after this date or time, or within a duration such as '7 days'",
-        f"{_SOLVING} install download verify pip", Trait.RECORDED)] = None
+        f"{_SOLVING} install download verify pip doctor", Trait.RECORDED)] = None
     exclude_newer_package: Annotated[tuple[str, ...], Option(
         "index", "NAME=DATE", "another such limit for one package, or NAME=false for none",
         f"{_SOLVING} install download verify pip", Trait.RECORDED)] = ()
@@ -215,7 +216,7 @@ class Settings(NamedTuple):
         "environment", "", "use the first Python on PATH that is in no venv", _INSTALLING, Trait.FLAG_ONLY)] = False
     break_system_packages: Annotated[bool, Option(
         "environment", "", "allow a Python that the system manages",
-        _INSTALLING, Trait.CONSENT | Trait.FETCH | Trait.FLAG_ONLY)] = False
+        f"{_INSTALLING} doctor", Trait.CONSENT | Trait.FETCH | Trait.FLAG_ONLY)] = False
     installer: Annotated[str, Option(
         "environment", "TOOL", "what unpacks the files: uv (the default) or pip",
         _INSTALLING, Trait.FETCH | Trait.FLAG_ONLY, choices=("uv", "pip"))] = "uv"
@@ -225,7 +226,8 @@ class Settings(NamedTuple):
     inexact: Annotated[bool, Option(
         "environment", "", "keep packages that the lock does not list", "sync remove", Trait.FLAG_ONLY)] = False
     dry_run: Annotated[bool, Option(
-        "environment", "", "show what would change, and change nothing", "install sync", Trait.FLAG_ONLY)] = False
+        "environment", "", "show what would change, and change nothing", "install sync doctor",
+        Trait.FLAG_ONLY)] = False
     no_index: Annotated[bool, Option(
         "environment", "", "never lock, and take every file from --find-links, as `download` filled it",
         "install sync run", Trait.FETCH | Trait.FLAG_ONLY)] = False

@@ -5,6 +5,7 @@ The analysis is imported only when no saved report answers, which keeps a repeat
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from accelres.index.cache import Cache
@@ -19,13 +20,16 @@ from accelres.model.target import Target
 from accelres.project.code import Code
 from accelres.support.files import default_cache_dir
 from accelres.verify.files.program import Program
-from accelres.verify.report import Coverage
+from accelres.verify.report import Break, Coverage
 from accelres.verify.verification import SavedReading, Verification, heeded
 from accelres.verify.wording import installed_finding, unread_index
 
 if TYPE_CHECKING:
     from accelres.environment.interpreter import Interpreter
     from accelres.knowledge.database import Knowledge
+    from accelres.model.release import Installed
+    from accelres.verify.files.distribution import Distribution
+    from accelres.verify.files.site import Site
 
 MAX_TRACED = 10
 """The number of an environment's errors for which the release that brought them is looked up."""
@@ -47,17 +51,21 @@ def verify_lock(
         return Verified(verification.findings(heeded(report, settings.ignore_rule)), report.coverage)
 
 
-def verify_environment(
-    interpreter: Interpreter, knowledge: Knowledge, settings: Settings, progress: Progress
-) -> list[Finding]:
-    """The breaks among the installed packages, from their files on disk. Only a break sends it to the index."""
-    from accelres.environment.packages import installed_packages
+def installed_breaks(
+    interpreter: Interpreter,
+    installed: Iterable[Installed],
+    arriving: Iterable[Distribution],
+    knowledge: Knowledge,
+    settings: Settings,
+    progress: Progress,
+) -> tuple[Site, list[Break]]:
+    """Read installed packages from their files on disk, together with releases that are about to join them."""
     from accelres.verify.files.folders import installed_distribution
     from accelres.verify.files.site import Site
     from accelres.verify.packages import verify_packages
 
     cache = Cache(settings.cache_dir or default_cache_dir())
-    distributions = [installed_distribution(package, cache) for package in installed_packages(interpreter).values()]
+    distributions = [*(installed_distribution(package, cache) for package in installed), *arriving]
     target = Target(interpreter.python, interpreter.platform, cuda_toolkit=settings.cuda_toolkit)
     site = Site(distributions, target, is_installed=True)
     saved = SavedReading(cache, knowledge, (target, [(each.name, each.version, each.key) for each in distributions]))
@@ -65,13 +73,24 @@ def verify_environment(
     if report is None:
         report = verify_packages(site, knowledge, (), progress)
         saved.save_report(report)
-    breaks, gaps, notes = heeded(report, knowledge.ignored), {}, []
+    return site, heeded(report, knowledge.ignored)
+
+
+def verify_environment(
+    interpreter: Interpreter, knowledge: Knowledge, settings: Settings, progress: Progress
+) -> list[Finding]:
+    """Report the breaks among the installed packages. Only a break sends it to the index."""
+    from accelres.environment.packages import installed_packages
+
+    installed = installed_packages(interpreter).values()
+    site, breaks = installed_breaks(interpreter, installed, (), knowledge, settings, progress)
+    gaps, notes = {}, []
     if errors := [fault for fault in breaks if fault.is_error and fault.provider][:MAX_TRACED]:
         from accelres.verify.edges import Bisector
         from accelres.verify.files.locked import LockedFiles
 
         try:
-            with open_index(settings, target, progress, knowledge=knowledge) as index:
+            with open_index(settings, site.target, progress, knowledge=knowledge) as index:
                 bisector = Bisector(site, knowledge, LockedFiles(index, None), progress)
                 gaps = {fault: bisector.provider_gap(fault) for fault in errors}
         except NetworkError as error:

@@ -1,6 +1,7 @@
 """`accelres pip install` and `accelres uv pip install`: solve around the installed torch, then install the answer."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from accelres.environment.choosing import active_conda_base, chosen_environment, find_interpreter, system_python
 from accelres.environment.interpreter import Interpreter
@@ -20,10 +21,20 @@ from accelres.install.wrapper.solve import CONSENT_HINT, solve_around_torch
 from accelres.knowledge.database import Knowledge
 from accelres.model.errors import InputError, RefusalError
 from accelres.model.finding import Finding
+from accelres.model.lock import Lock
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.project.targeting import ChosenTarget, choose_target, looks_like_gpu_site
 from accelres.support.versions import matches
+
+
+class Planned(NamedTuple):
+    """A request that is solved and checked, and has changed nothing yet."""
+
+    request: Request
+    lock: Lock
+    plan: Plan
+    findings: list[Finding]
 
 
 def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpreter:
@@ -42,10 +53,10 @@ def interpreter_for(tool: Tool, python: str | None, *, system: bool) -> Interpre
 def install_request(request: Request, interpreter: Interpreter, progress: Progress) -> InstallReport:
     knowledge = load_knowledge(request.settings).whole()
     with for_writing(Environment(interpreter, {}), knowledge, progress, dry_run=request.options.dry_run) as environment:
-        return _install(request, environment, knowledge, progress)
+        return carry_out(plan_request(request, environment, knowledge, progress), environment, knowledge, progress)
 
 
-def _install(request: Request, environment: Environment, knowledge: Knowledge, progress: Progress) -> InstallReport:
+def plan_request(request: Request, environment: Environment, knowledge: Knowledge, progress: Progress) -> Planned:
     settings, options, interpreter = request.settings, request.options, environment.interpreter
     if options.words and (options.tool == "uv" or "pip" in environment.packages):
         check_options(options.tool, interpreter, options.words)
@@ -66,6 +77,12 @@ def _install(request: Request, environment: Environment, knowledge: Knowledge, p
         findings = [finding for finding in findings if chosen.target.gpus or finding.rule != "torch-fit"]
         findings += _check_libraries(plan, environment, settings)
     _check_hashes(plan, request)
+    return Planned(request, lock, plan, findings)
+
+
+def carry_out(planned: Planned, environment: Environment, knowledge: Knowledge, progress: Progress) -> InstallReport:
+    request, lock, plan, findings = planned
+    settings, options = request.settings, request.options
     with open_index(settings, lock.target, progress, request.inputs, ambient=True) as index:
         report = Transaction(lock, plan, environment, index, knowledge, settings, options, progress, Mirrors()).run()
     return report._replace(findings=tuple(dict.fromkeys((*findings, *report.findings))))

@@ -10,6 +10,7 @@ from accelres.model.build import Build, backend_named
 from accelres.model.demand import BackendHint, Inputs
 from accelres.model.finding import Place
 from accelres.model.settings import Settings
+from accelres.resolve.change import NO_CHANGE, ProblemChange
 from accelres.support.versions import has_label, matches
 
 COMMAND_LINE = Place("the command line")
@@ -31,6 +32,8 @@ class Request(NamedTuple):
     no_deps: bool = False
     with_torchs_needs: bool = False
     """This gives torch its requirements in spite of `no_deps`."""
+    change: ProblemChange = NO_CHANGE
+    """This holds what a repair asks for and no command line can say."""
 
 
 def consent_given(request: Request, torch: Build) -> Consent:

@@ -163,7 +163,8 @@ def _solve(
     terms = Terms.read(settings.root, prefix=environment.prefix)
     inputs = with_constraints(inputs, terms, binds_torch=environment.torch is None)
     start = Start(load_knowledge(settings), installed=installed, kept=environment.torch if hold else None, ambient=True)
-    solved = solve(inputs, target, settings, progress, start, hashes=any(each.hashes for each in inputs.requirements))
+    hashes = any(each.hashes for each in inputs.requirements)
+    solved = solve(inputs, target, settings, progress, start, hashes=hashes, change=request.change)
     packages = {package.name: package for package in (*solved.lock.packages, *direct)}
     kept = set(packages)
     if request.no_deps and not request.with_torchs_needs:
