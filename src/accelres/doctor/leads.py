@@ -19,6 +19,7 @@ from accelres.support.versions import release_of
 from accelres.verify.wording import unread_index
 
 _MOST_PACKAGES = 3
+_CRASH = r"terminate called after throwing|Segmentation fault|Aborted \(core dumped\)|Fatal Python error|CUDA_ERROR_\w+"
 _UNKNOWN = "no rule knows this error"
 
 
@@ -26,6 +27,7 @@ def lead_findings(paste: Paste, case: Case, lookups: Lookups, explained: Sequenc
     """Return a lead on the paste's last error, unless one of the findings has `explained` an error."""
     chain, pins = last_error(paste.text.split("\n")), case.stack.pins
     errors = [error for error in chain.errors if not error.partition(":")[0].endswith("Warning")]
+    errors = errors or re.findall(_CRASH, paste.text)[-1:]
     if not errors or any(finding.severity == "error" for finding in explained):
         return []
     place = paste.place(paste.text.count("\n", 0, paste.text.rfind(errors[0])) + 1)
@@ -36,21 +38,26 @@ def lead_findings(paste: Paste, case: Case, lookups: Lookups, explained: Sequenc
         return [] if explained else [Finding("unknown-error", "warning", cause, fix, place)]
     pins, lookups = lookups.with_versions_here(frames, pins)
     packages = _innermost(frames, pins)
+    if any(each.severity == "error" and each.change and each.change.package in packages for each in case.findings()):
+        return []  # A broken rule about one of these packages is the likelier cause.
+    pairs = _pairs(packages, frames[-1], pins)
     named = ", called by ".join(f"{name} {pins[name]}" if name in pins else name for name in packages)
     cause, notes = f"{_UNKNOWN}, so this is a lead and not a finding: it arose in {named}", []
     fix = "add `pip freeze` and --online, to compare the dates of the packages"
-    if packages[0] in pins and not lookups.is_online:
+    if pairs and not lookups.is_online:
         fix = "add --online, to compare the dates of the packages"
-    elif packages[0] in pins:
+    elif pairs:
         fix = "their dates point to no other release; check the call in your own code, and the packages' issues"
         try:
             with lookups.opened(case) as index:
-                dated = next(_of_the_same_time(_pairs(packages, frames[-1], pins), pins, index), None)
+                dated = next(_of_the_same_time(pairs, pins, index), None)
         except NetworkError as error:
             dated, fix, notes = None, "try again when the index answers", [unread_index(error)]
         if dated:
             cause += f"; {dated[0]}"
             fix = f'try {dated[1]}\nto prove it, run: accelres lock --test "{_command(chain.frames)}"'
+    elif all(name in pins for name in packages):
+        fix = f"check the call in your own code, and the issues of {packages[0]}"
     return [Finding("lead", "warning", cause, fix, place), *notes]
 
 
