@@ -39,6 +39,10 @@ def blocks(language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", PAGE)
 
 
+def installed(printed):
+    return set(re.findall(r"\[(?!pip |setuptools )(.*?)\]", printed))
+
+
 @pytest.fixture
 def repository(project):
     folders = {
@@ -98,24 +102,30 @@ class Machine:
         return printed
 
 
-def test_an_image_with_accelres(repository):
+@pytest.mark.parametrize("is_member", [False, True])
+def test_an_image_with_accelres(repository, is_member):
+    if is_member:
+        workspace = '[tool.uv.workspace]\nmembers = ["core"]\n'
+        repository.write("pyproject.toml", PYPROJECT.replace('path = "core"', "workspace = true") + workspace)
+        repository.run("lock").expect(0)
     machine = Machine(repository)
     printed = machine.build(blocks("dockerfile")[0])
-    assert set(re.findall(r"\[(.*?)\]", printed)) == {"torch 2.8.0", "foo 1", "core 1"}
+    assert installed(printed) == {"torch 2.8.0", "foo 1", "core 1"}
+    machine.run("cd .. && accelres -q --directory app run --no-sync python train.py -v")
     shutil.rmtree(machine.root / "app" / "core")
     machine.run("python -c 'import core'")
 
 
 def test_an_image_without_accelres(repository):
     repository.call("sh", "-ec", blocks("sh")[1]).expect(0)
-    assert set(re.findall(r"\[(.*?)\]", Machine(repository).build(blocks("dockerfile")[1]))) == {"torch 2.8.0", "foo 1"}
+    assert installed(Machine(repository).build(blocks("dockerfile")[1])) == {"torch 2.8.0", "foo 1"}
 
 
 def test_the_steps_of_ci(repository):
     machine = Machine(repository)
     machine.shell.path = repository.path
     printed = [machine.run(step["run"]) for step in yaml.safe_load(blocks("yaml")[0])["steps"] if "run" in step]
-    assert set(re.findall(r"\[(.*?)\]", printed[-1])) == {"torch 2.8.0+cpu", "foo 1", "core 1", "tool 1"}
+    assert installed(printed[-1]) == {"torch 2.8.0+cpu", "foo 1", "core 1", "tool 1"}
 
 
 @pytest.mark.live

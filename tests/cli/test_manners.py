@@ -54,6 +54,11 @@ def test_a_mistake_gets_two_lines(here, words, hint):
     assert len(here.run(words).expect(2, hint).text.splitlines()) == 2
 
 
+@pytest.mark.parametrize("words", ["sync https://me:hush@127.0.0.1/x", "sync --token=hush", "me:hush@127.0.0.1"])
+def test_a_mistake_shows_no_secret(here, words):
+    assert "hush" not in here.run(words).expect(2).text
+
+
 def test_every_command_takes_the_common_flags():
     for name in COMMANDS.keys() - {"pip", "uv"}:
         assert {"-q", "-v", "--directory"} <= parser_of(name)._option_string_actions.keys()

@@ -141,7 +141,7 @@ class Syncer:
 
     def install(self, *, removed: Collection[str] = ()) -> Synced:
         """Install the lock that is for this machine, as it stands. `removed` are the names typed after `remove`."""
-        files = self._candidates
+        files = self.locks.candidates
         existing = self._named or usual_environment([file.lock for file in files], self.settings.python, self._root)
         files = self._remembered(files, existing)
         is_chosen = self.settings.profile or (len(files) == 1 and self._last_of(existing))
@@ -187,7 +187,7 @@ class Syncer:
         return sorted({*(last.machines if last else ()), *([] if is_described else [hardware_checksum()])})
 
     def _existing(self) -> Interpreter:
-        locks = [file.lock for file in self._candidates if file.text is not None]
+        locks = [file.lock for file in self.locks.candidates if file.text is not None]
         existing = self._named or usual_environment(locks, self.settings.python, self._root)
         if existing is None:
             check_remake(None, None, self.settings, self.project.knowledge, self.request.progress)
@@ -208,11 +208,6 @@ class Syncer:
             choices = [declared_choices(str(folders[name])) for name in taken]
             groups = (*declared_choices(str(self._root))[1], *(name for _, groups in choices for name in groups))
             PartNames(groups, tuple(name for extras, _ in choices for name in extras)).require(self._asked)
-
-    @property
-    def _candidates(self) -> list[LockFile]:
-        """The locks of the named profiles, or else all of them."""
-        return [file for file in self.locks.files if file.profile in self.settings.profile] or self.locks.files
 
     def _remembered(self, files: list[LockFile], existing: Interpreter | None) -> list[LockFile]:
         """Keep an environment to its profile, or a login node and a compute node would take turns to change it."""
@@ -265,7 +260,7 @@ class Syncer:
         return options
 
     def _is_image(self, existing: Interpreter) -> bool:
-        provides = any(package.provided for file in self._candidates for package in file.lock.packages)
+        provides = any(package.provided for file in self.locks.candidates for package in file.lock.packages)
         return provides or Environment.read(existing, self.project.knowledge).is_vendor_torch
 
     def _leaving_out_parts(self, files: Sequence[LockFile]) -> Settings:

@@ -48,6 +48,11 @@ class ProjectLocks:
         return self._project.locks
 
     @property
+    def candidates(self) -> list[LockFile]:
+        """The locks of the named profiles, or else all of them."""
+        return [file for file in self.files if file.profile in self._settings.profile] or self.files
+
+    @property
     def sources(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(source for file in self.files for source in file.settings.sources))
 
@@ -77,7 +82,9 @@ class ProjectLocks:
             for file in self.files:
                 file.reject_conflict()
         self.states_read = file_states(self.input_files())
-        reasons = [reason for file in self.files if (reason := self._lack(file))]
+        # An image's layer holds only the lock that it installs.
+        needed = self.candidates if settings.frozen else self.files
+        reasons = [reason for file in needed if (reason := self._lack(file))]
         if not settings.frozen:
             stale = (file for file in self.files if file.status.state == "stale")
             reasons += (f"{file.path} is stale: {file.status.reason}" for file in stale)
