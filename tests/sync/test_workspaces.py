@@ -182,3 +182,11 @@ def test_a_conflicted_lock_is_refused_until_lock_joins_both_sides(team, name, st
     report = json.loads(team.run("lock --refresh --format json").expect(0).out)
     assert report["locks"][0]["packages"] == dict.fromkeys(("first", "docs", "third"), "1")
     team.run("check").expect(0)
+
+
+def test_a_shim_that_lacks_the_pinned_python_does_not_stop_a_lock(team):
+    team.write("pyproject.toml", PROJECT.format("app", ["first"]))
+    team.write(".python-version", "3.12")
+    team.write("shims/python", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    team.env["PATH"] = str(team.path / "shims")
+    team.run("lock").expect(0, "Python 3.12")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from accelres.cli import output
 from accelres.cli.profiles import print_profiles, torch_differences
+from accelres.environment.choosing import pinned_python
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.drivers import minimum_driver
 from accelres.knowledge.vocabulary import TORCH
@@ -99,7 +100,7 @@ def _new_rows(result: Locked) -> Iterator[tuple[str, str]]:
 def _rows(result: Locked) -> Iterator[tuple[str, str]]:
     lock, target = result.lock, result.lock.target
     yield "Target", f"{target.hardware}; Python {target.python}; {target.platform}"
-    if assumed := list(_assumptions(lock, result.job.knowledge)):
+    if assumed := [*_assumptions(lock, result.job.knowledge), *_taken_from_here(result)]:
         yield "Assumed", "\n".join(assumed)
     if lock.build:
         source = result.solved.source
@@ -160,6 +161,19 @@ def _assumptions(lock: Lock, knowledge: Knowledge) -> Iterator[str]:
         yield f"{library} {ASSUMED_VERSION[platform.system]} (set it with --python-platform)"
     if build and build.assumed_from:
         yield f"that this build has the kernels of {build.assumed_from}"
+
+
+def _taken_from_here(result: Locked) -> Iterator[str]:
+    """Say what a first lock for a GPU that was only named has taken from this machine."""
+    job, target = result.job, result.lock.target
+    settings = job.settings
+    if job.previous or job.chosen.source != "--gpu" or not (target.gpus and result.lock.build):
+        return
+    if target.platform.version and not settings.python_platform:
+        yield f"{target.platform}, as on this machine (set it with --python-platform)"
+    is_stated = "python_version" in settings.origins or settings.python or job.inputs.python_version
+    if not (is_stated or pinned_python(settings.root)):
+        yield f"Python {target.python}, chosen on this machine (set it with --python-version)"
 
 
 def _changes(result: Locked) -> list[tuple[str, str | None, str | None]]:

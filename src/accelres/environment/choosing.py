@@ -46,7 +46,14 @@ def find_interpreter(python: str | None, root: Path) -> Interpreter:
 
 def usual_python(python: str | None, root: Path) -> Interpreter:
     """Describe the Python that `find_python` finds, or else the one that runs accelres."""
-    return read_interpreter(find_python(python, root) or Path(sys.executable))
+    found = find_python(python, root)
+    try:
+        return read_interpreter(found or Path(sys.executable))
+    except HostError:
+        # A shim on PATH fails if `.python-version` names a Python that its manager lacks.
+        if python or not pinned_python(root) or found not in map(_on_path, ("python", "python3")):
+            raise
+        return read_interpreter(Path(sys.executable))
 
 
 def named_python(python: str | Path) -> Interpreter:
