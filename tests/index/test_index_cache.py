@@ -144,7 +144,7 @@ def test_a_damaged_cache_heals(host, client, needs, tmp_path):
         assert needs(index) == ["lib"]
         assert index.path(index.listing("app").files(0)[0]).read_bytes() == APP.content
         for path in filter(Path.is_file, (tmp_path / "cache").rglob("*")):
-            data = bytearray(path.read_bytes())
+            data = bytearray(path.read_bytes() or b"\0")
             data[chance.randrange(len(data))] ^= 1
             path.write_bytes(data[: chance.choice([0, 3, len(data) // 2, len(data), len(data)])])
 
