@@ -73,7 +73,7 @@ def test_another_tools_pins_are_kept_and_other_files_are_not_overwritten(project
 
 def test_each_profile_gets_a_lock_and_shares_what_it_can(project, lock):
     project.write("pyproject.toml", PROFILES)
-    lock(None, "--profile cluster --profile laptop").expect(0)
+    lock(None, "--profile cluster --profile laptop --exclude setuptools").expect(0)  # The index has none for triton.
     cluster, laptop = (read_lock(project.path / f"requirements.{name}.lock").pins for name in ("cluster", "laptop"))
     assert (cluster["torch"], laptop["torch"]) == ("2.7.1", "2.7.1+cpu")
     assert ("kernels" in cluster, "kernels" in laptop) == (True, False)
