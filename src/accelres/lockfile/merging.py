@@ -7,7 +7,7 @@ from accelres.model.errors import InputError
 from accelres.model.lock import MEMBERS, Lock, LockedPackage
 from accelres.support.versions import version_or_none
 
-_HUNK = r"(?ms)^<{7}(?: [^\n]*)?\n(.*?)(?:^\|{7}(?: [^\n]*)?\n(.*?))?^={7}\r?\n(.*?)^>{7}(?: [^\n]*)?(?:\n|\Z)"
+_HUNK = r"(?ms)^<{7}(?: [^\n]*)?\n(.*?)(?:^\|{7}(?: [^\n]*)?\n(.*?))?^={7}[ \t\r]*\n(.*?)^>{7}(?: [^\n]*)?(?:\n|\Z)"
 _OURS, _THEIRS = 1, 3
 _JOINED = ("group", "extra", MEMBERS)
 
