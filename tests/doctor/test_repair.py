@@ -52,6 +52,15 @@ def test_a_sound_environment_stays_and_asks_no_index(venv):
     assert venv.snapshot() == before
 
 
+def test_an_old_release_stays_if_fewer_packages_change_that_way(venv):
+    arms = [Wheel("arm", "1", ["body"]), Wheel("arm", "2", ["body>=2"])]
+    bodies = [Wheel("body", "1"), Wheel("body", "2", ["till"])]
+    venv.server.add("simple", *arms, *bodies)
+    venv.put(arms[1], bodies[0])
+    venv.run(FIX).expect(0)
+    assert venv.installed == {"arm": "1", "body": "1"}
+
+
 def test_lost_files_come_back_at_the_same_version(venv):
     venv.put(STORES[0])
     shutil.rmtree(venv.site / "store")

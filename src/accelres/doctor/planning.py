@@ -1,6 +1,7 @@
 """Plan the least change that mends an environment. Nothing is changed here."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from accelres.doctor.case import Case
@@ -34,6 +35,7 @@ from accelres.verify.report import Break
 from accelres.verify.wording import finding_of
 
 _MOST_READINGS = 8
+_MOST_UNDONE = 4
 _INSTALLED = Place("the environment")
 _CANNOT_MOVE = Place("the environment, which has its only copy")
 
@@ -74,6 +76,7 @@ class Planner:
         self._staying = environment._replace(packages=staying)
         self._wanted = _roots(self._staying)
         self._is_misfit = False
+        self._kept: list[str] = []
         self._hold(name for name in self._again & staying.keys() if not self._is_published(name))
 
     def plan(self, errors: Sequence[Finding], *, read_code: bool) -> Planned | None:
@@ -90,6 +93,22 @@ class Planner:
         return planned if planned and (planned.plan.install or planned.plan.remove) else None
 
     def _solve(self) -> Planned:
+        """Solve, and undo each upgrade without which fewer packages change. Old releases are often wanted."""
+        self._kept = []
+        best = self._solve_whole()
+        for name in _upgraded(best)[:_MOST_UNDONE]:
+            wanted, self._kept = set(self._wanted), [*self._kept, name]
+            with suppress(RefusalError):
+                other = self._solve_whole()
+                if len(other.plan.install) < len(best.plan.install) and other.plan.torch == best.plan.torch:
+                    best = other
+                    continue
+            self._wanted, self._kept = wanted, self._kept[:-1]
+        # The examination that follows repeats what the rules say, and `why` answers only for a lock.
+        news = [each for each in best.findings if each.place != _INSTALLED and each.rule != "held-back"]
+        return best._replace(findings=news)
+
+    def _solve_whole(self) -> Planned:
         """Solve until the answer covers every package that stays, and replaces none that no index could put back."""
         while True:
             planned = self._solve_once()
@@ -147,7 +166,8 @@ class Planner:
 
     def _request(self, settings: Settings, absent: Iterable[str], *more: Demand) -> Planned:
         installed = self._staying.packages
-        pins = (Demand(name, f"=={installed[name].version}", _CANNOT_MOVE) for name in self._fixed & installed.keys())
+        held = {*self._fixed, *self._kept} & installed.keys()
+        pins = (Demand(name, f"=={installed[name].version}", _CANNOT_MOVE) for name in held)
         inputs = Inputs(
             requirements=tuple(Demand(name, "", _INSTALLED) for name in sorted(self._wanted)),
             constraints=(*sorted(pins), *more),
@@ -204,6 +224,15 @@ def _roots(environment: Environment) -> set[str]:
     installed = environment.packages
     roots = installed.keys() - {need.name for package in installed.values() for need in environment.needs_of(package)}
     return roots | (installed.keys() - environment.closure(roots))
+
+
+def _upgraded(planned: Planned) -> list[str]:
+    names = []
+    for change in planned.plan.install:
+        old, new = parse_version(change.replaces or ""), parse_version(change.package.version)
+        if old and new and new > old and not in_family(change.package.name):
+            names.append(change.package.name)
+    return names
 
 
 def _stays(name: str, planned: Planned | None) -> bool:
