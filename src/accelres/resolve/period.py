@@ -20,7 +20,7 @@ from accelres.support.versions import release_of
 WINDOW_DAYS = 0
 """How long after the pinned release the period ends. What came out later, its authors cannot have tested."""
 TOGETHER_DAYS = 1
-"""How much later it ends for the packages that are released together with the pinned one, as jaxlib is with jax."""
+"""How much later it ends for the packages that are released together with the pinned one."""
 CATCH_UP_DAYS = 30
 """How long after a foundation's release the period of its dependents ends. They need time to adapt to it."""
 OLD_DAYS = 90
