@@ -131,6 +131,11 @@ def test_a_stub_is_believed_only_if_the_binary_agrees(binary, missing):
     assert errors(package("app", "from base import kept, gone"), base) == missing
 
 
+def test_the_files_inside_setuptools_hide_no_missing_package():
+    files = {"distutils-precedence.pth": "import os", "setuptools/_distutils/compat/numpy.py": ""}
+    assert errors(package("app", "import numpy"), package("setuptools", files)) == ["numpy"]
+
+
 def test_a_shared_namespace_may_lack_a_member():
     mine = package("mine", {"ns/mine/__init__.py": "import ns.other\nimport ns.absent"})
     assert errors(mine, package("other", {"ns/other/__init__.py": ""})) == ["ns.absent"]

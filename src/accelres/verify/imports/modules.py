@@ -217,7 +217,8 @@ class ModuleSystem:
             return True
         if top.startswith("_") or self.site.may_supply(top):
             return True
-        hooked = (owner for owner in self.site.distributions.values() if owner.path_files)
+        # The path file of setuptools supplies only distutils, though its folders hold a numpy.py and a packaging.
+        hooked = (each for each in self.site.distributions.values() if each.path_files and each.name != "setuptools")
         changers = {*self.path_changers, *hooked}
         return any(f"/{top}/" in path or f"/{top}." in path for owner in changers for path in owner.paths)
 
