@@ -21,7 +21,10 @@ ACCELRES = str(Path(sys.executable).with_name("accelres"))
 HARDWARE = ["--gpu", "a100", "--driver", "580.95.05", "--torch-backend", "pypi"]
 AGAIN = ("--upgrade", "--offline")
 """A full solve from the cache."""
-_ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+# uv reads none of pip's settings, so pip's extra indexes would be work for accelres alone.
+_DROPPED = ("PYTHONDONTWRITEBYTECODE", "PIP_FIND_LINKS", "PIP_EXTRA_INDEX_URL")
+_ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in _DROPPED}
+_ENVIRONMENT["PIP_CONFIG_FILE"] = os.devnull
 
 
 class Run(NamedTuple):

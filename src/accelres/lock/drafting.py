@@ -5,7 +5,6 @@ from pathlib import Path
 
 from accelres.environment.choosing import find_python
 from accelres.environment.interpreter import read_interpreter
-from accelres.environment.packages import installed_packages, installed_torch
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH, in_family, is_accelerator_requirement
 from accelres.lock.guessing import is_guess
@@ -49,6 +48,9 @@ def start_of(job: Job, previous: Lock | None) -> Start:
 
 def _environment_to_keep(settings: Settings, knowledge: Knowledge) -> tuple[dict[str, Installed], Build]:
     """Return the installed packages that were built for the installed torch, and that torch."""
+    # This loads the email package, which would add a tenth to a warm solve.
+    from accelres.environment.packages import installed_packages, installed_torch
+
     python = find_python(settings.python, settings.root)
     interpreter = read_interpreter(python) if python else None
     torch = installed_torch(interpreter) if interpreter else None
