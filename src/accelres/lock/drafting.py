@@ -172,6 +172,8 @@ def _takes_pypi_as_advised(job: Job, new: Build) -> bool:
     settings, old = job.settings, job.kept
     if settings.torch_backend != "pypi" or "torch_backend" not in settings.typed or not (old and old.build):
         return False
+    from accelres.environment.packages import installed_torch  # As in _environment_to_keep.
+
     python = find_python(settings.python, settings.root)
     if installed := installed_torch(read_interpreter(python)) if python else None:
         return installed.version == new.version and old.target == job.chosen.target
