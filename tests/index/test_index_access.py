@@ -184,7 +184,7 @@ def test_a_real_pypiserver(user, tmp_path):
     ],
 )
 def test_a_mistyped_command_does_not_echo_a_password(project, words):
-    assert "cret" not in project.run(words).expect(2, "****").text
+    assert "cret" not in project.run(words).expect(2, "error:").text
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
