@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from accelres.inputs.reading import read_inputs
+from accelres.inputs.reading import read_sources
 from accelres.model.demand import Inputs
 from accelres.model.errors import InputError
 from accelres.model.settings import Settings
@@ -13,15 +13,7 @@ def sources_of(settings: Settings) -> Inputs | None:
     """Read the sources that the settings name, or return None, since an image may hold a lock without them."""
     has_stdin = "-" in settings.sources and "sources" not in settings.typed
     with suppress(InputError):
-        return read_inputs(
-            [source for source in settings.sources if not (has_stdin and source == "-")],
-            constraints=settings.constraint,
-            overrides=settings.override,
-            extras=settings.extra,
-            groups=settings.group,
-            root=settings.root,
-            with_members=True,
-        )
+        return read_sources([source for source in settings.sources if not (has_stdin and source == "-")], settings)
     return None
 
 

@@ -20,6 +20,7 @@ from accelres.inputs.uv_settings import apply_folders_uv_settings, rivals_of
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import InputError
 from accelres.model.finding import Place
+from accelres.model.settings import Settings
 from accelres.support.names import split_extras, suggestion
 from accelres.support.text import read_text
 
@@ -103,6 +104,19 @@ def read_inputs(
     _reject_unknown("group", wanted_groups, [name for project in projects for name in project.groups])
     _report_sources_of_dependencies(collector)
     return collector.finish()
+
+
+def read_sources(sources: Sequence[str], settings: Settings, *, with_members: bool = True) -> Inputs:
+    """Read the sources with the constraints, overrides, extras and groups that the settings name."""
+    return read_inputs(
+        sources,
+        constraints=settings.constraint,
+        overrides=settings.override,
+        extras=settings.extra,
+        groups=settings.group,
+        root=settings.root,
+        with_members=with_members,
+    )
 
 
 def declared_choices(source: str, *, with_members: bool = False) -> tuple[tuple[str, ...], tuple[str, ...]]:

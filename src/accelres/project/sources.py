@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from accelres.inputs.reading import NoSourcesError, default_sources, read_inputs
+from accelres.inputs.reading import NoSourcesError, default_sources, read_sources
 from accelres.inputs.settings import load_knowledge
 from accelres.model.demand import Inputs
 from accelres.model.settings import Settings
@@ -36,15 +36,8 @@ class Sources:
         key = sources, settings.constraint, settings.override, settings.extra, settings.group, with_members
         if key not in self._inputs:
             is_listed = sources or settings.no_scan or _lists_requirements(self._root) or not holds_code(self._root)
-            inputs = read_inputs(
-                (sources or default_sources(self._root)) if is_listed else (),
-                constraints=settings.constraint,
-                overrides=settings.override,
-                extras=settings.extra,
-                groups=settings.group,
-                root=self._root,
-                with_members=with_members,
-            )
+            listed = (sources or default_sources(self._root)) if is_listed else ()
+            inputs = read_sources(listed, settings._replace(root=self._root), with_members=with_members)
             self._inputs[key] = inputs if is_listed else self._with_imports(inputs, settings)
         return self._inputs[key]
 
