@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-live test-heavy lint bench knowledge
 
 demo: .venv/.ready
-	$(BIN)/accelres lock fixtures/stacks/vllm.in --gpu a100 --driver 570.86.15 \
+	$(BIN)/accelres lock fixtures/stacks/vllm.in --no-scan --gpu a100 --driver 570.86.15 \
 		--python-version 3.12 --python-platform x86_64-manylinux_2_31 -o build/demo/requirements.lock
 	$(BIN)/accelres why vllm --lock build/demo/requirements.lock
 
