@@ -1,8 +1,10 @@
 """`doctor --fix` on real environments of tiny wheels."""
 
 import json
+import os
 import shutil
 import sys
+from datetime import datetime, timezone
 
 import pytest
 from kit.environments import Venv, index_folders
@@ -59,6 +61,53 @@ def test_an_old_release_stays_if_fewer_packages_change_that_way(venv):
     venv.put(arms[1], bodies[0])
     venv.run(FIX).expect(0)
     assert venv.installed == {"arm": "1", "body": "1"}
+
+
+@pytest.mark.parametrize(
+    ("installed_in", "expected"),
+    [(2026, {"plugin": "1", "frame": "1"}), (2021, {"plugin": "2", "frame": "2"})],
+    ids=["pinned", "newest-then"],
+)
+def test_a_release_that_was_old_when_installed_counts_as_a_pin(venv, installed_in, expected):
+    frames = [Wheel("frame", "1", uploaded="2020-01-01"), Wheel("frame", "2", uploaded="2024-01-01")]
+    plugins = [Wheel("plugin", str(n), ["frame"], uploaded=f"202{n}-06-01") for n in (1, 2)]
+    venv.server.add("simple", *frames, *plugins)
+    venv.put(frames[0], plugins[1])
+    then = datetime(installed_in, 1, 1, tzinfo=timezone.utc).timestamp()
+    os.utime(venv.site / "frame-1.dist-info", (then, then))
+    rule = 'id = "new"\nwhen = { plugin = ">=2" }\npackage = "frame"\nneeds = ">=2"\nreason = "it uses a new name"'
+    venv.project.write("rules.toml", f"format = 1\n[[bound]]\n{rule}\n")
+    venv.run(f"{FIX} --rules rules.toml").expect(0)
+    assert venv.installed == expected
+
+
+def test_an_old_release_rises_to_meet_a_stated_requirement(venv):
+    frames = [Wheel("frame", str(n), uploaded=f"202{n}-01-01") for n in (1, 2)]
+    plugins = [Wheel("plugin", str(n), [f"frame>={n}"], uploaded=f"202{n}-06-01") for n in (1, 2)]
+    venv.server.add("simple", *frames, *plugins)
+    venv.put(frames[0], plugins[1])
+    venv.run(FIX).expect(0)
+    assert venv.installed == {"plugin": "2", "frame": "2"}
+
+
+def test_the_importer_goes_back_only_to_before_its_use_of_the_missing_name(venv):
+    bodies = {1: "", 2: "fetch = 1", 3: "def buy():\n    store.fetch()"}
+    carts = [
+        Wheel("cart", str(n), ["store>=3"], files={"cart/__init__.py": f"import store\n{bodies[n]}\n"}) for n in bodies
+    ]
+    venv.server.add("simple", *carts)
+    venv.put(carts[2], STORES[2])
+    frame = f'  File "{venv.site}/cart/__init__.py", line 3, in buy\n    store.fetch()\n'
+    error = "AttributeError: module 'store' has no attribute 'fetch'"
+    venv.project.write("crash.log", f"Traceback (most recent call last):\n{frame}{error}\n")
+    venv.run(f"{FIX} crash.log").expect(0)
+    assert venv.installed == {"cart": "2", "store": "3"}
+
+
+def test_a_sound_environment_gets_no_advice_to_sync(venv):
+    venv.lock("till")
+    venv.put(TILLS[1])
+    assert "has-lock" not in venv.run(FIX).expect(0).out
 
 
 def test_lost_files_come_back_at_the_same_version(venv):

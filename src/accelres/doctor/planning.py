@@ -1,8 +1,10 @@
 """Plan the least change that mends an environment. Nothing is changed here."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
 
 from accelres.doctor.case import Case
 from accelres.doctor.files import missing_files
@@ -27,15 +29,16 @@ from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.resolve.change import ProblemChange
 from accelres.support.names import some_of
-from accelres.support.versions import parse_version, release_of
+from accelres.support.versions import matches, parse_version, release_of
 from accelres.verify.command import installed_breaks
 from accelres.verify.edges import Bisector
 from accelres.verify.files.locked import LockedFiles
 from accelres.verify.report import Break
+from accelres.verify.tested import uploaded
 from accelres.verify.wording import finding_of
 
 _MOST_READINGS = 8
-_MOST_UNDONE = 4
+_MOST_UNDONE = 6
 _INSTALLED = Place("the environment")
 _CANNOT_MOVE = Place("the environment, which has its only copy")
 
@@ -93,20 +96,38 @@ class Planner:
         return planned if planned and (planned.plan.install or planned.plan.remove) else None
 
     def _solve(self) -> Planned:
-        """Solve, and undo each upgrade without which fewer packages change. Old releases are often wanted."""
+        """Solve, and undo each upgrade of a release that was chosen, or without which fewer packages change."""
         self._kept = []
-        best = self._solve_whole()
-        for name in _upgraded(best)[:_MOST_UNDONE]:
+        best, tried = self._solve_whole(), set[str]()
+        while len(tried) < _MOST_UNDONE:
+            upgrades = {name: self._was_chosen(name, new) for name, new in _upgrades(best) if name not in tried}
+            if not upgrades:
+                break
+            name = max(upgrades, key=upgrades.__getitem__)
+            tried.add(name)
             wanted, self._kept = set(self._wanted), [*self._kept, name]
             with suppress(RefusalError):
                 other = self._solve_whole()
-                if len(other.plan.install) < len(best.plan.install) and other.plan.torch == best.plan.torch:
+                is_better = upgrades[name] or len(other.plan.install) < len(best.plan.install)
+                if is_better and other.plan.torch == best.plan.torch and _sources(other) <= _sources(best):
                     best = other
                     continue
             self._wanted, self._kept = wanted, self._kept[:-1]
         # The examination that follows repeats what the rules say, and `why` answers only for a lock.
         news = [each for each in best.findings if each.place != _INSTALLED and each.rule != "held-back"]
         return best._replace(findings=news)
+
+    def _was_chosen(self, name: str, newer: str) -> bool:
+        """Tell whether someone asked for the installed release, as they must have if the `newer` one was out by then.
+
+        That counts for nothing against another package's stated requirement, which pip would obey.
+        """
+        package, environment = self._staying.packages[name], self._staying
+        needs = (need for each in environment.packages.values() for need in environment.needs_of(each))
+        if any(need.name == name and not matches(need.specifier, package.version) for need in needs):
+            return False
+        released = uploaded(self.index, name, newer)
+        return released is not None and released < date.fromtimestamp(Path(package.path).stat().st_mtime)
 
     def _solve_whole(self) -> Planned:
         """Solve until the answer covers every package that stays, and replaces none that no index could put back."""
@@ -226,13 +247,16 @@ def _roots(environment: Environment) -> set[str]:
     return roots | (installed.keys() - environment.closure(roots))
 
 
-def _upgraded(planned: Planned) -> list[str]:
-    names = []
+def _upgrades(planned: Planned) -> Iterator[tuple[str, str]]:
+    """Yield the name and the new version of each package that would rise."""
     for change in planned.plan.install:
         old, new = parse_version(change.replaces or ""), parse_version(change.package.version)
         if old and new and new > old and not in_family(change.package.name):
-            names.append(change.package.name)
-    return names
+            yield change.package.name, change.package.version
+
+
+def _sources(planned: Planned) -> set[str]:
+    return {change.package.name for change in planned.plan.install if change.package.is_source}
 
 
 def _stays(name: str, planned: Planned | None) -> bool:

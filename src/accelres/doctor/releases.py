@@ -55,7 +55,7 @@ class Releases:
 
     def wanting(self, importer: str, missing: Missing, *, downwards: bool = True) -> Gap | None:
         """Return the importer's releases, around the installed one, in which the failing file mentions the name."""
-        file, word = missing.caller.file if missing.caller else "", re.compile(rf"\b{re.escape(missing.name)}\b")
+        file, word = missing.caller.file if missing.caller else "", _spelling(missing)
 
         def mentions(release: Distribution) -> bool:
             return file in release.paths and word.search(release.outline(file).source) is not None
@@ -150,6 +150,14 @@ class Releases:
             if any(re.search(rf"\b{re.escape(word)}\b".encode(), source) for source in sources.values()):
                 return release
         return None
+
+
+def _spelling(missing: Missing) -> re.Pattern[str]:
+    """Match a use of the name. If the failing line qualifies it, so must a match: `tensor` alone is in any release."""
+    name, qualified = re.escape(missing.name), f"{missing.holder.rpartition('.')[2]}.{missing.name}"
+    if missing.kind == "name" and missing.caller and qualified in missing.caller.text:
+        return re.compile(rf"\b(?:{re.escape(qualified)}|import\b.*\b{name})\b")
+    return re.compile(rf"\b{name}\b")
 
 
 def _is_mentioned(release: Distribution, missing: Missing) -> bool:

@@ -74,7 +74,9 @@ def repair_environment(
         report = carry_out(planned, environment, knowledge, progress) if planned else None
     if report is None:
         after = examine(checks)
-        return Repair([], None, _with(after, [*after.findings, *told], project))
+        findings = [*after.findings, *told]
+        is_sound = not any(each.severity == "error" for each in findings)
+        return Repair([], None, _with(after, findings, None if is_sound else project))
     found = list(dict.fromkeys((*found, *filter(cures.get, told), *planner.breaks)))
     # Only running the code again can tell whether the change also mended an error that has no cure of its own.
     uncured = [each._replace(severity="warning") if each in cures else each for each in told if not cures.get(each)]
@@ -106,8 +108,8 @@ def _cures(error: Finding, paste: Paste | None, case: Case, lookups: Lookups) ->
         yield bound_of_learned(LearnedRule(importer, versions, *change, error.cause, adds=is_absent))
 
 
-def _with(diagnosis: Diagnosis, findings: list[Finding], project: Project) -> Diagnosis:
-    if lock := next((file for file in project.locks if file.is_ours), None):
+def _with(diagnosis: Diagnosis, findings: list[Finding], project: Project | None) -> Diagnosis:
+    if project and (lock := next((file for file in project.locks if file.is_ours), None)):
         cause = f"this project has {lock.path}, so `accelres sync` is the better cure: --fix does not follow a lock"
         findings = [*findings, Finding("has-lock", "note", cause)]
     return diagnosis._replace(findings=list(dict.fromkeys(findings)))

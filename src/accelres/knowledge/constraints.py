@@ -216,9 +216,11 @@ class Constraints:
 
 def holds_on(bound: Bound, target: Target | None) -> bool:
     if target is None:
-        return not (bound.platforms or bound.python)
+        return not (bound.platforms or bound.python or bound.glibc)
     platform = target.platform
     if bound.platforms and platform.system not in bound.platforms and platform.key not in bound.platforms:
+        return False
+    if bound.glibc and not (platform.system == "linux" and matches(bound.glibc, dotted(platform.effective_version))):
         return False
     return not bound.python or matches(bound.python, target.python_full_version)
 

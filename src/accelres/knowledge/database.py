@@ -144,6 +144,7 @@ class Knowledge:
                 backends=tuple(entry.get("backends", ())),
                 platforms=tuple(entry.get("platforms", ())),
                 python=entry.get("python", ""),
+                glibc=entry.get("glibc", ""),
                 feature=entry.get("feature"),
                 fix=entry.get("fix"),
                 change=_advised_change(entry),

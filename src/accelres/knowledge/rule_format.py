@@ -157,7 +157,7 @@ KINDS: dict[str, tuple[tuple[str, ...], dict[str, Reader]]] = {
     "bound": (
         ("package",),
         {"package": _name, "needs": _range, "severity": _SEVERITY, "platforms": _many(_PLATFORM), "python": _range}
-        | {"steps": _many(lambda step: _read_table(step, ("when", "needs"), _STEP))}
+        | {"glibc": _range, "steps": _many(lambda step: _read_table(step, ("when", "needs"), _STEP))}
         | (_SCOPE | _SIGNATURE | _CASES),
     ),
     "addition": (

@@ -24,7 +24,8 @@ def statement(bound: Bound) -> str:
     text = f"{ranges(bound.when)} needs {needed}" if bound.when else f"only {needed} is allowed"
     if bound.adds:
         text = f"{ranges(bound.when) or 'this project'} needs {needed} without declaring it"
-    limits = [*bound.backends, *bound.platforms, *([f"Python{bound.python}"] if bound.python else [])]
+    versions = {"Python": bound.python, "glibc": bound.glibc}
+    limits = [*bound.backends, *bound.platforms, *(name + limit for name, limit in versions.items() if limit)]
     return f"{text} on {', '.join(limits)}" if limits else text
 
 

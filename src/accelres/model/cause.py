@@ -87,6 +87,8 @@ class Bound(NamedTuple):
     platforms: tuple[str, ...] = ()
     """Systems (`windows`) or platform keys (`linux_aarch64`); empty for all."""
     python: str = ""
+    glibc: str = ""
+    """The versions of glibc on which it holds; empty for all targets."""
     feature: str | None = None
     """The bound is enforced only with this feature. Without the feature it gives a warning that names it."""
     fix: str | None = None
