@@ -1,4 +1,4 @@
-"""What reading the code adds to a first lock, for a generated repository of 2,000 modules and of ten times that.
+"""What dating and reading add to a first lock, for a repository of 2,000 modules and 5,000 commits, and ten times that.
 
 Each module has about 200 lines, uses torch, and imports its neighbours and a few well-known packages. One in ten
 has a guarded import that nothing provides, which forces a parse. The index is a local folder, so no network is used.
@@ -10,15 +10,17 @@ from __future__ import annotations
 import resource
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
+from clones import git
 from running import ACCELRES, measure
 
 RUNS = {2_000: 3, 20_000: 1}
-WAYS = (["--no-scan"], ["--no-verify"], [])
+WAYS = (["--no-scan", "--resolution", "highest"], ["--no-scan"], ["--no-verify"], [])
 GOAL_SECONDS = 3
 PACKAGES = {"numpy": "numpy", "yaml": "pyyaml", "tqdm": "tqdm", "PIL": "pillow"}
 LAYER = '''
@@ -57,6 +59,28 @@ def write_repository(root: Path, modules: int) -> None:
             wheel.writestr(f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
 
 
+def write_history(root: Path, commits: int) -> None:
+    """Commit the modules, and then change one line in each commit."""
+
+    def change(file: Path, last_line: str) -> str:
+        text = file.read_text() + last_line
+        return f"M 644 inline {file.relative_to(root).as_posix()}\ndata {len(text)}\n{text}\n"
+
+    files, stream = sorted(root.glob("app/*/*.py")), []
+    for number in range(commits):
+        # The last commits are too small and too far apart to be work, so the longer reading of the history is timed.
+        when = 1_700_000_000 + number + max(0, number - commits + 20) * 10 * 86400
+        stream.append(f"commit refs/heads/main\ncommitter a <a@example.org> {when} +0000\ndata 1\nx\n")
+        stream += (
+            [change(files[number % len(files)], f"EDIT = {number}\n")]
+            if number
+            else [change(each, "") for each in files]
+        )
+    git(root, "init", "-qb", "main")
+    subprocess.run(["git", "-C", root, "fast-import", "--quiet"], input="".join(stream), text=True, check=True)
+    git(root, "reset", "-q", "--hard")
+
+
 def processor_seconds() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
@@ -77,11 +101,12 @@ def main() -> int:
     for modules, runs in RUNS.items():
         with tempfile.TemporaryDirectory() as folder:
             write_repository(root := Path(folder), modules)
+            write_history(root, modules * 5 // 2)
             rounds = [[first_lock(root, *options) for options in WAYS] for _ in range(runs)]
-        without, imports, everything = map(statistics.median, zip(*rounds, strict=True))
+        without, dating, imports, everything = map(statistics.median, zip(*rounds, strict=True))
         added.append(everything - without)
-        print(f"{modules:,} modules: {without:.1f} s with --no-scan", end="; ")
-        print(f"reading adds {imports - without:.1f} s with --no-verify, and {added[-1]:.1f} s by default", flush=True)
+        print(f"{modules:,} modules: {without:.1f} s with neither; dating adds {dating - without:.1f} s", end="; ")
+        print(f"both add {imports - without:.1f} s with --no-verify, and {added[-1]:.1f} s by default", flush=True)
     return int(added[0] > GOAL_SECONDS)
 
 

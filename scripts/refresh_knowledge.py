@@ -21,6 +21,7 @@ GENERATORS = (
     "mine_companions.py",
     "mine_gpu_wheels.py",
     "mine_api.py",
+    "mine_readings.py",
     "mine_imports.py",
     # These two cover the packages that the rules name, so they follow the generated rules.
     "mine_modules.py",

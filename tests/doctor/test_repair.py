@@ -110,6 +110,14 @@ def test_a_sound_environment_gets_no_advice_to_sync(venv):
     assert "has-lock" not in venv.run(FIX).expect(0).out
 
 
+def test_an_undeclared_package_is_added_beside_torch_though_nothing_else_changes(venv):
+    venv.put(torch_wheel("2.2.1", "cpu"), STORES[0])
+    rule = 'id = "till"\nwhen = { store = "" }\npackage = "till"\nreason = "it imports till"'
+    venv.project.write("rules.toml", f"format = 1\n[[addition]]\n{rule}\n")
+    venv.run(f"{FIX} --rules rules.toml").expect(0)
+    assert venv.installed == {"torch": "2.2.1+cpu", "store": "1", "till": "2"}
+
+
 def test_lost_files_come_back_at_the_same_version(venv):
     venv.put(STORES[0])
     shutil.rmtree(venv.site / "store")

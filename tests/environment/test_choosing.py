@@ -1,10 +1,19 @@
 """The choice of a Python follows the project's root, whatever the working directory is."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
-from accelres.environment.choosing import find_python, install_environment, own_venv, python_for_first_lock, python_in
+from accelres.environment.available import inactive_minors
+from accelres.environment.choosing import (
+    find_python,
+    install_environment,
+    installed_python,
+    own_venv,
+    python_for_first_lock,
+    python_in,
+)
 from accelres.environment.venv import create_bare_venv
 
 
@@ -32,3 +41,15 @@ def test_of_condas_environments_only_base_yields_to_the_projects(root, monkeypat
     monkeypatch.setenv("CONDA_PREFIX", str(active))
     monkeypatch.setenv("CONDA_DEFAULT_ENV", name.format(active))
     assert install_environment(None, root, system=False).prefix == root.parent / chosen / ".venv"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="pyenv-win has another layout")
+def test_a_python_that_pyenv_has_is_found_though_its_shim_fails(tmp_path, monkeypatch):
+    series = "{}.{}".format(*sys.version_info)
+    (tmp_path / "shims").mkdir()
+    (folder := tmp_path / "versions" / f"{series}.0" / "bin").mkdir(parents=True)
+    (folder / f"python{series}").symlink_to(Path(sys.executable).resolve())
+    monkeypatch.setenv("UV_PYTHON_INSTALL_DIR", str(tmp_path / "none"))
+    monkeypatch.setenv("PATH", str(tmp_path / "shims"))
+    assert installed_python(series) == folder / f"python{series}"
+    assert list(inactive_minors()) == [sys.version_info.minor]

@@ -108,6 +108,14 @@ def test_release_dates(script, index):
 
 
 @pytest.mark.live
+def test_readings(script, index, tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELRES_CACHE_DIR", str(tmp_path / "cache"))
+    assert list(script("mine_readings").records(index, "sympy", ["1.14.0"])) == bundled(
+        "readings.json", package="sympy", series="1.14"
+    )
+
+
+@pytest.mark.live
 def test_imports(script, tmp_path, monkeypatch):
     generator = script("mine_imports")
     monkeypatch.chdir(tmp_path)

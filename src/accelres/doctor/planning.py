@@ -29,7 +29,7 @@ from accelres.model.progress import Progress
 from accelres.model.settings import Settings
 from accelres.resolve.change import ProblemChange
 from accelres.support.names import some_of
-from accelres.support.versions import matches, parse_version, release_of
+from accelres.support.versions import has_label, matches, parse_version, release_of
 from accelres.verify.command import installed_breaks
 from accelres.verify.edges import Bisector
 from accelres.verify.files.locked import LockedFiles
@@ -197,7 +197,11 @@ class Planner:
         versions = {name: package.version for name, package in installed.items()}
         change = ProblemChange(bounds=tuple(self.bounds), preferring=versions)
         options = self.options._replace(reinstall=sorted(self._again))
-        request = Request(inputs, settings, options, Settings(), change=change)
+        torch = self.environment.torch
+        # The companions of PyPI's torch are on PyPI too, and the PyTorch index may be out of reach.
+        is_from_pypi = torch and TORCH not in self._fixed and not has_label(torch.version)
+        typed = Settings(torch_backend="pypi") if is_from_pypi else Settings()
+        request = Request(inputs, settings, options, typed, change=change)
         return plan_request(request, self._staying, self.case.knowledge, self.progress)
 
     def _is_published(self, name: str) -> bool:

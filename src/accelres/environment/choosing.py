@@ -73,7 +73,14 @@ def installed_python(request: str) -> Path | None:
     uv also knows its own Pythons and those of Windows's `py` launcher, which are seldom on PATH.
     """
     command = [uv_binary(), "python", "find", "--no-project", "--system", "--no-python-downloads", request]
-    return run_child(command).printed_path
+    path = os.pathsep.join([*os.get_exec_path(), *inactive_python_folders()])
+    return run_child(command, variables={**os.environ, "PATH": path}).printed_path
+
+
+def inactive_python_folders() -> list[str]:
+    """List the `bin` folders of pyenv's Pythons, if its shims are on PATH. Those start only the active one."""
+    shims = (Path(folder) for folder in os.get_exec_path() if Path(folder).name == "shims")
+    return [str(found) for folder in shims for found in sorted(folder.parent.glob("versions/3.*/bin"), reverse=True)]
 
 
 def system_python(python: str | None) -> Interpreter:

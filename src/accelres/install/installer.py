@@ -87,6 +87,8 @@ class Installer(NamedTuple):
     """This is called with each line of output."""
     options: tuple[str, ...] = ()
     """These are the user's own options for `install`."""
+    on_start: Callable[[subprocess.Popen[str]], None] = lambda process: None
+    """This is given each process, so that another thread can stop it."""
 
     def install(
         self,
@@ -158,6 +160,7 @@ class Installer(NamedTuple):
             close_fds=False,  # It keeps the environment locked if it outlives us.
         ) as process:
             try:
+                self.on_start(process)
                 for line in filter(None, map(str.rstrip, process.stdout or ())):
                     tail.append(line)
                     self.report(line)

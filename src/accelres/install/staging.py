@@ -63,6 +63,10 @@ class Staging:
         self._clear(self._installer.interpreter)
         return []
 
+    def cache(self, artifacts: Sequence[Artifact]) -> None:
+        """Have uv download those that it can, in one attempt, so that a later `download` finds them in its cache."""
+        self._download([each for each in artifacts if each.is_wheel and self._is_for_uv(each)])
+
     def unpack(self, wheels: Sequence[Artifact]) -> None:
         """Stage wheels that are on this disk."""
         self._installer.install(wheels)

@@ -83,6 +83,8 @@ def _solve_and_read(job: Job, start: Start, progress: Progress) -> Solved:
         return solved
     from accelres.lock.reading import solve_reading  # A plain solve does not load the reader.
 
+    if job.before_reading:
+        job.before_reading(solved.lock)
     return solve_reading(job, solved, solve_under, progress)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,6 +49,8 @@ class Job(NamedTuple):
     """The lock in the file, if accelres wrote it."""
     kept: Lock | None = None
     """The lock whose pins are kept. It is `previous`, unless the pins come from another tool or an earlier solve."""
+    before_reading: Callable[[Lock], None] | None = None
+    """This is given the first solution, if the wheels' code is then read."""
 
     @property
     def is_answered(self) -> bool:

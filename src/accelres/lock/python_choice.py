@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from accelres.environment.available import installed_minors, may_download_python
+from accelres.environment.available import inactive_minors, installed_minors, may_download_python
 from accelres.host.profile import OLDEST_PYTHON
 from accelres.lock.problem import Start
 from accelres.lock.pythons import avoidable_builds
@@ -78,11 +78,10 @@ def choose_python(inputs: Inputs, target: Target, settings: Settings, progress: 
         others = [minor for minor in others if minor in current]
     # Where the environment is about to be made, a Python that cannot be had is worse than any that locks.
     can_be_had = settings.auto_python == "asked" or (not settings.offline and may_download_python())
-    if can_be_had or best is None or best.cost.is_refused:
-        trials = filter(None, (best, _best(others, cost_of, best)))
-        best = min(
-            trials, key=lambda each: (each.cost, each.cost.has_wheels and each.minor not in current), default=None
-        )
+    if others and best and not (can_be_had or best.cost.is_refused):
+        others = list(filter(inactive_minors().__contains__, others))
+    trials = filter(None, (best, _best(others, cost_of, best)))
+    best = min(trials, key=lambda each: (each.cost, each.cost.has_wheels and each.minor not in current), default=None)
     return versions[best.minor] if best else target.python
 
 

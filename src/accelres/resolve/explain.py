@@ -120,7 +120,9 @@ def _word(group: list[Cause], domains: Mapping[str, Domain], wanted: Mapping[str
         return f"{cause.place} asks for {builds} of {cause.package}"
     tag = f" [{cause.rule}]" if cause.rule else ""
     if cause.bound:
-        return statement(cause.bound) + (tag if cause.kind == "rule" else "")
+        # With no other package in it, the statement alone does not hint at the cause.
+        why = "" if cause.bound.when else f": {cause.bound.reason}"
+        return statement(cause.bound) + (why + tag if cause.kind == "rule" else "")
     if cause.kind == "twins":
         return f"{cause.package} and {cause.other} overwrite one another{tag}"
     subject = f"{cause.package}[{cause.extra}]" if cause.extra else cause.package

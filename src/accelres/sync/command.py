@@ -21,7 +21,8 @@ from accelres.inputs.locations import PROJECT_FILES
 from accelres.inputs.project import read_project
 from accelres.inputs.reading import declared_choices
 from accelres.inputs.workspace import is_package, members_in
-from accelres.install.command import install_fitting, this_machine
+from accelres.install.command import install_fitting, this_machine, with_sources_of
+from accelres.install.early import EarlyDownload, can_download_early
 from accelres.install.environment import Environment
 from accelres.install.guard.record import Guard, record_path
 from accelres.install.guard.status import unfinished_install
@@ -131,13 +132,26 @@ class Syncer:
         """Relock if that is needed, and then install."""
         self._reject_unknown_parts()
         is_first = not any(file.is_ours for file in self.locks.files)
-        if is_first and not (self._named or self.settings.no_sync or python_in(self._venv)):
+        is_new = is_first and not (self._named or self.settings.no_sync or python_in(self._venv))
+        if is_new:
             # A first lock that is made without the environment's torch would not suit it later.
             check_remake(None, self._ownership(None), self.settings, self.project.knowledge, self.request.progress)
-        results = self.locks.refresh(self.request.progress, self.request.trial)
+        results = self._refresh(is_new=is_new)
         if self.settings.no_sync or (self.settings.dry_run and any(result.changed for result in results)):
             return Synced(results)
         return self.install()._replace(locks=results)
+
+    def _refresh(self, *, is_new: bool) -> list[Locked]:
+        """Relock. A new `.venv` has no torch that needs consent to change, so its download need not wait for that."""
+        request, files = self.request, self.locks.files
+        if not (is_new and can_download_early(self.settings, request.install)) or files[1:] or request.trial:
+            return self.locks.refresh(request.progress, request.trial)
+        with EarlyDownload(with_sources_of(files[0], self.settings), request.progress) as early:
+            self.locks.before_reading = early.start
+            results = self.locks.refresh(request.progress)
+            for result in results:
+                early.finish(result.lock)
+        return results
 
     def install(self, *, removed: Collection[str] = ()) -> Synced:
         """Install the lock that is for this machine, as it stands. `removed` are the names typed after `remove`."""

@@ -1,6 +1,6 @@
 """Bring all of a project's locks up to date, and solve only when one is missing or stale."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from accelres.lock.command import Locked, LockRequest, lock
 from accelres.lock.job import Job, job_of
 from accelres.lockfile.parts import locked_extras, locked_groups, locked_members, narrows, records_parts
 from accelres.model.errors import InputError, RefusalError
+from accelres.model.lock import Lock
 from accelres.model.options import Trait
 from accelres.model.progress import Progress
 from accelres.model.settings import Settings, shaping_options
@@ -33,6 +34,7 @@ class ProjectLocks:
         self._settings, self._named = project.settings, environment
         self.wanted = NO_PARTS
         """The groups and extras to add to those that each lock has."""
+        self.before_reading: Callable[[Lock], None] | None = None
         self.states_read: dict[str, list[int] | None] = {}
         """The states of the inputs when they were last read, so that an edit made since then is not taken as locked."""
         first = project.locks[0]
@@ -162,7 +164,7 @@ class ProjectLocks:
         settings = self._with_python(file, self._with_parts(file))
         if keep_pins:
             settings = settings._replace(upgrade=False, upgrade_package=(), verify=False)
-        return job_of(self._project, file, settings, progress)
+        return job_of(self._project, file, settings, progress)._replace(before_reading=self.before_reading)
 
     def _with_parts(self, file: LockFile) -> Settings:
         """Add the wanted groups and extras. Those that `tool.uv.conflicts` sets against them make way."""

@@ -1,42 +1,43 @@
-"""Tell from upload dates which packages were tested with what they are locked beside."""
+"""Tell from upload dates and earlier readings which packages were tested with what they are locked beside."""
 
 import re
 from datetime import date
 
 from accelres.index.client import PackageIndex
+from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.lock import Lock
 from accelres.support.versions import release_of
 from accelres.verify.files.site import Site
 
+TABLE = "readings.json"
 LARGE_BYTES = 2**20
 """A package with less Python source than this is quick to follow, and less sure to have been tested well."""
 SUPPORTED_DAYS = 365
 """A package is taken to support a provider that is this much older than itself."""
 
 
-def tested_packages(lock: Lock, site: Site, index: PackageIndex) -> set[str]:
-    """Return the large packages that came out after the series (such as 2.4) of each package that they require."""
+def tested_packages(lock: Lock, site: Site, index: PackageIndex, knowledge: Knowledge) -> set[str]:
+    """Return the large packages that were tested with each package that they require.
+
+    That is so if they came out after its series (such as 2.4), or if the bundled table has read the two together.
+    """
     indexed = {each.name: each.version for each in lock.packages if not (each.direct or each.provided)}
+    readings = {(each["package"], each["series"]): each["beside"] for each in knowledge.tables.load(TABLE)["records"]}
 
     def is_tested(name: str) -> bool:
-        providers = {each.name for each in lock.packages if name in each.via.packages}
+        providers = providers_of(name, lock)
         if TORCH in lock.pins and any(
             re.match(r"torch(?![\w.-])", line) for line in site.distributions[name].requirements
         ):
             providers.add(TORCH)  # It may be named only under an extra.
-        released = uploaded(index, name, indexed[name])
-        if released is None or not providers <= indexed.keys():
+        if not providers <= indexed.keys():
             return False
-        for provider in providers:
-            began, locked = (
-                _series_began(index, provider, indexed[provider]),
-                uploaded(index, provider, indexed[provider]),
-            )
-            is_behind = locked != uploaded(index, provider, next(iter(index.listing(provider).versions), ""))
-            if not (began and locked) or began > released or (is_behind and (released - locked).days > SUPPORTED_DAYS):
-                return False
-        return True
+        released, beside = uploaded(index, name, indexed[name]), readings.get((name, series_of(indexed[name])), {})
+        return bool(released or beside) and all(
+            series_of(indexed[each]) in beside.get(each, ()) or _was_current(index, each, indexed[each], released)
+            for each in providers
+        )
 
     sizes = {name: site.distributions[name].paths for name in indexed}
     large = (
@@ -54,9 +55,19 @@ def uploaded(index: PackageIndex, name: str, version: str) -> date | None:
     return date.fromisoformat(day) if day else None
 
 
-def _series_began(index: PackageIndex, name: str, version: str) -> date | None:
-    listing, series = index.listing(name), release_of(version).split(".")[:2]
-    days = [
-        day for each, day in zip(listing.versions, listing.dates, strict=True) if day and each.split(".")[:2] == series
-    ]
-    return date.fromisoformat(min(days)) if days else None
+def providers_of(name: str, lock: Lock) -> set[str]:
+    return {each.name for each in lock.packages if name in each.via.packages}
+
+
+def series_of(version: str) -> str:
+    return ".".join(release_of(version).split(".")[:2])
+
+
+def _was_current(index: PackageIndex, name: str, version: str, day: date | None) -> bool:
+    """Tell whether the release's series had begun by that day, and the release was not long outdated."""
+    listing, locked, series = index.listing(name), uploaded(index, name, version), series_of(version)
+    releases = zip(listing.versions, listing.dates, strict=True)
+    days = [when for each, when in releases if when and series_of(each) == series]
+    if not (day and locked) or date.fromisoformat(min(days)) > day:
+        return False
+    return locked == uploaded(index, name, listing.versions[0]) or (day - locked).days <= SUPPORTED_DAYS

@@ -92,7 +92,7 @@ class Verification:
         if self._only is None:
             named = listed_in(self._lock) or site.leaves()
             return verify_packages(site, knowledge, named, progress, all_modules=all_modules)
-        shallow = tested_packages(self._lock, site, self._index).difference(listed_in(self._lock))
+        shallow = tested_packages(self._lock, site, self._index, knowledge).difference(listed_in(self._lock))
         return verify_listed(site, knowledge, self._only, shallow, progress)
 
     def _addition_for(self, fault: Break) -> LearnedRule | None:

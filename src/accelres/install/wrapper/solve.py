@@ -29,6 +29,7 @@ from accelres.model.progress import Progress
 from accelres.model.release import Installed
 from accelres.model.settings import Settings
 from accelres.model.target import Target
+from accelres.resolve.change import NO_CHANGE
 from accelres.resolve.resolver import NoSolutionError
 from accelres.support.versions import release_of
 
@@ -70,7 +71,9 @@ def _solve_held(request: Request, environment: Environment, target: Target, prog
     """Solve with torch held, changing as little as will do: nothing, then all but its companions, then those too."""
     inputs, asked = request.inputs, {demand.name for demand in request.inputs.requirements}
     renews = request.upgrade or request.settings.upgrade_package or request.options.reinstall
-    if asked <= environment.packages.keys() and not renews and not any(each.direct for each in inputs.requirements):
+    is_present = asked <= environment.packages.keys() and not any(each.direct for each in inputs.requirements)
+    # Without an index, a package that a rule adds is passed over, and that may be the whole of a repair.
+    if is_present and not renews and request.change == NO_CHANGE:
         # As for pip, what is already satisfied needs no index.
         with suppress(ConflictError):
             alone = request._replace(inputs=inputs._replace(no_index=True))
