@@ -79,3 +79,11 @@ def test_errors_that_belong_to_no_one_package(doctor, error, words):
 
 def test_a_list_as_a_default_is_not_blamed_on_python(doctor):
     assert "3.11" not in doctor("ValueError: mutable default <class 'list'> for field a is not allowed\n").text
+
+
+def test_a_failed_build_is_named_though_the_log_shows_no_package(doctor):
+    doctor("Getting requirements to build wheel did not run successfully.\n").expect(0, "source-build", "wheel")
+
+
+def test_an_error_without_frames_is_not_blamed_on_the_users_code(doctor):
+    assert "own code" not in doctor("TypeError: bad\nfront==2.0\n").expect(0, "unknown-error").text

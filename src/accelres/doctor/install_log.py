@@ -34,6 +34,9 @@ _BACKTRACKING = rf"pip is looking at multiple versions of ({NAME})"
 _SDIST = rf"(?:Downloading|Using cached) (?:\S*/)?({NAME})-({VERSION})\.tar\.gz"
 _ISOLATED_BUILD = r"pip-build-env|Getting requirements to build|The build backend returned an error|in get_requires_for"
 _BUILD_FAILED = r"subprocess-exited-with-error|did not run successfully|Cannot find CUDA_HOME"
+_FIND_A_WHEEL = (
+    "use a release or a Python that has a wheel; `accelres lock --python-version auto` looks for that Python"
+)
 
 
 def install_findings(paste: Paste, case: Case) -> Iterator[Finding]:
@@ -132,8 +135,14 @@ def _backtracked(paste: Paste) -> Iterator[Finding]:
     elif sdists and not any(paste.matches(r"No module named 'torch'")):
         match, line = sdists[-1]
         cause = f"a build failed after pip took the source of {match[1]} {match[2]}, as it does where no wheel fits"
-        fix = "use a release or a Python that has a wheel; `accelres lock --python-version auto` looks for that Python"
-        yield Finding("source-build", "warning", cause, fix, paste.place(line))
+        yield Finding("source-build", "warning", cause, _FIND_A_WHEEL, paste.place(line))
+
+
+def unexplained_build(paste: Paste) -> list[Finding]:
+    """Report a failed build in a log that shows neither its package nor its cause."""
+    cause = "a package failed to build from source, which an installer tries only where no wheel fits"
+    lines = [line for _, line in paste.matches(f"{_BUILD_FAILED}|The build backend returned an error")]
+    return [Finding("source-build", "warning", cause, _FIND_A_WHEEL, paste.place(line)) for line in lines[:1]]
 
 
 def _conflict(paste: Paste, catalogue: Catalogue) -> Iterator[Finding]:

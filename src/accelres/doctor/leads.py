@@ -34,7 +34,7 @@ def lead_findings(paste: Paste, case: Case, lookups: Lookups, explained: Sequenc
     frames = [frame for frame in chain.frames if frame.top]
     if not frames:
         cause = f"{_UNKNOWN}, and the text shows no installed package raising it"
-        fix = "look in your own code first; if there is more of the traceback, give all of it"
+        fix = "look in your own code first; " * bool(chain.frames) + "if there is more of the traceback, give all of it"
         return [] if explained else [Finding("unknown-error", "warning", cause, fix, place)]
     pins, lookups = lookups.with_versions_here(frames, pins)
     packages = _innermost(frames, pins)

@@ -6,7 +6,7 @@ from accelres.doctor.alternatives import with_importers_releases, with_twins
 from accelres.doctor.api_errors import api_findings
 from accelres.doctor.binary_errors import binary_findings
 from accelres.doctor.case import Case
-from accelres.doctor.install_log import install_findings
+from accelres.doctor.install_log import install_findings, unexplained_build
 from accelres.doctor.lookups import Lookups
 from accelres.doctor.missing import missing_things
 from accelres.doctor.paste import Paste
@@ -41,6 +41,7 @@ def message_findings(paste: Paste, case: Case, lookups: Lookups) -> list[Finding
     # A disagreement that names no release to install is less useful than a general rule.
     for fallback in ([finding for finding in between if finding.change], general, between):
         found += _unanswered(fallback, found)
+    found = found or unexplained_build(paste)
     kept = [*(finding for finding in found if finding.severity == "error"), *_unanswered(found, found)]
     return sorted(kept, key=lambda finding: finding.place.line or 0 if finding.place else 0) + notes
 
