@@ -90,3 +90,16 @@ def test_a_notebook_gives_its_pip_commands_and_its_imports(lock, project):
     before = project.read("demo.ipynb")
     project.run("add tqdm --no-sync").expect(2)
     assert project.read("demo.ipynb") == before
+
+
+def test_a_well_known_sdist_that_is_all_python_is_added(lock, project, pypi):
+    pypi.add("simple", Sdist("gym", "1", uploaded="2024-01-01"))
+    project.write("train.py", "import gym\n")
+    lock("lib").expect(0, "list in the requirements: gym")
+    assert project.pins["gym"] == "1"
+
+
+def test_an_adapter_of_torch_counts_as_the_package_that_it_needs(lock, project, pypi):
+    pypi.add("simple", Wheel("tensorboard", "2", uploaded="2024-01-01"))
+    project.write("train.py", "from torch.utils.tensorboard import SummaryWriter\n")
+    lock("lib", "--exclude torch").expect(0, "list in the requirements: tensorboard")

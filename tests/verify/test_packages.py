@@ -131,6 +131,12 @@ def test_a_stub_is_believed_only_if_the_binary_agrees(binary, missing):
     assert errors(package("app", "from base import kept, gone"), base) == missing
 
 
+def test_an_adapter_is_no_copy_of_the_package_that_it_is_named_after():
+    files = {"lib.pth": "import os", "lib/__init__.py": "import lib.board", "lib/board/__init__.py": "import board"}
+    assert errors(package("lib", files)) == ["board"]
+    assert errors(package("lib", files | {"lib/vendored/board.py": ""})) == []
+
+
 def test_the_files_inside_setuptools_hide_no_missing_package():
     files = {"distutils-precedence.pth": "import os", "setuptools/_distutils/compat/numpy.py": ""}
     assert errors(package("app", "import numpy"), package("setuptools", files)) == ["numpy"]

@@ -23,6 +23,8 @@ class ModuleTable:
         self._usual: Mapping[str, str] = table["usual"]
         self.packages: dict[str, list[str]] = {record["package"]: record["modules"] for record in table["records"]}
         """The modules that users import from each package."""
+        self.pure = {record["package"] for record in table["records"] if record.get("pure")}
+        """Packages with releases that have no wheel, but that are all Python, so that their build compiles nothing."""
         self._holders: dict[str, list[str]] = {}
         for record in table["records"]:
             for module in (*record["modules"], *record.get("others", ())):

@@ -8,6 +8,7 @@ from accelres.index.client import PackageIndex
 from accelres.inputs.reading import read_each_choice
 from accelres.knowledge.modules import module_table, with_parents
 from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement
+from accelres.lock.pythons import avoidable_builds
 from accelres.model.demand import Demand, Inputs
 from accelres.model.errors import (
     BadMetadataError,
@@ -152,10 +153,11 @@ def _with_as_many_as_fit(
 
 
 def _harm(before: Resolver, after: Resolver) -> str | None:
-    """Say what the second solution costs that an addition may not: a build, a locked pin, or a much older release."""
+    """Say what the second solution costs that an addition may not: a compile, a locked pin, or a much older release."""
+    pure = module_table(after.problem.knowledge).pure.difference(avoidable_builds(after))
     for name, choice in sorted(after.solution.choices.items(), key=lambda each: not in_family(each[0])):
         old = before.solution.choices.get(name)
-        if choice.is_source and not (old and old.is_source):
+        if choice.is_source and not (name in pure or (old and old.is_source)):
             return f"{name} {choice.version} would be built from source"
         if old is None or old.version == choice.version:
             continue

@@ -200,7 +200,7 @@ class ModuleSystem:
         return self.broken("package", frame, name) if self.site.is_whole else None
 
     def _missing_package(self, top: str, frame: Frame) -> Break | None:
-        if self._may_appear(top):
+        if self._may_appear(top, frame.module.path):
             return None
         if top in stdlib.DROPPED_IN:
             return self.broken("stdlib", frame, top, detail=".".join(map(str, stdlib.DROPPED_IN[top])))
@@ -211,8 +211,8 @@ class ModuleSystem:
         seeded = top == "pip" or (top in _SEEDED and self.python < (3, 12))
         return fault._replace(unsure=seeded or not self.site.is_whole)
 
-    def _may_appear(self, top: str) -> bool:
-        """Tell whether something other than a file in site-packages may supply this top-level module."""
+    def _may_appear(self, top: str, importer: str = "") -> bool:
+        """Tell whether something other than a file in site-packages may supply this top-level module to the file."""
         if top == "distutils" and self.site.owners("_distutils_hack"):
             return True
         if top.startswith("_") or self.site.may_supply(top):
@@ -220,7 +220,10 @@ class ModuleSystem:
         # The path file of setuptools supplies only distutils, though its folders hold a numpy.py and a packaging.
         hooked = (each for each in self.site.distributions.values() if each.path_files and each.name != "setuptools")
         changers = {*self.path_changers, *hooked}
-        return any(f"/{top}/" in path or f"/{top}." in path for owner in changers for path in owner.paths)
+        paths = (path for owner in changers for path in owner.paths if f"/{top}/" in path or f"/{top}." in path)
+        # An adapter such as torch/utils/tensorboard is named after the package that it needs, and is no copy of it.
+        adapter = re.match(rf".*?/{re.escape(top)}[/.]", importer)
+        return any(not (adapter and path.startswith(adapter[0])) for path in paths)
 
     def note_replacement(self, frame: Frame, name: Value, value: Value) -> None:
         """Record `sys.modules[name] = value`."""
