@@ -118,6 +118,16 @@ def test_an_undeclared_package_is_added_beside_torch_though_nothing_else_changes
     assert venv.installed == {"torch": "2.2.1+cpu", "store": "1", "till": "2"}
 
 
+def test_a_torch_from_pypi_gets_its_companion_from_there_too(venv):
+    companions = [Wheel("torchvision", "0.18.0", ["torch==2.3.0"]), Wheel("torchvision", "0.16.2", ["torch==2.1.2"])]
+    venv.server.add("simple", *companions, Wheel("packaging", "24.0"))
+    venv.server.add("whl/cu121", Wheel("torchvision", "0.16.2+cu121", ["torch==2.1.2"]))
+    venv.put(torch_wheel("2.1.2", "cu121", labelled=False), companions[0])
+    venv.run(FIX).expect(0)
+    assert (venv.installed["torch"], venv.installed["torchvision"]) == ("2.1.2", "0.16.2")
+    assert not [path for path in venv.server.requests if path.startswith("/whl")]
+
+
 def test_lost_files_come_back_at_the_same_version(venv):
     venv.put(STORES[0])
     shutil.rmtree(venv.site / "store")

@@ -62,3 +62,10 @@ def test_a_build_that_another_python_would_spare_is_named(project):
         project.use_index(f"{index.url}/simple")
         project.write("requirements.in", "old")
         project.run(f"{LOCK} 3.12").expect(0, "other-python", "--python-version 3.9")
+
+
+def test_if_no_python_serves_auto_shows_the_cause_that_they_share(project):
+    with serve({"simple": [*wheels("old", 8, 9), Wheel("app", "1", ["part==1"]), Wheel("part", "2")]}) as index:
+        project.use_index(f"{index.url}/simple")
+        project.write("requirements.in", "old==1\napp")
+        assert "--python-version" not in project.run(f"{LOCK} auto").expect(1, "part==1").text

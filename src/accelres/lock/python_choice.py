@@ -7,7 +7,7 @@ from typing import NamedTuple
 from accelres.environment.available import inactive_minors, installed_minors, may_download_python
 from accelres.host.profile import OLDEST_PYTHON
 from accelres.lock.problem import Start
-from accelres.lock.pythons import avoidable_builds
+from accelres.lock.pythons import avoidable_builds, python_hints
 from accelres.lock.session import Session, session
 from accelres.model.demand import Inputs
 from accelres.model.errors import GaveUpError, NeedsBuildError, NetworkError, RefusalError
@@ -29,6 +29,8 @@ class _Cost(NamedTuple):
     """What a lock for one Python lacks, the gravest first."""
 
     is_refused: bool = False
+    is_too_new: bool = False
+    """Whether the refusal would name an older Python. If all are refused, another says more."""
     is_unread: bool = False
     """Whether an sdist would have to be built to learn its requirements."""
     builds: int = 0
@@ -106,8 +108,9 @@ def _best(minors: Iterable[int], cost_of: Callable[[int], _Cost], rival: _Trial 
 def _cost(opened: Session) -> _Cost:
     try:
         resolver = opened.solve_quietly()
-    except (RefusalError, GaveUpError):
-        return _Cost(is_refused=True)
+    except (RefusalError, GaveUpError) as error:
+        hints = python_hints(opened.resolver, error, opened.packages, opened.index_for)
+        return _Cost(is_refused=True, is_too_new=bool(hints))
     except NeedsBuildError:
         return _Cost(is_unread=True)
     late = map(resolver.periods.lacks_wheels, resolver.solution.choices)

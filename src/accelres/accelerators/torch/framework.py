@@ -128,7 +128,7 @@ class Torch:
         for obstacle, mask in self._grouped(partial(known_misfit_of, problem=problem)).items():
             yield Clause([(TORCH, mask)], Cause("unusable", TORCH, mask, obstacle=obstacle))
         if problem.pypi_only:
-            others = self._mask(lambda build: build.origin != "pypi")
+            others = self._mask(lambda build: not _is_pypis(build))
             yield Clause([(TORCH, others)], Cause("backend", TORCH, place=problem.pypi_only))
         for hint in problem.backend_hints:
             others = self._mask(partial(_misses, hint))
@@ -208,6 +208,10 @@ class Torch:
             if obstacle := obstacle_of(build):
                 masks[obstacle] = masks.get(obstacle, 0) | bit(position)
         return masks
+
+
+def _is_pypis(build: Build) -> bool:
+    return build.origin == "pypi" or (build.origin == "environment" and not has_label(build.version))
 
 
 def _misses(hint: BackendHint, build: Build) -> bool:
