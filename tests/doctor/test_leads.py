@@ -87,3 +87,8 @@ def test_a_failed_build_is_named_though_the_log_shows_no_package(doctor):
 
 def test_an_error_without_frames_is_not_blamed_on_the_users_code(doctor):
     assert "own code" not in doctor("TypeError: bad\nfront==2.0\n").expect(0, "unknown-error").text
+
+
+def test_a_submodule_that_was_never_imported_is_named_as_that(doctor):
+    error = "AttributeError: module 'torch.distributed' has no attribute 'tensor'\ntorch==2.5.1\n"
+    doctor(error).expect(1, "without importing it", "import torch.distributed.tensor")

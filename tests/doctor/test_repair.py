@@ -128,6 +128,18 @@ def test_a_torch_from_pypi_gets_its_companion_from_there_too(venv):
     assert not [path for path in venv.server.requests if path.startswith("/whl")]
 
 
+@pytest.mark.parametrize("has_older_helper", [True, False])
+def test_what_only_a_replaced_release_needed_goes_if_it_cannot_stay(venv, has_older_helper):
+    carts = [Wheel("cart", "1"), Wheel("cart", "2", ["store>=3", "tool"])]
+    tools = [Wheel("tool", "2", ["store>=3"]), *[Wheel("tool", "1", ["store"])] * has_older_helper]
+    venv.server.add("simple", *carts, *tools)
+    venv.put(SHOP, STORES[2], TILLS[0], carts[1], tools[0])
+    venv.run(FIX).expect(0)
+    assert venv.installed == {"shop": "1", "store": "2", "till": "1", "cart": "1"} | (
+        {"tool": "1"} if has_older_helper else {}
+    )
+
+
 def test_lost_files_come_back_at_the_same_version(venv):
     venv.put(STORES[0])
     shutil.rmtree(venv.site / "store")

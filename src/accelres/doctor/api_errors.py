@@ -46,7 +46,13 @@ def api_findings(paste: Paste, case: Case) -> Iterator[Finding]:
     named = [(f"{match[1]}.{match[2]}", line) for pattern in _FULL_NAMES for match, line in paste.messages(pattern)]
     named += [(f"{match[2]}.{match[1]}", line) for match, line in paste.messages(_IMPORTED_NAME)]
     for dotted, line in named:
-        yield _explain(_Use(dotted), case)._replace(place=paste.place(line))
+        use = _Use(dotted)
+        finding, is_module = _explain(use, case), case.knowledge.api(use.package).is_module(dotted)
+        if is_module and finding.severity == "error" and not finding.change and "attribute" in paste.lines[line - 1]:
+            finding = finding._replace(
+                cause=f"{use} is a module that the code uses without importing it; {finding.cause}"
+            )
+        yield finding._replace(place=paste.place(line))
     for match, line in paste.messages(_REMOVED_FROM_JAX):
         change = VersionChange("jax", f"<{match[2]}")
         fix = f"use {change}, or a newer release of the code that uses it"

@@ -130,18 +130,39 @@ class Planner:
         return released is not None and released < date.fromtimestamp(Path(package.path).stat().st_mtime)
 
     def _solve_whole(self) -> Planned:
-        """Solve until the answer covers every package that stays, and replaces none that no index could put back."""
+        """Solve until the answer covers every package that stays, and replaces none that no index could put back.
+
+        A package that only a replaced release required is kept too. It goes only if it would leave no solution.
+        """
+        installed, leaving, stranded = self._staying.packages, set(self._surplus), set[str]()
         while True:
-            planned = self._solve_once()
-            plan, installed = planned.plan, self._staying.packages
+            try:
+                planned = self._solve_once()
+            except RefusalError:
+                if stranded <= leaving:
+                    raise
+                leaving |= stranded
+                self._wanted -= stranded
+                continue
+            plan = planned.plan
             replaced = (change.package.name for change in plan.install if change.replaces)
             private = {name for name in replaced if name not in self._fixed and not self._is_published(name)}
-            dropped = (plan.pins.keys() & installed.keys()) - planned.lock.pins.keys() - self._wanted
+            unlocked = (plan.pins.keys() & installed.keys()) - planned.lock.pins.keys()
+            dropped = unlocked - self._wanted - leaving
             if not (private or dropped):
-                surplus = (self.environment.packages[name] for name in sorted(self._surplus))
-                return planned._replace(plan=plan._replace(remove=(*plan.remove, *surplus)))
+                gone = sorted(self._surplus.keys() | (leaving & unlocked))
+                pins = {name: version for name, version in plan.pins.items() if name not in gone}
+                remove = (*plan.remove, *(self.environment.packages[name] for name in gone))
+                return planned._replace(plan=plan._replace(remove=remove, pins=pins))
             self._hold(private)
             self._wanted |= dropped
+            stranded |= {name for name in dropped - self._fixed if self._is_stranded(name, plan.pins)}
+
+    def _is_stranded(self, name: str, pins: Mapping[str, str]) -> bool:
+        """Tell whether these versions break a requirement of the package, and an index could put it back."""
+        needs = self._staying.needs_of(self._staying.packages[name])
+        is_broken = any(need.name in pins and not matches(need.specifier, pins[need.name]) for need in needs)
+        return is_broken and self._is_published(name)
 
     def _hold(self, names: Iterable[str]) -> None:
         self._fixed.update(names)

@@ -103,7 +103,8 @@ def _cures(error: Finding, paste: Paste | None, case: Case, lookups: Lookups) ->
         thing = next((each for each in things if paste and paste.place(each.line) == error.place), None)
         # Naming the importer's releases that want the thing lets the solve move either package.
         wanting = lookups.wanting(thing, case) if thing else None
-        importer, versions = (wanting.importer, wanting.gap.inside) if wanting else ("", "")
+        is_another = wanting and wanting.importer != change.package
+        importer, versions = (wanting.importer, wanting.gap.inside) if wanting and is_another else ("", "")
         is_absent = change.package not in stack.pins
         yield bound_of_learned(LearnedRule(importer, versions, *change, error.cause, adds=is_absent))
 
