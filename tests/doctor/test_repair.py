@@ -140,6 +140,18 @@ def test_what_only_a_replaced_release_needed_goes_if_it_cannot_stay(venv, has_ol
     )
 
 
+def test_a_leftover_does_not_move_what_the_user_wants(venv):
+    shops = [SHOP, Wheel("shop", "2", ["store", "till"])]
+    carts, tool = [Wheel("cart", "1"), Wheel("cart", "2", ["store>=3", "tool"])], Wheel("tool", "2", ["store>=3"])
+    venv.server.add("simple", shops[1], *carts, tool)
+    venv.put(shops[0], STORES[2], TILLS[0], carts[1], tool)
+    rule = 'id = "cart"\npackage = "cart"\nneeds = "<2"\nreason = "it is broken"'
+    rule += '\n[[bound]]\nid = "shop"\nwhen = { shop = "==1" }\npackage = "store"\nneeds = "<3"\nreason = "fetch went"'
+    venv.project.write("rules.toml", f"format = 1\n[[bound]]\n{rule}\n")
+    venv.run(f"{FIX} --rules rules.toml").expect(0, "- tool 2")
+    assert venv.installed == {"shop": "1", "store": "2", "till": "1", "cart": "1"}
+
+
 def test_lost_files_come_back_at_the_same_version(venv):
     venv.put(STORES[0])
     shutil.rmtree(venv.site / "store")

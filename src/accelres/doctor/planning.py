@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
 
 from accelres.doctor.case import Case
 from accelres.doctor.files import missing_files
@@ -41,6 +43,21 @@ _MOST_READINGS = 8
 _MOST_UNDONE = 6
 _INSTALLED = Place("the environment")
 _CANNOT_MOVE = Place("the environment, which has its only copy")
+
+
+class _More(NamedTuple):
+    """What one solve needs besides what the user wants."""
+
+    leftovers: frozenset[str] = frozenset()
+    leaving: frozenset[str] = frozenset()
+    constraints: tuple[Demand, ...] = ()
+    preferring: Mapping[str, str] = MappingProxyType({})
+
+    def and_torch(self, specifier: str) -> "_More":
+        return self._replace(constraints=(*self.constraints, Demand(TORCH, specifier, _INSTALLED)))
+
+
+_NO_MORE = _More()
 
 
 @dataclass
@@ -105,14 +122,14 @@ class Planner:
                 break
             name = max(upgrades, key=upgrades.__getitem__)
             tried.add(name)
-            wanted, self._kept = set(self._wanted), [*self._kept, name]
+            self._kept.append(name)
             with suppress(RefusalError):
                 other = self._solve_whole()
                 is_better = upgrades[name] or len(other.plan.install) < len(best.plan.install)
                 if is_better and other.plan.torch == best.plan.torch and _sources(other) <= _sources(best):
                     best = other
                     continue
-            self._wanted, self._kept = wanted, self._kept[:-1]
+            self._kept.pop()
         # The examination that follows repeats what the rules say, and `why` answers only for a lock.
         news = [each for each in best.findings if each.place != _INSTALLED and each.rule != "held-back"]
         return best._replace(findings=news)
@@ -130,33 +147,39 @@ class Planner:
         return released is not None and released < date.fromtimestamp(Path(package.path).stat().st_mtime)
 
     def _solve_whole(self) -> Planned:
-        """Solve until the answer covers every package that stays, and replaces none that no index could put back.
+        """Solve for what the user wants, and then fit in the leftovers, which only a replaced release required.
 
-        A package that only a replaced release required is kept too. It goes only if it would leave no solution.
+        Those never move what the user wants. One that cannot be fitted in is removed.
         """
-        installed, leaving, stranded = self._staying.packages, set(self._surplus), set[str]()
-        while True:
+        planned = self._solve_published()
+        pins = planned.plan.pins
+        settled = sorted(pins.keys() & {*self._wanted, TORCH})
+        held = tuple(Demand(name, f"=={release_of(pins[name])}", _INSTALLED) for name in settled)
+        more = _More(preferring=pins)
+        while dropped := self._unlocked(planned) - self._wanted - more.leftovers:
+            stranded = {name for name in dropped - self._fixed if self._is_stranded(name, planned.plan.pins)}
+            more = more._replace(leftovers=more.leftovers | dropped)
             try:
-                planned = self._solve_once()
+                planned = self._solve_published(more._replace(constraints=held))
             except RefusalError:
-                if stranded <= leaving:
-                    raise
-                leaving |= stranded
-                self._wanted -= stranded
-                continue
-            plan = planned.plan
-            replaced = (change.package.name for change in plan.install if change.replaces)
-            private = {name for name in replaced if name not in self._fixed and not self._is_published(name)}
-            unlocked = (plan.pins.keys() & installed.keys()) - planned.lock.pins.keys()
-            dropped = unlocked - self._wanted - leaving
-            if not (private or dropped):
-                gone = sorted(self._surplus.keys() | (leaving & unlocked))
-                pins = {name: version for name, version in plan.pins.items() if name not in gone}
-                remove = (*plan.remove, *(self.environment.packages[name] for name in gone))
-                return planned._replace(plan=plan._replace(remove=remove, pins=pins))
+                more = more._replace(leftovers=more.leftovers - stranded, leaving=more.leaving | stranded)
+                planned = self._solve_published(more)
+        gone = sorted(self._surplus.keys() | (more.leaving - planned.lock.pins.keys()))
+        remove = (*planned.plan.remove, *(self.environment.packages[name] for name in gone))
+        return planned._replace(plan=planned.plan._replace(remove=remove))
+
+    def _solve_published(self, more: _More = _NO_MORE) -> Planned:
+        """Solve until the answer replaces no package that no index could put back."""
+        while True:
+            planned = self._solve_once(more)
+            replaced = (change.package.name for change in planned.plan.install if change.replaces)
+            if not (private := {name for name in replaced if name not in self._fixed and not self._is_published(name)}):
+                return planned
             self._hold(private)
-            self._wanted |= dropped
-            stranded |= {name for name in dropped - self._fixed if self._is_stranded(name, plan.pins)}
+
+    def _unlocked(self, planned: Planned) -> set[str]:
+        """Return the installed packages that would stay, though the solve did not look at them."""
+        return (planned.plan.pins.keys() & self._staying.packages.keys()) - planned.lock.pins.keys()
 
     def _is_stranded(self, name: str, pins: Mapping[str, str]) -> bool:
         """Tell whether these versions break a requirement of the package, and an index could put it back."""
@@ -168,13 +191,13 @@ class Planner:
         self._fixed.update(names)
         self._again -= self._fixed
 
-    def _solve_once(self) -> Planned:
+    def _solve_once(self, more: _More) -> Planned:
         may_move = TORCH in self._staying.packages and TORCH not in self._fixed
         if self._is_misfit:
-            return self._refit(may_move=may_move)
+            return self._refit(more, may_move=may_move)
         absent = stood_in_for(self._staying, self.case.knowledge)
         try:
-            return self._request(self.settings._replace(allow_torch_change=False), absent)
+            return self._request(self.settings._replace(allow_torch_change=False), absent, more)
         except RefusalError as refusal:
             hints = (refusal.hint or "").splitlines()
             if may_move and self.settings.allow_torch_change and CONSENT_HINT in hints:
@@ -182,7 +205,7 @@ class Planner:
                 others = [name for name in absent if not (is_accelerator_requirement(name) or is_triton(name))]
                 stays_on_cpu = not self.case.has_gpu and self.case.stack.backend == CPU
                 settings = self.settings._replace(torch_backend="cpu") if stays_on_cpu else self.settings
-                return self._request(settings, others)
+                return self._request(settings, others, more)
             if may_move and CONSENT_HINT in hints:
                 hint = CONSENT_HINT
             elif self._fixed:
@@ -191,7 +214,7 @@ class Planner:
                 hint = "uninstall one of the packages above, or give it an environment of its own"
             raise ConflictError(refusal.message, hint) from None
 
-    def _refit(self, *, may_move: bool) -> Planned:
+    def _refit(self, more: _More, *, may_move: bool) -> Planned:
         """Plan with the same release of torch, in a build that fits the hardware."""
         torch, target = self.environment.torch, self.case.stack.target
         assert torch and target
@@ -202,28 +225,28 @@ class Planner:
             raise ConflictError(misfit, CONSENT_HINT)
         builds = fitting_builds_of(self.case.knowledge, torch.release, target)
         if not builds:
-            return self._request(self.settings, (), Demand(TORCH, f"!={torch.release}", _INSTALLED))
+            return self._request(self.settings, (), more.and_torch(f"!={torch.release}"))
         settings = self.settings._replace(torch_backend=str(builds[0].backend))
-        return self._request(settings, (), Demand(TORCH, f"=={torch.release}", _INSTALLED))
+        return self._request(settings, (), more.and_torch(f"=={torch.release}"))
 
-    def _request(self, settings: Settings, absent: Iterable[str], *more: Demand) -> Planned:
-        installed = self._staying.packages
+    def _request(self, settings: Settings, absent: Iterable[str], more: _More) -> Planned:
+        installed = {name: package for name, package in self._staying.packages.items() if name not in more.leaving}
         held = {*self._fixed, *self._kept} & installed.keys()
         pins = (Demand(name, f"=={installed[name].version}", _CANNOT_MOVE) for name in held)
         inputs = Inputs(
-            requirements=tuple(Demand(name, "", _INSTALLED) for name in sorted(self._wanted)),
-            constraints=(*sorted(pins), *more),
+            requirements=tuple(Demand(name, "", _INSTALLED) for name in sorted({*self._wanted, *more.leftovers})),
+            constraints=(*sorted(pins), *more.constraints),
             exclusions=tuple(sorted({*absent, *self._surplus, *self.case.stack.excluded} - installed.keys())),
         )
         versions = {name: package.version for name, package in installed.items()}
-        change = ProblemChange(bounds=tuple(self.bounds), preferring=versions)
+        change = ProblemChange(bounds=tuple(self.bounds), preferring={**versions, **more.preferring})
         options = self.options._replace(reinstall=sorted(self._again))
         torch = self.environment.torch
         # The companions of PyPI's torch are on PyPI too, and the PyTorch index may be out of reach.
         is_from_pypi = torch and TORCH not in self._fixed and not has_label(torch.version)
         typed = Settings(torch_backend="pypi") if is_from_pypi else Settings()
         request = Request(inputs, settings, options, typed, change=change)
-        return plan_request(request, self._staying, self.case.knowledge, self.progress)
+        return plan_request(request, self._staying._replace(packages=installed), self.case.knowledge, self.progress)
 
     def _is_published(self, name: str) -> bool:
         """Tell whether an index has the installed release, so that replacing it loses nothing."""
