@@ -50,7 +50,7 @@ def watch_uv(work, wheel, monkeypatch, *, answer=lambda handler, healthy: health
 
 
 def test_torch_is_downloaded_once_and_during_the_reading(fresh, monkeypatch):
-    require(fresh, "torch==2.4.1")
+    require(fresh, "torch==2.4.1", "plain")
     downloads, in_time = watch_uv(fresh, NEW, monkeypatch)
     fresh.run("sync").expect(0)
     assert (in_time, downloads.count(None)) == ([True], 1)

@@ -17,7 +17,7 @@ from accelres.install.machine import check_machine
 from accelres.install.staging import Staging
 from accelres.install.tally import Tally
 from accelres.install.vetting import vet
-from accelres.knowledge.vocabulary import TORCH, is_accelerator_requirement, is_triton
+from accelres.knowledge.vocabulary import comes_with_torch
 from accelres.model.errors import AccelresError
 from accelres.model.lock import Lock
 from accelres.model.progress import SILENT, Progress
@@ -63,7 +63,7 @@ class EarlyDownload:
 
     def _download(self, lock: Lock) -> None:
         settings = self._settings
-        wanted = [each for each in lock.packages if _belongs_to_torch(each.name) and not (each.direct or each.provided)]
+        wanted = [each for each in lock.packages if comes_with_torch(each.name) and not (each.direct or each.provided)]
         # The install meets the same fault, and explains it.
         with suppress(AccelresError, OSError), TemporaryDirectory(prefix="accelres-") as scratch:
             python = named_python(base_python(lock.target.python, settings.root, SILENT, may_download=False))
@@ -87,7 +87,3 @@ class EarlyDownload:
         self._children.append(child)
         if self._is_stopped:
             child.terminate()
-
-
-def _belongs_to_torch(name: str) -> bool:
-    return name == TORCH or is_triton(name) or is_accelerator_requirement(name)

@@ -18,7 +18,7 @@ from accelres.install.artifacts import Artifact
 from accelres.install.installer import Installer, InstallerError
 from accelres.install.state import staging_folder
 from accelres.install.tally import Tally
-from accelres.knowledge.vocabulary import TORCH
+from accelres.knowledge.vocabulary import TORCH, comes_with_torch
 
 _ATTEMPTS = 2
 _USUAL_SITE = re.compile(r"(lib/python3\.\d+t?|Lib)/site-packages")
@@ -88,21 +88,30 @@ class Staging:
             (self._folder / "lib64").symlink_to("lib")
 
     def _download(self, wheels: Sequence[Artifact]) -> None:
+        # Online, uv asks whether each cached file has changed, though its hash has settled that, and some mirrors
+        # answer with the whole file. Torch's wheels are the ones that are both large and often cached.
+        of_torch = [each for each in wheels if comes_with_torch(each.package.name)]
+        for cached in (wheels, of_torch) if 0 < len(of_torch) < len(wheels) else (wheels,):
+            try:
+                self._run_uv(cached, is_offline=True)
+            except InstallerError:
+                if self._index.config.offline:
+                    raise
+            else:
+                wheels = [each for each in wheels if each not in cached]
+                break
+        self._run_uv(wheels, is_offline=False)
+
+    def _run_uv(self, wheels: Sequence[Artifact], *, is_offline: bool) -> None:
         if not wheels:
             return
-        installer = self._installer._replace(report=self._follow)
+        installer = self._installer._replace(report=(lambda line: None) if is_offline else self._follow)
         listed = installer.scratch / "pylock.toml"
         listed.write_text(_pylock(wheels), encoding="utf-8")
         command = [*installer.pip_command("uv", "install"), "--no-deps", "--require-hashes", "-r", str(listed)]
         command += ["--preview-features", "pylock", *installer.options]
-        variables = self._access(wheels)
-        try:
-            # uv would ask the server whether each cached file has changed, though its hash has settled that.
-            installer._replace(report=lambda line: None).run(command, "unpack", variables | {"UV_OFFLINE": "1"})
-        except InstallerError:
-            if self._index.config.offline:
-                raise
-            installer.run(command, "download", variables)
+        variables = self._access(wheels) | ({"UV_OFFLINE": "1"} if is_offline else {})
+        installer.run(command, "unpack" if is_offline else "download", variables)
 
     def _access(self, wheels: Sequence[Artifact]) -> dict[str, str]:
         """Return variables that give uv the logins that accelres would send, and keep it from looking for others."""

@@ -100,3 +100,8 @@ def _releases_by_backend() -> dict[str, list[str]]:
     for record in bundled_tables().load("index.json")["records"]:
         found.setdefault(record["backend"], []).append(record["version"])
     return found
+
+
+def comes_with_torch(name: str) -> bool:
+    """Tell whether this is torch itself, its triton or one of its GPU libraries."""
+    return name == TORCH or is_triton(name) or is_accelerator_requirement(name)
