@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-import threading
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,7 +36,9 @@ class EarlyDownload:
 
     def __init__(self, settings: Settings, progress: Progress) -> None:
         self._settings, self._tally = settings, Tally(progress)
-        self._started: tuple[Lock, threading.Thread] | None = None
+        # A bare thread would not do: once Ctrl-C has interrupted its `join`, it cannot be waited for again.
+        self._pool = ThreadPoolExecutor(1)
+        self._started: tuple[Lock, Future[None]] | None = None
         self._children: list[subprocess.Popen[str]] = []
         self._is_stopped = False
 
@@ -47,18 +49,16 @@ class EarlyDownload:
         self._is_stopped = True
         for child in self._children:
             child.terminate()
-        if self._started:
-            self._started[1].join()
+        self._pool.shutdown()
 
     def start(self, lock: Lock) -> None:
         if lock.build and not (self._started or lock.from_catalogue):
-            self._started = lock, threading.Thread(target=self._download, args=(lock,), daemon=True)
-            self._started[1].start()
+            self._started = lock, self._pool.submit(self._download, lock)
 
     def finish(self, lock: Lock) -> None:
         """Wait for the download, unless the finished lock has another torch."""
         if self._started and self._started[0].build == lock.build:
-            self._started[1].join()
+            wait([self._started[1]])
             self._tally.close()
 
     def _download(self, lock: Lock) -> None:
