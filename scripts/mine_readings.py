@@ -22,10 +22,11 @@ from accelres.lock.reading import matters
 from accelres.model.errors import ConflictError
 from accelres.model.progress import SILENT
 from accelres.project.project import Project
+from accelres.support.versions import series_of
 from accelres.verify.files.locked import LockedFiles
 from accelres.verify.files.program import Program
 from accelres.verify.packages import verify_listed
-from accelres.verify.tested import TABLE, providers_of, series_of
+from accelres.verify.tested import TABLE, providers_of
 
 # A library such as transformers does not belong here, since what it imports depends on what else is installed.
 PACKAGES = ("matplotlib", "numba", "pandas", "scikit-image", "scikit-learn", "scipy", "sympy")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from accelres.cli import output
-from accelres.knowledge.vocabulary import TORCH, is_accelerator_requirement, is_triton
+from accelres.knowledge.vocabulary import TORCH, is_accelerator_requirement
 from accelres.lock.command import Locked
 from accelres.model.finding import Finding
 from accelres.support.versions import release_of
@@ -76,7 +76,7 @@ def _differences(results: Sequence[Locked]) -> Iterator[list[str]]:
     if any(result.lock.build for result in results):
         yield [TORCH, *(str(result.lock.build or "-") for result in results)]
     pins = [result.lock.pins for result in results]
-    names = {name for each in pins for name in each if not (is_accelerator_requirement(name) or is_triton(name))}
+    names = {name for each in pins for name in each if not is_accelerator_requirement(name)}
     rows = [[name, *(each.get(name, "-") for each in pins)] for name in sorted(names - {TORCH})]
     rows = [row for row in rows if len({release_of(version) for version in row[1:]}) > 1]
     yield from rows[:_MOST_DIFFERENCES]

@@ -80,22 +80,18 @@ def _of_the_same_time(
     for callee, caller in pairs:
         # Much else is built for the installed torch, so it is the other package that should move.
         moving, staying = (caller, callee) if in_family(callee) else (callee, caller)
-        own, other = (_date(name, pins[name], index) for name in (moving, staying))
+        own, other = (index.listing(name).day_of(release_of(pins[name])) for name in (moving, staying))
         if not (own and other) or in_family(moving):
             continue
         listing = index.listing(moving)
         releases = zip(listing.versions, listing.flags, listing.dates, strict=True)
         then = next(
-            (each for each, flags, day in releases if "" < day <= other and not flags & (PRERELEASE | YANKED)), None
+            (each for each, flags, day in releases if "" < day <= str(other) and not flags & (PRERELEASE | YANKED)),
+            None,
         )
         if then and then != release_of(pins[moving]):
             dates = f"{moving} {pins[moving]} is of {own}, and {staying} {pins[staying]} of {other}"
             yield dates, f"{moving}=={then}, which was the newest when {staying} {pins[staying]} came out"
-
-
-def _date(name: str, version: str, index: PackageIndex) -> str:
-    listing = index.listing(name)
-    return dict(zip(listing.versions, listing.dates, strict=True)).get(release_of(version), "")
 
 
 def _command(frames: Sequence[StackFrame]) -> str:

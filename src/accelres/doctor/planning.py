@@ -36,7 +36,6 @@ from accelres.verify.command import installed_breaks
 from accelres.verify.edges import Bisector
 from accelres.verify.files.locked import LockedFiles
 from accelres.verify.report import Break
-from accelres.verify.tested import uploaded
 from accelres.verify.wording import finding_of
 
 _MOST_READINGS = 8
@@ -143,7 +142,7 @@ class Planner:
         needs = (need for each in environment.packages.values() for need in environment.needs_of(each))
         if any(need.name == name and not matches(need.specifier, package.version) for need in needs):
             return False
-        released = uploaded(self.index, name, newer)
+        released = self.index.listing(name).day_of(release_of(newer))
         return released is not None and released < date.fromtimestamp(Path(package.path).stat().st_mtime)
 
     def _solve_whole(self) -> Planned:
@@ -202,7 +201,7 @@ class Planner:
             hints = (refusal.hint or "").splitlines()
             if may_move and self.settings.allow_torch_change and CONSENT_HINT in hints:
                 # Another torch brings its own libraries.
-                others = [name for name in absent if not (is_accelerator_requirement(name) or is_triton(name))]
+                others = [name for name in absent if not is_accelerator_requirement(name)]
                 stays_on_cpu = not self.case.has_gpu and self.case.stack.backend == CPU
                 settings = self.settings._replace(torch_backend="cpu") if stays_on_cpu else self.settings
                 return self._request(settings, others, more)
@@ -251,7 +250,7 @@ class Planner:
     def _is_published(self, name: str) -> bool:
         """Tell whether an index has the installed release, so that replacing it loses nothing."""
         package = self._staying.packages[name]
-        if in_family(name) or is_triton(name) or is_accelerator_requirement(name):
+        if in_family(name) or is_accelerator_requirement(name):
             return True  # These may come from the PyTorch index.
         # A label on a file that the user named marks a build of their own.
         version = parse_version(package.version if package.direct else release_of(package.version))

@@ -260,7 +260,7 @@ def _is_of_old_build(present: Installed, environment: Environment) -> bool:
 
 def _old_backend(others: set[str], wanted: Collection[str], environment: Environment) -> set[str]:
     """Find twins of locked packages, and the old torch's accelerator libraries that nothing else needs."""
-    libraries = {name for name in others if is_accelerator_requirement(name) or is_triton(name)}
+    libraries = {name for name in others if is_accelerator_requirement(name)}
     locked = set(map(twin_key, wanted))
     twins = {name for name in libraries if twin_key(name) in locked}
     # A vendor's torch need not declare the triton that came with it.

@@ -91,16 +91,21 @@ class Staging:
         # Online, uv asks whether each cached file has changed, though its hash has settled that, and some mirrors
         # answer with the whole file. Torch's wheels are the ones that are both large and often cached.
         of_torch = [each for each in wheels if comes_with_torch(each.package.name)]
-        for cached in (wheels, of_torch) if 0 < len(of_torch) < len(wheels) else (wheels,):
-            try:
-                self._run_uv(cached, is_offline=True)
-            except InstallerError:
-                if self._index.config.offline:
-                    raise
-            else:
-                wheels = [each for each in wheels if each not in cached]
-                break
+        if self._stage_cached(wheels):
+            return
+        if len(of_torch) < len(wheels) and self._stage_cached(of_torch):
+            wheels = [each for each in wheels if each not in of_torch]
         self._run_uv(wheels, is_offline=False)
+
+    def _stage_cached(self, wheels: Sequence[Artifact]) -> bool:
+        """Stage these wheels if uv's cache has them all, and tell whether it did."""
+        try:
+            self._run_uv(wheels, is_offline=True)
+        except InstallerError:
+            if self._index.config.offline:
+                raise
+            return False
+        return True
 
     def _run_uv(self, wheels: Sequence[Artifact], *, is_offline: bool) -> None:
         if not wheels:

@@ -4,13 +4,14 @@ A release is left out of an answer only where the name is certainly missing from
 """
 
 from collections.abc import Iterator
-from functools import cache, reduce
+from functools import reduce
 from itertools import groupby
 from operator import or_
 from typing import NamedTuple
 
 from accelres.knowledge.api_table import ANY_KEYWORD, ApiTable, Member
 from accelres.knowledge.vocabulary import TORCH
+from accelres.support.versions import series_of
 
 PACKAGES = (TORCH, "torchvision")
 
@@ -48,10 +49,10 @@ class ApiHistory:
         """Return a specifier for exactly these releases. It is open at any end of the table that they reach."""
         if len(available) == len(self.releases):
             return ""
-        present = set(map(_series, available))
+        present = set(map(series_of, available))
         first, last = self.releases.index(available[0]), self.releases.index(available[-1])
         clauses = [f">={available[0]}"] if first else []
-        for series, group in groupby(self.releases[first:last], key=_series):
+        for series, group in groupby(self.releases[first:last], key=series_of):
             missing = [version for version in group if version not in available]
             clauses += [f"!={version}" for version in missing] if series in present else [f"!={series}.*"]
         return ",".join(clauses + [f"<{version}" for version in self.releases[last + 1 : last + 2]])
@@ -141,8 +142,3 @@ def _gather(items: Iterator[tuple[Member, bool]]) -> _Found:
 
 def _union(members: tuple[Member, ...]) -> int:
     return reduce(or_, (member.releases for member in members), 0)
-
-
-@cache
-def _series(version: str) -> str:
-    return ".".join(version.split(".")[:2])

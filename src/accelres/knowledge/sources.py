@@ -15,7 +15,7 @@ from accelres.model.cause import Obstacle, Reason
 from accelres.model.errors import InputError
 from accelres.model.target import Target
 from accelres.support.names import suggestion
-from accelres.support.versions import label_of, matches, parse_version, release_of
+from accelres.support.versions import label_of, matches, parse_version, release_of, series_of
 
 HOLD_DAYS = 365
 """How many days a prebuilt wheel may hold back a torch that nothing pins."""
@@ -37,7 +37,7 @@ class WheelBuild(NamedTuple):
         if self.torch:
             release = parse_version(build.release)
             # The C++ interface of a nightly or of a vendor's snapshot is not yet that of the release.
-            if release is None or release.is_prerelease or series(build.release) != self.torch:
+            if release is None or release.is_prerelease or series_of(build.release) != self.torch:
                 return False
         if self.cxx11_abi is not None and self.cxx11_abi != (build.cxx11_abi is not False):
             return False
@@ -138,7 +138,7 @@ class WheelSource(NamedTuple):
             return None
         torch, backend, abi = map(match.groupdict().get, ("torch", "backend", "abi"))
         built = WheelBuild(
-            (series(torch) if "." in torch else f"{torch[0]}.{torch[1:]}") if torch else of_page.torch,
+            (series_of(torch) if "." in torch else f"{torch[0]}.{torch[1:]}") if torch else of_page.torch,
             backend_in(backend) if backend else of_page.backend,
             abi in ("true", "1") if abi else None,
         )
@@ -204,7 +204,3 @@ def backend_in(text: str) -> Backend | None:
 
 def with_minor(backend: Backend) -> Backend:
     return backend._replace(version=(backend.major, 0)) if backend.is_major_only else backend
-
-
-def series(release: str) -> str:
-    return ".".join(release.split(".")[:2])

@@ -47,7 +47,7 @@ def triton_names() -> tuple[str, ...]:
 
 
 def is_accelerator_requirement(name: str) -> bool:
-    """Whether torch requires it on account of its backend."""
+    """Whether torch requires it on account of its backend, as it does every triton."""
     return is_index_only(name) or re.fullmatch(_family()["accelerator_libraries"], name) is not None
 
 
@@ -104,4 +104,4 @@ def _releases_by_backend() -> dict[str, list[str]]:
 
 def comes_with_torch(name: str) -> bool:
     """Tell whether this is torch itself, its triton or one of its GPU libraries."""
-    return name == TORCH or is_triton(name) or is_accelerator_requirement(name)
+    return name == TORCH or is_accelerator_requirement(name)

@@ -7,7 +7,7 @@ from itertools import product
 from accelres.knowledge.constraints import backend_rule
 from accelres.knowledge.fit import backends_for
 from accelres.knowledge.publishers import PUBLISHERS, publisher_offer
-from accelres.knowledge.sources import HOLD_DAYS, WheelBuild, backend_in, series, unasked_sources
+from accelres.knowledge.sources import HOLD_DAYS, WheelBuild, backend_in, unasked_sources
 from accelres.knowledge.tables import numbers
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.build import Build
@@ -16,7 +16,7 @@ from accelres.model.lock import Lock
 from accelres.resolve.masks import first, positions
 from accelres.resolve.problem import Problem
 from accelres.resolve.universe import Universe
-from accelres.support.versions import matches
+from accelres.support.versions import matches, series_of
 
 
 def offers(lock: Lock, universe: Universe, held: Iterable[str], built: Iterable[str]) -> Iterator[Finding]:
@@ -59,7 +59,7 @@ def _sparing_options(name: str, build: Build, universe: Universe) -> list[str]:
     for source in unasked_sources(knowledge, name, problem.prebuilt):
         pairs = product(releases, admitted) if f"{build.family} {target.platform.key}" in source.seen_on else ()
         for torch, version in (pair for pair in pairs if source.is_seen(name, pair[1], pair[0], target)):
-            built = source.with_facts(name, version, WheelBuild(series(torch), build.backend))
+            built = source.with_facts(name, version, WheelBuild(series_of(torch), build.backend))
             if built and not built.misfit(knowledge, target):
                 options[source.consent] = f"`--prebuilt {source.consent}` (for torch {built.torch})"
                 break

@@ -151,8 +151,6 @@ class _Reader:
 
     def _is_harmless(self, old: Solved, new: Solved, fault: Break, index: PackageIndex) -> bool:
         """Tell whether the new solution moves no kept pin, builds nothing more, and stays near the old one."""
-        from accelres.verify.tested import uploaded
-
         before, after = old.lock.pins, new.lock.pins
         moved = {name for name in before if after.get(name, before[name]) != before[name]}
         if before == after or (new.error and not old.error) or any(self._is_kept(name, before) for name in moved):
@@ -162,7 +160,7 @@ class _Reader:
             return False
         limited = {fault.importer, fault.provider} if fault.in_call or fault.in_part else {fault.importer}
         for name in moved & limited:
-            then, now = uploaded(index, name, after[name]), uploaded(index, name, before[name])
+            then, now = (index.listing(name).day_of(release_of(pins[name])) for pins in (after, before))
             if then and now and (now - then).days > (DAYS_BACK_FOR_A_CALL if fault.in_call else DAYS_BACK):
                 return False
         return True

@@ -1,6 +1,7 @@
 """What an index, a URL or an environment says about a package. Names are normalised throughout."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
@@ -93,6 +94,11 @@ class Listing(NamedTuple):
     """The index or find-links page that answered; empty when no index has the project."""
     too_new: Mapping[str, str] = MappingProxyType({})
     """Versions that would have a wheel if the target's glibc or macOS were newer, each with the least that will do."""
+
+    def day_of(self, version: str) -> date | None:
+        """Return the day on which a release came out, if its index says."""
+        day = self.dates[self.versions.index(version)] if version in self.versions else ""
+        return date.fromisoformat(day) if day else None
 
 
 NO_RELEASES = Listing((), (), (), lambda position: (), dict)

@@ -13,6 +13,11 @@ def release_of(version: str) -> str:
     return version.partition("+")[0]
 
 
+def series_of(version: str) -> str:
+    """Return the first two numbers of a version: `2.5` of `2.5.1+cu121`."""
+    return ".".join(release_of(version).split(".")[:2])
+
+
 def label_of(version: str) -> str:
     """Return the local label of a version or a pin: `cu121` of `2.5.1+cu121`, and "" if it has none."""
     return version.partition("+")[2]

@@ -5,7 +5,7 @@ from functools import cache
 
 from accelres.index.client import PackageIndex
 from accelres.install.installer import InstallerError
-from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement, is_triton
+from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement
 from accelres.lock.job import Job
 from accelres.model.lock import LearnedRule, Lock
 from accelres.model.progress import Progress
@@ -99,7 +99,7 @@ class ScratchBench:
         return self._additions.get(key)
 
     def may_move_unsuspected(self, name: str) -> bool:
-        return not (in_family(name) or is_accelerator_requirement(name) or is_triton(name))
+        return not (in_family(name) or is_accelerator_requirement(name))
 
     def _releases(self, name: str) -> Sequence[DatedRelease]:
         if any(each.name == name and (each.direct or each.provided) for each in self._first.packages):

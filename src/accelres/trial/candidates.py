@@ -9,7 +9,7 @@ from packaging.version import Version
 from accelres.environment.interpreter import Interpreter
 from accelres.knowledge.constraints import bound_of_learned
 from accelres.knowledge.fit import fit
-from accelres.knowledge.vocabulary import TORCH, is_accelerator_requirement, is_triton
+from accelres.knowledge.vocabulary import TORCH, is_accelerator_requirement
 from accelres.lock.drafting import start_of
 from accelres.lock.job import Job
 from accelres.lock.solve import solve
@@ -146,5 +146,5 @@ class ThisMachine:
 
 def _same_releases(lock: Lock) -> Iterator[Demand]:
     for package in lock.packages:
-        if not (is_accelerator_requirement(package.name) or is_triton(package.name)):
+        if not is_accelerator_requirement(package.name):
             yield Demand(package.name, f"=={Version(package.version).public}", Place("the lock under test"))

@@ -7,7 +7,7 @@ from accelres.index.client import PackageIndex
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
 from accelres.model.lock import Lock
-from accelres.support.versions import release_of
+from accelres.support.versions import release_of, series_of
 from accelres.verify.files.site import Site
 
 TABLE = "readings.json"
@@ -33,7 +33,8 @@ def tested_packages(lock: Lock, site: Site, index: PackageIndex, knowledge: Know
             providers.add(TORCH)  # It may be named only under an extra.
         if not providers <= indexed.keys():
             return False
-        released, beside = uploaded(index, name, indexed[name]), readings.get((name, series_of(indexed[name])), {})
+        released = index.listing(name).day_of(release_of(indexed[name]))
+        beside = readings.get((name, series_of(indexed[name])), {})
         return bool(released or beside) and all(
             series_of(indexed[each]) in beside.get(each, ()) or _was_current(index, each, indexed[each], released)
             for each in providers
@@ -48,26 +49,16 @@ def tested_packages(lock: Lock, site: Site, index: PackageIndex, knowledge: Know
     return set(filter(is_tested, large))
 
 
-def uploaded(index: PackageIndex, name: str, version: str) -> date | None:
-    """Return the day on which a release came out, if its index says."""
-    listing, release = index.listing(name), release_of(version)
-    day = listing.dates[listing.versions.index(release)] if release in listing.versions else ""
-    return date.fromisoformat(day) if day else None
-
-
 def providers_of(name: str, lock: Lock) -> set[str]:
     return {each.name for each in lock.packages if name in each.via.packages}
 
 
-def series_of(version: str) -> str:
-    return ".".join(release_of(version).split(".")[:2])
-
-
 def _was_current(index: PackageIndex, name: str, version: str, day: date | None) -> bool:
     """Tell whether the release's series had begun by that day, and the release was not long outdated."""
-    listing, locked, series = index.listing(name), uploaded(index, name, version), series_of(version)
+    listing, series = index.listing(name), series_of(version)
+    locked = listing.day_of(release_of(version))
     releases = zip(listing.versions, listing.dates, strict=True)
     days = [when for each, when in releases if when and series_of(each) == series]
     if not (day and locked) or date.fromisoformat(min(days)) > day:
         return False
-    return locked == uploaded(index, name, listing.versions[0]) or (day - locked).days <= SUPPORTED_DAYS
+    return locked == listing.day_of(listing.versions[0]) or (day - locked).days <= SUPPORTED_DAYS

@@ -10,7 +10,7 @@ from accelres.index.client import PackageIndex
 from accelres.index.hosts import HostedFile
 from accelres.index.pages.selection import Selector, admits_python, version_in
 from accelres.knowledge.fit import preference
-from accelres.knowledge.sources import WheelBuild, WheelSource, backend_in, series, with_minor
+from accelres.knowledge.sources import WheelBuild, WheelSource, backend_in, with_minor
 from accelres.knowledge.tables import numbers
 from accelres.model.build import Build
 from accelres.model.cause import Obstacle
@@ -21,7 +21,7 @@ from accelres.model.release import DistFile
 from accelres.resolve.problem import Problem
 from accelres.support.memory import affordable_workers
 from accelres.support.parallel import in_threads
-from accelres.support.versions import has_label, matches, release_of, version_or_none
+from accelres.support.versions import has_label, matches, release_of, series_of, version_or_none
 
 _WORKERS = 12
 
@@ -115,7 +115,7 @@ class Finder:
 
         if "{torch}" in source.page:
             names_backend = "{backend}" in source.page
-            pairs = (WheelBuild(series(build.release), build.backend if names_backend else None) for build in builds)
+            pairs = (WheelBuild(series_of(build.release), build.backend if names_backend else None) for build in builds)
             return {address(source.page, str(pair.backend), pair.torch or ""): pair for pair in pairs}
         if "{backend}" not in source.page:
             return {address(source.page): WheelBuild()}
