@@ -24,11 +24,11 @@ from accelres.index.archives.archive import Archive
 from accelres.index.client import PackageIndex
 from accelres.index.configuration import IndexConfig
 from accelres.index.metadata.core import parse_core_metadata
-from accelres.knowledge.modules import module_table, with_parents
+from accelres.knowledge.modules import module_table
 from accelres.model.errors import AccelresError
 from accelres.model.release import DistFile
 from accelres.model.target import Platform, Target
-from accelres.support.names import normalise
+from accelres.support.names import normalise, with_parents
 
 
 def imported(source: bytes, package: str) -> Iterator[str]:

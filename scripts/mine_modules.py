@@ -19,12 +19,11 @@ from packaging.requirements import Requirement
 
 from accelres.index.client import PackageIndex
 from accelres.knowledge.database import Knowledge
-from accelres.knowledge.modules import with_parents
 from accelres.knowledge.tables import render
 from accelres.knowledge.vocabulary import is_accelerator_requirement
 from accelres.model.errors import BadMetadataError, NeedsBuildError
 from accelres.model.release import HAS_WHEEL, NEAR_WHEEL
-from accelres.support.names import normalise
+from accelres.support.names import normalise, with_parents
 from accelres.support.parallel import in_threads
 from accelres.support.text import parse_toml, read_text
 from accelres.verify.files.layout import entry_modules, module_files, outermost_modules, sdist_paths, wheel_paths

@@ -96,6 +96,13 @@ def test_a_cure_causes_no_build(project, index, lock):
     assert project.pins == {"user": "2", "base": "2"}
 
 
+def test_a_cure_does_not_drop_a_package_that_the_code_imports(project, index, lock):
+    index.add("simple", wheel("tqdm", "1", HAS, ["base==1"]), wheel("tqdm", "2", "", ["base"]), *BASES)
+    project.write("train.py", "from tqdm import helper\n")
+    assert "warning verify-name" in lock("base==2")
+    assert project.pins == {"base": "2", "tqdm": "2"}
+
+
 def test_a_move_that_only_trades_one_break_for_another_is_undone(project, index, lock):
     index.add("simple", BASES[0], wheel("base", "2", "novel = 1"), wheel("user", "1", f"{USES}, novel", ["base"]))
     assert "verify-learned" not in lock("user")

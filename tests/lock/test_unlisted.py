@@ -44,6 +44,17 @@ def test_it_does_not_move_a_locked_pin(lock, project):
     assert project.pins == {"lib": "2", "pyyaml": "1"}
 
 
+@pytest.mark.parametrize(
+    ("options", "is_added"), [("", False), ("--as-of 2022-01-01", True), ("--as-of 2024-01-01", False)]
+)
+def test_it_takes_another_package_far_back_only_to_the_projects_time(lock, project, pypi, options, is_added):
+    tools = [Wheel("setuptools", "59", uploaded="2021-12-01"), Wheel("setuptools", "80", uploaded="2025-05-01")]
+    pypi.add("simple", *tools, Wheel("einops", "1", ["setuptools==59"], uploaded="2021-12-01"))
+    project.write("train.py", "import einops\n")
+    outcome = lock("setuptools", f"--gpu none {options}").expect(0)
+    assert ("einops" in project.pins) == is_added == ("would move setuptools from 80 to 59" not in outcome.text)
+
+
 def test_nothing_is_added_that_is_provided_optional_or_left_out(lock, project):
     project.write("train.py", "import yaml, tqdm, wandb, faiss\n")
     listed = """dependencies = ["fastyaml", "wandb; os_name == 'nt'"]\noptional-dependencies.bar = ["tqdm"]"""

@@ -164,6 +164,21 @@ def test_resuming_is_a_feature(scan, code, resumes):
 
 
 @pytest.mark.parametrize(
+    ("code", "features"),
+    [
+        ("import torch.utils.cpp_extension", {"cpp-extension"}),
+        ("from torch.utils.cpp_extension import load", {"cpp-extension"}),
+        ("from torch.utils import cpp_extension", {"cpp-extension"}),
+        ("import torch as th; th.onnx.export(model)", {"onnx-export"}),
+        ("import torch; torch.onnx.is_in_onnx_export()", set()),
+        ("try:\n    import torch.utils.cpp_extension\nexcept ImportError:\n    pass", set()),
+    ],
+)
+def test_a_part_of_torch_is_a_feature_however_it_is_spelt(scan, code, features):
+    assert scan(code).features.keys() == features
+
+
+@pytest.mark.parametrize(
     ("code", "trains"),
     [
         ("from transformers import Trainer, TrainingArguments", True),

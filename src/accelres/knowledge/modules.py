@@ -1,19 +1,12 @@
 """Which well-known package provides which module, as read from the file lists of their wheels."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
 from accelres.knowledge.database import Knowledge
 from accelres.model.release import Dependency
-from accelres.support.names import normalise
-
-
-def with_parents(module: str) -> Iterator[str]:
-    """Yield `a.b.c`, `a.b` and `a`."""
-    while module:
-        yield module
-        module = module.rpartition(".")[0]
+from accelres.support.names import normalise, with_parents
 
 
 class ModuleTable:

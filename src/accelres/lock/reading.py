@@ -150,11 +150,13 @@ class _Reader:
         return name in pins and self._kept.get(name) == pins[name]
 
     def _is_harmless(self, old: Solved, new: Solved, fault: Break, index: PackageIndex) -> bool:
-        """Tell whether the new solution moves no kept pin, builds nothing more, and stays near the old one."""
+        """Tell whether the new solution moves no kept pin, drops and builds nothing, and stays near the old one."""
         before, after = old.lock.pins, new.lock.pins
         moved = {name for name in before if after.get(name, before[name]) != before[name]}
         if before == after or (new.error and not old.error) or any(self._is_kept(name, before) for name in moved):
             return False
+        if any(each.via.imports and each.name not in after for each in old.lock.packages):
+            return False  # An import of the code gives way to a rule, and its break would only seem to be gone.
         built, building = ({each.name for each in one.lock.packages if each.is_source} for one in (old, new))
         if building - built or self._harms_torch(old.lock, new.lock):
             return False

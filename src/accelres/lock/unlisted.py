@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import date
 from functools import cached_property
 
 from accelres.index.client import PackageIndex
 from accelres.inputs.reading import read_each_choice
-from accelres.knowledge.modules import module_table, with_parents
+from accelres.knowledge.modules import module_table
 from accelres.knowledge.vocabulary import in_family, is_accelerator_requirement
 from accelres.lock.pythons import avoidable_builds
 from accelres.model.demand import Demand, Inputs
@@ -21,11 +22,10 @@ from accelres.model.errors import (
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import UNLISTED, Lock, LockedPackage
 from accelres.project.code import Code
-from accelres.resolve.amending import STALE_DAYS, since
-from accelres.resolve.masks import bit
+from accelres.resolve.amending import STALE_DAYS
 from accelres.resolve.resolver import Resolver
 from accelres.scan.imports import Import
-from accelres.support.names import some_of
+from accelres.support.names import some_of, with_parents
 from accelres.support.versions import matches
 from accelres.verify.imports.stdlib import is_standard
 
@@ -161,11 +161,20 @@ def _harm(before: Resolver, after: Resolver) -> str | None:
             return f"{name} {choice.version} would be built from source"
         if old is None or old.version == choice.version:
             continue
-        domain = after.universe.domain(name)
-        recent = since(domain, domain.versions.index(old.version), STALE_DAYS) if old.version in domain.versions else -1
-        if old.version == before.problem.preferred.get(name) or not recent & bit(after.solution.positions[name]):
+        if old.version == before.problem.preferred.get(name) or _is_far_back(after, name, old.version):
             return f"it would move {name} from {old.version} to {choice.version}"
     return None
+
+
+def _is_far_back(resolver: Resolver, name: str, earlier: str) -> bool:
+    """Tell whether the chosen release is much older than both the earlier choice and the project's date."""
+    domain = resolver.universe.domain(name)
+    day = domain.dates[resolver.solution.positions[name]]
+    earlier_day = domain.dates[domain.versions.index(earlier)] if earlier in domain.versions else ""
+    if not (day and earlier_day):
+        return False
+    expected = min(earlier_day, resolver.problem.as_of or earlier_day)
+    return (date.fromisoformat(expected) - date.fromisoformat(day)).days > STALE_DAYS
 
 
 def _added(demands: Sequence[Demand]) -> Iterator[Finding]:

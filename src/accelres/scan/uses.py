@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from accelres.knowledge.api_history import PACKAGES
 from accelres.scan.guards import Guards, catches_missing_names, last_name
+from accelres.support.names import with_parents
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _IGNORE = re.compile(r"#.*\baccelres: *ignore(?!\w)(?:\[[^\]]*\btorch-api\b|(?!\[))")
@@ -29,7 +30,7 @@ class Use(NamedTuple):
 class Uses(NamedTuple):
     uses: list[Use]
     mentions: dict[str, int]
-    """The first line on which each watched name is an attribute, a key, or a keyword that is not switched off."""
+    """The first line on which each watched name is used, or is an attribute, a key, or a keyword that is not off."""
     supplied: set[str]
     """The names that the file itself sets on torch."""
     imports: dict[str, bool]
@@ -107,6 +108,8 @@ class UseCollector(ast.NodeVisitor):
     def use(self, alias: Alias | None, line: int, keyword: str | None = None) -> None:
         if alias and not self.guarded and line not in self.ignored:
             self.uses.append((Use(alias, keyword, line), self.scope.owners))
+            for name in with_parents(alias.dotted):
+                self.note_mention(name, line)
 
     def bind(self, name: str, alias: Alias | None) -> None:
         if alias and self.guarded:

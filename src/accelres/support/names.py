@@ -1,7 +1,7 @@
-"""Names of packages and options, and what a misspelt one probably meant."""
+"""Names of packages, modules and options, and what a misspelt one probably meant."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -60,3 +60,10 @@ def some_of(items: Sequence[str], most: int = 6) -> str:
 def size_in_words(size: int) -> str:
     unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
     return f"{size / scale:.1f} {unit}"
+
+
+def with_parents(module: str) -> Iterator[str]:
+    """Yield `a.b.c`, `a.b` and `a`."""
+    while module:
+        yield module
+        module = module.rpartition(".")[0]
