@@ -63,6 +63,15 @@ def test_with_nothing_to_do_it_loads_no_solver_and_asks_no_index(work, first, th
     assert not any(name in loaded for name in ("accelres.lock", "accelres.knowledge", "accelres.install", "filelock"))
 
 
+@pytest.mark.parametrize("script", ["eval.py", "tools/eval.py"])
+def test_without_requirements_it_installs_the_imports_of_a_new_script(work, script):
+    (work.project.path / "pyproject.toml").unlink()
+    work.project.write("train.py", "import torch\n")
+    work.run("run train.py").expect(0)
+    work.project.write(script, "import numpy\n")
+    work.run(f"run {script}").expect(0, "+ numpy")
+
+
 def test_an_interrupted_install_is_reported_or_mended(work):
     work.run("sync").expect(0)
     work.project.write(".venv/.accelres/journal.json", '{"version": 1, "packages": ["torch"], "arriving": {}}')

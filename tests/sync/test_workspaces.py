@@ -81,6 +81,12 @@ def test_a_change_to_any_member_makes_the_lock_stale(workspace):
     workspace.run("sync --locked").expect(1, "stale")
 
 
+def test_run_notices_a_new_member(workspace):
+    workspace.run("run --no-install-workspace true").expect(0)
+    workspace.write("p/d/pyproject.toml", PROJECT.format("d", ["rooted"]))
+    workspace.run("run --no-install-workspace true").expect(0, "+ rooted")
+
+
 def test_a_members_source_reaches_an_extra_that_another_requires(workspace):
     Wheel("optional", "1+ours").save(workspace.path)
     source = '[tool.uv.sources]\noptional.path = "../../optional-1+ours-py3-none-any.whl"\n'

@@ -59,11 +59,16 @@ class ProjectLocks:
         return tuple(dict.fromkeys(source for file in self.files for source in file.settings.sources))
 
     def input_files(self) -> Iterator[str]:
-        """List the files on which the locks depend."""
-        yield str(self._project.root / ".python-version")
+        """List the files on which the locks depend, and the folders in which a new module or member would join them."""
+        root = self._project.root
+        yield str(root / ".python-version")
+        with suppress(InputError):
+            yield from {str(folder.parent) for folder in members_in(root).values()}
         for file in self.files:
             with suppress(InputError):
                 yield from file.inputs.files
+                if file.inputs.imported is not None:
+                    yield from {str(root), *(str(Path(each).parent) for each in file.inputs.files)}
 
     def first_python(self, requires_python: str) -> str | None:
         """Choose the Python of a new lock, or return None if nothing names one."""

@@ -28,12 +28,12 @@ def state_folder(root: Path) -> Path:
 
 
 def file_states(paths: Iterable[str | Path]) -> dict[str, list[int] | None]:
-    """Return each file's time and size, or None if it is missing. A folder's state is which packages it holds."""
+    """Return each file's time and size, or None if it is missing. A folder's state is what it holds."""
     states: dict[str, list[int] | None] = {}
     for path in map(Path, map(os.path.abspath, paths)):
         try:
             if path.is_dir():
-                listed = sorted(name for name in os.listdir(path) if name.endswith(("-info", ".json")))  # noqa: PTH208
+                listed = sorted(filter(_may_matter, os.listdir(path)))  # noqa: PTH208
                 states[str(path)] = [zlib.crc32(os.fsencode("/".join(listed)))]
             else:
                 state = path.stat()
@@ -41,6 +41,11 @@ def file_states(paths: Iterable[str | Path]) -> dict[str, list[int] | None]:
         except OSError:
             states[str(path)] = None
     return states
+
+
+def _may_matter(name: str) -> bool:
+    """Tell whether a folder's entry may be a package, a record, code or another folder, unlike a log or weights."""
+    return name.endswith(("-info", ".json", ".py", ".ipynb")) or not ("." in name or name == "__pycache__")
 
 
 class Launch(NamedTuple):
