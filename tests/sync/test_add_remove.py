@@ -9,7 +9,7 @@ import threading
 
 import pytest
 from kit.environments import source_files
-from kit.index import corrupt, stall
+from kit.index import Wheel, corrupt, serve, stall
 
 
 def state(work):
@@ -144,3 +144,20 @@ def test_a_member_of_a_workspace_shares_its_lock_and_environment(work):
     assert work.project.read("pyproject.toml") == root
     inside("apart", "sync --no-sync").expect(0)
     assert [path.parent.name for path in work.project.path.glob("packages/*/*.lock")] == ["apart"]
+
+
+@pytest.mark.parametrize("source", ["pyproject.toml", "requirements.txt"])
+def test_a_login_serves_the_command_and_is_saved_only_on_request(work, source):
+    (work.project.path / "pyproject.toml").unlink()
+    work.project.write(source, '[project]\nname = "trainer"\nversion = "1"\n' if source.endswith("toml") else "")
+    wheel = Wheel("private", "1")
+    with serve({"simple": [wheel]}) as server:
+        server.login = "me:s3cret"
+        url = f"{server.url}/simple/{wheel.filename}"
+        typed = f"'private @ {url.replace('://', '://me:s3cret@')}'"
+        work.run(f"add {typed}").expect(0, "login-not-saved")
+        assert work.installed["private"] == "1" and f"private @ {url}" in work.project.read(source)
+        assert not [path for path, data in work.snapshot().items() if b"s3cret" in (data or b"")]
+        work.run("sync --locked").expect(0)
+        work.run(f"add --raw {typed}").expect(0)
+        assert "me:s3cret@" in work.project.read(source)

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option("packages", nargs="*", metavar="REQUIREMENT", help="a name with or without a range, a path, or NAME @ URL")
     option("-r", "--requirements", action="append", default=[], type=Path, metavar="FILE", help="add all that it lists")
     option("--editable", action="store_true", help="install these folders as editable")
-    option("--raw", action="store_true", help="write a bare name as it is, with no lower bound")
+    option("--raw", action="store_true", help="write it as typed: add no lower bound, and keep a URL's login")
     option("-m", "--marker", metavar="EXPRESSION", help="only for machines on which this marker holds")
     add_section_options(parser)
 
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.marker:
         wanted = [new.under(arguments.marker) for new in wanted]
     with sync.opened(arguments, is_exact=False) as (project, request):
-        edited = add(project, request, wanted, section_of(arguments, project), bounds=not arguments.raw)
+        edited = add(project, request, wanted, section_of(arguments, project), is_raw=arguments.raw)
     return report(edited, arguments)
 
 

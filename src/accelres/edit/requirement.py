@@ -14,6 +14,7 @@ from accelres.inputs.locations import is_project, relative_path
 from accelres.inputs.project import read_project
 from accelres.model.errors import InputError
 from accelres.support.names import NAME, normalise
+from accelres.support.untrusted import without_credentials
 
 
 class NewRequirement(NamedTuple):
@@ -64,6 +65,11 @@ class NewRequirement(NamedTuple):
     @property
     def is_bare(self) -> bool:
         return not (self.specifier or self.url or self.folder)
+
+    def without_login(self) -> NewRequirement:
+        """Return the requirement without a user and password in its URL. An SSH user is no secret, and stays."""
+        is_http = re.match(r"(?i)(git\+)?https?://", self.url or "")
+        return self._replace(url=without_credentials(self.url)) if self.url and is_http else self
 
     def under(self, marker: str) -> NewRequirement:
         """Return the requirement for only those machines on which the marker holds."""

@@ -23,7 +23,7 @@ from accelres.knowledge.vocabulary import in_family
 from accelres.lock.command import Locked
 from accelres.model.demand import MAIN, Part, extra_part, group_part
 from accelres.model.errors import InputError
-from accelres.model.finding import Place
+from accelres.model.finding import Finding, Place
 from accelres.project.parts import PartNames, group_of_profile, profile_of_group
 from accelres.project.project import Project
 from accelres.project.recording import rebased
@@ -78,9 +78,9 @@ def parse_requirements(words: Sequence[str], files: Sequence[Path], *, editable:
 
 
 def add(
-    project: Project, request: SyncRequest, wanted: Sequence[NewRequirement], section: Section, *, bounds: bool = True
+    project: Project, request: SyncRequest, wanted: Sequence[NewRequirement], section: Section, *, is_raw: bool = False
 ) -> Edited:
-    """Add requirements. With `bounds`, a bare name in pyproject.toml gets the locked version as its lower bound."""
+    """Add requirements. Unless `is_raw`, a bare name in pyproject.toml gets a lower bound, and no login is kept."""
     if (label := section.group or section.extra) and not is_name(label):
         raise InputError(f"{label!r} is not a valid name", "use letters, digits, `-`, `_` and `.`")
     added = PartNames(tuple(filter(None, [section.group])), tuple(filter(None, [section.extra])))
@@ -92,10 +92,17 @@ def add(
         bare = [(each, _add_to(each, wanted, syncer, files)) for each in section.each]
         locks = _relocked(syncer, files)
         has_changed = files.save()
-        bounded = [_bound(shares, each, locks, project) for each, shares in bare if bounds]
+        bounded = [_bound(shares, each, locks, project) for each, shares in bare if not is_raw]
         if any(bounded) or has_changed:
             locks = _locked_again(syncer, locks, files)
-        return _synced(syncer, locks, files)
+        synced = _synced(syncer, locks)
+        # The lock and the install read a login from the source, so it is taken out last.
+        if public := [new.without_login() for new in wanted if new.without_login() != new and not is_raw]:
+            for each in section.each:
+                _add_to(each, public, syncer, files)
+            files.save()
+            synced = synced._replace(findings=(*synced.findings, _login_left_out(public)))
+        return Edited(files.changed, synced)
 
 
 def remove(project: Project, request: SyncRequest, names: Sequence[str], section: Section) -> Edited:
@@ -107,7 +114,8 @@ def remove(project: Project, request: SyncRequest, names: Sequence[str], section
         locks = _relocked(syncer, files)
         if files.save():
             locks = _locked_again(syncer, locks, files)
-        return _synced(syncer, locks, files, tuple(names))
+        synced = _synced(syncer, locks, names)
+        return Edited(files.changed, synced)
 
 
 def _add_to(
@@ -270,7 +278,12 @@ def _bound(
     return changed
 
 
-def _synced(syncer: Syncer, locks: Sequence[Locked], files: UserFiles, removed: Sequence[str] = ()) -> Edited:
+def _synced(syncer: Syncer, locks: Sequence[Locked], removed: Sequence[str] = ()) -> Synced:
     is_skipped = syncer.settings.frozen or syncer.settings.no_sync
     synced = Synced() if is_skipped else syncer.install(removed=removed)
-    return Edited(files.changed, synced._replace(locks=locks))
+    return synced._replace(locks=locks)
+
+
+def _login_left_out(added: Sequence[NewRequirement]) -> Finding:
+    cause = f"the login for {', '.join(new.name for new in added)} was used and not saved, since the file may be shared"
+    return Finding("login-not-saved", "note", cause, "for later installs, put it in ~/.netrc; --raw saves it as typed")
