@@ -110,3 +110,43 @@ def test_a_lazy_table_with_aliases_beside_it(code, extra, missing):
         "lib/core.py": "Model = 1",
     }
     assert errors(package("app", code), package("lib", files)) == missing
+
+
+def test_a_decorator_may_export_what_it_registers():
+    registry = """
+        import sys
+        def register(function):
+            sys.modules[function.__module__].__all__.append(function.__name__)
+            return function
+    """
+    nets = "from .registry import register\n__all__ = ['Net']\nNet = inner = 1\n@register\ndef tiny(): ..."
+    files = {"zoo/__init__.py": "from .nets import *", "zoo/nets.py": nets, "zoo/registry.py": registry}
+    app = package("app", "import zoo\nzoo.Net, zoo.tiny\nzoo.inner")
+    assert errors(app, package("zoo", files)) == ["zoo.inner"]
+
+
+@pytest.mark.parametrize(
+    ("loader", "missing"), [("def fill(module, name): setattr(module, name, 1)", []), ("", ["cv.utils.dump"])]
+)
+def test_a_loader_may_fill_its_modules_from_its_extension(loader, missing):
+    files = {"cv/__init__.py": loader, "cv/cv.abi3.so": b"", "cv/utils/__init__.py": ""}
+    assert errors(package("app", "from cv.utils import dump"), package("cv", files)) == missing
+
+
+@pytest.mark.parametrize("version", ["1.7.1", "2.9.1"])
+def test_the_tensor_types_that_torchs_core_makes(version):
+    files = dict.fromkeys(("torch/__init__.py", "torch/cuda/__init__.py", "torch/sparse/__init__.py"), "")
+    app = package("app", "import torch\ntorch.cuda.FloatTensor, torch.sparse.LongTensor\ntorch.sparse.gone")
+    assert errors(app, package("torch", files, version)) == ["torch.sparse.gone"]
+
+
+@pytest.mark.parametrize(
+    ("body", "missing"), [("setattr(sys.modules[cls.__module__], 'Canvas', cls)", []), ("pass", ["plot.agg.Canvas"])]
+)
+def test_a_decorator_may_set_names_beside_what_it_decorates(body, missing):
+    bases = f"import sys\nclass Backend:\n    @staticmethod\n    def export(cls):\n        {body}\n"
+    files = {
+        "plot/__init__.py": bases,
+        "plot/agg.py": "from . import Backend\n@Backend.export\nclass Agg(Backend): ...",
+    }
+    assert errors(package("app", "from plot.agg import Canvas"), package("plot", files)) == missing

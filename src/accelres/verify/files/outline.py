@@ -63,6 +63,11 @@ class Outline:
         return patched_names(self.source)
 
     @cached_property
+    def sets_names_beside_definitions(self) -> bool:
+        """Whether it sets names in the module that defined some object, as matplotlib's `_Backend.export` does."""
+        return re.search(r"setattr\(\s*sys\.modules\[\w+\.__module__\]", self.source) is not None
+
+    @cached_property
     def instance_names(self) -> set[str]:
         return set(re.findall(r"self\.(\w+) *[:=]", self.source))
 

@@ -14,6 +14,8 @@ MAX_SEARCHED_BYTES = 32 * 2**20
 _DECLARED = re.compile(r"(?m)^(?:(?:async )?def |class )(\w+)|^(\w+) *[:=]")
 _CORE_STUBS = ("torch/_C/__init__.pyi", "torch/_C/_VariableFunctions.pyi")
 _SIZED_DTYPE = re.compile(r"torch\.(u?int\d+|float[468]_\w+|bits\d\w*)")
+_TENSOR_TYPE = re.compile(r"torch\.(cuda|sparse|cuda\.sparse)\.\w+Tensor")
+"""torch's core sets these on their modules as it starts, so no source or stub has them."""
 
 
 def extension_has(module: Module, name: str) -> bool | None:
@@ -56,6 +58,8 @@ def torch_has(torch: Distribution, dotted: str, knowledge: Knowledge) -> bool | 
     having = history.available(dotted) if release else None
     if having is not None:
         return release in having
+    if _TENSOR_TYPE.fullmatch(dotted):
+        return True
     if dotted.count(".") > 1 or not all(stub in torch.paths for stub in _CORE_STUBS):
         return None
     declared = torch.remember("core names", lambda: _matches(torch, list(_CORE_STUBS), rb"(?m)^(?:def |class )?(\w+)"))

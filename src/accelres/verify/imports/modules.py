@@ -327,6 +327,9 @@ class ModuleSystem:
                 value = module.names.get(name, UNKNOWN)
                 vague = (listed is not None and not exact) or module.reassigns(name)
                 frame.bind(name, UNKNOWN if vague and frame.names.get(name) is not value else value)
+        for name in module.decorated:
+            frame.names.setdefault(name, UNKNOWN)
+        frame.module.decorated |= module.decorated
 
     def _bound(self, module: Module, name: str, frame: Frame) -> Value:
         value = module.names[name]
@@ -376,12 +379,25 @@ class ModuleSystem:
         owner, holder = module.owner, module.name.rpartition(".")[2]
         if owner is None or module.outline is None:
             return False
+        if self._is_filled_by_extension(module):
+            return True
         names = names_set_on(holder, module.outline.source)
         if not self.guards:  # A probe is common, and not worth fetching more files.
             names += owner.remember(
                 f"set on {module.name}", lambda: names_set_on(holder, owner.text_around(module.path))
             )
         return name in names or "" in names
+
+    def _is_filled_by_extension(self, module: Module) -> bool:
+        """Tell whether the package loads an extension of its own name and copies that into its modules, as cv2 does."""
+        top = module.name.partition(".")[0]
+        loader = self.loaded.get(top)
+        has_extension = any(not path.endswith(".py") for _, path in self.site.find(f"{top}.{top}") if path)
+        return (
+            has_extension
+            and isinstance(loader, Module)
+            and bool(loader.outline and "setattr(" in loader.outline.source)
+        )
 
     def _from_hook(self, hook: Value, name: str, frame: Frame) -> tuple[Value, int | None]:
         """Return what a module's `__getattr__` answers, and the line at which it refuses."""

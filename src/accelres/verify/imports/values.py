@@ -112,6 +112,8 @@ class Module(Opaque):
         """Whether it may have names that the analysis did not see being made."""
         self.has_hidden_modules = False
         """Whether it may have submodules that are not files in its folder."""
+        self.decorated: set[str] = set()
+        """The definitions that a decorator may have added to `__all__`, as timm's does with each model."""
         self.postpones_annotations = False
         self.lazy: LazyTable | None = None
         self.failure: Failure | None = None

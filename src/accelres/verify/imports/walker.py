@@ -312,6 +312,7 @@ class Walker:
         name = frame.module.absolute_name(node)
         if name == "__future__":
             frame.module.postpones_annotations |= any(alias.name == "annotations" for alias in node.names)
+            frame.names.update((alias.name, UNKNOWN) for alias in node.names)
         elif node.names[0].name == "*":
             self.modules.import_star(self.modules.import_module(name, frame) if name else UNKNOWN, frame)
         elif name and self._defers(name, frame):
@@ -373,9 +374,7 @@ class Walker:
         is_certain = frame.sure and not self.calls.depth
         if frame.module.is_the_users and is_certain and value is not UNKNOWN and not _may_skip(node):
             self.definitions.append(value)
-        for decorator in reversed(decorators):
-            value = self.call(decorator, [value], frame)
-        frame.bind(node.name, value)
+        self._define(node.name, value, decorators, frame)
 
     run_AsyncFunctionDef = run_FunctionDef
 
@@ -389,11 +388,15 @@ class Walker:
         self.run_block(node.body, body)
         if body.doubted:
             frame.doubt()
+        self._define(node.name, value, decorators, frame)
+
+    def _define(self, name: str, value: Value, decorators: Sequence[Value], frame: Frame) -> None:
         for decorator in reversed(decorators):
-            # `enum.global_enum` copies the members into the module.
-            frame.module.open |= isinstance(decorator, External) and decorator.dotted == "enum.global_enum"
+            frame.module.open |= _adds_names(decorator)
+            if frame.parent is None and not isinstance(decorator, External):
+                frame.module.decorated.add(name)
             value = self.call(decorator, [value], frame)
-        frame.bind(node.name, value)
+        frame.bind(name, value)
 
     def assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
         if isinstance(target, ast.Name):
@@ -721,3 +724,12 @@ def _catches(caught: Value, failure: Failure) -> bool | None:
     if name in failure.lineage or (isinstance(caught, External) and name in ("Exception", "BaseException")):
         return True
     return None if "?" in failure.lineage else False
+
+
+def _adds_names(decorator: Value) -> bool:
+    """Tell whether a decorator may put further names into the module that uses it."""
+    if isinstance(decorator, External):
+        return decorator.dotted == "enum.global_enum"
+    function = decorator.function if isinstance(decorator, classes.BoundMethod) else decorator
+    outline = function.frame.module.outline if isinstance(function, Function) else None
+    return outline is not None and outline.sets_names_beside_definitions
