@@ -157,6 +157,11 @@ def test_the_projects_date_takes_a_later_wheel_before_an_sdist():
     }
 
 
+def test_a_late_upload_with_a_low_number_is_not_the_next_release():
+    index = yearly({"native 0": []}, {"native 2": SDIST_ONLY, "native 1": SDIST_ONLY}, {"native 0": "2026-03-01"})
+    assert locked(["native"], index, as_of="2024-06-01") == {"native": "3"}
+
+
 def test_a_listed_package_that_stays_new_does_not_push_a_foundation_from_the_date():
     index = yearly({"base 1": ["certs<4"], "base 2": ["certs<4"]})
     assert locked(["certs", "base"], index, as_of="2024-06-01") == {"base": "2", "certs": "3"}

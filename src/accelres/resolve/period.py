@@ -286,7 +286,12 @@ def _nearest(domain: Domain, usable: int, until: str) -> int:
     if inside and later:
         day, latest = (domain.dates[first(mask)] for mask in (inside, inside | of_period & domain.ordinary))
         inside = 0 if day and _after(day, _FURTHEST_BACK_DAYS) < latest else inside
-    return bit(first(inside) if inside else last(later))
+    if inside:
+        return bit(first(inside))
+    # A late upload with a low number, such as albumentations 0.0.0, does not follow the period's releases.
+    released = of_period & ~(domain.prereleases | domain.yanked)
+    successors = later & (bit(first(released)) - 1) if released else later
+    return bit(last(successors or later))
 
 
 def _are_released_together(name: str, other: str) -> bool:
