@@ -116,8 +116,9 @@ def test_the_code_belongs_to_any_list_but_one_of_tools(imported, source, is_read
 
 
 def test_the_imports_do_not_replace_requirements_under_an_unusual_name(imported):
-    with pytest.raises(InputError, match="no requirements"):
+    with pytest.raises(InputError, match="no requirements") as raised:
         imported({"train.py": "import yaml", "reqs.txt": "pyyaml==5.1"}, "")
+    assert raised.value.hint.endswith("reqs.txt")
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ from accelres.support.text import read_text
 STDIN = "<stdin>"
 
 _USUAL_FILES = ("requirements.in", "requirements.txt", "setup.py", "environment.yml", "environment.yaml", "setup.cfg")
+_LIST_OF_REQUIREMENTS = re.compile(r"(?i)requirements|pipfile|.*(req|dep).*\.(txt|in|pip)|.*(env|conda).*\.ya?ml")
 
 
 class NoSourcesError(InputError):
@@ -50,10 +51,18 @@ def default_sources(folder: Path = Path()) -> tuple[str, ...]:
             present.append("pyproject.toml")
     if present:
         return (project_file(folder, present[0]),)
+    others = ", ".join(likely_lists(folder))
     raise NoSourcesError(
         "there is no requirements.in, requirements.txt or pyproject.toml with dependencies here",
-        "name the file to read, or `-` for standard input",
+        f"name the file to read, as in `accelres lock FILE`; these may list requirements: {others}"
+        if others
+        else "name the file to read, or `-` for standard input",
     )
+
+
+def likely_lists(folder: Path) -> list[str]:
+    """Return the files and folders whose names suggest that they list requirements."""
+    return sorted(path.name for path in folder.glob("*") if _LIST_OF_REQUIREMENTS.fullmatch(path.name))
 
 
 def read_inputs(

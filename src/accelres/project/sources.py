@@ -1,18 +1,15 @@
 """Read a project's requirements and find its code, once for all the locks that share them."""
 
-import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from accelres.inputs.reading import NoSourcesError, default_sources, read_sources
+from accelres.inputs.reading import NoSourcesError, default_sources, likely_lists, read_sources
 from accelres.inputs.settings import load_knowledge
 from accelres.model.demand import Inputs
 from accelres.model.settings import Settings
 from accelres.project.code import Code, holds_code
 from accelres.scan.files import find_files
-
-_LIST_OF_REQUIREMENTS = re.compile(r"(?i)requirements|pipfile|.*(req|dep).*\.(txt|in|pip)|.*(env|conda).*\.ya?ml")
 
 
 class Sources:
@@ -26,7 +23,7 @@ class Sources:
         """The file that is read when no source is named. It is empty if the project has none."""
         with suppress(NoSourcesError):
             return default_sources(self._root)
-        if any(self._root.glob("*.ipynb")) and not _lists_requirements(self._root) and holds_code(self._root):
+        if any(self._root.glob("*.ipynb")) and not likely_lists(self._root) and holds_code(self._root):
             files = find_files([self._root])
             return tuple(files) if len(files) == 1 and files[0].endswith(".ipynb") else ()
         return ()
@@ -35,7 +32,8 @@ class Sources:
         sources = settings.sources or self.default
         key = sources, settings.constraint, settings.override, settings.extra, settings.group, with_members
         if key not in self._inputs:
-            is_listed = sources or settings.no_scan or _lists_requirements(self._root) or not holds_code(self._root)
+            # Locking the imports would lose the pins of a list with an unusual name.
+            is_listed = sources or settings.no_scan or likely_lists(self._root) or not holds_code(self._root)
             listed = (sources or default_sources(self._root)) if is_listed else ()
             inputs = read_sources(listed, settings._replace(root=self._root), with_members=with_members)
             self._inputs[key] = inputs if is_listed else self._with_imports(inputs, settings)
@@ -52,8 +50,3 @@ class Sources:
     def code(self, settings: Settings, inputs: Inputs) -> Code:
         code = Code.of(settings, inputs)
         return self._code.setdefault((code.named, code.found), code)
-
-
-def _lists_requirements(root: Path) -> bool:
-    """Tell whether there are requirements under an unusual name. Locking the imports would lose their pins."""
-    return any(_LIST_OF_REQUIREMENTS.fullmatch(path.name) for path in root.iterdir())
