@@ -12,7 +12,7 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-from running import ACCELRES
+from running import ACCELRES, OLD_HARDWARE
 from working_locks import Stack, probe, run
 
 from accelres.index.opening import open_index
@@ -24,7 +24,6 @@ from accelres.verify.report import PROGRAM, Break
 from accelres.verify.verification import Verification
 
 PYTHONS = {"2020-10-01": "3.8", "2022-06-01": "3.9", "2024-06-01": "3.11", "2026-12-01": "3.12"}
-OPTIONS = ["--gpu", "t4", "--driver", "580.95.05", "--torch-backend", "pypi"]
 PLAIN = """torch torchvision torchaudio numpy pandas h5py tqdm librosa soundfile einops timm networkx imageio omegaconf
 wandb datasets seaborn transformers tokenizers kornia albumentations sympy numba pytorch_lightning tensorboardX requests
 sentencepiece pyarrow click rich psutil joblib lmdb yacs trimesh plotly onnx"""
@@ -73,7 +72,8 @@ def write_code(day: str, folder: Path) -> None:
     code.mkdir(parents=True, exist_ok=True)
     if not lock.exists():
         lock.with_suffix(".in").write_text("\n".join(LIBRARIES))
-        is_locked, text = run([ACCELRES, "lock", "--as-of", day, "--python-version", PYTHONS[day], *OPTIONS], folder)
+        options = ["--as-of", day, "--python-version", PYTHONS[day], *OLD_HARDWARE]
+        is_locked, text = run([ACCELRES, "lock", *options], folder)
         if not is_locked:
             raise SystemExit(text)
     script = f"LIBRARIES, FOLDER = {[each.split() for each in LIBRARIES.values()]}, {str(code)!r}{WRITE_USES}"

@@ -16,14 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from clones import check_out, clone_of
-from running import ACCELRES, read_toml
+from running import ACCELRES, OLD_HARDWARE, read_toml
 
 from accelres.support.files import uv_binary
 from accelres.support.process import run_user_code
 
 SET = read_toml(Path(__file__).with_name("repositories.toml"))
-# Every build of torch on PyPI has kernels for a T4, so the hardware gives neither tool an advantage.
-HARDWARE = ["--gpu", "t4", "--driver", "580.95.05", "--torch-backend", "pypi"]
 SECONDS = 900
 PRELUDE = """
 import runpy, socket, sys
@@ -75,7 +73,7 @@ class Trial:
         """Write the lock, and return the Python that it is for."""
         source, python = self.entry.get("source"), self.entry.get("python", "3.11")
         if self.tool == "accelres":
-            self.run("lock", [ACCELRES, "lock", *filter(None, [source]), "--python-version", "auto", *HARDWARE])
+            self.run("lock", [ACCELRES, "lock", *filter(None, [source]), "--python-version", "auto", *OLD_HARDWARE])
         elif source in (None, "environment.yml"):
             raise StageError("no lock", "there is no file of requirements that uv reads")
         else:

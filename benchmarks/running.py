@@ -19,6 +19,8 @@ STACKS = Path(__file__).parent.parent / "fixtures" / "stacks"
 ACCELRES = str(Path(sys.executable).with_name("accelres"))
 # uv knows nothing of hardware, so accelres gets a GPU that every PyPI build fits. Neither may build an sdist.
 HARDWARE = ["--gpu", "a100", "--driver", "580.95.05", "--torch-backend", "pypi"]
+# Every build of torch on PyPI has kernels for a T4, so the hardware gives neither tool an advantage.
+OLD_HARDWARE = ["--gpu", "t4", "--driver", "580.95.05", "--torch-backend", "pypi"]
 AGAIN = ("--upgrade", "--offline")
 """A full solve from the cache."""
 # uv reads none of pip's settings, so pip's extra indexes would be work for accelres alone.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import date
 from functools import cached_property
 
 from accelres.index.client import PackageIndex
@@ -22,7 +21,8 @@ from accelres.model.errors import (
 from accelres.model.finding import Finding, Place
 from accelres.model.lock import UNLISTED, Lock, LockedPackage
 from accelres.project.code import Code
-from accelres.resolve.amending import STALE_DAYS
+from accelres.resolve.amending import STALE_DAYS, since
+from accelres.resolve.masks import bit
 from accelres.resolve.resolver import Resolver
 from accelres.scan.imports import Import
 from accelres.support.names import some_of, with_parents
@@ -169,12 +169,9 @@ def _harm(before: Resolver, after: Resolver) -> str | None:
 def _is_far_back(resolver: Resolver, name: str, earlier: str) -> bool:
     """Tell whether the chosen release is much older than both the earlier choice and the project's date."""
     domain = resolver.universe.domain(name)
-    day = domain.dates[resolver.solution.positions[name]]
-    earlier_day = domain.dates[domain.versions.index(earlier)] if earlier in domain.versions else ""
-    if not (day and earlier_day):
-        return False
-    expected = min(earlier_day, resolver.problem.as_of or earlier_day)
-    return (date.fromisoformat(expected) - date.fromisoformat(day)).days > STALE_DAYS
+    day = domain.dates[domain.versions.index(earlier)] if earlier in domain.versions else ""
+    recent = since(domain, min(day, resolver.problem.as_of or day), STALE_DAYS)
+    return not recent & bit(resolver.solution.positions[name])
 
 
 def _added(demands: Sequence[Demand]) -> Iterator[Finding]:

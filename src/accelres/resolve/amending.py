@@ -113,7 +113,7 @@ def _limits_of(amendment: Amendment, solution: Solution, universe: Universe) -> 
         elif name in universe.problem.knowledge.pinners:
             limits.append((name, no_older_than(pick.position)))
         elif not (is_free or domain.leader) and (pick.is_asked_for or domain.leads or name in amendment.kept):
-            limits.append((name, since(domain, pick.position, STALE_DAYS)))
+            limits.append((name, since(domain, domain.dates[pick.position], STALE_DAYS)))
         elif name in amendment.kept:
             limits.append((name, domain.everything))
     # A package that only another one needs may go away with a change of that one.
@@ -141,11 +141,11 @@ def _confirmed_builds(solution: Solution, universe: Universe) -> list[Assumption
     ]
 
 
-def since(domain: Domain, position: int, days: int) -> int:
-    """Returns the candidates that are at most `days` older than the given one, and those without a date."""
-    if not domain.dates[position]:
+def since(domain: Domain, start: str, days: int) -> int:
+    """Returns the candidates from at most `days` before a day, and those without a date. With no day, that is all."""
+    if not start:
         return domain.everything
-    first_day = (date.fromisoformat(domain.dates[position]) - timedelta(days=days)).isoformat()
+    first_day = (date.fromisoformat(start) - timedelta(days=days)).isoformat()
     return mask_of(i for i, day in enumerate(domain.dates) if not "" < day < first_day)
 
 

@@ -93,7 +93,7 @@ def _floor(draft: Draft, name: str, days: int) -> int:
 def _recent(draft: Draft, name: str, days: int) -> int:
     """Returns the releases that are at most `days` older than the one that the package would have on its own."""
     domain, position = draft.universe.domain(name), _unhindered(draft, name)
-    return domain.everything if position is None else since(domain, position, days)
+    return domain.everything if position is None else since(domain, domain.dates[position], days)
 
 
 def _unhindered(draft: Draft, name: str) -> int | None:

@@ -26,7 +26,8 @@ def obey_warnings(draft: Draft) -> None:
         if name in draft.universe.frameworks:
             limits.append((name, bit(position)))
         elif any(edge.parent is None for edge in draft.solution.edges[name]):
-            limits.append((name, since(draft.universe.domain(name), position, STALE_DAYS)))
+            domain = draft.universe.domain(name)
+            limits.append((name, since(domain, domain.dates[position], STALE_DAYS)))
     _enforce_each(draft, lambda draft: broken_warnings(draft.universe, draft.solution), limits)
 
 

@@ -97,7 +97,8 @@ def add(
             locks = _locked_again(syncer, locks, files)
         synced = _synced(syncer, locks)
         # The lock and the install read a login from the source, so it is taken out last.
-        if public := [new.without_login() for new in wanted if new.without_login() != new and not is_raw]:
+        public = [stripped for new in wanted if (stripped := new.without_login()) != new]
+        if public and not is_raw:
             for each in section.each:
                 _add_to(each, public, syncer, files)
             files.save()

@@ -6,7 +6,7 @@ from accelres.host.readers.nvidia import DRIVER
 from accelres.host.reading import VERSION, Reading, every, first, oldest
 from accelres.knowledge.gpus import GFX
 from accelres.model.build import CPU, XPU, Backend, backend_named
-from accelres.support.versions import label_of
+from accelres.support.versions import label_of, series_of
 
 
 def read_version_file(text: str) -> Reading:
@@ -49,7 +49,7 @@ def read_collect_env(text: str) -> Reading:
         torch=torch,
         torch_cuda=field("CUDA used to build PyTorch"),
         torch_hip=field("ROCM used to build PyTorch"),
-        toolkit_cuda=toolkit and ".".join(toolkit.split(".")[:2]),
+        toolkit_cuda=toolkit and series_of(toolkit),
         os=system and system.lower(),
         os_version=first(rf"^OS *: macOS ({VERSION})", text),
         arch=first(r"\b(x86_64|aarch64|arm64|ppc64le)\b", described),

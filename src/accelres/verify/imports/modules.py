@@ -10,6 +10,7 @@ from typing import Protocol
 
 from accelres.knowledge.database import Knowledge
 from accelres.knowledge.vocabulary import TORCH
+from accelres.support.names import with_parents
 from accelres.verify.files import layout
 from accelres.verify.files.distribution import Distribution
 from accelres.verify.files.outline import names_set_on
@@ -188,12 +189,10 @@ class ModuleSystem:
         owners = [owner for owner, _ in self.site.find(parent.name)]
         if owners in ([], [frame.module.owner]) or any(owner.needs_build for owner in owners):
             return None
-        ancestor = parent.name
-        while ancestor:
+        for ancestor in with_parents(parent.name):
             module = self.loaded.get(ancestor)
             if not isinstance(module, Module) or _may_hide(module, name):
                 return None
-            ancestor = ancestor.rpartition(".")[0]
         if parent.path:
             return self.broken("module", frame, name, owners[0].name)
         # Any package may add to a namespace.
